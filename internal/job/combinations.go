@@ -1,0 +1,62 @@
+package job
+
+import (
+	"fmt"
+	"slices"
+
+	"jobwire.io/jobwire/internal/location"
+)
+
+// dependents are the annotations that do nothing without another.
+var dependents = [][2]string{
+	{"output-when", "output"},
+	{"output-timeout", "output"},
+	{"inputs-refresh", "inputs"},
+}
+
+// Idle returns a warning for each annotation that has no effect. They are no faults,
+// because a profile may set them for pods that do and do not need them.
+func (s *Settings) Idle() []string {
+	var warnings []string
+	for _, pair := range dependents {
+		if s.Has(pair[0]) && !s.Has(pair[1]) {
+			warnings = append(warnings, fmt.Sprintf("%s%s has no effect without %s%s", Prefix, pair[0], Prefix, pair[1]))
+		}
+	}
+	return warnings
+}
+
+// CheckCombinations records the settings that can never work together.
+// Call it once the frameworks have given their defaults.
+func (s *Settings) CheckCombinations() {
+	if !s.lists(s.Role) {
+		s.Refuse("roles", fmt.Sprintf("the pod's role %q is not listed; add it, or set the label %s", s.Role, RoleLabel))
+	}
+	if s.OutputAlways && s.Output.Scheme == location.Secret {
+		s.Refuse("output-when", "consumers of a Secret could not tell a failed run from a result; remove this, or save to s3://, gs://, azblob:// or pvc://")
+	}
+	if len(s.Ports) > 0 && s.Role == "peers" {
+		s.Refuse("ports", `the Service of the role "peers" would have the name of the job's own; rename the role`)
+	}
+	for _, role := range s.Until {
+		if role == s.Role {
+			s.Refuse("until", "a pod cannot outlast its own role; name another role")
+		} else if !s.lists(role) {
+			s.Refuse("roles", fmt.Sprintf("the pod runs until the role %q ends, which is not listed; add it", role))
+		}
+	}
+	switch {
+	case s.Wait == nil:
+	case s.Wait.Ready == "" && s.ReadyOnly:
+		s.Refuse("publish-not-ready", `members that wait for their peers have no names until they start; remove this, or set jobwire.io/wait to "none"`)
+	case s.Wait.Ready == s.Role:
+		s.Refuse("wait", `no pod of the role can be Ready while it waits; write "peers", or name another role`)
+	case s.Wait.Ready != "" && !s.lists(s.Wait.Ready):
+		s.Refuse("roles", fmt.Sprintf("the pod waits for the role %q, which is not listed; add it", s.Wait.Ready))
+	}
+}
+
+// lists reports whether jobwire.io/roles, if it is set, admits a role.
+func (s *Settings) lists(role string) bool {
+	return len(s.Roles) == 0 || slices.ContainsFunc(s.Roles, func(r RoleSize) bool { return r.Name == role })
+}

@@ -1,0 +1,72 @@
+package job
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// MemberVersion is the version of the Member format.
+const MemberVersion = 1
+
+// MaxMembers keeps the stored roster within one ConfigMap.
+const MaxMembers = 20000
+
+// Member is what the controller needs of a pod's settings. The webhook stores it on the pod,
+// so that later edits of the annotations, and later defaults, do not change a running pod.
+type Member struct {
+	Version int        `json:"v"`
+	Roles   []RoleSize `json:"roles,omitempty"`
+	// Open leaves the pod out of the job's NetworkPolicy.
+	Open  bool   `json:"open,omitempty"`
+	Ports []Port `json:"ports,omitempty"`
+	// ReadyOnly withholds a member's DNS name until it is Ready.
+	ReadyOnly  bool     `json:"readyOnly,omitempty"`
+	Wait       *Wait    `json:"wait,omitempty"`
+	Until      []string `json:"until,omitempty"`
+	Frameworks []string `json:"frameworks,omitempty"`
+	Slots      int      `json:"slots,omitempty"`
+	// Saved lists the containers whose outputs are saved, to SavedTo.
+	Saved   []string `json:"saved,omitempty"`
+	SavedTo string   `json:"savedTo,omitempty"`
+}
+
+// RoleSize is one entry of jobwire.io/roles. A Size of zero means the workload's.
+type RoleSize struct {
+	Name string `json:"name"`
+	Size int    `json:"size,omitempty"`
+}
+
+// Port is one entry of jobwire.io/ports.
+type Port struct {
+	Name   string `json:"name"`
+	Number int32  `json:"number"`
+}
+
+// Wait is a barrier.
+type Wait struct {
+	// Ready is the role whose pods must be Ready. If it is empty, every member must resolve.
+	Ready   string        `json:"ready,omitempty"`
+	Timeout time.Duration `json:"timeout"`
+	// In is the container that waits.
+	In string `json:"in"`
+}
+
+func (w *Wait) String() string {
+	if w.Ready == "" {
+		return "peers"
+	}
+	return "ready:" + w.Ready
+}
+
+// ParseMember reads the value of MemberAnnotation.
+func ParseMember(text string) (*Member, error) {
+	var m Member
+	if err := json.Unmarshal([]byte(text), &m); err != nil {
+		return nil, fmt.Errorf("reading %s: %w", MemberAnnotation, err)
+	}
+	if m.Version != MemberVersion {
+		return nil, fmt.Errorf("%s has format %d and this release reads %d", MemberAnnotation, m.Version, MemberVersion)
+	}
+	return &m, nil
+}

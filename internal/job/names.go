@@ -1,0 +1,89 @@
+package job
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+)
+
+// DefaultRole is the role of a pod that names none.
+const DefaultRole = "worker"
+
+// maxName is the length of a DNS label, which bounds Services, hostnames and label values alike.
+const maxName = 63
+
+// ID returns the identifier of the job that a pod's label names. workload stands in for "auto".
+func ID(label, workload string) string {
+	if label == "" || label == "auto" {
+		label = workload
+	}
+	return legal(label, "", true)
+}
+
+// Role returns the role that a pod's label names.
+func Role(label string) string {
+	if label == "" {
+		return DefaultRole
+	}
+	return strings.ToLower(label)
+}
+
+// Hostname returns the hostname of a pod with this name.
+func Hostname(pod string) string { return legal(pod, "", false) }
+
+// Derived returns the name <id>-<suffix>, made legal for any kind of object.
+func Derived(id, suffix string) string {
+	if len(suffix) < maxName/2 && isLabel(suffix) {
+		return legal(id, "-"+suffix, true)
+	}
+	return legal(id+"-"+suffix, "", true)
+}
+
+// Peers returns the name of a job's headless Service and NetworkPolicy.
+func Peers(id string) string { return Derived(id, "peers") }
+
+// Hosts returns the name of the ConfigMap with a job's files.
+func Hosts(id string) string { return Derived(id, "hosts") }
+
+// Env returns the name of the ConfigMap with a job's variables.
+func Env(id string) string { return Derived(id, "env") }
+
+// Key returns the name of the Secret with a job's launch key.
+func Key(id string) string { return Derived(id, "key") }
+
+// Part names a companion of a ConfigMap. No ID has a dot, so no other job can have this name.
+func Part(configMap, part string) string { return configMap + "." + part }
+
+// Overflow returns the name of the ConfigMap with the role files that do not fit beside the hosts file.
+func Overflow(id string) string { return Part(Hosts(id), "roles") }
+
+// Variable returns a role as it appears in the names of variables.
+func Variable(role string) string {
+	return strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(role))
+}
+
+// legal returns name+suffix if that is a DNS label, and else a likeness that a hash keeps distinct.
+func legal(name, suffix string, letterFirst bool) string {
+	if isLabel(name) && len(name)+len(suffix) <= maxName && (!letterFirst || name[0] >= 'a') {
+		return name + suffix
+	}
+	sum := sha256.Sum256([]byte(name))
+	suffix = "-" + hex.EncodeToString(sum[:4]) + suffix
+	likeness := strings.Trim(strings.Map(func(r rune) rune {
+		if isLabelRune(r) {
+			return r
+		}
+		return '-'
+	}, strings.ToLower(name)), "-")
+	if likeness == "" || (letterFirst && likeness[0] < 'a') {
+		likeness = "j" + likeness
+	}
+	return strings.TrimRight(likeness[:min(len(likeness), maxName-len(suffix))], "-") + suffix
+}
+
+func isLabel(name string) bool {
+	return name != "" && name[0] != '-' && name[len(name)-1] != '-' &&
+		!strings.ContainsFunc(name, func(r rune) bool { return !isLabelRune(r) })
+}
+
+func isLabelRune(r rune) bool { return r == '-' || (r >= 'a' && r <= 'z') || (r >= '0' && r <= '9') }

@@ -1,0 +1,69 @@
+package location
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"strings"
+)
+
+// Input is something to fetch into the folder /inputs/<Name>.
+type Input struct {
+	Name string `json:"name"`
+	// Exactly one of Web and Store is set.
+	Web    string   `json:"web,omitempty"`
+	Store  Location `json:"store,omitzero"`
+	SHA256 string   `json:"sha256,omitempty"`
+	Unpack bool     `json:"unpack,omitempty"`
+}
+
+var (
+	checksum = regexp.MustCompile(`^[0-9a-f]{64}$`)
+	userinfo = regexp.MustCompile(`://[^/?\s]*@`)
+	query    = regexp.MustCompile(`\?[^\s"#]+`)
+)
+
+// ParseInput reads URL#sha256=HEX&unpack, where both options are optional.
+func ParseInput(name, text string) (Input, error) {
+	text, options, _ := strings.Cut(text, "#")
+	in := Input{Name: name}
+	for _, option := range strings.FieldsFunc(strings.ToLower(options), func(r rune) bool { return r == '&' || r == ' ' }) {
+		key, value, _ := strings.Cut(option, "=")
+		switch {
+		case key == "unpack" && (value == "" || value == "true" || value == "false"):
+			in.Unpack = value != "false"
+		case key == "sha256" && checksum.MatchString(value):
+			in.SHA256 = value
+		case key == "sha256":
+			return in, errors.New("write sha256 as 64 hexadecimal digits")
+		default:
+			return in, fmt.Errorf("remove the option %q; an input takes #sha256=HEX&unpack", key)
+		}
+	}
+	text = strings.TrimSpace(text)
+	scheme, _, _ := strings.Cut(strings.ToLower(text), "://")
+	if scheme == "http" || scheme == "https" {
+		if u, err := url.Parse(text); err != nil || u.Host == "" {
+			return in, errors.New("write the URL as https://HOST/PATH")
+		}
+		in.Web = text
+		return in, nil
+	}
+	if scheme == Secret {
+		return in, errors.New("mount a Secret with jobwire.io/secrets instead")
+	}
+	if _, known := parameters[scheme]; !known {
+		return in, errors.New("write a URL that starts with https://, http://, s3://, gs://, azblob:// or pvc://")
+	}
+	var err error
+	if in.Store, err = Parse(text); err == nil && strings.Contains(in.Store.Path, "{container}") {
+		err = errors.New("containers share their inputs; write the container's name in place of {container}")
+	}
+	return in, err
+}
+
+// Redact removes credentials and query strings, which may be signatures, from every URL in text.
+func Redact(text string) string {
+	return query.ReplaceAllString(userinfo.ReplaceAllString(text, "://…@"), "?…")
+}

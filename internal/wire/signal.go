@@ -1,0 +1,57 @@
+package wire
+
+import "slices"
+
+// Signal is all that the controller has told a pod. It travels as an annotation,
+// which the kubelet turns into a file.
+type Signal struct {
+	Version int     `json:"v"`
+	Start   *Start  `json:"start,omitempty"`
+	Stop    *Stop   `json:"stop,omitempty"`
+	Writer  *Writer `json:"writer,omitempty"`
+	Save    *Save   `json:"save,omitempty"`
+}
+
+// Start answers a pod that waits at the barrier.
+type Start struct {
+	// At is the Unix time of the answer.
+	At int64 `json:"at"`
+	// Peers maps hosts, within Domain, to the addresses that DNS must give before the pod starts.
+	Peers  map[string]string `json:"peers,omitempty"`
+	Domain string            `json:"domain,omitempty"`
+	// Refusal says why the pod must not start.
+	Refusal string `json:"refusal,omitempty"`
+	// Impossible marks a refusal that lasts until the workload is corrected.
+	Impossible bool `json:"impossible,omitempty"`
+}
+
+// Stop says that the roles named by jobwire.io/until have finished.
+type Stop struct {
+	ExitCode int32  `json:"exitCode"`
+	Reason   string `json:"reason"`
+}
+
+// Save says that the wired containers have exited for good.
+type Save struct {
+	ExitCodes map[string]int32 `json:"exitCodes"`
+	// CA verifies the manager. It comes late, and again, so that a rotation strands no pod.
+	CA string `json:"ca,omitempty"`
+}
+
+// Writer tells a retry, which replaces a result, from a second member, which must not.
+type Writer struct {
+	Author
+	// Run lists the workloads of the job's present run.
+	Run []string `json:"run,omitempty"`
+}
+
+// Author is who wrote a result. A pod and its replacement are the same author.
+type Author struct {
+	Workload string `json:"workload"`
+	Member   string `json:"member"`
+}
+
+// Rival reports whether a result by other belongs to another member of this run.
+func (w Writer) Rival(other Author) bool {
+	return other != w.Author && slices.Contains(w.Run, other.Workload)
+}

@@ -1,0 +1,105 @@
+package mutate
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"jobwire.io/jobwire/internal/framework"
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/wire"
+)
+
+// added collects the containers to add. They go in last, so that the wired containers' paths stay true.
+type added struct {
+	// setup is the work of the first init container. One does it all, because each costs over a second.
+	setup   wire.Task
+	volumes []volume
+	// before and after surround the user's init containers.
+	before, after []corev1.Container
+	regular       []corev1.Container
+}
+
+func addContainers(w *wiring) {
+	a, spec := &w.added, &w.pod.Spec
+	if task := a.setup; task.Hold || task.Install || len(task.Inputs) > 0 || task.Wait > 0 {
+		name := job.SetupContainer
+		if task.Wait > 0 {
+			name = job.BarrierContainer
+		}
+		setup := w.agent(name, wire.Prepare, task, append(a.volumes, signalVolume)...)
+		w.addInputAccess(&setup, task.Inputs)
+		a.before = slices.Insert(a.before, 0, setup)
+	}
+	if len(a.before)+len(a.after) == 0 {
+		return
+	}
+	prepend(&w.patch, "/spec/initContainers", &spec.InitContainers, a.before...)
+	extend(&w.patch, "/spec/initContainers", &spec.InitContainers, a.after...)
+	extend(&w.patch, "/spec/containers", &spec.Containers, a.regular...)
+	for _, name := range w.options.AgentPullSecrets {
+		if secret := (corev1.LocalObjectReference{Name: name}); !slices.Contains(spec.ImagePullSecrets, secret) {
+			extend(&w.patch, "/spec/imagePullSecrets", &spec.ImagePullSecrets, secret)
+		}
+	}
+}
+
+// agent returns an init container that runs one of the agent's commands.
+func (w *wiring) agent(name, command string, task wire.Task, volumes ...volume) corev1.Container {
+	task.Indexed = isIndexed(w.pod)
+	c := corev1.Container{
+		Name:                     name,
+		Image:                    w.options.AgentImage,
+		ImagePullPolicy:          w.options.AgentPullPolicy,
+		Command:                  []string{wire.ImageAgent, command},
+		Args:                     []string{task.Arg()},
+		Resources:                w.initResources(),
+		SecurityContext:          w.securityContext(),
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+	for _, v := range volumes {
+		c.VolumeMounts = append(c.VolumeMounts, w.use(v))
+	}
+	return c
+}
+
+// sidecar returns a native sidecar, which runs beside the user's containers and is stopped after them.
+func (w *wiring) sidecar(name, command string, task wire.Task, volumes ...volume) corev1.Container {
+	c := w.agent(name, command, task, volumes...)
+	c.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
+	c.Resources = w.sidecarResources(w.options.SidecarCPU, w.options.SidecarMemory)
+	return c
+}
+
+// inImage makes an added container run the agent in an image of the user's.
+func (w *wiring) inImage(c *corev1.Container, image string, pull corev1.PullPolicy) {
+	c.Image, c.ImagePullPolicy, c.Command[0] = image, pull, wire.Agent
+	c.VolumeMounts = append(c.VolumeMounts, w.use(w.agentVolume()))
+}
+
+// agentVolume returns a volume with a copy of the agent, and sees to it that the copy is made.
+func (w *wiring) agentVolume() volume {
+	bin := scratch("bin", wire.BinDir)
+	if !w.added.setup.Install {
+		w.added.setup.Install = true
+		w.added.volumes = append(w.added.volumes, bin)
+	}
+	return bin.locked()
+}
+
+var stateVolume = scratch("state", wire.StateDir)
+
+var signalVolume = volume{name: "signal", folder: wire.SignalDir, readOnly: true, source: corev1.VolumeSource{
+	DownwardAPI: &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{
+		downwardFile(wire.SignalFile, framework.AnnotationField(job.SignalAnnotation)),
+		downwardFile(wire.JobFile, idField),
+		downwardFile(wire.RoleFile, roleField),
+		downwardFile(wire.IndexFile, indexField),
+		downwardFile(wire.RankFile, rankField),
+		downwardFile(wire.PodFile, "metadata.name"),
+	}},
+}}
+
+func downwardFile(name, field string) corev1.DownwardAPIVolumeFile {
+	return corev1.DownwardAPIVolumeFile{Path: name, FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: field}}
+}

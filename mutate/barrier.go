@@ -1,0 +1,36 @@
+package mutate
+
+import (
+	"slices"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/wire"
+)
+
+func addBarrier(w *wiring) {
+	wait, a := w.settings.Wait, &w.added
+	if wait == nil {
+		return
+	}
+	wait.Timeout, wait.In = w.settings.WaitTimeout, job.BarrierContainer
+	switch {
+	case w.canWaitInCommand():
+		wait.In = w.programs()[0].Name
+	case len(w.pod.Spec.InitContainers) == 0 && len(a.before) == 0:
+		a.setup.Wait = wait.Timeout
+	default:
+		a.after = append(a.after, w.agent(job.BarrierContainer, wire.Prepare, wire.Task{Wait: wait.Timeout}, signalVolume))
+	}
+}
+
+// canWaitInCommand reports whether the containers may start and then wait, which is a second faster.
+// Their variables are then fixed before the barrier, so every host must be known in advance.
+// A probe or a hook would take the wait for the program, and a Service would take it for readiness.
+func (w *wiring) canWaitInCommand() bool {
+	s := w.settings
+	predicted := s.Wait.Ready == "" && isIndexed(w.pod) && len(s.Roles) <= 1
+	return predicted && len(s.Ports) == 0 && !w.restartsForEver() &&
+		!slices.ContainsFunc(w.programs(), func(c container) bool {
+			return len(c.Command) == 0 || c.LivenessProbe != nil || c.StartupProbe != nil || c.Lifecycle != nil
+		})
+}

@@ -1,0 +1,152 @@
+package mutate
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/location"
+)
+
+// maxContainers is ten times the largest pods in use, and bounds the size of a patch.
+const maxContainers = 256
+
+// checks refuse, or warn of, what the settings cannot do in this particular pod.
+var checks = []func(*wiring){checkSize, checkDNS, checkSecretRights, checkOutput, checkCommands, warnOfClosedPorts, warnOfIdleSettings}
+
+func checkSize(w *wiring) {
+	if count := len(w.pod.Spec.Containers) + len(w.pod.Spec.InitContainers); count > maxContainers {
+		w.settings.Faults.Add("spec.containers", strconv.Itoa(count), fmt.Sprintf("a labelled pod has at most %d containers and init containers", maxContainers))
+	}
+	if w.pod.Name == "" && w.pod.GenerateName == "" {
+		w.settings.Faults.Add("metadata.name", "", "write a name or a generateName")
+	}
+}
+
+func checkDNS(w *wiring) {
+	s, spec := w.settings, &w.pod.Spec
+	switch {
+	case spec.HostNetwork && (spec.DNSPolicy == "" || spec.DNSPolicy == corev1.DNSClusterFirst):
+		s.Faults.Add("spec.dnsPolicy", string(corev1.DNSClusterFirst), "with hostNetwork this cannot resolve the job's members; write ClusterFirstWithHostNet")
+	case spec.DNSPolicy != corev1.DNSDefault:
+	case s.Wait != nil || s.Output.Scheme == location.Secret:
+		s.Faults.Add("spec.dnsPolicy", string(spec.DNSPolicy), "jobwire.io/wait and secret:// outputs need the cluster's DNS; write ClusterFirst, or ClusterFirstWithHostNet with hostNetwork")
+	default:
+		w.warn("with dnsPolicy Default the pod cannot resolve the job's members")
+	}
+}
+
+func checkSecretRights(w *wiring) {
+	if !w.options.NoSecrets {
+		return
+	}
+	const why = "this installation of jobwire has no rights over Secrets; "
+	if w.settings.Output.Scheme == location.Secret {
+		w.settings.Refuse("output", why+"save to s3://, gs://, azblob:// or pvc://")
+	}
+	for _, f := range w.frameworks {
+		if f.Launches {
+			w.settings.Refuse("framework", why+f.Name+" keeps the job's key in one, so set the chart value rbac.secrets")
+		}
+	}
+}
+
+func checkOutput(w *wiring) {
+	s := w.settings
+	if s.Output.Scheme == "" {
+		return
+	}
+	if w.restartsForEver() {
+		s.Refuse("output", "containers with restartPolicy Always never finish; use a Job, or restartPolicy Never or OnFailure")
+	}
+	if own := w.claimVolume(s.Output.Bucket); s.Output.Scheme == location.Volume && own != nil && own.PersistentVolumeClaim.ReadOnly {
+		s.Refuse("output", fmt.Sprintf("the volume %q makes this claim read-only; move readOnly from the volume to its mounts", own.Name))
+	}
+	for _, c := range w.programs() {
+		if c.RestartPolicy != nil {
+			s.Refuse("output", fmt.Sprintf("the container %q has its own restartPolicy, so its last exit cannot be told; use the pod's", c.Name))
+		}
+		for _, m := range c.VolumeMounts {
+			if _, inside := withinOutputs(m); inside && m.SubPathExpr != "" {
+				s.Refuse("output", fmt.Sprintf("the container %q mounts %s with subPathExpr, which the saving container cannot follow; use subPath", c.Name, m.MountPath))
+			}
+		}
+	}
+}
+
+func (w *wiring) restartsForEver() bool {
+	return w.pod.Spec.RestartPolicy == corev1.RestartPolicyAlways
+}
+
+func checkCommands(w *wiring) {
+	s := w.settings
+	if len(s.Until) > 0 && w.restartsForEver() {
+		s.Refuse("until", "a container with restartPolicy Always starts again when it is stopped; use a Job, or restartPolicy Never or OnFailure")
+	}
+	if len(w.programs()) == 0 {
+		return
+	}
+	for _, c := range w.wired {
+		if len(c.Command) > 0 {
+			continue
+		}
+		// A worker that only serves has no program, and so nothing to wrap or to give arguments to.
+		idle := w.serves(c) && len(c.Args) == 0
+		var needs []string
+		for _, hook := range w.hooks() {
+			if len(hook.words(c)) > 0 && (!idle || hook.key == "wrap") {
+				needs = append(needs, job.Prefix+hook.key)
+			}
+		}
+		switch {
+		case idle || c.init:
+		case s.Has("until"):
+			needs = append(needs, job.Prefix+"until")
+		case len(s.Until) > 0 || w.serves(c):
+			needs = append(needs, job.Prefix+"framework")
+		}
+		if len(needs) > 0 {
+			s.Faults.Add(c.field()+".command", "", fmt.Sprintf(
+				"%s needs the command of the container %q, since a webhook cannot see an image's entrypoint; write it, or leave the container out of %scontainers",
+				strings.Join(needs, " and "), c.Name, job.Prefix))
+		}
+	}
+}
+
+// field returns the container's path as users know it: spec.containers[0].
+func (c container) field() string {
+	parts := strings.Split(c.path, "/")
+	return fmt.Sprintf("spec.%s[%s]", parts[2], parts[3])
+}
+
+func warnOfClosedPorts(w *wiring) {
+	if w.settings.Open || w.pod.Spec.HostNetwork {
+		return
+	}
+	var closed []string
+	for _, c := range w.containers() {
+		for _, port := range c.Ports {
+			if !slices.ContainsFunc(w.settings.Ports, func(open job.Port) bool { return open.Number == port.ContainerPort }) {
+				closed = append(closed, strconv.Itoa(int(port.ContainerPort)))
+			}
+		}
+	}
+	if len(closed) > 0 {
+		w.warn("the job's NetworkPolicy closes port " + strings.Join(closed, ", ") + ` to all but members; open it with jobwire.io/ports, or set jobwire.io/network-policy to "none"`)
+	}
+}
+
+func warnOfIdleSettings(w *wiring) {
+	s := w.settings
+	w.warnings = append(w.warnings, s.Idle()...)
+	if metav1.GetControllerOfNoCopy(w.pod) == nil && len(s.Roles) == 0 && (s.Wait != nil || len(s.Frameworks) > 0) {
+		w.warn("a pod with no owner cannot know how many peers to expect; give the number in jobwire.io/roles, such as " + s.Role + "=4")
+	}
+}
+
+func (w *wiring) warn(text string) { w.warnings = append(w.warnings, text) }

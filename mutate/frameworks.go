@@ -1,0 +1,77 @@
+package mutate
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"jobwire.io/jobwire/internal/framework"
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/wire"
+)
+
+func addFrameworks(w *wiring) {
+	s := w.settings
+	for _, f := range w.frameworks {
+		for _, c := range w.wired {
+			if f.Env != nil {
+				w.addEnv(c, f.Env(cmp.Or(s.Slots, gpus(c), 1))...)
+			}
+			w.addEnvFrom(c, job.Part(job.Env(s.ID), f.Name))
+		}
+		if f.Listens != nil {
+			addReadiness(w, f.Listens(s.Role))
+		}
+		if f.Launches {
+			addLaunching(w)
+		}
+	}
+	if len(w.frameworks) > 0 {
+		s.Slots = cmp.Or(s.Slots, gpus(w.programs()[0]), 1)
+	}
+}
+
+func gpus(c container) int {
+	count := 0
+	for name, limit := range c.Resources.Limits {
+		if strings.HasSuffix(string(name), "/gpu") {
+			count += int(limit.Value())
+		}
+	}
+	return count
+}
+
+func addReadiness(w *wiring, port int32) {
+	if main := w.programs()[0]; port != 0 && main.ReadinessProbe == nil {
+		set(&w.patch, main.path+"/readinessProbe", &main.ReadinessProbe, &corev1.Probe{
+			ProbeHandler:  corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(port)}},
+			PeriodSeconds: 1,
+		})
+	}
+}
+
+// addLaunching lets the pod start commands in its peers.
+func addLaunching(w *wiring) {
+	s, spec := w.settings, &w.pod.Spec
+	for _, c := range w.programs() {
+		w.mount(c, w.agentVolume(), secretVolume("key", wire.KeyDir, job.Key(s.ID)))
+	}
+	// MPICH's processes call back to the launcher by its bare hostname.
+	subdomain := cmp.Or(spec.Subdomain, framework.Subdomain(s.ID, w.frameworks))
+	search := subdomain + "." + w.pod.Namespace + ".svc." + w.options.ClusterDomain
+	if spec.DNSConfig == nil {
+		set(&w.patch, "/spec/dnsConfig", &spec.DNSConfig, &corev1.PodDNSConfig{Searches: []string{search}})
+	} else if !slices.Contains(spec.DNSConfig.Searches, search) {
+		extend(&w.patch, "/spec/dnsConfig/searches", &spec.DNSConfig.Searches, search)
+	}
+}
+
+// serves reports whether the agent in this container accepts commands from a launcher.
+func (w *wiring) serves(c container) bool {
+	return !c.init && c.Name == w.programs()[0].Name && slices.ContainsFunc(w.frameworks, func(f *framework.Framework) bool {
+		return f.Launches && f.Listens(w.settings.Role) != 0
+	})
+}

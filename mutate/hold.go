@@ -1,0 +1,21 @@
+package mutate
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"jobwire.io/jobwire/internal/job"
+)
+
+func addHold(w *wiring) {
+	spec, gate := &w.pod.Spec, corev1.PodSchedulingGate{Name: job.Gate}
+	switch {
+	// The API server refuses a gate on a pod that needs no scheduler.
+	case spec.NodeName != "":
+		w.added.setup.Hold = true
+		removeIf(&w.patch, "/spec/schedulingGates", &spec.SchedulingGates, func(g corev1.PodSchedulingGate) bool { return g == gate })
+	case !slices.Contains(spec.SchedulingGates, gate):
+		extend(&w.patch, "/spec/schedulingGates", &spec.SchedulingGates, gate)
+	}
+}

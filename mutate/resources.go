@@ -1,0 +1,77 @@
+package mutate
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// qosResources decide a pod's QoS class, which added containers must not change.
+var qosResources = []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}
+
+// unsized reports whether added containers must have no resources.
+func (w *wiring) unsized() bool {
+	sized := func(r corev1.ResourceRequirements) bool {
+		return !r.Requests.Cpu().IsZero() || !r.Requests.Memory().IsZero() || !r.Limits.Cpu().IsZero() || !r.Limits.Memory().IsZero()
+	}
+	if pod := w.pod.Spec.Resources; pod != nil && sized(*pod) {
+		return true
+	}
+	return !slices.ContainsFunc(w.containers(), func(c container) bool { return sized(c.Resources) })
+}
+
+// initResources copies the main container's, which the pod has reserved anyway.
+func (w *wiring) initResources() corev1.ResourceRequirements {
+	if w.unsized() {
+		return corev1.ResourceRequirements{}
+	}
+	main := w.programs()[0].Resources
+	r := corev1.ResourceRequirements{Requests: corev1.ResourceList{}, Limits: corev1.ResourceList{}}
+	for _, name := range qosResources {
+		if request, ok := main.Requests[name]; ok {
+			r.Requests[name] = request
+		}
+		if limit, ok := main.Limits[name]; ok {
+			r.Limits[name] = limit
+		}
+	}
+	// A small program's limit would kill the agent.
+	if limit, ok := r.Limits[corev1.ResourceMemory]; ok && limit.Cmp(w.options.SidecarMemory) < 0 {
+		memory := w.allowed(corev1.ResourceMemory, w.options.SidecarMemory)
+		r.Requests[corev1.ResourceMemory], r.Limits[corev1.ResourceMemory] = memory, memory
+	}
+	return r
+}
+
+func (w *wiring) sidecarResources(cpu, memory resource.Quantity) corev1.ResourceRequirements {
+	if w.unsized() {
+		return corev1.ResourceRequirements{}
+	}
+	sizes := corev1.ResourceList{
+		corev1.ResourceCPU:    w.allowed(corev1.ResourceCPU, cpu),
+		corev1.ResourceMemory: w.allowed(corev1.ResourceMemory, memory),
+	}
+	return corev1.ResourceRequirements{Requests: sizes, Limits: sizes}
+}
+
+// allowed returns the nearest amount that the namespace's LimitRanges admit.
+func (w *wiring) allowed(name corev1.ResourceName, amount resource.Quantity) resource.Quantity {
+	if w.namespace.LimitRanges == nil {
+		return amount
+	}
+	for _, limitRange := range w.namespace.LimitRanges() {
+		for _, item := range limitRange.Spec.Limits {
+			if item.Type != corev1.LimitTypeContainer {
+				continue
+			}
+			if least, ok := item.Min[name]; ok && amount.Cmp(least) < 0 {
+				amount = least
+			}
+			if most, ok := item.Max[name]; ok && amount.Cmp(most) > 0 {
+				amount = most
+			}
+		}
+	}
+	return amount
+}

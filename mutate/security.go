@@ -1,0 +1,64 @@
+package mutate
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// agentUser is the user of the agent's image.
+const agentUser int64 = 65532
+
+// user is what the pod's spec says about who a container runs as.
+type user struct {
+	id, group *int64
+	nonRoot   bool
+}
+
+func (w *wiring) userOf(c container) user {
+	pod := cmp.Or(w.pod.Spec.SecurityContext, &corev1.PodSecurityContext{})
+	own := cmp.Or(c.SecurityContext, &corev1.SecurityContext{})
+	return user{
+		id:      cmp.Or(own.RunAsUser, pod.RunAsUser),
+		group:   cmp.Or(own.RunAsGroup, pod.RunAsGroup),
+		nonRoot: *cmp.Or(own.RunAsNonRoot, pod.RunAsNonRoot, new(false)),
+	}
+}
+
+// oneUser reports whether the spec gives all wired containers the same user, and not root.
+func (w *wiring) oneUser() bool {
+	main := w.userOf(w.programs()[0]).id
+	return main != nil && *main != 0 && !slices.ContainsFunc(w.programs(), func(c container) bool {
+		id := w.userOf(c).id
+		return id == nil || *id != *main
+	})
+}
+
+// mayBeRoot reports whether the pod already allows a wired container to run as root.
+func (w *wiring) mayBeRoot() bool {
+	return slices.ContainsFunc(w.programs(), func(c container) bool { return !w.userOf(c).nonRoot })
+}
+
+// securityContext passes Pod Security "restricted" wherever the pod does.
+func (w *wiring) securityContext() *corev1.SecurityContext {
+	main := w.userOf(w.programs()[0])
+	id := cmp.Or(main.id, new(agentUser))
+	return &corev1.SecurityContext{
+		RunAsUser:                id,
+		RunAsGroup:               main.group,
+		RunAsNonRoot:             new(*id != 0),
+		AllowPrivilegeEscalation: new(false),
+		ReadOnlyRootFilesystem:   new(true),
+		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		SeccompProfile:           &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+	}
+}
+
+// letRead lets an added container read private files whose owner the spec does not name, if the pod allows root.
+func (w *wiring) letRead(c *corev1.Container) {
+	if !w.oneUser() && w.mayBeRoot() {
+		c.SecurityContext.RunAsUser, c.SecurityContext.RunAsNonRoot = new(int64(0)), new(false)
+		c.SecurityContext.Capabilities.Add = []corev1.Capability{"DAC_OVERRIDE"}
+	}
+}

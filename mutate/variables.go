@@ -1,0 +1,33 @@
+package mutate
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"jobwire.io/jobwire/internal/framework"
+	"jobwire.io/jobwire/internal/job"
+)
+
+var (
+	idField    = "metadata.labels['" + job.IDLabel + "']"
+	roleField  = "metadata.labels['" + job.CanonicalRoleLabel + "']"
+	indexField = framework.AnnotationField(job.IndexAnnotation)
+	rankField  = framework.AnnotationField(job.RankAnnotation)
+)
+
+// podVariables differ between pods. Those that a job's pods share come from its ConfigMap.
+var podVariables = []corev1.EnvVar{
+	framework.FromField("JOBWIRE_JOB", idField),
+	framework.FromField("JOBWIRE_ROLE", roleField),
+	framework.FromField("JOBWIRE_INDEX", indexField),
+	framework.FromField("JOBWIRE_RANK", rankField),
+	framework.FromField("JOBWIRE_POD_NAME", "metadata.name"),
+	framework.FromField("JOBWIRE_POD_IP", "status.podIP"),
+	framework.FromField("JOBWIRE_NAMESPACE", "metadata.namespace"),
+}
+
+func addVariables(w *wiring) {
+	for _, c := range w.wired {
+		w.addEnv(c, podVariables...)
+		w.addEnvFrom(c, job.Env(w.settings.ID))
+	}
+}
