@@ -1,0 +1,88 @@
+// Command jobwire-manager serves jobwire's webhooks and runs its controller.
+package main
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/config"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
+
+	"jobwire.io/jobwire/internal/controller"
+	"jobwire.io/jobwire/internal/manager"
+	"jobwire.io/jobwire/internal/release"
+)
+
+func main() {
+	logger := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, nil))
+	log.SetLogger(logger)
+	klog.SetLogger(logger)
+	if err := command().ExecuteContext(logr.NewContext(signals.SetupSignalHandler(), logger)); err != nil {
+		fmt.Fprintln(os.Stderr, "jobwire-manager:", err)
+		os.Exit(1)
+	}
+}
+
+func command() *cobra.Command {
+	var o manager.Options
+	var cpu, memory resource.QuantityValue
+	cmd := &cobra.Command{
+		Use: "jobwire-manager", Short: "Serve jobwire's webhooks and run its controller",
+		Version: release.Version, Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cluster, err := config.GetConfig()
+			if err != nil {
+				return err
+			}
+			o.Pods.SidecarCPU, o.Pods.SidecarMemory = cpu.Quantity, memory.Quantity
+			o.Pods.ManagerService = "jobwire." + o.Certificates.Namespace + ".svc"
+			return manager.Run(cmd.Context(), cluster, o)
+		},
+	}
+	cmd.PersistentFlags().StringSliceVar(&o.Namespaces, "namespaces", nil, "the namespaces to serve (default all)")
+	f := cmd.Flags()
+	f.StringVar(&o.Certificates.Namespace, "namespace", "jobwire-system", "jobwire's own namespace")
+	f.StringVar(&o.Pods.ClusterDomain, "cluster-domain", "cluster.local", "the cluster's DNS domain")
+	f.StringVar(&o.Pods.AgentImage, "agent-image", release.AgentImage(), "the image of added containers")
+	f.StringVar((*string)(&o.Pods.AgentPullPolicy), "agent-pull-policy", "IfNotPresent", "its pull policy")
+	f.StringSliceVar(&o.Pods.AgentPullSecrets, "agent-pull-secrets", nil, "its pull secrets, which must exist in each pod's namespace")
+	f.Var(&cpu, "sidecar-cpu", "the CPU of an added sidecar (default 250m)")
+	f.Var(&memory, "sidecar-memory", "the memory of an added sidecar (default 128Mi)")
+	f.BoolVar(&o.Pods.NoNetworkPolicy, "no-network-policy", false, `make "none" the default of jobwire.io/network-policy`)
+	f.BoolVar(&o.Pods.NoSecrets, "no-secrets", false, "do not read or write Secrets outside jobwire's namespace")
+	f.BoolVar(&o.Certificates.External, "external-certificate", false, "leave the Secret jobwire-tls to cert-manager or another issuer")
+	f.StringSliceVar(&o.Certificates.Hosts, "certificate-hosts", nil, "further names or addresses in the certificate")
+	f.DurationVar(&o.Certificates.Lifetime, "certificate-lifetime", 0, "the life of a self-managed certificate (default 2160h)")
+	f.DurationVar(&o.Certificates.CALifetime, "ca-lifetime", 0, "the life of a self-managed CA (default 43800h)")
+	f.StringVar(&o.Host, "host", "", "the address of the TLS server (default all)")
+	f.IntVar(&o.Port, "port", 9443, "its port")
+	f.StringVar(&o.MetricsAddress, "metrics-address", ":8080", `where to serve /metrics, or "0"`)
+	f.StringVar(&o.HealthAddress, "health-address", ":8081", "where to serve /healthz and /readyz")
+	f.StringVar(&o.ProfilingAddress, "profiling-address", "", "where to serve /debug/pprof (default nowhere)")
+	f.DurationVar(&o.Drain, "drain", 5*time.Second, "how long to go on serving after SIGTERM")
+	f.DurationVar(&o.Lease, "lease", 15*time.Second, "how long a dead leader's lease lasts")
+
+	cmd.AddCommand(&cobra.Command{
+		Use: "uninstall", Short: "Fail the pods that are still held, once jobwire has been removed", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cluster, err := config.GetConfig()
+			if err != nil {
+				return err
+			}
+			c, err := client.New(cluster, client.Options{})
+			if err != nil {
+				return err
+			}
+			return controller.FailHeldPods(cmd.Context(), c, o.Namespaces)
+		},
+	})
+	return cmd
+}

@@ -1,0 +1,123 @@
+package manager
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/tools/record"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	crwebhook "sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"jobwire.io/jobwire/certs"
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/metrics"
+	"jobwire.io/jobwire/internal/profiles"
+	"jobwire.io/jobwire/internal/publish"
+	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/mutate"
+	"jobwire.io/jobwire/webhook"
+)
+
+// server is the manager's one TLS port.
+type server struct {
+	crwebhook.Server
+	options Options
+	keeper  *certs.Keeper
+	// draining returns an error once the process has been told to stop.
+	draining func() error
+}
+
+func newServer(ctx context.Context, options Options, keeper *certs.Keeper) *server {
+	return &server{options: options, keeper: keeper, draining: ctx.Err, Server: crwebhook.NewServer(crwebhook.Options{
+		Host: options.Host, Port: options.Port, WebhookMux: http.NewServeMux(),
+		TLSOpts: []func(*tls.Config){func(c *tls.Config) { c.GetCertificate = keeper.GetCertificate }},
+	})}
+}
+
+func (s *server) route(ctx context.Context, mgr manager.Manager, events record.EventRecorder, measures *metrics.Metrics) error {
+	store := &profiles.Store{Home: s.options.Certificates.Namespace, Live: mgr.GetAPIReader(), Events: events}
+	if err := s.watchProfiles(ctx, mgr, store); err != nil {
+		return fmt.Errorf("watching profiles: %w", err)
+	}
+	if _, err := mgr.GetCache().GetInformer(ctx, &corev1.LimitRange{}); err != nil {
+		return fmt.Errorf("watching LimitRanges: %w", err)
+	}
+	options := webhook.Options{Options: s.options.Pods, Namespace: func(ctx context.Context, namespace string) mutate.Namespace {
+		return mutate.Namespace{
+			Profile: func(name string) (*mutate.Profile, error) { return store.Find(ctx, namespace, name) },
+			LimitRanges: func() []corev1.LimitRange {
+				var list corev1.LimitRangeList
+				// Without them, the worst is that the API server refuses the pod and says why.
+				if err := mgr.GetCache().List(ctx, &list, client.InNamespace(namespace)); err != nil {
+					log.FromContext(ctx).Error(err, "listing LimitRanges", "namespace", namespace)
+				}
+				return list.Items
+			},
+		}
+	}}
+	options.Observe = measures.Admission("pods")
+	s.handle("/pods", webhook.Pods(options))
+	options.Observe = measures.Admission("workloads")
+	s.handle("/workloads", webhook.Workloads(options))
+	if !s.options.Pods.NoSecrets {
+		live, err := client.New(mgr.GetConfig(), client.Options{HTTPClient: mgr.GetHTTPClient(), Mapper: mgr.GetRESTMapper()})
+		if err != nil {
+			return err
+		}
+		s.handle(wire.PublishPath, publish.New(live))
+	}
+	return errors.Join(mgr.Add(s.Server), mgr.AddReadyzCheck("serving", s.ready))
+}
+
+// watchProfiles uses a cache of its own, since the manager's holds only the ConfigMaps of jobs.
+func (s *server) watchProfiles(ctx context.Context, mgr manager.Manager, store *profiles.Store) error {
+	labelled, _ := labels.Parse(job.ProfileLabel) // a constant
+	watched := namespaces(s.options.Namespaces)
+	if watched != nil {
+		watched[store.Home] = cache.Config{}
+	}
+	profileCache, err := cache.New(mgr.GetConfig(), cache.Options{
+		HTTPClient: mgr.GetHTTPClient(), Mapper: mgr.GetRESTMapper(),
+		DefaultNamespaces: watched, DefaultLabelSelector: labelled, DefaultTransform: cache.TransformStripManagedFields(),
+	})
+	if err != nil {
+		return err
+	}
+	informer, err := profileCache.GetInformer(ctx, &corev1.ConfigMap{})
+	if err != nil {
+		return err
+	}
+	if _, err := informer.AddEventHandler(store); err != nil {
+		return err
+	}
+	return mgr.Add(everyReplica(profileCache.Start))
+}
+
+// handle closes each connection during the drain, because the API server would keep using it to the last moment.
+func (s *server) handle(path string, handler http.Handler) {
+	s.WebhookMux().Handle(path, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if s.draining() != nil {
+			w.Header().Set("Connection", "close")
+		}
+		handler.ServeHTTP(w, r)
+	}))
+}
+
+// ready implies full caches too, since the keeper starts after them.
+func (s *server) ready(r *http.Request) error {
+	if s.draining() != nil {
+		return errors.New("stopping")
+	}
+	if _, err := s.keeper.GetCertificate(nil); err != nil {
+		return err
+	}
+	return s.StartedChecker()(r)
+}

@@ -1,0 +1,54 @@
+// Package metrics defines what the manager reports to Prometheus.
+package metrics
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+// Metrics is every metric that jobwire adds to controller-runtime's.
+type Metrics struct {
+	admissions *prometheus.CounterVec
+	latency    *prometheus.HistogramVec
+	// Waiting is by reason.
+	Waiting *prometheus.GaugeVec
+	Release prometheus.Histogram
+	// Saves is by result.
+	Saves *prometheus.CounterVec
+}
+
+// New registers the metrics.
+func New(registry prometheus.Registerer, certificateExpiry func() time.Time) *Metrics {
+	with := promauto.With(registry)
+	with.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "jobwire_certificate_expiry_timestamp_seconds", Help: "When the certificate that this replica serves expires.",
+	}, func() float64 { return float64(max(certificateExpiry().Unix(), 0)) })
+	return &Metrics{
+		admissions: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "jobwire_admissions_total", Help: "Admission reviews, by webhook and result.",
+		}, []string{"webhook", "result"}),
+		latency: with.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "jobwire_admission_duration_seconds", Help: "Time spent on an admission review.", Buckets: prometheus.ExponentialBuckets(0.0001, 3, 10),
+		}, []string{"webhook"}),
+		Waiting: with.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "jobwire_held_pods", Help: "Pods that are held or at a barrier, by reason.",
+		}, []string{"reason"}),
+		Release: with.NewHistogram(prometheus.HistogramOpts{
+			Name: "jobwire_release_duration_seconds", Help: "Time from a pod's creation, known to the second, to its release.", Buckets: prometheus.ExponentialBuckets(1, 2, 12),
+		}),
+		Saves: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "jobwire_saves_total", Help: "Pods whose saving has ended, by result.",
+		}, []string{"result"}),
+	}
+}
+
+// Admission returns the observer of one webhook.
+func (m *Metrics) Admission(webhook string) func(result string, took time.Duration) {
+	latency := m.latency.WithLabelValues(webhook)
+	return func(result string, took time.Duration) {
+		m.admissions.WithLabelValues(webhook, result).Inc()
+		latency.Observe(took.Seconds())
+	}
+}

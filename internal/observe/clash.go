@@ -1,0 +1,57 @@
+package observe
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"jobwire.io/jobwire/internal/roster"
+)
+
+// ClashError says that someone else's object has a name that a job needs.
+type ClashError struct{ Kind, Name string }
+
+func (e *ClashError) Error() string {
+	return fmt.Sprintf("the job needs the name %s, and a %s that is not this job's has it; delete or rename that %[2]s, or rename the job", e.Name, e.Kind)
+}
+
+// Find returns the object of the same kind and name as want, or nil.
+func Find[T client.Object](objects []T, want client.Object) client.Object {
+	i := slices.IndexFunc(objects, func(o T) bool { return o.GetName() == want.GetName() && reflect.TypeOf(o) == reflect.TypeOf(want) })
+	if i < 0 {
+		return nil
+	}
+	return objects[i]
+}
+
+// Fetch reads the live object of want's kind and name. If it is not the job's, the error is a ClashError.
+func (o *Observer) Fetch(ctx context.Context, want client.Object, id string) (client.Object, error) {
+	kind := reflect.TypeOf(want).Elem()
+	live := reflect.New(kind).Interface().(client.Object)
+	if err := o.Live.Get(ctx, client.ObjectKeyFromObject(want), live); err != nil {
+		return nil, err
+	}
+	if !Ours(live, id) {
+		return nil, &ClashError{Kind: kind.Name(), Name: want.GetName()}
+	}
+	return live, nil
+}
+
+// HoldFor takes back the plan's releases, because the job's objects cannot be made.
+func (o *Observation) HoldFor(reason roster.Reason, cause error) {
+	o.Plan.Updates = slices.DeleteFunc(o.Plan.Updates, func(u *roster.Update) bool { return u.Release })
+	var notes []roster.Note
+	for _, pod := range o.Pods {
+		if pod.Active() && !pod.Told {
+			note := roster.Note{Pod: pod, Reason: reason, Message: cause.Error(), Waiting: true}
+			if owner := o.Workloads[pod.Owner]; owner != nil {
+				note.Workload = owner.Ref
+			}
+			notes = append(notes, note)
+		}
+	}
+	o.Plan.Notes = append(notes, o.Plan.Notes...)
+}

@@ -1,0 +1,145 @@
+// Package observe reads all that a plan needs to know about a job. The controller
+// and "jobwire status" share it, so they never disagree on why a pod waits.
+package observe
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/roster"
+)
+
+// Observer reads jobs.
+type Observer struct {
+	// Cached may lag, and hold only labelled objects. Live does neither.
+	Cached, Live client.Reader
+	// Select narrows a list from Cached to one job's objects.
+	Select        func(id string) client.ListOption
+	ClusterDomain string
+	// NoSecrets takes every Secret to exist, without looking.
+	NoSecrets bool
+	CA        func() string
+}
+
+// Observation is a job, its plan, and the objects that it has now. Nothing in it may be changed.
+type Observation struct {
+	*roster.Job
+	Plan     roster.Plan
+	Existing []client.Object
+	// Abandoned says that the job's last workload and pod have gone.
+	Abandoned bool
+}
+
+// Kind is a kind of object that jobwire makes for a job.
+type Kind struct {
+	Object client.Object
+	List   client.ObjectList
+}
+
+// Kinds returns an empty object and list of each.
+func (o *Observer) Kinds() []Kind {
+	kinds := []Kind{
+		{&corev1.ConfigMap{}, &corev1.ConfigMapList{}},
+		{&corev1.Service{}, &corev1.ServiceList{}},
+		{&networkingv1.NetworkPolicy{}, &networkingv1.NetworkPolicyList{}},
+	}
+	if !o.NoSecrets {
+		kinds = append(kinds, Kind{&corev1.Secret{}, &corev1.SecretList{}})
+	}
+	return kinds
+}
+
+// Observe reads a job, by namespace and ID, and plans for it.
+func (o *Observer) Observe(ctx context.Context, key types.NamespacedName) (*Observation, error) {
+	facts := &facts{Observer: o, ctx: ctx, namespace: key.Namespace, exists: map[roster.Need]bool{}}
+	seen := &Observation{Job: &roster.Job{Namespace: key.Namespace, ID: key.Name, ClusterDomain: o.ClusterDomain, Now: time.Now(), Facts: facts}}
+	owners := newOwners(o, key)
+	seen.Workloads = owners.workloads
+	if err := o.readObjects(ctx, seen); err != nil {
+		return nil, err
+	}
+	if err := o.readPods(ctx, seen, owners); err != nil {
+		return nil, err
+	}
+	if err := owners.addIdle(ctx, seen); err != nil {
+		return nil, err
+	}
+	seen.Plan = seen.Job.Plan()
+	return seen, facts.err
+}
+
+func (o *Observer) list(ctx context.Context, j *roster.Job, list client.ObjectList) error {
+	if err := o.Cached.List(ctx, list, client.InNamespace(j.Namespace), o.Select(j.ID), client.UnsafeDisableDeepCopy); err != nil {
+		return fmt.Errorf("listing the objects of job %s: %w", j.ID, err)
+	}
+	return nil
+}
+
+func (o *Observer) readObjects(ctx context.Context, seen *Observation) error {
+	for _, kind := range o.Kinds() {
+		if err := o.list(ctx, seen.Job, kind.List); err != nil {
+			return err
+		}
+		err := meta.EachListItem(kind.List, func(item runtime.Object) (err error) {
+			object := item.(client.Object)
+			if !Ours(object, seen.ID) {
+				return nil
+			}
+			seen.Existing = append(seen.Existing, object)
+			if configMap, ok := object.(*corev1.ConfigMap); ok && configMap.Name == roster.StateName(seen.ID) {
+				seen.State, err = roster.ParseState(configMap)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Ours reports whether jobwire made an object for this job.
+func Ours(object client.Object, id string) bool {
+	labels := object.GetLabels()
+	return labels[job.ManagedByLabel] == job.Manager && labels[job.IDLabel] == id
+}
+
+func (o *Observer) readPods(ctx context.Context, seen *Observation, owners *owners) error {
+	var pods corev1.PodList
+	if err := o.list(ctx, seen.Job, &pods); err != nil {
+		return err
+	}
+	members := map[string]*job.Member{}
+	for i := range pods.Items {
+		pod := &pods.Items[i]
+		text, admitted := pod.Annotations[job.MemberAnnotation]
+		if !admitted {
+			continue
+		}
+		if members[text] == nil {
+			// A pod whose settings cannot be read must still keep its rank.
+			member, _ := job.ParseMember(text)
+			members[text] = cmp.Or(member, &job.Member{})
+		}
+		owner, err := owners.of(ctx, pod)
+		if err != nil {
+			return err
+		}
+		seen.Pods = append(seen.Pods, roster.NewPod(pod, members[text], owner))
+	}
+	slices.SortFunc(seen.Pods, func(a, b *roster.Pod) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	return nil
+}

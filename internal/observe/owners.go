@@ -1,0 +1,114 @@
+package observe
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/workload"
+)
+
+// owners finds the workloads of one job.
+type owners struct {
+	*Observer
+	job       types.NamespacedName
+	workloads map[types.UID]*workload.Workload
+	// tops maps a pod's owner to its workload: a ReplicaSet to its Deployment.
+	tops map[types.UID]types.UID
+}
+
+func newOwners(o *Observer, job types.NamespacedName) *owners {
+	return &owners{Observer: o, job: job, workloads: map[types.UID]*workload.Workload{}, tops: map[types.UID]types.UID{}}
+}
+
+func (o *owners) of(ctx context.Context, pod *corev1.Pod) (types.UID, error) {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil {
+		return "", nil
+	}
+	if top, known := o.tops[owner.UID]; known {
+		return top, nil
+	}
+	w, parent, err := o.read(ctx, workload.RefTo(owner))
+	if err == nil && parent != nil && (w.Kind == "ReplicaSet" || w.Kind == "ReplicationController") {
+		w, _, err = o.read(ctx, workload.RefTo(parent))
+	}
+	if err != nil {
+		return "", err
+	}
+	o.tops[owner.UID], o.workloads[w.UID] = w.UID, w
+	return w.UID, nil
+}
+
+// read returns a workload and its own owner.
+func (o *owners) read(ctx context.Context, ref workload.Ref) (*workload.Workload, *metav1.OwnerReference, error) {
+	if ref.Empty() == nil {
+		return &workload.Workload{Ref: ref, Opaque: true}, nil, nil
+	}
+	// Only the API server can tell a workload that has gone from one that the cache has yet to see.
+	for _, reader := range []client.Reader{o.Cached, o.Live} {
+		object := ref.Empty()
+		err := reader.Get(ctx, types.NamespacedName{Namespace: o.job.Namespace, Name: ref.Name}, object)
+		if err != nil && !apierrors.IsNotFound(err) {
+			return nil, nil, fmt.Errorf("reading %s: %w", ref, err)
+		}
+		if err == nil && object.GetUID() == ref.UID {
+			return workload.Of(object), metav1.GetControllerOfNoCopy(object), nil
+		}
+	}
+	return &workload.Workload{Ref: ref, Gone: true}, nil, nil
+}
+
+// addIdle adds the workloads that have no pods just now, and finds out whether any is left.
+func (o *owners) addIdle(ctx context.Context, seen *Observation) error {
+	var refs []workload.Ref
+	for _, role := range seen.State.Roles {
+		refs = append(refs, role.Workload)
+	}
+	if seen.Abandoned = len(seen.Pods) == 0; seen.Abandoned {
+		for _, object := range seen.Existing {
+			for _, owner := range object.GetOwnerReferences() {
+				refs = append(refs, workload.RefTo(&owner))
+			}
+		}
+	}
+	for _, ref := range refs {
+		if ref.Kind == "" || ref.Kind == "Pod" || o.workloads[ref.UID] != nil {
+			continue
+		}
+		w, _, err := o.read(ctx, ref)
+		if err != nil {
+			return err
+		}
+		w.Gone = w.Gone || (!w.Opaque && JobOf(w) != o.job.Name)
+		o.workloads[w.UID] = w
+		// An owner that cannot be read is left to the garbage collector, which knows of it from the object.
+		seen.Abandoned = seen.Abandoned && (w.Gone || (w.Opaque && !seen.ownedBy(w.UID)))
+	}
+	return nil
+}
+
+func (o *Observation) ownedBy(uid types.UID) bool {
+	for _, object := range o.Existing {
+		for _, owner := range object.GetOwnerReferences() {
+			if owner.UID == uid {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// JobOf returns the ID of the job that a workload's template names, or "".
+func JobOf(w *workload.Workload) string {
+	if label, labelled := w.Template.Labels[job.NameLabel]; labelled {
+		return job.ID(label, w.Name)
+	}
+	return ""
+}

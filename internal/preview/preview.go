@@ -1,0 +1,57 @@
+// Package preview shows what would become of a workload, with the code that the cluster runs.
+package preview
+
+import (
+	"errors"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/workload"
+	"jobwire.io/jobwire/mutate"
+)
+
+// Admitted is a workload's first pod after admission.
+type Admitted struct {
+	mutate.Result
+	Pod    *corev1.Pod
+	Member *job.Member
+	// Owner is nil for a bare pod.
+	Owner *workload.Workload
+}
+
+// Admit wires the first pod of an object. It returns nil if the object leads to no labelled pod.
+func Admit(object workload.Object, options mutate.Options, namespace mutate.Namespace) (*Admitted, error) {
+	pod := workload.FirstPod(object)
+	if pod == nil {
+		return nil, nil
+	}
+	if _, labelled := pod.Labels[job.NameLabel]; !labelled {
+		return nil, nil
+	}
+	result, err := mutate.Pod(pod, options, namespace)
+	if err != nil {
+		return nil, err
+	}
+	member, err := job.ParseMember(pod.Annotations[job.MemberAnnotation])
+	if err != nil {
+		return nil, err
+	}
+	admitted := &Admitted{Result: result, Pod: pod, Member: member, Owner: workload.Of(object)}
+	if owner := admitted.Owner; owner != nil {
+		admitted.Warnings = slices.Concat(admitted.Warnings, owner.Warnings(pod.Labels[job.CanonicalRoleLabel], member))
+		if err := owner.Check(member); err != nil {
+			return nil, err
+		}
+	}
+	return admitted, nil
+}
+
+// Faults returns the separate faults in an error of Admit's.
+func Faults(err error) []string {
+	if faults, ok := errors.AsType[job.Faults](err); ok {
+		return faults
+	}
+	return []string{err.Error()}
+}

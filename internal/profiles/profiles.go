@@ -1,0 +1,106 @@
+// Package profiles keeps the cluster's profiles parsed, once for each version.
+package profiles
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/mutate"
+)
+
+// Store holds the profiles that an informer has told it of.
+type Store struct {
+	// Home is jobwire's namespace.
+	Home   string
+	Live   client.Reader
+	Events record.EventRecorder
+
+	mutex  sync.RWMutex
+	parsed map[types.NamespacedName]entry
+}
+
+type entry struct {
+	version string
+	profile *mutate.Profile
+}
+
+var _ toolscache.ResourceEventHandler = (*Store)(nil)
+
+// Key returns where the profile is that a pod in a namespace calls name.
+func Key(home, namespace, name string) types.NamespacedName {
+	if short, shared := strings.CutPrefix(name, job.SharedProfile); shared {
+		return types.NamespacedName{Namespace: home, Name: short}
+	}
+	return types.NamespacedName{Namespace: namespace, Name: name}
+}
+
+// Find returns a profile, or nil if there is none.
+func (s *Store) Find(ctx context.Context, namespace, name string) (*mutate.Profile, error) {
+	key := Key(s.Home, namespace, name)
+	s.mutex.RLock()
+	profile := s.parsed[key].profile
+	s.mutex.RUnlock()
+	if profile != nil {
+		return profile, nil
+	}
+	// It may have been created, or corrected, a moment ago.
+	var configMap corev1.ConfigMap
+	if err := s.Live.Get(ctx, key, &configMap); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return Parse(&configMap)
+}
+
+// Parse reads a ConfigMap, which must say that it is a profile.
+func Parse(configMap *corev1.ConfigMap) (*mutate.Profile, error) {
+	if _, labelled := configMap.Labels[job.ProfileLabel]; !labelled {
+		return nil, fmt.Errorf("the ConfigMap %q is no profile; give it the label %s", configMap.Name, job.ProfileLabel)
+	}
+	return mutate.ParseProfile(configMap)
+}
+
+// OnAdd parses a profile, and reports its faults on it.
+func (s *Store) OnAdd(item any, _ bool) {
+	configMap, ok := item.(*corev1.ConfigMap)
+	if !ok {
+		return
+	}
+	key := client.ObjectKeyFromObject(configMap)
+	s.mutex.RLock()
+	known := s.parsed[key].version == configMap.ResourceVersion
+	s.mutex.RUnlock()
+	if known {
+		return
+	}
+	profile, err := Parse(configMap)
+	if err != nil {
+		s.Events.Event(configMap, corev1.EventTypeWarning, "InvalidProfile", err.Error())
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.parsed == nil {
+		s.parsed = map[types.NamespacedName]entry{}
+	}
+	s.parsed[key] = entry{configMap.ResourceVersion, profile}
+}
+
+// OnUpdate is like OnAdd.
+func (s *Store) OnUpdate(_, item any) { s.OnAdd(item, false) }
+
+// OnDelete forgets a profile.
+func (s *Store) OnDelete(item any) {
+	if name, err := toolscache.DeletionHandlingObjectToName(item); err == nil {
+		s.mutex.Lock()
+		defer s.mutex.Unlock()
+		delete(s.parsed, name.AsNamespacedName())
+	}
+}

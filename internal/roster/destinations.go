@@ -1,0 +1,27 @@
+package roster
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/location"
+	"jobwire.io/jobwire/internal/wire"
+)
+
+// Destinations returns where each container of a released pod saves its outputs.
+// It reads the sidecar's argument, which nobody can change, and so needs a pod that is not trimmed.
+func Destinations(pod *corev1.Pod) map[string]location.Location {
+	identity := wire.Identity{
+		Job: pod.Labels[job.IDLabel], Role: pod.Labels[job.CanonicalRoleLabel], Pod: pod.Name,
+		Index: pod.Annotations[job.IndexAnnotation], Rank: pod.Annotations[job.RankAnnotation],
+	}
+	for _, c := range pod.Spec.InitContainers {
+		if c.Name != job.PersistContainer || len(c.Args) != 1 || identity.Rank == "" {
+			continue
+		}
+		if task, err := wire.ParseTask(c.Args[0]); err == nil && task.Output != nil {
+			return task.Destinations(identity)
+		}
+	}
+	return nil
+}
