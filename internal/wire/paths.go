@@ -65,3 +65,6 @@ const MessagePrefix = "jobwire: "
 
 // SavedPrefix follows MessagePrefix if files were saved.
 const SavedPrefix = "saved "
+
+// ReservedPrefix starts the names of jobwire's own files among the user's.
+const ReservedPrefix = ".jobwire-"

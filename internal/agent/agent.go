@@ -1,0 +1,87 @@
+// Package agent is the program in the containers that jobwire adds, and in front of wrapped commands.
+// It links no Kubernetes client: all that it knows comes from its argument and from files.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path"
+	"strings"
+	"syscall"
+
+	"jobwire.io/jobwire/internal/location"
+	"jobwire.io/jobwire/internal/release"
+	"jobwire.io/jobwire/internal/wire"
+)
+
+// tasks are the commands that take a wire.Task. Their context ends on SIGTERM.
+var tasks = map[string]func(context.Context, wire.Task) ending{
+	wire.Prepare: prepare,
+	wire.Copy:    copyTool,
+	wire.Refresh: refresh,
+	wire.Persist: persist,
+	wire.Await:   await,
+}
+
+const (
+	exitUsage = 2
+	// exitInterrupted is what a shell reports for SIGTERM.
+	exitInterrupted = 128 + int(syscall.SIGTERM)
+
+	defaultMessageFile = "/dev/termination-log"
+	// maxMessage is what an Event can repeat.
+	maxMessage = 1000
+)
+
+// ending is how a container ends.
+type ending struct {
+	Code    int    `json:"code"`
+	Message string `json:"message"`
+}
+
+func failure(code int, err error) ending {
+	return ending{Code: code, Message: location.Redact(strings.Join(strings.Fields(err.Error()), " "))}
+}
+
+// report says why the container ends, in its log and in its pod's status, and returns the exit code.
+func (e ending) report(messageFile string) int {
+	if e.Message != "" {
+		fmt.Fprintln(os.Stderr, wire.MessagePrefix+e.Message)
+		message := strings.ToValidUTF8(e.Message[:min(len(e.Message), maxMessage)], "")
+		// The kubelet has made the file. Elsewhere there is none, and the log is enough.
+		if file, err := os.OpenFile(messageFile, os.O_WRONLY|os.O_TRUNC, 0); err == nil {
+			_, _ = file.WriteString(wire.MessagePrefix + message)
+			file.Close()
+		}
+	}
+	return e.Code
+}
+
+// Main runs the agent with a process's arguments, and returns its exit code.
+func Main(args []string) int {
+	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	switch {
+	case path.Base(args[0]) == path.Base(wire.RemoteShell):
+		return remoteShell(args[1:])
+	case len(args) > 1 && args[1] == wire.Run:
+		return run(args[2:])
+	case len(args) == 2 && args[1] == wire.Ready:
+		return ready()
+	case len(args) == 2 && args[1] == "--version":
+		fmt.Println("jobwire-agent version", release.Version)
+		return 0
+	case len(args) != 3 || tasks[args[1]] == nil:
+		return failure(exitUsage, errors.New("the agent is started by the containers that jobwire adds to a pod")).report(defaultMessageFile)
+	}
+	task, err := wire.ParseTask(args[2])
+	if err != nil {
+		return failure(exitUsage, err).report(defaultMessageFile)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	return tasks[args[1]](ctx, task).report(defaultMessageFile)
+}

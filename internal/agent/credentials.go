@@ -1,0 +1,46 @@
+package agent
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+
+	"jobwire.io/jobwire/internal/wire"
+)
+
+const googleKey = "GOOGLE_APPLICATION_CREDENTIALS"
+
+// loadCredentials turns jobwire.io/storage-secret into the variables that the SDKs read.
+// It is called before each use, so a key that was rotated during the run is the one used.
+func loadCredentials() error {
+	entries, err := os.ReadDir(wire.CredentialsDir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		name, file := entry.Name(), path.Join(wire.CredentialsDir, entry.Name())
+		if strings.HasPrefix(name, "..") {
+			continue // the kubelet's own
+		}
+		data, err := os.ReadFile(file)
+		if err != nil {
+			return err
+		}
+		// "echo key | base64" leaves a line break, which would fail every signature.
+		value := strings.TrimSpace(string(data))
+		switch {
+		case name == googleKey || path.Ext(name) == ".json":
+			name, value = googleKey, file
+		case name == "ca.crt":
+			name, value = "SSL_CERT_FILE", file
+		}
+		if err := os.Setenv(name, value); err != nil {
+			return errors.New("the key " + name + " of jobwire.io/storage-secret is not text")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,65 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path"
+
+	"jobwire.io/jobwire/internal/wire"
+)
+
+// prepare does all that comes before the user's containers.
+func prepare(ctx context.Context, task wire.Task) ending {
+	if task.Install {
+		if err := install(); err != nil {
+			return failure(1, fmt.Errorf("copying the agent: %w", err))
+		}
+	}
+	if task.Hold {
+		slog.Info("waiting for the pod's rank; its Events say what for")
+	}
+	id, err := awaitIdentity(ctx)
+	if err != nil {
+		return failure(exitInterrupted, err)
+	}
+	if len(task.Inputs) > 0 {
+		if err := fetchInputs(ctx, task, id); ctx.Err() != nil {
+			return ending{Code: exitInterrupted}
+		} else if err != nil {
+			return failure(wire.ExitNotSaved, err)
+		}
+	}
+	if task.Wait > 0 {
+		return barrier(ctx, task.Wait)
+	}
+	return ending{}
+}
+
+func install() error {
+	if err := copyFile("/proc/self/exe", wire.Agent, 0o755); err != nil {
+		return err
+	}
+	if err := os.Symlink(path.Base(wire.Agent), wire.RemoteShell); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}
+
+func copyFile(from, to string, mode fs.FileMode) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	target, err := os.Create(to)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(target, source)
+	return errors.Join(err, target.Chmod(mode), target.Close())
+}

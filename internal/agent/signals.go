@@ -1,0 +1,77 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"path"
+	"time"
+
+	"jobwire.io/jobwire/internal/wire"
+)
+
+// Files are polled, because a node allows few inotify instances and a busy one runs out.
+const (
+	// eager is for the moments when a pod's start depends on it.
+	eager = 20 * time.Millisecond
+	// idle is for waits that last as long as the job.
+	idle = 250 * time.Millisecond
+)
+
+// until polls a condition, and reports false if ctx ends first.
+func until(ctx context.Context, every time.Duration, met func() bool) bool {
+	ticker := time.NewTicker(every)
+	defer ticker.Stop()
+	for !met() {
+		select {
+		case <-ctx.Done():
+			return met()
+		case <-ticker.C:
+		}
+	}
+	return true
+}
+
+// downward reads a file of the downward API. One that is being replaced reads as empty, until the next look.
+func downward(name string) string {
+	data, _ := os.ReadFile(path.Join(wire.SignalDir, name))
+	return string(data)
+}
+
+func readSignal() wire.Signal {
+	var s wire.Signal
+	if json.Unmarshal([]byte(downward(wire.SignalFile)), &s) != nil {
+		return wire.Signal{}
+	}
+	return s
+}
+
+// awaitIdentity returns who the pod is, once it has a rank.
+func awaitIdentity(ctx context.Context) (id wire.Identity, err error) {
+	if !until(ctx, eager, func() bool {
+		id = wire.Identity{
+			Job: downward(wire.JobFile), Role: downward(wire.RoleFile), Pod: downward(wire.PodFile),
+			Index: downward(wire.IndexFile), Rank: downward(wire.RankFile),
+		}
+		return id.Job != "" && id.Role != "" && id.Pod != "" && id.Index != "" && id.Rank != ""
+	}) {
+		return id, errors.New("interrupted before the pod had a rank")
+	}
+	return id, nil
+}
+
+// writeState replaces a file in the added containers' shared folder, all at once.
+func writeState(name string, data []byte) error {
+	partial := path.Join(wire.StateDir, "."+name)
+	if err := os.WriteFile(partial, data, 0o644); err != nil {
+		return err
+	}
+	return os.Rename(partial, path.Join(wire.StateDir, name))
+}
+
+// readState returns nil for a file that has not been written.
+func readState(name string) []byte {
+	data, _ := os.ReadFile(path.Join(wire.StateDir, name))
+	return data
+}

@@ -1,0 +1,190 @@
+package fetch
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+type limits struct {
+	bytes uint64
+	files int
+}
+
+// defaultLimits are several times ImageNet, unpacked.
+var defaultLimits = limits{bytes: 1 << 40, files: 5_000_000}
+
+// maxLinkTarget is Linux's limit on a path.
+const maxLinkTarget = 4096
+
+// entry is a member of an archive of either kind.
+type entry struct {
+	name     string
+	mode     fs.FileMode
+	size     uint64
+	modified time.Time
+	// target is a link's, which is a hard one unless mode says otherwise.
+	target string
+}
+
+// unpacker writes through os.Root, so neither a name nor a link can lead it out of the folder.
+type unpacker struct {
+	to           *os.Root
+	limits, used limits
+}
+
+// unpack extracts a tar, tar.gz or zip archive into the folder that it lies in.
+func unpack(to *os.Root, name string, limits limits) error {
+	file, err := to.Open(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	u, buffered := &unpacker{to: to, limits: limits}, bufio.NewReaderSize(file, 1<<16)
+	switch magic, _ := buffered.Peek(4); { // a shorter file fails as a tar
+	case bytes.Equal(magic, []byte("PK\x03\x04")) || bytes.Equal(magic, []byte("PK\x05\x06")):
+		return u.zip(file)
+	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
+		unzipped, err := gzip.NewReader(buffered)
+		if err != nil {
+			return err
+		}
+		if err := u.tar(unzipped); err != nil {
+			return err
+		}
+		// gzip's own checksum comes after the tar's end and its padding.
+		_, err = io.Copy(io.Discard, io.LimitReader(unzipped, 1<<20))
+		return err
+	case len(magic) == 0:
+		return errors.New("the archive is an empty file")
+	}
+	return u.tar(buffered)
+}
+
+func (u *unpacker) tar(r io.Reader) error {
+	for archive := tar.NewReader(r); ; {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("this is no whole tar, tar.gz or zip archive: %w", err)
+		}
+		if header.Typeflag == tar.TypeXGlobalHeader {
+			continue
+		}
+		e := entry{name: header.Name, mode: header.FileInfo().Mode(), size: uint64(header.Size), modified: header.ModTime, target: header.Linkname}
+		if err := u.add(e, archive); err != nil {
+			return err
+		}
+	}
+}
+
+func (u *unpacker) zip(file *os.File) error {
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	archive, err := zip.NewReader(file, info.Size())
+	if err != nil {
+		return err
+	}
+	// A zip file lists its sizes first, so one that is too large costs no writes.
+	dry := unpacker{limits: u.limits}
+	for _, member := range archive.File {
+		if err := dry.count(member.UncompressedSize64); err != nil {
+			return err
+		}
+	}
+	for _, member := range archive.File {
+		if err := u.addZipped(member); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (u *unpacker) addZipped(member *zip.File) error {
+	content, err := member.Open()
+	if err != nil {
+		return fmt.Errorf("%s: %w", member.Name, err)
+	}
+	defer content.Close()
+	// PowerShell writes backslashes.
+	e := entry{name: strings.ReplaceAll(member.Name, `\`, "/"), mode: member.Mode(), size: member.UncompressedSize64, modified: member.Modified}
+	if strings.HasSuffix(e.name, "/") {
+		e.mode |= fs.ModeDir
+	}
+	if e.mode&fs.ModeSymlink != 0 {
+		target, err := io.ReadAll(io.LimitReader(content, maxLinkTarget))
+		if err != nil {
+			return fmt.Errorf("%s: %w", member.Name, err)
+		}
+		e.target = string(target)
+	}
+	return u.add(e, content)
+}
+
+func (u *unpacker) count(size uint64) error {
+	if u.used.files++; u.used.files > u.limits.files || size > u.limits.bytes-u.used.bytes {
+		return fmt.Errorf("the archive unpacks to more than %d bytes or %d files", u.limits.bytes, u.limits.files)
+	}
+	u.used.bytes += size
+	return nil
+}
+
+func (u *unpacker) add(e entry, content io.Reader) error {
+	if err := u.count(e.size); err != nil {
+		return err
+	}
+	name := path.Clean(e.name)
+	if !filepath.IsLocal(name) || name == archiveName {
+		return fmt.Errorf("the archive's entry %q leads out of its folder", e.name)
+	}
+	if err := u.write(name, e, content); err != nil {
+		return fmt.Errorf("the archive's entry %q: %w", e.name, err)
+	}
+	return nil
+}
+
+// write lets everyone read, since the program's user may be known only to its image.
+func (u *unpacker) write(name string, e entry, content io.Reader) error {
+	if e.mode.IsDir() {
+		return u.to.MkdirAll(name, 0o755)
+	}
+	if err := u.to.MkdirAll(path.Dir(name), 0o755); err != nil {
+		return err
+	}
+	// A later entry replaces an earlier one, and must not write through it.
+	if err := u.to.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	switch {
+	case e.mode&fs.ModeSymlink != 0:
+		return u.to.Symlink(e.target, name)
+	case e.target != "":
+		return u.to.Link(e.target, name)
+	case !e.mode.IsRegular():
+		return errors.New("devices and pipes cannot be unpacked")
+	}
+	mode := e.mode.Perm() | 0o444
+	if mode&0o100 != 0 {
+		mode |= 0o111
+	}
+	file, err := u.to.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Close(), u.to.Chtimes(name, e.modified, e.modified))
+}

@@ -1,0 +1,49 @@
+package roster
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/wire"
+)
+
+// failStuck ends the pods in which the agent has failed for good, and which would not end by themselves.
+func (p *planner) failStuck() {
+	for _, pod := range p.Pods {
+		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+			end := agentEnd(status)
+			if current := status.State.Terminated; end == nil || (current != nil && current.ExitCode == 0) || status.Name == job.PersistContainer {
+				continue
+			}
+			added := strings.HasPrefix(status.Name, job.AddedPrefix)
+			if added && end.ExitCode == wire.ExitNotSaved && status.Name != job.WaiterContainer {
+				p.noteOn(pod, Note{Reason: InputNotFetched, Message: strings.TrimPrefix(end.Message, wire.MessagePrefix), At: end.FinishedAt.Time})
+			}
+			// A wrapped command may pass on any exit code, so only a container of ours or the barrier's counts.
+			ours := added || (pod.Settings.Wait != nil && status.Name == pod.Settings.Wait.In)
+			if ours && pod.failsOn(status.Name, end.ExitCode) {
+				p.update(pod).Fail = true
+			}
+		}
+	}
+}
+
+func (p *Pod) failsOn(container string, exitCode int32) bool {
+	if deadline := p.Spec.ActiveDeadlineSeconds; !p.Active() || (deadline != nil && *deadline == 1) {
+		return false
+	}
+	switch p.Spec.RestartPolicy {
+	case corev1.RestartPolicyOnFailure:
+		return exitCode == wire.ExitNotStarted || exitCode == wire.ExitNotSaved
+	// Such pods are replaced without any back-off, so a failure that comes at once is left to the kubelet's.
+	case corev1.RestartPolicyAlways:
+		start := p.Signal().Start
+		return exitCode == wire.ExitNotStarted && start != nil && !start.Impossible && p.Container(container).State.Running == nil
+	// The program would go on working for a result that cannot be saved.
+	default:
+		return container == job.WaiterContainer && exitCode == wire.ExitNotSaved && p.finalExitCodes() == nil
+	}
+}
