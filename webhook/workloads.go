@@ -42,9 +42,9 @@ func Workloads(options Options) http.Handler {
 		case err != nil:
 			return refuse(err)
 		case admitted == nil:
-			return admissionv1.AdmissionResponse{Allowed: true}
+			return admissionv1.AdmissionResponse{Allowed: true, Warnings: preview.Misplaced(object)}
 		}
-		return admissionv1.AdmissionResponse{Allowed: true, Warnings: admitted.Warnings}
+		return admissionv1.AdmissionResponse{Allowed: true, Warnings: append(preview.Misplaced(object), admitted.Warnings...)}
 	})
 }
 

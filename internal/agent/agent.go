@@ -33,8 +33,6 @@ const (
 	exitInterrupted = 128 + int(syscall.SIGTERM)
 
 	defaultMessageFile = "/dev/termination-log"
-	// maxMessage is what an Event can repeat.
-	maxMessage = 1000
 )
 
 // ending is how a container ends.
@@ -51,7 +49,7 @@ func failure(code int, err error) ending {
 func (e ending) report(messageFile string) int {
 	if e.Message != "" {
 		fmt.Fprintln(os.Stderr, wire.MessagePrefix+e.Message)
-		message := strings.ToValidUTF8(e.Message[:min(len(e.Message), maxMessage)], "")
+		message := strings.ToValidUTF8(e.Message[:min(len(e.Message), wire.MaxMessage)], "")
 		// The kubelet has made the file. Elsewhere there is none, and the log is enough.
 		if file, err := os.OpenFile(messageFile, os.O_WRONLY|os.O_TRUNC, 0); err == nil {
 			_, _ = file.WriteString(wire.MessagePrefix + message)

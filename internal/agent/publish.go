@@ -92,7 +92,7 @@ func post(ctx context.Context, url, body string, receipt *wire.Receipt) error {
 	if response.StatusCode == http.StatusOK {
 		return json.NewDecoder(response.Body).Decode(receipt)
 	}
-	reason, _ := io.ReadAll(io.LimitReader(response.Body, maxMessage)) // the status says enough without it
+	reason, _ := io.ReadAll(io.LimitReader(response.Body, wire.MaxMessage)) // the status says enough without it
 	err = errors.New(strings.TrimSpace(string(reason)))
 	if response.StatusCode == http.StatusUnauthorized {
 		return err // the kubelet may be about to renew the token

@@ -3,7 +3,9 @@ package preview
 
 import (
 	"errors"
+	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -54,4 +56,21 @@ func Faults(err error) []string {
 		return faults
 	}
 	return []string{err.Error()}
+}
+
+// Misplaced warns of jobwire's keys that are on a workload and not in its pod template, where alone they count.
+func Misplaced(object workload.Object) []string {
+	w := workload.Of(object)
+	if w == nil {
+		return nil
+	}
+	var warnings []string
+	for _, pair := range [][2]map[string]string{{object.GetLabels(), w.Template.Labels}, {object.GetAnnotations(), w.Template.Annotations}} {
+		for _, key := range slices.Sorted(maps.Keys(pair[0])) {
+			if _, inTemplate := pair[1][key]; strings.HasPrefix(key, job.Prefix) && !inTemplate {
+				warnings = append(warnings, key+" has no effect on the workload itself; move it to the metadata of the pod template")
+			}
+		}
+	}
+	return warnings
 }

@@ -11,17 +11,30 @@ import (
 // Destinations returns where each container of a released pod saves its outputs.
 // It reads the sidecar's argument, which nobody can change, and so needs a pod that is not trimmed.
 func Destinations(pod *corev1.Pod) map[string]location.Location {
-	identity := wire.Identity{
+	if task, id := savingTask(pod); task.Output != nil && id.Rank != "" {
+		return task.Destinations(id)
+	}
+	return nil
+}
+
+// MemberName returns the value of {member} for a pod that saves its outputs.
+func MemberName(pod *corev1.Pod) string {
+	task, id := savingTask(pod)
+	return task.Placeholders(id, "").Member
+}
+
+func savingTask(pod *corev1.Pod) (wire.Task, wire.Identity) {
+	id := wire.Identity{
 		Job: pod.Labels[job.IDLabel], Role: pod.Labels[job.CanonicalRoleLabel], Pod: pod.Name,
 		Index: pod.Annotations[job.IndexAnnotation], Rank: pod.Annotations[job.RankAnnotation],
 	}
 	for _, c := range pod.Spec.InitContainers {
-		if c.Name != job.PersistContainer || len(c.Args) != 1 || identity.Rank == "" {
+		if c.Name != job.PersistContainer || len(c.Args) != 1 {
 			continue
 		}
-		if task, err := wire.ParseTask(c.Args[0]); err == nil && task.Output != nil {
-			return task.Destinations(identity)
+		if task, err := wire.ParseTask(c.Args[0]); err == nil {
+			return task, id
 		}
 	}
-	return nil
+	return wire.Task{}, id
 }

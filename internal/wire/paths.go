@@ -63,6 +63,9 @@ const ExitNotSaved = 74
 // MessagePrefix starts every termination message that the agent writes.
 const MessagePrefix = "jobwire: "
 
+// MaxMessage is how much of such a message an Event can repeat.
+const MaxMessage = 1000
+
 // SavedPrefix follows MessagePrefix if files were saved.
 const SavedPrefix = "saved "
 

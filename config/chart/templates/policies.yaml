@@ -1,0 +1,122 @@
+{{- if .Values.rbac.policies -}}
+# RBAC cannot say "only its own objects", so these do.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: jobwire-objects
+  labels: {{- include "jobwire.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [configmaps, secrets, services], operations: [CREATE, UPDATE, DELETE]}
+    - {apiGroups: [networking.k8s.io], apiVersions: [v1], resources: [networkpolicies], operations: [CREATE, UPDATE, DELETE]}
+  matchConditions:
+  - {name: manager, expression: "request.userInfo.username == '{{ include "jobwire.account" . }}'"}
+  validations:
+  - message: jobwire may write only the objects that it has labelled as its own
+    expression: >-
+      (request.resource.resource == 'secrets' && request.namespace == '{{ .Release.Namespace }}' && request.name == 'jobwire-tls') ||
+      [object, oldObject].all(o, o == null || o.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'jobwire')
+  - message: jobwire may create only Opaque Secrets
+    expression: request.resource.resource != 'secrets' || request.operation != 'CREATE' || dyn(object).type == 'Opaque'
+  - message: jobwire's Services must stay within the cluster and select a job's pods
+    expression: >-
+      request.resource.resource != 'services' || object == null ||
+      (dyn(object).spec.type == 'ClusterIP' && !has(dyn(object).spec.externalIPs) && dyn(object).spec.?selector[?'jobwire.io/id'].hasValue())
+  - message: jobwire's NetworkPolicies must select a job's pods
+    expression: >-
+      request.resource.resource != 'networkpolicies' || object == null ||
+      dyn(object).spec.?podSelector.?matchLabels[?'jobwire.io/id'].hasValue()
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: jobwire-pods
+  labels: {{- include "jobwire.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+  matchConditions:
+  - {name: manager, expression: "request.userInfo.username == '{{ include "jobwire.account" . }}'"}
+  variables:
+  - {name: now, expression: "object.metadata.?annotations.orValue({})"}
+  - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
+  validations:
+  - message: jobwire may change only labelled pods
+    expression: oldObject.metadata.?labels[?'jobwire.io/id'].hasValue()
+  - message: jobwire may change only its own gate, its own annotations and activeDeadlineSeconds
+    expression: >-
+      object.spec.containers.map(c, c.image) == oldObject.spec.containers.map(c, c.image) &&
+      object.spec.?initContainers.orValue([]).map(c, c.image) == oldObject.spec.?initContainers.orValue([]).map(c, c.image) &&
+      {{- range list "spec.?tolerations" "spec.?nodeSelector" "spec.?affinity" "metadata.?labels" "metadata.?ownerReferences" "metadata.?finalizers" }}
+      object.{{ . }} == oldObject.{{ . }} &&
+      {{- end }}
+      oldObject.spec.?schedulingGates.orValue([]).all(g, g.name == 'jobwire.io/hold' || object.spec.?schedulingGates.orValue([]).exists(h, h.name == g.name)) &&
+      variables.now.all(k, k.startsWith('status.jobwire.io/') || (k in variables.before && variables.before[k] == variables.now[k])) &&
+      variables.before.all(k, k.startsWith('status.jobwire.io/') || k in variables.now)
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: jobwire-state
+  labels: {{- include "jobwire.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
+    namespaceSelector: {{- include "jobwire.namespaceSelector" . | nindent 6 }}
+    objectSelector:
+      matchExpressions:
+      - {key: jobwire.io/id, operator: Exists}
+  matchConditions:
+  - {name: others, expression: "request.userInfo.username != '{{ include "jobwire.account" . }}'"}
+  validations:
+  # With jobwire.io/job the pod has been through the webhook, which resets all state.
+  - message: jobwire sets the label jobwire.io/id; name the job in jobwire.io/job instead
+    expression: oldObject != null || 'jobwire.io/job' in object.metadata.labels
+  - message: only jobwire may change jobwire.io/id and status.jobwire.io/*
+    expression: >-
+      oldObject == null || [[object, oldObject], [oldObject, object]].all(pair,
+      pair[0].metadata.?labels.orValue({}).all(k, !(k == 'jobwire.io/id' || k.startsWith('status.jobwire.io/')) ||
+      pair[1].metadata.?labels[?k] == pair[0].metadata.?labels[?k]) &&
+      pair[0].metadata.?annotations.orValue({}).all(k, !k.startsWith('status.jobwire.io/') ||
+      pair[1].metadata.?annotations[?k] == pair[0].metadata.?annotations[?k]))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: jobwire-webhooks
+  labels: {{- include "jobwire.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups: [admissionregistration.k8s.io]
+      apiVersions: [v1]
+      resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+      operations: [UPDATE]
+  matchConditions:
+  - {name: manager, expression: "request.userInfo.username == '{{ include "jobwire.account" . }}'"}
+  validations:
+  - message: jobwire may change only the caBundle of its webhooks
+    expression: >-
+      object.webhooks.size() == 1 && oldObject.webhooks.size() == 1
+      {{- range list "rules" "namespaceSelector" "objectSelector" "matchConditions" "failurePolicy" "clientConfig.?service" "clientConfig.?url" }} &&
+      object.webhooks[0].?{{ . }} == oldObject.webhooks[0].?{{ . }}
+      {{- end }}
+{{- range list "objects" "pods" "state" "webhooks" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: jobwire-{{ . }}
+  labels: {{- include "jobwire.labels" $ | nindent 4 }}
+spec:
+  policyName: jobwire-{{ . }}
+  validationActions: [Deny]
+{{- end }}
+{{- end }}

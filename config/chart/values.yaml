@@ -1,0 +1,55 @@
+image:
+  repository: jobwire.io/manager
+  # Empty means the chart's version.
+  tag: ""
+  pullPolicy: IfNotPresent
+# Names of Secrets in jobwire's namespace.
+pullSecrets: []
+
+# The containers that jobwire adds to pods.
+agent:
+  image:
+    repository: jobwire.io/agent
+    tag: ""
+    pullPolicy: IfNotPresent
+  # Names of Secrets, which must exist in each pod's namespace.
+  pullSecrets: []
+  # Both the request and the limit of each sidecar.
+  resources:
+    cpu: 250m
+    memory: 128Mi
+
+clusterDomain: cluster.local
+# The default of jobwire.io/network-policy: members or none.
+networkPolicy: members
+# The namespaces to serve. Empty means all but kube-system and jobwire's own.
+namespaces: []
+
+rbac:
+  # Without rights over Secrets, secret:// and mpi are refused, and no pod is held for a missing Secret.
+  secrets: true
+  # The ValidatingAdmissionPolicies that confine the manager and protect its state on pods.
+  policies: true
+
+certificates:
+  lifetime: 2160h
+  caLifetime: 43800h
+  certManager:
+    enabled: false
+    # Your own issuer, which must supply ca.crt. Empty makes a self-signed CA.
+    issuerRef: {}
+
+metrics:
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor: false
+  alerts: false
+  # For the operator's selectors.
+  labels: {}
+
+replicas: 2
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 1Gi}
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""

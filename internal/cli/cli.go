@@ -1,0 +1,89 @@
+// Package cli is the jobwire command.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/release"
+)
+
+// New returns the root command. program is the name that it was started under.
+func New(program string) *cobra.Command {
+	root := &cobra.Command{
+		Use: "jobwire", Short: "See what jobwire makes of your workloads, how they are doing, and what they saved",
+		Version: release.Version, SilenceUsage: true, SilenceErrors: true,
+	}
+	if strings.Contains(program, "kubectl-jobwire") {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl jobwire"}
+	}
+	cluster := cluster{genericclioptions.NewConfigFlags(false)}
+	cluster.AddFlags(root.PersistentFlags())
+	// All of kubectl's flags work. The help shows those that people look for.
+	root.PersistentFlags().VisitAll(func(f *pflag.Flag) {
+		f.Hidden = !slices.Contains([]string{"namespace", "context", "kubeconfig"}, f.Name)
+	})
+
+	root.AddCommand(renderCommand(cluster), statusCommand(cluster), outputCommand(cluster), &cobra.Command{
+		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) {
+			fmt.Fprintln(cmd.OutOrStdout(), "jobwire version", release.Version)
+		},
+	})
+	return root
+}
+
+type cluster struct{ *genericclioptions.ConfigFlags }
+
+func (c cluster) connect() (api client.Client, namespace string, err error) {
+	config, err := c.ToRESTConfig()
+	if err != nil {
+		return nil, "", err
+	}
+	if namespace, _, err = c.ToRawKubeConfigLoader().Namespace(); err != nil {
+		return nil, "", err
+	}
+	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	api, err = client.New(config, client.Options{})
+	return api, namespace, err
+}
+
+// format is the value of -o.
+type format struct {
+	value   string
+	choices []string
+}
+
+func addFormat(cmd *cobra.Command, usual string, choices ...string) *format {
+	f := &format{usual, choices}
+	cmd.Flags().VarP(f, "output", "o", "the format: "+strings.Join(choices, ", "))
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
+	return f
+}
+
+func (f *format) String() string { return f.value }
+func (f *format) Type() string   { return "format" }
+
+func (f *format) Set(value string) error {
+	if f.value = strings.ToLower(value); !slices.Contains(f.choices, f.value) {
+		return errors.New(job.Suggest(value, f.choices))
+	}
+	return nil
+}
+
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}

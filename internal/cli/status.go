@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
+
+	"jobwire.io/jobwire/internal/status"
+)
+
+const watchEvery = 2 * time.Second
+
+func statusCommand(cluster cluster) *cobra.Command {
+	var all, watch bool
+	cmd := &cobra.Command{
+		Use:   "status [JOB]",
+		Short: "Show jobs, or one job's members, what each waits for, and where the outputs went",
+		Example: `  jobwire status -A
+  jobwire status train -w
+  jobwire status train -o json`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: completeJobs(cluster),
+	}
+	format := addFormat(cmd, "", "wide", "json", "yaml")
+	cmd.Flags().BoolVarP(&all, "all-namespaces", "A", false, "look in every namespace")
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "print again whenever something changes")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		api, namespace, err := cluster.connect()
+		if err != nil {
+			return err
+		}
+		if all {
+			namespace = ""
+		}
+		name, out, shown := append(args, "")[0], cmd.OutOrStdout(), ""
+		style := status.Style{Wide: format.value == "wide", Namespaces: all, Colour: isTerminal(out) && os.Getenv("NO_COLOR") == ""}
+		for {
+			jobs, err := status.List(cmd.Context(), api, namespace, name)
+			if cmd.Context().Err() != nil {
+				return nil //nolint:nilerr // Ctrl-C is how a watch ends
+			} else if err != nil {
+				return err
+			}
+			if state, _ := json.Marshal(jobs); string(state) != shown {
+				style.Now = time.Now()
+				if err := printStatus(out, jobs, format.value, style, name != "", shown != ""); err != nil {
+					return err
+				}
+				shown = string(state)
+			}
+			if !watch {
+				return nil
+			}
+			select {
+			case <-cmd.Context().Done():
+			case <-time.After(watchEvery):
+			}
+		}
+	}
+	return cmd
+}
+
+func printStatus(out io.Writer, jobs []status.Job, format string, style status.Style, named, again bool) (err error) {
+	document := struct {
+		Jobs []status.Job `json:"jobs"`
+	}{jobs}
+	var text []byte
+	separator := "\n"
+	switch {
+	case format == "json":
+		text, err = json.MarshalIndent(document, "", "  ")
+		text, separator = append(text, '\n'), ""
+	case format == "yaml":
+		text, err = yaml.Marshal(document)
+		separator = "---\n"
+	case len(jobs) == 0:
+		text = []byte("No jobs found.\n")
+	case !named:
+		text = []byte(style.Overview(jobs))
+	}
+	for _, j := range jobs {
+		if tabular := format == "" || style.Wide; tabular && (named || style.Wide || len(jobs) == 1) {
+			if len(text) > 0 {
+				text = append(text, '\n')
+			}
+			text = append(text, style.Details(j)...)
+		}
+	}
+	if !again {
+		separator = ""
+	}
+	if err == nil {
+		_, err = fmt.Fprint(out, separator, string(text))
+	}
+	return err
+}
+
+func completeJobs(cluster cluster) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveFilterDirs
+		}
+		var names []string
+		if api, namespace, err := cluster.connect(); err == nil {
+			jobs, _ := status.List(cmd.Context(), api, namespace, "") // completion has nowhere to report
+			for _, j := range jobs {
+				names = append(names, j.Name)
+			}
+		}
+		return names, cobra.ShellCompDirectiveNoFileComp
+	}
+}

@@ -1,0 +1,143 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+)
+
+// Style says how to print.
+type Style struct {
+	Wide, Namespaces, Colour bool
+	// Now is what ages are counted to.
+	Now time.Time
+}
+
+// Overview returns a line for each job, under the problems of those that have any.
+func (s Style) Overview(jobs []Job) string {
+	var out strings.Builder
+	rows := [][]string{{"NAMESPACE", "JOB", "STATE", "RUNNING", "AGE", "WORKLOADS"}}
+	for _, j := range jobs {
+		if j.Problem != "" {
+			out.WriteString(s.headline(j))
+		}
+		running := 0
+		for _, m := range j.Members {
+			if m.State == Running {
+				running++
+			}
+		}
+		rows = append(rows, []string{j.Namespace, j.Name, j.State, fmt.Sprintf("%d/%d", running, ranks(j)), s.age(j.Created), strings.Join(j.Workloads, ", ")})
+	}
+	if out.Len() > 0 {
+		out.WriteString("\n")
+	}
+	for i := range rows {
+		if !s.Namespaces {
+			rows[i] = rows[i][1:]
+		}
+	}
+	return out.String() + table(rows)
+}
+
+func ranks(j Job) int {
+	distinct, unranked := map[int]bool{}, 0
+	for _, m := range j.Members {
+		if m.Rank == nil {
+			unranked++
+		} else {
+			distinct[*m.Rank] = true
+		}
+	}
+	return len(distinct) + unranked
+}
+
+// Details returns one job, its members and its outputs.
+func (s Style) Details(j Job) string {
+	text := s.headline(j)
+	for _, warning := range j.Warnings {
+		text += s.paint("33", "Warning: ") + plain(warning) + "\n"
+	}
+	members, outputs := [][]string{{"ROLE", "RANK", "HOST", "NODE", "STATE", "POD", "IP", "SINCE", "WAITING FOR"}}, [][]string{{"POD", "OUTPUTS"}}
+	for _, m := range j.Members {
+		rank := ""
+		if m.Rank != nil {
+			rank = strconv.Itoa(*m.Rank)
+		}
+		members = append(members, []string{m.Role, rank, m.Host, m.Node, m.State, m.Pod, m.IP, s.age(m.Since), strings.TrimPrefix(m.WaitingFor, "waiting for ")})
+		if len(m.Outputs) > 0 {
+			outputs = append(outputs, []string{m.Pod, cmp.Or(m.Outcome, "to be saved to "+strings.Join(slices.Compact(slices.Sorted(maps.Values(m.Outputs))), ", "))})
+		}
+	}
+	for i := range members {
+		if !s.Wide {
+			members[i] = slices.Delete(members[i], 5, 7)
+		}
+	}
+	for _, rows := range [][][]string{members, outputs} {
+		if len(rows) > 1 {
+			text += "\n" + table(rows)
+		}
+	}
+	return text
+}
+
+func (s Style) headline(j Job) string {
+	name, colour := j.Name, "32"
+	if s.Namespaces {
+		name = j.Namespace + "/" + name
+	}
+	if j.State == Stuck || j.State == Failed {
+		colour = "31"
+	}
+	line := fmt.Sprintf("Job %s: %s", name, s.paint(colour, j.State))
+	if j.Problem != "" {
+		line += ": " + plain(j.Problem)
+	}
+	return line + "\n"
+}
+
+func (s Style) paint(colour, text string) string {
+	if !s.Colour {
+		return text
+	}
+	return "\x1b[" + colour + "m" + text + "\x1b[0m"
+}
+
+func (s Style) age(since time.Time) string {
+	if since.IsZero() {
+		return ""
+	}
+	return duration.HumanDuration(s.Now.Sub(since))
+}
+
+// plain keeps a pod's own text from steering the terminal.
+func plain(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}
+
+func table(rows [][]string) string {
+	var out strings.Builder
+	w := tabwriter.NewWriter(&out, 0, 0, 3, ' ', 0)
+	for _, row := range rows {
+		for i := range row {
+			row[i] = cmp.Or(plain(row[i]), "-")
+		}
+		fmt.Fprintln(w, strings.Join(row, "\t"))
+	}
+	w.Flush()
+	return out.String()
+}

@@ -1,0 +1,150 @@
+// Package status tells what a job is doing, and for a stuck one, why.
+package status
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/observe"
+	"jobwire.io/jobwire/internal/roster"
+)
+
+// The states of a job.
+const (
+	Stuck     = "Stuck"
+	Starting  = "Starting"
+	Running   = "Running"
+	Succeeded = "Succeeded"
+	Failed    = "Failed"
+	Idle      = "Idle"
+)
+
+// Job is one job's status. Its JSON is the output of "jobwire status -o json".
+type Job struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	State     string `json:"state"`
+	// Problem says why the job is stuck or has failed, and what to do.
+	Problem   string    `json:"problem,omitempty"`
+	Created   time.Time `json:"created"`
+	Workloads []string  `json:"workloads,omitempty"`
+	Members   []Member  `json:"members"`
+	Warnings  []string  `json:"warnings,omitempty"`
+}
+
+// Member is a pod of the job, or a member that has no pod.
+type Member struct {
+	Role  string `json:"role"`
+	Rank  *int   `json:"rank,omitempty"`
+	Host  string `json:"host"`
+	Pod   string `json:"pod,omitempty"`
+	Node  string `json:"node,omitempty"`
+	IP    string `json:"ip,omitempty"`
+	State string `json:"state"`
+	// WaitingFor has been so since Since.
+	WaitingFor string    `json:"waitingFor,omitempty"`
+	Since      time.Time `json:"since,omitzero"`
+	// Outputs maps containers to URLs, and Outcome says how saving ended.
+	Outputs map[string]string `json:"outputs,omitempty"`
+	Outcome string            `json:"outcome,omitempty"`
+}
+
+// List returns the jobs of a namespace, or of all if it is empty. A name selects one.
+func List(ctx context.Context, c client.Client, namespace, name string) ([]Job, error) {
+	workloads, err := findWorkloads(ctx, c, namespace)
+	if err != nil {
+		return nil, err
+	}
+	pods := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "PodList"}}
+	if err := c.List(ctx, pods, client.InNamespace(namespace), client.HasLabels{job.IDLabel}); err != nil {
+		return nil, err
+	}
+	for _, pod := range pods.Items {
+		key := types.NamespacedName{Namespace: pod.Namespace, Name: pod.Labels[job.IDLabel]}
+		if workloads[key] == nil {
+			workloads[key] = []*owner{}
+		}
+	}
+
+	jobs := []Job{}
+	var names []string
+	for _, key := range slices.SortedFunc(maps.Keys(workloads), func(a, b types.NamespacedName) int { return cmp.Compare(a.String(), b.String()) }) {
+		if names = append(names, key.Name); name != "" && key.Name != job.ID(name, name) {
+			continue
+		}
+		seen, err := look(ctx, c, key)
+		if err != nil {
+			return nil, err
+		}
+		jobs = append(jobs, describe(seen, workloads[key]))
+	}
+	switch {
+	case name == "" || len(jobs) > 0:
+		return jobs, nil
+	case len(names) == 0:
+		return nil, fmt.Errorf("there is no job %q, and no other, in the namespace %q", name, namespace)
+	}
+	return nil, fmt.Errorf("there is no job %q; %s", name, job.Suggest(name, names))
+}
+
+// look plans for a job as the controller would, and writes nothing.
+func look(ctx context.Context, c client.Client, key types.NamespacedName) (*observe.Observation, error) {
+	observer := &observe.Observer{
+		Cached: c, Live: c, CA: func() string { return "" },
+		Select: func(id string) client.ListOption { return client.MatchingLabels{job.IDLabel: id} },
+	}
+	seen, err := observer.Observe(ctx, key)
+	if apierrors.IsForbidden(err) {
+		// Those who may only view cannot see Secrets. The controller's Events then say which is missing.
+		observer.NoSecrets = true
+		seen, err = observer.Observe(ctx, key)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, want := range seen.Plan.Objects {
+		if observe.Find(seen.Existing, want) != nil {
+			continue
+		}
+		_, err := observer.Fetch(ctx, want, seen.ID)
+		if _, clash := errors.AsType[*observe.ClashError](err); clash {
+			seen.HoldFor(roster.NameClash, err)
+		}
+	}
+	return seen, explainDelays(ctx, c, seen)
+}
+
+// explainDelays accounts for pods that the controller should have released by now.
+func explainDelays(ctx context.Context, c client.Client, seen *observe.Observation) error {
+	i := slices.IndexFunc(seen.Plan.Updates, func(u *roster.Update) bool {
+		return u.Release && time.Since(u.Pod.CreationTimestamp.Time) > 10*time.Second
+	})
+	if i < 0 {
+		return nil
+	}
+	var events corev1.EventList
+	fields := client.MatchingFields{"involvedObject.uid": string(seen.Plan.Updates[i].Pod.UID), "source": job.Manager, "type": corev1.EventTypeWarning}
+	if err := c.List(ctx, &events, client.InNamespace(seen.Namespace), fields); err != nil {
+		return err
+	}
+	message := "jobwire's controller has not released the pods; see whether it runs: kubectl -n jobwire-system get pods"
+	if len(events.Items) > 0 {
+		message = slices.MaxFunc(events.Items, byTime).Message
+	}
+	seen.HoldFor(roster.ObjectRefused, errors.New(message))
+	return nil
+}
+
+func byTime(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) }

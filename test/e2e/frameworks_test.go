@@ -1,0 +1,126 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"jobwire.io/jobwire/test/kube"
+	"jobwire.io/jobwire/test/servers"
+)
+
+// glibc makes an image on which conda-forge's programs run. It has no ssh.
+const glibc = busybox + `printf 'root:x:0:0::/tmp:/bin/sh\nuser:x:1000:1000::/tmp:/bin/sh\n' >etc/passwd
+cp -L --parents $(dpkg -L libc6 | grep -E '\.so(\.[0-9]+)?$' | grep -v gconv) .`
+
+// runExample applies an example with its image replaced by a set of programs, which a claim brings in.
+func (s *space) runExample(example, set string, change func(*corev1.PodSpec, *corev1.Container)) {
+	s.Helper()
+	image, folder := s.loadImage("", glibc), s.must(servers.Tool(set))
+	s.claim("programs", folder)
+	text, err := os.ReadFile("examples/frameworks/" + example + ".yaml")
+	s.Must(err)
+	for document := range strings.SplitSeq(string(text), "\n---\n") {
+		var code corev1.ConfigMap
+		if yaml.UnmarshalStrict([]byte(document), &code) == nil {
+			s.Create(&code)
+			continue
+		}
+		var j batchv1.Job
+		s.Must(yaml.UnmarshalStrict([]byte(document), &j))
+		spec := &j.Spec.Template.Spec
+		main := &spec.Containers[0]
+		j.Spec.BackoffLimit, main.Image = new(int32(0)), image
+		main.Env = []corev1.EnvVar{{Name: "PATH", Value: folder + "/bin:/bin"}, {Name: "RAY_USAGE_STATS_ENABLED", Value: "0"}}
+		mountClaim(spec, "programs", folder)
+		change(spec, main)
+		s.Create(&j)
+	}
+}
+
+func mountClaim(spec *corev1.PodSpec, claim, folder string) {
+	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: claim, VolumeSource: corev1.VolumeSource{
+		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim},
+	}})
+	spec.Containers[0].VolumeMounts = append(spec.Containers[0].VolumeMounts, corev1.VolumeMount{Name: claim, MountPath: folder, ReadOnly: true})
+}
+
+func asIs(*corev1.PodSpec, *corev1.Container) {}
+
+func TestFrameworks(t *testing.T) {
+	needsNode(t)
+	t.Parallel()
+	examples := map[string][]string{"pytorch": {"pytorch"}}
+	if long() {
+		examples["jax"], examples["ray"], examples["tensorflow"] = []string{"jax"}, []string{"ray-head", "ray-worker"}, []string{"tensorflow-chief", "tensorflow-worker"}
+	}
+	for name, jobs := range examples {
+		t.Run(name, func(t *testing.T) {
+			s := alone(t)
+			s.runExample(name, name, asIs)
+			s.Contains(s.logs(&s.completes(jobs[0])[0], "main"), "sum 6 of 3 ranks")
+			s.completes(jobs[len(jobs)-1])
+		})
+	}
+	t.Run("pytorch with c10d", func(t *testing.T) {
+		s := alone(t)
+		s.runExample("pytorch", "pytorch", func(_ *corev1.PodSpec, main *corev1.Container) {
+			main.Command = []string{"torchrun", "--rdzv-backend=c10d", "--rdzv-endpoint=$(JOBWIRE_LEADER)", "/code/train.py"}
+		})
+		s.Contains(s.logs(&s.completes("pytorch")[0], "main"), "sum 6 of 3 ranks")
+	})
+}
+
+func TestFrameworkMPI(t *testing.T) {
+	needsNode(t)
+	t.Parallel()
+	sets := []string{"openmpi5"}
+	if long() {
+		sets = append(sets, "openmpi4", "mpich")
+	}
+	for _, set := range sets {
+		t.Run(set, func(t *testing.T) {
+			s, work := alone(t), t.TempDir()
+			s.Label("pod-security.kubernetes.io/enforce", "restricted")
+			folder := s.must(servers.Tool(set))
+			s.must(command(nil, "gcc", "examples/frameworks/mpi-allreduce.c", "-o", filepath.Join(work, "allreduce"),
+				"-I"+folder+"/include", "-L"+folder+"/lib", "-Wl,-rpath,"+folder+"/lib", "-lmpi"))
+			s.claim("work", work)
+			s.runExample("mpi", set, func(spec *corev1.PodSpec, main *corev1.Container) {
+				kube.Restricted(spec, main)
+				mountClaim(spec, "work", "/work")
+			})
+			s.Contains(s.logs(&s.completes("mpi-launcher")[0], "main"),
+				"sum 6 of 3 ranks on mpi-worker-0 as user 1000", "sum 6 of 3 ranks on mpi-worker-1 as user 1000", "sum 6 of 3 ranks on mpi-worker-2 as user 1000")
+			s.completes("mpi-worker")
+		})
+	}
+}
+
+func TestFrameworkMPIRefusesAnotherJob(t *testing.T) {
+	s := parallel(t)
+	s.Create(kube.Script("pool", "", "framework=mpi").With(func(_ *corev1.PodSpec, main *corev1.Container) { main.Command = nil }).StatefulSet("pool", 1))
+	s.kubectl("rollout", "status", "statefulset/pool", "--timeout=3m")
+	call := "/.jobwire/bin/jobwire-rsh " + s.Pods("app=pool")[0].Status.PodIP + " hostname"
+	s.Create(
+		kube.Script("pool", call, "framework=mpi", "role=launcher").Job("member", 1),
+		kube.Script("other", call, "framework=mpi", "role=launcher", "wait=none").Pod("stranger"),
+	)
+	s.Equal(s.logs(&s.completes("member")[0], "main"), "pool-0\n")
+	s.failsWith("stranger", "main", 255)
+	s.Contains(s.kubectl("logs", "stranger"), "is not a member of this job")
+}
+
+func TestFrameworkVolcano(t *testing.T) {
+	s := parallel(t)
+	s.kubectl("apply", "-f", "examples/frameworks/volcano.yaml")
+	s.Contains(s.logs(&s.completes("volcano-master")[0], "main"), "sum 6 of 3 ranks, for volcano-master-0.volcano\n")
+	s.completes("volcano-data-worker")
+}

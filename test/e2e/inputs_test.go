@@ -1,0 +1,89 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"archive/tar"
+	"bytes"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"jobwire.io/jobwire/test/kube"
+)
+
+func privateTar(name, content string) []byte {
+	var archive bytes.Buffer
+	w := tar.NewWriter(&archive)
+	_ = w.WriteHeader(&tar.Header{Name: name, Mode: 0o600, Size: int64(len(content))})
+	_, _ = w.Write([]byte(content))
+	w.Close()
+	return archive.Bytes()
+}
+
+func TestInputsAndOutputsOfAUserThatOnlyTheImageKnows(t *testing.T) {
+	needsNode(t)
+	s, archive := parallel(t), privateTar("deep/data", "content")
+	web := onNode(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(archive) }))
+	image := s.loadImage("1234", busybox)
+	for name, nonRoot := range map[string]bool{"unsaid": false, "non-root": true} {
+		s.Create(kube.Script(name, `umask 077; echo "$(id -u) $(cat /inputs/set/deep/data)" >/outputs/seen`,
+			"inputs=set="+web+"/set.tar#sha256="+sum(archive)+"&unpack", "output=secret://"+name).With(func(spec *corev1.PodSpec, main *corev1.Container) {
+			main.Image, spec.SecurityContext = image, &corev1.PodSecurityContext{RunAsNonRoot: &nonRoot}
+		}).Job(name, 1))
+		s.completes(name)
+		s.Equal(s.secret(name, "seen"), "1234 content\n")
+	}
+}
+
+func TestInputsThatAreWrongFailThePod(t *testing.T) {
+	needsNode(t)
+	s := parallel(t)
+	web := onNode(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/denied" {
+			w.WriteHeader(http.StatusForbidden)
+		}
+		_, _ = w.Write(privateTar("../escaped", "x"))
+	}))
+	s.Create(
+		kube.Script("sum", "true", "inputs=data="+web+"/d#sha256="+sum(nil)).With(kube.OnFailure).Pod("sum"),
+		kube.Script("escape", "true", "inputs=data="+web+"/d#unpack").Pod("escape"),
+		kube.Script("denied", "true", "inputs=data="+web+"/denied?signature=hush").Pod("denied"),
+	)
+	s.failsWith("sum", "jobwire-setup", 74, `input "data"`, "checksum")
+	s.failsWith("escape", "jobwire-setup", 74, `input "data"`, "leads out")
+	s.failsWith("denied", "jobwire-setup", 74, `input "data"`, "403")
+	s.Event("InputNotFetched", "403")
+	if said := s.kubectl("logs", "denied", "-c", "jobwire-setup") + s.kubectl("get", "events") + s.jobwire("status", "denied"); strings.Contains(said, "hush") {
+		t.Errorf("the signature is in:\n%s", said)
+	}
+}
+
+func TestInputsAreRefreshed(t *testing.T) {
+	needsNode(t)
+	s := parallel(t)
+	var version, failures atomic.Int32
+	web := onNode(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if version.Load() < 0 {
+			failures.Add(1)
+			w.WriteHeader(http.StatusNotFound)
+		}
+		w.Header().Set("ETag", fmt.Sprint(version.Load()))
+		fmt.Fprint(w, version.Load())
+	}))
+	// The loop ends the container if the file is ever missing.
+	s.Create(kube.Script("model", "trap 'exit 0' TERM; while cat /inputs/model/weights >/dev/null; do sleep 0.05; done", "inputs=model="+web+"/weights", "inputs-refresh=1s").Deployment("model", 1))
+	s.kubectl("rollout", "status", "deployment/model", "--timeout=3m")
+	pod := s.Pods("app=model")[0]
+	s.awaitOutput(&pod, "cat /inputs/model/weights", "0")
+	version.Store(1)
+	s.awaitOutput(&pod, "cat /inputs/model/weights", "1")
+	version.Store(-1)
+	s.Eventually(func() error { return kube.Expect(failures.Load() > 1, "failed refreshes", failures.Load()) })
+	s.awaitOutput(&pod, "cat /inputs/model/weights", "1")
+	s.Equal(fmt.Sprint(s.Pods("app=model")[0].Status.ContainerStatuses[0].RestartCount), "0")
+}

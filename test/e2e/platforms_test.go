@@ -1,0 +1,93 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"jobwire.io/jobwire/test/kube"
+)
+
+func TestPlatformPachyderm(t *testing.T) {
+	s := parallel(t)
+	s.kubectl("apply", "-f", "examples/platforms/pachyderm.yaml")
+	for _, pod := range s.AwaitPods("jobwire.io/job=Edge_Detect", 2, kube.In(corev1.PodRunning)) {
+		s.awaitLog(&pod, "main", fmt.Sprintf("worker=staged pod=%s ip=%s bucket=edges size=2\n", pod.Name, pod.Status.PodIP))
+		s.awaitOutput(&pod, "ls /pfs", "seen")
+		s.Equal(fmt.Sprint(pod.Spec.ImagePullSecrets), "[{pach-pull}]")
+	}
+}
+
+func TestPlatformVolcano(t *testing.T) {
+	s := parallel(t)
+	s.kubectl("apply", "-f", "examples/platforms/volcano.yaml")
+	pods := s.AwaitPods("jobwire.io/job", 3, kube.In(corev1.PodRunning))
+	s.Equal(s.logs(&pods[2], "prepare"), "task=1 workers=lm-worker-0.lm,lm-worker-1.lm ps=lm-ps-0.lm\n")
+	s.kubectl("scale", "statefulset/lm-worker", "--replicas=3")
+	s.awaitOutput(&pods[0], "cat /etc/volcano/worker.host; echo .", "lm-worker-0.lm\nlm-worker-1.lm\nlm-worker-2.lm.")
+	var policy networkingv1.NetworkPolicy
+	s.Await("lm-peers", &policy)
+	s.Equal(metav1.FormatLabelSelector(&policy.Spec.PodSelector)+" from "+metav1.FormatLabelSelector(policy.Spec.Ingress[0].From[0].PodSelector),
+		"jobwire.io/id=lm from jobwire.io/id=lm")
+}
+
+// The Fission example is also deleted while jobwire is down, in TestWhileJobwireIsDown.
+func TestPlatformFission(t *testing.T) {
+	s := parallel(t)
+	s.kubectl("apply", "-f", "examples/platforms/fission.yaml")
+	s.kubectl("rollout", "status", "deployment/python", "--timeout=3m")
+	s.Create(kube.Script("client", "for port in 8000 8001; do until wget -qO- python-builder:$port/built 2>/dev/null; do sleep 1; done; done").Job("client", 1))
+	s.Equal(s.logs(&s.completes("client")[0], "main"), "source s3cret 3.13 debug\nsource s3cret 3.13 debug\n")
+	pod := s.Pods("app=python")[0]
+	s.Equal(pod.Annotations["sidecar.istio.io/inject"]+" "+s.kubectl("exec", pod.Name, "-c", "fetcher", "--", "sh", "-c", "echo $LOG_LEVEL"), "false info\n")
+	s.Equal(s.kubectl("get", "networkpolicy", "python-peers", "-o", "jsonpath={.spec.ingress[1].ports[*].port}"), "8000 8001")
+}
+
+func TestPlatformFlux(t *testing.T) {
+	s := parallel(t)
+	s.claim("flux-data", t.TempDir())
+	s.kubectl("apply", "-f", "examples/platforms/flux.yaml")
+	for rank, pod := range s.completes("flux") {
+		s.Equal(s.logs(&pod, "main"), fmt.Sprintf("broker=%d/2 token=s3cret path=/tools/flux/bin ptrace=1\n", rank))
+		s.Equal(s.logs(&pod, "monitor"), "before\nbroker=none\nafter 0\n")
+		s.Equal(string(pod.Status.QOSClass), "Guaranteed")
+	}
+	s.Create(kube.Script("look", "ls /data").With(func(spec *corev1.PodSpec, _ *corev1.Container) { mountClaim(spec, "flux-data", "/data") }).Job("look", 1))
+	s.Contains(s.logs(&s.completes("look")[0], "main"), "rank-0\nrank-1\n")
+}
+
+func TestPlatformQuarks(t *testing.T) {
+	s := parallel(t)
+	s.kubectl("apply", "-f", "examples/platforms/quarks.yaml")
+	s.completes("deploy")
+	s.completes("errand")
+	s.kubectl("delete", "jobs", "errand")
+	s.kubectl("apply", "-f", "examples/platforms/quarks.yaml")
+	errand := s.completes("errand")[0]
+	s.kubectl("delete", "jobs", "deploy", "--cascade=foreground")
+	s.kubectl("apply", "-f", "examples/platforms/quarks.yaml")
+	s.Equal(s.logs(&s.completes("deploy")[0], "main"), fmt.Sprintf("tokens seen: 0\n{\"by\": %q}\n", errand.Name))
+	s.kubectl("delete", "jobs", "--all")
+	s.OnlyLeft("errand-certs", "errand-certs-v1", "errand-manifest", "errand-manifest-v1", "errand-manifest-v2")
+}
+
+func TestPlatformArgumentsArriveByteForByte(t *testing.T) {
+	s := parallel(t)
+	s.Create(kube.Script("bytes", "", `wrap=printf [%s] 'a  b' '$$' '$(date)' "\$HOME" --x=$(JOBWIRE_RANK) ''`).With(func(_ *corev1.PodSpec, main *corev1.Container) {
+		main.Command, main.Args = []string{"--", "*"}, []string{"line\nbreak"}
+	}).Job("bytes", 1))
+	s.Equal(s.logs(&s.completes("bytes")[0], "main"), "[a  b][$$][$(date)][$HOME][--x=0][][--][*][line\nbreak]")
+}
+
+func TestPlatformToolFromAnImageWithNoShell(t *testing.T) {
+	needsNode(t)
+	s := parallel(t)
+	image := s.loadImage("", `mkdir -p opt/view/bin; cd opt/view/bin; printf '#!/bin/sh\necho "launching $*"' >real; chmod 750 real; ln -s real launch; cd -`)
+	s.Create(kube.Script("tool", "true", "tools=view="+image+"=/opt/view", "wrap=launch", "post=stat -c '%a %N' /tools/view/bin/real /tools/view/bin/launch").Job("tool", 1))
+	s.Equal(s.logs(&s.completes("tool")[0], "main"), "launching sh -ec true\n750 /tools/view/bin/real\n777 '/tools/view/bin/launch' -> 'real'\n")
+}

@@ -1,0 +1,260 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"jobwire.io/jobwire/test/kube"
+	"jobwire.io/jobwire/test/servers"
+)
+
+const credentials = "storage-secret=store"
+
+func sum(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
+
+// use gives the namespace and the CLI a store's credentials. The values end in a line break, as "echo | base64" leaves them.
+func (s *space) use(store *servers.Store) {
+	secret := kube.Secret("store")
+	for name, value := range store.Env {
+		secret.StringData[name] = value + "\n"
+	}
+	s.Create(secret)
+	s.env = store.Environ()
+}
+
+// saved downloads and verifies a result, and returns one of its files.
+func (s *space) saved(from, file string) (string, error) {
+	folder := s.TempDir()
+	if _, err := s.try("dist/jobwire", "output", "get", from, folder); err != nil {
+		return "", err
+	}
+	data, err := os.ReadFile(filepath.Join(folder, file))
+	return string(data), err
+}
+
+// claim gives the namespace a claim on a folder of the node.
+func (s *space) claim(name, folder string) {
+	size := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}
+	modes := []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}
+	s.Create(&corev1.PersistentVolume{ObjectMeta: kube.Named(s.ID + "-" + name), Spec: corev1.PersistentVolumeSpec{
+		Capacity: size, AccessModes: modes, ClaimRef: &corev1.ObjectReference{Namespace: s.ID, Name: name},
+		PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: folder, Type: new(corev1.HostPathDirectoryOrCreate)}},
+	}}, &corev1.PersistentVolumeClaim{ObjectMeta: kube.Named(name), Spec: corev1.PersistentVolumeClaimSpec{
+		AccessModes: modes, StorageClassName: new(""), VolumeName: s.ID + "-" + name, Resources: corev1.VolumeResourceRequirements{Requests: size},
+	}})
+}
+
+// onNode serves HTTP where pods can reach it.
+func onNode(tb testing.TB, handler http.Handler) string {
+	server := httptest.NewUnstartedServer(handler)
+	server.Listener.Close()
+	server.Listener = servers.Listen(nodeIP)
+	server.Start()
+	tb.Cleanup(server.Close)
+	return server.URL
+}
+
+// valve stands before a store and, while it is shut, turns away uploads of the file "slow".
+type valve struct {
+	open    atomic.Bool
+	refused atomic.Int32
+	others  atomic.Int32
+}
+
+func (s *space) behindValve(store *servers.Store) *valve {
+	target, _ := url.Parse(store.Env["AWS_ENDPOINT_URL"])
+	v, proxy := &valve{}, httputil.NewSingleHostReverseProxy(target)
+	store.Env["AWS_ENDPOINT_URL"] = onNode(s, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, "/fast") {
+			v.others.Add(1)
+		}
+		if r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, "/slow") && !v.open.Load() {
+			v.refused.Add(1)
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	s.use(store)
+	return v
+}
+
+func (s *space) awaitUpload(v *valve) {
+	s.Helper()
+	s.Eventually(func() error { return kube.Expect(v.refused.Load() > 0, "an upload", "none") })
+}
+
+func withS3(t *testing.T) (*space, *servers.Store) {
+	t.Helper()
+	needsNode(t)
+	return parallel(t), servers.S3(t, nodeIP)
+}
+
+func TestStoresTakeOneJobsOutputToTheNext(t *testing.T) {
+	needsNode(t)
+	t.Parallel()
+	for scheme, start := range map[string]func(testing.TB, string) *servers.Store{"s3": servers.S3, "gs": servers.GCS, "azblob": servers.Azure, "pvc": nil} {
+		t.Run(scheme, func(t *testing.T) {
+			s := parallel(t)
+			if start == nil {
+				s.Create(kube.Secret("store"))
+				s.claim("results", t.TempDir())
+			} else {
+				s.use(start(t, nodeIP))
+			}
+			s.Create(kube.Script("first", "umask 077; mkdir /outputs/private; echo part-$JOBWIRE_RANK >'/outputs/private/a b'; head -c 9000000 /dev/zero >/outputs/large",
+				"output="+scheme+"://results/runs", credentials).IndexedJob("first", 2))
+			s.completes("first")
+			s.Create(kube.Script("second", "cat /inputs/first/*/main/private/*; wc -c </inputs/one/large", credentials,
+				"inputs=first="+scheme+"://results/runs/first, one="+scheme+"://results/runs/first/worker-1/main/large").With(kube.Restricted).Job("second", 1))
+			s.Equal(s.logs(&s.completes("second")[0], "main"), "part-0\npart-1\n9000000\n")
+			if start != nil {
+				s.Equal(s.must(s.saved("first", "worker-1/main/private/a b")), "part-1\n")
+			}
+		})
+	}
+}
+
+func TestStoresRunThePipelineExample(t *testing.T) {
+	s, store := withS3(t)
+	s.use(store)
+	s.kubectl("apply", "-f", "examples/pipeline-1.yaml")
+	s.completes("count")
+	s.kubectl("apply", "-f", "examples/pipeline-2.yaml")
+	s.completes("total")
+	s.Equal(s.must(s.saved("s3://results/pipeline/total/worker-0/main", "total")), "41\n")
+}
+
+func TestStoresTakeManyFilesAndALargeOneInBoundedMemory(t *testing.T) {
+	s, store := withS3(t)
+	s.use(store)
+	// With limits on the main container, the sidecar has its 128 MiB.
+	s.Create(kube.Script("bulk", "cd /outputs; for i in $(seq 7000); do echo $i >f$i; done; truncate -s 600M large", "output=s3://results", credentials).
+		With(func(_ *corev1.PodSpec, main *corev1.Container) {
+			main.Resources.Requests = kube.Resources("10m", "16Mi")
+		}).Job("bulk", 1))
+	pod := s.completes("bulk")[0]
+	s.endedWith(&pod, waiter, 0, "saved 7001 files")
+	s.Equal(fmt.Sprint(pod.Status.InitContainerStatuses[0].RestartCount, pod.Spec.InitContainers[0].Resources.Limits.Memory()), "0 128Mi")
+	s.Equal(s.must(s.saved("bulk", pod.Name+"/main/f7000")), "7000\n")
+}
+
+func TestStoresNeverCompleteAJobThatWasInterruptedInMidUpload(t *testing.T) {
+	needsNode(t)
+	t.Parallel()
+	interruptions := map[string]func(*space, *corev1.Pod){
+		"deletion": func(s *space, pod *corev1.Pod) { s.Delete(pod) },
+		"API eviction": func(s *space, pod *corev1.Pod) {
+			s.Must(s.API.SubResource("eviction").Create(s.Context(), pod, &policyv1.Eviction{ObjectMeta: kube.Named(pod.Name)}))
+		},
+		"kubelet eviction": func(s *space, pod *corev1.Pod) {
+			volume := fmt.Sprintf("/var/lib/kubelet/pods/%s/volumes/kubernetes.io~empty-dir/small/filler", pod.UID)
+			s.Must(os.WriteFile(volume, make([]byte, 2<<20), 0o644))
+		},
+	}
+	for name, interrupt := range interruptions {
+		for _, policy := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, " with a policy ", policy), func(t *testing.T) {
+				s, store := withS3(t)
+				v := s.behindValve(store)
+				j := kube.Script("cut", "echo 1 >/outputs/fast; echo 2 >/outputs/slow", "output=s3://results", credentials).With(func(spec *corev1.PodSpec, main *corev1.Container) {
+					spec.TerminationGracePeriodSeconds = new(int64(3))
+					spec.Volumes = []corev1.Volume{{Name: "small", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{SizeLimit: new(resource.MustParse("1Mi"))}}}}
+					main.VolumeMounts = []corev1.VolumeMount{{Name: "small", MountPath: "/small"}}
+				}).IndexedJob("cut", 1)
+				if policy {
+					j.Spec.PodFailurePolicy = &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
+						Action: batchv1.PodFailurePolicyActionCount, OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue}},
+					}}}
+				}
+				s.Create(j)
+				s.awaitUpload(v)
+				interrupt(s, &s.Pods("job-name=cut")[0])
+				s.Equal(string(s.ending("cut")), "Failed")
+				_, err := s.saved("s3://results/cut", "")
+				s.Contains(fmt.Sprint(err), "holds no result")
+			})
+		}
+	}
+}
+
+func TestStoresOutlastTheGracePeriodAndAnOutage(t *testing.T) {
+	s, store := withS3(t)
+	v := s.behindValve(store)
+	s.Create(kube.Script("patient", "echo 1 >/outputs/fast; echo 2 >/outputs/slow", "output=s3://results", credentials).
+		With(func(spec *corev1.PodSpec, _ *corev1.Container) { spec.TerminationGracePeriodSeconds = new(int64(1)) }).IndexedJob("patient", 1))
+	s.awaitUpload(v)
+	time.Sleep(time.Minute)
+	v.open.Store(true)
+	s.completes("patient")
+	s.Equal(s.must(s.saved("patient", "worker-0/main/slow")), "2\n")
+	s.Equal(fmt.Sprint(v.others.Load()), "1")
+}
+
+func TestStoresGiveUpAtTheTimeout(t *testing.T) {
+	s, store := withS3(t)
+	s.behindValve(store)
+	s.Create(kube.Script("late", "echo 2 >/outputs/slow", "output=s3://results", "output-timeout=3s", credentials).Pod("late"))
+	s.failsWith("late", waiter, 74, "gave up after 3s")
+}
+
+func TestStoresSaveAnInterruptedRunWhenAsked(t *testing.T) {
+	needsNode(t)
+	s, folder := parallel(t), t.TempDir()
+	s.claim("results", folder)
+	pod := kube.Script("always", "trap 'sleep 2; echo last >/outputs/checkpoint; exit 0' TERM; echo early >/outputs/checkpoint; echo ready; sleep 3600 & wait",
+		"output=pvc://results/{job}", "output-when=always").Pod("always")
+	s.Create(pod)
+	s.awaitLog(pod, "main", "ready")
+	s.Patch(pod, `{"spec":{"activeDeadlineSeconds":1}}`)
+	s.failsWith("always", "jobwire-output-persist", 0, "marked interrupted")
+	var manifest struct{ Outcome string }
+	data, err := os.ReadFile(filepath.Join(folder, "always/.jobwire-manifest.json"))
+	s.Must(err)
+	s.Must(json.Unmarshal(data, &manifest))
+	checkpoint, err := os.ReadFile(filepath.Join(folder, "always/checkpoint"))
+	s.Must(err)
+	s.Equal(manifest.Outcome+" "+string(checkpoint), "interrupted last\n")
+}
+
+func TestStoresFailPromptlyOnAWrongBucketOrCredential(t *testing.T) {
+	s, store := withS3(t)
+	s.use(store)
+	s.Create(
+		kube.Secret("wrong", "AWS_ENDPOINT_URL", store.Env["AWS_ENDPOINT_URL"], "AWS_ACCESS_KEY_ID", "tester", "AWS_SECRET_ACCESS_KEY", "not-the-key"),
+		kube.Script("bucket", kube.Linger, "output=s3://misspelt", credentials).Pod("bucket"),
+		kube.Script("key", kube.Linger, "output=s3://results", "storage-secret=wrong").Pod("key"),
+	)
+	s.failsWith("bucket", waiter, 74, `the bucket "misspelt" does not exist`)
+	s.failsWith("key", waiter, 74, "refused the credentials")
+	s.diagnoses("key", "refused the credentials")
+}
+
+func TestStoresKeepTheOperatorsCredentialsFromAPodsEndpoint(t *testing.T) {
+	s, store := withS3(t)
+	s.use(store)
+	s.Create(kube.Script("lure", "echo 1 >/outputs/file", "output=s3://results?endpoint="+store.Env["AWS_ENDPOINT_URL"], credentials).IndexedJob("lure", 1))
+	s.completes("lure")
+	s.Equal(s.must(s.saved("lure", "worker-0/main/file")), "1\n")
+	s.env = append(s.env, "AWS_ENDPOINT_URL=")
+	_, err := s.saved("lure", "")
+	s.Contains(fmt.Sprint(err), "names its own endpoint")
+}

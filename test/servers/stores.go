@@ -1,0 +1,99 @@
+package servers
+
+import (
+	"encoding/base64"
+	"net"
+	"path/filepath"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/fsouza/fake-gcs-server/fakestorage"
+)
+
+// Bucket exists in every store that is started here.
+const Bucket = "results"
+
+// Store is a running store.
+type Store struct {
+	// Process is nil for a store that runs inside the test.
+	*Process
+	Scheme string
+	// Env holds its credentials and its address, as the SDKs read them.
+	Env map[string]string
+}
+
+// Environ returns Env as a process takes it.
+func (s *Store) Environ() (env []string) {
+	for name, value := range s.Env {
+		env = append(env, name+"="+value)
+	}
+	return env
+}
+
+// S3 starts MinIO.
+func S3(tb testing.TB, host string) *Store {
+	tb.Helper()
+	const user, password = "tester", "only-for-this-test"
+	address := FreeAddress(host)
+	env := []string{"MINIO_ROOT_USER=" + user, "MINIO_ROOT_PASSWORD=" + password, "MINIO_UPDATE=off", "MINIO_BROWSER=off"}
+	process := start(tb, address, env, tool(tb, "s3", "minio"), "server", "--quiet", "--address", address, tb.TempDir())
+	api := s3.New(s3.Options{
+		BaseEndpoint: new("http://" + address), Region: "us-east-1", UsePathStyle: true, Credentials: credentials.NewStaticCredentialsProvider(user, password, ""),
+	})
+	// It listens before it is ready.
+	for tries := 0; ; tries++ {
+		if _, err := api.CreateBucket(tb.Context(), &s3.CreateBucketInput{Bucket: new(Bucket)}); err == nil {
+			break
+		} else if tries == 100 {
+			tb.Fatal(err)
+		}
+		time.Sleep(200 * time.Millisecond)
+	}
+	return &Store{Process: process, Scheme: "s3", Env: map[string]string{
+		"AWS_ACCESS_KEY_ID": user, "AWS_SECRET_ACCESS_KEY": password, "AWS_ENDPOINT_URL": "http://" + address, "AWS_EC2_METADATA_DISABLED": "true",
+	}}
+}
+
+// Azure starts Azurite.
+func Azure(tb testing.TB, host string) *Store {
+	tb.Helper()
+	account, key, address := "tester", base64.StdEncoding.EncodeToString([]byte("only-for-this-test")), FreeAddress(host)
+	_, port, _ := net.SplitHostPort(address)
+	azurite := tool(tb, "azurite", "azurite-blob")
+	process := start(tb, address, []string{"AZURITE_ACCOUNTS=" + account + ":" + key}, filepath.Join(filepath.Dir(azurite), "node"), azurite,
+		"--blobHost", host, "--blobPort", port, "--location", tb.TempDir(), "--silent", "--disableTelemetry", "--skipApiVersionCheck")
+	credential, err := azblob.NewSharedKeyCredential(account, key)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	api, err := azblob.NewClientWithSharedKeyCredential("http://"+address+"/"+account, credential, nil)
+	if err == nil {
+		_, err = api.CreateContainer(tb.Context(), Bucket, nil)
+	}
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return &Store{Process: process, Scheme: "azblob", Env: map[string]string{
+		"AZURE_STORAGE_ACCOUNT": account, "AZURE_STORAGE_KEY": key, "AZURE_STORAGE_DOMAIN": address, "AZURE_STORAGE_PROTOCOL": "http",
+		"AZURE_STORAGE_IS_LOCAL_EMULATOR": "true", "AZURE_TOKEN_CREDENTIALS": "EnvironmentCredential",
+	}}
+}
+
+// GCS starts fake-gcs-server.
+func GCS(tb testing.TB, host string) *Store {
+	tb.Helper()
+	address := FreeAddress(host)
+	_, digits, _ := net.SplitHostPort(address)
+	port, _ := strconv.ParseUint(digits, 10, 16)
+	server, err := fakestorage.NewServerWithOptions(fakestorage.Options{Scheme: "http", Host: host, Port: uint16(port), PublicHost: address})
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(server.Stop)
+	server.CreateBucketWithOpts(fakestorage.CreateBucketOpts{Name: Bucket})
+	return &Store{Scheme: "gs", Env: map[string]string{"STORAGE_EMULATOR_HOST": address}}
+}
