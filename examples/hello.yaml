@@ -32,5 +32,5 @@ spec:
           if [ "$JOBWIRE_RANK" != 0 ]; then echo "$line" | nc -l -p 7000; exit; fi
           echo "$line" >/outputs/result.txt
           for peer in $(tail -n +2 /etc/jobwire/hosts); do
-            until nc "$peer" 7000 </dev/null >>/outputs/result.txt; do sleep 1; done
+            until nc "$peer" 7000 </dev/null >>/outputs/result.txt 2>/dev/null; do sleep 1; done
           done

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"net"
 	"slices"
@@ -30,7 +29,6 @@ func barrier(ctx context.Context, timeout time.Duration) ending {
 		return failure(wire.ExitNotStarted, errors.Join(errors.New("the pod has no DNS server"), err))
 	}
 	w := &waiter{server: net.JoinHostPort(resolver.Servers[0], resolver.Port), resolved: map[string]string{}}
-	slog.Info("waiting for the job's other members", "timeout", timeout)
 
 	limited, cancel := context.WithTimeout(ctx, timeout+controllerFirst)
 	defer cancel()

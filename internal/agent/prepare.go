@@ -35,6 +35,7 @@ func prepare(ctx context.Context, task wire.Task) ending {
 		}
 	}
 	if task.Wait > 0 {
+		slog.Info("waiting for other members; jobwire status says which", "timeout", task.Wait)
 		return barrier(ctx, task.Wait)
 	}
 	return ending{}

@@ -57,7 +57,6 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		Cache: cache.Options{
 			ByObject: controller.Cached(options.Pods.NoSecrets), DefaultNamespaces: namespaces(options.Namespaces), ReaderFailOnMissingInformer: true,
 		},
-		WebhookServer:                 server,
 		Metrics:                       metricsserver.Options{BindAddress: options.MetricsAddress},
 		HealthProbeBindAddress:        options.HealthAddress,
 		PprofBindAddress:              options.ProfilingAddress,

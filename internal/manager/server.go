@@ -29,6 +29,7 @@ import (
 // server is the manager's one TLS port.
 type server struct {
 	crwebhook.Server
+	mux     *http.ServeMux
 	options Options
 	keeper  *certs.Keeper
 	// draining returns an error once the process has been told to stop.
@@ -36,8 +37,9 @@ type server struct {
 }
 
 func newServer(ctx context.Context, options Options, keeper *certs.Keeper) *server {
-	return &server{options: options, keeper: keeper, draining: ctx.Err, Server: crwebhook.NewServer(crwebhook.Options{
-		Host: options.Host, Port: options.Port, WebhookMux: http.NewServeMux(),
+	mux := http.NewServeMux()
+	return &server{mux: mux, options: options, keeper: keeper, draining: ctx.Err, Server: crwebhook.NewServer(crwebhook.Options{
+		Host: options.Host, Port: options.Port, WebhookMux: mux,
 		TLSOpts: []func(*tls.Config){func(c *tls.Config) { c.GetCertificate = keeper.GetCertificate }},
 	})}
 }
@@ -103,7 +105,7 @@ func (s *server) watchProfiles(ctx context.Context, mgr manager.Manager, store *
 
 // handle closes each connection during the drain, because the API server would keep using it to the last moment.
 func (s *server) handle(path string, handler http.Handler) {
-	s.WebhookMux().Handle(path, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	s.mux.Handle(path, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s.draining() != nil {
 			w.Header().Set("Connection", "close")
 		}

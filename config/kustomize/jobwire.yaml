@@ -1,0 +1,443 @@
+# Generated from the chart by "make generate".
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: jobwire-system
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: jobwire
+  namespace: jobwire-system
+  labels:
+    app.kubernetes.io/name: jobwire
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: jobwire
+      app.kubernetes.io/component: manager
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: jobwire
+  namespace: jobwire-system
+  labels:
+    app.kubernetes.io/name: jobwire
+    app.kubernetes.io/version: "0.1.0"
+---
+# What the manager may do in the namespaces that it serves. policies.yaml narrows each write.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: jobwire-jobs
+  labels:
+    app.kubernetes.io/name: jobwire
+    app.kubernetes.io/version: "0.1.0"
+rules:
+# Give members their ranks and signals, and lift their gates.
+- {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
+# Keep each job's objects, read profiles, and see whether a ConfigMap exists. Changing an owner needs delete.
+- {apiGroups: [""], resources: [configmaps, services], verbs: [get, list, watch, create, update, delete]}
+- {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch, create, update, delete]}
+# Store secret:// outputs and MPI keys, and see whether a Secret exists.
+- {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update, delete]}
+# Learn each workload's size, and whether it has finished.
+- {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [deployments, statefulsets, replicasets, daemonsets], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [replicationcontrollers], verbs: [get, list, watch]}
+# Open a barrier only once DNS has the names.
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
+# Size sidecars so that the namespace admits them.
+- {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
+# Say what a pod waits for.
+- {apiGroups: [""], resources: [events], verbs: [create, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: jobwire
+  labels:
+    app.kubernetes.io/name: jobwire
+    app.kubernetes.io/version: "0.1.0"
+rules:
+# Publish the CA in jobwire's own two configurations.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [00-jobwire]
+  verbs: [get, list, watch, update]
+# Learn which pod is sending an output.
+- {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: jobwire-jobs
+  labels:
+    app.kubernetes.io/name: jobwire
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: jobwire-jobs}
+subjects:
+- {kind: ServiceAccount, name: jobwire, namespace: jobwire-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: jobwire
+  labels:
+    app.kubernetes.io/name: jobwire
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: jobwire}
+subjects:
+- {kind: ServiceAccount, name: jobwire, namespace: jobwire-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: jobwire
+  namespace: jobwire-system
+  labels:
+    app.kubernetes.io/name: jobwire
+    app.kubernetes.io/version: "0.1.0"
+rules:
+# Share the serving certificate. RBAC cannot limit create to a name.
+- {apiGroups: [""], resources: [secrets], resourceNames: [jobwire-tls], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [secrets], resourceNames: [jobwire-tls], verbs: [update]}
+- {apiGroups: [""], resources: [secrets], verbs: [create]}
+# Read cluster/ profiles, and report their faults.
+- {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [events], verbs: [create, patch]}
+# Elect the replica that runs the controller.
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [jobwire], verbs: [get, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: jobwire
+  namespace: jobwire-system
+  labels:
+    app.kubernetes.io/name: jobwire
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: jobwire}
+subjects:
+- {kind: ServiceAccount, name: jobwire, namespace: jobwire-system}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: jobwire
+  namespace: jobwire-system
+  labels:
+    app.kubernetes.io/name: jobwire
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: jobwire
+    app.kubernetes.io/component: manager
+  ports:
+  - {name: https, port: 443, targetPort: https}
+  - {name: metrics, port: 8080, targetPort: metrics}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: jobwire
+  namespace: jobwire-system
+  labels:
+    app.kubernetes.io/name: jobwire
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: jobwire
+      app.kubernetes.io/component: manager
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: jobwire
+        app.kubernetes.io/component: manager
+    spec:
+      serviceAccountName: jobwire
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      nodeSelector: {"kubernetes.io/os":"linux"}
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: jobwire
+            app.kubernetes.io/component: manager
+      - topologyKey: topology.kubernetes.io/zone
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: jobwire
+            app.kubernetes.io/component: manager
+      containers:
+      - name: manager
+        image: "jobwire.io/manager:0.1.0"
+        imagePullPolicy: IfNotPresent
+        resources: {"limits":{"memory":"1Gi"},"requests":{"cpu":"50m","memory":"64Mi"}}
+        terminationMessagePolicy: FallbackToLogsOnError
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+        args:
+        - --namespace=jobwire-system
+        - --cluster-domain=cluster.local
+        - --agent-image=jobwire.io/agent:0.1.0
+        - --agent-pull-policy=IfNotPresent
+        - --sidecar-cpu=250m
+        - --sidecar-memory=128Mi
+        - --certificate-lifetime=2160h
+        - --ca-lifetime=43800h
+        ports:
+        - {name: https, containerPort: 9443}
+        - {name: metrics, containerPort: 8080}
+        - {name: health, containerPort: 8081}
+        readinessProbe:
+          httpGet: {path: /readyz, port: health}
+          periodSeconds: 2
+          timeoutSeconds: 5
+        livenessProbe:
+          httpGet: {path: /healthz, port: health}
+          timeoutSeconds: 5
+          failureThreshold: 6
+---
+# The name sorts first, so that identity and mesh webhooks see what jobwire adds.
+# The manager fills in each caBundle. Leaving it out here keeps an upgrade from wiping it.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: 00-jobwire
+  labels:
+    app.kubernetes.io/name: jobwire
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+- name: pods.jobwire.io
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  failurePolicy: Fail
+  clientConfig:
+    service: {namespace: jobwire-system, name: jobwire, path: /pods}
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "jobwire-system"]}
+  objectSelector:
+    matchExpressions:
+    - {key: jobwire.io/job, operator: Exists}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: 00-jobwire
+  labels:
+    app.kubernetes.io/name: jobwire
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+- name: workloads.jobwire.io
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  # It only says early what the pods' webhook would say later.
+  failurePolicy: Ignore
+  timeoutSeconds: 3
+  clientConfig:
+    service: {namespace: jobwire-system, name: jobwire, path: /workloads}
+  rules:
+  - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
+  - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, replicasets, daemonsets], operations: [CREATE, UPDATE]}
+  - {apiGroups: [""], apiVersions: [v1], resources: [replicationcontrollers], operations: [CREATE, UPDATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "jobwire-system"]}
+  matchConditions:
+  - name: labelled
+    expression: >-
+      object.?spec.?template.?metadata.?labels[?'jobwire.io/job'].hasValue() ||
+      object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'jobwire.io/job'].hasValue() ||
+      object.?metadata.?labels[?'jobwire.io/job'].hasValue()
+---
+# RBAC cannot say "only its own objects", so these do.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: jobwire-objects
+  labels:
+    app.kubernetes.io/name: jobwire
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [configmaps, secrets, services], operations: [CREATE, UPDATE, DELETE]}
+    - {apiGroups: [networking.k8s.io], apiVersions: [v1], resources: [networkpolicies], operations: [CREATE, UPDATE, DELETE]}
+  matchConditions:
+  - {name: manager, expression: "request.userInfo.username == 'system:serviceaccount:jobwire-system:jobwire'"}
+  validations:
+  - message: jobwire may write only the objects that it has labelled as its own
+    expression: >-
+      (request.resource.resource == 'secrets' && request.namespace == 'jobwire-system' && request.name == 'jobwire-tls') ||
+      [object, oldObject].all(o, o == null || o.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'jobwire')
+  - message: jobwire may create only Opaque Secrets
+    expression: request.resource.resource != 'secrets' || request.operation != 'CREATE' || dyn(object).type == 'Opaque'
+  - message: jobwire's Services must stay within the cluster and select a job's pods
+    expression: >-
+      request.resource.resource != 'services' || object == null ||
+      (dyn(object).spec.type == 'ClusterIP' && !has(dyn(object).spec.externalIPs) && dyn(object).spec.?selector[?'jobwire.io/id'].hasValue())
+  - message: jobwire's NetworkPolicies must select a job's pods
+    expression: >-
+      request.resource.resource != 'networkpolicies' || object == null ||
+      dyn(object).spec.?podSelector.?matchLabels[?'jobwire.io/id'].hasValue()
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: jobwire-pods
+  labels:
+    app.kubernetes.io/name: jobwire
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+  matchConditions:
+  - {name: manager, expression: "request.userInfo.username == 'system:serviceaccount:jobwire-system:jobwire'"}
+  variables:
+  - {name: now, expression: "object.metadata.?annotations.orValue({})"}
+  - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
+  validations:
+  - message: jobwire may change only labelled pods
+    expression: oldObject.metadata.?labels[?'jobwire.io/id'].hasValue()
+  - message: jobwire may change only its own gate, its own annotations and activeDeadlineSeconds
+    expression: >-
+      object.spec.containers.map(c, c.image) == oldObject.spec.containers.map(c, c.image) &&
+      object.spec.?initContainers.orValue([]).map(c, c.image) == oldObject.spec.?initContainers.orValue([]).map(c, c.image) &&
+      object.spec.?tolerations == oldObject.spec.?tolerations &&
+      object.spec.?nodeSelector == oldObject.spec.?nodeSelector &&
+      object.spec.?affinity == oldObject.spec.?affinity &&
+      object.metadata.?labels == oldObject.metadata.?labels &&
+      object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+      object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+      oldObject.spec.?schedulingGates.orValue([]).all(g, g.name == 'jobwire.io/hold' || object.spec.?schedulingGates.orValue([]).exists(h, h.name == g.name)) &&
+      variables.now.all(k, k.startsWith('status.jobwire.io/') || (k in variables.before && variables.before[k] == variables.now[k])) &&
+      variables.before.all(k, k.startsWith('status.jobwire.io/') || k in variables.now)
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: jobwire-state
+  labels:
+    app.kubernetes.io/name: jobwire
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
+    namespaceSelector:
+      matchExpressions:
+      - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "jobwire-system"]}
+    objectSelector:
+      matchExpressions:
+      - {key: jobwire.io/id, operator: Exists}
+  matchConditions:
+  - {name: others, expression: "request.userInfo.username != 'system:serviceaccount:jobwire-system:jobwire'"}
+  validations:
+  # With jobwire.io/job the pod has been through the webhook, which resets all state.
+  - message: jobwire sets the label jobwire.io/id; name the job in jobwire.io/job instead
+    expression: oldObject != null || 'jobwire.io/job' in object.metadata.labels
+  - message: only jobwire may change jobwire.io/id and status.jobwire.io/*
+    expression: >-
+      oldObject == null || [[object, oldObject], [oldObject, object]].all(pair,
+      pair[0].metadata.?labels.orValue({}).all(k, !(k == 'jobwire.io/id' || k.startsWith('status.jobwire.io/')) ||
+      pair[1].metadata.?labels[?k] == pair[0].metadata.?labels[?k]) &&
+      pair[0].metadata.?annotations.orValue({}).all(k, !k.startsWith('status.jobwire.io/') ||
+      pair[1].metadata.?annotations[?k] == pair[0].metadata.?annotations[?k]))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: jobwire-webhooks
+  labels:
+    app.kubernetes.io/name: jobwire
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups: [admissionregistration.k8s.io]
+      apiVersions: [v1]
+      resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+      operations: [UPDATE]
+  matchConditions:
+  - {name: manager, expression: "request.userInfo.username == 'system:serviceaccount:jobwire-system:jobwire'"}
+  validations:
+  - message: jobwire may change only the caBundle of its webhooks
+    expression: >-
+      object.webhooks.size() == 1 && oldObject.webhooks.size() == 1 &&
+      object.webhooks[0].?rules == oldObject.webhooks[0].?rules &&
+      object.webhooks[0].?namespaceSelector == oldObject.webhooks[0].?namespaceSelector &&
+      object.webhooks[0].?objectSelector == oldObject.webhooks[0].?objectSelector &&
+      object.webhooks[0].?matchConditions == oldObject.webhooks[0].?matchConditions &&
+      object.webhooks[0].?failurePolicy == oldObject.webhooks[0].?failurePolicy &&
+      object.webhooks[0].?clientConfig.?service == oldObject.webhooks[0].?clientConfig.?service &&
+      object.webhooks[0].?clientConfig.?url == oldObject.webhooks[0].?clientConfig.?url
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: jobwire-objects
+  labels:
+    app.kubernetes.io/name: jobwire
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: jobwire-objects
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: jobwire-pods
+  labels:
+    app.kubernetes.io/name: jobwire
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: jobwire-pods
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: jobwire-state
+  labels:
+    app.kubernetes.io/name: jobwire
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: jobwire-state
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: jobwire-webhooks
+  labels:
+    app.kubernetes.io/name: jobwire
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: jobwire-webhooks
+  validationActions: [Deny]
