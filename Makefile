@@ -15,7 +15,7 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath -tags=disable_grpc_modules
 export AWS_EC2_METADATA_DISABLED := true
 export AZURE_TOKEN_CREDENTIALS := EnvironmentCredential
 
-.PHONY: help build dist push generate demo demo-down lint test test-unit test-integration test-e2e test-frameworks test-faults test-cert-manager fuzz bench clean local-dist
+.PHONY: help build dist push generate demo demo-down lint test test-unit test-integration test-e2e test-frameworks test-faults fuzz bench clean local-dist
 .NOTPARALLEL:
 
 help: ## List the tasks

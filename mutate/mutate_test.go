@@ -72,8 +72,8 @@ func TestAddedContainersPassRestrictedWhereThePodDoes(t *testing.T) {
 	}
 	const hardened = `containers: [{name: main, command: [x], securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}, seccompProfile: {type: RuntimeDefault}, runAsNonRoot: true%s}}]`
 	for spec, level := range map[string]api.Level{
-		fmt.Sprintf(hardened, ""):                   api.LevelRestricted,
-		fmt.Sprintf(hardened, ", runAsUser: 1000"):  api.LevelRestricted,
+		fmt.Sprintf(hardened, ""):                  api.LevelRestricted,
+		fmt.Sprintf(hardened, ", runAsUser: 1000"): api.LevelRestricted,
 		`containers: [{name: main, command: [x]}]`: api.LevelBaseline,
 	} {
 		pod := wire(t, podOf(t, everything, spec), mutate.Namespace{})
@@ -117,13 +117,13 @@ func TestThePodWinsOverLaterProfilesAndThoseOverEarlier(t *testing.T) {
 }
 
 var badProfiles = map[string]string{
-	`spec: {restartPolicy: Never}`:                                         "spec.restartPolicy: a profile cannot set this",
-	`spec: {containers: [{name: "*", resources: {limits: {cpu: 1}}}]}`:     "spec.containers[0].resources: a profile cannot set this",
-	`spec: {containers: [{name: a, Env: []}]}`:                             `unknown field "spec.containers[0].Env"`,
-	`metadata: {annotations: {jobwire.io/secret: a}}`:                      `did you mean "jobwire.io/secrets"?`,
-	`metadata: {annotations: {jobwire.io/profile: a}}`:                     "cannot name others",
-	"spec: {}\n---\nspec: {}":                                              "several documents",
-	`spec: {containers: [{name: a, env: [{name: A, value: 1}]}]}`:          "spec.containers.env.value",
+	`spec: {restartPolicy: Never}`:                                     "spec.restartPolicy: a profile cannot set this",
+	`spec: {containers: [{name: "*", resources: {limits: {cpu: 1}}}]}`: "spec.containers[0].resources: a profile cannot set this",
+	`spec: {containers: [{name: a, Env: []}]}`:                         `unknown field "spec.containers[0].Env"`,
+	`metadata: {annotations: {jobwire.io/secret: a}}`:                  `did you mean "jobwire.io/secrets"?`,
+	`metadata: {annotations: {jobwire.io/profile: a}}`:                 "cannot name others",
+	"spec: {}\n---\nspec: {}":                                          "several documents",
+	`spec: {containers: [{name: a, env: [{name: A, value: 1}]}]}`:      "spec.containers.env.value",
 }
 
 func TestProfileFaultsNameTheField(t *testing.T) {

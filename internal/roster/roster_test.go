@@ -1,0 +1,242 @@
+package roster
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"pgregory.net/rapid"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/workload"
+)
+
+// TestMain seeds the property tests. -rapid.seed=0 makes them random.
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1")
+	_ = flag.Set("rapid.checks", "500")
+	m.Run()
+}
+
+// world is a job on which plans take effect at once.
+type world struct {
+	Job
+	plan    Plan
+	created int
+}
+
+func newWorld() *world {
+	w := &world{Job: Job{Namespace: "n", ID: "j", ClusterDomain: "c", Now: time.Unix(1e9, 0), Workloads: map[types.UID]*workload.Workload{}}}
+	w.Facts = w
+	return w
+}
+
+func (*world) Exists(Need) bool                { return true }
+func (*world) Serves(string, *corev1.Pod) bool { return true }
+func (*world) CA() string                      { return "" }
+
+func (w *world) Addresses(string) map[string][]string {
+	addresses := map[string][]string{}
+	for _, pod := range w.Pods {
+		addresses[pod.Spec.Hostname] = append(addresses[pod.Spec.Hostname], pod.Status.PodIP)
+	}
+	return addresses
+}
+
+func (w *world) workload(name string, size int, indexed bool) *workload.Workload {
+	w.created++
+	o := &workload.Workload{Ref: workload.Ref{Kind: "Job", Name: name, UID: types.UID(fmt.Sprint(name, w.created))}, Size: size, Parallelism: size, Indexed: indexed, Created: w.Now}
+	w.Workloads[o.UID] = o
+	return o
+}
+
+// pod adds a pod in the role that has its workload's name.
+func (w *world) pod(o *workload.Workload, index int, settings job.Member) *corev1.Pod {
+	w.created++
+	pod := &corev1.Pod{Spec: corev1.PodSpec{Hostname: fmt.Sprint(o.Name, "-", index), Subdomain: "j-peers", NodeName: "node"}}
+	pod.Name, pod.UID, pod.CreationTimestamp.Time, pod.Status.PodIP = fmt.Sprint("p", w.created), types.UID(fmt.Sprint(w.created)), w.Now, fmt.Sprint("ip", w.created)
+	pod.Labels, pod.Annotations = map[string]string{job.CanonicalRoleLabel: o.Name}, map[string]string{}
+	w.Pods = append(w.Pods, NewPod(pod, &settings, o.UID))
+	return pod
+}
+
+// pass plans once. Unless it is to tell the pods, it stops where a controller might crash.
+func (w *world) pass(tell bool) {
+	if w.plan = w.Plan(); len(w.plan.Objects) > 0 {
+		w.State, _ = ParseState(w.plan.Objects[0].(*corev1.ConfigMap))
+	}
+	for _, u := range w.plan.Updates {
+		if tell {
+			maps.Copy(u.Pod.Annotations, u.Annotations)
+		}
+	}
+	for i, pod := range w.Pods {
+		w.Pods[i] = NewPod(pod.Pod, pod.Settings, pod.Owner)
+	}
+}
+
+func (w *world) after(d time.Duration) {
+	w.Now = w.Now.Add(d)
+	for range 3 {
+		w.pass(true)
+	}
+}
+
+func (w *world) remove(pod *corev1.Pod) {
+	w.Pods = slices.DeleteFunc(w.Pods, func(p *Pod) bool { return p.Pod == pod })
+}
+
+func expect(t *testing.T, pod *corev1.Pod, annotation, want string) {
+	t.Helper()
+	if got := pod.Annotations[annotation]; !strings.Contains(got, want) || (want == "" && got != "") {
+		t.Errorf("%s of %s is %q, want %q", annotation, pod.Name, got, want)
+	}
+}
+
+func TestNoRankIsHeldTwiceAndEveryPodGetsOne(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w, settings := newWorld(), job.Member{}
+		if rapid.Bool().Draw(t, "declared") {
+			settings.Roles = []job.RoleSize{{Name: "b"}, {Name: "a", Size: 2}}
+		}
+		owners := []*workload.Workload{w.workload("a", 2, false), w.workload("b", 2, true)}
+		onPod := func(change func(*Pod)) func(*rapid.T) {
+			return func(t *rapid.T) {
+				if len(w.Pods) > 0 {
+					change(w.Pods[rapid.IntRange(0, len(w.Pods)-1).Draw(t, "pod")])
+				}
+			}
+		}
+		which := rapid.IntRange(0, 1)
+		t.Repeat(map[string]func(*rapid.T){
+			"create": func(t *rapid.T) {
+				w.pod(owners[which.Draw(t, "owner")], rapid.IntRange(0, 3).Draw(t, "index"), settings)
+			},
+			"scale": func(t *rapid.T) { owners[which.Draw(t, "owner")].Size = rapid.IntRange(0, 4).Draw(t, "size") },
+			"remake": func(t *rapid.T) {
+				i := which.Draw(t, "owner")
+				owners[i].Gone = true
+				owners[i] = w.workload(owners[i].Name, 2, owners[i].Indexed)
+			},
+			"delete":     onPod(func(pod *Pod) { pod.DeletionTimestamp = &metav1.Time{Time: w.Now} }),
+			"succeed":    onPod(func(pod *Pod) { pod.Status.Phase = corev1.PodSucceeded }),
+			"remove":     onPod(func(pod *Pod) { w.remove(pod.Pod) }),
+			"lose state": func(*rapid.T) { w.State = State{} },
+			"crash":      func(*rapid.T) { w.pass(false) },
+			"plan":       func(t *rapid.T) { w.after(time.Duration(rapid.IntRange(0, 40).Draw(t, "seconds")) * time.Second) },
+			"": func(t *rapid.T) {
+				held := map[string]bool{}
+				for _, pod := range w.Pods {
+					rank, index := fmt.Sprint(pod.Rank), fmt.Sprint(pod.Role, pod.Index)
+					if pod.Told && !pod.Stopped() {
+						if held[rank] || held[index] {
+							t.Fatalf("rank %s or index %s is held twice", rank, index)
+						}
+						held[rank], held[index] = true, true
+					}
+				}
+			},
+		})
+		w.Pods = slices.DeleteFunc(w.Pods, func(pod *Pod) bool { return pod.DeletionTimestamp != nil || w.Workloads[pod.Owner].Gone })
+		w.after(time.Minute)
+		for _, pod := range w.Pods {
+			if pod.Role == "a" && pod.Active() && !pod.Told {
+				t.Fatalf("%s is held for ever: %+v", pod.Name, w.plan.Notes)
+			}
+		}
+		if w.pass(true); len(w.plan.Updates) > 0 {
+			t.Fatalf("the plan does not settle: %+v", w.plan.Updates[0])
+		}
+	})
+}
+
+func TestObservedPodsGatherForFiveSeconds(t *testing.T) {
+	w := newWorld()
+	first := w.pod(w.workload("a", 2, false), 0, job.Member{})
+	w.after(4 * time.Second)
+	expect(t, first, job.RankAnnotation, "")
+	w.after(time.Second)
+	expect(t, first, job.RankAnnotation, "0")
+}
+
+func TestAPodOnALostNodeDoesNotStallAnObservedRole(t *testing.T) {
+	w := newWorld()
+	o := w.workload("a", 1, false)
+	lost := w.pod(o, 0, job.Member{})
+	w.after(0)
+	lost.DeletionTimestamp = &metav1.Time{Time: w.Now}
+	replacement := w.pod(o, 1, job.Member{})
+	w.after(time.Second)
+	expect(t, replacement, job.RankAnnotation, "")
+	w.after(overdueAfter)
+	expect(t, replacement, job.RankAnnotation, "1")
+}
+
+func TestAReplacementWaitsOnlyForItsOwnNameWhileTheJobRuns(t *testing.T) {
+	w, waits := newWorld(), job.Member{Wait: &job.Wait{In: job.BarrierContainer, Timeout: time.Hour}}
+	o := w.workload("a", 3, true)
+	first, second, third := w.pod(o, 0, waits), w.pod(o, 1, waits), w.pod(o, 2, waits)
+	w.after(0)
+	expect(t, first, job.SignalAnnotation, `{"a-0.j-peers":"ip2","a-1.j-peers":"ip3","a-2.j-peers":"ip4"}`)
+	w.remove(second)
+	w.remove(third)
+	w.after(5 * time.Second)
+	expect(t, first, job.SignalAnnotation, `{"a-0.j-peers":"ip2"}`)
+	second = w.pod(o, 1, waits)
+	w.after(0)
+	expect(t, second, job.SignalAnnotation, `{"a-1.j-peers":"ip5"}`)
+
+	w.remove(first)
+	w.remove(second)
+	first = w.pod(o, 0, waits)
+	w.after(time.Second)
+	expect(t, first, job.SignalAnnotation, "")
+	o.CompletedIndexes = "1-2"
+	w.after(0)
+	expect(t, first, job.SignalAnnotation, `{"a-0.j-peers":"ip6"}`)
+}
+
+func TestUntilHeedsOnlyItsOwnRun(t *testing.T) {
+	w, until := newWorld(), job.Member{Until: []string{"launcher"}}
+	launcher, workers := w.workload("launcher", 1, true), w.workload("worker", 1, true)
+	w.pod(launcher, 0, job.Member{})
+	first := w.pod(workers, 0, until)
+	w.after(time.Second)
+	expect(t, first, job.SignalAnnotation, "")
+	launcher.Finished = w.Now
+	w.after(time.Second)
+	expect(t, first, job.SignalAnnotation, "launcher succeeded")
+
+	workers.Gone = true
+	w.remove(first)
+	second := w.pod(w.workload("worker", 1, true), 0, until)
+	w.after(time.Hour)
+	expect(t, second, job.RankAnnotation, "0")
+	expect(t, second, job.SignalAnnotation, "")
+}
+
+// The state and the annotations here are format 1, which every later release must read.
+func TestStoredStateIsRead(t *testing.T) {
+	w := newWorld()
+	o := w.workload("a", 2, false)
+	member, err := job.ParseMember(`{"v":1,"roles":[{"name":"a","size":2}],"frameworks":["jax"]}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	running, promised := w.pod(o, 0, *member), w.pod(o, 1, *member)
+	running.Annotations = map[string]string{job.RankAnnotation: "0", job.IndexAnnotation: "0"}
+	w.Pods[0] = NewPod(running, member, o.UID)
+	w.State, _ = ParseState(&corev1.ConfigMap{Data: map[string]string{
+		"roster.json": `{"v":1,"roles":[{"name":"a","workload":{"kind":"Job","name":"a","uid":"a1"},"seats":[{"r":0,"p":"2"},{"r":7,"p":"3"}]}]}`,
+	}})
+	w.after(0)
+	expect(t, promised, job.RankAnnotation, "7")
+	expect(t, promised, job.FrameworkRankAnnotation("jax"), "1")
+}

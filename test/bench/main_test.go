@@ -1,0 +1,66 @@
+// Package bench measures what "make dist" built, against a real API server and a real store.
+package bench
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/sync/errgroup"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	crlog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"jobwire.io/jobwire/test/kube"
+	"jobwire.io/jobwire/test/plane"
+	"jobwire.io/jobwire/test/servers"
+)
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func program(name string) string {
+	return filepath.Join(servers.Root(), "bin", "linux-"+runtime.GOARCH, "jobwire-"+name)
+}
+
+// memory returns a line of a process's status, in MiB.
+func memory(pid int, field string) float64 {
+	_, rest, _ := strings.Cut(string(must(os.ReadFile("/proc/"+strconv.Itoa(pid)+"/status"))), field+":")
+	return must(strconv.ParseFloat(strings.Fields(rest)[0], 64)) / 1024
+}
+
+// install starts a control plane and a manager for one benchmark.
+func install(b *testing.B) (*plane.Plane, *plane.Manager, *kube.Namespace) {
+	crlog.SetLogger(logr.Discard())
+	p := must(plane.Start("1.34.3"))
+	b.Cleanup(func() { _ = p.Stop() })
+	m := must(p.StartManager(program("manager"), p.Address, io.Discard, "--lease=2m"))
+	b.Cleanup(m.Kill)
+	n := kube.New(b, p.Config)
+	n.Eventually(func() error {
+		return n.API.Create(b.Context(), kube.Script("probe", "").Pod("probe"), client.DryRunAll)
+	})
+	return p, m, n
+}
+
+// concurrently does something count times, from some clients at once.
+func concurrently(count, clients int, do func(i int) error) {
+	var group errgroup.Group
+	group.SetLimit(clients)
+	for i := range count {
+		group.Go(func() error { return do(i) })
+	}
+	check(group.Wait())
+}

@@ -1,0 +1,129 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"jobwire.io/jobwire/test/kube"
+	"jobwire.io/jobwire/test/servers"
+)
+
+const clock = "echo clock $(cut -d' ' -f1 /proc/uptime)"
+
+// uptime is the one fine clock that busybox and this program share.
+func uptime() float64 {
+	data, _ := os.ReadFile("/proc/uptime")
+	seconds, _ := strconv.ParseFloat(strings.Fields(string(data))[0], 64)
+	return seconds
+}
+
+// clocked returns the latest moment at which one of some pods printed the clock.
+func (s *space) clocked(pods []corev1.Pod) (latest float64) {
+	for _, pod := range pods {
+		_, after, _ := strings.Cut(s.awaitLog(&pod, "main", "clock "), "clock ")
+		seconds, _ := strconv.ParseFloat(strings.Fields(after)[0], 64)
+		latest = max(latest, seconds)
+	}
+	return latest
+}
+
+// timeJob returns the seconds from submitting a Job until its last pod printed the clock.
+func (s *space) timeJob(j *batchv1.Job) float64 {
+	start := uptime()
+	s.Create(j)
+	took := s.clocked(s.AwaitPods("job-name="+j.Name, int(*j.Spec.Completions), kube.In(corev1.PodRunning))) - start
+	s.Delete(j)
+	s.AwaitPods("job-name="+j.Name, 0, func(*corev1.Pod) bool { return true })
+	return took
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+func BenchmarkSubmitToAllConnected(b *testing.B) {
+	needsNode(b)
+	for _, size := range []int32{4, 16} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			s, hand, wired := alone(b), []float64{}, []float64{}
+			connect := func(hosts string) string {
+				return "httpd -p 8000; for host in " + hosts + "; do until nc $host 8000 </dev/null 2>/dev/null; do sleep 0.2; done; done; " + clock + kube.Linger
+			}
+			for i := 0; b.Loop(); i++ {
+				name := fmt.Sprint("hand", i)
+				j := kube.Script("", connect(fmt.Sprintf("$(seq 0 %d | sed 's/.*/%s-&.%[2]s/')", size-1, name))).IndexedJob(name, size)
+				j.Spec.Template.Labels, j.Spec.Template.Spec.Subdomain = nil, name
+				s.Create(&corev1.Service{ObjectMeta: kube.Named(name), Spec: corev1.ServiceSpec{
+					ClusterIP: corev1.ClusterIPNone, PublishNotReadyAddresses: true, Selector: map[string]string{"job-name": name},
+				}})
+				hand = append(hand, s.timeJob(j))
+				wired = append(wired, s.timeJob(kube.Script("auto", connect("$(cat /etc/jobwire/hosts)"), "wait=peers").IndexedJob(fmt.Sprint("wired", i), size)))
+			}
+			b.ReportMetric(median(hand), "s-by-hand")
+			b.ReportMetric(median(wired), "s-jobwire")
+		})
+	}
+}
+
+func BenchmarkCostOfTheLabel(b *testing.B) {
+	needsNode(b)
+	s, times := alone(b), map[string][]float64{}
+	for i := 0; b.Loop(); i++ {
+		for _, kind := range []string{"plain", "label", "output"} {
+			j := kube.Script("auto", clock+kube.Linger).Job(fmt.Sprint(kind, i), 1)
+			if kind == "plain" {
+				j.Spec.Template.Labels = nil
+			} else if kind == "output" {
+				j.Spec.Template.Annotations["jobwire.io/output"] = "secret://out"
+			}
+			times[kind] = append(times[kind], s.timeJob(j))
+		}
+	}
+	for kind, values := range times {
+		b.ReportMetric(median(values), "s-"+kind)
+	}
+}
+
+func BenchmarkFilesFollowScaling(b *testing.B) {
+	needsNode(b)
+	s, times := alone(b), []float64{}
+	for i := 0; b.Loop(); i++ {
+		d := kube.Script("auto", "trap 'exit 0' TERM; echo up; until [ $(wc -l </etc/jobwire/hosts) = 3 ]; do sleep 0.05; done; "+clock+kube.Linger).Deployment(fmt.Sprint("d", i), 2)
+		s.Create(d)
+		pods := s.AwaitPods("app="+d.Name, 2, kube.In(corev1.PodRunning))
+		start := uptime()
+		s.Patch(d, `{"spec":{"replicas":3}}`)
+		times = append(times, s.clocked(pods)-start)
+		s.Delete(d)
+	}
+	b.ReportMetric(slices.Max(times), "s-worst")
+}
+
+func BenchmarkIdleSidecars(b *testing.B) {
+	needsNode(b)
+	s := alone(b)
+	s.use(servers.S3(b, nodeIP))
+	s.Create(kube.Script("idle", kube.Linger, "output=s3://results", credentials).Pod("idle"))
+	s.AwaitPods("jobwire.io/job", 1, kube.In(corev1.PodRunning))
+	time.Sleep(3 * time.Second)
+	sum := func(awk, file string) float64 {
+		out := s.must(command(nil, "sh", "-c", "for p in $(pgrep -f '^/jobwire-agent'); do cat /proc/$p/"+file+"; done | awk '"+awk+" END { print sum }'"))
+		value, _ := strconv.ParseFloat(strings.TrimSpace(out), 64)
+		return value
+	}
+	const cpu, span = "{ sum += $1 }", 5 * time.Second
+	for b.Loop() {
+		before := sum(cpu, "task/*/schedstat")
+		time.Sleep(span)
+		b.ReportMetric((sum(cpu, "task/*/schedstat")-before)/float64(span)*1000, "millicores")
+		b.ReportMetric(sum("/RssAnon/ { sum += $2 }", "status")/1024, "MiB")
+	}
+}

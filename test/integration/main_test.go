@@ -1,0 +1,119 @@
+//go:build integration
+
+// Package integration tests the manager, under the chart's own rights, against a real API server.
+package integration
+
+import (
+	"bytes"
+	"cmp"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/go-logr/logr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	crlog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"jobwire.io/jobwire/test/kube"
+	"jobwire.io/jobwire/test/plane"
+)
+
+var (
+	release = cmp.Or(os.Getenv("KUBERNETES"), "1.34.3")
+	program string
+	shared  *installation
+	logs    lockedBuffer
+)
+
+type lockedBuffer struct {
+	sync.Mutex
+	text bytes.Buffer
+}
+
+func (b *lockedBuffer) Write(p []byte) (int, error) {
+	b.Lock()
+	defer b.Unlock()
+	return b.text.Write(p)
+}
+
+type installation struct {
+	*plane.Plane
+	manager *plane.Manager
+}
+
+func TestMain(m *testing.M) {
+	crlog.SetLogger(logr.Discard())
+	code, err := run(m)
+	if code != 0 || err != nil || bytes.Contains(logs.text.Bytes(), []byte("DATA RACE")) {
+		log.Fatalf("%v\nThe managers' logs end:\n%s", err, logs.text.Bytes()[max(0, logs.text.Len()-6000):])
+	}
+}
+
+func run(m *testing.M) (int, error) {
+	folder, err := os.MkdirTemp("", "jobwire-integration")
+	if err != nil {
+		return 0, err
+	}
+	defer os.RemoveAll(folder)
+	program = filepath.Join(folder, "jobwire-manager")
+	build := exec.Command("go", "build", "-race", "-o", program, "../../cmd/jobwire-manager")
+	if build.Stderr = os.Stderr; build.Run() != nil {
+		return 1, nil
+	}
+	shared = &installation{}
+	if shared.Plane, err = plane.Start(release); err != nil {
+		return 0, err
+	}
+	defer func() { _ = shared.Stop() }()
+	if shared.manager, err = shared.StartManager(program, shared.Address, &logs, "--lease=2m"); err != nil {
+		return 0, err
+	}
+	defer shared.manager.Kill()
+	return m.Run(), nil
+}
+
+// namespace returns a new one, once the API server trusts the webhook.
+func (i *installation) namespace(t *testing.T) *kube.Namespace {
+	t.Helper()
+	n := kube.New(t, i.Config)
+	awaitWebhook(n)
+	return n
+}
+
+func awaitWebhook(n *kube.Namespace) {
+	n.Helper()
+	n.Eventually(func() error {
+		pod := kube.Script("probe", "").Pod("probe")
+		return cmp.Or(n.API.Create(n.Context(), pod, client.DryRunAll), kube.Expect(pod.Spec.Subdomain != "", "a wired pod", pod.Spec))
+	})
+}
+
+func parallel(t *testing.T) *kube.Namespace {
+	t.Helper()
+	t.Parallel()
+	return shared.namespace(t)
+}
+
+// own returns a control plane for one test, with no manager yet.
+func own(t *testing.T, values ...string) *installation {
+	t.Helper()
+	p, err := plane.Start(release, values...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = p.Stop() })
+	return &installation{Plane: p}
+}
+
+func (i *installation) start(t *testing.T, address string, flags ...string) *plane.Manager {
+	t.Helper()
+	m, err := i.StartManager(program, address, &logs, flags...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(m.Kill)
+	return m
+}

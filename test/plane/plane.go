@@ -1,0 +1,124 @@
+// Package plane runs a real API server and etcd, with the chart applied and the manager as its own process
+// under its own rights. There is no kubelet and no other controller: tests play their parts.
+package plane
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"jobwire.io/jobwire/test/kube"
+	"jobwire.io/jobwire/test/servers"
+)
+
+// Home is jobwire's namespace.
+const Home = "jobwire-system"
+
+// Plane is a running control plane.
+type Plane struct {
+	*envtest.Environment
+	API client.Client
+	// AsManager has the manager's own credentials.
+	AsManager *rest.Config
+	// Address is where the API server calls the webhooks.
+	Address string
+
+	folder string
+}
+
+// Start starts a release of Kubernetes, and applies the chart with some values set.
+func Start(release string, values ...string) (*Plane, error) {
+	tools, err := servers.Tool("kubernetes-" + release)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := tool("debian", "etcd-server"); err != nil {
+		return nil, err
+	}
+	p := &Plane{Environment: &envtest.Environment{UseExistingCluster: new(false)}, Address: servers.FreeAddress("127.0.0.1")}
+	p.ControlPlane.Etcd = &envtest.Etcd{Path: "/usr/bin/etcd", StartTimeout: kube.Patience}
+	p.ControlPlaneStartTimeout, p.ControlPlaneStopTimeout = kube.Patience, kube.Patience
+	server := p.ControlPlane.GetAPIServer()
+	server.Path = filepath.Join(tools, "bin/kube-apiserver")
+	server.Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none").Set("shutdown-watch-termination-grace-period", "1s").
+		Set("service-cluster-ip-range", "10.0.0.0/16").Append("enable-admission-plugins", "OwnerReferencesPermissionEnforcement")
+	if _, err := p.Environment.Start(); err != nil {
+		return nil, err
+	}
+	if err := p.install(values); err != nil {
+		return nil, errors.Join(err, p.Stop())
+	}
+	return p, nil
+}
+
+func tool(args ...string) ([]byte, error) {
+	cmd := exec.Command(filepath.Join(servers.Root(), "test/cluster/tool"), args...)
+	cmd.Stderr = os.Stderr
+	return cmd.Output()
+}
+
+func (p *Plane) install(values []string) (err error) {
+	p.Config.QPS = -1
+	if p.API, err = client.New(p.Config, client.Options{}); err != nil {
+		return err
+	}
+	if p.folder, err = os.MkdirTemp("", "jobwire-plane"); err != nil {
+		return err
+	}
+	user, err := p.AddUser(envtest.User{Name: "system:serviceaccount:" + Home + ":jobwire", Groups: []string{"system:serviceaccounts"}}, p.Config)
+	if err != nil {
+		return err
+	}
+	p.AsManager = user.Config()
+	kubeconfig, err := user.KubeConfig()
+	if err := errors.Join(err, os.WriteFile(filepath.Join(p.folder, "kubeconfig"), kubeconfig, 0o600), p.API.Create(context.Background(), &corev1.Namespace{ObjectMeta: kube.Named(Home)})); err != nil {
+		return err
+	}
+	return p.ApplyChart(values...)
+}
+
+// ApplyChart applies the chart, with webhooks that call Address and not a Service.
+func (p *Plane) ApplyChart(values ...string) error {
+	args := []string{"run", "helm", "template", "jobwire", filepath.Join(servers.Root(), "config/chart"), "-n", Home, "--no-hooks"}
+	for _, value := range values {
+		args = append(args, "--set", value)
+	}
+	manifests, err := tool(args...)
+	if err != nil {
+		return fmt.Errorf("helm template: %w", err)
+	}
+	for _, path := range []string{"/pods", "/workloads"} {
+		service := "service: {namespace: " + Home + ", name: jobwire, path: " + path + "}"
+		manifests = []byte(strings.ReplaceAll(string(manifests), service, "url: https://"+p.Address+path))
+	}
+	for decoder := utilyaml.NewYAMLOrJSONDecoder(bytes.NewReader(manifests), 4096); ; {
+		object := &unstructured.Unstructured{}
+		if err := decoder.Decode(&object.Object); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if len(object.Object) == 0 {
+			continue
+		}
+		if err := p.API.Apply(context.Background(), client.ApplyConfigurationFromUnstructured(object), client.FieldOwner("test"), client.ForceOwnership); err != nil {
+			return err
+		}
+	}
+}
+
+// Stop ends the control plane.
+func (p *Plane) Stop() error { return errors.Join(p.Environment.Stop(), os.RemoveAll(p.folder)) }
