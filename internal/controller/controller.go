@@ -57,6 +57,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	case err != nil:
 		return reconcile.Result{}, err
 	}
+	// Kubelets read from the API server's cache, which feeds ours, and must not find it behind.
+	writes.await(ctx, r.client)
 	if err := r.applyUpdates(ctx, seen.Plan.Updates, writes); err != nil {
 		return reconcile.Result{}, err
 	}

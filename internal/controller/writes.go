@@ -13,7 +13,7 @@ import (
 )
 
 // cacheLag is the longest to wait for the cache. Going on without it costs repeated writes and nothing worse.
-const cacheLag = 2 * time.Second
+const cacheLag = 5 * time.Second
 
 // writes are what one pass has written. The next must see them, or it would write them again.
 type writes struct {

@@ -102,8 +102,9 @@ func (p *Pod) Signal() *wire.Signal {
 // tell returns the pod's signal, to be changed and sent.
 func (p *planner) tell(pod *Pod) *wire.Signal {
 	p.update(pod)
-	pod.signalled = true
-	return pod.Signal()
+	signal := pod.Signal()
+	pod.signalled, signal.Sent, signal.Repeats = true, p.Now.UnixMilli(), 0
+	return signal
 }
 
 func (p *Pod) encodeSignal(annotations map[string]string) {

@@ -103,6 +103,7 @@ func (j *Job) Plan() Plan {
 	p.signalStart()
 	p.signalStop()
 	p.signalSave()
+	p.repeatSignals()
 	p.failStuck()
 	p.advise()
 	return p.finish()

@@ -10,6 +10,9 @@ type Signal struct {
 	Stop    *Stop   `json:"stop,omitempty"`
 	Writer  *Writer `json:"writer,omitempty"`
 	Save    *Save   `json:"save,omitempty"`
+	// Sent is the Unix time, in milliseconds, of the last change. Repeats counts the times that it was sent again since.
+	Sent    int64 `json:"sent,omitempty"`
+	Repeats int   `json:"repeats,omitempty"`
 }
 
 // Start answers a pod that waits at the barrier.

@@ -88,8 +88,8 @@ func TestBarrierUntilTheChiefEnds(t *testing.T) {
 		return kube.Script("tf", script, append(settings, "role="+role, "framework=tensorflow", "roles=chief,ps,evaluator")...)
 	}
 	s.Create(
-		task("chief", `echo "$TF_CONFIG"; sleep 5`).IndexedJob("chief", 1),
-		task("ps", "trap 'echo state >/outputs/state; exit 9' TERM; sleep 3600 & wait", "until=chief", "output=secret://ps").IndexedJob("ps", 1),
+		task("chief", `echo "$TF_CONFIG"; until nc $JOBWIRE_PS_HOSTS 2222 </dev/null; do sleep 1; done`).IndexedJob("chief", 1),
+		task("ps", "trap 'echo state >/outputs/state; exit 9' TERM; httpd -p 2222; sleep 3600 & wait", "until=chief", "output=secret://ps").IndexedJob("ps", 1),
 		task("evaluator", kube.Linger).IndexedJob("evaluator", 1),
 	)
 	domain := ".tf-peers." + s.ID + ".svc.cluster.local:2222"

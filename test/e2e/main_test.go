@@ -55,7 +55,8 @@ func alone(tb testing.TB) *space {
 	s := &space{Namespace: kube.New(tb, cluster)}
 	tb.Cleanup(func() {
 		if tb.Failed() {
-			tb.Log(s.try("dist/jobwire", "status", "-o", "wide"))
+			status, _ := s.try("dist/jobwire", "status", "-o", "wide")
+			tb.Logf("%.6000s", status)
 			tb.Log(s.try("kubectl", "get", "events", "--field-selector", "type=Warning"))
 			tb.Log(s.try("kubectl", "logs", "-l", "jobwire.io/id", "--all-containers", "--prefix", "--tail=15", "--ignore-errors"))
 		}

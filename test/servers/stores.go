@@ -2,6 +2,7 @@ package servers
 
 import (
 	"encoding/base64"
+	"fmt"
 	"net"
 	"path/filepath"
 	"strconv"
@@ -78,8 +79,8 @@ func Azure(tb testing.TB, host string) *Store {
 		tb.Fatal(err)
 	}
 	return &Store{Process: process, Scheme: "azblob", Env: map[string]string{
-		"AZURE_STORAGE_ACCOUNT": account, "AZURE_STORAGE_KEY": key, "AZURE_STORAGE_DOMAIN": address, "AZURE_STORAGE_PROTOCOL": "http",
-		"AZURE_STORAGE_IS_LOCAL_EMULATOR": "true", "AZURE_TOKEN_CREDENTIALS": "EnvironmentCredential",
+		"AZURE_STORAGE_CONNECTION_STRING": fmt.Sprintf("AccountName=%s;AccountKey=%s;BlobEndpoint=http://%s/%[1]s", account, key, address),
+		"AZURE_TOKEN_CREDENTIALS":         "EnvironmentCredential",
 	}}
 }
 

@@ -1,0 +1,41 @@
+package roster
+
+import (
+	"time"
+
+	"jobwire.io/jobwire/internal/job"
+)
+
+// repeatSignals sends a signal again, at doubling intervals, to a pod that shows no sign of having heard it.
+// A busy kubelet can miss a change that comes while it is writing the file, until its next round a minute later.
+func (p *planner) repeatSignals() {
+	interval := 3*time.Second + time.Duration(len(p.Members))*10*time.Millisecond
+	for _, pod := range p.Pods {
+		if !pod.Active() || p.updates[pod] != nil || pod.Annotations[job.SignalAnnotation] == "" {
+			continue
+		}
+		signal := pod.Signal()
+		if signal.Repeats < pod.repeatsWanted() && p.passed(time.UnixMilli(signal.Sent).Add(interval<<signal.Repeats)) {
+			p.update(pod)
+			pod.signalled = true
+			signal.Repeats++
+		}
+	}
+}
+
+func (p *Pod) repeatsWanted() int {
+	// Where no status tells hearing from not hearing, one repeat has to do.
+	const unheard, unknown = 4, 1
+	signal, wait := p.Signal(), p.Settings.Wait
+	switch {
+	case signal.Save != nil:
+		return unknown
+	case signal.Stop != nil:
+		return unheard
+	case signal.Start == nil || wait == nil || p.Container(wait.In).State.Running == nil:
+		return 0
+	case wait.In == job.BarrierContainer:
+		return unheard
+	}
+	return unknown
+}
