@@ -1,6 +1,5 @@
 VERSION ?= 0.1.0
-ARCH    := $(shell go env GOARCH)
-ARCHES  ?= amd64 arm64
+ARCHES  ?= $(shell go env GOARCH)
 BUILD   := go build -ldflags '-s -w -X jobwire.io/jobwire/internal/release.Version=$(VERSION)'
 TOOL    := test/cluster/tool
 CLUSTER := test/cluster/cluster
@@ -15,7 +14,7 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath -tags=disable_grpc_modules
 export AWS_EC2_METADATA_DISABLED := true
 export AZURE_TOKEN_CREDENTIALS := EnvironmentCredential
 
-.PHONY: help build dist push generate demo demo-down lint test test-unit test-integration test-e2e test-frameworks test-faults fuzz bench clean local-dist
+.PHONY: help build dist push generate demo demo-down lint test test-unit test-integration test-e2e test-frameworks test-faults fuzz bench clean
 .NOTPARALLEL:
 
 help: ## List the tasks
@@ -25,7 +24,7 @@ build: ## Build the three programs into bin/
 	$(BUILD) -o bin/ ./cmd/jobwire ./cmd/jobwire-manager
 	GOOS=linux $(BUILD) -o bin/ ./cmd/jobwire-agent
 
-dist: ## Build the chart, install.yaml, the images for ARCHES and the CLI into dist/
+dist: ## Build the chart, install.yaml, this machine's images (or those for ARCHES) and the CLI into dist/
 	rm -rf dist && mkdir -p dist
 	for arch in $(ARCHES); do \
 	  mkdir -p bin/linux-$$arch && GOOS=linux GOARCH=$$arch $(BUILD) -o bin/linux-$$arch/ ./cmd/jobwire-manager ./cmd/jobwire-agent || exit; done
@@ -36,17 +35,15 @@ dist: ## Build the chart, install.yaml, the images for ARCHES and the CLI into d
 	config/generate $(CHART) >dist/install.yaml
 	cd dist && find . -type f ! -name SHA256SUMS | sort | xargs shasum -a 256 >SHA256SUMS
 
-push: dist ## Push the images to REGISTRY, as REGISTRY/manager and REGISTRY/agent
+push: ARCHES = amd64 arm64
+push: dist ## Push the images, for amd64 and arm64, to REGISTRY, as REGISTRY/manager and REGISTRY/agent
 	go run ./tools/images -version $(VERSION) -push '$(or $(REGISTRY),$(error set REGISTRY to where the images should go))' $(ARCHES)
 
 generate: ## Write the kustomize base from the chart, and the golden files from the code
 	config/generate config/chart >config/kustomize/jobwire.yaml
 	go test ./internal/render -run Golden -update
 
-local-dist:
-	$(MAKE) dist ARCHES=$(ARCH)
-
-demo: local-dist ## Start a local cluster, install jobwire, run an example and show its result
+demo: dist ## Start a local cluster, install jobwire, run an example and show its result
 	$(CLUSTER) up
 	$(CLUSTER) exec test/cluster/demo
 
@@ -66,20 +63,20 @@ test-unit: ## Run the tests that need no cluster
 test-integration: ## Test against real API servers, of the oldest supported release and a recent one
 	for version in 1.34.3 1.30.3; do KUBERNETES=$$version $(RACE) -count=1 -timeout 15m -tags integration ./test/integration || exit; done
 
-test-e2e: local-dist ## Test what dist built on a new local cluster; RUN selects tests
+test-e2e: dist ## Test what dist built on a new local cluster; RUN selects tests
 	test/e2e/run -test.run '$(RUN)'
 
-test-frameworks: local-dist ## Run every framework's example
+test-frameworks: dist ## Run every framework's example
 	JOBWIRE_LONG=true test/e2e/run -test.run Framework
 
-test-faults: local-dist ## Run the long fault run
+test-faults: dist ## Run the long fault run
 	JOBWIRE_LONG=true test/e2e/run -test.run Faults
 
 fuzz: ## Fuzz each parser and the handler for FUZZTIME
 	for target in internal/job:Annotations internal/location:URL mutate:Profile webhook:Handler; do \
 	  go test ./$${target%:*} -run '^$$' -fuzz "Fuzz$${target#*:}" -fuzztime $(FUZZTIME) || exit; done
 
-bench: local-dist ## Measure every figure in docs/performance.md
+bench: dist ## Measure every figure in docs/performance.md
 	test/bench/run
 
 clean: ## Remove what was built

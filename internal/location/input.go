@@ -21,7 +21,7 @@ type Input struct {
 var (
 	checksum = regexp.MustCompile(`^[0-9a-f]{64}$`)
 	userinfo = regexp.MustCompile(`://[^/?\s]*@`)
-	query    = regexp.MustCompile(`\?[^\s"#]+`)
+	query    = regexp.MustCompile(`(://[^\s"?]*)\?[^\s"#]+`)
 )
 
 // ParseInput reads URL#sha256=HEX&unpack, where both options are optional.
@@ -65,5 +65,5 @@ func ParseInput(name, text string) (Input, error) {
 
 // Redact removes credentials and query strings, which may be signatures, from every URL in text.
 func Redact(text string) string {
-	return query.ReplaceAllString(userinfo.ReplaceAllString(text, "://…@"), "?…")
+	return query.ReplaceAllString(userinfo.ReplaceAllString(text, "://…@"), "$1?…")
 }

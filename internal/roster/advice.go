@@ -3,6 +3,7 @@ package roster
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"jobwire.io/jobwire/internal/job"
 )
@@ -16,7 +17,8 @@ func (p *planner) advise() {
 			continue
 		}
 		pod := r.pods[i]
-		if subdomain := pod.Spec.Subdomain; !slices.Contains(served, subdomain) && !p.Facts.Serves(subdomain, pod.Pod) {
+		// The Service may come later in the same "kubectl apply".
+		if subdomain := pod.Spec.Subdomain; !slices.Contains(served, subdomain) && p.passed(pod.created().Add(2*time.Second)) && !p.Facts.Serves(subdomain, pod.Pod) {
 			p.warn(r, NoService, fmt.Sprintf("the subdomain %q is yours to serve, and no headless Service of that name selects the pods, so their names do not resolve; create one, or remove the subdomain", subdomain))
 		}
 		for _, warning := range r.owner.Warnings(r.Name, r.Settings) {

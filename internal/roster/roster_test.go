@@ -206,11 +206,11 @@ func TestAReplacementWaitsOnlyForItsOwnNameWhileTheJobRuns(t *testing.T) {
 func TestUntilHeedsOnlyItsOwnRun(t *testing.T) {
 	w, until := newWorld(), job.Member{Until: []string{"launcher"}}
 	launcher, workers := w.workload("launcher", 1, true), w.workload("worker", 1, true)
-	w.pod(launcher, 0, job.Member{})
+	leader := w.pod(launcher, 0, job.Member{})
 	first := w.pod(workers, 0, until)
 	w.after(time.Second)
 	expect(t, first, job.SignalAnnotation, "")
-	launcher.Finished = w.Now
+	launcher.Finished, leader.Status.Phase = w.Now, corev1.PodSucceeded
 	w.after(time.Second)
 	expect(t, first, job.SignalAnnotation, "launcher succeeded")
 

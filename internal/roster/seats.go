@@ -157,11 +157,11 @@ func (r *role) seatByArrival(vacating, lost map[int]bool) {
 
 // rank gives each new seat the lowest rank that is free. While no pod runs, the job is laid out afresh.
 func (p *planner) rank() {
-	used := map[int]bool{}
+	used, settled := map[int]bool{}, map[*Seat]bool{}
 	for _, r := range p.roles {
 		for i, pod := range r.occupants {
 			if pod != nil && pod.Told {
-				r.Seats[i].Rank, used[pod.Rank] = pod.Rank, true
+				r.Seats[i].Rank, used[pod.Rank], settled[&r.Seats[i]] = pod.Rank, true, true
 			}
 		}
 	}
@@ -169,14 +169,16 @@ func (p *planner) rank() {
 	// A pod on a lost node may run for ever. Only a member with the same hostname must wait for it.
 	for _, pod := range p.leaving {
 		if r := p.role(pod.Role); (r == nil || r.owner == nil || !r.owner.Indexed) && p.overdue(pod) {
-			used[pod.Rank] = true
+			if used[pod.Rank] = true; r != nil && pod.Index < len(r.Seats) && r.occupants[pod.Index] == nil {
+				r.Seats[pod.Index].Rank, settled[&r.Seats[pod.Index]] = pod.Rank, true
+			}
 		}
 	}
 	var unranked []*Seat
 	for _, r := range p.roles {
-		for i, pod := range r.occupants {
+		for i := range r.Seats {
 			switch seat := &r.Seats[i]; {
-			case pod != nil && pod.Told:
+			case settled[seat]:
 			case fresh || seat.Rank == noRank || used[seat.Rank]:
 				unranked = append(unranked, seat)
 			default:

@@ -47,7 +47,7 @@ func install(b *testing.B) (*plane.Plane, *plane.Manager, *kube.Namespace) {
 	p := must(plane.Start("1.34.3"))
 	b.Cleanup(func() { _ = p.Stop() })
 	m := must(p.StartManager(program("manager"), p.Address, io.Discard, "--lease=2m"))
-	b.Cleanup(m.Kill)
+	b.Cleanup(m.Stop)
 	n := kube.New(b, p.Config)
 	n.Eventually(func() error {
 		return n.API.Create(b.Context(), kube.Script("probe", "").Pod("probe"), client.DryRunAll)

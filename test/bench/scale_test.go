@@ -49,7 +49,7 @@ func BenchmarkScale(b *testing.B) {
 			b.ReportMetric(created.Seconds(), "s-created")
 			b.ReportMetric(time.Since(start).Seconds(), "s-released")
 			b.ReportMetric((m.Writes()-writes)/float64(total), "writes/member")
-			b.ReportMetric(memory(m.Process.Pid, "VmHWM"), "MiB-peak")
+			b.ReportMetric(memory(m.PID(), "VmHWM"), "MiB-peak")
 			b.ReportMetric(m.Metric("process_cpu_seconds_total"), "s-manager-cpu")
 
 			if c.kind == "indexed" {
@@ -76,8 +76,8 @@ func BenchmarkMemoryBesideUnrelatedObjects(b *testing.B) {
 	_, m, n := install(b)
 	report := func(when string) {
 		time.Sleep(3 * time.Second)
-		b.ReportMetric(memory(m.Process.Pid, "VmRSS"), "MiB-resident-"+when)
-		b.ReportMetric(memory(m.Process.Pid, "RssAnon"), "MiB-own-"+when)
+		b.ReportMetric(memory(m.PID(), "VmRSS"), "MiB-resident-"+when)
+		b.ReportMetric(memory(m.PID(), "RssAnon"), "MiB-own-"+when)
 	}
 	report("idle")
 	concurrently(20000, creators, func(i int) error {

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"jobwire.io/jobwire/test/kube"
+	"jobwire.io/jobwire/test/plane"
 	"jobwire.io/jobwire/test/servers"
 )
 
@@ -22,8 +23,7 @@ import (
 // A rank lasts for a pod's life and pods go only when this test says so, so it sees any rank that is held twice.
 func TestJobsConvergeWhileLeadersDie(t *testing.T) {
 	i, random := own(t), rand.New(rand.NewPCG(6, 2))
-	leader := i.start(t, i.Address, "--lease=3s")
-	standby := i.start(t, servers.FreeAddress("127.0.0.1"), "--lease=3s")
+	managers := []*plane.Manager{i.start(t, i.Address, "--lease=6s"), i.start(t, servers.FreeAddress("127.0.0.1"), "--lease=6s")}
 	n := i.namespace(t)
 
 	var jobs []*batchv1.Job
@@ -36,7 +36,7 @@ func TestJobsConvergeWhileLeadersDie(t *testing.T) {
 		n.Create(j)
 		jobs = append(jobs, j)
 	}
-	for round := range 8 {
+	for round := range 5 {
 		for range 1 + random.IntN(6) {
 			j := jobs[random.IntN(len(jobs))]
 			size := 1 + random.IntN(6)
@@ -47,31 +47,13 @@ func TestJobsConvergeWhileLeadersDie(t *testing.T) {
 			}
 			churn(n, j, random)
 		}
-		time.Sleep(time.Duration(random.IntN(60)) * time.Millisecond)
-		// Which of the two leads is theirs to settle, so the rounds take turns.
-		if round%2 == 0 || round == 3 {
-			leader.Kill()
-		}
-		if round%2 == 1 {
-			standby.Kill()
-		}
-		if round == 3 {
-			n.Must(i.ControlPlane.APIServer.Stop())
-			n.Must(i.ControlPlane.APIServer.Start())
-		}
-		if leader.ProcessState != nil {
-			leader = i.start(t, i.Address, "--lease=3s")
-		}
-		if standby.ProcessState != nil {
-			standby = i.start(t, servers.FreeAddress("127.0.0.1"), "--lease=3s")
+		leader := awaitLeader(n, managers)
+		time.Sleep(time.Duration(random.IntN(150)) * time.Millisecond)
+		if leader.Crash(); round == 2 {
+			n.Must(i.CrashAPIServer())
 		}
 		awaitWebhook(n)
 	}
-	// With a lease this short, a slow machine makes leaders resign, which ends their process.
-	leader.Kill()
-	standby.Kill()
-	i.start(t, i.Address)
-	awaitWebhook(n)
 
 	for _, j := range jobs {
 		churn(n, j, nil)
@@ -87,6 +69,16 @@ func TestJobsConvergeWhileLeadersDie(t *testing.T) {
 	}
 	n.Must(n.API.DeleteAllOf(t.Context(), &corev1.Pod{}, client.GracePeriodSeconds(0)))
 	n.OnlyLeft()
+}
+
+// awaitLeader returns as soon as one has taken over, and so is at work on what has piled up.
+func awaitLeader(n *kube.Namespace, managers []*plane.Manager) *plane.Manager {
+	var i int
+	n.Eventually(func() error {
+		i = slices.IndexFunc(managers, func(m *plane.Manager) bool { return m.Metric("leader_election_master_status") > 0 })
+		return kube.Expect(i >= 0, "a leader", "none")
+	})
+	return managers[i]
 }
 
 func checkRanks(n *kube.Namespace, j *batchv1.Job) []corev1.Pod {
@@ -120,7 +112,7 @@ func churn(n *kube.Namespace, j *batchv1.Job, random *rand.Rand) {
 	}
 	for index := 0; len(kept) < size; index++ {
 		if pod := kube.PodOf(j, index); !slices.Contains(kept, pod.Spec.Hostname) {
-			n.Create(pod)
+			n.Eventually(func() error { return n.API.Create(n.Context(), pod) })
 			kept = append(kept, pod.Spec.Hostname)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"sync"
 	"testing"
 
@@ -47,7 +48,7 @@ type installation struct {
 func TestMain(m *testing.M) {
 	crlog.SetLogger(logr.Discard())
 	code, err := run(m)
-	if code != 0 || err != nil || bytes.Contains(logs.text.Bytes(), []byte("DATA RACE")) {
+	if code != 0 || err != nil || regexp.MustCompile("DATA RACE|panic").Match(logs.text.Bytes()) {
 		log.Fatalf("%v\nThe managers' logs end:\n%s", err, logs.text.Bytes()[max(0, logs.text.Len()-6000):])
 	}
 }
@@ -71,7 +72,7 @@ func run(m *testing.M) (int, error) {
 	if shared.manager, err = shared.StartManager(program, shared.Address, &logs, "--lease=2m"); err != nil {
 		return 0, err
 	}
-	defer shared.manager.Kill()
+	defer shared.manager.Stop()
 	return m.Run(), nil
 }
 
@@ -114,6 +115,6 @@ func (i *installation) start(t *testing.T, address string, flags ...string) *pla
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(m.Kill)
+	t.Cleanup(m.Stop)
 	return m
 }

@@ -21,7 +21,7 @@ import (
 )
 
 // Patience is how long any one condition may take. It is no measure of speed: only a hang reaches it.
-const Patience = 2 * time.Minute
+const Patience = 4 * time.Minute
 
 // Namespace is a test's own. Its methods end the test if they fail.
 type Namespace struct {

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -19,35 +21,49 @@ import (
 	"jobwire.io/jobwire/test/servers"
 )
 
-// Manager is a running jobwire-manager.
+// Manager is a jobwire-manager that is started again whenever it ends, as under a kubelet.
 type Manager struct {
-	*exec.Cmd
 	metrics string
+	process atomic.Pointer[os.Process]
+	stop    context.CancelFunc
+	running sync.WaitGroup
 }
 
 // StartManager starts a program that serves at an address, and returns once it is ready. Its log goes to log.
 func (p *Plane) StartManager(program, address string, log io.Writer, flags ...string) (*Manager, error) {
 	host, port, _ := net.SplitHostPort(address)
-	health, metrics := servers.FreeAddress(host), servers.FreeAddress(host)
-	m := &Manager{metrics: metrics, Cmd: exec.Command(program, append(flags, "--host="+host, "--port="+port, "--certificate-hosts="+host,
-		"--health-address="+health, "--metrics-address="+metrics, "--drain=0s")...)}
-	m.Env, m.Stderr = append(os.Environ(), "KUBECONFIG="+filepath.Join(p.folder, "kubeconfig"), "GORACE=halt_on_error=1"), log
-	if err := m.Start(); err != nil {
-		return nil, err
-	}
-	err := wait.PollUntilContextTimeout(context.Background(), 50*time.Millisecond, kube.Patience, true, func(context.Context) (bool, error) {
+	ctx, stop := context.WithCancel(context.Background())
+	health, m := servers.FreeAddress(host), &Manager{metrics: servers.FreeAddress(host), stop: stop}
+	flags = append(flags, "--host="+host, "--port="+port, "--certificate-hosts="+host, "--health-address="+health, "--metrics-address="+m.metrics)
+	m.running.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+			cmd := exec.CommandContext(ctx, program, flags...)
+			cmd.Env, cmd.Stderr = append(os.Environ(), "KUBECONFIG="+filepath.Join(p.folder, "kubeconfig")), log
+			if cmd.Start() == nil {
+				m.process.Store(cmd.Process)
+				_ = cmd.Wait()
+			}
+		}
+	})
+	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, kube.Patience, true, func(context.Context) (bool, error) {
 		return get("http://"+health+"/readyz") == "ok", nil
 	})
 	if err != nil {
-		m.Kill()
+		m.Stop()
 	}
 	return m, err
 }
 
-// Kill gives the manager no chance to tidy up.
-func (m *Manager) Kill() {
-	_ = m.Process.Kill()
-	_ = m.Wait()
+// PID returns the present process's.
+func (m *Manager) PID() int { return m.process.Load().Pid }
+
+// Crash kills the present process, which has no chance to tidy up.
+func (m *Manager) Crash() { _ = m.process.Load().Kill() }
+
+// Stop kills the manager for good.
+func (m *Manager) Stop() {
+	m.stop()
+	m.running.Wait()
 }
 
 // Metric returns the sum of the series whose lines have all of these words.

@@ -36,7 +36,8 @@ type Plane struct {
 	// Address is where the API server calls the webhooks.
 	Address string
 
-	folder string
+	folder    string
+	restarted *exec.Cmd
 }
 
 // Start starts a release of Kubernetes, and applies the chart with some values set.
@@ -45,7 +46,7 @@ func Start(release string, values ...string) (*Plane, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := tool("debian", "etcd-server"); err != nil {
+	if _, err := tool("debian", "etcd-server", "procps"); err != nil {
 		return nil, err
 	}
 	p := &Plane{Environment: &envtest.Environment{UseExistingCluster: new(false)}, Address: servers.FreeAddress("127.0.0.1")}
@@ -54,7 +55,7 @@ func Start(release string, values ...string) (*Plane, error) {
 	server := p.ControlPlane.GetAPIServer()
 	server.Path = filepath.Join(tools, "bin/kube-apiserver")
 	server.Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none").Set("shutdown-watch-termination-grace-period", "1s").
-		Set("service-cluster-ip-range", "10.0.0.0/16").Append("enable-admission-plugins", "OwnerReferencesPermissionEnforcement")
+		Set("service-cluster-ip-range", "10.0.0.0/16").Append("enable-admission-plugins", "OwnerReferencesPermissionEnforcement").Disable("disable-admission-plugins")
 	if _, err := p.Environment.Start(); err != nil {
 		return nil, err
 	}
@@ -120,5 +121,26 @@ func (p *Plane) ApplyChart(values ...string) error {
 	}
 }
 
+// CrashAPIServer kills the API server and starts it again, once. envtest's own restart would change its keys.
+func (p *Plane) CrashAPIServer() error {
+	found, err := exec.Command("pgrep", "-f", "cert-dir="+p.ControlPlane.APIServer.CertDir).Output()
+	if err != nil {
+		return err
+	}
+	pid := strings.TrimSpace(string(found))
+	line, err := os.ReadFile("/proc/" + pid + "/cmdline")
+	if err := errors.Join(err, exec.Command("sh", "-c", "kill -9 $0; while [ -e /proc/$0 ]; do sleep 0.1; done", pid).Run()); err != nil {
+		return err
+	}
+	args := strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")
+	p.restarted = exec.Command(args[0], args[1:]...)
+	return p.restarted.Start()
+}
+
 // Stop ends the control plane.
-func (p *Plane) Stop() error { return errors.Join(p.Environment.Stop(), os.RemoveAll(p.folder)) }
+func (p *Plane) Stop() error {
+	if p.restarted != nil {
+		_, _ = p.restarted.Process.Kill(), p.restarted.Wait()
+	}
+	return errors.Join(p.Environment.Stop(), os.RemoveAll(p.folder))
+}
