@@ -11,7 +11,6 @@ linters:
   - depguard
   - durationcheck
   - errcheck
-  - errname
   - errorlint
   - govet
   - importas

@@ -85,7 +85,10 @@ func fetchInput(ctx context.Context, in location.Input) error {
 // refresh keeps the inputs new. A failure leaves the last good ones in place.
 func refresh(ctx context.Context, task wire.Task) ending {
 	id, err := awaitIdentity(ctx)
-	for err == nil {
+	if err != nil {
+		return failure(exitInterrupted, err)
+	}
+	for {
 		select {
 		case <-ctx.Done():
 			return ending{}
@@ -95,7 +98,6 @@ func refresh(ctx context.Context, task wire.Task) ending {
 			slog.Warn("keeping the last good inputs", "error", location.Redact(err.Error()))
 		}
 	}
-	return ending{}
 }
 
 func ready() int {

@@ -19,7 +19,7 @@ import (
 
 // BenchmarkCreation uses dry runs, so that it times admission and neither etcd nor the controller's later writes.
 func BenchmarkCreation(b *testing.B) {
-	_, _, n := install(b)
+	_, n := install(b)
 	idle := httptest.NewTLSServer(&admission.Webhook{Handler: admission.HandlerFunc(func(context.Context, admission.Request) admission.Response { return admission.Allowed("") })})
 	defer idle.Close()
 	var ours admissionv1.MutatingWebhookConfiguration

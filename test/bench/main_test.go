@@ -42,7 +42,7 @@ func memory(pid int, field string) float64 {
 }
 
 // install starts a control plane and a manager for one benchmark.
-func install(b *testing.B) (*plane.Plane, *plane.Manager, *kube.Namespace) {
+func install(b *testing.B) (*plane.Manager, *kube.Namespace) {
 	crlog.SetLogger(logr.Discard())
 	p := must(plane.Start("1.34.3"))
 	b.Cleanup(func() { _ = p.Stop() })
@@ -52,7 +52,7 @@ func install(b *testing.B) (*plane.Plane, *plane.Manager, *kube.Namespace) {
 	n.Eventually(func() error {
 		return n.API.Create(b.Context(), kube.Script("probe", "").Pod("probe"), client.DryRunAll)
 	})
-	return p, m, n
+	return m, n
 }
 
 // concurrently does something count times, from some clients at once.

@@ -29,7 +29,7 @@ func BenchmarkScale(b *testing.B) {
 		jobs, size int
 	}{{"indexed", 1, 100}, {"observed", 1, 100}, {"indexed", 1, 1000}, {"observed", 1, 1000}, {"indexed", 1, 10000}, {"observed", 1, 10000}, {"indexed", 1000, 4}} {
 		b.Run(fmt.Sprint(c.kind, "-", c.jobs, "x", c.size), func(b *testing.B) {
-			_, m, n := install(b)
+			m, n := install(b)
 			member, jobs, total := kube.Script("auto", ""), make([]*batchv1.Job, c.jobs), c.jobs*c.size
 			concurrently(c.jobs, creators, func(i int) error {
 				if jobs[i] = member.Job(fmt.Sprint("language-model-", i), int32(c.size)); c.kind == "indexed" {
@@ -73,7 +73,7 @@ func timeSmallJob(n *kube.Namespace) time.Duration {
 }
 
 func BenchmarkMemoryBesideUnrelatedObjects(b *testing.B) {
-	_, m, n := install(b)
+	m, n := install(b)
 	report := func(when string) {
 		time.Sleep(3 * time.Second)
 		b.ReportMetric(memory(m.PID(), "VmRSS"), "MiB-resident-"+when)

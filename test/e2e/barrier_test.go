@@ -24,7 +24,7 @@ func TestBarrierAppliesAgainAfterASuspension(t *testing.T) {
 		t.Helper()
 		pods := s.AwaitPods("jobwire.io/job", 2, kube.In(corev1.PodRunning))
 		for _, pod := range pods {
-			s.Contains(s.awaitLog(&pod, "main", "resolved"), fmt.Sprintf("resolved %s %s\n", pods[0].Status.PodIP, pods[1].Status.PodIP))
+			s.Contains(s.awaitLog(&pod, "resolved"), fmt.Sprintf("resolved %s %s\n", pods[0].Status.PodIP, pods[1].Status.PodIP))
 		}
 	}
 	together()
@@ -77,9 +77,9 @@ func TestBarrierCountsOnlyAFrameworksPods(t *testing.T) {
 		kube.Script("mixed", report, "roles=helper,worker", "framework=pytorch").IndexedJob("worker", 4),
 	)
 	pods := s.AwaitPods("jobwire.io/job", 8, kube.In(corev1.PodRunning))
-	s.awaitLog(&pods[3], "main", "none none 3 8")
-	s.awaitLog(&pods[4], "main", "0 4 4 8")
-	s.awaitLog(&pods[7], "main", "3 4 7 8")
+	s.awaitLog(&pods[3], "none none 3 8")
+	s.awaitLog(&pods[4], "0 4 4 8")
+	s.awaitLog(&pods[7], "3 4 7 8")
 }
 
 func TestBarrierUntilTheChiefEnds(t *testing.T) {

@@ -30,7 +30,7 @@ func uptime() float64 {
 // clocked returns the latest moment at which one of some pods printed the clock.
 func (s *space) clocked(pods []corev1.Pod) (latest float64) {
 	for _, pod := range pods {
-		_, after, _ := strings.Cut(s.awaitLog(&pod, "main", "clock "), "clock ")
+		_, after, _ := strings.Cut(s.awaitLog(&pod, "clock "), "clock ")
 		seconds, _ := strconv.ParseFloat(strings.Fields(after)[0], 64)
 		latest = max(latest, seconds)
 	}
@@ -79,9 +79,10 @@ func BenchmarkCostOfTheLabel(b *testing.B) {
 	for i := 0; b.Loop(); i++ {
 		for _, kind := range []string{"plain", "label", "output"} {
 			j := kube.Script("auto", clock+kube.Linger).Job(fmt.Sprint(kind, i), 1)
-			if kind == "plain" {
+			switch kind {
+			case "plain":
 				j.Spec.Template.Labels = nil
-			} else if kind == "output" {
+			case "output":
 				j.Spec.Template.Annotations["jobwire.io/output"] = "secret://out"
 			}
 			times[kind] = append(times[kind], s.timeJob(j))

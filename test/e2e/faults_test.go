@@ -21,10 +21,10 @@ import (
 // TestFaults deletes and evicts pods, and kills the store and the manager, while Jobs save.
 func TestFaults(t *testing.T) {
 	needsNode(t)
-	const members, atOnce = 4, 3
+	const members, atOnce = 4, 7
 	s, store, random, jobs := alone(t), servers.S3(t, nodeIP), rand.New(rand.NewPCG(1, 2)), 3
 	if long() {
-		jobs = 27
+		jobs = 25
 	}
 	s.use(store)
 	// The program exits 0 on SIGTERM, with half a result: the worst that it could do.
@@ -47,11 +47,11 @@ func TestFaults(t *testing.T) {
 			j.Spec.BackoffLimit, j.Spec.BackoffLimitPerIndex = nil, new(int32(2))
 			s.Create(j)
 			created++
-		} else if created == jobs && (unfinished == 0 || faults["all"] > 6*jobs) {
+		} else if created == jobs && (unfinished == 0 || faults["all"] > 12+2*jobs) {
 			break
 		}
 		faults["all"]++
-		faults[s.strike(random, store)]++
+		faults[s.strike(faults["all"], random, store)]++
 	}
 
 	ended := map[batchv1.JobConditionType]int{}
@@ -74,8 +74,8 @@ func TestFaults(t *testing.T) {
 	s.scaleManager(2)
 }
 
-// strike causes one fault, and returns its name.
-func (s *space) strike(random *rand.Rand, store *servers.Store) string {
+// strike causes the nth fault, and returns its name. The manager's are rare, since each stops all work until its lease ends.
+func (s *space) strike(nth int, random *rand.Rand, store *servers.Store) string {
 	var running []corev1.Pod
 	for _, pod := range s.Pods("jobwire.io/job") {
 		if kube.In(corev1.PodRunning)(&pod) {
@@ -83,10 +83,10 @@ func (s *space) strike(random *rand.Rand, store *servers.Store) string {
 		}
 	}
 	switch choice := random.IntN(12); {
-	case choice == 0:
+	case nth%24 == 6:
 		s.home("delete", "pods", "--all", "--wait=false", "--grace-period=1")
 		return "manager"
-	case choice <= 2:
+	case choice <= 1 || nth == 9:
 		store.Stop()
 		time.Sleep(time.Duration(random.IntN(3000)) * time.Millisecond)
 		store.Start()

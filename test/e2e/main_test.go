@@ -118,11 +118,11 @@ func (s *space) logs(pod *corev1.Pod, container string) string {
 	return s.kubectl("logs", pod.Name, "-c", container)
 }
 
-// awaitLog waits for a container to print something, and returns all that it has printed.
-func (s *space) awaitLog(pod *corev1.Pod, container, text string) (logs string) {
+// awaitLog waits for the main container to print something, and returns all that it has printed.
+func (s *space) awaitLog(pod *corev1.Pod, text string) (logs string) {
 	s.Helper()
 	s.Eventually(func() error {
-		logs, _ = s.try("kubectl", "logs", pod.Name, "-c", container)
+		logs, _ = s.try("kubectl", "logs", pod.Name, "-c", "main")
 		return kube.Expect(strings.Contains(logs, text), text, logs)
 	})
 	return logs

@@ -70,7 +70,7 @@ func TestOwners(t *testing.T) {
 				}
 			}
 			for rank, pod := range s.AwaitPods("jobwire.io/job", 2, kube.In(corev1.PodRunning)) {
-				s.Contains(s.awaitLog(&pod, "main", "saw"), fmt.Sprintf("rank %d of 2 saw 0 1\n", rank))
+				s.Contains(s.awaitLog(&pod, "saw"), fmt.Sprintf("rank %d of 2 saw 0 1\n", rank))
 			}
 			s.Delete(objects...)
 			s.OnlyLeft()
@@ -133,7 +133,7 @@ func TestRosterTooLongForAVariable(t *testing.T) {
 		IndexedJob("a-name-of-some-length-that-makes-the-role-file-overflow", 10000)
 	j.Spec.Parallelism = new(int32(1))
 	s.Create(j)
-	s.awaitLog(&s.AwaitPods("jobwire.io/job", 1, kube.In(corev1.PodRunning))[0], "main", "10000 unset 10000 10000")
+	s.awaitLog(&s.AwaitPods("jobwire.io/job", 1, kube.In(corev1.PodRunning))[0], "10000 unset 10000 10000")
 	s.Event("VariableTooLong", "JOBWIRE_HOSTS")
 }
 
@@ -146,7 +146,7 @@ func TestRosterOfAJobMadeAgain(t *testing.T) {
 	s.Create(kube.Script("again", callPeers, "wait=peers").IndexedJob("again", 2))
 	s.AwaitPods("jobwire.io/job", 2, func(*corev1.Pod) bool { return true })
 	for rank, pod := range s.AwaitPods("jobwire.io/job", 2, kube.In(corev1.PodRunning)) {
-		s.awaitLog(&pod, "main", fmt.Sprintf("rank %d of 2 saw 0 1\n", rank))
+		s.awaitLog(&pod, fmt.Sprintf("rank %d of 2 saw 0 1\n", rank))
 	}
 }
 
@@ -176,11 +176,11 @@ func TestRosterWithPodsThatSkipTheScheduler(t *testing.T) {
 	pinned.Spec.NodeName = nodes.Items[0].Name
 	gated.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/queue"}}
 	s.Create(pinned, gated)
-	s.awaitLog(pinned, "main", "rank 0 of 2")
+	s.awaitLog(pinned, "rank 0 of 2")
 	gated = &s.AwaitPods("jobwire.io/job", 2, kube.Released)[1]
 	s.Equal(fmt.Sprint(gated.Spec.SchedulingGates), "[{example.com/queue}]")
 	s.Patch(gated, `{"spec":{"schedulingGates":null}}`)
-	s.awaitLog(gated, "main", "rank 1 of 2")
+	s.awaitLog(gated, "rank 1 of 2")
 }
 
 func TestRosterVariablesAndSecrets(t *testing.T) {

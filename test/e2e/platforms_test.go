@@ -17,7 +17,7 @@ func TestPlatformPachyderm(t *testing.T) {
 	s := parallel(t)
 	s.kubectl("apply", "-f", "examples/platforms/pachyderm.yaml")
 	for _, pod := range s.AwaitPods("jobwire.io/job=Edge_Detect", 2, kube.In(corev1.PodRunning)) {
-		s.awaitLog(&pod, "main", fmt.Sprintf("worker=staged pod=%s ip=%s bucket=edges size=2\n", pod.Name, pod.Status.PodIP))
+		s.awaitLog(&pod, fmt.Sprintf("worker=staged pod=%s ip=%s bucket=edges size=2\n", pod.Name, pod.Status.PodIP))
 		s.awaitOutput(&pod, "ls /pfs", "seen")
 		s.Equal(fmt.Sprint(pod.Spec.ImagePullSecrets), "[{pach-pull}]")
 	}

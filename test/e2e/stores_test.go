@@ -223,7 +223,7 @@ func TestStoresSaveAnInterruptedRunWhenAsked(t *testing.T) {
 	pod := kube.Script("always", "trap 'sleep 2; echo last >/outputs/checkpoint; exit 0' TERM; echo early >/outputs/checkpoint; echo ready; sleep 3600 & wait",
 		"output=pvc://results/{job}", "output-when=always").Pod("always")
 	s.Create(pod)
-	s.awaitLog(pod, "main", "ready")
+	s.awaitLog(pod, "ready")
 	s.Patch(pod, `{"spec":{"activeDeadlineSeconds":1}}`)
 	s.failsWith("always", "jobwire-output-persist", 0, "marked interrupted")
 	var manifest struct{ Outcome string }

@@ -56,7 +56,7 @@ func Start(release string, values ...string) (*Plane, error) {
 	server.Path = filepath.Join(tools, "bin/kube-apiserver")
 	server.Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none").Set("shutdown-watch-termination-grace-period", "1s").
 		Set("service-cluster-ip-range", "10.0.0.0/16").Append("enable-admission-plugins", "OwnerReferencesPermissionEnforcement").Disable("disable-admission-plugins")
-	if _, err := p.Environment.Start(); err != nil {
+	if _, err := p.Start(); err != nil {
 		return nil, err
 	}
 	if err := p.install(values); err != nil {
