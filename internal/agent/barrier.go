@@ -15,12 +15,8 @@ import (
 	"jobwire.io/jobwire/internal/wire"
 )
 
-const (
-	// controllerFirst lets the controller, which knows who is missing, be the one to call time.
-	controllerFirst = 15 * time.Second
-	// askAgain spares the cluster's DNS while a cache holds an old answer.
-	askAgain = 200 * time.Millisecond
-)
+// controllerFirst lets the controller, which knows who is missing, be the one to call time.
+const controllerFirst = 15 * time.Second
 
 // barrier waits until the controller lets the pod start and DNS agrees with it.
 func barrier(ctx context.Context, timeout time.Duration) ending {
@@ -34,7 +30,7 @@ func barrier(ctx context.Context, timeout time.Duration) ending {
 	defer cancel()
 	var end ending
 	switch {
-	case until(limited, eager, func() (over bool) { end, over = w.look(limited, readSignal()); return over }):
+	case until(limited, wire.SignalDir, eager, func() (over bool) { end, over = w.look(limited, readSignal()); return over }):
 		return end
 	case ctx.Err() != nil:
 		return ending{Code: exitInterrupted}
@@ -48,7 +44,6 @@ type waiter struct {
 	server     string
 	resolved   map[string]string
 	unresolved []string
-	asked      time.Time
 }
 
 func (w *waiter) look(ctx context.Context, s wire.Signal) (end ending, over bool) {
@@ -56,7 +51,7 @@ func (w *waiter) look(ctx context.Context, s wire.Signal) (end ending, over bool
 	// With the job over there is nobody to wait for, and the command's wrapper takes the result.
 	case s.Stop != nil:
 		return ending{}, true
-	case s.Start == nil || time.Since(w.asked) < askAgain:
+	case s.Start == nil:
 		return ending{}, false
 	case s.Start.Refusal != "":
 		return ending{Code: wire.ExitNotStarted, Message: s.Start.Refusal}, true
@@ -69,7 +64,6 @@ func (w *waiter) look(ctx context.Context, s wire.Signal) (end ending, over bool
 			w.unresolved = append(w.unresolved, host)
 		}
 	}
-	w.asked = time.Now()
 	return ending{}, len(w.unresolved) == 0
 }
 

@@ -28,7 +28,7 @@ const (
 // await is the regular container that keeps the pod from succeeding unsaved.
 func await(ctx context.Context, _ wire.Task) ending {
 	var outcome ending
-	if until(ctx, idle, func() bool { return json.Unmarshal(readState(outcomeFile), &outcome) == nil }) {
+	if until(ctx, wire.StateDir, idle, func() bool { return json.Unmarshal(readState(outcomeFile), &outcome) == nil }) {
 		return outcome
 	}
 	// At once, because the sidecar's own time to work begins only when this container has gone.
@@ -67,7 +67,7 @@ func saveWhenDue(ctx context.Context, task wire.Task) ending {
 			stopWaiting(err)
 		}
 	}()
-	exited := until(waiting, idle, func() bool { saver.signal = readSignal(); return saver.signal.Save != nil })
+	exited := until(waiting, wire.SignalDir, idle, func() bool { saver.signal = readSignal(); return saver.signal.Save != nil })
 	hopeless := context.Cause(waiting)
 	stopWaiting(nil)
 	<-checked

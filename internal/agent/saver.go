@@ -109,10 +109,11 @@ func (s *saver) upload(ctx context.Context, place result.Place, tree *result.Tre
 	total := tree.Size()
 	logging, stop := context.WithCancel(ctx)
 	defer stop()
-	go until(logging, progressEvery, func() bool {
-		slog.Info("saving", "path", place.Path, "files", files.Load(), "ofFiles", len(tree.Files), "bytes", bytes.Load(), "ofBytes", total)
-		return false
-	})
+	go func() {
+		for ; logging.Err() == nil; time.Sleep(progressEvery) {
+			slog.Info("saving", "path", place.Path, "files", files.Load(), "ofFiles", len(tree.Files), "bytes", bytes.Load(), "ofBytes", total)
+		}
+	}()
 	about := result.Manifest{Job: s.id.Job, Pod: s.id.Pod, Outcome: s.outcome, ExitCodes: cmp.Or(s.signal.Save, &wire.Save{}).ExitCodes}
 	return place.Save(ctx, tree, about, *cmp.Or(s.signal.Writer, &wire.Writer{}), func(size int64) {
 		files.Add(1)

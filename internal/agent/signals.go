@@ -6,32 +6,9 @@ import (
 	"errors"
 	"os"
 	"path"
-	"time"
 
 	"jobwire.io/jobwire/internal/wire"
 )
-
-// Files are polled, because a node allows few inotify instances and a busy one runs out.
-const (
-	// eager is for the moments when a pod's start depends on it.
-	eager = 20 * time.Millisecond
-	// idle is for waits that last as long as the job.
-	idle = 250 * time.Millisecond
-)
-
-// until polls a condition, and reports false if ctx ends first.
-func until(ctx context.Context, every time.Duration, met func() bool) bool {
-	ticker := time.NewTicker(every)
-	defer ticker.Stop()
-	for !met() {
-		select {
-		case <-ctx.Done():
-			return met()
-		case <-ticker.C:
-		}
-	}
-	return true
-}
 
 // downward reads a file of the downward API. One that is being replaced reads as empty, until the next look.
 func downward(name string) string {
@@ -49,7 +26,7 @@ func readSignal() wire.Signal {
 
 // awaitIdentity returns who the pod is, once it has a rank.
 func awaitIdentity(ctx context.Context) (id wire.Identity, err error) {
-	if !until(ctx, eager, func() bool {
+	if !until(ctx, wire.SignalDir, eager, func() bool {
 		id = wire.Identity{
 			Job: downward(wire.JobFile), Role: downward(wire.RoleFile), Pod: downward(wire.PodFile),
 			Index: downward(wire.IndexFile), Rank: downward(wire.RankFile),

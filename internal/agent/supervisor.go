@@ -35,7 +35,7 @@ func newSupervisor(watch bool) *supervisor {
 	}
 	s.stop = readSignal().Stop
 	go func(stops chan<- *wire.Stop) {
-		until(context.Background(), idle, func() bool {
+		until(context.Background(), wire.SignalDir, idle, func() bool {
 			stop := readSignal().Stop
 			if stop != nil {
 				stops <- stop

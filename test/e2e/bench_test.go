@@ -120,7 +120,7 @@ func BenchmarkIdleSidecars(b *testing.B) {
 		value, _ := strconv.ParseFloat(strings.TrimSpace(out), 64)
 		return value
 	}
-	const cpu, span = "{ sum += $1 }", 5 * time.Second
+	const cpu, span = "{ sum += $1 }", 20 * time.Second
 	for b.Loop() {
 		before := sum(cpu, "task/*/schedstat")
 		time.Sleep(span)
