@@ -102,8 +102,8 @@ func TestBarrierUntilTheChiefEnds(t *testing.T) {
 func TestBarrierUntilPassesOnAFailure(t *testing.T) {
 	s := parallel(t)
 	s.Create(
-		kube.Script("pair", "sleep 3600", "until=launcher", "roles=launcher=1,worker=1", `post=sh -c 'echo "post saw $JOBWIRE_EXIT_CODE"'`).Pod("worker"),
-		kube.Script("pair", "sleep 3; exit 7", "role=launcher", "roles=launcher=1,worker=1").Pod("launcher"),
+		kube.Script("pair", "httpd -p 8000; sleep 3600", "until=launcher", "roles=launcher=1,worker=1", `post=sh -c 'echo "post saw $JOBWIRE_EXIT_CODE"'`).Pod("worker"),
+		kube.Script("pair", "until nc $JOBWIRE_WORKER_HOSTS 8000 </dev/null; do sleep 1; done; exit 7", "wait=peers", "role=launcher", "roles=launcher=1,worker=1").Pod("launcher"),
 	)
 	s.failsWith("worker", "main", 7, "launcher failed with exit code 7")
 	s.Contains(s.kubectl("logs", "worker"), "post saw 7")

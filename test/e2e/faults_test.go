@@ -23,8 +23,10 @@ func TestFaults(t *testing.T) {
 	needsNode(t)
 	const members, atOnce = 4, 7
 	s, store, random, jobs := alone(t), servers.S3(t, nodeIP), rand.New(rand.NewPCG(1, 2)), 3
+	// The short run's faults fall on few pods, which need more retries for any Job to complete.
+	retries := int32(5)
 	if long() {
-		jobs = 25
+		jobs, retries = 25, 2
 	}
 	s.use(store)
 	// The program exits 0 on SIGTERM, with half a result: the worst that it could do.
@@ -44,7 +46,7 @@ func TestFaults(t *testing.T) {
 		}
 		if created < jobs && unfinished < atOnce {
 			j := member.IndexedJob(fmt.Sprint("j", created), members)
-			j.Spec.BackoffLimit, j.Spec.BackoffLimitPerIndex = nil, new(int32(2))
+			j.Spec.BackoffLimit, j.Spec.BackoffLimitPerIndex = nil, &retries
 			s.Create(j)
 			created++
 		} else if created == jobs && (unfinished == 0 || faults["all"] > 12+2*jobs) {
