@@ -25,7 +25,7 @@ spec:
   ca: {secretName: jobwire-ca}
 ---
 {{- end }}
-# The manager publishes ca.crt itself, beside the CA before it. cainjector would replace that one while it is still served.
+# The manager publishes ca.crt itself, so that it serves a new certificate only once that is trusted.
 apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata: {{- include "jobwire.metadata" $ | nindent 2 }}
