@@ -40,7 +40,10 @@ func newServer(ctx context.Context, options Options, keeper *certs.Keeper) *serv
 	mux := http.NewServeMux()
 	return &server{mux: mux, options: options, keeper: keeper, draining: ctx.Err, Server: crwebhook.NewServer(crwebhook.Options{
 		Host: options.Host, Port: options.Port, WebhookMux: mux,
-		TLSOpts: []func(*tls.Config){func(c *tls.Config) { c.GetCertificate = keeper.GetCertificate }},
+		TLSOpts: []func(*tls.Config){func(c *tls.Config) {
+			// An API server calls a Service by HTTP/1.1 anyway, and HTTP/2 is more to attack.
+			c.GetCertificate, c.NextProtos = keeper.GetCertificate, []string{"http/1.1"}
+		}},
 	})}
 }
 

@@ -67,7 +67,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
     namespaceSelector: {{- include "jobwire.namespaceSelector" . | nindent 6 }}
     objectSelector:
       matchExpressions:
@@ -75,16 +75,34 @@ spec:
   matchConditions:
   - {name: others, expression: "request.userInfo.username != '{{ include "jobwire.account" . }}'"}
   validations:
-  # With jobwire.io/job the pod has been through the webhook, which resets all state.
-  - message: jobwire sets the label jobwire.io/id; name the job in jobwire.io/job instead
-    expression: oldObject != null || 'jobwire.io/job' in object.metadata.labels
   - message: only jobwire may change jobwire.io/id and status.jobwire.io/*
     expression: >-
-      oldObject == null || [[object, oldObject], [oldObject, object]].all(pair,
+      [[object, oldObject], [oldObject, object]].all(pair,
       pair[0].metadata.?labels.orValue({}).all(k, !(k == 'jobwire.io/id' || k.startsWith('status.jobwire.io/')) ||
       pair[1].metadata.?labels[?k] == pair[0].metadata.?labels[?k]) &&
       pair[0].metadata.?annotations.orValue({}).all(k, !k.startsWith('status.jobwire.io/') ||
       pair[1].metadata.?annotations[?k] == pair[0].metadata.?annotations[?k]))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: jobwire-id
+  labels: {{- include "jobwire.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  # With jobwire.io/job a pod has been through the webhook, which resets all state.
+  # A selector lets those by for nothing, where an expression would copy each pod.
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    namespaceSelector: {{- include "jobwire.namespaceSelector" . | nindent 6 }}
+    objectSelector:
+      matchExpressions:
+      - {key: jobwire.io/id, operator: Exists}
+      - {key: jobwire.io/job, operator: DoesNotExist}
+  validations:
+  - message: jobwire sets the label jobwire.io/id; name the job in jobwire.io/job instead
+    expression: "false"
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -108,7 +126,7 @@ spec:
       {{- range list "rules" "namespaceSelector" "objectSelector" "matchConditions" "failurePolicy" "clientConfig.?service" "clientConfig.?url" }} &&
       object.webhooks[0].?{{ . }} == oldObject.webhooks[0].?{{ . }}
       {{- end }}
-{{- range list "objects" "pods" "state" "webhooks" }}
+{{- range list "objects" "pods" "state" "id" "webhooks" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
