@@ -2,12 +2,10 @@ package mutate
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/location"
@@ -47,7 +45,7 @@ func checkSecretRights(w *wiring) {
 	}
 	const why = "this installation of jobwire has no rights over Secrets; "
 	if w.settings.Output.Scheme == location.Secret {
-		w.settings.Refuse("output", why+"save to s3://, gs://, azblob:// or pvc://")
+		w.settings.Refuse("output", why+"save to "+location.FileStores)
 	}
 	for _, f := range w.frameworks {
 		if f.Launches {
@@ -117,36 +115,3 @@ func checkCommands(w *wiring) {
 		}
 	}
 }
-
-// field returns the container's path as users know it: spec.containers[0].
-func (c container) field() string {
-	parts := strings.Split(c.path, "/")
-	return fmt.Sprintf("spec.%s[%s]", parts[2], parts[3])
-}
-
-func warnOfClosedPorts(w *wiring) {
-	if w.settings.Open || w.pod.Spec.HostNetwork {
-		return
-	}
-	var closed []string
-	for _, c := range w.containers() {
-		for _, port := range c.Ports {
-			if !slices.ContainsFunc(w.settings.Ports, func(open job.Port) bool { return open.Number == port.ContainerPort }) {
-				closed = append(closed, strconv.Itoa(int(port.ContainerPort)))
-			}
-		}
-	}
-	if len(closed) > 0 {
-		w.warn("the job's NetworkPolicy closes port " + strings.Join(closed, ", ") + ` to all but members; open it with jobwire.io/ports, or set jobwire.io/network-policy to "none"`)
-	}
-}
-
-func warnOfIdleSettings(w *wiring) {
-	s := w.settings
-	w.warnings = append(w.warnings, s.Idle()...)
-	if metav1.GetControllerOfNoCopy(w.pod) == nil && len(s.Roles) == 0 && (s.Wait != nil || len(s.Frameworks) > 0) {
-		w.warn("a pod with no owner cannot know how many peers to expect; give the number in jobwire.io/roles, such as " + s.Role + "=4")
-	}
-}
-
-func (w *wiring) warn(text string) { w.warnings = append(w.warnings, text) }

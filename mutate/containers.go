@@ -3,7 +3,6 @@ package mutate
 import (
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -79,54 +78,8 @@ func selectContainers(w *wiring) {
 	}
 }
 
-// addEnv puts variables in front of the container's own, which win.
-func (w *wiring) addEnv(c container, variables ...corev1.EnvVar) {
-	same := func(a, b *corev1.EnvVar) bool { return a.Name == b.Name }
-	prepend(&w.patch, c.path+"/env", &c.Env, absent(c.Env, variables, same)...)
-}
-
-func (w *wiring) addEnvFrom(c container, configMap string) {
-	prepend(&w.patch, c.path+"/envFrom", &c.EnvFrom, corev1.EnvFromSource{
-		ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: configMap}},
-	})
-}
-
-func sameFolder(a, b string) bool { return path.Clean("/"+a) == path.Clean("/"+b) }
-
-func (c container) hasMount(folder string) bool {
-	return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return sameFolder(m.MountPath, folder) })
-}
-
-// volume is a volume and where containers see it.
-type volume struct {
-	name, folder string
-	source       corev1.VolumeSource
-	readOnly     bool
-}
-
-func scratch(name, folder string) volume {
-	return volume{name: name, folder: folder, source: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}
-}
-
-func (v volume) locked() volume {
-	v.readOnly = true
-	return v
-}
-
-// use adds the volume to the pod, unless it is there, and returns its mount.
-func (w *wiring) use(v volume) corev1.VolumeMount {
-	name := job.AddedPrefix + v.name
-	if !slices.ContainsFunc(w.pod.Spec.Volumes, func(other corev1.Volume) bool { return other.Name == name }) {
-		extend(&w.patch, "/spec/volumes", &w.pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: v.source})
-	}
-	return corev1.VolumeMount{Name: name, MountPath: v.folder, ReadOnly: v.readOnly}
-}
-
-// mount gives a container volumes, but for those whose folder it already uses.
-func (w *wiring) mount(c container, volumes ...volume) {
-	for _, v := range volumes {
-		if !c.hasMount(v.folder) {
-			extend(&w.patch, c.path+"/volumeMounts", &c.VolumeMounts, w.use(v))
-		}
-	}
+// field returns the container's path as users know it: spec.containers[0].
+func (c container) field() string {
+	parts := strings.Split(c.path, "/")
+	return fmt.Sprintf("spec.%s[%s]", parts[2], parts[3])
 }

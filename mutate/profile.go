@@ -1,6 +1,7 @@
 package mutate
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -23,7 +24,7 @@ func loadProfiles(w *wiring) job.Faults {
 	value := w.pod.Annotations[job.ProfileLabel]
 	names := job.Split(value)
 	if len(names) > maxProfiles {
-		faults.Add(job.ProfileLabel, value, "name at most 32 profiles")
+		faults.Add(job.ProfileLabel, value, fmt.Sprintf("name at most %d profiles", maxProfiles))
 		return faults
 	}
 	for _, name := range slices.Backward(names) {

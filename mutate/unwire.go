@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"jobwire.io/jobwire/internal/framework"
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/wire"
 )
@@ -53,8 +54,11 @@ func unwire(w *wiring) {
 
 func unwireFrom(w *wiring, id string) {
 	spec := &w.pod.Spec
-	bare := spec.Subdomain == id && strings.Contains(w.pod.Annotations[job.MemberAnnotation], `"volcano"`)
-	if spec.Subdomain == job.Peers(id) || bare {
+	var frameworks []*framework.Framework
+	if member, err := job.ParseMember(w.pod.Annotations[job.MemberAnnotation]); err == nil {
+		frameworks = framework.Named(member.Frameworks)
+	}
+	if spec.Subdomain == framework.Subdomain(id, frameworks) || spec.Subdomain == job.Peers(id) {
 		set(&w.patch, "/spec/subdomain", &spec.Subdomain, "")
 	}
 	for _, c := range w.containers() {

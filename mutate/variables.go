@@ -31,3 +31,15 @@ func addVariables(w *wiring) {
 		w.addEnvFrom(c, job.Env(w.settings.ID))
 	}
 }
+
+// addEnv puts variables in front of the container's own, which win.
+func (w *wiring) addEnv(c container, variables ...corev1.EnvVar) {
+	same := func(a, b *corev1.EnvVar) bool { return a.Name == b.Name }
+	prepend(&w.patch, c.path+"/env", &c.Env, absent(c.Env, variables, same)...)
+}
+
+func (w *wiring) addEnvFrom(c container, configMap string) {
+	prepend(&w.patch, c.path+"/envFrom", &c.EnvFrom, corev1.EnvFromSource{
+		ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: configMap}},
+	})
+}

@@ -16,12 +16,13 @@ import (
 	"strings"
 	"time"
 
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/result"
 	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/wire"
 )
 
-const otherStores = "s3://, gs://, azblob:// and pvc:// can"
+const otherStores = "save to " + location.FileStores
 
 var secretKey = regexp.MustCompile(`^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]{0,251}$`)
 

@@ -3,27 +3,20 @@ package controller
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/metrics"
 	"jobwire.io/jobwire/internal/observe"
-	"jobwire.io/jobwire/internal/roster"
 	"jobwire.io/jobwire/internal/workload"
 )
 
@@ -37,31 +30,6 @@ type Options struct {
 	CA            func() string
 	Events        record.EventRecorder
 	Metrics       *metrics.Metrics
-}
-
-// Cached returns what the manager's cache must hold: labelled objects, and the gist of every workload.
-func Cached(noSecrets bool) map[client.Object]cache.ByObject {
-	labelled, _ := labels.Parse(job.IDLabel) // a constant
-	trimmed := cache.ByObject{Label: labelled, Transform: trim}
-	byObject := map[client.Object]cache.ByObject{&corev1.Pod{}: trimmed}
-	for _, kind := range (&observe.Observer{NoSecrets: noSecrets}).Kinds() {
-		byObject[kind.Object] = trimmed
-	}
-	for _, object := range workload.Kinds() {
-		byObject[object] = cache.ByObject{Transform: trim}
-	}
-	return byObject
-}
-
-func trim(item any) (any, error) {
-	switch object := item.(type) {
-	case *corev1.Pod:
-		roster.Trim(object)
-	case client.Object:
-		object.SetManagedFields(nil)
-		workload.Trim(object)
-	}
-	return item, nil
 }
 
 // Setup adds the controller to a manager. Its caches fill on every replica, so that a new leader starts at once.
@@ -97,40 +65,4 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		watcher.Watches(object, r.pace.handler(func(o client.Object) string { return observe.JobOf(workload.Of(o)) }))
 	}
 	return watcher.Complete(r)
-}
-
-// pace spaces the passes over a job by its size. A pass reads every member, so N events must not cost N passes.
-type pace struct {
-	pods sync.Map
-}
-
-func (p *pace) record(req reconcile.Request, pods int) {
-	if pods == 0 {
-		p.pods.Delete(req)
-	} else {
-		p.pods.Store(req, pods)
-	}
-}
-
-func (p *pace) delay(req reconcile.Request) time.Duration {
-	stored, _ := p.pods.Load(req)
-	pods, _ := stored.(int)
-	return time.Duration(pods) * 100 * time.Microsecond
-}
-
-func (p *pace) handler(jobOf func(client.Object) string) handler.EventHandler {
-	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
-	enqueue := func(q queue, objects ...client.Object) {
-		for _, object := range objects {
-			if id := jobOf(object); id != "" {
-				req := reconcile.Request{NamespacedName: types.NamespacedName{Namespace: object.GetNamespace(), Name: id}}
-				q.AddAfter(req, p.delay(req))
-			}
-		}
-	}
-	return handler.Funcs{
-		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { enqueue(q, e.Object) },
-		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) { enqueue(q, e.ObjectOld, e.ObjectNew) },
-		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { enqueue(q, e.Object) },
-	}
 }

@@ -33,7 +33,7 @@ func (s *Settings) CheckCombinations() {
 		s.Refuse("roles", fmt.Sprintf("the pod's role %q is not listed; add it, or set the label %s", s.Role, RoleLabel))
 	}
 	if s.OutputAlways && s.Output.Scheme == location.Secret {
-		s.Refuse("output-when", "consumers of a Secret could not tell a failed run from a result; remove this, or save to s3://, gs://, azblob:// or pvc://")
+		s.Refuse("output-when", "consumers of a Secret could not tell a failed run from a result; remove this, or save to "+location.FileStores)
 	}
 	if len(s.Ports) > 0 && s.Role == "peers" {
 		s.Refuse("ports", `the Service of the role "peers" would have the name of the job's own; rename the role`)

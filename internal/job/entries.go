@@ -45,7 +45,7 @@ func parseRole(s *Settings, entry string) error {
 			return fmt.Errorf("list the role %q once", name)
 		}
 		if Variable(other.Name) == Variable(name) {
-			return fmt.Errorf("the roles %q and %q would share JOBWIRE_%s_HOSTS; rename one", other.Name, name, Variable(name))
+			return VariableClash(other.Name, name)
 		}
 	}
 	s.Roles = append(s.Roles, RoleSize{Name: name, Size: size})

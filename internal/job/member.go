@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// MemberVersion is the version of the Member format.
-const MemberVersion = 1
+// memberVersion is the version of the Member format.
+const memberVersion = 1
 
 // MaxMembers keeps the stored roster within one ConfigMap.
 const MaxMembers = 20000
@@ -65,8 +65,8 @@ func ParseMember(text string) (*Member, error) {
 	if err := json.Unmarshal([]byte(text), &m); err != nil {
 		return nil, fmt.Errorf("reading %s: %w", MemberAnnotation, err)
 	}
-	if m.Version != MemberVersion {
-		return nil, fmt.Errorf("%s has format %d and this release reads %d", MemberAnnotation, m.Version, MemberVersion)
+	if m.Version != memberVersion {
+		return nil, fmt.Errorf("%s has format %d and this release reads %d", MemberAnnotation, m.Version, memberVersion)
 	}
 	return &m, nil
 }

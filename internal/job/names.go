@@ -3,6 +3,7 @@ package job
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"strings"
 )
 
@@ -59,7 +60,14 @@ func Overflow(id string) string { return Part(Hosts(id), "roles") }
 
 // Variable returns a role as it appears in the names of variables.
 func Variable(role string) string {
-	return strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(role))
+	return strings.ToUpper(underscores.Replace(role))
+}
+
+var underscores = strings.NewReplacer("-", "_", ".", "_")
+
+// VariableClash is the error for two roles that have the same Variable.
+func VariableClash(first, second string) error {
+	return fmt.Errorf("the roles %q and %q would share JOBWIRE_%s_HOSTS; rename one", first, second, Variable(second))
 }
 
 // legal returns name+suffix if that is a DNS label, and else a likeness that a hash keeps distinct.

@@ -69,7 +69,7 @@ func (s *Settings) Refuse(key, advice string) { s.Faults.Add(Prefix+key, s.Writt
 // workload is the name that "auto" stands for.
 func Parse(labels, annotations map[string]string, workload string) *Settings {
 	s := &Settings{
-		Member:        Member{Version: MemberVersion},
+		Member:        Member{Version: memberVersion},
 		ID:            ID(labels[NameLabel], workload),
 		Role:          Role(labels[RoleLabel]),
 		OutputTimeout: time.Hour,

@@ -54,7 +54,7 @@ func ParseInput(name, text string) (Input, error) {
 		return in, errors.New("mount a Secret with jobwire.io/secrets instead")
 	}
 	if _, known := parameters[scheme]; !known {
-		return in, errors.New("write a URL that starts with https://, http://, s3://, gs://, azblob:// or pvc://")
+		return in, errors.New("write a URL that starts with https://, http://, " + FileStores)
 	}
 	var err error
 	if in.Store, err = Parse(text); err == nil && strings.Contains(in.Store.Path, "{container}") {

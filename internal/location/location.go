@@ -22,6 +22,9 @@ const (
 	Volume = "pvc"
 )
 
+// FileStores names, for messages, the stores that hold any files.
+const FileStores = "s3://, gs://, azblob:// or pvc://"
+
 // parameters are allow-listed, because the SDKs also take ones that read files or assume roles.
 var parameters = map[string][]string{
 	Secret: {"keep"},
@@ -59,7 +62,7 @@ func Parse(text string) (Location, error) {
 	scheme, rest, found := strings.Cut(strings.TrimSpace(text), "://")
 	scheme = strings.ToLower(scheme)
 	if _, known := parameters[scheme]; !found || !known {
-		return Location{}, errors.New("write a URL that starts with secret://, s3://, gs://, azblob:// or pvc://")
+		return Location{}, errors.New("write a URL that starts with secret://, " + FileStores)
 	}
 	rest, query, _ := strings.Cut(rest, "?")
 	bucket, path, _ := strings.Cut(rest, "/")

@@ -34,7 +34,7 @@ func (o *Observer) Fetch(ctx context.Context, want client.Object, id string) (cl
 	if err := o.Live.Get(ctx, client.ObjectKeyFromObject(want), live); err != nil {
 		return nil, err
 	}
-	if !Ours(live, id) {
+	if !isOurs(live, id) {
 		return nil, &ClashError{Kind: kind.Name(), Name: want.GetName()}
 	}
 	return live, nil

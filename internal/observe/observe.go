@@ -93,7 +93,7 @@ func (o *Observer) readObjects(ctx context.Context, seen *Observation) error {
 		}
 		err := meta.EachListItem(kind.List, func(item runtime.Object) (err error) {
 			object := item.(client.Object)
-			if !Ours(object, seen.ID) {
+			if !isOurs(object, seen.ID) {
 				return nil
 			}
 			seen.Existing = append(seen.Existing, object)
@@ -109,8 +109,8 @@ func (o *Observer) readObjects(ctx context.Context, seen *Observation) error {
 	return nil
 }
 
-// Ours reports whether jobwire made an object for this job.
-func Ours(object client.Object, id string) bool {
+// isOurs reports whether jobwire made an object for this job.
+func isOurs(object client.Object, id string) bool {
 	labels := object.GetLabels()
 	return labels[job.ManagedByLabel] == job.Manager && labels[job.IDLabel] == id
 }

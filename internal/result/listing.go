@@ -106,7 +106,7 @@ func (l *Listing) inResult(name string) bool {
 }
 
 // Size returns the bytes in all files.
-func (l *Listing) Size() int64 { return (&Tree{Files: l.Files}).Size() }
+func (l *Listing) Size() int64 { return totalSize(l.Files) }
 
 func version(objects []store.Object) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(wire.Encode(objects))))

@@ -116,13 +116,7 @@ func (t *Tree) Open(name string) (*os.File, error) {
 }
 
 // Size returns the bytes in all files.
-func (t *Tree) Size() int64 {
-	var total int64
-	for _, f := range t.Files {
-		total += f.Size
-	}
-	return total
-}
+func (t *Tree) Size() int64 { return totalSize(t.Files) }
 
 func unreadable(name string, err error) error {
 	if errors.Is(err, fs.ErrPermission) {

@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// RandomSuffix stands in for the part of a name that only a cluster can choose.
-const RandomSuffix = "xxxxx"
+// randomSuffix stands in for the part of a name that only a cluster can choose.
+const randomSuffix = "xxxxx"
 
 // FirstPod returns the first pod that an object leads to, as its controller would send it
 // to the API server, or nil if the object makes no pods.
@@ -26,7 +26,7 @@ func FirstPod(object Object) *corev1.Pod {
 	}
 	pod.APIVersion, pod.Kind = "v1", "Pod"
 	if pod.Name == "" && pod.GenerateName != "" {
-		pod.Name = pod.GenerateName + RandomSuffix
+		pod.Name = pod.GenerateName + randomSuffix
 	}
 	pod.Spec.RestartPolicy = cmp.Or(pod.Spec.RestartPolicy, corev1.RestartPolicyAlways)
 	return pod
@@ -34,7 +34,7 @@ func FirstPod(object Object) *corev1.Pod {
 
 func (w *Workload) firstPod(object Object) *corev1.Pod {
 	template := w.Template.DeepCopy()
-	name := cmp.Or(w.Name, object.GetGenerateName()+RandomSuffix)
+	name := cmp.Or(w.Name, object.GetGenerateName()+randomSuffix)
 	pod := &corev1.Pod{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
 		GenerateName: name + "-", Namespace: object.GetNamespace(), Labels: template.Labels, Annotations: template.Annotations,
 		OwnerReferences: []metav1.OwnerReference{{APIVersion: w.APIVersion, Kind: w.Kind, Name: name, UID: w.UID, Controller: new(true)}},
