@@ -4,6 +4,7 @@ BUILD   := go build -ldflags '-s -w -X jobwire.io/jobwire/internal/release.Versi
 TOOL    := test/cluster/tool
 CLUSTER := test/cluster/cluster
 CHART   := dist/jobwire-$(VERSION).tgz
+MODULES := . test/certmanager test/bench/peers
 FUZZTIME ?= 10m
 
 # All but the race detector share one set of flags, and so compile each dependency once.
@@ -31,6 +32,7 @@ dist: ## Build the chart, install.yaml, this machine's images (or those for ARCH
 	go run ./tools/images -version $(VERSION) -out dist/images $(ARCHES)
 	$(BUILD) -o dist/ ./cmd/jobwire
 	ln -s jobwire dist/kubectl-jobwire
+	cp examples/hello.yaml dist/
 	$(TOOL) run helm package config/chart --version $(VERSION) --app-version $(VERSION) --destination dist
 	config/generate $(CHART) >dist/install.yaml
 	cd dist && find . -type f ! -name SHA256SUMS | sort | xargs shasum -a 256 >SHA256SUMS
@@ -52,7 +54,7 @@ demo-down: ## End the local cluster
 
 lint: ## Run go vet, golangci-lint and actionlint
 	go vet -tags disable_grpc_modules,integration,e2e ./...
-	$(TOOL) run golangci-lint run
+	for module in $(MODULES); do (cd $$module && $(CURDIR)/$(TOOL) run golangci-lint run) || exit; done
 	$(TOOL) run actionlint
 
 test: test-unit test-integration test-e2e ## Run the unit, integration and end-to-end tests
@@ -62,6 +64,7 @@ test-unit: ## Run the tests that need no cluster
 
 test-integration: ## Test against real API servers, of the oldest supported release and a recent one
 	for version in 1.34.3 1.30.3; do KUBERNETES=$$version $(RACE) -count=1 -timeout 15m -tags integration ./test/integration || exit; done
+	go test -C test/certmanager -count=1 .
 
 test-e2e: dist ## Test what dist built on a new local cluster; RUN selects tests
 	test/e2e/run -test.run '$(RUN)'
