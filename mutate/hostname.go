@@ -14,7 +14,7 @@ import (
 )
 
 // addName names the pod now if something must be derived from its name. The API server
-// then refuses a second pod of that name, which keeps hostnames unique.
+// then refuses a second pod of that name, which keeps hostnames unique, and the pod's controller tries again.
 func addName(w *wiring) {
 	pod := w.pod
 	if pod.Name == "" && pod.GenerateName != "" && (pod.Spec.Hostname == "" || workloadName(pod) == "") {

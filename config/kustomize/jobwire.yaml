@@ -306,25 +306,27 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: jobwire-pods
+  name: jobwire-members
   labels:
     app.kubernetes.io/name: jobwire
     app.kubernetes.io/version: "0.1.0"
 spec:
   failurePolicy: Fail
+  # One policy for the manager and for others, and no matchConditions: each would copy the pod again, on every release.
   matchConstraints:
     resourceRules:
     - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
-  matchConditions:
-  - {name: manager, expression: "request.userInfo.username == 'system:serviceaccount:jobwire-system:jobwire'"}
+    objectSelector:
+      matchExpressions:
+      - {key: jobwire.io/id, operator: Exists}
   variables:
+  - {name: manager, expression: "request.userInfo.username == 'system:serviceaccount:jobwire-system:jobwire'"}
   - {name: now, expression: "object.metadata.?annotations.orValue({})"}
   - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
   validations:
-  - message: jobwire may change only labelled pods
-    expression: oldObject.metadata.?labels[?'jobwire.io/id'].hasValue()
   - message: jobwire may change only its own gate, its own annotations and activeDeadlineSeconds
     expression: >-
+      !variables.manager || (
       object.spec.containers.map(c, c.image) == oldObject.spec.containers.map(c, c.image) &&
       object.spec.?initContainers.orValue([]).map(c, c.image) == oldObject.spec.?initContainers.orValue([]).map(c, c.image) &&
       object.spec.?tolerations == oldObject.spec.?tolerations &&
@@ -335,12 +337,19 @@ spec:
       object.metadata.?finalizers == oldObject.metadata.?finalizers &&
       oldObject.spec.?schedulingGates.orValue([]).all(g, g.name == 'jobwire.io/hold' || object.spec.?schedulingGates.orValue([]).exists(h, h.name == g.name)) &&
       variables.now.all(k, k.startsWith('status.jobwire.io/') || (k in variables.before && variables.before[k] == variables.now[k])) &&
-      variables.before.all(k, k.startsWith('status.jobwire.io/') || k in variables.now)
+      variables.before.all(k, k.startsWith('status.jobwire.io/') || k in variables.now))
+  - message: only jobwire may change jobwire.io/id and status.jobwire.io/*
+    expression: >-
+      variables.manager || [[object, oldObject], [oldObject, object]].all(pair,
+      pair[0].metadata.?labels.orValue({}).all(k, !(k == 'jobwire.io/id' || k.startsWith('status.jobwire.io/')) ||
+      pair[1].metadata.?labels[?k] == pair[0].metadata.?labels[?k]) &&
+      pair[0].metadata.?annotations.orValue({}).all(k, !k.startsWith('status.jobwire.io/') ||
+      pair[1].metadata.?annotations[?k] == pair[0].metadata.?annotations[?k]))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: jobwire-state
+  name: jobwire-other-pods
   labels:
     app.kubernetes.io/name: jobwire
     app.kubernetes.io/version: "0.1.0"
@@ -349,22 +358,14 @@ spec:
   matchConstraints:
     resourceRules:
     - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
-    namespaceSelector:
-      matchExpressions:
-      - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "jobwire-system"]}
     objectSelector:
       matchExpressions:
-      - {key: jobwire.io/id, operator: Exists}
+      - {key: jobwire.io/id, operator: DoesNotExist}
   matchConditions:
-  - {name: others, expression: "request.userInfo.username != 'system:serviceaccount:jobwire-system:jobwire'"}
+  - {name: manager, expression: "request.userInfo.username == 'system:serviceaccount:jobwire-system:jobwire'"}
   validations:
-  - message: only jobwire may change jobwire.io/id and status.jobwire.io/*
-    expression: >-
-      [[object, oldObject], [oldObject, object]].all(pair,
-      pair[0].metadata.?labels.orValue({}).all(k, !(k == 'jobwire.io/id' || k.startsWith('status.jobwire.io/')) ||
-      pair[1].metadata.?labels[?k] == pair[0].metadata.?labels[?k]) &&
-      pair[0].metadata.?annotations.orValue({}).all(k, !k.startsWith('status.jobwire.io/') ||
-      pair[1].metadata.?annotations[?k] == pair[0].metadata.?annotations[?k]))
+  - message: jobwire may change only labelled pods
+    expression: "false"
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -434,23 +435,23 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: jobwire-pods
+  name: jobwire-members
   labels:
     app.kubernetes.io/name: jobwire
     app.kubernetes.io/version: "0.1.0"
 spec:
-  policyName: jobwire-pods
+  policyName: jobwire-members
   validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: jobwire-state
+  name: jobwire-other-pods
   labels:
     app.kubernetes.io/name: jobwire
     app.kubernetes.io/version: "0.1.0"
 spec:
-  policyName: jobwire-state
+  policyName: jobwire-other-pods
   validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1

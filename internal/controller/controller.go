@@ -28,6 +28,8 @@ type reconciler struct {
 	reporter *reporter
 	metrics  *metrics.Metrics
 	pace     pace
+	// writing holds a token for each write to a pod that is under way.
+	writing chan struct{}
 }
 
 var _ reconcile.Reconciler = (*reconciler)(nil)

@@ -17,8 +17,12 @@ import (
 	"jobwire.io/jobwire/internal/wire"
 )
 
-// podWriters lets one job's releases keep up with the controller that creates its pods.
-const podWriters = 48
+const (
+	// podWriters lets one job's releases keep up with the controller that creates its pods. More would delay other jobs.
+	podWriters = 32
+	// allPodWriters is for all jobs together. The lease is renewed through the same queue of the API server.
+	allPodWriters = 8 * podWriters
+)
 
 // podPatch is a strategic merge patch. The UID keeps it from a new pod of the same name.
 type podPatch struct {
@@ -50,6 +54,8 @@ func (r *reconciler) applyUpdates(ctx context.Context, updates []*roster.Update,
 	group.SetLimit(podWriters)
 	for _, u := range updates {
 		group.Go(func() error {
+			r.writing <- struct{}{}
+			defer func() { <-r.writing }()
 			pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: u.Pod.Namespace, Name: u.Pod.Name}}
 			if err := r.client.Patch(ctx, pod, patchFor(u)); apierrors.IsNotFound(err) {
 				return nil

@@ -20,8 +20,8 @@ import (
 	"jobwire.io/jobwire/internal/workload"
 )
 
-// workers is how many jobs are worked on at once, so that a large one delays no other.
-const workers = 32
+// workers is how many jobs are worked on at once, so that a large one delays no other and many small ones form no queue.
+const workers = 128
 
 // Options are the controller's dependencies.
 type Options struct {
@@ -36,6 +36,7 @@ type Options struct {
 func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	r := &reconciler{
 		client: mgr.GetClient(), metrics: options.Metrics, reporter: newReporter(options.Events, options.Metrics),
+		writing: make(chan struct{}, allPodWriters),
 		observer: &observe.Observer{
 			Cached: mgr.GetCache(), Live: mgr.GetAPIReader(), ClusterDomain: options.ClusterDomain, NoSecrets: options.NoSecrets, CA: options.CA,
 			Select: func(id string) client.ListOption { return client.MatchingFields{job.IDLabel: id} },

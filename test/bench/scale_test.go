@@ -7,6 +7,8 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/retry"
 
 	"jobwire.io/jobwire/test/kube"
 	"jobwire.io/jobwire/test/plane"
@@ -16,7 +18,7 @@ import (
 const creators = 16
 
 func awaitReleases(m *plane.Manager, count int) {
-	for deadline := time.Now().Add(20 * time.Minute); m.Metric("jobwire_release_duration_seconds_count") < float64(count); time.Sleep(50*time.Millisecond + time.Duration(count)*20*time.Microsecond) {
+	for deadline := time.Now().Add(20 * time.Minute); m.Metric("jobwire_release_duration_seconds_count") < float64(count); time.Sleep(20*time.Millisecond + time.Duration(count)*10*time.Microsecond) {
 		if time.Now().After(deadline) {
 			panic("the pods were not released")
 		}
@@ -37,17 +39,21 @@ func BenchmarkScale(b *testing.B) {
 				}
 				return n.API.Create(b.Context(), jobs[i])
 			})
-			writes, start := m.Writes(), time.Now()
+			writes, start, small := m.Writes(), time.Now(), make(chan time.Duration, 1)
 			concurrently(total, creators, func(i int) error {
 				if i == total/2 {
-					b.ReportMetric(timeSmallJob(n).Seconds(), "s-small-job")
+					go func() { small <- timeSmallJob(n) }()
 				}
-				return n.API.Create(b.Context(), kube.PodOf(jobs[i/c.size], i%c.size))
+				// Among thousands of random names two may be the same, and a controller then tries again.
+				return retry.OnError(retry.DefaultRetry, apierrors.IsAlreadyExists, func() error {
+					return n.API.Create(b.Context(), kube.PodOf(jobs[i/c.size], i%c.size))
+				})
 			})
 			created := time.Since(start)
 			awaitReleases(m, total+1)
 			b.ReportMetric(created.Seconds(), "s-created")
 			b.ReportMetric(time.Since(start).Seconds(), "s-released")
+			b.ReportMetric((<-small).Seconds(), "s-small-job")
 			b.ReportMetric((m.Writes()-writes)/float64(total), "writes/member")
 			b.ReportMetric(memory(m.PID(), "VmHWM"), "MiB-peak")
 			b.ReportMetric(m.Metric("process_cpu_seconds_total"), "s-manager-cpu")

@@ -61,6 +61,9 @@ func TestTheManagersCredentialsAreConfined(t *testing.T) {
 		{"only its own gate", func() error { return manager.Patch(ctx, member, merge(`{"metadata":{"labels":{"app":"db"}}}`)) }},
 		{"only its own gate", func() error { return manager.Patch(ctx, member, merge(`{"metadata":{"annotations":{"a":"b"}}}`)) }},
 		{"only labelled pods", func() error { return manager.Patch(ctx, stranger, merge(`{"spec":{"activeDeadlineSeconds":1}}`)) }},
+		{"jobwire may change only", func() error {
+			return manager.Patch(ctx, stranger, merge(`{"metadata":{"labels":{"jobwire.io/id":"j"}}}`))
+		}},
 		{"only the caBundle", func() error {
 			n.Must(n.Get("00-jobwire", &configuration))
 			configuration.Webhooks[0].ObjectSelector = nil

@@ -32,23 +32,25 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: jobwire-pods
+  name: jobwire-members
   labels: {{- include "jobwire.labels" . | nindent 4 }}
 spec:
   failurePolicy: Fail
+  # One policy for the manager and for others, and no matchConditions: each would copy the pod again, on every release.
   matchConstraints:
     resourceRules:
     - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
-  matchConditions:
-  - {name: manager, expression: "request.userInfo.username == '{{ include "jobwire.account" . }}'"}
+    objectSelector:
+      matchExpressions:
+      - {key: jobwire.io/id, operator: Exists}
   variables:
+  - {name: manager, expression: "request.userInfo.username == '{{ include "jobwire.account" . }}'"}
   - {name: now, expression: "object.metadata.?annotations.orValue({})"}
   - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
   validations:
-  - message: jobwire may change only labelled pods
-    expression: oldObject.metadata.?labels[?'jobwire.io/id'].hasValue()
   - message: jobwire may change only its own gate, its own annotations and activeDeadlineSeconds
     expression: >-
+      !variables.manager || (
       object.spec.containers.map(c, c.image) == oldObject.spec.containers.map(c, c.image) &&
       object.spec.?initContainers.orValue([]).map(c, c.image) == oldObject.spec.?initContainers.orValue([]).map(c, c.image) &&
       {{- range list "spec.?tolerations" "spec.?nodeSelector" "spec.?affinity" "metadata.?labels" "metadata.?ownerReferences" "metadata.?finalizers" }}
@@ -56,32 +58,33 @@ spec:
       {{- end }}
       oldObject.spec.?schedulingGates.orValue([]).all(g, g.name == 'jobwire.io/hold' || object.spec.?schedulingGates.orValue([]).exists(h, h.name == g.name)) &&
       variables.now.all(k, k.startsWith('status.jobwire.io/') || (k in variables.before && variables.before[k] == variables.now[k])) &&
-      variables.before.all(k, k.startsWith('status.jobwire.io/') || k in variables.now)
+      variables.before.all(k, k.startsWith('status.jobwire.io/') || k in variables.now))
+  - message: only jobwire may change jobwire.io/id and status.jobwire.io/*
+    expression: >-
+      variables.manager || [[object, oldObject], [oldObject, object]].all(pair,
+      pair[0].metadata.?labels.orValue({}).all(k, !(k == 'jobwire.io/id' || k.startsWith('status.jobwire.io/')) ||
+      pair[1].metadata.?labels[?k] == pair[0].metadata.?labels[?k]) &&
+      pair[0].metadata.?annotations.orValue({}).all(k, !k.startsWith('status.jobwire.io/') ||
+      pair[1].metadata.?annotations[?k] == pair[0].metadata.?annotations[?k]))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: jobwire-state
+  name: jobwire-other-pods
   labels: {{- include "jobwire.labels" . | nindent 4 }}
 spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
     - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
-    namespaceSelector: {{- include "jobwire.namespaceSelector" . | nindent 6 }}
     objectSelector:
       matchExpressions:
-      - {key: jobwire.io/id, operator: Exists}
+      - {key: jobwire.io/id, operator: DoesNotExist}
   matchConditions:
-  - {name: others, expression: "request.userInfo.username != '{{ include "jobwire.account" . }}'"}
+  - {name: manager, expression: "request.userInfo.username == '{{ include "jobwire.account" . }}'"}
   validations:
-  - message: only jobwire may change jobwire.io/id and status.jobwire.io/*
-    expression: >-
-      [[object, oldObject], [oldObject, object]].all(pair,
-      pair[0].metadata.?labels.orValue({}).all(k, !(k == 'jobwire.io/id' || k.startsWith('status.jobwire.io/')) ||
-      pair[1].metadata.?labels[?k] == pair[0].metadata.?labels[?k]) &&
-      pair[0].metadata.?annotations.orValue({}).all(k, !k.startsWith('status.jobwire.io/') ||
-      pair[1].metadata.?annotations[?k] == pair[0].metadata.?annotations[?k]))
+  - message: jobwire may change only labelled pods
+    expression: "false"
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -126,7 +129,7 @@ spec:
       {{- range list "rules" "namespaceSelector" "objectSelector" "matchConditions" "failurePolicy" "clientConfig.?service" "clientConfig.?url" }} &&
       object.webhooks[0].?{{ . }} == oldObject.webhooks[0].?{{ . }}
       {{- end }}
-{{- range list "objects" "pods" "state" "id" "webhooks" }}
+{{- range list "objects" "members" "other-pods" "id" "webhooks" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
