@@ -54,6 +54,7 @@ func (d *downloader) outputsOf(ctx context.Context, name string) ([]source, erro
 	if len(sources) == 0 {
 		return nil, fmt.Errorf("no pod of the job %q has saved anything; see: jobwire status %[1]s", name)
 	}
+	slices.SortFunc(sources, func(a, b source) int { return strings.Compare(a.folder, b.folder) })
 	return sources, nil
 }
 

@@ -31,7 +31,7 @@ func (p *planner) release() {
 			continue
 		}
 		if missing := p.missing(pod); len(missing) > 0 {
-			p.hold(pod, MissingReference, "waiting for "+some(missing)+", which the pod needs; create it, or correct the name")
+			p.hold(pod, MissingReference, "waiting for "+some(missing)+": create what is missing, or correct the name")
 			p.poll(pod.created(), 500*time.Millisecond)
 			continue
 		}

@@ -191,7 +191,7 @@ func TestRosterVariablesAndSecrets(t *testing.T) {
 		main.EnvFrom = []corev1.EnvFromSource{{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "own"}}}}
 	}).IndexedJob("vars", 1), &corev1.ConfigMap{ObjectMeta: kube.Named("own"), Data: map[string]string{"MASTER_PORT": "1"}})
 	s.Event("MissingReference", "Secret hub")
-	s.diagnoses("vars", "Stuck", "Secret hub", "create it")
+	s.diagnoses("vars", "Stuck", "Secret hub", "create what is missing")
 	s.Create(kube.Secret("hub", "token", "t"))
 	s.Equal(s.logs(&s.completes("vars")[0], "main"), "r0/1 1 worker t t1\n")
 }
