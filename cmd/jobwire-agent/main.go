@@ -1,10 +1,11 @@
+// The agent's own list of CAs then holds even in an image that has some.
+//go:debug x509usefallbackroots=1
+
 // Command jobwire-agent runs inside pods: it waits, fetches, wraps and saves.
 package main
 
 import (
 	"os"
-
-	_ "golang.org/x/crypto/x509roots/fallback" // the agent's image has no CA files
 
 	"jobwire.io/jobwire/internal/agent"
 )

@@ -15,6 +15,9 @@ const googleKey = "GOOGLE_APPLICATION_CREDENTIALS"
 // loadCredentials turns jobwire.io/storage-secret into the variables that the SDKs read.
 // It is called before each use, so a key that was rotated during the run is the one used.
 func loadCredentials() error {
+	if err := loadTrust(); err != nil {
+		return err
+	}
 	entries, err := os.ReadDir(wire.CredentialsDir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -23,8 +26,9 @@ func loadCredentials() error {
 	}
 	for _, entry := range entries {
 		name, file := entry.Name(), path.Join(wire.CredentialsDir, entry.Name())
-		if strings.HasPrefix(name, "..") {
-			continue // the kubelet's own
+		// Names that start with two dots are the kubelet's own.
+		if strings.HasPrefix(name, "..") || name == privateCA {
+			continue
 		}
 		data, err := os.ReadFile(file)
 		if err != nil {
@@ -32,11 +36,8 @@ func loadCredentials() error {
 		}
 		// "echo key | base64" leaves a line break, which would fail every signature.
 		value := strings.TrimSpace(string(data))
-		switch {
-		case name == googleKey || path.Ext(name) == ".json":
+		if name == googleKey || path.Ext(name) == ".json" {
 			name, value = googleKey, file
-		case name == "ca.crt":
-			name, value = "SSL_CERT_FILE", file
 		}
 		if err := os.Setenv(name, value); err != nil {
 			return errors.New("the key " + name + " of jobwire.io/storage-secret is not text")

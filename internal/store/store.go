@@ -1,5 +1,5 @@
 // Package store reads and writes object stores and volumes through one small interface.
-// A new store is one file, one line in openers, and its scheme in package location.
+// CONTRIBUTING.md says how to add one.
 package store
 
 import (

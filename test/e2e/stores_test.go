@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"crypto/sha256"
+	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -21,6 +22,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	certutil "k8s.io/client-go/util/cert"
 
 	"jobwire.io/jobwire/test/kube"
 	"jobwire.io/jobwire/test/servers"
@@ -131,6 +133,25 @@ func TestStoresTakeOneJobsOutputToTheNext(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestStoresBehindAPrivateCA(t *testing.T) {
+	s, store := withS3(t)
+	target, _ := url.Parse(store.Env["AWS_ENDPOINT_URL"])
+	chain, key, err := certutil.GenerateSelfSignedCertKey(nodeIP, nil, nil)
+	s.Must(err)
+	certificate, err := tls.X509KeyPair(chain, key)
+	s.Must(err)
+	listener := tls.NewListener(servers.Listen(nodeIP), &tls.Config{Certificates: []tls.Certificate{certificate}})
+	defer listener.Close()
+	go func() { _ = http.Serve(listener, httputil.NewSingleHostReverseProxy(target)) }()
+	store.Env["AWS_ENDPOINT_URL"], store.Env["ca.crt"] = "https://"+listener.Addr().String(), string(chain)
+	s.use(store)
+
+	s.Create(kube.Script("first", "echo sealed >/outputs/f", "output=s3://results", credentials).IndexedJob("first", 1))
+	s.completes("first")
+	s.Create(kube.Script("second", "cat /inputs/first/f", "inputs=first=s3://results/first/worker-0/main", credentials).Job("second", 1))
+	s.Equal(s.logs(&s.completes("second")[0], "main"), "sealed\n")
 }
 
 func TestStoresRunThePipelineExample(t *testing.T) {
