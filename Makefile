@@ -75,9 +75,10 @@ test-frameworks: dist ## Run every framework's example
 test-faults: dist ## Run the long fault run
 	JOBWIRE_LONG=true test/e2e/run -test.run Faults
 
+# Left to itself, the fuzzer spends nine tenths of its time on shrinking large pods.
 fuzz: ## Fuzz each parser and the handler for FUZZTIME
 	for target in internal/job:Annotations internal/location:URL mutate:Profile webhook:Handler; do \
-	  go test ./$${target%:*} -run '^$$' -fuzz "Fuzz$${target#*:}" -fuzztime $(FUZZTIME) || exit; done
+	  go test ./$${target%:*} -run '^$$' -fuzz "Fuzz$${target#*:}" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x || exit; done
 
 bench: dist ## Measure every figure in docs/performance.md
 	test/bench/run
