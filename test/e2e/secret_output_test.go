@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -30,8 +31,11 @@ func TestTheStepsOfTheReadme(t *testing.T) {
 	steps := regexp.MustCompile("(?m)^kubectl apply -f hello.yaml[^`]*").Find(readme)
 	const inACopyOfDist = `cp dist/hello.yaml dist/jobwire "$0"; kubectl config view --flatten --minify >"$0/config"; cd "$0"
 		export KUBECONFIG=config; kubectl config set-context --current --namespace "$1"; `
-	s.Contains(s.must(command(nil, "sh", "-ec", inACopyOfDist+string(steps), t.TempDir(), s.ID)),
-		"hello from rank 0 of 3 at hello-0\nhello from rank 1 of 3 at hello-1\nhello from rank 2 of 3 at hello-2\n")
+	folder := t.TempDir()
+	s.must(command(nil, "sh", "-ec", inACopyOfDist+string(steps), folder, s.ID))
+	result, err := os.ReadFile(filepath.Join(folder, "result/worker-0/main/result.txt"))
+	s.Must(err)
+	s.Equal(string(result), "hello from rank 0 of 3 at hello-0\nhello from rank 1 of 3 at hello-1\nhello from rank 2 of 3 at hello-2\n")
 	s.Event("OutputSaved", "secret://hello-result-v1")
 	s.Contains(s.jobwire("status", "hello"), "Job hello: Succeeded", "hello-2.hello-peers", "secret://hello-result-v1")
 	s.kubectl("delete", "-f", "examples/hello.yaml")
