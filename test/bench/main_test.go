@@ -12,7 +12,6 @@ import (
 
 	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	crlog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"jobwire.io/jobwire/test/kube"
@@ -49,9 +48,7 @@ func install(b *testing.B) (*plane.Manager, *kube.Namespace) {
 	m := must(p.StartManager(program("manager"), p.Address, io.Discard, "--lease=2m"))
 	b.Cleanup(m.Stop)
 	n := kube.New(b, p.Config)
-	n.Eventually(func() error {
-		return n.API.Create(b.Context(), kube.Script("probe", "").Pod("probe"), client.DryRunAll)
-	})
+	n.Eventually(n.Probe)
 	return m, n
 }
 

@@ -152,9 +152,7 @@ func (c *cluster) handshake(configuration *admissionv1.MutatingWebhookConfigurat
 
 // admit sends a pod through the webhook. It also connects afresh, as the API server's old connection would hide a fault.
 func (c *cluster) admit() (*x509.Certificate, error) {
-	pod := kube.Script("j", "").Pod("p")
-	pod.Namespace = c.ID
-	if err := cmp.Or(c.API.Create(c.Context(), pod, client.DryRunAll), kube.Expect(pod.Spec.Subdomain != "", "a wired pod", "none")); err != nil {
+	if err := c.Probe(); err != nil {
 		return nil, err
 	}
 	return c.handshake(c.configuration())

@@ -18,7 +18,6 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/config"
 	crlog "sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -209,8 +208,6 @@ func (s *space) scaleManager(replicas int) {
 		return kube.Expect(out == strings.TrimSpace(strings.Repeat("true ", replicas)), fmt.Sprint(replicas, " ready replicas"), out)
 	})
 	if replicas > 0 {
-		s.Eventually(func() error {
-			return s.API.Create(s.Context(), kube.Script("probe", "true").Pod("probe"), client.DryRunAll)
-		})
+		s.Eventually(s.Probe)
 	}
 }

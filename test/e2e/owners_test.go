@@ -199,9 +199,7 @@ func TestRosterVariablesAndSecrets(t *testing.T) {
 func TestRosterUnderAQuota(t *testing.T) {
 	s := parallel(t)
 	s.kubectl("create", "quota", "pods", "--hard=pods=3")
-	s.Eventually(func() error {
-		return s.API.Create(t.Context(), kube.Script("probe", "true").Pod("probe"), client.DryRunAll)
-	})
+	s.Eventually(s.Probe)
 	s.Create(kube.Script("four", kube.Linger).IndexedJob("four", 4))
 	s.Event("MissingPods", "3 of 4", "FailedCreate Events of Job four")
 	s.diagnoses("four", "exceeded quota")

@@ -90,5 +90,5 @@ func TestAWipedCABundleIsRestored(t *testing.T) {
 		n.Must(n.Get("00-jobwire", &configuration))
 		return kube.Expect(string(configuration.Webhooks[0].ClientConfig.CABundle) == bundle, "the bundle", "another")
 	})
-	awaitWebhook(n)
+	n.Eventually(n.Probe)
 }

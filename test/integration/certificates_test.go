@@ -31,7 +31,7 @@ func TestAnIssuersCertificateIsReloaded(t *testing.T) {
 	first := issue()
 	n.Must(i.API.Create(t.Context(), secret))
 	m := i.start(t, i.Address, "--external-certificate")
-	awaitWebhook(n)
+	n.Eventually(n.Probe)
 
 	var second float64
 	n.Eventually(func() error { second = issue(); return kube.Expect(second != first, "a later expiry", second) })

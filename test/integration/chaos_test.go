@@ -52,7 +52,7 @@ func TestJobsConvergeWhileLeadersDie(t *testing.T) {
 		if leader.Crash(); round == 2 {
 			n.Must(i.CrashAPIServer())
 		}
-		awaitWebhook(n)
+		n.Eventually(n.Probe)
 	}
 
 	for _, j := range jobs {

@@ -144,7 +144,7 @@ func TestWithFewRights(t *testing.T) {
 	n.Must(i.API.Delete(t.Context(), &rbacv1.ClusterRoleBinding{ObjectMeta: kube.Named("jobwire-jobs")}))
 	n.Must(i.ApplyChart("rbac.secrets=false", "namespaces={"+n.ID+"}"))
 	i.start(t, i.Address, "--no-secrets", "--namespaces="+n.ID)
-	awaitWebhook(n)
+	n.Eventually(n.Probe)
 
 	n.Create(kube.Script("j", "", "secrets=unseen").Pod("p"))
 	n.AwaitPods(members, 1, kube.Released)

@@ -15,7 +15,6 @@ import (
 	"testing"
 
 	"github.com/go-logr/logr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	crlog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"jobwire.io/jobwire/test/kube"
@@ -80,16 +79,8 @@ func run(m *testing.M) (int, error) {
 func (i *installation) namespace(t *testing.T) *kube.Namespace {
 	t.Helper()
 	n := kube.New(t, i.Config)
-	awaitWebhook(n)
+	n.Eventually(n.Probe)
 	return n
-}
-
-func awaitWebhook(n *kube.Namespace) {
-	n.Helper()
-	n.Eventually(func() error {
-		pod := kube.Script("probe", "").Pod("probe")
-		return cmp.Or(n.API.Create(n.Context(), pod, client.DryRunAll), kube.Expect(pod.Spec.Subdomain != "", "a wired pod", pod.Spec))
-	})
 }
 
 func parallel(t *testing.T) *kube.Namespace {

@@ -81,6 +81,16 @@ func (n *Namespace) Create(objects ...client.Object) {
 	}
 }
 
+// Probe sends a pod through admission, as a dry run, and fails unless it comes back wired.
+func (n *Namespace) Probe() error {
+	pod := Script("probe", "").Pod("probe")
+	pod.Namespace = n.ID
+	if err := n.API.Create(n.Context(), pod, client.DryRunAll); err != nil {
+		return err
+	}
+	return Expect(pod.Spec.Subdomain != "", "a wired pod", pod.Spec)
+}
+
 // Refused checks that creating an object fails with all of these words.
 func (n *Namespace) Refused(object client.Object, words ...string) {
 	n.Helper()
