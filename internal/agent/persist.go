@@ -6,13 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"runtime/debug"
 	"time"
 
-	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/result"
-	"jobwire.io/jobwire/internal/retry"
-	"jobwire.io/jobwire/internal/store"
 	"jobwire.io/jobwire/internal/wire"
 )
 
@@ -60,9 +56,9 @@ func saveWhenDue(ctx context.Context, task wire.Task) ending {
 	saver := &saver{task: task, id: id}
 	waiting, stopWaiting := context.WithCancelCause(ctx)
 	defer stopWaiting(nil)
-	checked := make(chan struct{})
+	checkOver := make(chan struct{})
 	go func() {
-		defer close(checked)
+		defer close(checkOver)
 		if err := saver.check(waiting); err != nil {
 			stopWaiting(err)
 		}
@@ -70,7 +66,7 @@ func saveWhenDue(ctx context.Context, task wire.Task) ending {
 	exited := until(waiting, wire.SignalDir, idle, func() bool { saver.signal = readSignal(); return saver.signal.Save != nil })
 	hopeless := context.Cause(waiting)
 	stopWaiting(nil)
-	<-checked
+	<-checkOver
 
 	switch {
 	case exited:
@@ -98,34 +94,4 @@ func saveWhenDue(ctx context.Context, task wire.Task) ending {
 	}
 	// SIGTERM does not end this: the rest of the grace period is for saving.
 	return saver.save(context.WithoutCancel(ctx))
-}
-
-// check finds a wrong bucket or credential now, and not after hours of work. A store that is only away is no fault yet.
-func (s *saver) check(ctx context.Context) error {
-	to := s.destinations()[0].place
-	if to.Scheme == location.Secret {
-		return nil
-	}
-	defer debug.FreeOSMemory()
-	err := withPlace(ctx, to, s.task.Output.Timeout, func(place result.Place) error {
-		attempt, cancel := context.WithTimeout(ctx, min(s.task.Output.Timeout/2, 10*time.Second))
-		defer cancel()
-		return place.Check(attempt)
-	})
-	if retry.IsPermanent(err) {
-		return fmt.Errorf("%s: %w", to, err)
-	}
-	return nil
-}
-
-func withPlace(ctx context.Context, at location.Location, patience time.Duration, use func(result.Place) error) error {
-	if err := loadCredentials(); err != nil {
-		return retry.Permanent(err)
-	}
-	opened, err := store.Open(ctx, at)
-	if err != nil {
-		return err
-	}
-	defer opened.Close()
-	return use(result.Place{Store: opened, Path: at.Path, Patience: patience})
 }

@@ -27,6 +27,8 @@ type saver struct {
 	id      wire.Identity
 	signal  wire.Signal
 	outcome string
+	// checked says that the check at the pod's start ran to its end, and found no fault.
+	checked bool
 }
 
 // destination is a place and the containers that share it.
@@ -95,7 +97,7 @@ func (s *saver) saveTo(ctx context.Context, d destination) (summary string, err 
 	if shown.Query = ""; d.place.Scheme == location.Secret {
 		shown.Bucket, err = publish(ctx, s.task.Output, d.containers[0], tree)
 	} else {
-		err = withPlace(ctx, d.place, s.task.Output.Timeout, func(place result.Place) error { return s.upload(ctx, place, tree) })
+		err = s.withRenewal(ctx, d.place, func(place result.Place) error { return s.upload(ctx, place, tree) })
 	}
 	summary = fmt.Sprintf("%s (%d bytes) to %s", count(len(tree.Files), "file"), tree.Size(), shown)
 	if skipped != "" {

@@ -11,7 +11,6 @@ import (
 	"gocloud.dev/blob"
 	"gocloud.dev/gcerrors"
 
-	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/retry"
 )
 
@@ -29,14 +28,8 @@ type bucket struct {
 
 var _ Store = (*bucket)(nil)
 
-// openURL opens the bucket that holds a location.
-func openURL(ctx context.Context, at location.Location) (*blob.Bucket, error) {
-	at.Path = ""
-	opened, err := blob.OpenBucket(ctx, at.String())
-	if err != nil {
-		return nil, retry.Permanent(fmt.Errorf("opening the bucket, for which jobwire.io/storage-secret or the pod's cloud identity gives the credentials: %w", err))
-	}
-	return opened, nil
+func unopened(err error) error {
+	return retry.Permanent(fmt.Errorf("opening the bucket, for which jobwire.io/storage-secret or the pod's cloud identity gives the credentials: %w", err))
 }
 
 func (b *bucket) Put(ctx context.Context, key string, content *io.SectionReader) error {
@@ -94,7 +87,7 @@ func (b *bucket) classify(err error, wholeBucket bool) error {
 	case missing:
 		return retry.Permanent(fs.ErrNotExist)
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return retry.Permanent(fmt.Errorf("the store refused the credentials for the bucket %q: %w", b.name, err))
+		return retry.Permanent(fmt.Errorf("%w for the bucket %q: %w", ErrRefused, b.name, err))
 	}
 	return retry.ForStatus(status, err)
 }

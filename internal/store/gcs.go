@@ -3,32 +3,63 @@ package store
 import (
 	"context"
 	"errors"
+	"net/http"
+	"os"
+	"strconv"
 
+	"cloud.google.com/go/auth"
+	"cloud.google.com/go/auth/credentials"
 	"cloud.google.com/go/storage"
-	_ "gocloud.dev/blob/gcsblob" // gs://
+	"gocloud.dev/blob/gcsblob"
 	"google.golang.org/api/googleapi"
+	"google.golang.org/api/option"
 
 	"jobwire.io/jobwire/internal/location"
+	"jobwire.io/jobwire/internal/retry"
 )
 
+// openGCS makes its own client, because gocloud's opener keeps the first credentials for ever.
 func openGCS(ctx context.Context, at location.Location) (Store, error) {
-	opened, err := openURL(ctx, at)
+	identity, err := gcsIdentity(ctx, at)
 	if err != nil {
 		return nil, err
 	}
-	// The SDK would otherwise retry for ever, and in silence.
-	var client *storage.Client
-	if opened.As(&client) {
-		client.SetRetry(storage.WithMaxAttempts(2))
+	client, err := storage.NewClient(ctx, identity)
+	if err != nil {
+		return nil, unopened(err)
 	}
-	return &bucket{
-		Bucket: opened, name: at.Bucket,
-		chunk: func(size int64) int64 { return min(size+1, 4<<20) },
-		explain: func(err error) (int, bool) {
-			if answer, ok := errors.AsType[*googleapi.Error](err); ok {
-				return answer.Code, errors.Is(err, storage.ErrBucketNotExist)
-			}
-			return 0, errors.Is(err, storage.ErrBucketNotExist)
-		},
-	}, nil
+	// The SDK would otherwise retry for ever, and in silence.
+	client.SetRetry(storage.WithMaxAttempts(2))
+	opened, err := gcsblob.OpenBucket(ctx, nil, at.Bucket, &gcsblob.Options{Client: client})
+	if err != nil {
+		return nil, unopened(err)
+	}
+	return &bucket{Bucket: opened, name: at.Bucket, explain: explainGCS, chunk: func(size int64) int64 { return min(size+1, 4<<20) }}, nil
+}
+
+func gcsIdentity(ctx context.Context, at location.Location) (option.ClientOption, error) {
+	if anonymous, _ := strconv.ParseBool(at.Parameters().Get("anonymous")); anonymous || os.Getenv("STORAGE_EMULATOR_HOST") != "" {
+		return option.WithoutAuthentication(), nil
+	}
+	var found *auth.Credentials
+	err := awaitCredentials(ctx, "a service account's key.json", func(attempt retry.Attempt) (err error) {
+		if found, err = credentials.DetectDefault(&credentials.DetectOptions{Scopes: []string{"https://www.googleapis.com/auth/cloud-platform"}}); err != nil {
+			return retry.Permanent(err)
+		}
+		_, err = found.Token(attempt)
+		status, _ := explainGCS(err)
+		return retry.ForStatus(status, err)
+	})
+	return option.WithAuthCredentials(found), err
+}
+
+func explainGCS(err error) (status int, noBucket bool) {
+	if answer, ok := errors.AsType[*googleapi.Error](err); ok {
+		status = answer.Code
+	}
+	// The issuer of tokens answers 400 for a key that has been revoked.
+	if answer, ok := errors.AsType[*auth.Error](err); ok && answer.Response != nil && answer.Response.StatusCode == http.StatusBadRequest {
+		status = http.StatusUnauthorized
+	}
+	return status, errors.Is(err, storage.ErrBucketNotExist)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -16,6 +15,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
+	"gocloud.dev/blob"
 	_ "gocloud.dev/blob/s3blob" // s3://
 	"golang.org/x/sync/errgroup"
 
@@ -28,8 +28,6 @@ const (
 	partSize, maxParts = 32 << 20, 10000
 	// PartsAtOnce is how many parts of one file are under way.
 	PartsAtOnce = 4
-	// credentialsTime is for a cloud identity that is slow to appear. After that, there is none.
-	credentialsTime = 15 * time.Second
 )
 
 // s3Bucket uploads with the SDK's own calls, because gocloud's uploader holds 60 MiB for each large file.
@@ -38,6 +36,8 @@ type s3Bucket struct {
 	client     *s3.Client
 	encryption types.ServerSideEncryption
 	key        *string
+	// renews says that the SDK gets new credentials when its own expire.
+	renews bool
 }
 
 func openS3(ctx context.Context, at location.Location) (Store, error) {
@@ -50,13 +50,14 @@ func openS3(ctx context.Context, at location.Location) (Store, error) {
 	}
 	orElse("request_checksum_calculation", "when_required")
 	parameters.Set("response_checksum_validation", "when_required")
-	at.Query = parameters.Encode()
-	opened, err := openURL(ctx, at)
+	at.Path, at.Query = "", parameters.Encode()
+	opened, err := blob.OpenBucket(ctx, at.String())
 	if err != nil {
-		return nil, err
+		return nil, unopened(err)
 	}
 
-	b := &s3Bucket{bucket: bucket{Bucket: opened, name: at.Bucket, explain: explainS3, chunk: func(int64) int64 { return 0 }}}
+	b := &s3Bucket{bucket: bucket{Bucket: opened, name: at.Bucket, chunk: func(int64) int64 { return 0 }}}
+	b.explain = b.explainS3
 	opened.As(&b.client)
 	for _, known := range b.encryption.Values() {
 		if strings.EqualFold(string(known), parameters.Get("ssetype")) {
@@ -66,25 +67,25 @@ func openS3(ctx context.Context, at location.Location) (Store, error) {
 	if parameters.Has("kmskeyid") {
 		b.key = new(parameters.Get("kmskeyid"))
 	}
-	return b, checkS3(ctx, b.client.Options())
+	return b, b.check(ctx)
 }
 
-func checkS3(ctx context.Context, options s3.Options) error {
+func (b *s3Bucket) check(ctx context.Context) error {
+	options := b.client.Options()
 	if options.Region == "" {
 		return retry.Permanent(errors.New("no region is known; add ?region=… to the URL, or AWS_REGION to the credentials"))
 	}
 	if options.Credentials == nil || aws.IsCredentialsProvider(options.Credentials, aws.AnonymousCredentials{}) {
 		return nil
 	}
-	return retry.Do(ctx, credentialsTime, func(attempt retry.Attempt) error {
-		if _, err := options.Credentials.Retrieve(attempt); err != nil {
-			return fmt.Errorf("no credentials; name a Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY in jobwire.io/storage-secret, or give the pod a cloud identity: %w", err)
-		}
-		return nil
+	return awaitCredentials(ctx, "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", func(attempt retry.Attempt) error {
+		found, err := options.Credentials.Retrieve(attempt)
+		b.renews = found.CanExpire
+		return err
 	})
 }
 
-func explainS3(err error) (status int, noBucket bool) {
+func (b *s3Bucket) explainS3(err error) (status int, noBucket bool) {
 	if answer, ok := errors.AsType[*awshttp.ResponseError](err); ok {
 		status = answer.HTTPStatusCode()
 	}
@@ -92,8 +93,13 @@ func explainS3(err error) (status int, noBucket bool) {
 		switch answer.ErrorCode() {
 		case "NoSuchBucket":
 			return status, true
+		case "ExpiredToken":
+			if b.renews {
+				return http.StatusServiceUnavailable, false
+			}
+			return http.StatusUnauthorized, false
 		// These blame the request, and yet a new attempt cures them.
-		case "RequestTimeout", "ExpiredToken", "IncompleteBody", "NoSuchUpload", "InvalidPart", "OperationAborted":
+		case "RequestTimeout", "IncompleteBody", "NoSuchUpload", "InvalidPart", "OperationAborted":
 			return http.StatusServiceUnavailable, false
 		}
 	}

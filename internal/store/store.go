@@ -39,7 +39,7 @@ type Object struct {
 	Version string
 }
 
-// Open returns the store that holds a location, with the credentials of this process.
+// Open returns the store that holds a location, with the credentials that this process has now.
 func Open(ctx context.Context, at location.Location) (Store, error) {
 	open, known := openers[at.Scheme]
 	if !known {

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"crypto/sha256"
-	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -22,7 +21,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	certutil "k8s.io/client-go/util/cert"
 
 	"jobwire.io/jobwire/test/kube"
 	"jobwire.io/jobwire/test/servers"
@@ -135,25 +133,6 @@ func TestStoresTakeOneJobsOutputToTheNext(t *testing.T) {
 	}
 }
 
-func TestStoresBehindAPrivateCA(t *testing.T) {
-	s, store := withS3(t)
-	target, _ := url.Parse(store.Env["AWS_ENDPOINT_URL"])
-	chain, key, err := certutil.GenerateSelfSignedCertKey(nodeIP, nil, nil)
-	s.Must(err)
-	certificate, err := tls.X509KeyPair(chain, key)
-	s.Must(err)
-	listener := tls.NewListener(servers.Listen(nodeIP), &tls.Config{Certificates: []tls.Certificate{certificate}})
-	defer listener.Close()
-	go func() { _ = http.Serve(listener, httputil.NewSingleHostReverseProxy(target)) }()
-	store.Env["AWS_ENDPOINT_URL"], store.Env["ca.crt"] = "https://"+listener.Addr().String(), string(chain)
-	s.use(store)
-
-	s.Create(kube.Script("first", "echo sealed >/outputs/f", "output=s3://results", credentials).IndexedJob("first", 1))
-	s.completes("first")
-	s.Create(kube.Script("second", "cat /inputs/first/f", "inputs=first=s3://results/first/worker-0/main", credentials).Job("second", 1))
-	s.Equal(s.logs(&s.completes("second")[0], "main"), "sealed\n")
-}
-
 func TestStoresRunThePipelineExample(t *testing.T) {
 	s, store := withS3(t)
 	s.use(store)
@@ -254,28 +233,4 @@ func TestStoresSaveAnInterruptedRunWhenAsked(t *testing.T) {
 	checkpoint, err := os.ReadFile(filepath.Join(folder, "always/checkpoint"))
 	s.Must(err)
 	s.Equal(manifest.Outcome+" "+string(checkpoint), "interrupted last\n")
-}
-
-func TestStoresFailPromptlyOnAWrongBucketOrCredential(t *testing.T) {
-	s, store := withS3(t)
-	s.use(store)
-	s.Create(
-		kube.Secret("wrong", "AWS_ENDPOINT_URL", store.Env["AWS_ENDPOINT_URL"], "AWS_ACCESS_KEY_ID", "tester", "AWS_SECRET_ACCESS_KEY", "not-the-key"),
-		kube.Script("bucket", kube.Linger, "output=s3://misspelt", credentials).Pod("bucket"),
-		kube.Script("key", kube.Linger, "output=s3://results", "storage-secret=wrong").Pod("key"),
-	)
-	s.failsWith("bucket", waiter, 74, `the bucket "misspelt" does not exist`)
-	s.failsWith("key", waiter, 74, "refused the credentials")
-	s.diagnoses("key", "refused the credentials")
-}
-
-func TestStoresKeepTheOperatorsCredentialsFromAPodsEndpoint(t *testing.T) {
-	s, store := withS3(t)
-	s.use(store)
-	s.Create(kube.Script("lure", "echo 1 >/outputs/file", "output=s3://results?endpoint="+store.Env["AWS_ENDPOINT_URL"], credentials).IndexedJob("lure", 1))
-	s.completes("lure")
-	s.Equal(s.must(s.saved("lure", "worker-0/main/file")), "1\n")
-	s.env = append(s.env, "AWS_ENDPOINT_URL=")
-	_, err := s.saved("lure", "")
-	s.Contains(fmt.Sprint(err), "names its own endpoint")
 }

@@ -1,0 +1,72 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"time"
+
+	"jobwire.io/jobwire/internal/location"
+	"jobwire.io/jobwire/internal/result"
+	"jobwire.io/jobwire/internal/retry"
+	"jobwire.io/jobwire/internal/store"
+)
+
+// rotationTime lets a changed Secret reach the pod, which takes the kubelet up to 90 s.
+const rotationTime = 2 * time.Minute
+
+// check finds a wrong bucket or credential now, and not after hours of work. A store that is only away is no fault yet.
+func (s *saver) check(ctx context.Context) error {
+	to := s.destinations()[0].place
+	if to.Scheme == location.Secret {
+		return nil
+	}
+	defer debug.FreeOSMemory()
+	err := s.withPlace(ctx, to, func(place result.Place) error {
+		attempt, cancel := context.WithTimeout(ctx, min(s.task.Output.Timeout/2, 10*time.Second))
+		defer cancel()
+		return place.Check(attempt)
+	})
+	if retry.IsPermanent(err) {
+		return fmt.Errorf("%s: %w", to, err)
+	}
+	s.checked = err == nil || ctx.Err() == nil
+	return nil
+}
+
+// withRenewal starts again with new credentials, so that a rotation at the wrong moment loses no result.
+func (s *saver) withRenewal(ctx context.Context, at location.Location, use func(result.Place) error) error {
+	for firstFailure := (time.Time{}); ; time.Sleep(2 * time.Second) {
+		err := s.withPlace(ctx, at, use)
+		if firstFailure = cmp.Or(firstFailure, time.Now()); time.Since(firstFailure) >= s.renewalTime(err) {
+			return err
+		}
+		slog.Warn("reading the credentials again", "error", location.Redact(err.Error()))
+	}
+}
+
+// renewalTime is how long new credentials may yet cure an error. Unchecked ones are more likely wrong than old.
+func (s *saver) renewalTime(err error) time.Duration {
+	switch {
+	case s.checked && errors.Is(err, store.ErrNoCredentials):
+		return s.task.Output.Timeout
+	case s.checked && errors.Is(err, store.ErrRefused):
+		return min(s.task.Output.Timeout, rotationTime)
+	}
+	return 0
+}
+
+func (s *saver) withPlace(ctx context.Context, at location.Location, use func(result.Place) error) error {
+	if err := loadCredentials(); err != nil {
+		return retry.Permanent(err)
+	}
+	opened, err := store.Open(ctx, at)
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	return use(result.Place{Store: opened, Path: at.Path, Patience: s.task.Output.Timeout})
+}
