@@ -57,8 +57,12 @@ func TestPlatformFlux(t *testing.T) {
 		s.Equal(s.logs(&pod, "monitor"), "before\nbroker=none\nafter 0\n")
 		s.Equal(string(pod.Status.QOSClass), "Guaranteed")
 	}
+	s.Create(kube.Script("broker", kube.Linger, "profile=flux").IndexedJob("broker", 1))
+	broker := &s.AwaitPods("job-name=broker", 1, kube.In(corev1.PodRunning))[0]
+	s.Delete(broker)
+	s.ending("broker")
 	s.Create(kube.Script("look", "ls /data").With(func(spec *corev1.PodSpec, _ *corev1.Container) { mountClaim(spec, "flux-data", "/data") }).Job("look", 1))
-	s.Contains(s.logs(&s.completes("look")[0], "main"), "rank-0\nrank-1\n")
+	s.Contains(s.logs(&s.completes("look")[0], "main"), "rank-0\nrank-1\nstopped\n")
 }
 
 func TestPlatformQuarks(t *testing.T) {
