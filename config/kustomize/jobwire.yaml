@@ -413,13 +413,19 @@ spec:
   - message: jobwire may change only the caBundle of its webhooks
     expression: >-
       object.webhooks.size() == 1 && oldObject.webhooks.size() == 1 &&
+      object.webhooks[0].?name == oldObject.webhooks[0].?name &&
       object.webhooks[0].?rules == oldObject.webhooks[0].?rules &&
       object.webhooks[0].?namespaceSelector == oldObject.webhooks[0].?namespaceSelector &&
       object.webhooks[0].?objectSelector == oldObject.webhooks[0].?objectSelector &&
       object.webhooks[0].?matchConditions == oldObject.webhooks[0].?matchConditions &&
+      object.webhooks[0].?matchPolicy == oldObject.webhooks[0].?matchPolicy &&
       object.webhooks[0].?failurePolicy == oldObject.webhooks[0].?failurePolicy &&
+      object.webhooks[0].?sideEffects == oldObject.webhooks[0].?sideEffects &&
+      object.webhooks[0].?timeoutSeconds == oldObject.webhooks[0].?timeoutSeconds &&
+      object.webhooks[0].?admissionReviewVersions == oldObject.webhooks[0].?admissionReviewVersions &&
       object.webhooks[0].?clientConfig.?service == oldObject.webhooks[0].?clientConfig.?service &&
-      object.webhooks[0].?clientConfig.?url == oldObject.webhooks[0].?clientConfig.?url
+      object.webhooks[0].?clientConfig.?url == oldObject.webhooks[0].?clientConfig.?url &&
+      dyn(object.webhooks[0]).?reinvocationPolicy == dyn(oldObject.webhooks[0]).?reinvocationPolicy
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

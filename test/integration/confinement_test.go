@@ -40,7 +40,14 @@ func TestTheManagersCredentialsAreConfined(t *testing.T) {
 	stranger.Labels = nil
 	n.Create(theirs, member, stranger)
 	ours := metav1.ObjectMeta{Name: "x", Labels: map[string]string{"app.kubernetes.io/managed-by": "jobwire"}, Annotations: map[string]string{corev1.ServiceAccountNameKey: "default"}}
-	var configuration admissionv1.MutatingWebhookConfiguration
+	changeWebhook := func(change func(*admissionv1.MutatingWebhook)) func() error {
+		return func() error {
+			var configuration admissionv1.MutatingWebhookConfiguration
+			n.Must(n.Get("00-jobwire", &configuration))
+			change(&configuration.Webhooks[0])
+			return manager.Update(ctx, &configuration)
+		}
+	}
 	for _, c := range []struct {
 		want string
 		try  func() error
@@ -64,11 +71,11 @@ func TestTheManagersCredentialsAreConfined(t *testing.T) {
 		{"jobwire may change only", func() error {
 			return manager.Patch(ctx, stranger, merge(`{"metadata":{"labels":{"jobwire.io/id":"j"}}}`))
 		}},
-		{"only the caBundle", func() error {
-			n.Must(n.Get("00-jobwire", &configuration))
-			configuration.Webhooks[0].ObjectSelector = nil
-			return manager.Update(ctx, &configuration)
-		}},
+		{"only the caBundle", changeWebhook(func(w *admissionv1.MutatingWebhook) { w.ObjectSelector = nil })},
+		{"only the caBundle", changeWebhook(func(w *admissionv1.MutatingWebhook) { w.TimeoutSeconds = new(int32(30)) })},
+		{"only the caBundle", changeWebhook(func(w *admissionv1.MutatingWebhook) {
+			w.ReinvocationPolicy = new(admissionv1.IfNeededReinvocationPolicy)
+		})},
 		{"only jobwire may change", func() error {
 			return n.API.Patch(ctx, member, merge(`{"metadata":{"annotations":{"status.jobwire.io/rank":"9"}}}`), client.DryRunAll)
 		}},

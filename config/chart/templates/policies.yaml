@@ -126,9 +126,11 @@ spec:
   - message: jobwire may change only the caBundle of its webhooks
     expression: >-
       object.webhooks.size() == 1 && oldObject.webhooks.size() == 1
-      {{- range list "rules" "namespaceSelector" "objectSelector" "matchConditions" "failurePolicy" "clientConfig.?service" "clientConfig.?url" }} &&
+      {{- range list "name" "rules" "namespaceSelector" "objectSelector" "matchConditions" "matchPolicy" "failurePolicy" "sideEffects"
+        "timeoutSeconds" "admissionReviewVersions" "clientConfig.?service" "clientConfig.?url" }} &&
       object.webhooks[0].?{{ . }} == oldObject.webhooks[0].?{{ . }}
-      {{- end }}
+      {{- end }} &&
+      dyn(object.webhooks[0]).?reinvocationPolicy == dyn(oldObject.webhooks[0]).?reinvocationPolicy
 {{- range list "objects" "members" "other-pods" "id" "webhooks" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
