@@ -18,7 +18,7 @@ const busybox = `mkdir -p bin etc tmp usr/bin && chmod 1777 tmp && cp /bin/busyb
 for name in $(busybox --list); do [ -e bin/$name ] || ln -s busybox bin/$name; done
 `
 
-// loadImage gives the node an image of the files that a script makes, and returns its name.
+// loadImage gives every node an image of the files that a script makes, and returns its name.
 func (s *space) loadImage(user, script string) string {
 	s.Helper()
 	folder := s.TempDir()
@@ -32,6 +32,6 @@ func (s *space) loadImage(user, script string) string {
 	tag, err := name.NewTag("example.test/" + s.ID + ":local")
 	s.Must(err)
 	s.Must(tarball.WriteToFile(filepath.Join(folder, "image.tar"), tag, image))
-	s.must(command(nil, "ctr", "-n", "k8s.io", "images", "import", filepath.Join(folder, "image.tar")))
+	s.must(command(nil, onenode, "load", filepath.Join(folder, "image.tar")))
 	return tag.String()
 }
