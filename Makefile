@@ -6,6 +6,8 @@ CLUSTER := test/cluster/cluster
 CHART   := dist/jobwire-$(VERSION).tgz
 MODULES := . test/certmanager test/bench/peers
 FUZZTIME ?= 10m
+# The commit whose jobs and results this one must take over.
+RELEASED := 28bd219
 
 # All but the race detector share one set of flags, and so compile each dependency once.
 # The tag leaves out Cloud Storage's gRPC transport, which is unused.
@@ -15,7 +17,7 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath -tags=disable_grpc_modules
 export AWS_EC2_METADATA_DISABLED := true
 export AZURE_TOKEN_CREDENTIALS := EnvironmentCredential
 
-.PHONY: help build dist push generate demo demo-down lint test test-unit test-integration test-e2e test-frameworks test-faults fuzz bench clean
+.PHONY: help build dist push generate demo demo-down lint test test-unit test-integration test-e2e test-frameworks test-faults test-upgrade fuzz bench clean
 .NOTPARALLEL:
 
 help: ## List the tasks
@@ -74,6 +76,15 @@ test-frameworks: dist ## Run every framework's example
 
 test-faults: dist ## Run the long fault run
 	JOBWIRE_LONG=true test/e2e/run -test.run Faults
+
+test-upgrade: dist bin/released-$(RELEASED) ## Start jobs under the released commit, upgrade, and see them finish
+	JOBWIRE_RELEASED=bin/released-$(RELEASED) test/e2e/run -test.run Upgrade
+
+# Its version differs from ours, so that both agents' images can be on a node.
+bin/released-%:
+	rm -rf $@.source && mkdir -p $@.source && git archive $* | tar -x -C $@.source
+	$(MAKE) -C $@.source dist VERSION=0.0.0-$*
+	mv $@.source/dist $@ && rm -rf $@.source
 
 # Left to itself, the fuzzer spends nine tenths of its time on shrinking large pods.
 fuzz: ## Fuzz each parser and the handler for FUZZTIME

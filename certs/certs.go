@@ -9,6 +9,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -34,6 +35,9 @@ type Options struct {
 	Hosts []string
 	// External leaves the Secret to someone else, such as cert-manager, who must supply ca.crt.
 	External bool
+	// SecretPaths names webhooks whose Service's path the manifests leave out. Each gets a random one,
+	// which only the API server and readers of the configuration know. Default: none.
+	SecretPaths []string
 	// Lifetime and CALifetime default to 90 days and 5 years. Each is renewed after two thirds.
 	Lifetime, CALifetime time.Duration
 }
@@ -52,6 +56,7 @@ type Keeper struct {
 
 	serving atomic.Pointer[material]
 	bundle  atomic.Pointer[string]
+	paths   sync.Map
 	// pending is the CA that has been published since pendingSince, and is not yet served.
 	pending      string
 	pendingSince time.Time
@@ -77,6 +82,14 @@ func (k *Keeper) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) 
 
 // Bundle returns, in PEM, the CAs that clients should trust.
 func (k *Keeper) Bundle() string { return *cmp.Or(k.bundle.Load(), new("")) }
+
+// Path returns the path at which the API server calls one of Options.SecretPaths, or "".
+// It starts with the first label of the webhook's name: /workloads/… for workloads.jobwire.io.
+func (k *Keeper) Path(webhook string) string {
+	stored, _ := k.paths.Load(webhook)
+	path, _ := stored.(string)
+	return path
+}
 
 // Expiry returns when the served certificate expires, or zero if there is none.
 func (k *Keeper) Expiry() time.Time {

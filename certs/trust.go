@@ -3,9 +3,11 @@ package certs
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
 	"slices"
+	"strings"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -17,7 +19,8 @@ import (
 
 // configuration is a mutating or a validating one.
 type configuration struct {
-	clients []*admissionv1.WebhookClientConfig
+	// clients is by the webhook's name.
+	clients map[string]*admissionv1.WebhookClientConfig
 	save    func(context.Context) error
 }
 
@@ -30,14 +33,14 @@ func (k *Keeper) configurations(ctx context.Context) ([]configuration, error) {
 		return nil, err
 	}
 	found := []configuration{
-		{save: saving(api.MutatingWebhookConfigurations().Update, mutating)},
-		{save: saving(api.ValidatingWebhookConfigurations().Update, validating)},
+		{clients: map[string]*admissionv1.WebhookClientConfig{}, save: saving(api.MutatingWebhookConfigurations().Update, mutating)},
+		{clients: map[string]*admissionv1.WebhookClientConfig{}, save: saving(api.ValidatingWebhookConfigurations().Update, validating)},
 	}
 	for i := range mutating.Webhooks {
-		found[0].clients = append(found[0].clients, &mutating.Webhooks[i].ClientConfig)
+		found[0].clients[mutating.Webhooks[i].Name] = &mutating.Webhooks[i].ClientConfig
 	}
 	for i := range validating.Webhooks {
-		found[1].clients = append(found[1].clients, &validating.Webhooks[i].ClientConfig)
+		found[1].clients[validating.Webhooks[i].Name] = &validating.Webhooks[i].ClientConfig
 	}
 	return found, nil
 }
@@ -68,7 +71,7 @@ func (k *Keeper) publish(ctx context.Context, configurations []configuration, cu
 	}
 	k.bundle.Store(new(string(bundle)))
 	for _, c := range configurations {
-		stale := false
+		stale := k.fillPaths(c)
 		for _, client := range c.clients {
 			stale, client.CABundle = stale || !bytes.Equal(client.CABundle, bundle), bundle
 		}
@@ -80,6 +83,22 @@ func (k *Keeper) publish(ctx context.Context, configurations []configuration, cu
 		}
 	}
 	return nil
+}
+
+// fillPaths gives each webhook that needs a secret path a new one, unless it has one, and reports whether any did.
+func (k *Keeper) fillPaths(c configuration) (filled bool) {
+	for _, name := range k.options.SecretPaths {
+		client := c.clients[name]
+		if client == nil || client.Service == nil {
+			continue
+		}
+		if client.Service.Path == nil {
+			label, _, _ := strings.Cut(name, ".")
+			client.Service.Path, filled = new("/"+label+"/"+strings.ToLower(rand.Text())), true
+		}
+		k.paths.Store(name, *client.Service.Path)
+	}
+	return filled
 }
 
 // canonical returns each valid certificate once and in a fixed order, so that replicas agree to the byte.

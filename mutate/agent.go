@@ -47,6 +47,10 @@ func addContainers(w *wiring) {
 // agent returns an init container that runs one of the agent's commands.
 func (w *wiring) agent(name, command string, task wire.Task, volumes ...volume) corev1.Container {
 	task.Indexed = isIndexed(w.pod)
+	if task.Output != nil || len(task.Inputs) > 0 {
+		task.Namespace, task.Container, task.Manager = w.pod.Namespace, name, "https://"+w.options.ManagerService+wire.ReportPath
+		volumes, w.settings.Reports = append(slices.Clip(volumes), tokenVolume), true
+	}
 	c := corev1.Container{
 		Name:                     name,
 		Image:                    w.options.AgentImage,
@@ -88,6 +92,14 @@ func (w *wiring) agentVolume() volume {
 }
 
 var stateVolume = scratch("state", wire.StateDir)
+
+// tokenSeconds is the shortest life that the API server gives a token. The kubelet renews it.
+const tokenSeconds int64 = 600
+
+// tokenVolume lets an added container call the manager, and nothing else.
+var tokenVolume = projected("token", wire.TokenDir, corev1.VolumeProjection{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{
+	Audience: wire.TokenAudience, ExpirationSeconds: new(tokenSeconds), Path: wire.TokenFile,
+}})
 
 var signalVolume = volume{name: "signal", folder: wire.SignalDir, readOnly: true, source: corev1.VolumeSource{
 	DownwardAPI: &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{

@@ -15,7 +15,7 @@ import (
 const maxContainers = 256
 
 // checks refuse, or warn of, what the settings cannot do in this particular pod.
-var checks = []func(*wiring){checkSize, checkDNS, checkSecretRights, checkOutput, checkCommands, warnOfClosedPorts, warnOfIdleSettings}
+var checks = []func(*wiring){checkSize, checkNames, checkDNS, checkSecretRights, checkOutput, checkInputs, checkCommands, warnOfClosedPorts, warnOfIdleSettings}
 
 func checkSize(w *wiring) {
 	if count := len(w.pod.Spec.Containers) + len(w.pod.Spec.InitContainers); count > maxContainers {
@@ -23,6 +23,15 @@ func checkSize(w *wiring) {
 	}
 	if w.pod.Name == "" && w.pod.GenerateName == "" {
 		w.settings.Faults.Add("metadata.name", "", "write a name or a generateName")
+	}
+}
+
+// checkNames keeps a pod's author from speaking as jobwire to the controller and the CLI.
+func checkNames(w *wiring) {
+	for _, c := range w.containers() {
+		if job.IsReserved(c.Name) {
+			w.settings.Faults.Add(c.field()+".name", c.Name, "this name is reserved for a container that jobwire adds; choose another")
+		}
 	}
 }
 

@@ -1,6 +1,12 @@
 package mutate
 
 import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"jobwire.io/jobwire/internal/job"
@@ -15,6 +21,7 @@ func addInputs(w *wiring) {
 	}
 	// The first fetch is never the sidecar's: a failed sidecar restarts, and only an init container can fail the pod.
 	inputs := scratch("inputs", wire.InputsDir)
+	inputs.own = w.ownInputs()
 	a.setup.Inputs = s.Inputs
 	a.volumes = append(a.volumes, inputs, stateVolume)
 	if s.InputsRefresh == 0 {
@@ -36,8 +43,46 @@ func addInputs(w *wiring) {
 func (w *wiring) addInputAccess(c *corev1.Container, inputs []location.Input) {
 	for _, in := range inputs {
 		w.addStoreAccess(c, in.Store, true)
-		if in.Store.Scheme == location.Volume {
+		// A new volume of the user's may be root's alone.
+		if in.Store.Scheme == location.Volume || w.ownInputs() != nil {
 			w.letRead(c)
+		}
+	}
+}
+
+// ownInputs returns the main container's own mount at /inputs, or nil.
+func (w *wiring) ownInputs() *corev1.VolumeMount {
+	for _, m := range w.programs()[0].VolumeMounts {
+		if sameFolder(m.MountPath, wire.InputsDir) {
+			return &m
+		}
+	}
+	return nil
+}
+
+// checkInputs refuses a mount of the user's that would hide an input. One at /inputs is fetched into, if it is the pod's alone.
+func checkInputs(w *wiring) {
+	s := w.settings
+	if len(s.Inputs) == 0 || len(w.programs()) == 0 {
+		return
+	}
+	own := cmp.Or(w.ownInputs(), &corev1.VolumeMount{})
+	private := own.SubPathExpr == "" && slices.ContainsFunc(w.pod.Spec.Volumes, func(v corev1.Volume) bool {
+		return v.Name == own.Name && (v.EmptyDir != nil || v.Ephemeral != nil || v.VolumeSource == corev1.VolumeSource{})
+	})
+	for i, c := range w.wired {
+		for _, m := range c.VolumeMounts {
+			rest, inside := strings.CutPrefix(path.Clean("/"+m.MountPath)+"/", wire.InputsDir+"/")
+			folder, _, _ := strings.Cut(rest, "/")
+			hides := folder == "" || slices.ContainsFunc(s.Inputs, func(in location.Input) bool { return in.Name+"/" == rest })
+			fault := fmt.Sprintf("the container %q mounts the volume %q at %s, which would hide what is fetched", c.Name, m.Name, m.MountPath)
+			switch {
+			case !inside || !hides || (folder == "" && private && m.Name == own.Name && m.SubPath == own.SubPath):
+			case i == 0:
+				s.Refuse("inputs", fault+"; mount it elsewhere, or to choose the disk, put an emptyDir or an ephemeral volume at "+wire.InputsDir)
+			default:
+				w.warn(fault)
+			}
 		}
 	}
 }

@@ -54,6 +54,10 @@ func TestRefusals(t *testing.T) {
 		{`@until: head`, `restartPolicy: Always`, "starts again"},
 		{`@wrap: env`, ``, `spec.containers[0].command: "": jobwire.io/wrap needs the command`},
 		{`@framework: mpi`, `containers: [{name: main, args: [x]}]`, "needs the command"},
+		{``, `containers: [{name: main}, {name: jobwire-output-wait}]`, `spec.containers[1].name: "jobwire-output-wait": this name is reserved`},
+		{`@inputs: "a=s3://b"`, `containers: [{name: main, volumeMounts: [{name: v, mountPath: /inputs/a}]}], volumes: [{name: v, emptyDir: {}}]`, "would hide what is fetched"},
+		{`@inputs: "a=s3://b/{run}"`, ``, "comes from another run"},
+		{`@inputs: "a=https://h/f#succeeded"`, ``, "needs the manifest"},
 		{`@framework: torch`, ``, `did you mean "pytorch"?`},
 		{`@containers: mian`, ``, `did you mean "main"?`},
 		{`@secrets.other: a`, ``, `no wired container "other"`},
@@ -93,6 +97,20 @@ func TestACopyUnderAnotherNameKeepsNothingOfTheOriginal(t *testing.T) {
 	}
 	if diff := cmp.Diff(wire(t, fresh, mutate.Namespace{}), wire(t, copied, mutate.Namespace{})); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestOnlyAPodWithOneSlotHasALocalRank(t *testing.T) {
+	for slots, want := range map[string]string{"1": "LOCAL_RANK=0 LOCAL_WORLD_SIZE=1 ", "2": ""} {
+		got := ""
+		for _, v := range wire(t, podOf(t, `@framework: pytorch, @slots: "`+slots+`"`, ""), mutate.Namespace{}).Spec.Containers[0].Env {
+			if strings.HasPrefix(v.Name, "LOCAL_") || strings.HasPrefix(v.Name, "ACCELERATE_") {
+				got += v.Name + "=" + v.Value + " "
+			}
+		}
+		if got != want {
+			t.Errorf("with %s slots: got %q, want %q", slots, got, want)
+		}
 	}
 }
 

@@ -9,17 +9,12 @@ import (
 	"jobwire.io/jobwire/internal/wire"
 )
 
-// tokenSeconds is the shortest life that the API server gives a token. The kubelet renews it.
-const tokenSeconds int64 = 600
-
 // addStoreAccess gives one added container what it needs to reach a store.
 func (w *wiring) addStoreAccess(c *corev1.Container, at location.Location, readOnly bool) {
 	var mount corev1.VolumeMount
 	switch {
 	case at.Scheme == location.Secret:
-		mount = w.use(projected("token", wire.TokenDir, corev1.VolumeProjection{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{
-			Audience: wire.TokenAudience, ExpirationSeconds: new(tokenSeconds), Path: wire.TokenFile,
-		}}))
+		return
 	case at.Scheme == location.Volume:
 		mount = w.claimMount(at.Bucket)
 		mount.ReadOnly = readOnly

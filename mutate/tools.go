@@ -11,7 +11,7 @@ import (
 func addTools(w *wiring) {
 	for _, tool := range w.settings.Tools {
 		name := numbered("tool", tool.Name)
-		c := w.agent(job.Hostname(job.AddedPrefix+"tool-"+tool.Name), wire.Copy, wire.Task{Tool: tool.Path}, scratch(name, wire.ToolDir))
+		c := w.agent(job.Hostname(job.ToolPrefix+tool.Name), wire.Copy, wire.Task{Tool: tool.Path}, scratch(name, wire.ToolDir))
 		w.inImage(&c, tool.Image, "")
 		w.letRead(&c)
 		w.added.before = append(w.added.before, c)

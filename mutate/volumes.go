@@ -14,6 +14,8 @@ type volume struct {
 	name, folder string
 	source       corev1.VolumeSource
 	readOnly     bool
+	// own is a mount of the user's whose volume stands in for this one.
+	own *corev1.VolumeMount
 }
 
 func scratch(name, folder string) volume {
@@ -27,6 +29,9 @@ func (v volume) locked() volume {
 
 // use adds the volume to the pod, unless it is there, and returns its mount.
 func (w *wiring) use(v volume) corev1.VolumeMount {
+	if v.own != nil {
+		return corev1.VolumeMount{Name: v.own.Name, SubPath: v.own.SubPath, MountPath: v.folder, ReadOnly: v.readOnly}
+	}
 	name := job.AddedPrefix + v.name
 	if !slices.ContainsFunc(w.pod.Spec.Volumes, func(other corev1.Volume) bool { return other.Name == name }) {
 		extend(&w.patch, "/spec/volumes", &w.pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: v.source})

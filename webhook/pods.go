@@ -38,7 +38,7 @@ func Pods(options Options) http.Handler {
 		result, err := mutate.Pod(&corev1.Pod{Spec: req.Object.Spec, ObjectMeta: metav1.ObjectMeta{
 			Name: meta.Name, GenerateName: meta.GenerateName, Namespace: req.Namespace,
 			Labels: meta.Labels, Annotations: meta.Annotations, OwnerReferences: meta.OwnerReferences,
-		}}, options.Options, options.namespace(ctx, req.Namespace))
+		}}, options.Options, options.namespaceFor(ctx, req))
 		if err != nil {
 			return refuse(err)
 		}

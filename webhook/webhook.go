@@ -1,4 +1,4 @@
-// Package webhook serves jobwire's two admission webhooks: AdmissionReview in, response out.
+// Package webhook serves jobwire's admission webhooks: AdmissionReview in, response out.
 package webhook
 
 import (
@@ -28,6 +28,9 @@ type Options struct {
 	mutate.Options
 	// Namespace returns what surrounds a pod. Default: nothing.
 	Namespace func(ctx context.Context, name string) mutate.Namespace
+	// Pass returns what proves, for a namespace, that a pod's review comes from the API server: see Passes.
+	// For a pod that lacks it, Namespace is not called. Default: every caller is trusted.
+	Pass func(namespace string) string
 	// Observe is told of each review: "allowed", "refused" or "malformed". Default: nobody is.
 	Observe func(result string, took time.Duration)
 }

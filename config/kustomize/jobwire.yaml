@@ -43,8 +43,8 @@ rules:
 # Keep each job's objects, read profiles, and see whether a ConfigMap exists. Changing an owner needs delete.
 - {apiGroups: [""], resources: [configmaps, services], verbs: [get, list, watch, create, update, delete]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch, create, update, delete]}
-# Store secret:// outputs and MPI keys, and see whether a Secret exists.
-- {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update, delete]}
+# Store secret:// outputs and MPI keys, and see whether a Secret exists. Each is read by name, and none is listed.
+- {apiGroups: [""], resources: [secrets], verbs: [get, create, update, delete]}
 # Learn each workload's size, and whether it has finished.
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [deployments, statefulsets, replicasets, daemonsets], verbs: [get, list, watch]}
@@ -64,12 +64,12 @@ metadata:
     app.kubernetes.io/name: jobwire
     app.kubernetes.io/version: "0.1.0"
 rules:
-# Publish the CA in jobwire's own two configurations.
+# Publish the CA and the secret paths in jobwire's own two configurations.
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
   resourceNames: [00-jobwire]
   verbs: [get, list, watch, update]
-# Learn which pod is sending an output.
+# Learn which pod is sending an output or a report.
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -217,7 +217,7 @@ spec:
           failureThreshold: 6
 ---
 # The name sorts first, so that identity and mesh webhooks see what jobwire adds.
-# The manager fills in each caBundle. Leaving it out here keeps an upgrade from wiping it.
+# The manager fills in each caBundle, and a secret path where there is none. Leaving them out here keeps an upgrade from wiping them.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -226,6 +226,28 @@ metadata:
     app.kubernetes.io/name: jobwire
     app.kubernetes.io/version: "0.1.0"
 webhooks:
+# This shows the next one that the caller is the API server, for pods whose patch depends on their namespace's objects.
+- name: passes.jobwire.io
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  # Under Fail, an error would show the path to users.
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  clientConfig:
+    service: {namespace: jobwire-system, name: jobwire}
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "jobwire-system"]}
+  objectSelector:
+    matchExpressions:
+    - {key: jobwire.io/job, operator: Exists}
+  matchConditions:
+  - name: profile-or-sidecar
+    expression: >-
+      has(object.metadata.annotations) &&
+      ['jobwire.io/profile', 'jobwire.io/output', 'jobwire.io/inputs'].exists(key, key in object.metadata.annotations)
 - name: pods.jobwire.io
   admissionReviewVersions: [v1]
   sideEffects: None
@@ -256,7 +278,7 @@ webhooks:
   failurePolicy: Ignore
   timeoutSeconds: 3
   clientConfig:
-    service: {namespace: jobwire-system, name: jobwire, path: /workloads}
+    service: {namespace: jobwire-system, name: jobwire}
   rules:
   - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
   - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, replicasets, daemonsets], operations: [CREATE, UPDATE]}
@@ -292,6 +314,8 @@ spec:
     expression: >-
       (request.resource.resource == 'secrets' && request.namespace == 'jobwire-system' && request.name == 'jobwire-tls') ||
       [object, oldObject].all(o, o == null || o.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'jobwire')
+  - message: jobwire may write nothing in kube-system
+    expression: request.namespace != 'kube-system' || request.namespace == 'jobwire-system'
   - message: jobwire may create only Opaque Secrets
     expression: request.resource.resource != 'secrets' || request.operation != 'CREATE' || dyn(object).type == 'Opaque'
   - message: jobwire's Services must stay within the cluster and select a job's pods
@@ -410,22 +434,25 @@ spec:
   matchConditions:
   - {name: manager, expression: "request.userInfo.username == 'system:serviceaccount:jobwire-system:jobwire'"}
   validations:
-  - message: jobwire may change only the caBundle of its webhooks
+  - message: jobwire may change only the caBundle of its webhooks, and fill in a path
     expression: >-
-      object.webhooks.size() == 1 && oldObject.webhooks.size() == 1 &&
-      object.webhooks[0].?name == oldObject.webhooks[0].?name &&
-      object.webhooks[0].?rules == oldObject.webhooks[0].?rules &&
-      object.webhooks[0].?namespaceSelector == oldObject.webhooks[0].?namespaceSelector &&
-      object.webhooks[0].?objectSelector == oldObject.webhooks[0].?objectSelector &&
-      object.webhooks[0].?matchConditions == oldObject.webhooks[0].?matchConditions &&
-      object.webhooks[0].?matchPolicy == oldObject.webhooks[0].?matchPolicy &&
-      object.webhooks[0].?failurePolicy == oldObject.webhooks[0].?failurePolicy &&
-      object.webhooks[0].?sideEffects == oldObject.webhooks[0].?sideEffects &&
-      object.webhooks[0].?timeoutSeconds == oldObject.webhooks[0].?timeoutSeconds &&
-      object.webhooks[0].?admissionReviewVersions == oldObject.webhooks[0].?admissionReviewVersions &&
-      object.webhooks[0].?clientConfig.?service == oldObject.webhooks[0].?clientConfig.?service &&
-      object.webhooks[0].?clientConfig.?url == oldObject.webhooks[0].?clientConfig.?url &&
-      dyn(object.webhooks[0]).?reinvocationPolicy == dyn(oldObject.webhooks[0]).?reinvocationPolicy
+      object.webhooks.map(w, w.name) == oldObject.webhooks.map(w, w.name) &&
+      object.webhooks.all(w, oldObject.webhooks.exists(old, w.name == old.name &&
+      w.?rules == old.?rules &&
+      w.?namespaceSelector == old.?namespaceSelector &&
+      w.?objectSelector == old.?objectSelector &&
+      w.?matchConditions == old.?matchConditions &&
+      w.?matchPolicy == old.?matchPolicy &&
+      w.?failurePolicy == old.?failurePolicy &&
+      w.?sideEffects == old.?sideEffects &&
+      w.?timeoutSeconds == old.?timeoutSeconds &&
+      w.?admissionReviewVersions == old.?admissionReviewVersions &&
+      w.?clientConfig.?url == old.?clientConfig.?url &&
+      w.?clientConfig.?service.?namespace == old.?clientConfig.?service.?namespace &&
+      w.?clientConfig.?service.?name == old.?clientConfig.?service.?name &&
+      w.?clientConfig.?service.?port == old.?clientConfig.?service.?port &&
+      (!old.?clientConfig.?service.?path.hasValue() || w.?clientConfig.?service.?path == old.?clientConfig.?service.?path) &&
+      dyn(w).?reinvocationPolicy == dyn(old).?reinvocationPolicy))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -13,28 +13,42 @@ import (
 	"jobwire.io/jobwire/internal/result"
 	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/store"
+	"jobwire.io/jobwire/internal/wire"
 )
 
 // rotationTime lets a changed Secret reach the pod, which takes the kubelet up to 90 s.
 const rotationTime = 2 * time.Minute
 
-// check finds a wrong bucket or credential now, and not after hours of work. A store that is only away is no fault yet.
-func (s *saver) check(ctx context.Context) error {
+// check finds what would keep the outputs from being saved now, and not after hours of work. A store that is only away is no fault yet.
+func (s *saver) check(ctx context.Context, writer wire.Writer) error {
 	to := s.destinations()[0].place
 	if to.Scheme == location.Secret {
 		return nil
 	}
 	defer debug.FreeOSMemory()
-	err := s.withPlace(ctx, to, func(place result.Place) error {
+	var present *result.Origin
+	err := s.withPlace(ctx, to, func(place result.Place) (err error) {
+		// With this much patience, the probe ends by its deadline and not by giving up, which would be permanent.
+		place.Patience = time.Hour
 		attempt, cancel := context.WithTimeout(ctx, min(s.task.Output.Timeout/2, 10*time.Second))
 		defer cancel()
-		return place.Check(attempt)
+		present, err = place.Probe(attempt, writer.Author)
+		return err
 	})
 	if retry.IsPermanent(err) {
 		return fmt.Errorf("%s: %w", to, err)
 	}
+	s.warnIfForeign(to, present)
 	s.checked = err == nil || ctx.Err() == nil
 	return nil
+}
+
+// warnIfForeign is for a result that this pod replaces, or is going to.
+func (s *saver) warnIfForeign(at location.Location, present *result.Origin) {
+	if at.Query = ""; present != nil && present.Namespace != "" && present.Namespace != s.task.Namespace {
+		s.warnings = s.reporter.warn(wire.SharedPlace, fmt.Sprintf(
+			"saving to %s replaces the result of a job in the namespace %s; put {namespace} in jobwire.io/output", at, present.Namespace))
+	}
 }
 
 // withRenewal starts again with new credentials, so that a rotation at the wrong moment loses no result.
@@ -44,6 +58,7 @@ func (s *saver) withRenewal(ctx context.Context, at location.Location, use func(
 		if firstFailure = cmp.Or(firstFailure, time.Now()); time.Since(firstFailure) >= s.renewalTime(err) {
 			return err
 		}
+		s.reporter.retrying(err)
 		slog.Warn("reading the credentials again", "error", location.Redact(err.Error()))
 	}
 }

@@ -29,30 +29,30 @@ var tasks = map[string]func(context.Context, wire.Task) ending{
 
 const (
 	exitUsage = 2
-	// exitInterrupted is what a shell reports for SIGTERM.
-	exitInterrupted = 128 + int(syscall.SIGTERM)
 
 	defaultMessageFile = "/dev/termination-log"
 )
 
 // ending is how a container ends.
 type ending struct {
-	Code    int    `json:"code"`
-	Message string `json:"message"`
+	Code     int                     `json:"code"`
+	Message  string                  `json:"message"`
+	Saved    map[string]wire.Receipt `json:"saved,omitempty"`
+	Warnings []wire.Warning          `json:"warnings,omitempty"`
 }
 
-func failure(code int, err error) ending {
-	return ending{Code: code, Message: location.Redact(strings.Join(strings.Fields(err.Error()), " "))}
-}
+func failure(code int, err error) ending { return ending{Code: code, Message: sentence(err.Error())} }
+
+// sentence makes a text fit to be shown to anyone who can see the pod.
+func sentence(text string) string { return location.Redact(strings.Join(strings.Fields(text), " ")) }
 
 // report says why the container ends, in its log and in its pod's status, and returns the exit code.
 func (e ending) report(messageFile string) int {
 	if e.Message != "" {
 		fmt.Fprintln(os.Stderr, wire.MessagePrefix+e.Message)
-		message := strings.ToValidUTF8(e.Message[:min(len(e.Message), wire.MaxMessage)], "")
 		// The kubelet has made the file. Elsewhere there is none, and the log is enough.
 		if file, err := os.OpenFile(messageFile, os.O_WRONLY|os.O_TRUNC, 0); err == nil {
-			_, _ = file.WriteString(wire.MessagePrefix + message)
+			_, _ = file.WriteString(wire.Ending{Sentence: e.Message, Saved: e.Saved, Warnings: e.Warnings}.Message())
 			file.Close()
 		}
 	}

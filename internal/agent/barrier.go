@@ -33,7 +33,7 @@ func barrier(ctx context.Context, timeout time.Duration) ending {
 	case until(limited, wire.SignalDir, eager, func() (over bool) { end, over = w.look(limited, readSignal()); return over }):
 		return end
 	case ctx.Err() != nil:
-		return ending{Code: exitInterrupted}
+		return ending{Code: wire.ExitInterrupted}
 	case len(w.unresolved) > 0:
 		return failure(wire.ExitNotStarted, fmt.Errorf("gave up after %s: DNS does not give the present address of %s", timeout, strings.Join(w.unresolved, ", ")))
 	}

@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"os"
 	"path"
+	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -15,18 +17,23 @@ import (
 
 	"jobwire.io/jobwire/internal/fetch"
 	"jobwire.io/jobwire/internal/location"
+	"jobwire.io/jobwire/internal/result"
 	"jobwire.io/jobwire/internal/wire"
 )
 
 // fetchedFile exists once every input has been fetched.
 const fetchedFile = "fetched"
 
+// maxReplacements is how often an input is begun again because a new result came while it was being read.
+const maxReplacements = 3
+
 // inputsAtOnce bounds memory, since each input also fetches several files at once.
 const inputsAtOnce = 4
 
-func fetchInputs(ctx context.Context, task wire.Task, id wire.Identity) error {
+// fetchInputs returns the warnings about the inputs that arrived.
+func fetchInputs(ctx context.Context, task wire.Task, id wire.Identity) ([]string, error) {
 	if err := loadCredentials(); err != nil {
-		return err
+		return nil, err
 	}
 	unix.Umask(0o022)
 	group := &errgroup.Group{}
@@ -35,40 +42,48 @@ func fetchInputs(ctx context.Context, task wire.Task, id wire.Identity) error {
 		group, ctx = errgroup.WithContext(ctx)
 	}
 	group.SetLimit(inputsAtOnce)
-	for _, in := range task.Inputs {
+	warnings := make([][]string, len(task.Inputs))
+	for i, in := range task.Inputs {
 		in.Store = in.Store.Expand(task.Placeholders(id, ""))
 		group.Go(func() error {
-			if err := fetchInput(ctx, in); err != nil {
+			got, err := fetchInput(ctx, in)
+			for tries := 1; errors.Is(err, result.ErrReplaced) && tries < maxReplacements; tries++ {
+				got, err = fetchInput(ctx, in)
+			}
+			if err != nil {
 				return fmt.Errorf("input %q: %w", in.Name, err)
+			}
+			if len(got.Warnings) > 0 {
+				warnings[i] = []string{fmt.Sprintf("input %q: %s", in.Name, strings.Join(got.Warnings, "; "))}
 			}
 			return nil
 		})
 	}
-	if err := group.Wait(); err != nil {
-		return err
+	err := group.Wait()
+	if err == nil {
+		err = writeState(fetchedFile, []byte("yes"))
 	}
-	return writeState(fetchedFile, []byte("yes"))
+	return slices.Concat(warnings...), err
 }
 
 // fetchInput fills a hidden folder and exchanges it for the visible one. The old content
 // stays until the next change, for a program that is still reading it.
-func fetchInput(ctx context.Context, in location.Input) error {
+func fetchInput(ctx context.Context, in location.Input) (got fetch.Fetched, err error) {
 	visible, versionFile := path.Join(wire.InputsDir, in.Name), "input-"+in.Name
 	next, previous := path.Join(wire.InputsDir, wire.ReservedPrefix+"next-"+in.Name), path.Join(wire.InputsDir, wire.ReservedPrefix+"previous-"+in.Name)
 	if err := errors.Join(os.RemoveAll(next), os.Mkdir(next, 0o755)); err != nil {
-		return err
+		return got, err
 	}
 	defer os.RemoveAll(next)
 	root, err := os.OpenRoot(next)
 	if err != nil {
-		return err
+		return got, err
 	}
 	defer root.Close()
 
 	known, start := string(readState(versionFile)), time.Now()
-	version, err := fetch.Input(ctx, in, known, root)
-	if err != nil || fetch.Unchanged(known, version) {
-		return err
+	if got, err = fetch.Input(ctx, in, known, root); err != nil || fetch.Unchanged(known, got.Version) {
+		return got, err
 	}
 	if _, err = os.Lstat(visible); errors.Is(err, fs.ErrNotExist) {
 		err = os.Rename(next, visible)
@@ -76,27 +91,33 @@ func fetchInput(ctx context.Context, in location.Input) error {
 		err = errors.Join(os.RemoveAll(previous), os.Rename(next, previous))
 	}
 	if err != nil {
-		return err
+		return got, err
 	}
 	slog.Info("fetched", "input", in.Name, "took", time.Since(start).Round(time.Millisecond))
-	return writeState(versionFile, []byte(version))
+	return got, writeState(versionFile, []byte(got.Version))
 }
 
 // refresh keeps the inputs new. A failure leaves the last good ones in place.
 func refresh(ctx context.Context, task wire.Task) ending {
 	id, err := awaitIdentity(ctx)
 	if err != nil {
-		return failure(exitInterrupted, err)
+		return failure(wire.ExitInterrupted, err)
 	}
-	for {
+	ctx, reporter := startReporter(ctx, task)
+	for known := []string(nil); ; {
 		select {
 		case <-ctx.Done():
 			return ending{}
 		case <-time.After(task.Refresh):
 		}
-		if err := fetchInputs(ctx, task, id); err != nil && ctx.Err() == nil {
-			slog.Warn("keeping the last good inputs", "error", location.Redact(err.Error()))
+		warnings, err := fetchInputs(ctx, task, id)
+		if err != nil && ctx.Err() == nil {
+			warnings = slices.Insert(warnings, 0, "keeping the last good inputs: "+err.Error())
 		}
+		if !slices.Equal(warnings, known) {
+			reporter.warn(wire.DoubtfulInput, warnings...)
+		}
+		known = warnings
 	}
 }
 

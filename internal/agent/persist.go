@@ -6,7 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"jobwire.io/jobwire/internal/result"
 	"jobwire.io/jobwire/internal/wire"
@@ -28,7 +31,7 @@ func await(ctx context.Context, _ wire.Task) ending {
 		return outcome
 	}
 	// At once, because the sidecar's own time to work begins only when this container has gone.
-	return ending{Code: exitInterrupted, Message: "interrupted before the outputs were saved"}
+	return ending{Code: wire.ExitInterrupted, Message: "interrupted before the outputs were saved"}
 }
 
 // persist is the sidecar. It stays until it is stopped, since the kubelet would restart it.
@@ -49,40 +52,22 @@ func persist(ctx context.Context, task wire.Task) ending {
 }
 
 func saveWhenDue(ctx context.Context, task wire.Task) ending {
+	unix.Umask(0o002) // members with different users share a volume's folders through its group
 	id, err := awaitIdentity(ctx)
+	// The controller of release 28bd219 names no run, and may still be the leader during an upgrade.
+	if err == nil && task.Output.To.Has("run") && !until(ctx, wire.SignalDir, idle, func() bool { id.Run = readWriter().RunID; return id.Run != "" }) {
+		err = errors.New("interrupted before the pod's run had a name")
+	}
 	if err != nil {
 		return failure(wire.ExitNotSaved, err)
 	}
-	saver := &saver{task: task, id: id}
-	waiting, stopWaiting := context.WithCancelCause(ctx)
-	defer stopWaiting(nil)
-	checkOver := make(chan struct{})
-	go func() {
-		defer close(checkOver)
-		if err := saver.check(waiting); err != nil {
-			stopWaiting(err)
-		}
-	}()
-	exited := until(waiting, wire.SignalDir, idle, func() bool { saver.signal = readSignal(); return saver.signal.Save != nil })
-	hopeless := context.Cause(waiting)
-	stopWaiting(nil)
-	<-checkOver
-
-	switch {
-	case exited:
-		saver.outcome = result.Succeeded
-		for _, code := range saver.signal.Save.ExitCodes {
-			if code != 0 {
-				saver.outcome = result.Failed
-			}
-		}
-	case ctx.Err() == nil:
-		return failure(wire.ExitNotSaved, fmt.Errorf("outputs cannot be saved to %w", hopeless))
-	default:
-		saver.outcome = result.Interrupted
+	ctx, reporter := startReporter(ctx, task)
+	saver := &saver{task: task, id: id, reporter: reporter, started: time.Now()}
+	if err := saver.awaitExit(ctx); err != nil {
+		return failure(wire.ExitNotSaved, fmt.Errorf("outputs cannot be saved to %w", err))
 	}
-	if saver.outcome != result.Succeeded && !task.Output.Always {
-		return ending{Message: fmt.Sprintf(`nothing was saved, because the run ended as %q; jobwire.io/output-when: always would save it`, saver.outcome)}
+	if outcome := result.OutcomeOf(saver.signal.Save); outcome != result.Succeeded && !task.Output.Always {
+		return ending{Message: fmt.Sprintf(`nothing was saved, because the run ended as %q; jobwire.io/output-when: always would save it`, outcome)}
 	}
 
 	attempts := append(readState(attemptsFile), '.')
@@ -94,4 +79,25 @@ func saveWhenDue(ctx context.Context, task wire.Task) ending {
 	}
 	// SIGTERM does not end this: the rest of the grace period is for saving.
 	return saver.save(context.WithoutCancel(ctx))
+}
+
+// awaitExit returns once the containers have exited or the pod is being stopped. Meanwhile it checks the store, and fails if that is hopeless.
+func (s *saver) awaitExit(ctx context.Context) error {
+	exited := func() bool { s.signal = readSignal(); return s.signal.Save != nil }
+	if exited() {
+		return nil
+	}
+	waiting, stopWaiting := context.WithCancelCause(ctx)
+	var checking sync.WaitGroup
+	defer checking.Wait()
+	defer stopWaiting(nil)
+	checking.Go(func() {
+		if err := s.check(waiting, readWriter()); err != nil {
+			stopWaiting(err)
+		}
+	})
+	if until(waiting, wire.SignalDir, idle, exited) || ctx.Err() != nil {
+		return nil
+	}
+	return context.Cause(waiting)
 }

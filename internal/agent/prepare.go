@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,20 +26,28 @@ func prepare(ctx context.Context, task wire.Task) ending {
 	}
 	id, err := awaitIdentity(ctx)
 	if err != nil {
-		return failure(exitInterrupted, err)
+		return failure(wire.ExitInterrupted, err)
 	}
+	var warnings []wire.Warning
 	if len(task.Inputs) > 0 {
-		if err := fetchInputs(ctx, task, id); ctx.Err() != nil {
-			return ending{Code: exitInterrupted}
+		fetching, reporter := startReporter(ctx, task)
+		doubts, err := fetchInputs(fetching, task, id)
+		if ctx.Err() != nil {
+			return ending{Code: wire.ExitInterrupted}
 		} else if err != nil {
 			return failure(wire.ExitNotSaved, err)
 		}
+		warnings = reporter.warn(wire.DoubtfulInput, doubts...)
 	}
+	var end ending
 	if task.Wait > 0 {
 		slog.Info("waiting for other members; jobwire status says which", "timeout", task.Wait)
-		return barrier(ctx, task.Wait)
+		end = barrier(ctx, task.Wait)
 	}
-	return ending{}
+	if end.Warnings = warnings; len(warnings) > 0 {
+		end.Message = cmp.Or(end.Message, "the inputs were fetched, with warnings")
+	}
+	return end
 }
 
 func install() error {

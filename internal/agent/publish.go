@@ -1,20 +1,14 @@
 package agent
 
 import (
+	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"net/http"
-	"os"
-	"path"
 	"regexp"
 	"strings"
-	"time"
 
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/result"
@@ -26,16 +20,28 @@ const otherStores = "save to " + location.FileStores
 
 var secretKey = regexp.MustCompile(`^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]{0,251}$`)
 
-// publish has the manager store a tree in a Secret, and returns the name of that version.
-func publish(ctx context.Context, output *wire.Output, container string, tree *result.Tree) (string, error) {
+// publish has the manager store a tree in a Secret.
+func publish(ctx context.Context, output *wire.Output, container string, tree *result.Tree) (receipt wire.Receipt, err error) {
 	files, err := secretData(tree)
 	if err != nil {
-		return "", err
+		return receipt, err
 	}
 	body := wire.Encode(wire.Publication{Container: container, Files: files})
-	var receipt wire.Receipt
-	err = retry.Do(ctx, output.Timeout, func(attempt retry.Attempt) error { return post(attempt, output.Manager, body, &receipt) })
-	return receipt.Secret, err
+	err = retry.Do(ctx, output.Timeout, func(attempt retry.Attempt) error {
+		answer, err := post(attempt, output.Manager, body)
+		return cmp.Or(err, json.Unmarshal(answer, &receipt))
+	})
+	return receipt, err
+}
+
+// beyondSecrets names what a Secret leaves out of a tree that it can hold.
+func beyondSecrets(tree *result.Tree) (names []string) {
+	for _, f := range tree.Files {
+		if f.Executable {
+			names = append(names, f.Path+" (only its mode)")
+		}
+	}
+	return append(names, emptyFolders(tree)...)
 }
 
 func secretData(tree *result.Tree) (map[string][]byte, error) {
@@ -63,40 +69,4 @@ func secretData(tree *result.Tree) (map[string][]byte, error) {
 		}
 	}
 	return files, nil
-}
-
-// post reads the token and the CA anew each time, since either may have been rotated.
-func post(ctx context.Context, url, body string, receipt *wire.Receipt) error {
-	token, err := os.ReadFile(path.Join(wire.TokenDir, wire.TokenFile))
-	if err != nil {
-		return err
-	}
-	roots := x509.NewCertPool()
-	if save := readSignal().Save; save == nil || !roots.AppendCertsFromPEM([]byte(save.CA)) {
-		return errors.New("the controller has not sent the manager's CA")
-	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
-	if err != nil {
-		return retry.Permanent(err)
-	}
-	req.Header.Set("Authorization", "Bearer "+string(token))
-	req.Header.Set("Content-Type", "application/json")
-	client := http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{
-		DialContext:     (&net.Dialer{Timeout: 3 * time.Second}).DialContext,
-		TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS13}, DisableKeepAlives: true,
-	}}
-	response, err := client.Do(req)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode == http.StatusOK {
-		return json.NewDecoder(response.Body).Decode(receipt)
-	}
-	reason, _ := io.ReadAll(io.LimitReader(response.Body, wire.MaxMessage)) // the status says enough without it
-	err = errors.New(strings.TrimSpace(string(reason)))
-	if response.StatusCode == http.StatusUnauthorized {
-		return err // the kubelet may be about to renew the token
-	}
-	return retry.ForStatus(response.StatusCode, err)
 }

@@ -75,7 +75,7 @@ func (w *wrapper) run() ending {
 	if end.Code == 0 && s.stop == nil && !s.terminated {
 		end = w.runMain(s)
 	} else if end.Code == 0 && s.terminated {
-		end.Code = exitInterrupted
+		end.Code = wire.ExitInterrupted
 	}
 	if s.stop != nil {
 		end = s.stopped()

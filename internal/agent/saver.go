@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -11,8 +12,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/result"
@@ -23,10 +22,12 @@ const progressEvery = 10 * time.Second
 
 // saver saves one pod's outputs.
 type saver struct {
-	task    wire.Task
-	id      wire.Identity
-	signal  wire.Signal
-	outcome string
+	task     wire.Task
+	id       wire.Identity
+	signal   wire.Signal
+	started  time.Time
+	reporter *reporter
+	warnings []wire.Warning
 	// checked says that the check at the pod's start ran to its end, and found no fault.
 	checked bool
 }
@@ -52,61 +53,115 @@ func (s *saver) destinations() []destination {
 
 // save tries every destination, so that one container's fault does not lose another's result.
 func (s *saver) save(ctx context.Context) ending {
-	unix.Umask(0o002) // members with different users share a volume's folders through its group
-	var saved, failed []string
+	outcome, receipts := result.OutcomeOf(s.signal.Save), map[string]wire.Receipt{}
+	var saved, unsaved, failed []string
 	for _, d := range s.destinations() {
-		summary, err := s.saveTo(ctx, d)
-		if err != nil {
-			d.place.Query = ""
+		summary, receipt, err := s.saveTo(ctx, d)
+		d.place.Query = ""
+		// A pod that has not succeeded loses nothing by that.
+		_, kept := errors.AsType[result.KeptError](err)
+		switch {
+		case kept && outcome != result.Succeeded:
+			unsaved = append(unsaved, fmt.Sprintf("%s stays as it is: %v", d.place, err))
+		case err != nil:
 			failed = append(failed, fmt.Sprintf("%s: %v", d.place, err))
-		} else if summary != "" {
-			saved = append(saved, summary)
+		case receipt != nil:
+			saved, receipts[d.containers[0]] = append(saved, summary), *receipt
+		case summary != "":
+			unsaved = append(unsaved, summary)
 		}
 	}
 	switch {
 	case len(failed) > 0:
 		return failure(wire.ExitNotSaved, fmt.Errorf("outputs were not saved to %s", strings.Join(failed, "; nor to ")))
 	case len(saved) == 0:
-		return ending{Message: "nothing was saved, because " + wire.OutputsDir + " is empty"}
-	case s.outcome != result.Succeeded:
-		saved = append(saved, "the run is marked "+s.outcome)
+		return ending{Message: sentence("nothing was saved, because " + cmp.Or(strings.Join(unsaved, "; "), wire.OutputsDir+" is empty"))}
+	case outcome != result.Succeeded:
+		saved = append(saved, "the run is marked "+outcome)
 	}
-	return ending{Message: wire.SavedPrefix + strings.Join(saved, "; ")}
+	return ending{Message: wire.SavedPrefix + strings.Join(append(saved, unsaved...), "; "), Saved: receipts, Warnings: s.warnings}
 }
 
-func (s *saver) saveTo(ctx context.Context, d destination) (summary string, err error) {
+// saveTo returns no receipt if there was nothing to save.
+func (s *saver) saveTo(ctx context.Context, d destination) (summary string, receipt *wire.Receipt, err error) {
 	tree := &result.Tree{}
 	for _, container := range d.containers {
 		root, err := os.OpenRoot(path.Join(wire.SavedDir, container))
 		if err != nil {
-			return "", err
+			return "", nil, err
 		}
 		defer root.Close()
 		if err := tree.Add(root); err != nil {
-			return "", err
+			return "", nil, err
 		}
 	}
-	skipped := strings.Join(tree.Skipped, ", ")
-	if len(tree.Files) == 0 && skipped != "" {
-		return "", fmt.Errorf("%s holds only what cannot be saved: %s", wire.OutputsDir, skipped)
-	} else if len(tree.Files) == 0 {
-		return "", nil
+	toSecret := d.place.Scheme == location.Secret
+	switch {
+	case len(tree.Files) > 0:
+	case tree.Lost:
+		return "", nil, fmt.Errorf("%s holds only what cannot be saved: %s", wire.OutputsDir, strings.Join(tree.Skipped, ", "))
+	// Every member may make a folder that only one fills, and the others must not claim the place for it.
+	case len(tree.Folders)+len(tree.Links) == 0 || toSecret || !s.ownsPlace():
+		if unsaved := append(tree.Skipped, emptyFolders(tree)...); len(unsaved) > 0 {
+			summary = wire.OutputsDir + " holds only " + strings.Join(unsaved, ", ")
+		}
+		return summary, nil, s.saveNothing(ctx, d)
 	}
 
-	shown := d.place
-	if shown.Query = ""; d.place.Scheme == location.Secret {
-		shown.Bucket, err = publish(ctx, s.task.Output, d.containers[0], tree)
+	receipt, shown := &wire.Receipt{}, d.place
+	if shown.Query = ""; toSecret {
+		*receipt, err = publish(ctx, s.task.Output, d.containers[0], tree)
+		shown.Bucket, tree.Skipped = receipt.Secret, append(tree.Skipped, beyondSecrets(tree)...)
 	} else {
-		err = s.withRenewal(ctx, d.place, func(place result.Place) error { return s.upload(ctx, place, tree) })
+		err = s.withRenewal(ctx, d.place, func(place result.Place) error { return s.upload(ctx, d, place, tree) })
 	}
 	summary = fmt.Sprintf("%s (%d bytes) to %s", count(len(tree.Files), "file"), tree.Size(), shown)
-	if skipped != "" {
-		summary += ", and left out " + skipped
+	if len(tree.Skipped) > 0 {
+		summary += ", and left out " + strings.Join(tree.Skipped, ", ")
 	}
-	return summary, err
+	return summary, receipt, err
 }
 
-func (s *saver) upload(ctx context.Context, place result.Place, tree *result.Tree) error {
+func emptyFolders(tree *result.Tree) (names []string) {
+	for _, f := range tree.Folders {
+		names = append(names, f.Path+" (an empty folder)")
+	}
+	return names
+}
+
+// ownsPlace reports whether no other member saves to the same place.
+func (s *saver) ownsPlace() bool {
+	members := 0
+	for _, role := range s.writer().Roles {
+		members += role.Members
+	}
+	return s.task.Output.To.PerMember() || members == 1
+}
+
+func (s *saver) writer() wire.Writer { return *cmp.Or(s.signal.Writer, &wire.Writer{}) }
+
+// about returns the manifest, but for its files.
+func (s *saver) about() result.Manifest {
+	o := result.OriginOf(s.writer())
+	o.Job, o.Namespace, o.Pod, o.Outcome = s.id.Job, s.task.Namespace, s.id.Pod, result.OutcomeOf(s.signal.Save)
+	o.Released, o.Depth, o.Places = cmp.Or(o.Released, s.started.UTC()), s.task.Output.To.Depth(), len(s.destinations())
+	// In a place that members share, only one of them saves.
+	if o.Roles = slices.Clone(o.Roles); !s.task.Output.To.PerMember() {
+		for i := range o.Roles {
+			o.Roles[i].Members = 0
+		}
+	}
+	return result.Manifest{Origin: o, ExitCodes: cmp.Or(s.signal.Save, &wire.Save{}).ExitCodes}
+}
+
+func (s *saver) saveNothing(ctx context.Context, d destination) error {
+	if d.place.Scheme == location.Secret || !s.task.Output.To.PerMember() {
+		return nil
+	}
+	return s.withRenewal(ctx, d.place, func(place result.Place) error { return place.SaveNothing(ctx, s.about()) })
+}
+
+func (s *saver) upload(ctx context.Context, d destination, place result.Place, tree *result.Tree) error {
 	var files, bytes atomic.Int64
 	total := tree.Size()
 	logging, stop := context.WithCancel(ctx)
@@ -116,11 +171,12 @@ func (s *saver) upload(ctx context.Context, place result.Place, tree *result.Tre
 			slog.Info("saving", "path", place.Path, "files", files.Load(), "ofFiles", len(tree.Files), "bytes", bytes.Load(), "ofBytes", total)
 		}
 	}()
-	about := result.Manifest{Job: s.id.Job, Pod: s.id.Pod, Outcome: s.outcome, ExitCodes: cmp.Or(s.signal.Save, &wire.Save{}).ExitCodes}
-	return place.Save(ctx, tree, about, *cmp.Or(s.signal.Writer, &wire.Writer{}), func(size int64) {
+	replaced, err := place.Save(ctx, tree, s.about(), s.writer(), func(size int64) {
 		files.Add(1)
 		bytes.Add(size)
 	})
+	s.warnIfForeign(d.place, replaced)
+	return err
 }
 
 func count(n int, noun string) string {

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,6 +24,8 @@ func readSignal() wire.Signal {
 	}
 	return s
 }
+
+func readWriter() wire.Writer { return *cmp.Or(readSignal().Writer, &wire.Writer{}) }
 
 // awaitIdentity returns who the pod is, once it has a rank.
 func awaitIdentity(ctx context.Context) (id wire.Identity, err error) {

@@ -98,7 +98,7 @@ func (s *supervisor) idle() ending {
 			return ending{}
 		case received := <-s.signals:
 			if received == syscall.SIGTERM || received == syscall.SIGINT {
-				return ending{Code: exitInterrupted}
+				return ending{Code: wire.ExitInterrupted}
 			}
 		}
 	}

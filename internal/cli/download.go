@@ -5,9 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -17,6 +18,7 @@ import (
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/publish"
 	"jobwire.io/jobwire/internal/result"
+	"jobwire.io/jobwire/internal/status"
 	"jobwire.io/jobwire/internal/store"
 )
 
@@ -24,44 +26,90 @@ import (
 const patience = 15 * time.Second
 
 type downloader struct {
-	cluster       cluster
-	volume        string
-	out, progress io.Writer
+	cluster        cluster
+	volume, folder string
+	out, progress  io.Writer
+	warned         []string
 }
 
-func (d *downloader) download(ctx context.Context, from location.Location, folder string) error {
+// get downloads what a job's name or a URL stands for.
+func (d *downloader) get(ctx context.Context, what string) (err error) {
+	what, succeeded := strings.CutSuffix(what, "#succeeded")
+	sources, choice := []source{{folder: "."}}, result.Choice{}
+	if !strings.Contains(what, "://") {
+		sources, choice, err = d.outputsOf(ctx, what)
+	} else if sources[0].from, err = location.Parse(what); err != nil {
+		err = fmt.Errorf("%s: %w", location.Redact(what), err)
+	}
+	if err == nil && succeeded {
+		err = choice.CheckSucceeded()
+	}
+	if err != nil {
+		return err
+	}
+	if present, _ := os.ReadDir(d.folder); len(present) > 0 {
+		d.warn(d.folder + " is not empty; what this result does not replace stays there, and is no part of it")
+	}
+	var failures []error
+	for _, s := range sources {
+		s.succeeded = succeeded
+		failures = append(failures, d.download(ctx, s))
+	}
+	d.warn(slices.Concat(choice.LeftOut, choice.Doubts)...)
+	return errors.Join(failures...)
+}
+
+func (d *downloader) warn(warnings ...string) {
+	for _, warning := range warnings {
+		if !slices.Contains(d.warned, warning) {
+			d.warned = append(d.warned, warning)
+			fmt.Fprintln(d.progress, "Warning:", status.Plain(warning))
+		}
+	}
+}
+
+func (d *downloader) download(ctx context.Context, s source) error {
 	get := d.fromStore
-	if from.Scheme == location.Secret {
+	if s.from.Scheme == location.Secret {
 		get = d.fromSecret
 	}
-	files, err := get(ctx, from, folder)
-	if from.Query = ""; err != nil {
-		return fmt.Errorf("%s: %s", from, location.Redact(err.Error()))
+	files, err := get(ctx, s)
+	if s.from.Query = ""; err != nil {
+		return fmt.Errorf("%s: %s", s.from, status.Plain(location.Redact(err.Error())))
 	}
-	_, err = fmt.Fprintf(d.out, "%s: %d verified, in %s\n", from, files, folder)
+	_, err = fmt.Fprintf(d.out, "%s: %d verified, in %s\n", s.from, files, filepath.Join(d.folder, s.folder))
 	return err
 }
 
-func openFolder(folder string) (*os.Root, error) {
-	if err := os.MkdirAll(folder, 0o755); err != nil {
+// openFolder goes through os.Root, since a pod's author has had a say in the subfolder's name.
+func (d *downloader) openFolder(subfolder string) (*os.Root, error) {
+	if err := os.MkdirAll(d.folder, 0o755); err != nil {
 		return nil, err
 	}
-	return os.OpenRoot(folder)
+	root, err := os.OpenRoot(d.folder)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	if err := root.MkdirAll(subfolder, 0o755); err != nil {
+		return nil, err
+	}
+	return root.OpenRoot(subfolder)
 }
 
-func (d *downloader) fromSecret(ctx context.Context, from location.Location, folder string) (files int, err error) {
+func (d *downloader) fromSecret(ctx context.Context, s source) (files int, err error) {
 	api, namespace, err := d.cluster.connect()
 	if err != nil {
 		return 0, err
 	}
 	var secret corev1.Secret
-	if err := api.Get(ctx, types.NamespacedName{Namespace: namespace, Name: from.Bucket}, &secret); err != nil {
+	if err := api.Get(ctx, types.NamespacedName{Namespace: namespace, Name: s.from.Bucket}, &secret); err != nil {
 		return 0, err
 	}
-	if err := publish.Verify(&secret); err != nil {
+	if err := publish.Verify(&secret, s.digest); err != nil {
 		return 0, err
 	}
-	root, err := openFolder(folder)
+	root, err := d.openFolder(s.folder)
 	if err != nil {
 		return 0, err
 	}
@@ -82,27 +130,28 @@ func (d *downloader) open(ctx context.Context, from location.Location) (store.St
 	return store.OpenFolder(d.volume)
 }
 
-func (d *downloader) fromStore(ctx context.Context, from location.Location, folder string) (files int, err error) {
-	opened, err := d.open(ctx, from)
+func (d *downloader) fromStore(ctx context.Context, s source) (files int, err error) {
+	opened, err := d.open(ctx, s.from)
 	if err != nil {
 		return 0, err
 	}
 	defer opened.Close()
-	place := result.Place{Store: opened, Path: from.Path, Patience: patience}
+	place := result.Place{Store: opened, Path: s.from.Path, Patience: patience}
 	listing, err := place.List(ctx)
-	if err != nil {
+	if errors.Is(err, result.ErrNothing) || (err == nil && len(listing.Entries) == 0) {
+		return 0, errors.New("no " + result.ManifestName + " at, above or below this place has it, and so there is no result")
+	} else if err != nil {
 		return 0, err
 	}
-	if len(listing.Manifests) == 0 {
-		return 0, errors.New("there is no " + result.ManifestName + " at or below this folder, and so no result")
-	}
 	listing.Files = slices.DeleteFunc(listing.Files, func(f result.File) bool { return f.SHA256 == "" })
-	for _, name := range slices.Sorted(maps.Keys(listing.Manifests)) {
-		if m := listing.Manifests[name]; m.Outcome != result.Succeeded {
-			fmt.Fprintf(d.progress, "Warning: the run of pod %q ended as %q\n", m.Pod, m.Outcome)
-		}
+	if err := s.check(listing); err != nil {
+		return 0, err
 	}
-	root, err := openFolder(folder)
+	// Of a job, the pods have told the same.
+	if d.warn(listing.LeftOut...); s.author == nil {
+		d.warn(listing.Doubts...)
+	}
+	root, err := d.openFolder(s.folder)
 	if err != nil {
 		return 0, err
 	}
@@ -115,6 +164,22 @@ func (d *downloader) fromStore(ctx context.Context, from location.Location, fold
 		bar = lenient{shown}
 	}
 	return len(listing.Files), place.Download(ctx, listing, root, bar)
+}
+
+func (s source) check(listing *result.Listing) error {
+	if s.author != nil {
+		i := slices.IndexFunc(listing.Entries, func(e result.Entry) bool { return e.Folder == s.from.Path })
+		if i < 0 {
+			return errors.New("the job's result is no longer there")
+		}
+		if found := listing.Entries[i]; found.Author != *s.author {
+			return fmt.Errorf("the job's result has been replaced by that of %s; to keep them apart, put {namespace} or {run} in jobwire.io/output", found.Origin)
+		}
+	}
+	if s.succeeded {
+		return listing.CheckSucceeded()
+	}
+	return nil
 }
 
 // lenient keeps a download going when a retry has pushed the bar past its end.

@@ -1,12 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -15,6 +14,7 @@ import (
 
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/location"
+	"jobwire.io/jobwire/internal/result"
 	"jobwire.io/jobwire/internal/roster"
 	"jobwire.io/jobwire/internal/wire"
 )
@@ -23,62 +23,75 @@ import (
 type source struct {
 	from   location.Location
 	folder string
+	// author and digest are what the result must have, if a job was named.
+	author *wire.Author
+	digest string
+	// succeeded refuses all but the whole result of a run that succeeded.
+	succeeded bool
 }
 
-// outputsOf finds where a job's pods have saved.
-func (d *downloader) outputsOf(ctx context.Context, name string) ([]source, error) {
+// outputsOf finds where the pods of a job's newest run have saved.
+func (d *downloader) outputsOf(ctx context.Context, name string) ([]source, result.Choice, error) {
 	api, namespace, err := d.cluster.connect()
 	if err != nil {
-		return nil, err
+		return nil, result.Choice{}, err
 	}
 	var pods corev1.PodList
 	if err := api.List(ctx, &pods, client.InNamespace(namespace), client.MatchingLabels{job.IDLabel: job.ID(name, name)}); err != nil {
-		return nil, err
+		return nil, result.Choice{}, err
 	}
 	if len(pods.Items) == 0 {
-		return nil, fmt.Errorf("the namespace %q has no pods of a job %q; once they are gone, name the output's URL", namespace, name)
+		return nil, result.Choice{}, fmt.Errorf("the namespace %q has no pods of a job %q; once they are gone, name the output's URL", namespace, name)
 	}
-	// Newest first, since a retry replaces what an earlier pod saved.
-	slices.SortFunc(pods.Items, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
-	var sources []source
-	for i := range pods.Items {
-		for _, s := range savedBy(roster.NewPod(&pods.Items[i], nil, "")) {
-			if s.from, err = trusted(s.from); err != nil {
-				return nil, err
-			}
-			if !slices.ContainsFunc(sources, func(other source) bool { return other.from == s.from || other.folder == s.folder }) {
-				sources = append(sources, s)
-			}
-		}
+	sources, choice, err := sourcesOf(pods.Items)
+	if err == nil && len(sources) == 0 {
+		err = fmt.Errorf("no pod of the job %q has saved anything; see: jobwire status %[1]s", name)
 	}
-	if len(sources) == 0 {
-		return nil, fmt.Errorf("no pod of the job %q has saved anything; see: jobwire status %[1]s", name)
-	}
-	slices.SortFunc(sources, func(a, b source) int { return strings.Compare(a.folder, b.folder) })
-	return sources, nil
+	return sources, choice, err
 }
 
-func savedBy(pod *roster.Pod) []source {
-	outcome := pod.Outcome()
-	if outcome == nil || !strings.HasPrefix(outcome.Message, wire.MessagePrefix+wire.SavedPrefix) {
-		return nil
-	}
-	var sources []source
-	places := roster.Destinations(pod.Pod)
-	for _, container := range slices.Sorted(maps.Keys(places)) {
-		place := places[container]
-		bare := location.Location{Scheme: place.Scheme, Bucket: place.Bucket, Path: place.Path}
-		// The message names each place that was written, and a Secret with its version. It may have been cut short.
-		named := regexp.MustCompile(` to ` + regexp.QuoteMeta(bare.String()) + `(-v\d+)?([;,]|$)`).FindStringSubmatch(outcome.Message)
-		if named == nil && len(outcome.Message) < wire.MaxMessage {
+// sourcesOf chooses among what pods say they have saved as a reader of the store would.
+func sourcesOf(pods []corev1.Pod) (sources []source, choice result.Choice, err error) {
+	// Newest first, since a retry replaces what an earlier pod saved.
+	slices.SortFunc(pods, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+	var entries []result.Entry
+	byFolder, places := map[string]source{}, map[location.Location]bool{}
+	for i := range pods {
+		pod := roster.NewPod(&pods[i], nil, "")
+		outcome, writer := pod.Outcome(), pod.Signal().Writer
+		if outcome == nil || outcome.ExitCode != 0 || writer == nil {
 			continue
 		}
-		if named != nil && place.Scheme == location.Secret {
-			place.Bucket += named[1]
+		origin := result.OriginOf(*writer)
+		origin.Job, origin.Pod, origin.Depth = pod.Labels[job.IDLabel], pod.Name, 2
+		origin.Outcome, origin.SavedAt = result.OutcomeOf(pod.Signal().Save), outcome.At
+		destinations := roster.Destinations(pod.Pod)
+		saved := outcome.Completed(destinations).Saved
+		for _, container := range slices.Sorted(maps.Keys(destinations)) {
+			receipt, has := saved[container]
+			s := source{from: destinations[container], folder: roster.MemberName(pod.Pod) + "/" + container, author: &writer.Author, digest: receipt.Digest}
+			s.from.Bucket = cmp.Or(receipt.Secret, s.from.Bucket)
+			entry := result.Entry{Origin: &origin, Folder: s.folder, State: result.Empty}
+			if _, taken := byFolder[s.folder]; has && !taken && !places[s.from] {
+				byFolder[s.folder], places[s.from], entry.State = s, true, result.Whole
+			}
+			if entry.State == result.Whole || origin.Outcome == result.Succeeded {
+				entries = append(entries, entry)
+			}
 		}
-		sources = append(sources, source{place, filepath.Join(roster.MemberName(pod.Pod), container)})
 	}
-	return sources
+	if choice, err = result.Choose(entries, ""); err != nil {
+		return nil, choice, err
+	}
+	for _, entry := range choice.Entries {
+		s := byFolder[entry.Folder]
+		if s.from, err = trusted(s.from); err != nil {
+			return nil, choice, err
+		}
+		sources = append(sources, s)
+	}
+	slices.SortFunc(sources, func(a, b source) int { return strings.Compare(a.folder, b.folder) })
+	return sources, choice, nil
 }
 
 // routes are the parameters that decide where credentials are sent, and the variables by which the user decides it.

@@ -13,11 +13,11 @@ import (
 )
 
 // Cached returns what the manager's cache must hold: labelled objects, and the gist of every workload.
-func Cached(noSecrets bool) map[client.Object]cache.ByObject {
+func Cached() map[client.Object]cache.ByObject {
 	labelled, _ := labels.Parse(job.IDLabel) // a constant
 	trimmed := cache.ByObject{Label: labelled, Transform: trim}
 	byObject := map[client.Object]cache.ByObject{&corev1.Pod{}: trimmed}
-	for _, kind := range (&observe.Observer{NoSecrets: noSecrets}).Kinds() {
+	for _, kind := range observe.Kinds() {
 		byObject[kind.Object] = trimmed
 	}
 	for _, object := range workload.Kinds() {

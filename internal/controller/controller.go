@@ -18,6 +18,8 @@ import (
 const (
 	// retryRefused is for a clash or a quota, whose end sends no event.
 	retryRefused = 3 * time.Second
+	// retryUpdate is for a write to a pod that has failed.
+	retryUpdate = time.Second
 	// retryStale gives the cache time to hear of the write that won.
 	retryStale = 20 * time.Millisecond
 )
@@ -61,14 +63,20 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	}
 	// Kubelets read from the API server's cache, which feeds ours, and must not find it behind.
 	writes.await(ctx, r.client)
-	if err := r.applyUpdates(ctx, seen.Plan.Updates, writes); err != nil {
-		return reconcile.Result{}, err
+	if failed := r.applyUpdates(ctx, seen, writes); failed {
+		recheck = earlier(recheck, time.Now().Add(retryUpdate))
 	}
-	if due := r.reporter.report(seen); !due.IsZero() && (recheck.IsZero() || due.Before(recheck)) {
-		recheck = due
-	}
+	recheck = earlier(recheck, r.reporter.report(ctx, seen))
 	if recheck.IsZero() {
 		return reconcile.Result{}, nil
 	}
 	return reconcile.Result{RequeueAfter: max(time.Until(recheck), r.pace.delay(req), time.Millisecond)}, nil
+}
+
+// earlier takes zero for never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
+		return b
+	}
+	return a
 }

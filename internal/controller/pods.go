@@ -7,12 +7,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/observe"
 	"jobwire.io/jobwire/internal/roster"
 	"jobwire.io/jobwire/internal/wire"
 )
@@ -48,25 +48,36 @@ func patchFor(u *roster.Update) client.Patch {
 	return client.RawPatch(types.StrategicMergePatchType, []byte(wire.Encode(p)))
 }
 
-// applyUpdates writes to each pod once. One pod's failure does not keep the others waiting.
-func (r *reconciler) applyUpdates(ctx context.Context, updates []*roster.Update, writes *writes) error {
+// applyUpdates writes to each pod once. One pod's failure becomes a note, and keeps nothing else waiting.
+func (r *reconciler) applyUpdates(ctx context.Context, seen *observe.Observation, writes *writes) (failed bool) {
 	var group errgroup.Group
 	group.SetLimit(podWriters)
-	for _, u := range updates {
+	failures := make([]error, len(seen.Plan.Updates))
+	for i, u := range seen.Plan.Updates {
 		group.Go(func() error {
-			r.writing <- struct{}{}
-			defer func() { <-r.writing }()
-			pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: u.Pod.Namespace, Name: u.Pod.Name}}
-			if err := r.client.Patch(ctx, pod, patchFor(u)); apierrors.IsNotFound(err) {
-				return nil
-			} else if err != nil {
-				return fmt.Errorf("patching pod %s: %w", pod.Name, err)
-			}
-			if writes.add(pod, false); u.Release {
-				r.metrics.Release.Observe(time.Since(pod.CreationTimestamp.Time).Seconds())
-			}
-			return nil
+			failures[i] = client.IgnoreNotFound(r.applyUpdate(ctx, u, writes))
+			return failures[i]
 		})
 	}
-	return group.Wait()
+	failed = group.Wait() != nil
+	for i, err := range failures {
+		if u := seen.Plan.Updates[i]; err != nil && ctx.Err() == nil {
+			message := fmt.Sprintf("jobwire cannot write to pod %s, and keeps trying: %v", u.Pod.Name, err)
+			seen.Plan.Notes = append(seen.Plan.Notes, seen.NoteOn(u.Pod, roster.Note{Reason: roster.UpdateRefused, Message: message, Waiting: u.Release}))
+		}
+	}
+	return failed
+}
+
+func (r *reconciler) applyUpdate(ctx context.Context, u *roster.Update, writes *writes) error {
+	r.writing <- struct{}{}
+	defer func() { <-r.writing }()
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: u.Pod.Namespace, Name: u.Pod.Name}}
+	if err := r.client.Patch(ctx, pod, patchFor(u)); err != nil {
+		return err
+	}
+	if writes.add(pod, false); u.Release {
+		r.metrics.Release.Observe(time.Since(pod.CreationTimestamp.Time).Seconds())
+	}
+	return nil
 }

@@ -1,17 +1,19 @@
 package controller
 
 import (
-	"strings"
+	"context"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/record"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"jobwire.io/jobwire/internal/metrics"
 	"jobwire.io/jobwire/internal/observe"
 	"jobwire.io/jobwire/internal/roster"
+	"jobwire.io/jobwire/internal/wire"
 )
 
 const (
@@ -57,7 +59,7 @@ func newReporter(events record.EventRecorder, m *metrics.Metrics) *reporter {
 }
 
 // report sends what is new, and returns when there will be more to send, or zero.
-func (r *reporter) report(seen *observe.Observation) (due time.Time) {
+func (r *reporter) report(ctx context.Context, seen *observe.Observation) (due time.Time) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	key := types.NamespacedName{Namespace: seen.Namespace, Name: seen.ID}
@@ -70,12 +72,12 @@ func (r *reporter) report(seen *observe.Observation) (due time.Time) {
 		if note.Waiting {
 			now.waiting[note.Reason]++
 		}
-		if counts[note.Reason]++; note.At.IsZero() && counts[note.Reason] > podsPerReason {
+		if counts[note.Reason]++; (note.At.IsZero() || note.Reason.IsDoubt()) && counts[note.Reason] > podsPerReason {
 			continue
 		}
 		for _, object := range regarded(seen.Namespace, note) {
 			s := subject{uid: object.UID, reason: note.Reason}
-			if note.Reason == roster.DoubtfulSettings {
+			if note.Reason.IsDoubt() {
 				s.doubt = note.Message
 			}
 			if now.said[s] != nil {
@@ -84,9 +86,7 @@ func (r *reporter) report(seen *observe.Observation) (due time.Time) {
 			if now.said[s] = before.said[s]; now.said[s] == nil {
 				now.said[s] = &saying{first: seen.Now}
 			}
-			if next := r.say(now.said[s], object, note, seen.Now); !next.IsZero() && (due.IsZero() || next.Before(due)) {
-				due = next
-			}
+			due = earlier(due, r.say(ctx, now.said[s], object, note, seen.Now))
 		}
 	}
 	for reason, count := range before.waiting {
@@ -114,7 +114,7 @@ func regarded(namespace string, note roster.Note) []*corev1.ObjectReference {
 }
 
 // say sends a note if it is due, and returns when it will next be.
-func (r *reporter) say(s *saying, object *corev1.ObjectReference, note roster.Note, now time.Time) time.Time {
+func (r *reporter) say(ctx context.Context, s *saying, object *corev1.ObjectReference, note roster.Note, now time.Time) time.Time {
 	var due time.Time
 	switch outcome := !note.At.IsZero(); {
 	// The leader before this one has told of older outcomes.
@@ -136,7 +136,8 @@ func (r *reporter) say(s *saying, object *corev1.ObjectReference, note roster.No
 	if note.Usual {
 		kind = corev1.EventTypeNormal
 	}
-	r.events.Event(object, kind, string(note.Reason), strings.ToValidUTF8(note.Message[:min(len(note.Message), maxMessage)], ""))
+	r.events.Event(object, kind, string(note.Reason), wire.Shorten(note.Message, maxMessage))
+	log.FromContext(ctx).Info("sent an Event", "on", object.Kind+" "+object.Name, "reason", note.Reason, "message", note.Message)
 	s.message, s.last = note.Message, now
 	return now.Add(repeat)
 }

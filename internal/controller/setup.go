@@ -50,7 +50,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 
 	byLabel := func(object client.Object) string { return object.GetLabels()[job.IDLabel] }
 	labelled := []client.Object{&corev1.Pod{}}
-	for _, kind := range r.observer.Kinds() {
+	for _, kind := range observe.Kinds() {
 		labelled = append(labelled, kind.Object)
 	}
 	for _, object := range labelled {

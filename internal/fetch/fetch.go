@@ -7,11 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
 	"net/url"
 	"os"
 	"path"
+	"slices"
 	"time"
 
 	"jobwire.io/jobwire/internal/location"
@@ -27,18 +27,25 @@ const patience = 90 * time.Second
 // archiveName is where an archive lies while it is unpacked.
 const archiveName = wire.ReservedPrefix + "archive"
 
-// Input fills an empty folder and returns the input's version.
-// If that is the version known, it leaves the folder empty. An empty version is never known.
-func Input(ctx context.Context, in location.Input, known string, to *os.Root) (version string, err error) {
+// Fetched describes an input that has arrived.
+type Fetched struct {
+	// Version changes when the content does. An empty one is never taken for known.
+	Version string
+	// Warnings say why it may not be what the user expects.
+	Warnings []string
+}
+
+// Input fills an empty folder. If the input has the version known, it leaves the folder empty.
+func Input(ctx context.Context, in location.Input, known string, to *os.Root) (got Fetched, err error) {
 	if in.Web != "" {
-		version, err = fromWeb(ctx, in, known, to)
+		got.Version, err = fromWeb(ctx, in, known, to)
 	} else {
-		version, err = fromStore(ctx, in, known, to)
+		got, err = fromStore(ctx, in, known, to)
 	}
-	if err != nil || !in.Unpack || Unchanged(known, version) {
-		return version, err
+	if err != nil || !in.Unpack || Unchanged(known, got.Version) {
+		return got, err
 	}
-	return version, errors.Join(unpack(to, archiveName, defaultLimits), to.Remove(archiveName))
+	return got, errors.Join(unpack(to, archiveName, defaultLimits), to.Remove(archiveName))
 }
 
 // Unchanged reports whether Input had no need to fetch.
@@ -93,49 +100,41 @@ func fromWeb(ctx context.Context, in location.Input, known string, to *os.Root) 
 	return version, err
 }
 
-func fromStore(ctx context.Context, in location.Input, known string, to *os.Root) (string, error) {
+func fromStore(ctx context.Context, in location.Input, known string, to *os.Root) (Fetched, error) {
 	opened, err := store.Open(ctx, in.Store)
 	if err != nil {
-		return "", err
+		return Fetched{}, err
 	}
 	defer opened.Close()
-	place := result.Place{Store: opened, Path: in.Store.Path, Patience: patience}
-	listing, err := place.List(ctx)
-	switch {
-	case err != nil:
-		return "", err
-	case len(listing.Files) == 0:
-		return fromObject(ctx, in, place, known, to)
-	case in.SHA256 != "" || in.Unpack:
-		return "", fmt.Errorf("%s is a folder, and sha256 and unpack are for one file; name the file", in.Store)
-	case Unchanged(known, listing.Version):
-		return known, nil
-	}
-	for folder, m := range listing.Manifests {
-		slog.Info("verifying against a manifest", "input", in.Name, "folder", folder, "outcome", m.Outcome)
-	}
-	return listing.Version, place.Download(ctx, listing, to, io.Discard)
+	return FromPlace(ctx, result.Place{Store: opened, Path: in.Store.Path, Patience: patience}, in, known, to)
 }
 
-func fromObject(ctx context.Context, in location.Input, place result.Place, known string, to *os.Root) (string, error) {
-	listing, err := place.Find(ctx)
-	if err != nil {
-		return "", err
+// FromPlace is Input for a store that is open, but for the unpacking.
+func FromPlace(ctx context.Context, place result.Place, in location.Input, known string, to *os.Root) (Fetched, error) {
+	listing, err := place.List(ctx)
+	if errors.Is(err, result.ErrNothing) {
+		return Fetched{}, fmt.Errorf("there is nothing at %s", in.Store)
+	} else if err != nil {
+		return Fetched{}, err
 	}
-	if listing == nil {
-		return "", fmt.Errorf("there is nothing at %s", in.Store)
-	}
-	if Unchanged(known, listing.Version) {
-		return known, nil
-	}
-	file := single(in, listing.Files[0].Path)
-	file.SHA256, file.Executable = cmp.Or(file.SHA256, listing.Files[0].SHA256), listing.Files[0].Executable
-	return listing.Version, retry.Do(ctx, patience, func(attempt retry.Attempt) error {
-		r, err := place.Store.Get(attempt, place.Path)
-		if err != nil {
-			return err
+	if in.Succeeded {
+		if err := listing.CheckSucceeded(); err != nil {
+			return Fetched{}, err
 		}
-		defer r.Close()
-		return result.Receive(to, file, io.TeeReader(r, attempt))
-	})
+	}
+	if listing.Single {
+		file, wanted := &listing.Files[0], single(in, listing.Files[0].Path)
+		if wanted.SHA256 != "" && file.SHA256 != "" && wanted.SHA256 != file.SHA256 {
+			return Fetched{}, fmt.Errorf("%s was saved with the checksum %s, and should have %s", file.Path, file.SHA256, wanted.SHA256)
+		}
+		file.Path, file.SHA256 = wanted.Path, cmp.Or(wanted.SHA256, file.SHA256)
+	} else if in.SHA256 != "" || in.Unpack {
+		return Fetched{}, fmt.Errorf("%s is a folder, and sha256 and unpack are for one file; name the file", in.Store)
+	}
+	got := Fetched{Version: listing.Version, Warnings: slices.Concat(listing.Doubts, listing.LeftOut)}
+	if Unchanged(known, got.Version) {
+		return got, nil
+	}
+	listing.Share()
+	return got, place.Download(ctx, listing, to, io.Discard)
 }

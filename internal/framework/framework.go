@@ -28,6 +28,8 @@ type Framework struct {
 	FilesDir string
 	// Listens returns the port on which a role shows that it is ready, or zero.
 	Listens func(role string) int32
+	// Numbered says that a program takes its rank, the size and the leader as fixed, and needs ranks with no gaps.
+	Numbered bool
 	// Launches says that pods start commands in each other, with the job's key.
 	Launches bool
 	// BareSubdomain makes the subdomain <id> and not <id>-peers.
@@ -56,6 +58,16 @@ func Named(names []string) []*Framework {
 		}
 	}
 	return found
+}
+
+// Numbered returns the first of these frameworks that is numbered, or "".
+func Numbered(names []string) string {
+	for _, f := range Named(names) {
+		if f.Numbered {
+			return f.Name
+		}
+	}
+	return ""
 }
 
 // Names returns the name of every framework.

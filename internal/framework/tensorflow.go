@@ -15,7 +15,8 @@ const tensorflowPort = 2222
 var tensorflowRoles = []string{"chief", "worker", "ps", "evaluator"}
 
 var tensorflow = Framework{
-	Name: "tensorflow",
+	Name:     "tensorflow",
+	Numbered: true,
 	Defaults: func(s *job.Settings, _ *corev1.PodSpec) {
 		if !slices.Contains(tensorflowRoles, s.Role) {
 			s.Faults.Add(job.RoleLabel, s.Role, "TensorFlow has no such task type; write one of "+strings.Join(tensorflowRoles, ", "))

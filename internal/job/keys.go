@@ -2,6 +2,11 @@
 // from them, and the settings that they parse to.
 package job
 
+import (
+	"slices"
+	"strings"
+)
+
 // Prefix starts every key that users write.
 const Prefix = "jobwire.io/"
 
@@ -35,7 +40,14 @@ const (
 	SignalAnnotation = StatusPrefix + "signal"
 	// FilesAnnotation changes to make the kubelet refresh the hosts files now and not in a minute.
 	FilesAnnotation = StatusPrefix + "files"
+	// PassAnnotation shows one webhook that the API server has just called the other. It is never stored.
+	PassAnnotation = StatusPrefix + "pass"
 )
+
+// ReportAnnotation holds the last wire.Report of an added container.
+func ReportAnnotation(container string) string {
+	return StatusPrefix + "report." + strings.TrimPrefix(container, AddedPrefix)
+}
 
 // FrameworkRankAnnotation holds a pod's place among the members that name a framework.
 func FrameworkRankAnnotation(framework string) string { return RankAnnotation + "." + framework }
@@ -53,7 +65,17 @@ const (
 	FetcherContainer = AddedPrefix + "inputs"
 	PersistContainer = AddedPrefix + "output-persist"
 	WaiterContainer  = AddedPrefix + "output-wait"
+	// ToolPrefix is followed by the tool's name.
+	ToolPrefix = AddedPrefix + "tool-"
 )
+
+// Reporters are the added containers that may send reports.
+var Reporters = []string{SetupContainer, BarrierContainer, FetcherContainer, PersistContainer}
+
+// IsReserved reports whether a container's name is one that jobwire gives.
+func IsReserved(container string) bool {
+	return slices.Contains(Reporters, container) || container == WaiterContainer || strings.HasPrefix(container, ToolPrefix)
+}
 
 // SharedProfile starts the name of a profile in jobwire's own namespace.
 const SharedProfile = "cluster/"

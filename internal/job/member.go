@@ -29,6 +29,8 @@ type Member struct {
 	// Saved lists the containers whose outputs are saved, to SavedTo.
 	Saved   []string `json:"saved,omitempty"`
 	SavedTo string   `json:"savedTo,omitempty"`
+	// Reports says that an added container calls the manager, and needs its CA.
+	Reports bool `json:"reports,omitempty"`
 }
 
 // RoleSize is one entry of jobwire.io/roles. A Size of zero means the workload's.

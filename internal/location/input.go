@@ -16,6 +16,8 @@ type Input struct {
 	Store  Location `json:"store,omitzero"`
 	SHA256 string   `json:"sha256,omitempty"`
 	Unpack bool     `json:"unpack,omitempty"`
+	// Succeeded refuses all but the whole result of a run that succeeded.
+	Succeeded bool `json:"succeeded,omitempty"`
 }
 
 var (
@@ -24,21 +26,23 @@ var (
 	query    = regexp.MustCompile(`(://[^\s"?]*)\?[^\s"#]+`)
 )
 
-// ParseInput reads URL#sha256=HEX&unpack, where both options are optional.
+// ParseInput reads URL#sha256=HEX&unpack&succeeded, where each option is optional.
 func ParseInput(name, text string) (Input, error) {
 	text, options, _ := strings.Cut(text, "#")
 	in := Input{Name: name}
 	for _, option := range strings.FieldsFunc(strings.ToLower(options), func(r rune) bool { return r == '&' || r == ' ' }) {
 		key, value, _ := strings.Cut(option, "=")
-		switch {
-		case key == "unpack" && (value == "" || value == "true" || value == "false"):
+		switch isSwitch := value == "" || value == "true" || value == "false"; {
+		case key == "unpack" && isSwitch:
 			in.Unpack = value != "false"
+		case key == "succeeded" && isSwitch:
+			in.Succeeded = value != "false"
 		case key == "sha256" && checksum.MatchString(value):
 			in.SHA256 = value
 		case key == "sha256":
 			return in, errors.New("write sha256 as 64 hexadecimal digits")
 		default:
-			return in, fmt.Errorf("remove the option %q; an input takes #sha256=HEX&unpack", key)
+			return in, fmt.Errorf("remove the option %q; an input takes #sha256=HEX&unpack&succeeded", key)
 		}
 	}
 	text = strings.TrimSpace(text)
@@ -46,6 +50,9 @@ func ParseInput(name, text string) (Input, error) {
 	if scheme == "http" || scheme == "https" {
 		if u, err := url.Parse(text); err != nil || u.Host == "" {
 			return in, errors.New("write the URL as https://HOST/PATH")
+		}
+		if in.Succeeded {
+			return in, errors.New("remove #succeeded, which needs the manifest of a result in " + FileStores)
 		}
 		in.Web = text
 		return in, nil
@@ -57,8 +64,10 @@ func ParseInput(name, text string) (Input, error) {
 		return in, errors.New("write a URL that starts with https://, http://, " + FileStores)
 	}
 	var err error
-	if in.Store, err = Parse(text); err == nil && strings.Contains(in.Store.Path, "{container}") {
+	if in.Store, err = Parse(text); in.Store.Has("container") {
 		err = errors.New("containers share their inputs; write the container's name in place of {container}")
+	} else if in.Store.Has("run") {
+		err = errors.New("an input comes from another run; write that run's name in place of {run}")
 	}
 	return in, err
 }

@@ -85,10 +85,10 @@ func Parse(text string) (Location, error) {
 }
 
 func (l Location) check() error {
-	sample := l.Expand(Writer{Job: "j", Member: "m", Container: "c", Role: "r", Rank: "0"})
+	sample := l.Expand(Writer{Job: "j", Member: "m", Container: "c", Role: "r", Rank: "0", Namespace: "n", Run: "0"})
 	switch {
 	case strings.ContainsAny(sample.Bucket+sample.Path, "{}"):
-		return errors.New("use only the placeholders {job}, {member}, {container}, {role} and {rank}")
+		return errors.New("use only the placeholders {job}, {member}, {container}, {role}, {rank}, {namespace} and {run}")
 	case l.Scheme == Secret && l.Path != "":
 		return errors.New("a Secret has no folders and is in the pod's namespace; write secret://NAME")
 	case l.Scheme == Secret:

@@ -3,11 +3,14 @@ package location
 import "testing"
 
 func TestPlaces(t *testing.T) {
-	writer := Writer{Job: "train", Member: "data_set-0", Container: "main", Role: "data_set", Rank: "3"}
+	writer := Writer{Job: "train", Member: "data_set-0", Container: "main", Role: "data_set", Rank: "3", Namespace: "team", Run: "r1"}
 	for text, want := range map[string]string{
 		"s3://b":                           "s3://b/train/data_set-0/main",
 		"gs://b/a b/":                      "gs://b/a b/train/data_set-0/main",
 		"pvc://c/{role}/{rank}":            "pvc://c/data_set/3",
+		"s3://b/{namespace}/{run}":         "s3://b/team/r1/train/data_set-0/main",
+		"s3://b/{run}/{rank}":              "s3://b/r1/3",
+		"secret://out-{run}":               "secret://out-r1",
 		"secret://creds?keep=2":            "secret://creds?keep=2",
 		"secret://out-{member}":            "secret://out-data-set-0",
 		"s3://b/{job}?endpoint=http://h:1": "s3://b/train?endpoint=http://h:1",

@@ -51,11 +51,12 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
+	options.Certificates.SecretPaths = []string{passesWebhook, workloadsWebhook}
 	keeper := certs.New(clientset, options.Certificates)
 	server := newServer(ctx, options, keeper)
 	mgr, err := manager.New(config, manager.Options{
 		Cache: cache.Options{
-			ByObject: controller.Cached(options.Pods.NoSecrets), DefaultNamespaces: namespaces(options.Namespaces), ReaderFailOnMissingInformer: true,
+			ByObject: controller.Cached(), DefaultNamespaces: namespaces(options.Namespaces), ReaderFailOnMissingInformer: true,
 		},
 		Metrics:                       metricsserver.Options{BindAddress: options.MetricsAddress},
 		HealthProbeBindAddress:        options.HealthAddress,

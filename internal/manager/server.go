@@ -2,6 +2,8 @@ package manager
 
 import (
 	"context"
+	"crypto/sha256"
+	"crypto/subtle"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -68,18 +70,48 @@ func (s *server) route(ctx context.Context, mgr manager.Manager, events record.E
 			},
 		}
 	}}
-	options.Observe = measures.Admission("pods")
-	s.handle("/pods", webhook.Pods(options))
-	options.Observe = measures.Admission("workloads")
-	s.handle("/workloads", webhook.Workloads(options))
+	options.Pass = s.pass
+	s.handle("/pods", webhook.Pods(observed(options, measures, "pods")))
+	s.handleSecretly("/passes/", passesWebhook, webhook.Passes(observed(options, measures, "passes")))
+	s.handleSecretly("/workloads/", workloadsWebhook, webhook.Workloads(observed(options, measures, "workloads")))
+	// At the path that anyone can call, it knows nothing of any namespace.
+	s.handle("/workloads", webhook.Workloads(observed(webhook.Options{Options: s.options.Pods}, measures, "workloads")))
+
+	live, err := client.New(mgr.GetConfig(), client.Options{HTTPClient: mgr.GetHTTPClient(), Mapper: mgr.GetRESTMapper()})
+	if err != nil {
+		return err
+	}
+	s.handle(wire.ReportPath, publish.Reports(live, mgr.GetCache()))
 	if !s.options.Pods.NoSecrets {
-		live, err := client.New(mgr.GetConfig(), client.Options{HTTPClient: mgr.GetHTTPClient(), Mapper: mgr.GetRESTMapper()})
-		if err != nil {
-			return err
-		}
-		s.handle(wire.PublishPath, publish.New(live))
+		s.handle(wire.PublishPath, publish.New(live, mgr.GetCache()))
 	}
 	return errors.Join(mgr.Add(s.Server), mgr.AddReadyzCheck("serving", s.ready))
+}
+
+func observed(options webhook.Options, measures *metrics.Metrics, name string) webhook.Options {
+	options.Observe = measures.Admission(name)
+	return options
+}
+
+// The webhooks that the API server calls at a secret path.
+const passesWebhook, workloadsWebhook = "passes.jobwire.io", "workloads.jobwire.io"
+
+// pass is empty, and so matches nothing, until there is a secret to derive it from.
+func (s *server) pass(namespace string) string {
+	if secret := s.keeper.Path(passesWebhook); secret != "" {
+		return fmt.Sprintf("%x", sha256.Sum256([]byte(namespace+secret)))
+	}
+	return ""
+}
+
+func (s *server) handleSecretly(prefix, name string, handler http.Handler) {
+	s.handle(prefix, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if subtle.ConstantTimeCompare([]byte(r.URL.Path), []byte(s.keeper.Path(name))) == 1 {
+			handler.ServeHTTP(w, r)
+		} else {
+			http.NotFound(w, r)
+		}
+	}))
 }
 
 // watchProfiles uses a cache of its own, since the manager's holds only the ConfigMaps of jobs.

@@ -46,11 +46,7 @@ func (o *Observation) HoldFor(reason roster.Reason, cause error) {
 	var notes []roster.Note
 	for _, pod := range o.Pods {
 		if pod.Active() && !pod.Told {
-			note := roster.Note{Pod: pod, Reason: reason, Message: cause.Error(), Waiting: true}
-			if owner := o.Workloads[pod.Owner]; owner != nil {
-				note.Workload = owner.Ref
-			}
-			notes = append(notes, note)
+			notes = append(notes, o.NoteOn(pod, roster.Note{Reason: reason, Message: cause.Error(), Waiting: true}))
 		}
 	}
 	o.Plan.Notes = append(notes, o.Plan.Notes...)

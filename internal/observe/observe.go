@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -47,17 +48,13 @@ type Kind struct {
 	List   client.ObjectList
 }
 
-// Kinds returns an empty object and list of each.
-func (o *Observer) Kinds() []Kind {
-	kinds := []Kind{
+// Kinds returns an empty object and list of each. A job's key is not among them: listing Secrets would show them all.
+func Kinds() []Kind {
+	return []Kind{
 		{&corev1.ConfigMap{}, &corev1.ConfigMapList{}},
 		{&corev1.Service{}, &corev1.ServiceList{}},
 		{&networkingv1.NetworkPolicy{}, &networkingv1.NetworkPolicyList{}},
 	}
-	if !o.NoSecrets {
-		kinds = append(kinds, Kind{&corev1.Secret{}, &corev1.SecretList{}})
-	}
-	return kinds
 }
 
 // Observe reads a job, by namespace and ID, and plans for it.
@@ -76,7 +73,16 @@ func (o *Observer) Observe(ctx context.Context, key types.NamespacedName) (*Obse
 		return nil, err
 	}
 	seen.Plan = seen.Job.Plan()
+	o.readKey(seen, facts)
 	return seen, facts.err
+}
+
+// readKey looks for the job's key, if the job has or had a use for one.
+func (o *Observer) readKey(seen *Observation, facts *facts) {
+	key := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: job.Key(seen.ID)}}
+	if !o.NoSecrets && (seen.State.Keyed() || Find(seen.Plan.Objects, key) != nil) && facts.get(key.Name, key) && isOurs(key, seen.ID) {
+		seen.Existing = append(seen.Existing, key)
+	}
 }
 
 func (o *Observer) list(ctx context.Context, j *roster.Job, list client.ObjectList) error {
@@ -87,7 +93,7 @@ func (o *Observer) list(ctx context.Context, j *roster.Job, list client.ObjectLi
 }
 
 func (o *Observer) readObjects(ctx context.Context, seen *Observation) error {
-	for _, kind := range o.Kinds() {
+	for _, kind := range Kinds() {
 		if err := o.list(ctx, seen.Job, kind.List); err != nil {
 			return err
 		}
@@ -120,7 +126,7 @@ func (o *Observer) readPods(ctx context.Context, seen *Observation, owners *owne
 	if err := o.list(ctx, seen.Job, &pods); err != nil {
 		return err
 	}
-	members := map[string]*job.Member{}
+	members, faults := map[string]*job.Member{}, map[string]error{}
 	for i := range pods.Items {
 		pod := &pods.Items[i]
 		text, admitted := pod.Annotations[job.MemberAnnotation]
@@ -129,14 +135,16 @@ func (o *Observer) readPods(ctx context.Context, seen *Observation, owners *owne
 		}
 		if members[text] == nil {
 			// A pod whose settings cannot be read must still keep its rank.
-			member, _ := job.ParseMember(text)
-			members[text] = cmp.Or(member, &job.Member{})
+			member, err := job.ParseMember(text)
+			members[text], faults[text] = cmp.Or(member, &job.Member{}), err
 		}
 		owner, err := owners.of(ctx, pod)
 		if err != nil {
 			return err
 		}
-		seen.Pods = append(seen.Pods, roster.NewPod(pod, members[text], owner))
+		read := roster.NewPod(pod, members[text], owner)
+		read.Unreadable = faults[text]
+		seen.Pods = append(seen.Pods, read)
 	}
 	slices.SortFunc(seen.Pods, func(a, b *roster.Pod) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))

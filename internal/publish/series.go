@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -56,13 +57,9 @@ func (s *series) try(ctx context.Context, files map[string][]byte) (string, erro
 	if err := s.get(ctx, s.target.Bucket, head); client.IgnoreNotFound(err) != nil {
 		return "", err
 	}
-	versions, err := s.versions(ctx)
+	newest, exists, err := s.newest(ctx, head.ObjectMeta)
 	if err != nil {
 		return "", err
-	}
-	newest := head.ObjectMeta
-	if len(versions) > 0 && number(versions[len(versions)-1].ObjectMeta) >= number(newest) {
-		newest = versions[len(versions)-1].ObjectMeta
 	}
 
 	version := number(newest)
@@ -70,10 +67,10 @@ func (s *series) try(ctx context.Context, files map[string][]byte) (string, erro
 		if err := s.checkRivals(head.ObjectMeta, newest); err != nil {
 			return "", err
 		}
-		version++
+		version, exists = version+1, false
 	}
 	name := s.versionName(version)
-	if !slices.ContainsFunc(versions, func(v metav1.PartialObjectMetadata) bool { return v.Name == name }) {
+	if !exists {
 		if err := s.create(ctx, name, version, files); err != nil {
 			return "", err
 		}
@@ -81,7 +78,7 @@ func (s *series) try(ctx context.Context, files map[string][]byte) (string, erro
 	if err := s.point(ctx, head, version, files); err != nil {
 		return "", err
 	}
-	return name, s.prune(ctx, versions, version)
+	return name, s.prune(ctx, version)
 }
 
 // get reads one of the series' Secrets, and refuses one that is someone else's.
@@ -89,7 +86,7 @@ func (s *series) get(ctx context.Context, name string, secret *corev1.Secret) er
 	if err := s.client.Get(ctx, types.NamespacedName{Namespace: s.namespace, Name: name}, secret); err != nil {
 		return err
 	}
-	if secret.Labels[job.ManagedByLabel] != job.Manager || secret.Labels[job.OutputLabel] != s.label() {
+	if !s.owns(secret.ObjectMeta) {
 		return refusal{http.StatusConflict, fmt.Errorf("the Secret %s exists and is not an output of jobwire's, so it was left alone; delete it, or choose another name", name)}
 	}
 	if written := secret.Annotations[formatAnnotation]; written != format && written != "" {
@@ -104,15 +101,46 @@ func (s *series) versionName(version int) string {
 	return s.target.Bucket + "-v" + strconv.Itoa(version)
 }
 
-// versions returns the series' versions, oldest first.
-func (s *series) versions(ctx context.Context) ([]metav1.PartialObjectMetadata, error) {
-	list := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}
-	if err := s.client.List(ctx, list, client.InNamespace(s.namespace), client.MatchingLabels{job.OutputLabel: s.label(), job.ManagedByLabel: job.Manager}); err != nil {
-		return nil, err
+// version returns a version's metadata, or nil if the series has no such version. The manager may not list Secrets.
+func (s *series) version(ctx context.Context, version int) (*metav1.ObjectMeta, error) {
+	found := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}}
+	err := s.client.Get(ctx, types.NamespacedName{Namespace: s.namespace, Name: s.versionName(version)}, found)
+	if err != nil || !s.owns(found.ObjectMeta) || number(found.ObjectMeta) != version {
+		return nil, client.IgnoreNotFound(err)
 	}
-	versions := slices.DeleteFunc(list.Items, func(v metav1.PartialObjectMetadata) bool { return v.Name != s.versionName(number(v.ObjectMeta)) })
-	slices.SortFunc(versions, func(a, b metav1.PartialObjectMetadata) int { return number(a.ObjectMeta) - number(b.ObjectMeta) })
-	return versions, nil
+	return &found.ObjectMeta, nil
+}
+
+// maxGap is how many absent versions in a row end a search, among those that were pruned or deleted.
+const maxGap = 16
+
+// newest returns the last version, or else the head, which lags behind after a crash and may have been deleted.
+func (s *series) newest(ctx context.Context, head metav1.ObjectMeta) (newest metav1.ObjectMeta, isVersion bool, err error) {
+	gap := 1
+	if head.UID == "" && s.keep() > 0 {
+		gap = maxGap
+	}
+	newest = head
+	for next := max(number(head), 1); next <= number(newest)+gap; next++ {
+		found, err := s.version(ctx, next)
+		if err != nil {
+			return newest, false, err
+		}
+		if found != nil {
+			newest, isVersion = *found, true
+		}
+	}
+	return newest, isVersion, nil
+}
+
+func (s *series) owns(secret metav1.ObjectMeta) bool {
+	return secret.Labels[job.ManagedByLabel] == job.Manager && secret.Labels[job.OutputLabel] == s.label()
+}
+
+// keep is zero if all versions are kept.
+func (s *series) keep() int {
+	keep, _ := strconv.Atoi(s.target.Parameters().Get("keep"))
+	return keep
 }
 
 func number(secret metav1.ObjectMeta) int {
@@ -162,13 +190,14 @@ func (s *series) point(ctx context.Context, head *corev1.Secret, version int, fi
 	return s.client.Update(ctx, head)
 }
 
-func (s *series) prune(ctx context.Context, versions []metav1.PartialObjectMetadata, newest int) error {
-	keep, _ := strconv.Atoi(s.target.Parameters().Get("keep")) // none keeps all
-	for _, v := range versions {
-		if keep > 0 && number(v.ObjectMeta) <= newest-keep {
-			if err := s.client.Delete(ctx, &corev1.Secret{ObjectMeta: v.ObjectMeta}, client.Preconditions{UID: &v.UID}); client.IgnoreNotFound(err) != nil {
-				return err
-			}
+func (s *series) prune(ctx context.Context, newest int) error {
+	for version, absent := newest-s.keep(), 0; s.keep() > 0 && version > 0 && absent < maxGap; version-- {
+		found, err := s.version(ctx, version)
+		if absent++; found != nil {
+			absent, err = 0, s.client.Delete(ctx, &corev1.Secret{ObjectMeta: *found}, client.Preconditions{UID: &found.UID})
+		}
+		if client.IgnoreNotFound(err) != nil {
+			return err
 		}
 	}
 	return nil
@@ -183,8 +212,11 @@ func digest(files map[string][]byte) string {
 	return hex.EncodeToString(listing.Sum(nil))
 }
 
-// Verify checks an output Secret against the digest that it was stored with.
-func Verify(secret *corev1.Secret) error {
+// Verify checks an output Secret against the digest that it was stored with, and against the start of one that is expected.
+func Verify(secret *corev1.Secret, expected string) error {
+	if !strings.HasPrefix(secret.Annotations[digestAnnotation], expected) {
+		return fmt.Errorf("the Secret %s was deleted, and now holds another output", secret.Name)
+	}
 	switch secret.Annotations[digestAnnotation] {
 	case "":
 		return fmt.Errorf("the Secret %s is not an output of jobwire's", secret.Name)

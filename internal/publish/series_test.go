@@ -30,7 +30,7 @@ func TestTheStoredFormatIsKept(t *testing.T) {
 	if err := yaml.UnmarshalStrict([]byte(storedSecret), &stored); err != nil {
 		t.Fatal(err)
 	}
-	if err := Verify(&stored); err != nil {
+	if err := Verify(&stored, "abdb540a"); err != nil {
 		t.Error(err)
 	}
 	s := &series{target: location.Location{Bucket: "model"}, writer: wire.Writer{Author: wire.Author{Workload: "u1", Member: "a-0"}}}

@@ -6,104 +6,109 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
+	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"jobwire.io/jobwire/internal/wire"
 )
 
-// maxLinks is Linux's own limit on a chain of links.
-const maxLinks = 40
-
 // Tree is what one or more containers left in /outputs. It reads through os.Root, so no link leads out.
 type Tree struct {
-	Files   []File
-	Links   []Link
+	Contents
+	// Skipped names what cannot be saved, and why.
 	Skipped []string
+	// Lost says that some of that was an entry of the program's own, and not a mode or a file of jobwire's.
+	Lost bool
 
 	sources map[string]source
 }
 
+// source is where an entry is read from.
 type source struct {
-	root *os.Root
-	name string
+	root   *os.Root
+	name   string
+	folder bool
 }
 
 // Add takes in a container's folder, which must stay open for as long as the tree is used.
-func (t *Tree) Add(root *os.Root) error { return t.addFolder(root, ".") }
+func (t *Tree) Add(root *os.Root) error {
+	if t.sources == nil {
+		t.sources = map[string]source{}
+	}
+	_, err := t.addFolder(root, ".")
+	return err
+}
 
-func (t *Tree) addFolder(root *os.Root, folder string) error {
-	entries, err := fs.ReadDir(root.FS(), folder)
+// addFolder reports whether the folder holds anything that is saved.
+func (t *Tree) addFolder(root *os.Root, folder string) (filled bool, err error) {
+	// fs.ReadDir would refuse a name that is not UTF-8.
+	dir, err := root.Open(folder)
 	if err != nil {
-		return unreadable(folder, err)
+		return false, unreadable(folder, err)
 	}
-	for _, entry := range entries {
-		name := path.Join(folder, entry.Name())
-		switch {
-		case !utf8.ValidString(name):
-			err = fmt.Errorf("the name %q is not UTF-8, which no store can hold; rename it", name)
-		// These come along with a copy of an earlier result, or with a volume of the user's.
-		case strings.HasPrefix(entry.Name(), wire.ReservedPrefix) || name == "lost+found":
-		case entry.IsDir():
-			err = t.addFolder(root, name)
-		default:
-			err = t.addEntry(root, name)
-		}
-		if err != nil {
-			return err
-		}
+	names, err := dir.Readdirnames(-1)
+	if err = errors.Join(err, dir.Close()); err != nil {
+		return false, unreadable(folder, err)
 	}
-	return nil
+	slices.Sort(names)
+	for _, name := range names {
+		name = path.Join(folder, name)
+		if err := t.addEntry(root, name); err != nil {
+			return false, err
+		}
+		filled = filled || t.sources[name].root != nil
+	}
+	return filled, nil
+}
+
+// ignored is true of what comes along with a copy of an earlier result, or with a volume of the user's.
+func ignored(name string) bool {
+	return strings.Contains("/"+name, "/"+wire.ReservedPrefix) || strings.HasPrefix(name+"/", "lost+found/")
 }
 
 func (t *Tree) addEntry(root *os.Root, name string) error {
+	if ignored(name) {
+		if entries, _ := fs.ReadDir(root.FS(), name); name != "lost+found" || len(entries) > 0 {
+			t.Skipped = append(t.Skipped, name+" (a reserved name)")
+		}
+		return nil
+	}
 	target, info, err := resolve(root, name)
 	switch {
-	case errors.Is(err, fs.ErrPermission):
-		return unreadable(name, err)
-	case err != nil && target == name:
-		return unreadable(name, err)
+	case errors.Is(err, errNowhere) || (err == nil && ignored(target)):
+		t.Skipped, t.Lost = append(t.Skipped, name+" (a link to nothing inside "+wire.OutputsDir+")"), true
+		return nil
 	case err != nil:
-		t.Skipped = append(t.Skipped, name+" (a link to nothing inside "+wire.OutputsDir+")")
-	case info.IsDir():
-		relative, _ := filepath.Rel(path.Dir(name), target) // both are relative and local
-		t.Links = append(t.Links, Link{Path: name, Target: relative})
-	case !info.Mode().IsRegular():
-		t.Skipped = append(t.Skipped, name+" (not a regular file)")
-	case t.sources[name].root != nil:
+		return unreadable(name, err)
+	case !info.IsDir() && !info.Mode().IsRegular():
+		t.Skipped, t.Lost = append(t.Skipped, name+" (not a regular file)"), true
+		return nil
+	}
+	isFolder := info.IsDir() && target == name
+	if other, taken := t.sources[name]; taken && (!other.folder || !isFolder) {
 		return fmt.Errorf("two containers wrote %s, and share one place; put {container} in jobwire.io/output", name)
-	default:
-		if t.sources == nil {
-			t.sources = map[string]source{}
-		}
-		t.sources[name] = source{root, target}
-		t.Files = append(t.Files, File{Path: name, Size: info.Size(), Executable: info.Mode()&0o100 != 0})
 	}
-	return nil
-}
+	t.sources[name] = source{root, target, isFolder}
 
-// resolve follows links as the container saw them, to whom the folder was /outputs.
-func resolve(root *os.Root, name string) (string, fs.FileInfo, error) {
-	for range maxLinks {
-		info, err := root.Lstat(name)
-		if err != nil || info.Mode()&fs.ModeSymlink == 0 {
-			return name, info, err
+	switch {
+	case isFolder:
+		filled, err := t.addFolder(root, name)
+		if mode := modeOf(info.Mode(), usualFolder); !filled || mode != "" {
+			t.Folders = append(t.Folders, Folder{Path: name, Mode: mode})
 		}
-		target, err := root.Readlink(name)
-		if err != nil {
-			return name, nil, err
-		}
-		if !path.IsAbs(target) {
-			target = path.Join(wire.OutputsDir, path.Dir(name), target)
-		}
-		inside, found := strings.CutPrefix(path.Clean(target)+"/", wire.OutputsDir+"/")
-		if !found {
-			break
-		}
-		name = path.Clean(inside)
+		return err
+	case info.IsDir():
+		t.Links = append(t.Links, Link{Path: name, Target: portable(root, name, target)})
+		return nil
 	}
-	return "", nil, fs.ErrNotExist
+	f := File{Path: name, Size: info.Size(), Executable: info.Mode()&0o100 != 0}
+	if f.Mode = modeOf(info.Mode(), f.usualMode()); target != name {
+		f.Target = portable(root, name, target)
+	} else if info.Mode()&(fs.ModeSetuid|fs.ModeSetgid) != 0 {
+		t.Skipped = append(t.Skipped, name+" (only its setuid or setgid bit)")
+	}
+	t.Files = append(t.Files, f)
+	return nil
 }
 
 // Open opens one of the tree's files.
@@ -114,9 +119,6 @@ func (t *Tree) Open(name string) (*os.File, error) {
 	}
 	return file, nil
 }
-
-// Size returns the bytes in all files.
-func (t *Tree) Size() int64 { return totalSize(t.Files) }
 
 func unreadable(name string, err error) error {
 	if errors.Is(err, fs.ErrPermission) {

@@ -47,10 +47,22 @@ func ForStatus(status int, err error) error {
 }
 
 // Attempt is one try. It is cancelled if no bytes move for too long.
-type Attempt struct {
-	context.Context
-	watchdog *time.Timer
-	patience time.Duration
+type Attempt struct{ context.Context }
+
+type progressKey struct{}
+
+// Progress tells the attempt that a context belongs to, if any, that it is getting on.
+func Progress(ctx context.Context) {
+	if note, ok := ctx.Value(progressKey{}).(func()); ok {
+		note()
+	}
+}
+
+type watcherKey struct{}
+
+// Watched returns a context under which Do tells watcher of each failure that it will retry, and of nil when that is over.
+func Watched(ctx context.Context, watcher func(error)) context.Context {
+	return context.WithValue(ctx, watcherKey{}, watcher)
 }
 
 // Do calls try until it succeeds, fails for good, or has been failing for limit.
@@ -58,6 +70,12 @@ type Attempt struct {
 func Do(ctx context.Context, limit time.Duration, try func(Attempt) error) error {
 	delays := backoff.ExponentialBackOff{InitialInterval: 200 * time.Millisecond, Multiplier: 1.6, RandomizationFactor: 0.3, MaxInterval: 5 * time.Second}
 	var deadline time.Time
+	watcher, watched := ctx.Value(watcherKey{}).(func(error))
+	defer func() {
+		if watched && !deadline.IsZero() {
+			watcher(nil)
+		}
+	}()
 	for {
 		err := once(ctx, min(stall, max(limit, 10*time.Second)), try)
 		if err == nil || IsPermanent(err) || ctx.Err() != nil {
@@ -70,6 +88,9 @@ func Do(ctx context.Context, limit time.Duration, try func(Attempt) error) error
 			return Permanent(fmt.Errorf("gave up after %s: %w", limit, err))
 		}
 		slog.Warn("trying again", "error", location.Redact(err.Error()))
+		if watched {
+			watcher(err)
+		}
 		select {
 		case <-ctx.Done():
 			return err
@@ -83,7 +104,7 @@ func once(ctx context.Context, patience time.Duration, try func(Attempt) error) 
 	defer cancel(nil)
 	watchdog := time.AfterFunc(patience, func() { cancel(errStalled) })
 	defer watchdog.Stop()
-	err := try(Attempt{Context: ctx, watchdog: watchdog, patience: patience})
+	err := try(Attempt{context.WithValue(ctx, progressKey{}, func() { watchdog.Reset(patience) })})
 	if err != nil && errors.Is(context.Cause(ctx), errStalled) {
 		return errStalled
 	}
@@ -92,19 +113,19 @@ func once(ctx context.Context, patience time.Duration, try func(Attempt) error) 
 
 // Write takes any bytes as a sign of life.
 func (a Attempt) Write(p []byte) (int, error) {
-	a.watchdog.Reset(a.patience)
+	Progress(a)
 	return len(p), nil
 }
 
 // Watch returns a source whose reads are signs of life.
-func (a Attempt) Watch(source io.ReaderAt) io.ReaderAt { return watched{a, source} }
+func (a Attempt) Watch(source io.ReaderAt) io.ReaderAt { return watchedSource{a, source} }
 
-type watched struct {
+type watchedSource struct {
 	attempt Attempt
 	source  io.ReaderAt
 }
 
-func (w watched) ReadAt(p []byte, offset int64) (int, error) {
-	w.attempt.watchdog.Reset(w.attempt.patience)
+func (w watchedSource) ReadAt(p []byte, offset int64) (int, error) {
+	Progress(w.attempt)
 	return w.source.ReadAt(p, offset)
 }

@@ -87,6 +87,9 @@ func (p *planner) answer(m *Member, arrivals *arrivals, replacement bool) {
 		awaited, missing = arrivals.group(wait.Ready), p.lacking(m.role, pod, wait.Ready)
 	}
 	if len(missing) == 0 {
+		missing = p.vacanciesFor(pod)
+	}
+	if len(missing) == 0 {
 		missing = arrivals.missing(awaited, wait.Ready != "")
 	}
 	// A launcher's workers call it back, so its own name matters too.

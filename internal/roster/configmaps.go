@@ -36,7 +36,7 @@ func (p *planner) render() bool {
 	files, variables := p.ownConfigMaps()
 	keyed := false
 	for _, f := range framework.Named(p.frameworks()) {
-		shared := f.Shared(p.peers(f.Name))
+		shared := f.Shared(p.peers(f))
 		variables = append(variables, p.configMap(job.Part(job.Env(p.ID), f.Name), p.fitting(shared.Env)))
 		if f.FilesDir != "" {
 			files = append(files, p.configMap(job.Part(job.Hosts(p.ID), f.Name), shared.Files))
@@ -134,11 +134,15 @@ func (p *planner) frameworks() []string {
 	return names
 }
 
-func (p *planner) peers(name string) []framework.Peer {
+func (p *planner) peers(f *framework.Framework) []framework.Peer {
 	var peers []framework.Peer
-	domain := p.domain()
-	for i := range p.Members {
-		if m := &p.Members[i]; slices.Contains(m.settings().Frameworks, name) {
+	domain, members := p.domain(), p.Members
+	// A container that restarts while a seat is empty must find the size too large, and wait, and not run in a smaller world.
+	if f.Numbered && len(p.vacancies) > 0 {
+		members = slices.SortedFunc(slices.Values(slices.Concat(members, p.vacancies)), byRank)
+	}
+	for i := range members {
+		if m := &members[i]; slices.Contains(m.settings().Frameworks, f.Name) {
 			peers = append(peers, framework.Peer{Role: m.Role, Host: m.Host(), FQDN: m.Host() + "." + domain, Slots: m.settings().Slots})
 		}
 	}
@@ -152,7 +156,7 @@ func (p *planner) stateConfigMap(files []*corev1.ConfigMap) *corev1.ConfigMap {
 			_, _ = io.WriteString(digest, name+"\x00"+c.Data[name]) // a hash never fails
 		}
 	}
-	p.next = State{Version: stateVersion, Files: hex.EncodeToString(digest.Sum(nil)[:8]), FilesAt: p.State.FilesAt}
+	p.next = State{Version: stateVersion, Files: hex.EncodeToString(digest.Sum(nil)[:8]), FilesAt: p.State.FilesAt, Run: p.run}
 	if p.next.Files != p.State.Files {
 		p.next.FilesAt = p.Now.UTC()
 	}

@@ -11,7 +11,7 @@ import (
 // Destinations returns where each container of a released pod saves its outputs.
 // It reads the sidecar's argument, which nobody can change, and so needs a pod that is not trimmed.
 func Destinations(pod *corev1.Pod) map[string]location.Location {
-	if task, id := savingTask(pod); task.Output != nil && id.Rank != "" {
+	if task, id := savingTask(pod); task.Output != nil && id.Rank != "" && (id.Run != "" || !task.Output.To.Has("run")) {
 		return task.Destinations(id)
 	}
 	return nil
@@ -27,6 +27,9 @@ func savingTask(pod *corev1.Pod) (wire.Task, wire.Identity) {
 	id := wire.Identity{
 		Job: pod.Labels[job.IDLabel], Role: pod.Labels[job.CanonicalRoleLabel], Pod: pod.Name,
 		Index: pod.Annotations[job.IndexAnnotation], Rank: pod.Annotations[job.RankAnnotation],
+	}
+	if writer := NewPod(pod, nil, "").Signal().Writer; writer != nil {
+		id.Run = writer.RunID
 	}
 	for _, c := range pod.Spec.InitContainers {
 		if c.Name != job.PersistContainer || len(c.Args) != 1 {

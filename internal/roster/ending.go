@@ -33,6 +33,9 @@ func (p *planner) ending(c *claim) (End, bool) {
 		}
 	}
 	switch {
+	// A Job that needs all its completions, and has them, has counted the interrupted pod.
+	case !w.Finished.IsZero() && !w.Failed && len(c.interrupted) > 0 && w.Completions > 0 && !w.EndsEarly:
+		return End{At: w.Finished, ExitCode: wire.ExitInterrupted, Interrupted: true}, true
 	case !w.Finished.IsZero() && !w.Failed:
 		return End{At: w.Finished}, true
 	case !w.Finished.IsZero() && failed != nil:
@@ -44,7 +47,7 @@ func (p *planner) ending(c *claim) (End, bool) {
 		return End{At: last}, true
 	case !w.Gone && (!w.Opaque || active > 0):
 		return End{}, false
-	case succeeded > 0 && succeeded == len(c.pods):
+	case succeeded > 0 && succeeded == len(c.pods) && len(c.interrupted) == 0:
 		return End{At: last}, true
 	case failed != nil && w.Kind == "":
 		return End{At: last, ExitCode: failed.exitCode()}, true
@@ -113,6 +116,8 @@ func (p *planner) stopFor(r *role, until []string) *wire.Stop {
 	for _, name := range until {
 		if end := r.Ended[name]; end.Unfinished {
 			return &wire.Stop{ExitCode: end.ExitCode, Reason: name + " went away without finishing"}
+		} else if end.Interrupted {
+			return &wire.Stop{ExitCode: end.ExitCode, Reason: name + " was interrupted before it had finished"}
 		} else if end.ExitCode != 0 {
 			return &wire.Stop{ExitCode: end.ExitCode, Reason: fmt.Sprintf("%s failed with exit code %d", name, end.ExitCode)}
 		}

@@ -19,23 +19,28 @@ func (p *planner) list() {
 		for i, seat := range r.Seats {
 			m := Member{Role: r.Name, Index: i, Rank: seat.Rank, Subdomain: r.Subdomain, Pod: r.occupants[i], role: r}
 			switch {
-			case i >= r.size && (r.owner.Indexed || m.Pod == nil):
+			case m.Pod == nil && !r.owner.Indexed && (seat.Done == "" || i >= r.size):
+				if m.Hostname = "vacant-" + strconv.Itoa(m.Rank); seat.Done == "" {
+					p.vacancies = append(p.vacancies, m)
+				}
+				continue
+			case i >= r.size && r.owner.Indexed:
 				continue
 			case m.Pod != nil:
 				m.Hostname, m.Subdomain = m.Pod.Spec.Hostname, m.Pod.Spec.Subdomain
 			case r.owner.Indexed:
 				m.Hostname = r.owner.Name + "-" + strconv.Itoa(r.owner.FirstOrdinal+i)
 				m.Pod, m.Done = done[i]
-			case seat.Done != "":
-				m.Hostname, m.Done = seat.Done, true
 			default:
-				continue
+				m.Hostname, m.Done = seat.Done, true
 			}
 			p.Members = append(p.Members, m)
 		}
 	}
-	slices.SortFunc(p.Members, func(a, b Member) int { return cmp.Compare(a.Rank, b.Rank) })
+	slices.SortFunc(p.Members, byRank)
 }
+
+func byRank(a, b Member) int { return cmp.Compare(a.Rank, b.Rank) }
 
 // completed returns the indexes that have succeeded, each with its pod if that still exists.
 func (r *role) completed() map[int]*Pod {

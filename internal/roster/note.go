@@ -2,9 +2,11 @@ package roster
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"jobwire.io/jobwire/internal/wire"
 	"jobwire.io/jobwire/internal/workload"
 )
 
@@ -23,6 +25,9 @@ const (
 	WaitingForMembers Reason = "WaitingForMembers"
 	WaitingAtBarrier  Reason = "WaitingAtBarrier"
 	CannotStart       Reason = "CannotStart"
+	FixedRanks        Reason = "FixedRanks"
+	UnreadableState   Reason = "UnreadableState"
+	UpdateRefused     Reason = "UpdateRefused"
 )
 
 // Reasons for news and warnings.
@@ -35,6 +40,11 @@ const (
 	OutputNotSaved   Reason = "OutputNotSaved"
 	InputNotFetched  Reason = "InputNotFetched"
 )
+
+// IsDoubt reports whether the reason is for a warning that stops nothing, of which several may hold at once.
+func (r Reason) IsDoubt() bool {
+	return r == DoubtfulSettings || slices.Contains(wire.WarningKinds, wire.WarningKind(r))
+}
 
 // Note is something that users should hear of, about a pod or else a whole workload.
 type Note struct {
@@ -50,13 +60,16 @@ type Note struct {
 	At time.Time
 }
 
-func (p *planner) noteOn(pod *Pod, note Note) {
+// NoteOn returns a note that is about a pod, and its workload.
+func (j *Job) NoteOn(pod *Pod, note Note) Note {
 	note.Pod = pod
-	if owner := p.Workloads[pod.Owner]; owner != nil {
+	if owner := j.Workloads[pod.Owner]; owner != nil {
 		note.Workload = owner.Ref
 	}
-	p.Notes = append(p.Notes, note)
+	return note
 }
+
+func (p *planner) noteOn(pod *Pod, note Note) { p.Notes = append(p.Notes, p.NoteOn(pod, note)) }
 
 // hold keeps a pod from being released in this pass.
 func (p *planner) hold(pod *Pod, reason Reason, message string) {

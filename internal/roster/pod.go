@@ -17,6 +17,8 @@ import (
 type Pod struct {
 	*corev1.Pod
 	Settings *job.Member
+	// Unreadable is why Settings is empty, if it is.
+	Unreadable error
 	// Owner is the UID of its workload, or empty.
 	Owner types.UID
 	Role  string
@@ -27,11 +29,14 @@ type Pod struct {
 	signal       *wire.Signal
 	signalled    bool
 	held, gaveUp bool
+	// interrupted says that it was told to stop before it had finished, whatever its phase says.
+	interrupted bool
 }
 
 // NewPod reads the state on a pod.
 func NewPod(pod *corev1.Pod, settings *job.Member, owner types.UID) *Pod {
 	p := &Pod{Pod: pod, Settings: settings, Owner: owner, Role: pod.Labels[job.CanonicalRoleLabel]}
+	p.interrupted = p.showsInterruption()
 	if text := pod.Annotations[job.RankAnnotation]; text != "" {
 		rank, badRank := strconv.ParseUint(text, 10, 16)
 		index, badIndex := strconv.ParseUint(pod.Annotations[job.IndexAnnotation], 10, 16)
@@ -48,7 +53,7 @@ func (p *Pod) Stopped() bool {
 // Active reports whether the pod has neither ended nor been deleted.
 func (p *Pod) Active() bool { return p.DeletionTimestamp == nil && !p.Stopped() }
 
-func (p *Pod) succeeded() bool { return p.Status.Phase == corev1.PodSucceeded }
+func (p *Pod) succeeded() bool { return p.Status.Phase == corev1.PodSucceeded && !p.interrupted }
 
 func (p *Pod) created() time.Time { return p.CreationTimestamp.Time }
 

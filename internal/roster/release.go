@@ -47,7 +47,7 @@ func (p *planner) release() {
 			u.Annotations[job.FrameworkRankAnnotation(name)] = strconv.Itoa(place)
 		}
 		if len(pod.Settings.Saved) > 0 {
-			p.tell(pod).Writer = p.writer(m.role, pod)
+			p.tell(pod).Writer = p.writer(m.role, pod, p.Now)
 		}
 	}
 }

@@ -29,6 +29,8 @@ type role struct {
 type claim struct {
 	owner *workload.Workload
 	pods  []*Pod
+	// interrupted is for RoleState.
+	interrupted map[int]string
 }
 
 // findRoles gives each role to one live workload.
@@ -38,6 +40,7 @@ func (p *planner) findRoles() {
 		before := p.State.role(name)
 		var live []*claim
 		for _, c := range claims[name] {
+			c.interrupted = p.interruptions(name, c)
 			end, ended := p.ending(c)
 			if !ended {
 				live = append(live, c)
@@ -138,10 +141,12 @@ func (p *planner) award(before RoleState, live []*claim) *role {
 	if before.Workload.UID != r.owner.UID {
 		r.vacate()
 	}
-	r.Workload = r.owner.Ref
-	if len(r.pods) > 0 {
-		newest := r.pods[len(r.pods)-1]
-		r.Settings, r.Subdomain = newest.Settings, newest.Spec.Subdomain
+	r.Workload, r.Interrupted = r.owner.Ref, winner.interrupted
+	for _, newest := range slices.Backward(r.pods) {
+		if newest.Unreadable == nil {
+			r.Settings, r.Subdomain = newest.Settings, newest.Spec.Subdomain
+			break
+		}
 	}
 	r.Settings = cmp.Or(r.Settings, &job.Member{})
 	return r

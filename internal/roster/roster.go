@@ -84,25 +84,32 @@ type planner struct {
 	leaving []*Pod
 	// shortfalls name the roles that have fewer pods than expected.
 	shortfalls []shortfall
-	next       State
-	updates    map[*Pod]*Update
+	// vacancies are the seats of observed roles that no pod fills.
+	vacancies []Member
+	run       Run
+	next      State
+	updates   map[*Pod]*Update
 }
 
 // Plan decides what to do.
 func (j *Job) Plan() Plan {
 	p := &planner{Job: j, updates: map[*Pod]*Update{}}
+	p.noteUnreadable()
 	p.findRoles()
+	p.joinRuns()
 	p.gather()
 	p.seat()
 	p.rank()
 	p.list()
 	if p.render() {
 		p.release()
+		p.completeWriters()
 		p.refreshFiles()
 	}
 	p.signalStart()
 	p.signalStop()
 	p.signalSave()
+	p.noteReports()
 	p.repeatSignals()
 	p.failStuck()
 	p.advise()

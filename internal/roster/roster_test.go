@@ -9,12 +9,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 
 	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/wire"
 	"jobwire.io/jobwire/internal/workload"
 )
 
@@ -69,6 +71,7 @@ func (w *world) pod(o *workload.Workload, index int, settings job.Member) *corev
 
 // pass plans once. Unless it is to tell the pods, it stops where a controller might crash.
 func (w *world) pass(tell bool) {
+	w.reread()
 	if w.plan = w.Plan(); len(w.plan.Objects) > 0 {
 		w.State, _ = ParseState(w.plan.Objects[0].(*corev1.ConfigMap))
 	}
@@ -77,6 +80,10 @@ func (w *world) pass(tell bool) {
 			maps.Copy(u.Pod.Annotations, u.Annotations)
 		}
 	}
+	w.reread()
+}
+
+func (w *world) reread() {
 	for i, pod := range w.Pods {
 		w.Pods[i] = NewPod(pod.Pod, pod.Settings, pod.Owner)
 	}
@@ -239,4 +246,111 @@ func TestStoredStateIsRead(t *testing.T) {
 	w.after(0)
 	expect(t, promised, job.RankAnnotation, "7")
 	expect(t, promised, job.FrameworkRankAnnotation("jax"), "1")
+}
+
+func stopOf(pod *corev1.Pod) *wire.Stop { return NewPod(pod, nil, "").Signal().Stop }
+
+func TestAnInterruptedMemberHasNotFinished(t *testing.T) {
+	interrupted := &wire.Stop{ExitCode: 143, Reason: "launcher was interrupted before it had finished"}
+	succeeded := &wire.Stop{Reason: "launcher succeeded"}
+	exit := func(w *world, pod *corev1.Pod) {
+		pod.Status.Phase = corev1.PodSucceeded
+		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{FinishedAt: metav1.NewTime(w.Now)}}}}
+	}
+	for name, c := range map[string]struct {
+		happen func(w *world, o *workload.Workload, pod *corev1.Pod)
+		want   *wire.Stop
+	}{
+		"deleted, and gone before its Job completes": {func(w *world, _ *workload.Workload, pod *corev1.Pod) {
+			pod.DeletionTimestamp = &metav1.Time{Time: w.Now}
+			w.after(time.Second)
+			w.remove(pod)
+		}, interrupted},
+		"first seen when it has exited": {func(w *world, _ *workload.Workload, pod *corev1.Pod) {
+			pod.DeletionTimestamp = &metav1.Time{Time: w.Now.Add(-time.Second)}
+			exit(w, pod)
+		}, interrupted},
+		"its node shut down": {func(w *world, _ *workload.Workload, pod *corev1.Pod) {
+			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(w.Now)}}
+			exit(w, pod)
+		}, interrupted},
+		"deleted in the second in which it had finished": {func(w *world, _ *workload.Workload, pod *corev1.Pod) {
+			exit(w, pod)
+			pod.DeletionTimestamp = &metav1.Time{Time: w.Now}
+		}, succeeded},
+		"replaced by one that succeeds": {func(w *world, o *workload.Workload, pod *corev1.Pod) {
+			pod.DeletionTimestamp = &metav1.Time{Time: w.Now}
+			w.after(time.Second)
+			w.remove(pod)
+			next := w.pod(o, 0, job.Member{})
+			w.after(time.Second)
+			exit(w, next)
+		}, succeeded},
+	} {
+		w := newWorld()
+		launcher := w.workload("launcher", 1, true)
+		launcher.Completions = 1
+		leader, worker := w.pod(launcher, 0, job.Member{}), w.pod(w.workload("worker", 1, true), 0, job.Member{Until: []string{"launcher"}})
+		w.after(time.Minute)
+		c.happen(w, launcher, leader)
+		w.after(time.Second)
+		launcher.Finished = w.Now
+		w.after(time.Second)
+		if diff := cmp.Diff(c.want, stopOf(worker)); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+	}
+}
+
+func TestARunIsSharedByItsWorkloadsAndNewWhenOneIsMadeAgain(t *testing.T) {
+	w, saves := newWorld(), job.Member{Saved: []string{"main"}, SavedTo: "s3://b"}
+	runOf := func(pod *corev1.Pod) string { w.after(0); return NewPod(pod, nil, "").Signal().Writer.RunID }
+	remake := func(o *workload.Workload, pod *corev1.Pod) string {
+		o.Gone = true
+		w.remove(pod)
+		return runOf(w.pod(w.workload(o.Name, 1, true), 0, saves))
+	}
+	a := w.workload("a", 1, true)
+	podA := w.pod(a, 0, saves)
+	first := runOf(podA)
+	w.after(time.Minute)
+	b := w.workload("b", 1, true)
+	podB := w.pod(b, 0, saves)
+	later := runOf(podB)
+	w.State = State{}
+	w.remove(podA)
+	podA = w.pod(a, 0, saves)
+	retry := runOf(podA)
+	second, secondToo := remake(a, podA), remake(b, podB)
+	if first != later || first != retry || second <= first || second != secondToo || !strings.HasPrefix(first, "20010909-014640-") {
+		t.Error(first, later, retry, second, secondToo)
+	}
+}
+
+func TestANumberedFrameworkNeverGetsARankBeyondItsSize(t *testing.T) {
+	w, torch := newWorld(), job.Member{Frameworks: []string{"pytorch"}, Wait: &job.Wait{In: job.BarrierContainer, Timeout: time.Hour}}
+	o := w.workload("a", 3, false)
+	o.Kind = "Deployment"
+	size := func() string {
+		return w.plan.Objects[slices.IndexFunc(w.plan.Objects, func(o workload.Object) bool { return o.GetName() == "j-env.pytorch" })].(*corev1.ConfigMap).Data["WORLD_SIZE"]
+	}
+	_, second, third := w.pod(o, 0, torch), w.pod(o, 1, torch), w.pod(o, 2, torch)
+	w.after(0)
+	surge := w.pod(o, 3, torch)
+	w.after(time.Minute)
+	expect(t, surge, job.RankAnnotation, "")
+	w.remove(surge)
+
+	o.Size = 2
+	w.remove(second)
+	w.after(time.Second)
+	if failed := w.plan.Updates[len(w.plan.Updates)-1]; !failed.Fail || failed.Pod.Pod != third || size() != "3" {
+		t.Errorf("with the size %s, the last update is %+v", size(), failed)
+	}
+	third.Status.Phase = corev1.PodFailed
+	next := w.pod(o, 4, torch)
+	w.after(time.Second)
+	if expect(t, next, job.FrameworkRankAnnotation("pytorch"), "1"); size() != "2" {
+		t.Errorf("the size is %s", size())
+	}
 }

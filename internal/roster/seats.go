@@ -31,6 +31,7 @@ func (p *planner) seat() {
 		default:
 			vacating, lost := p.vacating(r)
 			r.keepSeats(lost)
+			p.keepNumbering(r, lost)
 			r.seatByArrival(vacating, lost)
 		}
 		for n := len(r.Seats); n > r.size && r.occupants[n-1] == nil; n-- {

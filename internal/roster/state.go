@@ -3,11 +3,13 @@ package roster
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"jobwire.io/jobwire/internal/framework"
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/workload"
 )
@@ -28,6 +30,15 @@ type State struct {
 	// Files is a digest of the job's files, which last changed at FilesAt.
 	Files   string    `json:"files"`
 	FilesAt time.Time `json:"filesAt"`
+	Run     Run       `json:"run,omitzero"`
+	// Damaged says that what was stored could not be read.
+	Damaged bool `json:"-"`
+}
+
+// Run is the job's newest run. It lasts until one of its roles is taken by another workload.
+type Run struct {
+	ID        string               `json:"id"`
+	Workloads map[string]types.UID `json:"workloads"`
 }
 
 // RoleState is a role under one workload. Another workload in the role inherits only its ranks.
@@ -38,6 +49,11 @@ type RoleState struct {
 	Settings  *job.Member `json:"settings,omitempty"`
 	Subdomain string      `json:"subdomain,omitempty"`
 	Seats     []Seat      `json:"seats,omitempty"`
+	// Run is the ID of the run that the workload joined.
+	Run string `json:"run,omitempty"`
+	// Interrupted has, by index, the start of the UID of a pod that was told to stop and has no successor.
+	// It is kept only for a role that others run until.
+	Interrupted map[int]string `json:"interrupted,omitempty"`
 	// Ended holds the other roles that ended in this workload's time.
 	Ended map[string]End `json:"ended,omitempty"`
 }
@@ -58,6 +74,8 @@ type End struct {
 	Workload types.UID `json:"workload"`
 	At       time.Time `json:"at"`
 	ExitCode int32     `json:"exitCode,omitempty"`
+	// Interrupted says that its owner counts a pod as succeeded which was told to stop.
+	Interrupted bool `json:"interrupted,omitempty"`
 	// Unfinished says that it vanished without a result, and may yet be made again.
 	Unfinished bool `json:"unfinished,omitempty"`
 }
@@ -69,7 +87,7 @@ func short(uid types.UID) string { return string(uid[:min(len(uid), 13)]) }
 func ParseState(configMap *corev1.ConfigMap) (State, error) {
 	var state State
 	if json.Unmarshal([]byte(configMap.Data[stateKey]), &state) != nil {
-		state = State{}
+		state = State{Damaged: true}
 	}
 	if state.Version > stateVersion {
 		return State{}, fmt.Errorf("ConfigMap %s has format %d and this release reads %d", configMap.Name, state.Version, stateVersion)
@@ -84,4 +102,11 @@ func (s State) role(name string) RoleState {
 		}
 	}
 	return RoleState{Name: name}
+}
+
+// Keyed reports whether the job has had a use for a key.
+func (s State) Keyed() bool {
+	return slices.ContainsFunc(s.Roles, func(r RoleState) bool {
+		return r.Settings != nil && slices.ContainsFunc(framework.Named(r.Settings.Frameworks), func(f *framework.Framework) bool { return f.Launches })
+	})
 }

@@ -2,7 +2,6 @@ package roster
 
 import (
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -18,23 +17,27 @@ func (p *planner) failStuck() {
 			if current := status.State.Terminated; end == nil || (current != nil && current.ExitCode == 0) || status.Name == job.PersistContainer {
 				continue
 			}
-			added := strings.HasPrefix(status.Name, job.AddedPrefix)
+			added := job.IsReserved(status.Name)
 			if added && end.ExitCode == wire.ExitNotSaved && status.Name != job.WaiterContainer {
-				p.noteOn(pod, Note{Reason: InputNotFetched, Message: strings.TrimPrefix(end.Message, wire.MessagePrefix), At: end.FinishedAt.Time})
+				p.noteOn(pod, Note{Reason: InputNotFetched, Message: end.Sentence, At: end.At})
 			}
 			// A wrapped command may pass on any exit code, so only a container of ours or the barrier's counts.
 			ours := added || (pod.Settings.Wait != nil && status.Name == pod.Settings.Wait.In)
 			if ours && pod.failsOn(status.Name, end.ExitCode) {
-				p.update(pod).Fail = true
+				p.fail(pod)
 			}
 		}
 	}
 }
 
-func (p *Pod) failsOn(container string, exitCode int32) bool {
-	if deadline := p.Spec.ActiveDeadlineSeconds; !p.Active() || (deadline != nil && *deadline == 1) {
-		return false
+// fail ends a pod, unless it is ending already.
+func (p *planner) fail(pod *Pod) {
+	if deadline := pod.Spec.ActiveDeadlineSeconds; pod.Active() && (deadline == nil || *deadline != 1) {
+		p.update(pod).Fail = true
 	}
+}
+
+func (p *Pod) failsOn(container string, exitCode int32) bool {
 	switch p.Spec.RestartPolicy {
 	case corev1.RestartPolicyOnFailure:
 		return exitCode == wire.ExitNotStarted || exitCode == wire.ExitNotSaved

@@ -12,7 +12,6 @@ import (
 
 	"jobwire.io/jobwire/internal/observe"
 	"jobwire.io/jobwire/internal/roster"
-	"jobwire.io/jobwire/internal/wire"
 )
 
 // The states of a member, beside a pod's phases.
@@ -72,6 +71,9 @@ func (j *Job) takeNotes(seen *observe.Observation, found *problems) map[*roster.
 		case note.Waiting && seen.Now.Sub(note.Pod.CreationTimestamp.Time) > usualWait:
 			found.effects = append(found.effects, note.Message)
 		case note.Usual:
+		case note.Reason.IsDoubt() && slices.Contains(j.Warnings, note.Message):
+		case note.Reason.IsDoubt():
+			j.Warnings = append(j.Warnings, note.Message)
 		case !note.At.IsZero() && !retried(seen, note.Pod):
 			found.causes = append(found.causes, fmt.Sprintf("pod %s: %s", note.Pod.Name, note.Message))
 		case note.At.IsZero() && !slices.Contains(j.Warnings, note.Message):
@@ -101,7 +103,7 @@ func describePod(pod *roster.Pod, waitingFor string, found *problems) Member {
 		m.Outputs[container] = place.String()
 	}
 	if end := pod.Outcome(); end != nil {
-		m.Outcome = strings.TrimPrefix(end.Message, wire.MessagePrefix)
+		m.Outcome = end.Sentence
 	}
 	switch obstacle := obstacle(pod); {
 	case pod.Stopped():

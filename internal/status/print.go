@@ -64,7 +64,7 @@ func ranks(j Job) int {
 func (s Style) Details(j Job) string {
 	text := s.headline(j)
 	for _, warning := range j.Warnings {
-		text += s.paint("33", "Warning: ") + plain(warning) + "\n"
+		text += s.paint("33", "Warning: ") + Plain(warning) + "\n"
 	}
 	members, outputs := [][]string{{"ROLE", "RANK", "HOST", "NODE", "STATE", "POD", "IP", "SINCE", "WAITING FOR"}}, [][]string{{"POD", "OUTPUTS"}}
 	for _, m := range j.Members {
@@ -100,7 +100,7 @@ func (s Style) headline(j Job) string {
 	}
 	line := fmt.Sprintf("Job %s: %s", name, s.paint(colour, j.State))
 	if j.Problem != "" {
-		line += ": " + plain(j.Problem)
+		line += ": " + Plain(j.Problem)
 	}
 	return line + "\n"
 }
@@ -119,8 +119,8 @@ func (s Style) age(since time.Time) string {
 	return duration.HumanDuration(s.Now.Sub(since))
 }
 
-// plain keeps a pod's own text from steering the terminal.
-func plain(text string) string {
+// Plain keeps a pod's own text from steering the terminal.
+func Plain(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
 			return ' '
@@ -134,7 +134,7 @@ func table(rows [][]string) string {
 	w := tabwriter.NewWriter(&out, 0, 0, 3, ' ', 0)
 	for _, row := range rows {
 		for i := range row {
-			row[i] = cmp.Or(plain(row[i]), "-")
+			row[i] = cmp.Or(Plain(row[i]), "-")
 		}
 		fmt.Fprintln(w, strings.Join(row, "\t"))
 	}

@@ -4,12 +4,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"net/url"
 	"os"
+	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob"
+	azureblobs "github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 	"gocloud.dev/blob/azureblob"
 
 	"jobwire.io/jobwire/internal/location"
@@ -26,10 +31,10 @@ func openAzure(ctx context.Context, at location.Location) (Store, error) {
 	if err != nil {
 		return nil, unopened(err)
 	}
-	return &bucket{
-		Bucket: opened, name: at.Bucket, explain: explainAzure,
+	return azureContainer{&streamed{
+		bucket: bucket{Bucket: opened, name: at.Bucket, dialect: azureDialect{}}, require: requireETag,
 		chunk: func(size int64) int64 { return max(min(size+1, 4<<20), size/azureBlocks+1) },
-	}, checkAzureIdentity(ctx)
+	}}, checkAzureIdentity(ctx)
 }
 
 func checkAzureIdentity(ctx context.Context) error {
@@ -46,9 +51,46 @@ func checkAzureIdentity(ctx context.Context) error {
 	})
 }
 
-func explainAzure(err error) (status int, noBucket bool) {
-	if answer, ok := errors.AsType[*azcore.ResponseError](err); ok {
-		return answer.StatusCode, answer.ErrorCode == "ContainerNotFound"
+type azureContainer struct{ *streamed }
+
+// Holds knows that Azure drops a dot at the end of a segment, and counts the segments.
+func (c azureContainer) Holds(key string) bool {
+	const maxSegments = 61
+	return c.streamed.Holds(key) && !strings.Contains(key+"/", "./") && strings.Count(key, "/") < maxSegments
+}
+
+type azureDialect struct{}
+
+func (azureDialect) explain(err error) (status int, noBucket bool) {
+	answer, ok := errors.AsType[*azcore.ResponseError](err)
+	switch {
+	case !ok:
+		return 0, false
+	case answer.ErrorCode == "BlobAlreadyExists":
+		return http.StatusPreconditionFailed, false
 	}
-	return 0, false
+	return answer.StatusCode, answer.ErrorCode == "ContainerNotFound"
+}
+
+// version drops the quotes, which a listing does not have.
+func (azureDialect) version(object sdkValue) Version {
+	var listed container.BlobItem
+	var opened azureblobs.DownloadStreamResponse
+	if object(&listed) {
+		opened.ETag = listed.Properties.ETag
+	} else {
+		object(&opened)
+	}
+	return Version(strings.Trim(string(*cmp.Or(opened.ETag, new(azcore.ETag))), `"`))
+}
+
+func requireETag(request sdkValue, expected Version) {
+	conditions := &azureblobs.AccessConditions{ModifiedAccessConditions: &azureblobs.ModifiedAccessConditions{IfMatch: new(azcore.ETag(`"` + expected + `"`))}}
+	var upload *azblob.UploadStreamOptions
+	var deletion *azureblobs.DeleteOptions
+	if request(&upload) {
+		upload.AccessConditions = conditions
+	} else if request(&deletion) {
+		deletion.AccessConditions = conditions
+	}
 }

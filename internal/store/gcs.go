@@ -34,7 +34,10 @@ func openGCS(ctx context.Context, at location.Location) (Store, error) {
 	if err != nil {
 		return nil, unopened(err)
 	}
-	return &bucket{Bucket: opened, name: at.Bucket, explain: explainGCS, chunk: func(size int64) int64 { return min(size+1, 4<<20) }}, nil
+	return &streamed{
+		bucket: bucket{Bucket: opened, name: at.Bucket, dialect: gcsDialect{}}, require: requireGeneration,
+		chunk: func(size int64) int64 { return min(size+1, 4<<20) },
+	}, nil
 }
 
 func gcsIdentity(ctx context.Context, at location.Location) (option.ClientOption, error) {
@@ -47,13 +50,30 @@ func gcsIdentity(ctx context.Context, at location.Location) (option.ClientOption
 			return retry.Permanent(err)
 		}
 		_, err = found.Token(attempt)
-		status, _ := explainGCS(err)
+		status, _ := gcsDialect{}.explain(err)
 		return retry.ForStatus(status, err)
 	})
 	return option.WithAuthCredentials(found), err
 }
 
-func explainGCS(err error) (status int, noBucket bool) {
+type gcsDialect struct{}
+
+func (gcsDialect) version(object sdkValue) Version {
+	var listed storage.ObjectAttrs
+	if opened := (*storage.Reader)(nil); !object(&listed) && object(&opened) {
+		listed.Generation = opened.Attrs.Generation
+	}
+	return Version(strconv.FormatInt(listed.Generation, 10))
+}
+
+func requireGeneration(request sdkValue, expected Version) {
+	generation, _ := strconv.ParseInt(string(expected), 10, 64) // version wrote it
+	if object := (**storage.ObjectHandle)(nil); request(&object) {
+		*object = (*object).If(storage.Conditions{GenerationMatch: generation})
+	}
+}
+
+func (gcsDialect) explain(err error) (status int, noBucket bool) {
 	if answer, ok := errors.AsType[*googleapi.Error](err); ok {
 		status = answer.Code
 	}

@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"os"
 	"strings"
-	"time"
+	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
@@ -17,20 +16,12 @@ import (
 	"github.com/aws/smithy-go"
 	"gocloud.dev/blob"
 	_ "gocloud.dev/blob/s3blob" // s3://
-	"golang.org/x/sync/errgroup"
 
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/retry"
 )
 
-const (
-	// partSize costs no memory, since parts are read straight from the file.
-	partSize, maxParts = 32 << 20, 10000
-	// PartsAtOnce is how many parts of one file are under way.
-	PartsAtOnce = 4
-)
-
-// s3Bucket uploads with the SDK's own calls, because gocloud's uploader holds 60 MiB for each large file.
+// s3Bucket writes with the SDK's own calls, because gocloud's uploader holds 60 MiB for each large file.
 type s3Bucket struct {
 	bucket
 	client     *s3.Client
@@ -38,6 +29,8 @@ type s3Bucket struct {
 	key        *string
 	// renews says that the SDK gets new credentials when its own expire.
 	renews bool
+	// unconditional is set once the store has turned out not to take conditions.
+	unconditional atomic.Bool
 }
 
 func openS3(ctx context.Context, at location.Location) (Store, error) {
@@ -56,8 +49,8 @@ func openS3(ctx context.Context, at location.Location) (Store, error) {
 		return nil, unopened(err)
 	}
 
-	b := &s3Bucket{bucket: bucket{Bucket: opened, name: at.Bucket, chunk: func(int64) int64 { return 0 }}}
-	b.explain = b.explainS3
+	b := &s3Bucket{bucket: bucket{Bucket: opened, name: at.Bucket}}
+	b.dialect = b
 	opened.As(&b.client)
 	for _, known := range b.encryption.Values() {
 		if strings.EqualFold(string(known), parameters.Get("ssetype")) {
@@ -85,7 +78,7 @@ func (b *s3Bucket) check(ctx context.Context) error {
 	})
 }
 
-func (b *s3Bucket) explainS3(err error) (status int, noBucket bool) {
+func (b *s3Bucket) explain(err error) (status int, noBucket bool) {
 	if answer, ok := errors.AsType[*awshttp.ResponseError](err); ok {
 		status = answer.HTTPStatusCode()
 	}
@@ -93,68 +86,25 @@ func (b *s3Bucket) explainS3(err error) (status int, noBucket bool) {
 		switch answer.ErrorCode() {
 		case "NoSuchBucket":
 			return status, true
+		case "NotImplemented":
+			return http.StatusNotImplemented, false
 		case "ExpiredToken":
 			if b.renews {
 				return http.StatusServiceUnavailable, false
 			}
 			return http.StatusUnauthorized, false
 		// These blame the request, and yet a new attempt cures them.
-		case "RequestTimeout", "IncompleteBody", "NoSuchUpload", "InvalidPart", "OperationAborted":
+		case "RequestTimeout", "IncompleteBody", "NoSuchUpload", "InvalidPart", "OperationAborted", "ConditionalRequestConflict":
 			return http.StatusServiceUnavailable, false
 		}
 	}
 	return status, false
 }
 
-func (b *s3Bucket) Put(ctx context.Context, key string, content *io.SectionReader) error {
-	// gocloud escapes such keys, and must read them back.
-	if strings.Contains(key, "../") || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' }) {
-		return b.bucket.Put(ctx, key, content)
+func (*s3Bucket) version(object sdkValue) Version {
+	var listed types.Object
+	if opened := (s3.GetObjectOutput{}); !object(&listed) && object(&opened) {
+		listed.ETag = opened.ETag
 	}
-	if content.Size() > partSize {
-		return b.classify(b.putParts(ctx, key, content), true)
-	}
-	_, err := b.client.PutObject(ctx, &s3.PutObjectInput{
-		Bucket: &b.name, Key: &key, Body: content, ContentLength: new(content.Size()), ContentType: new(contentType),
-		ServerSideEncryption: b.encryption, SSEKMSKeyId: b.key,
-	})
-	return b.classify(err, true)
-}
-
-func (b *s3Bucket) putParts(ctx context.Context, key string, content *io.SectionReader) error {
-	upload, err := b.client.CreateMultipartUpload(ctx, &s3.CreateMultipartUploadInput{
-		Bucket: &b.name, Key: &key, ContentType: new(contentType), ServerSideEncryption: b.encryption, SSEKMSKeyId: b.key,
-	})
-	if err != nil {
-		return err
-	}
-	size := max(partSize, content.Size()/maxParts+1)
-	parts := make([]types.CompletedPart, (content.Size()+size-1)/size)
-	group, sending := errgroup.WithContext(ctx)
-	group.SetLimit(PartsAtOnce)
-	for i := range parts {
-		group.Go(func() error {
-			offset, number := int64(i)*size, int32(i+1)
-			part := io.NewSectionReader(content, offset, min(size, content.Size()-offset))
-			sent, err := b.client.UploadPart(sending, &s3.UploadPartInput{
-				Bucket: &b.name, Key: &key, UploadId: upload.UploadId, PartNumber: &number, Body: part, ContentLength: new(part.Size()),
-			})
-			if err == nil {
-				parts[i] = types.CompletedPart{PartNumber: &number, ETag: sent.ETag}
-			}
-			return err
-		})
-	}
-	if err = group.Wait(); err == nil {
-		_, err = b.client.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
-			Bucket: &b.name, Key: &key, UploadId: upload.UploadId, MultipartUpload: &types.CompletedMultipartUpload{Parts: parts},
-		})
-	}
-	if err != nil {
-		// Parts are billed until they are removed. If this fails too, the bucket's lifecycle rules remain.
-		tidying, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-		defer cancel()
-		_, _ = b.client.AbortMultipartUpload(tidying, &s3.AbortMultipartUploadInput{Bucket: &b.name, Key: &key, UploadId: upload.UploadId})
-	}
-	return err
+	return Version(aws.ToString(listed.ETag))
 }

@@ -4,8 +4,10 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/retry"
@@ -21,22 +23,41 @@ var openers = map[string]func(context.Context, location.Location) (Store, error)
 // Store is a bucket or a volume. Errors that no retry can cure are marked with retry.Permanent.
 type Store interface {
 	// Put returns once the object is durable. Readers see all of it or none.
-	Put(ctx context.Context, key string, content *io.SectionReader) error
+	// It fails with ErrChanged unless the object has the version expected.
+	Put(ctx context.Context, key string, content *io.SectionReader, expected Version) error
 	// Get fails with fs.ErrNotExist if the store exists and the object does not.
-	Get(ctx context.Context, key string) (io.ReadCloser, error)
-	// Delete succeeds if the object is absent.
-	Delete(ctx context.Context, key string) error
+	Get(ctx context.Context, key string) (io.ReadCloser, Version, error)
+	// Move replaces the object at key with another, within the store. It fails with fs.ErrNotExist if that is gone.
+	Move(ctx context.Context, from Object, key string) error
+	// Delete succeeds if the object is absent, and fails with ErrChanged if it has another version than expected.
+	Delete(ctx context.Context, key string, expected Version) error
 	// List returns the objects whose keys start with prefix.
 	List(ctx context.Context, prefix string) ([]Object, error)
+	// Holds reports whether an object can have this key.
+	Holds(key string) bool
 	Close() error
 }
 
+// Version is a store's own mark of an object's content.
+type Version string
+
+// What a write may expect, beside a version that it has read.
+const (
+	Whatever Version = ""
+	Absent   Version = "absent"
+)
+
+// ErrChanged says that another writer was first.
+var ErrChanged = errors.New("another writer has changed it")
+
+// errVanished is for an object that was expected in some version.
+var errVanished = retry.Permanent(fmt.Errorf("%w: %w", ErrChanged, fs.ErrNotExist))
+
 // Object is an entry of a listing.
 type Object struct {
-	Key  string
-	Size int64
-	// Version changes when the content does.
-	Version string
+	Key     string
+	Size    int64
+	Version Version
 }
 
 // Open returns the store that holds a location, with the credentials that this process has now.

@@ -4,6 +4,10 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"jobwire.io/jobwire/internal/location"
 )
 
 // These are format 1 with every field set. Running pods hold such texts, so every later release must read and write them.
@@ -31,5 +35,24 @@ func TestAStoredTaskIsReadWhole(t *testing.T) {
 func TestALaterTaskIsRefused(t *testing.T) {
 	if _, err := ParseTask(`{"v":2}`); err == nil || !strings.Contains(err.Error(), "format 2") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestEndings(t *testing.T) {
+	places := map[string]location.Location{"main": {Scheme: "secret", Bucket: "out", Query: "keep=1"}, "idle": {Scheme: "s3", Bucket: "b"}}
+	const sentence = "saved 1 file (2 bytes) to secret://out-v3"
+	for message, want := range map[string]Ending{
+		// As release 28bd219 writes it.
+		"jobwire: " + sentence:                         {Sentence: sentence, Saved: map[string]Receipt{"main": {Secret: "out-v3"}}},
+		"jobwire: " + sentence + ";\n" + `{"v":1,"sav`: {Sentence: sentence, Saved: map[string]Receipt{"main": {Secret: "out-v3"}}},
+		"jobwire: any words;\n" + `{"v":1,"saved":{"idle":{}},"warnings":[{"kind":"SharedPlace","message":"m"}]}`: {
+			Sentence: "any words", Version: 1, Saved: map[string]Receipt{"idle": {}}, Warnings: []Warning{{SharedPlace, "m"}},
+		},
+		"jobwire: nothing was saved": {Sentence: "nothing was saved"},
+	} {
+		got, ours := ParseEnding(message)
+		if diff := cmp.Diff(want, got.Completed(places)); !ours || diff != "" || (want.Version > 0 && want.Message() != message) {
+			t.Errorf("%q: %s", message, diff)
+		}
 	}
 }

@@ -18,5 +18,7 @@ type Publication struct {
 // Receipt answers a Publication.
 type Receipt struct {
 	// Secret is the version that holds the files.
-	Secret string `json:"secret"`
+	Secret string `json:"secret,omitempty"`
+	// Digest is the start of its SHA-256, since a name can be deleted and used again.
+	Digest string `json:"digest,omitempty"`
 }

@@ -1,6 +1,9 @@
 package wire
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // Signal is all that the controller has told a pod. It travels as an annotation,
 // which the kubelet turns into a file.
@@ -10,6 +13,8 @@ type Signal struct {
 	Stop    *Stop   `json:"stop,omitempty"`
 	Writer  *Writer `json:"writer,omitempty"`
 	Save    *Save   `json:"save,omitempty"`
+	// CA verifies the manager, for a pod that sends it reports.
+	CA string `json:"ca,omitempty"`
 	// Sent is the Unix time, in milliseconds, of the last change. Repeats counts the times that it was sent again since.
 	Sent    int64 `json:"sent,omitempty"`
 	Repeats int   `json:"repeats,omitempty"`
@@ -44,8 +49,21 @@ type Save struct {
 // Writer tells a retry, which replaces a result, from a second member, which must not.
 type Writer struct {
 	Author
-	// Run lists the workloads of the job's present run.
+	// Run lists the workloads that the pod has run beside.
 	Run []string `json:"run,omitempty"`
+	// Released orders pods: it is when this one got its rank.
+	Released time.Time `json:"released,omitzero"`
+	// RunID is the value of {run}, and Roles the run's roles as they were last seen.
+	RunID string    `json:"runID,omitempty"`
+	Roles []RunRole `json:"roles,omitempty"`
+}
+
+// RunRole is one role of a run.
+type RunRole struct {
+	Name     string `json:"name"`
+	Workload string `json:"workload"`
+	// Members is how many of its members should save beside the writer, or zero if none should or nobody knows.
+	Members int `json:"members,omitempty"`
 }
 
 // Author is who wrote a result. A pod and its replacement are the same author.

@@ -25,6 +25,11 @@ type Task struct {
 	Version int `json:"v"`
 	// Indexed says that {member} is <role>-<index> and not the pod's name.
 	Indexed bool `json:"indexed,omitempty"`
+	// Namespace is the value of {namespace}.
+	Namespace string `json:"namespace,omitempty"`
+	// Manager is the URL that takes the reports of this container, which is called Container.
+	Manager   string `json:"manager,omitempty"`
+	Container string `json:"container,omitempty"`
 	// Hold waits for the rank, in a pod that could not be gated.
 	Hold bool `json:"hold,omitempty"`
 	// Install copies the agent to BinDir.
@@ -77,7 +82,7 @@ func Encode[T any](value T) string {
 
 // Identity is who a pod is within its job.
 type Identity struct {
-	Job, Role, Index, Rank, Pod string
+	Job, Role, Index, Rank, Pod, Run string
 }
 
 // Placeholders returns the values of a URL's placeholders for one container of the pod.
@@ -86,7 +91,7 @@ func (t Task) Placeholders(id Identity, container string) location.Writer {
 	if t.Indexed {
 		member = id.Role + "-" + id.Index
 	}
-	return location.Writer{Job: id.Job, Member: member, Container: container, Role: id.Role, Rank: id.Rank}
+	return location.Writer{Job: id.Job, Member: member, Container: container, Role: id.Role, Rank: id.Rank, Namespace: t.Namespace, Run: id.Run}
 }
 
 // Destinations returns where each container's outputs go.

@@ -6,9 +6,13 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 
+	"jobwire.io/jobwire/internal/framework"
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/wire"
 )
+
+// FixedRanksAdvice names the owners under which a framework's ranks, size and leader hold.
+const FixedRanksAdvice = "use an Indexed Job or a StatefulSet, or give a Deployment the strategy Recreate"
 
 // NeverTogether says why the workload's pods cannot all exist at a barrier, with the fix, or returns "".
 func (w *Workload) NeverTogether() string {
@@ -36,7 +40,9 @@ func (w *Workload) Check(m *job.Member) error {
 // Warnings returns what is likely to surprise the owner of this workload, in the given role.
 func (w *Workload) Warnings(role string, m *job.Member) []string {
 	var warnings []string
-	if w.Surges && len(m.Frameworks) > 0 {
+	if name := framework.Numbered(m.Frameworks); name != "" && w.Rolls {
+		warnings = append(warnings, fmt.Sprintf("a rollout of %s will stall, since it would mix two revisions and leave gaps among the ranks of %s; %s", w, name, FixedRanksAdvice))
+	} else if w.Surges && len(m.Frameworks) > 0 {
 		warnings = append(warnings, fmt.Sprintf("a rollout of %s adds pods before it removes any, which leaves gaps among the ranks; use the strategy Recreate, or a StatefulSet", w))
 	}
 	for _, declared := range m.Roles {

@@ -58,12 +58,15 @@ type Workload struct {
 	// Parallelism is the number of pods that run together.
 	Parallelism int
 	// Ordered says that each pod is created only once the one before is Ready.
-	Ordered   bool
-	Surges    bool
-	Suspended bool
+	Ordered bool
+	// Rolls says that two revisions may run together, and Surges that there may then be more pods than Size.
+	Rolls, Surges bool
+	Suspended     bool
 
 	// Completions is the number of successes that finish it, or zero.
-	Completions      int
+	Completions int
+	// EndsEarly says that a successPolicy may finish it with fewer.
+	EndsEarly        bool
 	Succeeded        int
 	CompletedIndexes string
 	// Finished is when it completed or failed for good.
@@ -123,6 +126,7 @@ func Of(object Object) *Workload {
 		w.FirstOrdinal = int(cmp.Or(o.Spec.Ordinals, &appsv1.StatefulSetOrdinals{}).Start)
 	case *appsv1.Deployment:
 		w.Kind, w.Template, w.Size, w.Surges = "Deployment", &o.Spec.Template, orOne(o.Spec.Replicas), surges(o.Spec.Strategy)
+		w.Rolls = o.Spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType
 	case *appsv1.ReplicaSet:
 		w.Kind, w.Template, w.Size = "ReplicaSet", &o.Spec.Template, orOne(o.Spec.Replicas)
 	case *appsv1.DaemonSet:
@@ -145,7 +149,7 @@ func (w *Workload) describeJob(j *batchv1.Job) {
 	w.Indexed = j.Spec.CompletionMode != nil && *j.Spec.CompletionMode == batchv1.IndexedCompletion
 	w.Parallelism, w.Suspended = orOne(j.Spec.Parallelism), j.Spec.Suspend != nil && *j.Spec.Suspend
 	w.Succeeded, w.CompletedIndexes, w.FailurePolicy = int(j.Status.Succeeded), j.Status.CompletedIndexes, j.Spec.PodFailurePolicy
-	w.Size = w.Parallelism
+	w.Size, w.EndsEarly = w.Parallelism, j.Spec.SuccessPolicy != nil
 	if j.Spec.Completions != nil {
 		w.Completions = int(*j.Spec.Completions)
 		if w.Size = min(w.Parallelism, w.Completions); w.Indexed {

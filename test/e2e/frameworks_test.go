@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -21,7 +23,7 @@ const glibc = busybox + `printf 'root:x:0:0::/tmp:/bin/sh\nuser:x:1000:1000::/tm
 cp -L --parents $(dpkg -L libc6 | grep -E '\.so(\.[0-9]+)?$' | grep -v gconv) .`
 
 // runExample applies an example with its image replaced by a set of programs, which a claim brings in.
-func (s *space) runExample(example, set string, change func(*corev1.PodSpec, *corev1.Container)) {
+func (s *space) runExample(example, set string, change func(*corev1.PodSpec, *corev1.Container), settings ...string) {
 	s.Helper()
 	image, folder := s.loadImage("", glibc), s.must(servers.Tool(set))
 	s.claim("programs", folder)
@@ -35,6 +37,7 @@ func (s *space) runExample(example, set string, change func(*corev1.PodSpec, *co
 		}
 		var j batchv1.Job
 		s.Must(yaml.UnmarshalStrict([]byte(document), &j))
+		maps.Copy(j.Spec.Template.Annotations, kube.Script("", "", settings...).Annotations)
 		spec := &j.Spec.Template.Spec
 		main := &spec.Containers[0]
 		j.Spec.BackoffLimit, main.Image = new(int32(0)), image
@@ -69,6 +72,14 @@ func TestFrameworks(t *testing.T) {
 			s.completes(jobs[len(jobs)-1])
 		})
 	}
+	t.Run("pytorch with several slots", func(t *testing.T) {
+		if !long() {
+			t.Skip(`this is for "make test-frameworks"`)
+		}
+		s := alone(t)
+		s.runExample("pytorch", "pytorch", asIs, "slots=2")
+		s.Contains(s.logs(&s.completes("pytorch")[0], "main"), "sum 21 of 6 ranks")
+	})
 	t.Run("pytorch with c10d", func(t *testing.T) {
 		s := alone(t)
 		s.runExample("pytorch", "pytorch", func(_ *corev1.PodSpec, main *corev1.Container) {
@@ -76,6 +87,52 @@ func TestFrameworks(t *testing.T) {
 		})
 		s.Contains(s.logs(&s.completes("pytorch")[0], "main"), "sum 6 of 3 ranks")
 	})
+}
+
+func TestFrameworkPyTorchUnderPlainPython(t *testing.T) {
+	needsNode(t)
+	t.Parallel()
+	expectOnRanks := func(s *space, format string) {
+		for rank, pod := range s.completes("lightning") {
+			s.Contains(s.logs(&pod, "main"), fmt.Sprintf(format, rank))
+		}
+	}
+	t.Run("Lightning", func(t *testing.T) {
+		s := alone(t)
+		s.runExample("lightning", "pytorch", asIs)
+		expectOnRanks(s, "weight 3.0 on rank %d of 2")
+	})
+	t.Run("Accelerate", func(t *testing.T) {
+		s := alone(t)
+		// No GPU is here, so it asks which back end Accelerate would take if one were, and then runs on the CPUs.
+		s.runExample("lightning", "pytorch", func(_ *corev1.PodSpec, main *corev1.Container) {
+			main.Command = []string{"python", "-c", `
+import os, torch, accelerate
+from unittest import mock
+with mock.patch("torch.cuda.is_available", lambda: True):
+    kind = accelerate.PartialState._prepare_backend(None)[1].value
+os.environ["ACCELERATE_USE_CPU"] = "true"
+a = accelerate.Accelerator()
+print(kind, "sum", a.reduce(torch.ones(1), "sum").item(), "on rank", a.process_index)`}
+		})
+		expectOnRanks(s, "MULTI_GPU sum 2.0 on rank %d")
+	})
+}
+
+func TestFrameworkPyTorchOnADeploymentNeverStartsWithWrongNumbers(t *testing.T) {
+	s := parallel(t)
+	d := kube.Script("auto", `echo "$RANK of $WORLD_SIZE, led by ${MASTER_ADDR%%.*}"`+kube.Linger, "framework=pytorch").Deployment("train", 3)
+	s.Create(d)
+	pods := s.AwaitPods("app=train", 3, kube.In(corev1.PodRunning))
+	s.Patch(&pods[1], `{"metadata":{"annotations":{"controller.kubernetes.io/pod-deletion-cost":"-1"}}}`)
+	s.Patch(d, `{"spec":{"replicas":2}}`)
+	s.Event("FixedRanks", pods[2].Name, "an Indexed Job or a StatefulSet")
+	replacement := s.AwaitPods("app=train", 1, func(pod *corev1.Pod) bool { return kube.Rank(pod) == 1 && pod.UID != pods[1].UID })[0]
+	s.Equal(s.awaitLog(&replacement, "led by"), "1 of 2, led by "+pods[0].Name+"\n")
+
+	s.kubectl("rollout", "restart", "deployment/train")
+	s.diagnoses("train", "another revision", "an Indexed Job or a StatefulSet")
+	s.AwaitPods("app=train", 1, func(pod *corev1.Pod) bool { return kube.Rank(pod) < 0 })
 }
 
 func TestFrameworkMPI(t *testing.T) {

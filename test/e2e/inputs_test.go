@@ -6,6 +6,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -13,7 +14,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"jobwire.io/jobwire/internal/store"
 	"jobwire.io/jobwire/test/kube"
+	"jobwire.io/jobwire/test/servers"
 )
 
 func privateTar(name, content string) []byte {
@@ -86,4 +89,29 @@ func TestInputsAreRefreshed(t *testing.T) {
 	s.Eventually(func() error { return kube.Expect(failures.Load() > 1, "failed refreshes", failures.Load()) })
 	s.awaitOutput(&pod, "cat /inputs/model/weights", "1")
 	s.Equal(fmt.Sprint(s.Pods("app=model")[0].Status.ContainerStatuses[0].RestartCount), "0")
+}
+
+func TestInputsAndAVolumeOfTheUsers(t *testing.T) {
+	needsNode(t)
+	s := parallel(t)
+	web := onNode(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "content") }))
+	mounting := func(source corev1.VolumeSource) kube.Template {
+		return kube.Script("auto", "cat /inputs/data/f", "inputs=data="+web+"/f").With(func(spec *corev1.PodSpec, main *corev1.Container) {
+			spec.Volumes, main.VolumeMounts = []corev1.Volume{{Name: "own", VolumeSource: source}}, []corev1.VolumeMount{{Name: "own", MountPath: "/inputs"}}
+		})
+	}
+	s.Refused(mounting(corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "shared"}}).Job("shared", 1), "would hide what is fetched")
+	s.Create(mounting(corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}}).Job("private", 1))
+	s.Equal(s.logs(&s.completes("private")[0], "main"), "content\n")
+}
+
+func TestInputsFromKeysThatAreNoTree(t *testing.T) {
+	needsNode(t)
+	s, azure := alone(t), servers.Azure(t, nodeIP)
+	s.use(azure)
+	opened := azure.Open(t)
+	for key, data := range map[string]string{"m/sub": "", "m/sub/w": "1", "m//x": "2"} {
+		s.Must(opened.Put(t.Context(), key, io.NewSectionReader(strings.NewReader(data), 0, int64(len(data))), store.Whatever))
+	}
+	s.Equal(s.consumed("reader", "azblob://results/m"), "sub/w: 1\nx: 2\n")
 }

@@ -17,7 +17,9 @@ import (
 	"github.com/go-logr/logr"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/config"
 	crlog "sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -25,7 +27,7 @@ import (
 	"jobwire.io/jobwire/test/servers"
 )
 
-// nodeIP is where pods of the one-node cluster reach servers that a test has started.
+// nodeIP is where pods of onenode reach servers that a test has started.
 const nodeIP = "10.244.0.1"
 
 var cluster *rest.Config
@@ -76,9 +78,19 @@ func needsNode(tb testing.TB) {
 		return
 	}
 	if os.Getenv("CI") == "true" {
-		tb.Fatal("this test needs the one-node cluster")
+		tb.Fatal("this test needs the cluster of test/cluster/onenode")
 	}
-	tb.Skip("this test needs the one-node cluster")
+	tb.Skip("this test needs the cluster of test/cluster/onenode")
+}
+
+func grace(seconds int64) func(*corev1.PodSpec, *corev1.Container) {
+	return func(spec *corev1.PodSpec, _ *corev1.Container) { spec.TerminationGracePeriodSeconds = &seconds }
+}
+
+// evict passes over a pod that has gone.
+func (s *space) evict(pod *corev1.Pod) {
+	s.Helper()
+	s.Must(client.IgnoreNotFound(s.API.SubResource("eviction").Create(s.Context(), pod, &policyv1.Eviction{ObjectMeta: kube.Named(pod.Name)})))
 }
 
 func long() bool { return os.Getenv("JOBWIRE_LONG") != "" }
@@ -166,8 +178,9 @@ func (s *space) failsWith(pod, container string, code int32, words ...string) {
 	s.Helper()
 	var p corev1.Pod
 	s.Eventually(func() error {
-		return kube.Expect(s.Get(pod, &p) == nil && p.Status.Phase == corev1.PodFailed, "pod "+pod+" to fail", p.Status.Phase)
+		return kube.Expect(s.Get(pod, &p) == nil && (p.Status.Phase == corev1.PodFailed || p.Status.Phase == corev1.PodSucceeded), "pod "+pod+" to end", p.Status.Phase)
 	})
+	s.Equal(pod+" "+string(p.Status.Phase), pod+" Failed")
 	s.endedWith(&p, container, code, words...)
 }
 

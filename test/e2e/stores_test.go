@@ -3,9 +3,12 @@
 package e2e
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"io"
+	"io/fs"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -19,7 +22,6 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"jobwire.io/jobwire/test/kube"
@@ -50,6 +52,24 @@ func (s *space) saved(from, file string) (string, error) {
 	return string(data), err
 }
 
+// fetched downloads a result, and returns the name and content of each file.
+func (s *space) fetched(from string) string {
+	s.Helper()
+	folder := s.TempDir()
+	s.jobwire("output", "get", from, folder)
+	return filesIn(folder)
+}
+
+func filesIn(folder string) (listing string) {
+	_ = fs.WalkDir(os.DirFS(folder), ".", func(name string, _ fs.DirEntry, _ error) error {
+		if data, err := os.ReadFile(filepath.Join(folder, name)); err == nil {
+			listing += name + ": " + string(data)
+		}
+		return nil
+	})
+	return listing
+}
+
 // claim gives the namespace a claim on a folder of the node.
 func (s *space) claim(name, folder string) {
 	size := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}
@@ -72,7 +92,9 @@ func onNode(tb testing.TB, handler http.Handler) string {
 	return server.URL
 }
 
-// valve stands before a store and, while it is shut, turns away uploads of the file "slow".
+const stuck = "stuck-in-the-valve"
+
+// valve stands before a store and, while it is shut, turns away uploads that hold the word stuck.
 type valve struct {
 	open    atomic.Bool
 	refused atomic.Int32
@@ -86,7 +108,8 @@ func (s *space) behindValve(store *servers.Store) *valve {
 		if r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, "/fast") {
 			v.others.Add(1)
 		}
-		if r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, "/slow") && !v.open.Load() {
+		body, _ := io.ReadAll(r.Body)
+		if r.Body = io.NopCloser(bytes.NewReader(body)); bytes.Contains(body, []byte(stuck)) && !v.open.Load() {
 			v.refused.Add(1)
 			w.WriteHeader(http.StatusServiceUnavailable)
 			return
@@ -161,12 +184,10 @@ func TestStoresNeverCompleteAJobThatWasInterruptedInMidUpload(t *testing.T) {
 	needsNode(t)
 	t.Parallel()
 	interruptions := map[string]func(*space, *corev1.Pod){
-		"deletion": func(s *space, pod *corev1.Pod) { s.Delete(pod) },
-		"API eviction": func(s *space, pod *corev1.Pod) {
-			s.Must(s.API.SubResource("eviction").Create(s.Context(), pod, &policyv1.Eviction{ObjectMeta: kube.Named(pod.Name)}))
-		},
+		"deletion":     func(s *space, pod *corev1.Pod) { s.Delete(pod) },
+		"API eviction": (*space).evict,
 		"kubelet eviction": func(s *space, pod *corev1.Pod) {
-			volume := fmt.Sprintf("/var/lib/kubelet/pods/%s/volumes/kubernetes.io~empty-dir/small/filler", pod.UID)
+			volume := filepath.Join(nodeFolder(pod.Spec.NodeName), "kubelet/pods", string(pod.UID), "volumes/kubernetes.io~empty-dir/small/filler")
 			s.Must(os.WriteFile(volume, make([]byte, 2<<20), 0o644))
 		},
 	}
@@ -175,7 +196,7 @@ func TestStoresNeverCompleteAJobThatWasInterruptedInMidUpload(t *testing.T) {
 			t.Run(fmt.Sprint(name, " with a policy ", policy), func(t *testing.T) {
 				s, store := withS3(t)
 				v := s.behindValve(store)
-				j := kube.Script("cut", "echo 1 >/outputs/fast; echo 2 >/outputs/slow", "output=s3://results", credentials).With(func(spec *corev1.PodSpec, main *corev1.Container) {
+				j := kube.Script("cut", "echo 1 >/outputs/fast; echo "+stuck+" >/outputs/slow", "output=s3://results", credentials).With(func(spec *corev1.PodSpec, main *corev1.Container) {
 					spec.TerminationGracePeriodSeconds = new(int64(3))
 					spec.Volumes = []corev1.Volume{{Name: "small", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{SizeLimit: new(resource.MustParse("1Mi"))}}}}
 					main.VolumeMounts = []corev1.VolumeMount{{Name: "small", MountPath: "/small"}}
@@ -199,20 +220,20 @@ func TestStoresNeverCompleteAJobThatWasInterruptedInMidUpload(t *testing.T) {
 func TestStoresOutlastTheGracePeriodAndAnOutage(t *testing.T) {
 	s, store := withS3(t)
 	v := s.behindValve(store)
-	s.Create(kube.Script("patient", "echo 1 >/outputs/fast; echo 2 >/outputs/slow", "output=s3://results", credentials).
-		With(func(spec *corev1.PodSpec, _ *corev1.Container) { spec.TerminationGracePeriodSeconds = new(int64(1)) }).IndexedJob("patient", 1))
+	s.Create(kube.Script("patient", "echo 1 >/outputs/fast; echo "+stuck+" >/outputs/slow", "output=s3://results", credentials).
+		With(grace(1)).IndexedJob("patient", 1))
 	s.awaitUpload(v)
 	time.Sleep(time.Minute)
 	v.open.Store(true)
 	s.completes("patient")
-	s.Equal(s.must(s.saved("patient", "worker-0/main/slow")), "2\n")
+	s.Equal(s.must(s.saved("patient", "worker-0/main/slow")), stuck+"\n")
 	s.Equal(fmt.Sprint(v.others.Load()), "1")
 }
 
 func TestStoresGiveUpAtTheTimeout(t *testing.T) {
 	s, store := withS3(t)
 	s.behindValve(store)
-	s.Create(kube.Script("late", "echo 2 >/outputs/slow", "output=s3://results", "output-timeout=3s", credentials).Pod("late"))
+	s.Create(kube.Script("late", "echo "+stuck+" >/outputs/slow", "output=s3://results", "output-timeout=3s", credentials).Pod("late"))
 	s.failsWith("late", waiter, 74, "gave up after 3s")
 }
 

@@ -38,7 +38,7 @@ func TestApplyShowsWarnings(t *testing.T) {
 	n.Create(strict, kube.Script("j", "", "framework=pytorch").With(func(_ *corev1.PodSpec, main *corev1.Container) {
 		main.Ports = []corev1.ContainerPort{{ContainerPort: 8080}}
 	}).Deployment("web", 2))
-	n.Contains(n.Warnings(), "closes port 8080", "gaps among the ranks", "podFailurePolicy.rules[0]")
+	n.Contains(n.Warnings(), "closes port 8080", "gaps among the ranks of pytorch", "podFailurePolicy.rules[0]")
 }
 
 func TestApplyNeverBlocksWhatItDoesNotChange(t *testing.T) {

@@ -3,15 +3,11 @@
 package integration
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,7 +16,6 @@ import (
 
 	"jobwire.io/jobwire/internal/wire"
 	"jobwire.io/jobwire/test/kube"
-	"jobwire.io/jobwire/test/plane"
 )
 
 func merge(patch string) client.Patch {
@@ -71,6 +66,8 @@ func TestTheManagersCredentialsAreConfined(t *testing.T) {
 		{"jobwire may change only", func() error {
 			return manager.Patch(ctx, stranger, merge(`{"metadata":{"labels":{"jobwire.io/id":"j"}}}`))
 		}},
+		{"only the caBundle", changeWebhook(func(w *admissionv1.MutatingWebhook) { w.ClientConfig.Service.Path = new("/other") })},
+		{"only the caBundle", changeWebhook(func(w *admissionv1.MutatingWebhook) { w.ClientConfig.Service.Name = "other" })},
 		{"only the caBundle", changeWebhook(func(w *admissionv1.MutatingWebhook) { w.ObjectSelector = nil })},
 		{"only the caBundle", changeWebhook(func(w *admissionv1.MutatingWebhook) { w.TimeoutSeconds = new(int32(30)) })},
 		{"only the caBundle", changeWebhook(func(w *admissionv1.MutatingWebhook) {
@@ -105,26 +102,11 @@ func TestAPodPublishesOnlyToItsOwnTargetWhileItLives(t *testing.T) {
 	other := shared.namespace(t)
 	other.Create(kube.Script("a", "", "output=secret://mine").Pod("mine"))
 
-	token := func(pod *corev1.Pod, audience string) string {
-		request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{Audiences: []string{audience}}}
-		if pod != nil {
-			request.Spec.BoundObjectRef = &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID}
-		}
-		n.Must(n.API.SubResource("token").Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: kube.Named("default")}, request))
-		return request.Status.Token
-	}
-	var certificate corev1.Secret
-	n.Must(shared.API.Get(t.Context(), types.NamespacedName{Namespace: plane.Home, Name: "jobwire-tls"}, &certificate))
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(certificate.Data["ca.crt"])
-	web := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
+	token := func(pod *corev1.Pod, audience string) string { return tokenOf(n, pod, audience) }
+	web := shared.caller(n)
 	publish := func(token, body string) string {
-		request, _ := http.NewRequest(http.MethodPost, "https://"+shared.Address+wire.PublishPath, strings.NewReader(body))
-		request.Header.Set("Authorization", "Bearer "+token)
-		response, err := web.Do(request)
-		n.Must(err)
-		response.Body.Close()
-		return response.Status[:3]
+		status, _ := web(wire.PublishPath, token, body)
+		return status
 	}
 
 	own, body := token(mine, wire.TokenAudience), `{"container":"main","namespace":"`+other.ID+`","secret":"chosen","files":{"k":"dg=="}}`

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -91,7 +92,7 @@ func (p *Plane) install(values []string) (err error) {
 	return p.ApplyChart(values...)
 }
 
-// ApplyChart applies the chart, with webhooks that call Address and not a Service.
+// ApplyChart applies the chart, with webhooks that call Address, through a Service named "local".
 func (p *Plane) ApplyChart(values ...string) error {
 	args := []string{"run", "helm", "template", "jobwire", filepath.Join(servers.Root(), "config/chart"), "-n", Home, "--no-hooks"}
 	for _, value := range values {
@@ -101,10 +102,9 @@ func (p *Plane) ApplyChart(values ...string) error {
 	if err != nil {
 		return fmt.Errorf("helm template: %w", err)
 	}
-	for _, path := range []string{"/pods", "/workloads"} {
-		service := "service: {namespace: " + Home + ", name: jobwire, path: " + path + "}"
-		manifests = []byte(strings.ReplaceAll(string(manifests), service, "url: https://"+p.Address+path))
-	}
+	host, port, _ := net.SplitHostPort(p.Address)
+	manifests = bytes.ReplaceAll(manifests, []byte("service: {namespace: "+Home+", name: jobwire"), []byte("service: {namespace: "+Home+", name: local, port: "+port))
+	manifests = fmt.Appendf(manifests, "\n---\n{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: local}, spec: {type: ExternalName, externalName: %s}}", Home, host)
 	for decoder := utilyaml.NewYAMLOrJSONDecoder(bytes.NewReader(manifests), 4096); ; {
 		object := &unstructured.Unstructured{}
 		if err := decoder.Decode(&object.Object); errors.Is(err, io.EOF) {

@@ -13,6 +13,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/fsouza/fake-gcs-server/fakestorage"
+
+	"jobwire.io/jobwire/internal/location"
+	"jobwire.io/jobwire/internal/store"
 )
 
 // Bucket exists in every store that is started here.
@@ -97,4 +100,32 @@ func GCS(tb testing.TB, host string) *Store {
 	tb.Cleanup(server.Stop)
 	server.CreateBucketWithOpts(fakestorage.CreateBucketOpts{Name: Bucket})
 	return &Store{Scheme: "gs", Env: map[string]string{"STORAGE_EMULATOR_HOST": address}}
+}
+
+// Open gives the test's process the store's credentials, and opens its bucket.
+func (s *Store) Open(t *testing.T) store.Store {
+	t.Helper()
+	for name, value := range s.Env {
+		t.Setenv(name, value)
+	}
+	opened, err := store.Open(t.Context(), location.Location{Scheme: s.Scheme, Bucket: Bucket})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { opened.Close() })
+	return opened
+}
+
+// EachStore runs a subtest, named for its scheme, on a new store of each kind.
+func EachStore(t *testing.T, test func(*testing.T, store.Store)) {
+	for scheme, start := range map[string]func(testing.TB, string) *Store{location.S3: S3, location.GCS: GCS, location.Azure: Azure} {
+		t.Run(scheme, func(t *testing.T) { test(t, start(t, "127.0.0.1").Open(t)) })
+	}
+	t.Run(location.Volume, func(t *testing.T) {
+		opened, err := store.OpenFolder(t.TempDir())
+		if err != nil {
+			t.Fatal(err)
+		}
+		test(t, opened)
+	})
 }

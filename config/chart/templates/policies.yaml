@@ -18,6 +18,8 @@ spec:
     expression: >-
       (request.resource.resource == 'secrets' && request.namespace == '{{ .Release.Namespace }}' && request.name == 'jobwire-tls') ||
       [object, oldObject].all(o, o == null || o.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'jobwire')
+  - message: jobwire may write nothing in kube-system
+    expression: request.namespace != 'kube-system' || request.namespace == '{{ .Release.Namespace }}'
   - message: jobwire may create only Opaque Secrets
     expression: request.resource.resource != 'secrets' || request.operation != 'CREATE' || dyn(object).type == 'Opaque'
   - message: jobwire's Services must stay within the cluster and select a job's pods
@@ -123,14 +125,16 @@ spec:
   matchConditions:
   - {name: manager, expression: "request.userInfo.username == '{{ include "jobwire.account" . }}'"}
   validations:
-  - message: jobwire may change only the caBundle of its webhooks
+  - message: jobwire may change only the caBundle of its webhooks, and fill in a path
     expression: >-
-      object.webhooks.size() == 1 && oldObject.webhooks.size() == 1
-      {{- range list "name" "rules" "namespaceSelector" "objectSelector" "matchConditions" "matchPolicy" "failurePolicy" "sideEffects"
-        "timeoutSeconds" "admissionReviewVersions" "clientConfig.?service" "clientConfig.?url" }} &&
-      object.webhooks[0].?{{ . }} == oldObject.webhooks[0].?{{ . }}
+      object.webhooks.map(w, w.name) == oldObject.webhooks.map(w, w.name) &&
+      object.webhooks.all(w, oldObject.webhooks.exists(old, w.name == old.name
+      {{- range list "rules" "namespaceSelector" "objectSelector" "matchConditions" "matchPolicy" "failurePolicy" "sideEffects" "timeoutSeconds"
+        "admissionReviewVersions" "clientConfig.?url" "clientConfig.?service.?namespace" "clientConfig.?service.?name" "clientConfig.?service.?port" }} &&
+      w.?{{ . }} == old.?{{ . }}
       {{- end }} &&
-      dyn(object.webhooks[0]).?reinvocationPolicy == dyn(oldObject.webhooks[0]).?reinvocationPolicy
+      (!old.?clientConfig.?service.?path.hasValue() || w.?clientConfig.?service.?path == old.?clientConfig.?service.?path) &&
+      dyn(w).?reinvocationPolicy == dyn(old).?reinvocationPolicy))
 {{- range list "objects" "members" "other-pods" "id" "webhooks" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1

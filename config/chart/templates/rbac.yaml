@@ -19,8 +19,8 @@ rules:
 - {apiGroups: [""], resources: [configmaps, services], verbs: [get, list, watch, create, update, delete]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch, create, update, delete]}
 {{- if .Values.rbac.secrets }}
-# Store secret:// outputs and MPI keys, and see whether a Secret exists.
-- {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update, delete]}
+# Store secret:// outputs and MPI keys, and see whether a Secret exists. Each is read by name, and none is listed.
+- {apiGroups: [""], resources: [secrets], verbs: [get, create, update, delete]}
 {{- end }}
 # Learn each workload's size, and whether it has finished.
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
@@ -52,15 +52,13 @@ metadata:
   name: jobwire
   labels: {{- include "jobwire.labels" . | nindent 4 }}
 rules:
-# Publish the CA in jobwire's own two configurations.
+# Publish the CA and the secret paths in jobwire's own two configurations.
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
   resourceNames: [00-jobwire]
   verbs: [get, list, watch, update]
-{{- if .Values.rbac.secrets }}
-# Learn which pod is sending an output.
+# Learn which pod is sending an output or a report.
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
-{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1,11 +1,31 @@
 # The name sorts first, so that identity and mesh webhooks see what jobwire adds.
-# The manager fills in each caBundle. Leaving it out here keeps an upgrade from wiping it.
+# The manager fills in each caBundle, and a secret path where there is none. Leaving them out here keeps an upgrade from wiping them.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: 00-jobwire
   labels: {{- include "jobwire.labels" . | nindent 4 }}
 webhooks:
+# This shows the next one that the caller is the API server, for pods whose patch depends on their namespace's objects.
+- name: passes.jobwire.io
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  # Under Fail, an error would show the path to users.
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  clientConfig:
+    service: {namespace: {{ .Release.Namespace }}, name: jobwire}
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  namespaceSelector: {{- include "jobwire.namespaceSelector" . | nindent 4 }}
+  objectSelector:
+    matchExpressions:
+    - {key: jobwire.io/job, operator: Exists}
+  matchConditions:
+  - name: profile-or-sidecar
+    expression: >-
+      has(object.metadata.annotations) &&
+      ['jobwire.io/profile', 'jobwire.io/output', 'jobwire.io/inputs'].exists(key, key in object.metadata.annotations)
 - name: pods.jobwire.io
   admissionReviewVersions: [v1]
   sideEffects: None
@@ -32,7 +52,7 @@ webhooks:
   failurePolicy: Ignore
   timeoutSeconds: 3
   clientConfig:
-    service: {namespace: {{ .Release.Namespace }}, name: jobwire, path: /workloads}
+    service: {namespace: {{ .Release.Namespace }}, name: jobwire}
   rules:
   - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
   - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, replicasets, daemonsets], operations: [CREATE, UPDATE]}

@@ -10,7 +10,7 @@ metadata:
     jobwire.io/secrets: hub-token
     jobwire.io/storage-secret: store
     status.jobwire.io/hostname: first
-    status.jobwire.io/member: '{"v":1,"roles":[{"name":"launcher","size":1},{"name":"worker","size":1}],"ports":[{"name":"http","number":8000}],"until":["launcher"],"frameworks":["mpi"],"slots":2,"saved":["main"],"savedTo":"s3://models/{job}/{member}/{container}"}'
+    status.jobwire.io/member: '{"v":1,"roles":[{"name":"launcher","size":1},{"name":"worker","size":1}],"ports":[{"name":"http","number":8000}],"until":["launcher"],"frameworks":["mpi"],"slots":2,"saved":["main"],"savedTo":"s3://models/{job}/{member}/{container}","reports":true}'
   labels:
     jobwire.io/id: train
     jobwire.io/job: train
@@ -133,7 +133,7 @@ spec:
   hostname: first
   initContainers:
   - args:
-    - '{"v":1,"install":true,"inputs":[{"name":"data","store":"gs://sets/images"}]}'
+    - '{"v":1,"namespace":"default","manager":"https://jobwire.jobwire-system.svc/v1/reports","container":"jobwire-setup","install":true,"inputs":[{"name":"data","store":"gs://sets/images"}]}'
     command:
     - /jobwire-agent
     - prepare
@@ -147,11 +147,13 @@ spec:
     securityContext:
       allowPrivilegeEscalation: false
       capabilities:
+        add:
+        - DAC_OVERRIDE
         drop:
         - ALL
       readOnlyRootFilesystem: true
-      runAsNonRoot: true
-      runAsUser: 65532
+      runAsNonRoot: false
+      runAsUser: 0
       seccompProfile:
         type: RuntimeDefault
     terminationMessagePolicy: FallbackToLogsOnError
@@ -165,11 +167,14 @@ spec:
     - mountPath: /.jobwire/signal
       name: jobwire-signal
       readOnly: true
+    - mountPath: /.jobwire/token
+      name: jobwire-token
+      readOnly: true
     - mountPath: /.jobwire/storage
       name: jobwire-storage
       readOnly: true
   - args:
-    - '{"v":1,"output":{"to":"s3://models/{job}/{member}/{container}","containers":["main"],"timeout":3600000000000}}'
+    - '{"v":1,"namespace":"default","manager":"https://jobwire.jobwire-system.svc/v1/reports","container":"jobwire-output-persist","output":{"to":"s3://models/{job}/{member}/{container}","containers":["main"],"timeout":3600000000000}}'
     command:
     - /jobwire-agent
     - persist
@@ -203,6 +208,9 @@ spec:
       readOnly: true
     - mountPath: /.jobwire/state
       name: jobwire-state
+    - mountPath: /.jobwire/token
+      name: jobwire-token
+      readOnly: true
     - mountPath: /.jobwire/outputs/main
       name: jobwire-outputs-0d6e4079e3
     - mountPath: /.jobwire/storage
@@ -262,6 +270,13 @@ spec:
     name: jobwire-signal
   - emptyDir: {}
     name: jobwire-state
+  - name: jobwire-token
+    projected:
+      sources:
+      - serviceAccountToken:
+          audience: jobwire.io/outputs
+          expirationSeconds: 600
+          path: token
   - emptyDir: {}
     name: jobwire-outputs-0d6e4079e3
   - name: jobwire-storage

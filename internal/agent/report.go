@@ -1,0 +1,90 @@
+package agent
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"jobwire.io/jobwire/internal/retry"
+	"jobwire.io/jobwire/internal/wire"
+)
+
+const (
+	// reportEvery paces reports, each of which costs the API server a write.
+	reportEvery = 3 * time.Second
+	// maxWarnings and maxWarning keep a report, and a termination message, within their limits.
+	maxWarnings, maxWarning = 4, 400
+)
+
+// reporter tells the manager what a container that is still running has to say. Nothing waits for it.
+type reporter struct {
+	mutex   sync.Mutex
+	report  wire.Report
+	changed chan struct{}
+}
+
+// startReporter returns a context under which retries are reported.
+func startReporter(ctx context.Context, task wire.Task) (context.Context, *reporter) {
+	r := &reporter{report: wire.Report{Version: wire.Version, Container: task.Container}, changed: make(chan struct{}, 1)}
+	if task.Manager != "" {
+		go r.run(ctx, task.Manager, wire.Encode(r.report))
+	}
+	return retry.Watched(ctx, r.retrying), r
+}
+
+func (r *reporter) run(ctx context.Context, url, sent string) {
+	for pause := reportEvery; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-r.changed:
+		}
+		for text := wire.Encode(r.now()); text != sent && ctx.Err() == nil; text = wire.Encode(r.now()) {
+			if _, err := post(ctx, url, text); err == nil {
+				sent, pause = text, reportEvery
+			} else {
+				pause = min(2*pause, time.Minute)
+			}
+			time.Sleep(pause)
+		}
+	}
+}
+
+func (r *reporter) now() wire.Report {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return r.report
+}
+
+func (r *reporter) change(change func(*wire.Report)) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	change(&r.report)
+	select {
+	case r.changed <- struct{}{}:
+	default:
+	}
+}
+
+// retrying takes nil for a transfer that is no longer failing.
+func (r *reporter) retrying(err error) {
+	r.change(func(report *wire.Report) {
+		if err == nil {
+			report.Retrying = ""
+		} else if report.Retrying == "" {
+			report.Retrying = wire.Shorten(sentence(err.Error()), maxWarning)
+		}
+	})
+}
+
+// warn replaces the warnings, and returns as many of them as can be passed on. The log has them all.
+func (r *reporter) warn(kind wire.WarningKind, messages ...string) (warnings []wire.Warning) {
+	for _, message := range messages {
+		if slog.Warn(sentence(message)); len(warnings) < maxWarnings {
+			warnings = append(warnings, wire.Warning{Kind: kind, Message: wire.Shorten(sentence(message), maxWarning)})
+		}
+	}
+	r.change(func(report *wire.Report) { report.Warnings = warnings })
+	return warnings
+}

@@ -1,0 +1,33 @@
+package result
+
+import (
+	"errors"
+	"strings"
+	"testing"
+)
+
+func TestLinksAreFollowedAsTheContainerSawThem(t *testing.T) {
+	m, large, tree := newMemory(nil), strings.Repeat("x", smallFile+1), &Tree{}
+	root := folder(t, files{
+		"a/b/model": large, "a/note": "inner", "note": "outer", "latest": "->/outputs/a/b", "best": "->latest/model", "tricky": "->latest/../note",
+		"round": "->../outputs/note", "token": "->/etc/passwd", "up": "->../../../../etc/passwd", "loop": "->loop", "dangling": "->nothing",
+		".jobwire-manifest.json": "{}", "lost+found/": "",
+	})
+	expectError(t, errors.Join(tree.Add(root), pod{}.saveFrom(t.Context(), m.at(main0), root)), "")
+	expect(t, load(t, m.at(main0)).Files, files{
+		"a/b/model": large, "a/note": "inner", "note": "outer", "latest": "->a/b", "best": "->latest/model", "tricky": "->a/note", "round": "->note",
+	})
+	expect(t, m.plain(main0), files{"a/b/model": large, "a/note": "inner", "note": "outer", "best": large, "tricky": "inner", "round": "outer"})
+	const nowhere = " (a link to nothing inside /outputs)"
+	expect(t, tree.Skipped, []string{".jobwire-manifest.json (a reserved name)", "dangling" + nowhere, "loop" + nowhere, "token" + nowhere, "up" + nowhere})
+}
+
+func TestContainersThatShareAPlaceMustNotShareAName(t *testing.T) {
+	for want, second := range map[string]files{"": {"dir/b": ""}, "dir/a": {"dir/a": ""}, "dir": {"dir": ""}} {
+		tree := &Tree{}
+		if want != "" {
+			want = "two containers wrote " + want + ", and share one place; put {container} in jobwire.io/output"
+		}
+		expectError(t, errors.Join(tree.Add(folder(t, files{"dir/a": ""})), tree.Add(folder(t, second))), want)
+	}
+}
