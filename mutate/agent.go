@@ -7,6 +7,7 @@ import (
 
 	"jobwire.io/jobwire/internal/framework"
 	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/wire"
 )
 
@@ -60,6 +61,9 @@ func (w *wiring) agent(name, command string, task wire.Task, volumes ...volume) 
 		Resources:                w.initResources(),
 		SecurityContext:          w.securityContext(),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+	if task.Manager != "" && (task.Output == nil || !slices.Contains([]string{location.Secret, location.Volume}, task.Output.To.Scheme)) {
+		w.shareProxy(&c)
 	}
 	for _, v := range volumes {
 		c.VolumeMounts = append(c.VolumeMounts, w.use(v))

@@ -8,18 +8,24 @@ import (
 )
 
 func addBarrier(w *wiring) {
-	wait, a := w.settings.Wait, &w.added
+	wait, a, main := w.settings.Wait, &w.added, w.programs()[0]
 	if wait == nil {
 		return
 	}
-	wait.Timeout, wait.In = w.settings.WaitTimeout, job.BarrierContainer
+	first := len(w.pod.Spec.InitContainers) == 0 && len(a.before) == 0
+	wait.Timeout, wait.In, wait.InImage = w.settings.WaitTimeout, job.BarrierContainer, first && wait.Ready == "" && len(a.setup.Inputs) == 0
 	switch {
 	case w.canWaitInCommand():
-		wait.In = w.programs()[0].Name
-	case len(w.pod.Spec.InitContainers) == 0 && len(a.before) == 0:
+		wait.In = main.Name
+	case first && !wait.InImage:
 		a.setup.Wait = wait.Timeout
 	default:
-		a.after = append(a.after, w.agent(job.BarrierContainer, wire.Prepare, wire.Task{Wait: wait.Timeout}, signalVolume))
+		barrier := w.agent(job.BarrierContainer, wire.Prepare, wire.Task{Wait: wait.Timeout}, signalVolume)
+		// The kubelet pulls an image only when its container is next, which would be after the barrier.
+		if wait.InImage {
+			w.inImage(&barrier, main.Image, main.ImagePullPolicy)
+		}
+		a.after = append(a.after, barrier)
 	}
 }
 

@@ -26,15 +26,6 @@ func checkSize(w *wiring) {
 	}
 }
 
-// checkNames keeps a pod's author from speaking as jobwire to the controller and the CLI.
-func checkNames(w *wiring) {
-	for _, c := range w.containers() {
-		if job.IsReserved(c.Name) {
-			w.settings.Faults.Add(c.field()+".name", c.Name, "this name is reserved for a container that jobwire adds; choose another")
-		}
-	}
-}
-
 func checkDNS(w *wiring) {
 	s, spec := w.settings, &w.pod.Spec
 	switch {

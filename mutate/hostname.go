@@ -18,13 +18,12 @@ import (
 func addName(w *wiring) {
 	pod := w.pod
 	if pod.Name == "" && pod.GenerateName != "" && (pod.Spec.Hostname == "" || workloadName(pod) == "") {
-		base := pod.GenerateName[:min(len(pod.GenerateName), maxGeneratedBase)]
-		set(&w.patch, "/metadata/name", &pod.Name, base+rand.String(generatedSuffix))
+		set(&w.patch, "/metadata/name", &pod.Name, job.GeneratedName(pod.GenerateName, rand.String(generatedSuffix)))
 	}
 }
 
-// The API server's own lengths, which keep a generated name within a DNS label.
-const generatedSuffix, maxGeneratedBase = 5, 58
+// generatedSuffix is the API server's own length.
+const generatedSuffix = 5
 
 func addHostname(w *wiring) {
 	spec := &w.pod.Spec

@@ -23,7 +23,7 @@ func addHostsFiles(w *wiring) {
 		}
 	}
 	hosts := projected(hostsVolume, wire.HostsDir, sources...)
-	// Even if no container mounts it, the volume marks the pod as wired, and keeps an ungated pod from starting early.
+	// Even if no container mounts it, the volume marks the pod as wired.
 	w.use(hosts)
 	w.mountEverywhere(hosts)
 }

@@ -42,7 +42,8 @@ type Result struct {
 //
 // An error lists every fault in the pod's settings. The pod is then half changed, and must be discarded.
 func Pod(pod *corev1.Pod, options Options, namespace Namespace) (Result, error) {
-	if _, labelled := pod.Labels[job.NameLabel]; !labelled {
+	// A mirror pod only shows what a kubelet runs from a file of its own.
+	if _, labelled := pod.Labels[job.NameLabel]; !labelled || pod.Annotations[corev1.MirrorPodAnnotationKey] != "" {
 		return Result{}, nil
 	}
 	w := &wiring{patch: newPatch(), pod: pod, options: options.withDefaults(), namespace: namespace}
@@ -58,6 +59,9 @@ func Pod(pod *corev1.Pod, options Options, namespace Namespace) (Result, error) 
 	}
 	for _, inject := range injections {
 		inject(w)
+	}
+	if checkWired(w); len(w.settings.Faults) > 0 {
+		return Result{}, w.settings.Faults
 	}
 	if copied != nil && equality.Semantic.DeepEqual(copied, pod) {
 		w.operations = nil

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/release"
 )
 
@@ -35,7 +36,7 @@ func (o Options) withDefaults() Options {
 	o.AgentImage = cmp.Or(o.AgentImage, release.AgentImage())
 	o.AgentPullPolicy = cmp.Or(o.AgentPullPolicy, corev1.PullIfNotPresent)
 	o.ManagerService = cmp.Or(o.ManagerService, "jobwire.jobwire-system.svc")
-	o.ClusterDomain = cmp.Or(o.ClusterDomain, "cluster.local")
+	o.ClusterDomain = cmp.Or(o.ClusterDomain, job.DefaultClusterDomain)
 	if o.SidecarCPU.IsZero() {
 		o.SidecarCPU = defaultSidecarCPU
 	}

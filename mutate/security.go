@@ -44,6 +44,11 @@ func (w *wiring) mayBeRoot() bool {
 func (w *wiring) securityContext() *corev1.SecurityContext {
 	main := w.userOf(w.programs()[0])
 	id := cmp.Or(main.id, new(agentUser))
+	// Some policies refuse any profile that a pod names, as OpenShift's anyuid does. One for the whole pod holds here too.
+	var seccomp *corev1.SeccompProfile
+	if own := w.programs()[0].SecurityContext; own != nil && own.SeccompProfile != nil {
+		seccomp = &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}
+	}
 	return &corev1.SecurityContext{
 		RunAsUser:                id,
 		RunAsGroup:               main.group,
@@ -51,14 +56,25 @@ func (w *wiring) securityContext() *corev1.SecurityContext {
 		AllowPrivilegeEscalation: new(false),
 		ReadOnlyRootFilesystem:   new(true),
 		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-		SeccompProfile:           &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+		SeccompProfile:           seccomp,
 	}
+}
+
+// otherCapabilities are those that container runtimes give by default, but for DAC_OVERRIDE.
+var otherCapabilities = []corev1.Capability{
+	"AUDIT_WRITE", "CHOWN", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE", "NET_RAW", "SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT",
 }
 
 // letRead lets an added container read private files whose owner the spec does not name, if the pod allows root.
 func (w *wiring) letRead(c *corev1.Container) {
-	if !w.oneUser() && w.mayBeRoot() {
-		c.SecurityContext.RunAsUser, c.SecurityContext.RunAsNonRoot = new(int64(0)), new(false)
+	if w.oneUser() || !w.mayBeRoot() {
+		return
+	}
+	c.SecurityContext.RunAsUser, c.SecurityContext.RunAsNonRoot = new(int64(0)), new(false)
+	// Some policies refuse to add any capability, and others demand that all be dropped. The main container shows which may hold.
+	if own := w.programs()[0].SecurityContext; own != nil && own.Capabilities != nil && slices.Contains(own.Capabilities.Drop, "ALL") {
 		c.SecurityContext.Capabilities.Add = []corev1.Capability{"DAC_OVERRIDE"}
+	} else {
+		c.SecurityContext.Capabilities.Drop = otherCapabilities
 	}
 }

@@ -2,9 +2,12 @@ package mutate
 
 import (
 	"path"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/wire"
 )
@@ -45,4 +48,25 @@ func (w *wiring) claimVolume(claim string) *corev1.Volume {
 		}
 	}
 	return nil
+}
+
+// shareProxy shows an added container the main container's proxy, wherever that is set.
+func (w *wiring) shareProxy(c *corev1.Container) {
+	main := w.programs()[0]
+	for _, v := range main.Env {
+		if slices.Contains(wire.ProxyVariables, strings.ToUpper(v.Name)) {
+			c.Env = append(c.Env, corev1.EnvVar{Name: wire.PodVariablePrefix + v.Name, Value: v.Value, ValueFrom: v.ValueFrom})
+		}
+	}
+	for _, from := range main.EnvFrom {
+		// The source may be one that an init container has yet to create.
+		switch shared := (corev1.EnvFromSource{Prefix: wire.PodVariablePrefix + from.Prefix}); {
+		case from.SecretRef != nil:
+			shared.SecretRef = &corev1.SecretEnvSource{LocalObjectReference: from.SecretRef.LocalObjectReference, Optional: new(true)}
+			c.EnvFrom = append(c.EnvFrom, shared)
+		case from.ConfigMapRef != nil && !job.IsEnv(from.ConfigMapRef.Name, w.settings.ID):
+			shared.ConfigMapRef = &corev1.ConfigMapEnvSource{LocalObjectReference: from.ConfigMapRef.LocalObjectReference, Optional: new(true)}
+			c.EnvFrom = append(c.EnvFrom, shared)
+		}
+	}
 }

@@ -63,7 +63,7 @@ func unwireFrom(w *wiring, id string) {
 	}
 	for _, c := range w.containers() {
 		removeIf(&w.patch, c.path+"/envFrom", &c.EnvFrom, func(source corev1.EnvFromSource) bool {
-			return source.ConfigMapRef != nil && strings.HasPrefix(source.ConfigMapRef.Name+".", job.Part(job.Env(id), ""))
+			return source.ConfigMapRef != nil && job.IsEnv(source.ConfigMapRef.Name, id)
 		})
 	}
 }

@@ -1,8 +1,10 @@
 package mutate
 
 import (
+	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -42,10 +44,52 @@ func (w *wiring) use(v volume) corev1.VolumeMount {
 // mount gives a container volumes, but for those whose folder it already uses.
 func (w *wiring) mount(c container, volumes ...volume) {
 	for _, v := range volumes {
-		if !c.hasMount(v.folder) {
-			extend(&w.patch, c.path+"/volumeMounts", &c.VolumeMounts, w.use(v))
+		if c.hasMount(v.folder) {
+			continue
+		}
+		if own := w.obstacle(c, v); own != "" {
+			w.warn(fmt.Sprintf("the container %q gets no %s, which cannot be mounted together with its own %s; move that", c.Name, v.folder, own))
+			continue
+		}
+		extend(&w.patch, c.path+"/volumeMounts", &c.VolumeMounts, w.use(v))
+	}
+}
+
+// obstacle returns the path of the user's that would keep the container from starting if it got the hosts files, or "".
+// A pod that has the label alone has asked for nothing, and must run all the same.
+func (w *wiring) obstacle(c container, v volume) string {
+	if v.name != hostsVolume {
+		return ""
+	}
+	for _, device := range c.VolumeDevices {
+		if sameFolder(device.DevicePath, v.folder) || below(device.DevicePath, v.folder) {
+			return device.DevicePath
 		}
 	}
+	for _, m := range c.VolumeMounts {
+		// The kubelet makes folders to mount on, and only in the volumes that it fills itself.
+		if (below(m.MountPath, v.folder) && m.SubPath+m.SubPathExpr != "") || (below(v.folder, m.MountPath) && w.isSealed(m)) {
+			return m.MountPath
+		}
+	}
+	return ""
+}
+
+// isSealed reports whether no folder can be made in a mount to mount on.
+func (w *wiring) isSealed(m corev1.VolumeMount) bool {
+	i := slices.IndexFunc(w.pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == m.Name })
+	if i < 0 {
+		return false
+	}
+	v := &w.pod.Spec.Volumes[i]
+	if v.ConfigMap != nil || v.Secret != nil || v.Projected != nil || v.DownwardAPI != nil {
+		return m.SubPath+m.SubPathExpr != ""
+	}
+	return m.ReadOnly || v.Image != nil || (v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ReadOnly)
+}
+
+func below(inner, outer string) bool {
+	return strings.HasPrefix(path.Clean("/"+inner), strings.TrimSuffix(path.Clean("/"+outer), "/")+"/")
 }
 
 func (c container) hasMount(folder string) bool {

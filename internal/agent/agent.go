@@ -3,6 +3,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,6 +40,8 @@ type ending struct {
 	Message  string                  `json:"message"`
 	Saved    map[string]wire.Receipt `json:"saved,omitempty"`
 	Warnings []wire.Warning          `json:"warnings,omitempty"`
+	// ProgramCode is the exit code of the first wired container that failed.
+	ProgramCode int `json:"programCode,omitempty"`
 }
 
 func failure(code int, err error) ending { return ending{Code: code, Message: sentence(err.Error())} }
@@ -52,11 +55,11 @@ func (e ending) report(messageFile string) int {
 		fmt.Fprintln(os.Stderr, wire.MessagePrefix+e.Message)
 		// The kubelet has made the file. Elsewhere there is none, and the log is enough.
 		if file, err := os.OpenFile(messageFile, os.O_WRONLY|os.O_TRUNC, 0); err == nil {
-			_, _ = file.WriteString(wire.Ending{Sentence: e.Message, Saved: e.Saved, Warnings: e.Warnings}.Message())
+			_, _ = file.WriteString(wire.Ending{Sentence: e.Message, Saved: e.Saved, Warnings: e.Warnings, PassedOn: e.ProgramCode != 0}.Message())
 			file.Close()
 		}
 	}
-	return e.Code
+	return cmp.Or(e.Code, e.ProgramCode)
 }
 
 // Main runs the agent with a process's arguments, and returns its exit code.

@@ -1,11 +1,13 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"net"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -30,7 +32,7 @@ func barrier(ctx context.Context, timeout time.Duration) ending {
 	defer cancel()
 	var end ending
 	switch {
-	case until(limited, wire.SignalDir, eager, func() (over bool) { end, over = w.look(limited, readSignal()); return over }):
+	case until(limited, wire.SignalDir, eager, func() (over bool) { end, over = w.look(limited, readSignal()); w.log(over); return over }):
 		return end
 	case ctx.Err() != nil:
 		return ending{Code: wire.ExitInterrupted}
@@ -44,6 +46,25 @@ type waiter struct {
 	server     string
 	resolved   map[string]string
 	unresolved []string
+	// since is when DNS was first found wanting, and logged what was last said of it.
+	since  time.Time
+	logged []string
+}
+
+// log keeps the last line of the container's log true, once DNS has taken longer than it usually does.
+func (w *waiter) log(over bool) {
+	const usual, most = 2 * time.Second, 8
+	unresolved := w.unresolved[:min(len(w.unresolved), most)]
+	if over {
+		unresolved = nil
+	}
+	if len(unresolved) > 0 {
+		w.since = cmp.Or(w.since, time.Now())
+	}
+	if !slices.Equal(unresolved, w.logged) && time.Since(w.since) > usual {
+		w.logged = unresolved
+		fmt.Fprintln(os.Stderr, wire.Report{Unresolved: unresolved}.LogLine())
+	}
 }
 
 func (w *waiter) look(ctx context.Context, s wire.Signal) (end ending, over bool) {

@@ -15,7 +15,7 @@ const googleKey = "GOOGLE_APPLICATION_CREDENTIALS"
 // loadCredentials turns jobwire.io/storage-secret into the variables that the SDKs read.
 // It is called before each use, so a key that was rotated during the run is the one used.
 func loadCredentials() error {
-	if err := loadTrust(); err != nil {
+	if err := errors.Join(loadTrust(), adoptProxy()); err != nil {
 		return err
 	}
 	entries, err := os.ReadDir(wire.CredentialsDir)

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -31,24 +32,29 @@ func await(ctx context.Context, _ wire.Task) ending {
 		return outcome
 	}
 	// At once, because the sidecar's own time to work begins only when this container has gone.
-	return ending{Code: wire.ExitInterrupted, Message: "interrupted before the outputs were saved"}
+	return ending{Code: wire.ExitInterrupted, Message: "interrupted; the outputs were saved only if jobwire-output-persist says so"}
 }
 
 // persist is the sidecar. It stays until it is stopped, since the kubelet would restart it.
-func persist(ctx context.Context, task wire.Task) ending {
-	if readState(outcomeFile) == nil {
-		outcome := saveWhenDue(ctx, task)
+// It then repeats the outcome, for which the waiter may not have stayed.
+func persist(ctx context.Context, task wire.Task) (outcome ending) {
+	if json.Unmarshal(readState(outcomeFile), &outcome) != nil {
+		outcome = saveWhenDue(ctx, task)
+		// kubectl shows how the first container by name ended, which is often the waiter.
+		if save := readSignal().Save; save != nil && outcome.Code == 0 {
+			for _, container := range task.Output.Containers {
+				outcome.ProgramCode = cmp.Or(outcome.ProgramCode, int(save.ExitCodes[container]))
+			}
+		}
 		for writeState(outcomeFile, []byte(wire.Encode(outcome))) != nil && ctx.Err() == nil {
 			slog.Warn("cannot tell the waiter; is the node's disk full?")
 			time.Sleep(time.Second)
 		}
-		if ctx.Err() != nil {
-			return outcome
-		}
 		slog.Info(outcome.Message)
 	}
 	<-ctx.Done()
-	return ending{}
+	outcome.ProgramCode = 0
+	return outcome
 }
 
 func saveWhenDue(ctx context.Context, task wire.Task) ending {

@@ -38,6 +38,9 @@ func prepare(ctx context.Context, task wire.Task) ending {
 			return failure(wire.ExitNotSaved, err)
 		}
 		warnings = reporter.warn(wire.DoubtfulInput, doubts...)
+		if task.Wait > 0 {
+			reporter.change(func(report *wire.Report) { report.Fetched = true })
+		}
 	}
 	var end ending
 	if task.Wait > 0 {

@@ -2,22 +2,27 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/release"
+	"jobwire.io/jobwire/internal/status"
 )
 
 // New returns the root command. program is the name that it was started under.
@@ -47,16 +52,26 @@ func New(program string) *cobra.Command {
 
 type cluster struct{ *genericclioptions.ConfigFlags }
 
-func (c cluster) connect() (api client.Client, namespace string, err error) {
+func (c cluster) connect() (api status.Cluster, namespace string, err error) {
 	config, err := c.ToRESTConfig()
 	if err != nil {
-		return nil, "", err
+		return api, "", err
 	}
 	if namespace, _, err = c.ToRawKubeConfigLoader().Namespace(); err != nil {
-		return nil, "", err
+		return api, "", err
 	}
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
-	api, err = client.New(config, client.Options{})
+	core, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return api, "", err
+	}
+	api.LastLine = func(ctx context.Context, pod *corev1.Pod, container string) (string, error) {
+		const longest, patience = 4 << 10, 2 * time.Second
+		options := &corev1.PodLogOptions{Container: container, TailLines: new(int64(1)), LimitBytes: new(int64(longest))}
+		line, err := core.Pods(pod.Namespace).GetLogs(pod.Name, options).Timeout(patience).DoRaw(ctx)
+		return string(line), err
+	}
+	api.Client, err = client.New(config, client.Options{})
 	return api, namespace, err
 }
 

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"maps"
+	"reflect"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"jobwire.io/jobwire/internal/observe"
 	"jobwire.io/jobwire/internal/wire"
@@ -25,7 +27,11 @@ func (r *reconciler) applyObjects(ctx context.Context, seen *observe.Observation
 		switch {
 		case seen.Abandoned || (len(seen.Plan.Objects) > 0 && observe.Find(seen.Plan.Objects, have) == nil):
 			group.Go(func() error {
-				return client.IgnoreNotFound(r.client.Delete(ctx, have.DeepCopyObject().(client.Object), client.Preconditions{UID: new(have.GetUID())}))
+				err := r.client.Delete(ctx, have.DeepCopyObject().(client.Object), client.Preconditions{UID: new(have.GetUID())})
+				if err == nil {
+					logWrite(ctx, "deleted", have, "the job has no more use for it")
+				}
+				return client.IgnoreNotFound(err)
 			})
 		case len(seen.Plan.Objects) == 0:
 			group.Go(func() error { return r.update(ctx, have, have, owners, writes) })
@@ -60,20 +66,29 @@ func (r *reconciler) create(ctx context.Context, want client.Object, id string, 
 		return fmt.Errorf("creating %s: %w", want.GetName(), err)
 	}
 	writes.add(want, true)
+	logWrite(ctx, "created", want, "the job needs it")
 	return nil
 }
 
 func (r *reconciler) update(ctx context.Context, have, want client.Object, owners owners, writes *writes) error {
 	next := have.DeepCopyObject().(client.Object)
+	why := "its content was out of date"
 	if changed := copyContent(next, want); !changed && owners.satisfiedBy(have.GetOwnerReferences()) {
 		return nil
+	} else if !changed {
+		why = "its owners were out of date"
 	}
 	next.SetOwnerReferences(owners.addedTo(have.GetOwnerReferences()))
 	if err := r.client.Update(ctx, next); err != nil {
 		return fmt.Errorf("updating %s: %w", next.GetName(), err)
 	}
 	writes.add(next, false)
+	logWrite(ctx, "updated", next, why)
 	return nil
+}
+
+func logWrite(ctx context.Context, verb string, object client.Object, why string) {
+	log.FromContext(ctx).Info(verb+" an object", "object", reflect.TypeOf(object).Elem().Name()+" "+object.GetName(), "because", why)
 }
 
 // copyContent sets the fields that a plan decides, and reports whether any differed. A Secret keeps its key.

@@ -3,6 +3,8 @@ package controller
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -10,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/observe"
@@ -60,13 +63,28 @@ func (r *reconciler) applyUpdates(ctx context.Context, seen *observe.Observation
 		})
 	}
 	failed = group.Wait() != nil
+	told := map[string][]string{}
+	defer logTold(ctx, told)
 	for i, err := range failures {
-		if u := seen.Plan.Updates[i]; err != nil && ctx.Err() == nil {
+		if u := seen.Plan.Updates[i]; err == nil {
+			for _, why := range u.Why {
+				told[why] = append(told[why], u.Pod.Name)
+			}
+		} else if ctx.Err() == nil {
 			message := fmt.Sprintf("jobwire cannot write to pod %s, and keeps trying: %v", u.Pod.Name, err)
 			seen.Plan.Notes = append(seen.Plan.Notes, seen.NoteOn(u.Pod, roster.Note{Reason: roster.UpdateRefused, Message: message, Waiting: u.Release}))
 		}
 	}
 	return failed
+}
+
+// logTold writes one line for each thing that pods were told, however many they were.
+func logTold(ctx context.Context, told map[string][]string) {
+	const named = 4
+	for _, why := range slices.Sorted(maps.Keys(told)) {
+		pods := told[why]
+		log.FromContext(ctx).Info("told pods", "to", why, "count", len(pods), "pods", pods[:min(len(pods), named)])
+	}
 }
 
 func (r *reconciler) applyUpdate(ctx context.Context, u *roster.Update, writes *writes) error {

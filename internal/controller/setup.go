@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
@@ -44,6 +45,12 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	}
 	watcher := builder.ControllerManagedBy(mgr).Named("jobs").WithOptions(controller.Options{
 		MaxConcurrentReconciles: workers,
+		LogConstructor: func(req *reconcile.Request) logr.Logger {
+			if req == nil {
+				return mgr.GetLogger()
+			}
+			return mgr.GetLogger().WithValues("job", req.String())
+		},
 		// Pods wait on every retry, so the back-off stays short.
 		RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](10*time.Millisecond, 5*time.Second),
 	})

@@ -1,6 +1,7 @@
 package framework
 
 import (
+	"maps"
 	"strconv"
 	"strings"
 
@@ -28,6 +29,7 @@ var volcano = Framework{
 			shared.Env["VC_"+job.Variable(role)+"_HOSTS"] = strings.Join(hosts, ",")
 			shared.Env["VC_"+job.Variable(role)+"_NUM"] = strconv.Itoa(len(hosts))
 		}
+		maps.Copy(shared.Files, shared.Env)
 		return shared
 	},
 }

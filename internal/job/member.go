@@ -52,6 +52,8 @@ type Wait struct {
 	Timeout time.Duration `json:"timeout"`
 	// In is the container that waits.
 	In string `json:"in"`
+	// InImage says that it runs in the main container's image and after no long work, so peers can wait for it to start.
+	InImage bool `json:"inImage,omitempty"`
 }
 
 func (w *Wait) String() string {

@@ -5,10 +5,15 @@ import (
 	"encoding/hex"
 	"fmt"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // DefaultRole is the role of a pod that names none.
 const DefaultRole = "worker"
+
+// DefaultClusterDomain is Kubernetes' own.
+const DefaultClusterDomain = "cluster.local"
 
 // maxName is the length of a DNS label, which bounds Services, hostnames and label values alike.
 const maxName = 63
@@ -32,6 +37,11 @@ func Role(label string) string {
 // Hostname returns the hostname of a pod with this name.
 func Hostname(pod string) string { return legal(pod, "", false) }
 
+// GeneratedName makes a name of a generateName as the API server does, within a DNS label.
+func GeneratedName(base, suffix string) string {
+	return base[:min(len(base), maxName-len(suffix))] + suffix
+}
+
 // Derived returns the name <id>-<suffix>, made legal for any kind of object.
 func Derived(id, suffix string) string {
 	if len(suffix) < maxName/2 && isLabel(suffix) {
@@ -48,6 +58,9 @@ func Hosts(id string) string { return Derived(id, "hosts") }
 
 // Env returns the name of the ConfigMap with a job's variables.
 func Env(id string) string { return Derived(id, "env") }
+
+// IsEnv reports whether a ConfigMap holds variables of a job's: its own, or a framework's.
+func IsEnv(configMap, id string) bool { return strings.HasPrefix(configMap+".", Part(Env(id), "")) }
 
 // Key returns the name of the Secret with a job's launch key.
 func Key(id string) string { return Derived(id, "key") }
@@ -95,3 +108,17 @@ func isLabel(name string) bool {
 }
 
 func isLabelRune(r rune) bool { return r == '-' || (r >= 'a' && r <= 'z') || (r >= '0' && r <= '9') }
+
+// maxKernelHostname is Linux's limit.
+const maxKernelHostname = 64
+
+// CheckFQDN records a fault if the kubelet could not start a wired pod with this hostname.
+func CheckFQDN(faults *Faults, spec *corev1.PodSpec, hostname, namespace, clusterDomain string) {
+	if spec.SetHostnameAsFQDN == nil || !*spec.SetHostnameAsFQDN || spec.HostNetwork {
+		return
+	}
+	if fqdn := strings.Join([]string{hostname, spec.Subdomain, namespace, "svc", clusterDomain}, "."); len(fqdn) > maxKernelHostname {
+		faults.Add("spec.setHostnameAsFQDN", "true", fmt.Sprintf("the hostname would be %s, which is %d characters over the kubelet's limit of %d; "+
+			"remove this, or shorten the names of the workload or the job", fqdn, len(fqdn)-maxKernelHostname, maxKernelHostname))
+	}
+}

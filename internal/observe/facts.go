@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -22,6 +21,7 @@ type facts struct {
 	ctx       context.Context
 	namespace string
 	exists    map[roster.Need]bool
+	services  map[string]*corev1.Service
 	err       error
 }
 
@@ -43,10 +43,13 @@ func (f *facts) Exists(need roster.Need) bool {
 	return exists
 }
 
-func (f *facts) Serves(name string, pod *corev1.Pod) bool {
-	var service corev1.Service
-	return f.get(name, &service) && service.Spec.ClusterIP == corev1.ClusterIPNone &&
-		len(service.Spec.Selector) > 0 && labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(pod.Labels))
+func (f *facts) Service(name string) *corev1.Service {
+	if _, known := f.services[name]; !known {
+		if f.services[name] = (&corev1.Service{}); !f.get(name, f.services[name]) {
+			f.services[name] = nil
+		}
+	}
+	return f.services[name]
 }
 
 func (f *facts) Addresses(service string) map[string][]string {

@@ -59,7 +59,7 @@ func Kinds() []Kind {
 
 // Observe reads a job, by namespace and ID, and plans for it.
 func (o *Observer) Observe(ctx context.Context, key types.NamespacedName) (*Observation, error) {
-	facts := &facts{Observer: o, ctx: ctx, namespace: key.Namespace, exists: map[roster.Need]bool{}}
+	facts := &facts{Observer: o, ctx: ctx, namespace: key.Namespace, exists: map[roster.Need]bool{}, services: map[string]*corev1.Service{}}
 	seen := &Observation{Job: &roster.Job{Namespace: key.Namespace, ID: key.Name, ClusterDomain: o.ClusterDomain, Now: time.Now(), Facts: facts}}
 	owners := newOwners(o, key)
 	seen.Workloads = owners.workloads

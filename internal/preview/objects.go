@@ -72,6 +72,6 @@ func (a *Admitted) join(j *roster.Job, n int) {
 type hopeful struct{}
 
 func (hopeful) Exists(roster.Need) bool              { return true }
-func (hopeful) Serves(string, *corev1.Pod) bool      { return true }
+func (hopeful) Service(string) *corev1.Service       { return nil }
 func (hopeful) Addresses(string) map[string][]string { return nil }
 func (hopeful) CA() string                           { return "" }

@@ -2,6 +2,7 @@
 package preview
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -43,8 +44,10 @@ func Admit(object workload.Object, options mutate.Options, namespace mutate.Name
 	admitted := &Admitted{Result: result, Pod: pod, Member: member, Owner: workload.Of(object)}
 	if owner := admitted.Owner; owner != nil {
 		admitted.Warnings = slices.Concat(admitted.Warnings, owner.Warnings(pod.Labels[job.CanonicalRoleLabel], member))
-		if err := owner.Check(member); err != nil {
-			return nil, err
+		faults := owner.Check(member)
+		job.CheckFQDN(&faults, &pod.Spec, owner.LongestHostname(pod.Spec.Hostname), pod.Namespace, cmp.Or(options.ClusterDomain, job.DefaultClusterDomain))
+		if len(faults) > 0 {
+			return nil, faults
 		}
 	}
 	return admitted, nil

@@ -5,6 +5,9 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
 	"jobwire.io/jobwire/internal/job"
 )
 
@@ -18,7 +21,7 @@ func (p *planner) advise() {
 		}
 		pod := r.pods[i]
 		// The Service may come later in the same "kubectl apply".
-		if subdomain := pod.Spec.Subdomain; !slices.Contains(served, subdomain) && p.passed(pod.created().Add(2*time.Second)) && !p.Facts.Serves(subdomain, pod.Pod) {
+		if subdomain := pod.Spec.Subdomain; !slices.Contains(served, subdomain) && p.passed(pod.created().Add(2*time.Second)) && !serves(p.Facts.Service(subdomain), pod) {
 			p.warn(r, NoService, fmt.Sprintf("the subdomain %q is yours to serve, and no headless Service of that name selects the pods, so their names do not resolve; create one, or remove the subdomain", subdomain))
 		}
 		for _, warning := range r.owner.Warnings(r.Name, r.Settings) {
@@ -35,8 +38,17 @@ func (p *planner) advise() {
 				p.warn(r, MissingPods, fmt.Sprintf("the pods run until the role %q ends, and the job has no such pods", name))
 			}
 		}
+		if len(p.Members) > 1 && pod.Container("istio-proxy").Name != "" {
+			p.warn(r, DoubtfulSettings, `under strict mTLS, Istio's sidecar refuses members' connections to each other, since the job's Service lists no ports; give the pods the label sidecar.istio.io/inject: "false"`)
+		}
 		p.adviseOnCount(r)
 	}
+}
+
+// serves reports whether a Service gives a pod a name.
+func serves(service *corev1.Service, pod *Pod) bool {
+	return service != nil && service.Spec.ClusterIP == corev1.ClusterIPNone &&
+		len(service.Spec.Selector) > 0 && labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(pod.Labels))
 }
 
 // adviseOnCount points to the usual cause when a workload has stopped short of its size.

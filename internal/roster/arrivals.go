@@ -93,7 +93,7 @@ func delay(m *Member, ready bool) string {
 	if pod == nil {
 		return "has no pod" + m.role.hint()
 	}
-	switch scheduled := pod.condition(corev1.PodScheduled); {
+	switch scheduled, unpulled := pod.Condition(corev1.PodScheduled), pod.Unpulled(); {
 	case !pod.Told:
 		return "is held"
 	case scheduled.Reason == corev1.PodReasonUnschedulable:
@@ -102,10 +102,33 @@ func delay(m *Member, ready bool) string {
 		return "is not scheduled"
 	case pod.Status.PodIP == "":
 		return "has no address"
-	case ready && (pod.condition(corev1.PodReady).Status != corev1.ConditionTrue || !pod.started()):
+	case unpulled != nil:
+		return "cannot pull its image (" + unpulled.State.Waiting.Message + ")"
+	case pod.Settings.Wait != nil && pod.Settings.Wait.InImage && !hasRun(pod.Container(pod.Settings.Wait.In)):
+		return "is pulling its image, or starting"
+	case ready && (pod.Condition(corev1.PodReady).Status != corev1.ConditionTrue || !pod.started()):
 		return "is not Ready"
 	}
 	return ""
+}
+
+func hasRun(s corev1.ContainerStatus) bool {
+	return s.State.Running != nil || s.State.Terminated != nil || s.LastTerminationState.Terminated != nil
+}
+
+// pullFailures are the kubelet's reasons for a container whose image it cannot get.
+var pullFailures = []string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError", "RegistryUnavailable", "SignatureValidationFailed"}
+
+// Unpulled returns the first container whose image the kubelet has failed to pull, or nil.
+func (p *Pod) Unpulled() *corev1.ContainerStatus {
+	for _, list := range [2][]corev1.ContainerStatus{p.Status.InitContainerStatuses, p.Status.ContainerStatuses} {
+		for i, s := range list {
+			if s.State.Waiting != nil && slices.Contains(pullFailures, s.State.Waiting.Reason) {
+				return &list[i]
+			}
+		}
+	}
+	return nil
 }
 
 // sample returns the hosts that the member with this rank looks up, with their addresses.

@@ -98,6 +98,10 @@ func (p *planner) answer(m *Member, arrivals *arrivals, replacement bool) {
 		missing = arrivals.missing(own, false)
 	}
 
+	unpublishable := len(missing) > 0 && p.unpublishable(pod, arrivals)
+	if unpublishable {
+		missing = []string{fmt.Sprintf("the Service %s names only pods that are Ready, and none can be before it starts; set its publishNotReadyAddresses to true", m.Subdomain)}
+	}
 	running := pod.Container(wait.In).State.Running
 	switch {
 	case len(missing) == 0:
@@ -106,20 +110,30 @@ func (p *planner) answer(m *Member, arrivals *arrivals, replacement bool) {
 			maps.Copy(peers, own.sample(0))
 		}
 		maps.DeleteFunc(peers, func(host, _ string) bool { return arrivals.present()[host] == "" })
-		p.tell(pod).Start = &wire.Start{At: p.Now.Unix(), Peers: peers, Domain: p.domain()}
+		p.tell(pod, "start, since all that it waits for has arrived").Start = &wire.Start{At: p.Now.Unix(), Peers: peers, Domain: p.domain()}
 	case pod.gaveUp || (running != nil && p.passed(running.StartedAt.Add(wait.Timeout))):
 		p.refuse(pod, fmt.Sprintf("gave up after %s of waiting for %s: %s", wait.Timeout, wait, some(missing)), false)
 	default:
 		if pod.Signal().Start != nil {
-			p.tell(pod).Start = nil
+			p.tell(pod, "wait again, since its barrier can now be met").Start = nil
 		}
-		p.noteOn(pod, Note{Reason: WaitingAtBarrier, Message: fmt.Sprintf("waiting for %s: %s", wait, some(missing)), Waiting: true, Usual: true})
+		p.noteOn(pod, Note{Reason: WaitingAtBarrier, Message: fmt.Sprintf("waiting for %s: %s", wait, some(missing)), Waiting: true, Usual: !unpublishable})
 	}
+}
+
+// unpublishable reports whether the user's own Service will never publish a pod that waits for its peers.
+func (p *planner) unpublishable(pod *Pod, arrivals *arrivals) bool {
+	if wait := pod.Settings.Wait; wait.Ready != "" || wait.In != job.BarrierContainer || slices.Contains(arrivals.served(), pod.Spec.Subdomain) {
+		return false
+	}
+	service := p.Facts.Service(pod.Spec.Subdomain)
+	p.poll(pod.created(), time.Second)
+	return serves(service, pod) && !service.Spec.PublishNotReadyAddresses
 }
 
 func (p *planner) refuse(pod *Pod, why string, impossible bool) {
 	if start := pod.Signal().Start; start == nil || start.Refusal != why {
-		p.tell(pod).Start = &wire.Start{At: p.Now.Unix(), Refusal: why, Impossible: impossible}
+		p.tell(pod, "do not start: "+why).Start = &wire.Start{At: p.Now.Unix(), Refusal: why, Impossible: impossible}
 	}
 	p.noteOn(pod, Note{Reason: CannotStart, Message: why, Waiting: true})
 }
@@ -148,7 +162,7 @@ func (p *planner) correct(pod *Pod, arrivals *arrivals) {
 	for host, address := range start.Peers {
 		// Most pods are through within moments, and then need no write.
 		if arrivals.present()[host] != address && p.passed(time.Unix(start.At, 0).Add(2*time.Second)) {
-			delete(p.tell(pod).Start.Peers, host)
+			delete(p.tell(pod, "forget a peer that has moved or finished").Start.Peers, host)
 		}
 	}
 }

@@ -37,8 +37,13 @@ func (p *planner) render() bool {
 	keyed := false
 	for _, f := range framework.Named(p.frameworks()) {
 		shared := f.Shared(p.peers(f))
+		names := slices.Collect(maps.Keys(shared.Env))
 		variables = append(variables, p.configMap(job.Part(job.Env(p.ID), f.Name), p.fitting(shared.Env)))
 		if f.FilesDir != "" {
+			// Copies of variables give way to the host files, which have no other source.
+			if size(shared.Files) > maxConfigMap {
+				maps.DeleteFunc(shared.Files, func(name, _ string) bool { return slices.Contains(names, name) })
+			}
 			files = append(files, p.configMap(job.Part(job.Hosts(p.ID), f.Name), shared.Files))
 		}
 		keyed = keyed || f.Launches

@@ -28,7 +28,7 @@ func (p *planner) ending(c *claim) (End, bool) {
 		case pod.Stopped() && pod.DeletionTimestamp == nil:
 			failed = pod
 		}
-		if at := pod.finishedAt(); at.After(last) {
+		if at := pod.FinishedAt(); at.After(last) {
 			last = at
 		}
 	}
@@ -55,7 +55,8 @@ func (p *planner) ending(c *claim) (End, bool) {
 	return End{At: p.Now, ExitCode: 1, Unfinished: true}, true
 }
 
-func (p *Pod) finishedAt() time.Time {
+// FinishedAt returns when the last of its containers exited.
+func (p *Pod) FinishedAt() time.Time {
 	last := p.created()
 	for _, s := range p.Status.ContainerStatuses {
 		if end := s.State.Terminated; end != nil && end.FinishedAt.After(last) {
@@ -100,7 +101,7 @@ func (p *planner) signalStop() {
 				continue
 			}
 			if stop := p.stopFor(r, pod.Settings.Until); stop != nil {
-				p.tell(pod).Stop = stop
+				p.tell(pod, "stop, because "+stop.Reason).Stop = stop
 			}
 		}
 	}

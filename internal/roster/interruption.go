@@ -14,16 +14,19 @@ func (p *Pod) showsInterruption() bool {
 	if !p.Stopped() {
 		return p.DeletionTimestamp != nil
 	}
-	if disruption := p.condition(corev1.DisruptionTarget); disruption.Status == corev1.ConditionTrue {
-		return !disruption.LastTransitionTime.After(p.finishedAt())
+	if disruption := p.Condition(corev1.DisruptionTarget); disruption.Status == corev1.ConditionTrue {
+		return !disruption.LastTransitionTime.After(p.FinishedAt())
 	}
 	if p.DeletionTimestamp == nil {
 		return false
 	}
 	// Times are whole seconds. Only a pod that was still running gets a grace period, which its kubelet then takes back.
 	grace := time.Duration(*cmp.Or(p.DeletionGracePeriodSeconds, new(int64))) * time.Second
-	return grace > 0 || p.DeletionTimestamp.Time.Before(p.finishedAt())
+	return grace > 0 || p.DeletionTimestamp.Time.Before(p.FinishedAt())
 }
+
+// Interrupted reports whether the pod was told to stop before it had finished.
+func (p *Pod) Interrupted() bool { return p.interrupted }
 
 // interruptions returns, by index, the pods of a claim that were interrupted and have no successor.
 // It goes on from what was stored, since such a pod soon vanishes, and a Job may count it as succeeded.

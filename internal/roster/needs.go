@@ -2,8 +2,11 @@ package roster
 
 import (
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"jobwire.io/jobwire/internal/job"
 )
 
 // Need is a Secret or ConfigMap without which a pod cannot start.
@@ -20,30 +23,44 @@ func (n *needs) add(kind, name string, optional *bool) {
 	}
 }
 
+// needsOf returns what the kubelet would wait for, and what the pod cannot itself bring about.
 func needsOf(spec *corev1.PodSpec) needs {
 	var n needs
-	for i := range spec.Volumes {
-		n.addVolume(&spec.Volumes[i])
-	}
-	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
-		for _, from := range c.EnvFrom {
-			if from.SecretRef != nil {
-				n.add("Secret", from.SecretRef.Name, from.SecretRef.Optional)
-			} else if from.ConfigMapRef != nil {
-				n.add("ConfigMap", from.ConfigMapRef.Name, from.ConfigMapRef.Optional)
-			}
-		}
-		for _, v := range c.Env {
-			switch from := v.ValueFrom; {
-			case from == nil:
-			case from.SecretKeyRef != nil:
-				n.add("Secret", from.SecretKeyRef.Name, from.SecretKeyRef.Optional)
-			case from.ConfigMapKeyRef != nil:
-				n.add("ConfigMap", from.ConfigMapKeyRef.Name, from.ConfigMapKeyRef.Optional)
-			}
+	containers, syncs := slices.Concat(spec.InitContainers, spec.Containers), false
+	for i, v := range spec.Volumes {
+		// The kubelet passes over a volume that no container mounts.
+		if slices.ContainsFunc(containers, func(c corev1.Container) bool {
+			return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == v.Name })
+		}) {
+			n.addVolume(&spec.Volumes[i])
+			syncs = syncs || (v.CSI != nil && strings.Contains(v.CSI.Driver, "secret"))
 		}
 	}
-	return n
+	// Variables are read as each container starts, so the first can create what the others need.
+	if i := slices.IndexFunc(containers, func(c corev1.Container) bool { return !job.IsReserved(c.Name) }); i >= 0 {
+		n.addVariables(&containers[i])
+	}
+	// The Secrets Store CSI driver and its kin create Secrets once their volume is mounted.
+	return slices.DeleteFunc(n, func(need Need) bool { return syncs && need.Kind == "Secret" })
+}
+
+func (n *needs) addVariables(c *corev1.Container) {
+	for _, from := range c.EnvFrom {
+		if from.SecretRef != nil {
+			n.add("Secret", from.SecretRef.Name, from.SecretRef.Optional)
+		} else if from.ConfigMapRef != nil {
+			n.add("ConfigMap", from.ConfigMapRef.Name, from.ConfigMapRef.Optional)
+		}
+	}
+	for _, v := range c.Env {
+		switch from := v.ValueFrom; {
+		case from == nil:
+		case from.SecretKeyRef != nil:
+			n.add("Secret", from.SecretKeyRef.Name, from.SecretKeyRef.Optional)
+		case from.ConfigMapKeyRef != nil:
+			n.add("ConfigMap", from.ConfigMapKeyRef.Name, from.ConfigMapKeyRef.Optional)
+		}
+	}
 }
 
 func (n *needs) addVolume(v *corev1.Volume) {

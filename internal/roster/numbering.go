@@ -30,7 +30,7 @@ func (p *planner) keepNumbering(r *role, lost map[int]bool) {
 			r.occupants[i], r.unseated = nil, append(r.unseated, pod)
 		// A rank lasts for a pod's life, so only a new pod can take the free one.
 		case i >= r.size && free > 0:
-			p.fail(pod)
+			p.fail(pod, "its rank is beyond the size")
 			p.noteOn(pod, Note{Reason: FixedRanks, Message: fmt.Sprintf(
 				"pod %s is being replaced: %s has shrunk to %d, and %s cannot run with the index %d; %s", pod.Name, r.owner, r.size, name, i, workload.FixedRanksAdvice)})
 		default:

@@ -64,7 +64,13 @@ func (p *planner) overdue(pod *Pod) bool {
 	return pod.DeletionTimestamp != nil && p.passed(pod.DeletionTimestamp.Add(overdueAfter))
 }
 
-func (p *Pod) condition(kind corev1.PodConditionType) corev1.PodCondition {
+// Overdue reports whether the pod should long have stopped.
+func (p *Pod) Overdue(now time.Time) bool {
+	return p.DeletionTimestamp != nil && !now.Before(p.DeletionTimestamp.Add(overdueAfter))
+}
+
+// Condition returns one of the pod's conditions, which is empty if it has none of that type.
+func (p *Pod) Condition(kind corev1.PodConditionType) corev1.PodCondition {
 	for _, c := range p.Status.Conditions {
 		if c.Type == kind {
 			return c
@@ -104,9 +110,16 @@ func (p *Pod) Signal() *wire.Signal {
 	return p.signal
 }
 
+// AsStored returns the pod with the signal that it has, and not the one that a plan is about to give it.
+func (p *Pod) AsStored() *Pod {
+	stored := *p
+	stored.signal = nil
+	return &stored
+}
+
 // tell returns the pod's signal, to be changed and sent.
-func (p *planner) tell(pod *Pod) *wire.Signal {
-	p.update(pod)
+func (p *planner) tell(pod *Pod, why string) *wire.Signal {
+	p.update(pod, why)
 	signal := pod.Signal()
 	pod.signalled, signal.Sent, signal.Repeats = true, p.Now.UnixMilli(), 0
 	return signal

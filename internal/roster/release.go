@@ -12,6 +12,8 @@ import (
 	"jobwire.io/jobwire/internal/job"
 )
 
+const releaseWhy = "take a rank, since all that it needs exists"
+
 // release tells each seated pod its rank, once nothing is in its way.
 func (p *planner) release() {
 	holders := map[string]*Pod{}
@@ -36,7 +38,7 @@ func (p *planner) release() {
 			continue
 		}
 
-		u := p.update(pod)
+		u := p.update(pod, releaseWhy)
 		u.Release, pod.Rank = true, m.Rank
 		u.Annotations[job.RankAnnotation], u.Annotations[job.IndexAnnotation], u.Annotations[job.FilesAnnotation] = rank, index, p.next.Files
 		for _, name := range pod.Settings.Frameworks {
@@ -47,7 +49,7 @@ func (p *planner) release() {
 			u.Annotations[job.FrameworkRankAnnotation(name)] = strconv.Itoa(place)
 		}
 		if len(pod.Settings.Saved) > 0 {
-			p.tell(pod).Writer = p.writer(m.role, pod, p.Now)
+			p.tell(pod, releaseWhy).Writer = p.writer(m.role, pod, p.Now)
 		}
 	}
 }
@@ -57,10 +59,16 @@ func (p *planner) released(pod *Pod) bool {
 	return pod.Told || (p.updates[pod] != nil && p.updates[pod].Release)
 }
 
+// LostNodeAdvice says how to free a lost node's pods without letting a member run twice.
+func LostNodeAdvice(node string) string {
+	return fmt.Sprintf("its pods may still be running, so first make sure that the machine is off; "+
+		"then run: kubectl taint node %s node.kubernetes.io/out-of-service=nodeshutdown:NoExecute", node)
+}
+
 func (p *planner) waitForHolder(pod, holder *Pod) {
 	message := fmt.Sprintf("waiting for pod %s, which holds this rank, to stop", holder.Name)
 	if p.overdue(holder) {
-		message += "; it is past its grace period, so if its node is lost, delete it with --force"
+		message += "; it is past its grace period, so its node may be lost: " + LostNodeAdvice(holder.Spec.NodeName)
 	}
 	p.hold(pod, WaitingForRank, message)
 }
@@ -98,7 +106,7 @@ func (p *planner) refreshFiles() {
 	for _, r := range p.live() {
 		for _, pod := range r.occupants {
 			if pod != nil && pod.Told && pod.Spec.NodeName != "" && pod.Annotations[job.FilesAnnotation] != p.next.Files && p.passed(settled) {
-				p.update(pod).Annotations[job.FilesAnnotation] = p.next.Files
+				p.update(pod, "refresh the hosts files, which have changed").Annotations[job.FilesAnnotation] = p.next.Files
 			}
 		}
 	}

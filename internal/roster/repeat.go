@@ -16,7 +16,7 @@ func (p *planner) repeatSignals() {
 		}
 		signal := pod.Signal()
 		if signal.Repeats < pod.repeatsWanted() && p.passed(time.UnixMilli(signal.Sent).Add(interval<<signal.Repeats)) {
-			p.update(pod)
+			p.update(pod, "hear its last signal again, which has shown no effect")
 			pod.signalled = true
 			signal.Repeats++
 		}

@@ -15,6 +15,7 @@ import (
 // Ending is how the agent ended a container.
 type Ending struct {
 	wire.Ending
+	// ExitCode is the agent's own, and not one that it has passed on.
 	ExitCode int32
 	At       time.Time
 }
@@ -25,7 +26,9 @@ func agentEnd(status corev1.ContainerStatus) *Ending {
 		if end == nil {
 			continue
 		}
-		if ending, ours := wire.ParseEnding(end.Message); ours {
+		if ending, ours := wire.ParseEnding(end.Message); ours && ending.PassedOn {
+			return &Ending{ending, 0, end.FinishedAt.Time}
+		} else if ours {
 			return &Ending{ending, end.ExitCode, end.FinishedAt.Time}
 		}
 	}
@@ -34,16 +37,19 @@ func agentEnd(status corev1.ContainerStatus) *Ending {
 
 // Outcome returns how saving ended, or nil if it has not.
 func (p *Pod) Outcome() *Ending {
-	// The sidecar's word stands only if it was stopped before it had told the waiter.
-	sidecar := p.Container(job.PersistContainer)
-	if end := agentEnd(sidecar); end != nil && (p.Stopped() || sidecar.State.Terminated != nil) {
+	waiter, sidecar := agentEnd(p.Container(job.WaiterContainer)), p.Container(job.PersistContainer)
+	if waiter != nil && waiter.ExitCode != wire.ExitInterrupted {
+		return waiter
+	}
+	// On SIGTERM the waiter leaves at once, and the sidecar has the rest of the grace period.
+	switch end := agentEnd(sidecar); {
+	case sidecar.State.Terminated == nil && !p.Stopped():
+		return nil
+	case end != nil || waiter == nil:
 		return end
 	}
-	// On SIGTERM the waiter leaves at once, and the sidecar may yet save.
-	if end := agentEnd(p.Container(job.WaiterContainer)); end != nil && (end.ExitCode != wire.ExitInterrupted || sidecar.State.Running == nil) {
-		return end
-	}
-	return nil
+	waiter.Sentence = "interrupted before the outputs were saved"
+	return waiter
 }
 
 // Report returns what an added container last said while it ran.
@@ -66,13 +72,13 @@ func (p *planner) noteReports() {
 		// The Events of a pod that has ended must not be repeated for as long as it exists.
 		var at time.Time
 		if pod.Stopped() {
-			at = pod.finishedAt()
+			at = pod.FinishedAt()
 		}
 		for _, warning := range pod.warnings() {
 			p.noteOn(pod, Note{Reason: Reason(warning.Kind), Message: warning.Message, At: at})
 		}
 		if ca := p.Facts.CA(); pod.Active() && p.released(pod) && ca != "" && pod.Signal().CA != ca {
-			p.tell(pod).CA = ca
+			p.tell(pod, "trust the manager's present CA").CA = ca
 		}
 	}
 }

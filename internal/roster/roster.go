@@ -4,6 +4,7 @@ package roster
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,8 +29,8 @@ type Job struct {
 // Facts answers the questions that only some plans have.
 type Facts interface {
 	Exists(need Need) bool
-	// Serves reports whether a headless Service of the user's gives this pod a name.
-	Serves(service string, pod *corev1.Pod) bool
+	// Service returns a Service of the user's, or nil.
+	Service(name string) *corev1.Service
 	// Addresses returns what a headless Service publishes, by hostname.
 	Addresses(service string) map[string][]string
 	// CA returns the certificates that verify the manager.
@@ -64,6 +65,9 @@ type Member struct {
 // Host returns <hostname>.<subdomain>.
 func (m *Member) Host() string { return m.Hostname + "." + m.Subdomain }
 
+// Workload returns the member's owner.
+func (m *Member) Workload() *workload.Workload { return m.role.owner }
+
 // Update is one write to a pod.
 type Update struct {
 	Pod         *Pod
@@ -72,6 +76,8 @@ type Update struct {
 	Release bool
 	// Fail ends a pod whose restart policy would repeat a failure for ever.
 	Fail bool
+	// Why says, for the log, what each change is for.
+	Why []string
 }
 
 // planner is one pass over a job.
@@ -116,12 +122,15 @@ func (j *Job) Plan() Plan {
 	return p.finish()
 }
 
-func (p *planner) update(pod *Pod) *Update {
+func (p *planner) update(pod *Pod, why string) *Update {
 	u := p.updates[pod]
 	if u == nil {
 		u = &Update{Pod: pod, Annotations: map[string]string{}}
 		p.updates[pod] = u
 		p.Updates = append(p.Updates, u)
+	}
+	if !slices.Contains(u.Why, why) {
+		u.Why = append(u.Why, why)
 	}
 	return u
 }

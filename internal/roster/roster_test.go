@@ -11,9 +11,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
+	"sigs.k8s.io/yaml"
 
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/wire"
@@ -32,6 +34,7 @@ type world struct {
 	Job
 	plan    Plan
 	created int
+	service *corev1.Service
 }
 
 func newWorld() *world {
@@ -40,9 +43,9 @@ func newWorld() *world {
 	return w
 }
 
-func (*world) Exists(Need) bool                { return true }
-func (*world) Serves(string, *corev1.Pod) bool { return true }
-func (*world) CA() string                      { return "" }
+func (*world) Exists(Need) bool                 { return true }
+func (w *world) Service(string) *corev1.Service { return w.service }
+func (*world) CA() string                       { return "" }
 
 func (w *world) Addresses(string) map[string][]string {
 	addresses := map[string][]string{}
@@ -352,5 +355,55 @@ func TestANumberedFrameworkNeverGetsARankBeyondItsSize(t *testing.T) {
 	w.after(time.Second)
 	if expect(t, next, job.FrameworkRankAnnotation("pytorch"), "1"); size() != "2" {
 		t.Errorf("the size is %s", size())
+	}
+}
+
+func TestAPodIsHeldOnlyForWhatTheKubeletWouldWaitFor(t *testing.T) {
+	const volume, mount, env = `{name: v, secret: {secretName: s}}`, `volumeMounts: [{name: v}]`, `envFrom: [{secretRef: {name: s}}, {configMapRef: {name: c}}]`
+	secret, configMap := Need{"Secret", "s"}, Need{"ConfigMap", "c"}
+	for text, want := range map[string]needs{
+		`{volumes: [` + volume + `], containers: [{name: a}, {name: b, ` + mount + `}]}`:                                       {secret},
+		`{volumes: [` + volume + `], containers: [{name: a}]}`:                                                                 nil,
+		`{initContainers: [{name: jobwire-setup}], containers: [{name: a, ` + env + `}]}`:                                      {secret, configMap},
+		`{initContainers: [{name: maker}], containers: [{name: a, ` + env + `}]}`:                                              nil,
+		`{volumes: [{name: v, csi: {driver: secrets-store.csi.k8s.io}}], containers: [{name: a, ` + mount + `, ` + env + `}]}`: {configMap},
+	} {
+		var spec corev1.PodSpec
+		if err := yaml.UnmarshalStrict([]byte(text), &spec); err != nil || !slices.Equal(needsOf(&spec), want) {
+			t.Errorf("%s: got %v, %v", text, needsOf(&spec), err)
+		}
+	}
+}
+
+func TestTheBarrierWaitsForEachMembersImage(t *testing.T) {
+	w, waits := newWorld(), job.Member{Wait: &job.Wait{In: "main", InImage: true, Timeout: time.Hour}}
+	o := w.workload("a", 2, true)
+	first, second := w.pod(o, 0, waits), w.pod(o, 1, waits)
+	running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(w.Now)}}
+	first.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "main", State: running}}
+	for want, state := range map[string]*corev1.ContainerStateWaiting{
+		"a-1 is pulling its image, or starting": {Reason: "PodInitializing"},
+		"a-1 cannot pull its image (denied)":    {Reason: "ImagePullBackOff", Message: "denied"},
+	} {
+		second.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "main", State: corev1.ContainerState{Waiting: state}}}
+		w.after(0)
+		if expect(t, first, job.SignalAnnotation, ""); w.plan.Notes[0].Message != "waiting for peers: "+want {
+			t.Errorf("got %q", w.plan.Notes[0].Message)
+		}
+	}
+	second.Status.ContainerStatuses[0].State = running
+	w.after(0)
+	expect(t, first, job.SignalAnnotation, `"a-1.j-peers":"ip3"`)
+}
+
+// Ambient Istio carries all traffic between pods to port 15008, which a NetworkPolicy must admit.
+func TestMembersMayReachEachOtherOnAnyPortAndIstiosSidecarIsNamed(t *testing.T) {
+	w := newWorld()
+	o := w.workload("a", 2, true)
+	w.pod(o, 0, job.Member{}).Status.InitContainerStatuses = []corev1.ContainerStatus{{Name: "istio-proxy"}}
+	w.after(0)
+	rule := w.plan.Objects[len(w.plan.Objects)-1].(*networkingv1.NetworkPolicy).Spec.Ingress[0]
+	if len(rule.Ports) > 0 || rule.From[0].PodSelector.MatchLabels[job.IDLabel] != "j" || !strings.HasSuffix(w.plan.Notes[0].Message, `sidecar.istio.io/inject: "false"`) {
+		t.Error(rule, w.plan.Notes)
 	}
 }

@@ -109,9 +109,9 @@ func (p *planner) completeWriters() {
 				continue
 			}
 			if told := pod.Signal().Writer; told == nil {
-				p.tell(pod).Writer = p.writer(r, pod, pod.created())
+				p.tell(pod, "learn of its run").Writer = p.writer(r, pod, pod.created())
 			} else if told.RunID == "" {
-				p.tell(pod).Writer.RunID, told.Released = r.Run, pod.created().UTC()
+				p.tell(pod, "learn of its run").Writer.RunID, told.Released = r.Run, pod.created().UTC()
 				p.describeRun(told, pod)
 			}
 		}

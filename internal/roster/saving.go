@@ -17,7 +17,7 @@ func (p *planner) signalSave() {
 		if len(pod.Settings.Saved) == 0 {
 			continue
 		}
-		codes := pod.finalExitCodes()
+		codes := pod.FinalExitCodes()
 		if codes == nil || !pod.Active() {
 			continue
 		}
@@ -29,7 +29,7 @@ func (p *planner) signalSave() {
 		if sent := pod.Signal().Save; sent != nil && sent.CA == save.CA && maps.Equal(sent.ExitCodes, codes) {
 			continue
 		}
-		signal := p.tell(pod)
+		signal := p.tell(pod, "save, since its containers have exited")
 		signal.Save = &save
 		if signal.Writer != nil {
 			p.describeRun(signal.Writer, pod)
@@ -37,8 +37,8 @@ func (p *planner) signalSave() {
 	}
 }
 
-// finalExitCodes returns nil until no saved container will run again.
-func (p *Pod) finalExitCodes() map[string]int32 {
+// FinalExitCodes returns nil until no saved container will run again.
+func (p *Pod) FinalExitCodes() map[string]int32 {
 	codes := map[string]int32{}
 	for _, name := range p.Settings.Saved {
 		end := p.Container(name).State.Terminated

@@ -24,16 +24,16 @@ func (p *planner) failStuck() {
 			// A wrapped command may pass on any exit code, so only a container of ours or the barrier's counts.
 			ours := added || (pod.Settings.Wait != nil && status.Name == pod.Settings.Wait.In)
 			if ours && pod.failsOn(status.Name, end.ExitCode) {
-				p.fail(pod)
+				p.fail(pod, status.Name+" has failed for good")
 			}
 		}
 	}
 }
 
 // fail ends a pod, unless it is ending already.
-func (p *planner) fail(pod *Pod) {
+func (p *planner) fail(pod *Pod, why string) {
 	if deadline := pod.Spec.ActiveDeadlineSeconds; pod.Active() && (deadline == nil || *deadline != 1) {
-		p.update(pod).Fail = true
+		p.update(pod, "fail, since "+why).Fail = true
 	}
 }
 
@@ -47,6 +47,6 @@ func (p *Pod) failsOn(container string, exitCode int32) bool {
 		return exitCode == wire.ExitNotStarted && start != nil && !start.Impossible && p.Container(container).State.Running == nil
 	// The program would go on working for a result that cannot be saved.
 	default:
-		return container == job.WaiterContainer && exitCode == wire.ExitNotSaved && p.finalExitCodes() == nil
+		return container == job.WaiterContainer && exitCode == wire.ExitNotSaved && p.FinalExitCodes() == nil
 	}
 }

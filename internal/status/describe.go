@@ -9,27 +9,20 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"jobwire.io/jobwire/internal/observe"
 	"jobwire.io/jobwire/internal/roster"
-)
-
-// The states of a member, beside a pod's phases.
-const (
-	held        = "Held"
-	atBarrier   = "Waiting"
-	saving      = "Saving"
-	terminating = "Terminating"
-	noPod       = "NoPod"
 )
 
 // usualWait is how long a job may be starting before it counts as stuck.
 const usualWait = 15 * time.Second
 
 // problems are candidates for a job's first line. A cause goes before its effects.
-type problems struct{ causes, effects []string }
+// Failures are of pods that have ended, and matter only once the job has failed.
+type problems struct{ causes, effects, failures []string }
 
-func describe(seen *observe.Observation, owners []*owner) Job {
+func describe(seen *observe.Observation, owners []*owner, facts facts) Job {
 	j := Job{Namespace: seen.Namespace, Name: seen.ID, Created: seen.Now.Truncate(time.Second), Members: []Member{}}
 	var found problems
 	for _, o := range owners {
@@ -42,20 +35,30 @@ func describe(seen *observe.Observation, owners []*owner) Job {
 	}
 	waits := j.takeNotes(seen, &found)
 	for _, pod := range seen.Pods {
-		if j.Members = append(j.Members, describePod(pod, waits[pod], &found)); pod.CreationTimestamp.Time.Before(j.Created) {
+		// The plan has already put into each pod what it is about to be told.
+		p := patient{Pod: pod.AsStored(), facts: facts, now: seen.Now, waitingFor: waits[pod], suspended: suspended(seen, pod.Owner)}
+		if j.Members = append(j.Members, describePod(p, retried(seen, pod), &found)); pod.CreationTimestamp.Time.Before(j.Created) {
 			j.Created = pod.CreationTimestamp.Time
 		}
 	}
 	for _, m := range seen.Plan.Members {
 		if m.Pod == nil && !m.Done {
-			j.Members = append(j.Members, Member{Role: m.Role, Rank: &m.Rank, Host: m.Host(), State: noPod})
+			absent := Member{Role: m.Role, Rank: &m.Rank, Host: m.Host(), State: NoPod}
+			if owner := m.Workload(); owner.Suspended {
+				absent.State, absent.WaitingFor = Suspended, owner.String()+" is suspended"
+			}
+			j.Members = append(j.Members, absent)
 		}
 	}
 	slices.SortStableFunc(j.Members, func(a, b Member) int {
 		return cmp.Compare(*cmp.Or(a.Rank, new(math.MaxInt)), *cmp.Or(b.Rank, new(math.MaxInt)))
 	})
-	j.conclude(owners, slices.Concat(found.causes, found.effects))
+	j.conclude(owners, found)
 	return j
+}
+
+func suspended(seen *observe.Observation, owner types.UID) bool {
+	return seen.Workloads[owner] != nil && seen.Workloads[owner].Suspended
 }
 
 // takeNotes sorts the plan's notes into problems and warnings, and returns what each pod waits for.
@@ -91,76 +94,75 @@ func retried(seen *observe.Observation, failed *roster.Pod) bool {
 	})
 }
 
-func describePod(pod *roster.Pod, waitingFor string, found *problems) Member {
+func describePod(p patient, retried bool, found *problems) Member {
+	d := p.diagnose()
 	m := Member{
-		Role: pod.Role, Host: pod.Spec.Hostname + "." + pod.Spec.Subdomain, Pod: pod.Name, Node: pod.Spec.NodeName, IP: pod.Status.PodIP,
-		State: string(pod.Status.Phase), WaitingFor: waitingFor, Outputs: map[string]string{},
+		Role: p.Role, Host: p.Spec.Hostname + "." + p.Spec.Subdomain, Pod: p.Name, Node: p.Spec.NodeName, IP: p.Status.PodIP,
+		State: d.state, WaitingFor: d.cause, Outputs: map[string]string{},
 	}
-	if pod.Told {
-		m.Rank = &pod.Rank
+	if p.Told {
+		m.Rank = &p.Rank
 	}
-	for container, place := range roster.Destinations(pod.Pod) {
+	if d.cause != "" && !p.Stopped() {
+		m.Since = cmp.Or(d.since, p.CreationTimestamp.Time)
+	}
+	for _, s := range p.statuses() {
+		m.Restarts += s.RestartCount
+	}
+	if _, end := p.failure(); end != nil && d.state != Succeeded {
+		m.ExitCode = &end.ExitCode
+	} else if p.Status.Phase == corev1.PodSucceeded {
+		m.ExitCode = new(int32(0))
+	}
+	for container, place := range roster.Destinations(p.Pod.Pod) {
 		m.Outputs[container] = place.String()
 	}
-	if end := pod.Outcome(); end != nil {
+	if end := p.Outcome(); end != nil {
 		m.Outcome = end.Sentence
 	}
-	switch obstacle := obstacle(pod); {
-	case pod.Stopped():
-		if start := pod.Signal().Start; start != nil && start.Refusal != "" && pod.Status.Phase == corev1.PodFailed {
-			found.effects = append(found.effects, start.Refusal)
-		}
-	case pod.DeletionTimestamp != nil:
-		m.State = terminating
-	case !pod.Told:
-		m.State = held
-	case obstacle != "":
-		m.WaitingFor = obstacle
-		found.causes = append(found.causes, fmt.Sprintf("pod %s %s", pod.Name, obstacle))
-	case waitingFor != "":
-		m.State = atBarrier
-	case pod.Signal().Save != nil && m.Outcome == "":
-		m.State = saving
-	}
-	if m.WaitingFor != "" {
-		m.Since = pod.CreationTimestamp.Time
+	switch problem := fmt.Sprintf("pod %s: %s", p.Name, d.cause); {
+	// What else goes wrong in the job may well follow from this.
+	case d.state == NodeLost:
+		found.causes = slices.Insert(found.causes, 0, problem)
+	case d.stuck:
+		found.causes = append(found.causes, problem)
+	case (d.state == Failed || d.state == Interrupted) && !retried:
+		found.failures = append(found.failures, problem)
 	}
 	return m
 }
 
-// obstacle returns what Kubernetes itself cannot do for a pod, or "".
-func obstacle(pod *roster.Pod) string {
-	for _, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable {
-			return "cannot be scheduled; change its requests or constraints, or add a node: " + c.Message
+func (j *Job) conclude(owners []*owner, found problems) {
+	in := func(states ...string) (count int) {
+		for _, m := range j.Members {
+			if slices.Contains(states, m.State) {
+				count++
+			}
 		}
+		return count
 	}
-	for _, s := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if w := s.State.Waiting; w != nil && w.Message != "" {
-			return fmt.Sprintf("cannot start the container %s: %s: %s", s.Name, w.Reason, w.Message)
-		}
-	}
-	return ""
-}
-
-func (j *Job) conclude(owners []*owner, problems []string) {
-	count := map[string]int{}
-	for _, m := range j.Members {
-		count[m.State]++
-	}
+	problems := slices.Concat(found.causes, found.effects)
 	unfinished := slices.ContainsFunc(owners, func(o *owner) bool { return o.Finished.IsZero() })
-	over := !unfinished && count[string(corev1.PodSucceeded)]+count[string(corev1.PodFailed)] == len(j.Members)
-	switch failed := slices.ContainsFunc(owners, func(o *owner) bool { return o.Failed }); {
-	case failed || (over && len(owners) == 0 && count[string(corev1.PodFailed)] > 0):
-		j.State = Failed
+	over := !unfinished && in(Succeeded, Failed, Interrupted) == len(j.Members)
+	paused := slices.IndexFunc(owners, func(o *owner) bool { return o.Suspended && o.Finished.IsZero() })
+	switch failed := slices.IndexFunc(owners, func(o *owner) bool { return o.Failed }); {
+	case failed >= 0:
+		j.State, problems = Failed, slices.Concat(found.causes, found.failures, found.effects, []string{owners[failed].String() + ": " + owners[failed].Failure})
+	case over && len(owners) == 0 && in(Failed, Interrupted) > 0:
+		j.State, problems = Failed, slices.Concat(found.causes, found.failures)
 	case over:
 		j.State, problems = Succeeded, nil
+	case paused >= 0 && in(NodeLost) == 0:
+		j.State, problems = Suspended, []string{owners[paused].String() + " is suspended; whoever suspended it, such as a queue, resumes it by setting spec.suspend to false"}
 	case len(problems) > 0:
 		j.State = Stuck
-	case count[held]+count[atBarrier]+count[string(corev1.PodPending)] > 0:
+	case in(Held, Pending, Pulling, Fetching, Waiting) > 0:
 		j.State = Starting
-	case count[string(corev1.PodRunning)]+count[saving]+count[terminating] > 0:
+	case in(Running, Crashing, Saving, KeptAlive, Terminating) > 0:
 		j.State = Running
+	// Its workload is about to try again.
+	case len(found.failures) > 0:
+		j.State, problems = Starting, found.failures
 	default:
 		j.State = Idle
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -66,13 +65,9 @@ func (s Style) Details(j Job) string {
 	for _, warning := range j.Warnings {
 		text += s.paint("33", "Warning: ") + Plain(warning) + "\n"
 	}
-	members, outputs := [][]string{{"ROLE", "RANK", "HOST", "NODE", "STATE", "POD", "IP", "SINCE", "WAITING FOR"}}, [][]string{{"POD", "OUTPUTS"}}
+	members, outputs := [][]string{{"ROLE", "RANK", "HOST", "NODE", "STATE", "POD", "IP", "EXIT", "RESTARTS", "SINCE", "WHY"}}, [][]string{{"POD", "OUTPUTS"}}
 	for _, m := range j.Members {
-		rank := ""
-		if m.Rank != nil {
-			rank = strconv.Itoa(*m.Rank)
-		}
-		members = append(members, []string{m.Role, rank, m.Host, m.Node, m.State, m.Pod, m.IP, s.age(m.Since), strings.TrimPrefix(m.WaitingFor, "waiting for ")})
+		members = append(members, []string{m.Role, number(m.Rank), m.Host, m.Node, m.State, m.Pod, m.IP, number(m.ExitCode), number(&m.Restarts), s.age(m.Since), m.WaitingFor})
 		if len(m.Outputs) > 0 {
 			outputs = append(outputs, []string{m.Pod, cmp.Or(m.Outcome, "to be saved to "+strings.Join(slices.Compact(slices.Sorted(maps.Values(m.Outputs))), ", "))})
 		}
@@ -88,6 +83,13 @@ func (s Style) Details(j Job) string {
 		}
 	}
 	return text
+}
+
+func number[T int | int32](n *T) string {
+	if n == nil {
+		return ""
+	}
+	return fmt.Sprint(*n)
 }
 
 func (s Style) headline(j Job) string {

@@ -28,6 +28,7 @@ const (
 	Running   = "Running"
 	Succeeded = "Succeeded"
 	Failed    = "Failed"
+	Suspended = "Suspended"
 	Idle      = "Idle"
 )
 
@@ -53,16 +54,19 @@ type Member struct {
 	Node  string `json:"node,omitempty"`
 	IP    string `json:"ip,omitempty"`
 	State string `json:"state"`
-	// WaitingFor has been so since Since.
+	// WaitingFor is the cause of the state, which has been so since Since.
 	WaitingFor string    `json:"waitingFor,omitempty"`
 	Since      time.Time `json:"since,omitzero"`
+	// ExitCode is that of the first container to have failed, now or before a restart, and else 0 once the pod has succeeded.
+	ExitCode *int32 `json:"exitCode,omitempty"`
+	Restarts int32  `json:"restarts,omitempty"`
 	// Outputs maps containers to URLs, and Outcome says how saving ended.
 	Outputs map[string]string `json:"outputs,omitempty"`
 	Outcome string            `json:"outcome,omitempty"`
 }
 
 // List returns the jobs of a namespace, or of all if it is empty. A name selects one.
-func List(ctx context.Context, c client.Client, namespace, name string) ([]Job, error) {
+func List(ctx context.Context, c Cluster, namespace, name string) ([]Job, error) {
 	workloads, err := findWorkloads(ctx, c, namespace)
 	if err != nil {
 		return nil, err
@@ -78,7 +82,7 @@ func List(ctx context.Context, c client.Client, namespace, name string) ([]Job, 
 		}
 	}
 
-	jobs := []Job{}
+	jobs, around := []Job{}, &surroundings{Cluster: c}
 	var names []string
 	for _, key := range slices.SortedFunc(maps.Keys(workloads), func(a, b types.NamespacedName) int { return cmp.Compare(a.String(), b.String()) }) {
 		if names = append(names, key.Name); name != "" && key.Name != job.ID(name, name) {
@@ -88,7 +92,11 @@ func List(ctx context.Context, c client.Client, namespace, name string) ([]Job, 
 		if err != nil {
 			return nil, err
 		}
-		jobs = append(jobs, describe(seen, workloads[key]))
+		facts, err := around.of(ctx, seen)
+		if err != nil {
+			return nil, err
+		}
+		jobs = append(jobs, describe(seen, workloads[key], facts))
 	}
 	switch {
 	case name == "" || len(jobs) > 0:

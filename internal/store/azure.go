@@ -32,7 +32,7 @@ func openAzure(ctx context.Context, at location.Location) (Store, error) {
 		return nil, unopened(err)
 	}
 	return azureContainer{&streamed{
-		bucket: bucket{Bucket: opened, name: at.Bucket, dialect: azureDialect{}}, require: requireETag,
+		bucket: bucket{Bucket: opened, name: at.Bucket, dialect: azureDialect{}, folders: azureFolders}, require: requireETag,
 		chunk: func(size int64) int64 { return max(min(size+1, 4<<20), size/azureBlocks+1) },
 	}}, checkAzureIdentity(ctx)
 }
@@ -57,6 +57,26 @@ type azureContainer struct{ *streamed }
 func (c azureContainer) Holds(key string) bool {
 	const maxSegments = 61
 	return c.streamed.Holds(key) && !strings.Contains(key+"/", "./") && strings.Count(key, "/") < maxSegments
+}
+
+// azureFolders knows the blobs by which Data Lake Storage and BlobFuse mark a folder.
+var azureFolders = folders{
+	ask: func(request sdkValue) error {
+		if options := (*container.ListBlobsHierarchyOptions)(nil); request(&options) {
+			options.Include.Metadata = true
+		}
+		return nil
+	},
+	is: func(object sdkValue) bool {
+		var listed container.BlobItem
+		object(&listed)
+		for name, value := range listed.Metadata {
+			if strings.EqualFold(name, "hdi_isfolder") && value != nil {
+				return strings.EqualFold(*value, "true")
+			}
+		}
+		return false
+	},
 }
 
 type azureDialect struct{}

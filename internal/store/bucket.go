@@ -24,6 +24,8 @@ type bucket struct {
 	*blob.Bucket
 	name string
 	dialect
+	// folders is for a store that lists a folder as it does an empty file.
+	folders folders
 }
 
 // dialect is what gocloud leaves to each SDK.
@@ -32,6 +34,12 @@ type dialect interface {
 	explain(error) (status int, noBucket bool)
 	// version finds the version in a listed or an opened object.
 	version(sdkValue) Version
+}
+
+// folders has a listing's request ask for what tells folders from files, and tells them.
+type folders struct {
+	ask func(request sdkValue) error
+	is  func(object sdkValue) bool
 }
 
 // sdkValue is gocloud's way to the SDK's own types: it fills in a pointer to one, and reports whether it could.
@@ -127,12 +135,15 @@ func ignoreAbsent(err error) error {
 
 func (b *bucket) List(ctx context.Context, prefix string) ([]Object, error) {
 	var objects []Object
-	for entries := b.Bucket.List(&blob.ListOptions{Prefix: prefix}); ; {
+	for entries := b.Bucket.List(&blob.ListOptions{Prefix: prefix, BeforeList: b.folders.ask}); ; {
 		entry, err := entries.Next(ctx)
 		if errors.Is(err, io.EOF) {
 			return objects, nil
 		} else if err != nil {
 			return nil, b.classify(err, true)
+		}
+		if b.folders.is != nil && b.folders.is(entry.As) && !strings.HasSuffix(entry.Key, "/") {
+			entry.Key += "/"
 		}
 		objects = append(objects, Object{Key: entry.Key, Size: entry.Size, Version: b.version(entry.As)})
 	}

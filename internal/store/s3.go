@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/url"
 	"os"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
@@ -43,6 +45,35 @@ func openS3(ctx context.Context, at location.Location) (Store, error) {
 	}
 	orElse("request_checksum_calculation", "when_required")
 	parameters.Set("response_checksum_validation", "when_required")
+	b, err := openRegion(ctx, at, parameters)
+	if err != nil {
+		return nil, err
+	}
+	if region := b.region(ctx); region != "" && region != b.client.Options().Region {
+		b.Close()
+		parameters.Set("region", region)
+		b, err = openRegion(ctx, at, parameters)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// region returns where the bucket is, which the answer says even if it is a refusal. It returns "" if the store does not say.
+func (b *s3Bucket) region(ctx context.Context) string {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	found, err := b.client.HeadBucket(ctx, &s3.HeadBucketInput{Bucket: &b.name})
+	if answer, ok := errors.AsType[*awshttp.ResponseError](err); ok && answer.Response != nil && answer.Response.Response != nil {
+		return answer.Response.Header.Get("X-Amz-Bucket-Region")
+	} else if err != nil {
+		return ""
+	}
+	return aws.ToString(found.BucketRegion)
+}
+
+func openRegion(ctx context.Context, at location.Location, parameters url.Values) (*s3Bucket, error) {
 	at.Path, at.Query = "", parameters.Encode()
 	opened, err := blob.OpenBucket(ctx, at.String())
 	if err != nil {

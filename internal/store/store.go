@@ -31,7 +31,7 @@ type Store interface {
 	Move(ctx context.Context, from Object, key string) error
 	// Delete succeeds if the object is absent, and fails with ErrChanged if it has another version than expected.
 	Delete(ctx context.Context, key string, expected Version) error
-	// List returns the objects whose keys start with prefix.
+	// List returns the objects whose keys start with prefix. A key that ends in a slash marks a folder.
 	List(ctx context.Context, prefix string) ([]Object, error)
 	// Holds reports whether an object can have this key.
 	Holds(key string) bool

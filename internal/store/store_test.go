@@ -13,7 +13,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob"
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"jobwire.io/jobwire/internal/store"
 	"jobwire.io/jobwire/test/servers"
@@ -85,5 +87,33 @@ func testConditions(t *testing.T, s store.Store) {
 		step("moving again", s.Move(t.Context(), from, key), fs.ErrNotExist, "four")
 		step("deleting", s.Delete(t.Context(), key, last), nil, "")
 		step("deleting again", s.Delete(t.Context(), key, store.Whatever), nil, "")
+	}
+}
+
+func TestABucketInAnotherRegionIsFound(t *testing.T) {
+	t.Setenv("MINIO_SITE_REGION", "eu-north-1")
+	minio := servers.S3(t, "127.0.0.1")
+	minio.Env["AWS_REGION"] = "us-west-2"
+	s := minio.Open(t)
+	if err := put(t, s, "key", []byte("found"), store.Whatever); err != nil {
+		t.Fatal(err)
+	}
+	if got, _ := get(t, s, "key"); got != "found" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestDataLakeFoldersAreListedAsFolders(t *testing.T) {
+	azurite := servers.Azure(t, "127.0.0.1")
+	api, err := azblob.NewClientFromConnectionString(azurite.Env["AZURE_STORAGE_CONNECTION_STRING"], nil)
+	for key, metadata := range map[string]map[string]*string{"m/folder": {"hdi_isfolder": new("true")}, "m/zero": nil} {
+		if err == nil {
+			_, err = api.UploadBuffer(t.Context(), servers.Bucket, key, nil, &azblob.UploadBufferOptions{Metadata: metadata})
+		}
+	}
+	listed, listErr := azurite.Open(t).List(t.Context(), "m/")
+	want := []store.Object{{Key: "m/folder/"}, {Key: "m/zero"}}
+	if diff := cmp.Diff(want, listed, cmpopts.IgnoreFields(store.Object{}, "Version")); err != nil || listErr != nil || diff != "" {
+		t.Error(err, listErr, diff)
 	}
 }

@@ -28,6 +28,8 @@ type Ending struct {
 	// Saved is by container, and has those whose outputs are in their place. For a Secret, it has the receipt.
 	Saved    map[string]Receipt `json:"saved,omitempty"`
 	Warnings []Warning          `json:"warnings,omitempty"`
+	// PassedOn says that the exit code is that of a container of the user's, and that the agent itself did not fail.
+	PassedOn bool `json:"passedOn,omitempty"`
 }
 
 // separator has a semicolon so that the CLI of release 28bd219 still finds the end of the sentence's last URL.
@@ -36,7 +38,7 @@ const separator = ";\n"
 // Message returns the termination message: the sentence, and a line of JSON if there is more to say.
 func (e Ending) Message() string {
 	message := MessagePrefix + Shorten(e.Sentence, MaxMessage)
-	if len(e.Saved)+len(e.Warnings) == 0 {
+	if len(e.Saved)+len(e.Warnings) == 0 && !e.PassedOn {
 		return message
 	}
 	e.Version = Version

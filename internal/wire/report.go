@@ -1,5 +1,10 @@
 package wire
 
+import (
+	"encoding/json"
+	"strings"
+)
+
 // ReportPath is the manager's route for reports.
 const ReportPath = "/v1/reports"
 
@@ -9,10 +14,29 @@ const MaxReport = 4 << 10
 // Report is what a running sidecar has to say. Each replaces that container's last.
 type Report struct {
 	Version   int       `json:"v"`
-	Container string    `json:"container"`
+	Container string    `json:"container,omitempty"`
 	Warnings  []Warning `json:"warnings,omitempty"`
 	// Retrying is why a transfer is failing just now.
 	Retrying string `json:"retrying,omitempty"`
+	// Fetched says that a container which fetches and then waits is past the first.
+	Fetched bool `json:"fetched,omitempty"`
+	// Unresolved names the members whose present address DNS does not give yet.
+	Unresolved []string `json:"unresolved,omitempty"`
+}
+
+// LogLine returns the report as a line of a container's log. A barrier reports that way, since it may
+// run in the user's container, which must not have a token.
+func (r Report) LogLine() string {
+	r.Version = Version
+	return MessagePrefix + Encode(r)
+}
+
+// ParseLogLine returns an empty report for any other line.
+func ParseLogLine(line string) (r Report) {
+	if text, ours := strings.CutPrefix(line, MessagePrefix); !ours || json.Unmarshal([]byte(text), &r) != nil {
+		return Report{}
+	}
+	return r
 }
 
 // Warning is something that users should know, and that does not fail the pod.

@@ -26,15 +26,14 @@ func (w *Workload) NeverTogether() string {
 }
 
 // Check returns what can never work for a pod of this workload, which the pod alone does not show.
-func (w *Workload) Check(m *job.Member) error {
-	var faults job.Faults
+func (w *Workload) Check(m *job.Member) (faults job.Faults) {
 	if why := w.NeverTogether(); why != "" && m.Wait != nil && m.Wait.Ready == "" {
 		faults.Add(job.Prefix+"wait", m.Wait.String(), why+`, or jobwire.io/wait to "none"`)
 	}
 	if w.Size > job.MaxMembers {
 		faults.Add(w.String(), fmt.Sprint(w.Size), fmt.Sprintf("a job has at most %d members; split the work", job.MaxMembers))
 	}
-	return faults.Err()
+	return faults
 }
 
 // Warnings returns what is likely to surprise the owner of this workload, in the given role.

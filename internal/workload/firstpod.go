@@ -3,11 +3,14 @@ package workload
 import (
 	"cmp"
 	"strconv"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"jobwire.io/jobwire/internal/job"
 )
 
 // randomSuffix stands in for the part of a name that only a cluster can choose.
@@ -26,7 +29,7 @@ func FirstPod(object Object) *corev1.Pod {
 	}
 	pod.APIVersion, pod.Kind = "v1", "Pod"
 	if pod.Name == "" && pod.GenerateName != "" {
-		pod.Name = pod.GenerateName + randomSuffix
+		pod.Name = job.GeneratedName(pod.GenerateName, randomSuffix)
 	}
 	pod.Spec.RestartPolicy = cmp.Or(pod.Spec.RestartPolicy, corev1.RestartPolicyAlways)
 	return pod
@@ -49,4 +52,17 @@ func (w *Workload) firstPod(object Object) *corev1.Pod {
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, batchv1.JobCompletionIndexAnnotation, "0")
 	}
 	return pod
+}
+
+// LongestHostname returns a stand-in for the longest hostname that the workload's pods will get, given its first pod's.
+func (w *Workload) LongestHostname(first string) string {
+	// The hash in the name of a Deployment's ReplicaSet has up to ten characters.
+	const revision = "-xxxxxxxxxx"
+	switch {
+	case w.Indexed:
+		return strings.TrimSuffix(first, strconv.Itoa(w.FirstOrdinal)) + strconv.Itoa(w.FirstOrdinal+max(w.Size-1, 0))
+	case w.Kind == "Deployment" && w.Template.Spec.Hostname == "":
+		return job.Hostname(first + revision)
+	}
+	return first
 }

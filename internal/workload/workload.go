@@ -72,6 +72,8 @@ type Workload struct {
 	// Finished is when it completed or failed for good.
 	Finished time.Time
 	Failed   bool
+	// Failure is the controller's own word on why.
+	Failure string
 	// FailurePolicy is a Job's.
 	FailurePolicy *batchv1.PodFailurePolicy
 }
@@ -159,7 +161,7 @@ func (w *Workload) describeJob(j *batchv1.Job) {
 	for _, c := range j.Status.Conditions {
 		failed := c.Type == batchv1.JobFailed || c.Type == batchv1.JobFailureTarget
 		if c.Status == corev1.ConditionTrue && (failed || c.Type == batchv1.JobComplete || c.Type == batchv1.JobSuccessCriteriaMet) {
-			w.Finished, w.Failed = c.LastTransitionTime.Time, failed
+			w.Finished, w.Failed, w.Failure = c.LastTransitionTime.Time, failed, c.Message
 			return
 		}
 	}

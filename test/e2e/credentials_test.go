@@ -35,7 +35,10 @@ func TestCredentialsThatAreRotatedDuringTheRunLoseNoResult(t *testing.T) {
 					return
 				}
 				proxy.ServeHTTP(w, r)
-				admitted.Add(1)
+				// The check at the start ends by looking for a manifest.
+				if strings.HasSuffix(r.URL.Path, "manifest.json") {
+					admitted.Add(1)
+				}
 			}))
 			secret := kube.Secret("store")
 			for name, value := range store.Env {

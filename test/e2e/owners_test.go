@@ -39,8 +39,10 @@ func TestOwners(t *testing.T) {
 			Spec: appsv1.ReplicaSetSpec{Replicas: new(int32(2)), Selector: selector, Template: template}}),
 		"ReplicationController": just(&corev1.ReplicationController{ObjectMeta: kube.Named("team"),
 			Spec: corev1.ReplicationControllerSpec{Replicas: new(int32(2)), Template: template.DeepCopy()}}),
-		"DaemonSet beside a pod": func(*space) []client.Object {
+		"DaemonSet beside a pod": func(s *space) []client.Object {
 			template, selector := kube.Script("team", callPeers, "wait=peers", "roles=head=1,worker").Serving("team")
+			nodes := strings.Fields(s.kubectl("get", "nodes", "-o", "jsonpath={.items[*].metadata.name}"))
+			template.Spec.NodeSelector = map[string]string{corev1.LabelHostname: nodes[0]}
 			return []client.Object{
 				&appsv1.DaemonSet{ObjectMeta: kube.Named("team"), Spec: appsv1.DaemonSetSpec{Selector: selector, Template: template}},
 				kube.Script("team", callPeers, "wait=peers", "roles=head=1,worker", "role=Head").Pod("head"),

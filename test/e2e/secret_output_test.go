@@ -108,7 +108,7 @@ func TestSecretOutputOfAContainerKilledForMemory(t *testing.T) {
 	s.Create(kube.Script("oom", "echo half >/outputs/model; exec tail /dev/zero", "output=secret://model").With(func(_ *corev1.PodSpec, main *corev1.Container) {
 		main.Resources.Limits = kube.Resources("200m", "32Mi")
 	}).Pod("oom"))
-	s.failsWith("oom", waiter, 0, "nothing was saved")
+	s.failsWith("oom", waiter, 137, "nothing was saved")
 	if names := strings.Join(s.Managed(), " "); strings.Contains(names, "model") {
 		t.Errorf("a failed run left %s", names)
 	}

@@ -1,9 +1,11 @@
 package servers
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"net"
+	"os"
 	"path/filepath"
 	"strconv"
 	"testing"
@@ -46,7 +48,7 @@ func S3(tb testing.TB, host string) *Store {
 	env := []string{"MINIO_ROOT_USER=" + user, "MINIO_ROOT_PASSWORD=" + password, "MINIO_UPDATE=off", "MINIO_BROWSER=off"}
 	process := start(tb, address, env, tool(tb, "s3", "minio"), "server", "--quiet", "--address", address, tb.TempDir())
 	api := s3.New(s3.Options{
-		BaseEndpoint: new("http://" + address), Region: "us-east-1", UsePathStyle: true, Credentials: credentials.NewStaticCredentialsProvider(user, password, ""),
+		BaseEndpoint: new("http://" + address), Region: cmp.Or(os.Getenv("MINIO_SITE_REGION"), "us-east-1"), UsePathStyle: true, Credentials: credentials.NewStaticCredentialsProvider(user, password, ""),
 	})
 	// It listens before it is ready.
 	for tries := 0; ; tries++ {

@@ -1,10 +1,12 @@
 # The name sorts first, so that identity and mesh webhooks see what jobwire adds.
+# The annotation keeps AKS from rewriting the selectors, which leave out kube-system as it is.
 # The manager fills in each caBundle, and a secret path where there is none. Leaving them out here keeps an upgrade from wiping them.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: 00-jobwire
   labels: {{- include "jobwire.labels" . | nindent 4 }}
+  annotations: {admissions.enforcer/disabled: "true"}
 webhooks:
 # This shows the next one that the caller is the API server, for pods whose patch depends on their namespace's objects.
 - name: passes.jobwire.io
@@ -44,6 +46,7 @@ kind: ValidatingWebhookConfiguration
 metadata:
   name: 00-jobwire
   labels: {{- include "jobwire.labels" . | nindent 4 }}
+  annotations: {admissions.enforcer/disabled: "true"}
 webhooks:
 - name: workloads.jobwire.io
   admissionReviewVersions: [v1]

@@ -120,8 +120,6 @@ spec:
       readOnlyRootFilesystem: true
       runAsNonRoot: true
       runAsUser: 65532
-      seccompProfile:
-        type: RuntimeDefault
     terminationMessagePolicy: FallbackToLogsOnError
     volumeMounts:
     - mountPath: /.jobwire/state
@@ -142,20 +140,30 @@ spec:
     name: jobwire-setup
     resources:
       limits:
-        cpu: "4"
+        cpu: 3999m
         memory: 8Gi
+      requests:
+        cpu: 3999m
     securityContext:
       allowPrivilegeEscalation: false
       capabilities:
-        add:
-        - DAC_OVERRIDE
         drop:
-        - ALL
+        - AUDIT_WRITE
+        - CHOWN
+        - FOWNER
+        - FSETID
+        - KILL
+        - MKNOD
+        - NET_BIND_SERVICE
+        - NET_RAW
+        - SETFCAP
+        - SETGID
+        - SETPCAP
+        - SETUID
+        - SYS_CHROOT
       readOnlyRootFilesystem: true
       runAsNonRoot: false
       runAsUser: 0
-      seccompProfile:
-        type: RuntimeDefault
     terminationMessagePolicy: FallbackToLogsOnError
     volumeMounts:
     - mountPath: /.jobwire/bin
@@ -192,15 +200,23 @@ spec:
     securityContext:
       allowPrivilegeEscalation: false
       capabilities:
-        add:
-        - DAC_OVERRIDE
         drop:
-        - ALL
+        - AUDIT_WRITE
+        - CHOWN
+        - FOWNER
+        - FSETID
+        - KILL
+        - MKNOD
+        - NET_BIND_SERVICE
+        - NET_RAW
+        - SETFCAP
+        - SETGID
+        - SETPCAP
+        - SETUID
+        - SYS_CHROOT
       readOnlyRootFilesystem: true
       runAsNonRoot: false
       runAsUser: 0
-      seccompProfile:
-        type: RuntimeDefault
     terminationMessagePolicy: FallbackToLogsOnError
     volumeMounts:
     - mountPath: /.jobwire/signal
