@@ -45,7 +45,7 @@ push: dist ## Push the images, for amd64 and arm64, to REGISTRY, as REGISTRY/man
 
 generate: ## Write the kustomize base from the chart, and the golden files from the code
 	config/generate config/chart >config/kustomize/jobwire.yaml
-	go test ./internal/render -run Golden -update
+	go test ./internal/cli/render -run Golden -update
 
 demo: dist ## Start a local cluster, install jobwire, run an example and show its result
 	$(CLUSTER) up
@@ -88,7 +88,7 @@ bin/released-%:
 
 # Left to itself, the fuzzer spends nine tenths of its time on shrinking large pods.
 fuzz: ## Fuzz each parser and the handler for FUZZTIME
-	for target in internal/job:Annotations internal/location:URL mutate:Profile webhook:Handler; do \
+	for target in internal/job:Annotations internal/job/location:URL mutate:Profile webhook:Handler; do \
 	  go test ./$${target%:*} -run '^$$' -fuzz "Fuzz$${target#*:}" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x || exit; done
 
 bench: dist ## Measure every figure in docs/performance.md

@@ -5,16 +5,16 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"jobwire.io/jobwire/internal/framework"
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/location"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/job/framework"
+	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // added collects the containers to add. They go in last, so that the wired containers' paths stay true.
 type added struct {
 	// setup is the work of the first init container. One does it all, because each costs over a second.
-	setup   wire.Task
+	setup   protocol.Task
 	volumes []volume
 	// before and after surround the user's init containers.
 	before, after []corev1.Container
@@ -28,7 +28,7 @@ func addContainers(w *wiring) {
 		if task.Wait > 0 {
 			name = job.BarrierContainer
 		}
-		setup := w.agent(name, wire.Prepare, task, append(a.volumes, signalVolume)...)
+		setup := w.agent(name, protocol.Prepare, task, append(a.volumes, signalVolume)...)
 		w.addInputAccess(&setup, task.Inputs)
 		a.before = slices.Insert(a.before, 0, setup)
 	}
@@ -46,17 +46,17 @@ func addContainers(w *wiring) {
 }
 
 // agent returns an init container that runs one of the agent's commands.
-func (w *wiring) agent(name, command string, task wire.Task, volumes ...volume) corev1.Container {
+func (w *wiring) agent(name, command string, task protocol.Task, volumes ...volume) corev1.Container {
 	task.Indexed = isIndexed(w.pod)
 	if task.Output != nil || len(task.Inputs) > 0 {
-		task.Namespace, task.Container, task.Manager = w.pod.Namespace, name, "https://"+w.options.ManagerService+wire.ReportPath
+		task.Namespace, task.Container, task.Manager = w.pod.Namespace, name, "https://"+w.options.ManagerService+protocol.ReportPath
 		volumes, w.settings.Reports = append(slices.Clip(volumes), tokenVolume), true
 	}
 	c := corev1.Container{
 		Name:                     name,
 		Image:                    w.options.AgentImage,
 		ImagePullPolicy:          w.options.AgentPullPolicy,
-		Command:                  []string{wire.ImageAgent, command},
+		Command:                  []string{protocol.ImageAgent, command},
 		Args:                     []string{task.Arg()},
 		Resources:                w.initResources(),
 		SecurityContext:          w.securityContext(),
@@ -72,7 +72,7 @@ func (w *wiring) agent(name, command string, task wire.Task, volumes ...volume) 
 }
 
 // sidecar returns a native sidecar, which runs beside the user's containers and is stopped after them.
-func (w *wiring) sidecar(name, command string, task wire.Task, volumes ...volume) corev1.Container {
+func (w *wiring) sidecar(name, command string, task protocol.Task, volumes ...volume) corev1.Container {
 	c := w.agent(name, command, task, volumes...)
 	c.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
 	c.Resources = w.sidecarResources(w.options.SidecarCPU, w.options.SidecarMemory)
@@ -81,13 +81,13 @@ func (w *wiring) sidecar(name, command string, task wire.Task, volumes ...volume
 
 // inImage makes an added container run the agent in an image of the user's.
 func (w *wiring) inImage(c *corev1.Container, image string, pull corev1.PullPolicy) {
-	c.Image, c.ImagePullPolicy, c.Command[0] = image, pull, wire.Agent
+	c.Image, c.ImagePullPolicy, c.Command[0] = image, pull, protocol.Agent
 	c.VolumeMounts = append(c.VolumeMounts, w.use(w.agentVolume()))
 }
 
 // agentVolume returns a volume with a copy of the agent, and sees to it that the copy is made.
 func (w *wiring) agentVolume() volume {
-	bin := scratch("bin", wire.BinDir)
+	bin := scratch("bin", protocol.BinDir)
 	if !w.added.setup.Install {
 		w.added.setup.Install = true
 		w.added.volumes = append(w.added.volumes, bin)
@@ -95,24 +95,24 @@ func (w *wiring) agentVolume() volume {
 	return bin.locked()
 }
 
-var stateVolume = scratch("state", wire.StateDir)
+var stateVolume = scratch("state", protocol.StateDir)
 
 // tokenSeconds is the shortest life that the API server gives a token. The kubelet renews it.
 const tokenSeconds int64 = 600
 
 // tokenVolume lets an added container call the manager, and nothing else.
-var tokenVolume = projected("token", wire.TokenDir, corev1.VolumeProjection{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{
-	Audience: wire.TokenAudience, ExpirationSeconds: new(tokenSeconds), Path: wire.TokenFile,
+var tokenVolume = projected("token", protocol.TokenDir, corev1.VolumeProjection{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{
+	Audience: protocol.TokenAudience, ExpirationSeconds: new(tokenSeconds), Path: protocol.TokenFile,
 }})
 
-var signalVolume = volume{name: "signal", folder: wire.SignalDir, readOnly: true, source: corev1.VolumeSource{
+var signalVolume = volume{name: "signal", folder: protocol.SignalDir, readOnly: true, source: corev1.VolumeSource{
 	DownwardAPI: &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{
-		downwardFile(wire.SignalFile, framework.AnnotationField(job.SignalAnnotation)),
-		downwardFile(wire.JobFile, idField),
-		downwardFile(wire.RoleFile, roleField),
-		downwardFile(wire.IndexFile, indexField),
-		downwardFile(wire.RankFile, rankField),
-		downwardFile(wire.PodFile, "metadata.name"),
+		downwardFile(protocol.SignalFile, framework.AnnotationField(job.SignalAnnotation)),
+		downwardFile(protocol.JobFile, idField),
+		downwardFile(protocol.RoleFile, roleField),
+		downwardFile(protocol.IndexFile, indexField),
+		downwardFile(protocol.RankFile, rankField),
+		downwardFile(protocol.PodFile, "metadata.name"),
 	}},
 }}
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 func addBarrier(w *wiring) {
@@ -20,7 +20,7 @@ func addBarrier(w *wiring) {
 	case first && !wait.InImage:
 		a.setup.Wait = wait.Timeout
 	default:
-		barrier := w.agent(job.BarrierContainer, wire.Prepare, wire.Task{Wait: wait.Timeout}, signalVolume)
+		barrier := w.agent(job.BarrierContainer, protocol.Prepare, protocol.Task{Wait: wait.Timeout}, signalVolume)
 		// The kubelet pulls an image only when its container is next, which would be after the barrier.
 		if wait.InImage {
 			w.inImage(&barrier, main.Image, main.ImagePullPolicy)

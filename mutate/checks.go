@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/location"
+	"jobwire.io/jobwire/internal/job/location"
 )
 
 // maxContainers is ten times the largest pods in use, and bounds the size of a patch.

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // addCommandWrapper puts the agent in front of each command that needs it.
@@ -18,12 +18,12 @@ func addCommandWrapper(w *wiring) {
 		flags := w.wrapperFlags(c)
 		if len(flags) > 0 {
 			for _, tool := range s.Tools {
-				flags = append(flags, "--path="+path.Join(wire.ToolsDir, tool.Name, "bin"))
+				flags = append(flags, "--path="+path.Join(protocol.ToolsDir, tool.Name, "bin"))
 			}
 		}
 		if s.Wait != nil && s.Wait.In != job.BarrierContainer && !c.init {
 			flags = append(flags, "--wait="+s.Wait.Timeout.String())
-			w.mount(c, scratch("run", wire.RunDir))
+			w.mount(c, scratch("run", protocol.RunDir))
 		}
 		if len(flags) == 0 {
 			continue
@@ -32,7 +32,7 @@ func addCommandWrapper(w *wiring) {
 			flags = append(flags, "--message-file="+literal(file))
 		}
 		w.mount(c, w.agentVolume(), signalVolume)
-		set(&w.patch, c.path+"/command", &c.Command, slices.Concat([]string{wire.Agent, wire.Run}, flags, []string{"--"}, c.Command))
+		set(&w.patch, c.path+"/command", &c.Command, slices.Concat([]string{protocol.Agent, protocol.Run}, flags, []string{"--"}, c.Command))
 	}
 }
 

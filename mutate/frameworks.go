@@ -8,9 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"jobwire.io/jobwire/internal/framework"
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/job/framework"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 func addFrameworks(w *wiring) {
@@ -57,7 +57,7 @@ func addReadiness(w *wiring, port int32) {
 func addLaunching(w *wiring) {
 	s, spec := w.settings, &w.pod.Spec
 	for _, c := range w.programs() {
-		w.mount(c, w.agentVolume(), secretVolume("key", wire.KeyDir, job.Key(s.ID)))
+		w.mount(c, w.agentVolume(), secretVolume("key", protocol.KeyDir, job.Key(s.ID)))
 	}
 	// MPICH's processes call back to the launcher by its bare hostname.
 	subdomain := cmp.Or(spec.Subdomain, framework.Subdomain(s.ID, w.frameworks))

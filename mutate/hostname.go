@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 
-	"jobwire.io/jobwire/internal/framework"
 	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/job/framework"
 )
 
 // addName names the pod now if something must be derived from its name. The API server

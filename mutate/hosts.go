@@ -4,7 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 const hostsVolume = "hosts"
@@ -16,13 +16,13 @@ func addHostsFiles(w *wiring) {
 		files := projection(job.Part(job.Hosts(id), f.Name), nil)
 		switch f.FilesDir {
 		case "":
-		case wire.HostsDir:
+		case protocol.HostsDir:
 			sources = append(sources, files)
 		default:
 			w.mountEverywhere(projected(hostsVolume+"-"+f.Name, f.FilesDir, files))
 		}
 	}
-	hosts := projected(hostsVolume, wire.HostsDir, sources...)
+	hosts := projected(hostsVolume, protocol.HostsDir, sources...)
 	// Even if no container mounts it, the volume marks the pod as wired.
 	w.use(hosts)
 	w.mountEverywhere(hosts)

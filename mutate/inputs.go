@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/location"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 func addInputs(w *wiring) {
@@ -20,7 +20,7 @@ func addInputs(w *wiring) {
 		return
 	}
 	// The first fetch is never the sidecar's: a failed sidecar restarts, and only an init container can fail the pod.
-	inputs := scratch("inputs", wire.InputsDir)
+	inputs := scratch("inputs", protocol.InputsDir)
 	inputs.own = w.ownInputs()
 	a.setup.Inputs = s.Inputs
 	a.volumes = append(a.volumes, inputs, stateVolume)
@@ -30,11 +30,11 @@ func addInputs(w *wiring) {
 	}
 	w.mountEverywhere(inputs.locked())
 
-	task := wire.Task{Inputs: s.Inputs, Refresh: s.InputsRefresh}
-	fetcher := w.sidecar(job.FetcherContainer, wire.Refresh, task, inputs, stateVolume, signalVolume)
+	task := protocol.Task{Inputs: s.Inputs, Refresh: s.InputsRefresh}
+	fetcher := w.sidecar(job.FetcherContainer, protocol.Refresh, task, inputs, stateVolume, signalVolume)
 	w.addInputAccess(&fetcher, s.Inputs)
 	fetcher.ReadinessProbe = &corev1.Probe{
-		ProbeHandler:   corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{wire.ImageAgent, wire.Ready}}},
+		ProbeHandler:   corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{protocol.ImageAgent, protocol.Ready}}},
 		TimeoutSeconds: 5,
 	}
 	a.after = append(a.after, fetcher)
@@ -53,7 +53,7 @@ func (w *wiring) addInputAccess(c *corev1.Container, inputs []location.Input) {
 // ownInputs returns the main container's own mount at /inputs, or nil.
 func (w *wiring) ownInputs() *corev1.VolumeMount {
 	for _, m := range w.programs()[0].VolumeMounts {
-		if sameFolder(m.MountPath, wire.InputsDir) {
+		if sameFolder(m.MountPath, protocol.InputsDir) {
 			return &m
 		}
 	}
@@ -72,14 +72,14 @@ func checkInputs(w *wiring) {
 	})
 	for i, c := range w.wired {
 		for _, m := range c.VolumeMounts {
-			rest, inside := strings.CutPrefix(path.Clean("/"+m.MountPath)+"/", wire.InputsDir+"/")
+			rest, inside := strings.CutPrefix(path.Clean("/"+m.MountPath)+"/", protocol.InputsDir+"/")
 			folder, _, _ := strings.Cut(rest, "/")
 			hides := folder == "" || slices.ContainsFunc(s.Inputs, func(in location.Input) bool { return in.Name+"/" == rest })
 			fault := fmt.Sprintf("the container %q mounts the volume %q at %s, which would hide what is fetched", c.Name, m.Name, m.MountPath)
 			switch {
 			case !inside || !hides || (folder == "" && private && m.Name == own.Name && m.SubPath == own.SubPath):
 			case i == 0:
-				s.Refuse("inputs", fault+"; mount it elsewhere, or to choose the disk, put an emptyDir or an ephemeral volume at "+wire.InputsDir)
+				s.Refuse("inputs", fault+"; mount it elsewhere, or to choose the disk, put an emptyDir or an ephemeral volume at "+protocol.InputsDir)
 			default:
 				w.warn(fault)
 			}

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 const labelsPath, annotationsPath = "/metadata/labels", "/metadata/annotations"
@@ -14,7 +14,7 @@ const labelsPath, annotationsPath = "/metadata/labels", "/metadata/annotations"
 func addMembership(w *wiring) {
 	w.setKey(labelsPath, &w.pod.Labels, job.IDLabel, w.settings.ID)
 	w.setKey(labelsPath, &w.pod.Labels, job.CanonicalRoleLabel, w.settings.Role)
-	w.annotate(job.MemberAnnotation, wire.Encode(w.settings.Member))
+	w.annotate(job.MemberAnnotation, protocol.Encode(w.settings.Member))
 }
 
 func (w *wiring) annotate(key, value string) {

@@ -7,8 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 
-	"jobwire.io/jobwire/internal/framework"
 	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/job/framework"
 )
 
 // injections apply in this order. Each puts its variables in front of those

@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/location"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // The waiter only watches a file. With less CPU than this, it takes seconds to start.
@@ -23,14 +23,14 @@ func addOutput(w *wiring) {
 		return
 	}
 	s.Saved, s.SavedTo = names(w.programs()), s.Output.String()
-	output := &wire.Output{To: s.Output, Containers: s.Saved, Always: s.OutputAlways, Timeout: s.OutputTimeout}
+	output := &protocol.Output{To: s.Output, Containers: s.Saved, Always: s.OutputAlways, Timeout: s.OutputTimeout}
 	if s.Output.Scheme == location.Secret {
-		output.Manager = "https://" + w.options.ManagerService + wire.PublishPath
+		output.Manager = "https://" + w.options.ManagerService + protocol.PublishPath
 	}
 
-	persist := w.sidecar(job.PersistContainer, wire.Persist, wire.Task{Output: output}, signalVolume, stateVolume)
+	persist := w.sidecar(job.PersistContainer, protocol.Persist, protocol.Task{Output: output}, signalVolume, stateVolume)
 	for _, c := range w.programs() {
-		w.mount(c, scratch(numbered("outputs", c.Name), wire.OutputsDir))
+		w.mount(c, scratch(numbered("outputs", c.Name), protocol.OutputsDir))
 		persist.VolumeMounts = append(persist.VolumeMounts, mirrorOutputs(c)...)
 	}
 	w.addStoreAccess(&persist, s.Output, false)
@@ -41,7 +41,7 @@ func addOutput(w *wiring) {
 		persist.SecurityContext.RunAsUser = nil
 	}
 
-	waiter := w.agent(job.WaiterContainer, wire.Await, wire.Task{}, stateVolume.locked())
+	waiter := w.agent(job.WaiterContainer, protocol.Await, protocol.Task{}, stateVolume.locked())
 	waiter.Resources = w.sidecarResources(waiterCPU, waiterMemory)
 	w.added.after = append(w.added.after, persist)
 	w.added.regular = append(w.added.regular, waiter)
@@ -52,12 +52,12 @@ func mirrorOutputs(c container) []corev1.VolumeMount {
 	var mirrored []corev1.VolumeMount
 	for _, m := range c.VolumeMounts {
 		if rest, inside := withinOutputs(m); inside {
-			mirrored = append(mirrored, corev1.VolumeMount{Name: m.Name, SubPath: m.SubPath, MountPath: path.Join(wire.SavedDir, c.Name, rest)})
+			mirrored = append(mirrored, corev1.VolumeMount{Name: m.Name, SubPath: m.SubPath, MountPath: path.Join(protocol.SavedDir, c.Name, rest)})
 		}
 	}
 	return mirrored
 }
 
 func withinOutputs(m corev1.VolumeMount) (rest string, inside bool) {
-	return strings.CutPrefix(path.Clean("/"+m.MountPath)+"/", wire.OutputsDir+"/")
+	return strings.CutPrefix(path.Clean("/"+m.MountPath)+"/", protocol.OutputsDir+"/")
 }

@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/location"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // addStoreAccess gives one added container what it needs to reach a store.
@@ -22,7 +22,7 @@ func (w *wiring) addStoreAccess(c *corev1.Container, at location.Location, readO
 		mount = w.claimMount(at.Bucket)
 		mount.ReadOnly = readOnly
 	case w.settings.StorageSecret != "":
-		mount = w.use(secretVolume("storage", wire.CredentialsDir, w.settings.StorageSecret))
+		mount = w.use(secretVolume("storage", protocol.CredentialsDir, w.settings.StorageSecret))
 	default:
 		return
 	}
@@ -33,7 +33,7 @@ func (w *wiring) addStoreAccess(c *corev1.Container, at location.Location, readO
 
 // claimMount shares the pod's own volume if it has one: the kubelet hangs on a claim that two volumes name.
 func (w *wiring) claimMount(claim string) corev1.VolumeMount {
-	folder := path.Join(wire.ClaimsDir, claim)
+	folder := path.Join(protocol.ClaimsDir, claim)
 	if own := w.claimVolume(claim); own != nil {
 		return corev1.VolumeMount{Name: own.Name, MountPath: folder}
 	}
@@ -54,13 +54,13 @@ func (w *wiring) claimVolume(claim string) *corev1.Volume {
 func (w *wiring) shareProxy(c *corev1.Container) {
 	main := w.programs()[0]
 	for _, v := range main.Env {
-		if slices.Contains(wire.ProxyVariables, strings.ToUpper(v.Name)) {
-			c.Env = append(c.Env, corev1.EnvVar{Name: wire.PodVariablePrefix + v.Name, Value: v.Value, ValueFrom: v.ValueFrom})
+		if slices.Contains(protocol.ProxyVariables, strings.ToUpper(v.Name)) {
+			c.Env = append(c.Env, corev1.EnvVar{Name: protocol.PodVariablePrefix + v.Name, Value: v.Value, ValueFrom: v.ValueFrom})
 		}
 	}
 	for _, from := range main.EnvFrom {
 		// The source may be one that an init container has yet to create.
-		switch shared := (corev1.EnvFromSource{Prefix: wire.PodVariablePrefix + from.Prefix}); {
+		switch shared := (corev1.EnvFromSource{Prefix: protocol.PodVariablePrefix + from.Prefix}); {
 		case from.SecretRef != nil:
 			shared.SecretRef = &corev1.SecretEnvSource{LocalObjectReference: from.SecretRef.LocalObjectReference, Optional: new(true)}
 			c.EnvFrom = append(c.EnvFrom, shared)

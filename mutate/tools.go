@@ -4,17 +4,17 @@ import (
 	"path"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // addTools runs the agent in each tool's image, which so needs no shell and no cp.
 func addTools(w *wiring) {
 	for _, tool := range w.settings.Tools {
 		name := numbered("tool", tool.Name)
-		c := w.agent(job.Hostname(job.ToolPrefix+tool.Name), wire.Copy, wire.Task{Tool: tool.Path}, scratch(name, wire.ToolDir))
+		c := w.agent(job.Hostname(job.ToolPrefix+tool.Name), protocol.Copy, protocol.Task{Tool: tool.Path}, scratch(name, protocol.ToolDir))
 		w.inImage(&c, tool.Image, "")
 		w.letRead(&c)
 		w.added.before = append(w.added.before, c)
-		w.mountEverywhere(scratch(name, path.Join(wire.ToolsDir, tool.Name)))
+		w.mountEverywhere(scratch(name, path.Join(protocol.ToolsDir, tool.Name)))
 	}
 }

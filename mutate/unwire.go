@@ -7,9 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"jobwire.io/jobwire/internal/framework"
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/job/framework"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // addedVolume matches every name that wiring.use is given.
@@ -69,14 +69,14 @@ func unwireFrom(w *wiring, id string) {
 }
 
 func isAdded(c corev1.Container) bool {
-	return strings.HasPrefix(c.Name, job.AddedPrefix) && len(c.Command) == 2 && c.Command[1] != wire.Run &&
-		(c.Command[0] == wire.ImageAgent || c.Command[0] == wire.Agent)
+	return strings.HasPrefix(c.Name, job.AddedPrefix) && len(c.Command) == 2 && c.Command[1] != protocol.Run &&
+		(c.Command[0] == protocol.ImageAgent || c.Command[0] == protocol.Agent)
 }
 
 func unwrap(w *wiring, c container) {
 	end := slices.Index(c.Command, "--")
 	switch {
-	case end < 2 || c.Command[0] != wire.Agent:
+	case end < 2 || c.Command[0] != protocol.Agent:
 	case end == len(c.Command)-1:
 		c.Command = nil
 		w.remove(c.path + "/command")

@@ -3,8 +3,8 @@ package mutate
 import (
 	corev1 "k8s.io/api/core/v1"
 
-	"jobwire.io/jobwire/internal/framework"
 	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/job/framework"
 )
 
 var (

@@ -10,7 +10,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/mutate"
 )
 
@@ -21,7 +21,7 @@ import (
 func Passes(options Options) http.Handler {
 	return handler(options, func(_ context.Context, req *request[struct{}]) admissionv1.AdmissionResponse {
 		path := "/metadata/annotations/" + strings.ReplaceAll(job.PassAnnotation, "/", "~1")
-		patch := wire.Encode([]operation{{Operation: "add", Path: path, Value: options.Pass(req.Namespace)}})
+		patch := protocol.Encode([]operation{{Operation: "add", Path: path, Value: options.Pass(req.Namespace)}})
 		return admissionv1.AdmissionResponse{Allowed: true, Patch: []byte(patch), PatchType: new(admissionv1.PatchTypeJSONPatch)}
 	})
 }

@@ -20,7 +20,7 @@ import (
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
-	"jobwire.io/jobwire/internal/workload"
+	"jobwire.io/jobwire/internal/job/workload"
 	"jobwire.io/jobwire/mutate"
 	"jobwire.io/jobwire/test/reviews"
 	"jobwire.io/jobwire/webhook"
@@ -163,7 +163,7 @@ func TestThePatchAppliesKeepsWhatTheUserWroteAndAddsNothingTwice(t *testing.T) {
 
 // TestGolden holds the webhook to the pods that "jobwire render" shows.
 func TestGolden(t *testing.T) {
-	inputs, _ := filepath.Glob("../internal/render/testdata/*.in.yaml")
+	inputs, _ := filepath.Glob("../internal/cli/render/testdata/*.in.yaml")
 	for _, input := range inputs {
 		var pod, want, got corev1.Pod
 		text, _ := os.ReadFile(input)

@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"jobwire.io/jobwire/internal/preview"
-	"jobwire.io/jobwire/internal/workload"
+	"jobwire.io/jobwire/internal/job/workload"
+	"jobwire.io/jobwire/internal/plan/preview"
 	"jobwire.io/jobwire/mutate"
 )
 

@@ -16,8 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 
-	"jobwire.io/jobwire/internal/controller"
 	"jobwire.io/jobwire/internal/manager"
+	"jobwire.io/jobwire/internal/manager/controller"
 	"jobwire.io/jobwire/internal/release"
 )
 

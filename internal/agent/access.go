@@ -9,18 +9,18 @@ import (
 	"runtime/debug"
 	"time"
 
-	"jobwire.io/jobwire/internal/location"
-	"jobwire.io/jobwire/internal/result"
-	"jobwire.io/jobwire/internal/retry"
-	"jobwire.io/jobwire/internal/store"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/result"
+	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/storage/store"
 )
 
 // rotationTime lets a changed Secret reach the pod, which takes the kubelet up to 90 s.
 const rotationTime = 2 * time.Minute
 
 // check finds what would keep the outputs from being saved now, and not after hours of work. A store that is only away is no fault yet.
-func (s *saver) check(ctx context.Context, writer wire.Writer) error {
+func (s *saver) check(ctx context.Context, writer protocol.Writer) error {
 	to := s.destinations()[0].place
 	if to.Scheme == location.Secret {
 		return nil
@@ -46,7 +46,7 @@ func (s *saver) check(ctx context.Context, writer wire.Writer) error {
 // warnIfForeign is for a result that this pod replaces, or is going to.
 func (s *saver) warnIfForeign(at location.Location, present *result.Origin) {
 	if at.Query = ""; present != nil && present.Namespace != "" && present.Namespace != s.task.Namespace {
-		s.warnings = s.reporter.warn(wire.SharedPlace, fmt.Sprintf(
+		s.warnings = s.reporter.warn(protocol.SharedPlace, fmt.Sprintf(
 			"saving to %s replaces the result of a job in the namespace %s; put {namespace} in jobwire.io/output", at, present.Namespace))
 	}
 }

@@ -14,18 +14,18 @@ import (
 	"strings"
 	"syscall"
 
-	"jobwire.io/jobwire/internal/location"
+	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/release"
-	"jobwire.io/jobwire/internal/wire"
 )
 
-// tasks are the commands that take a wire.Task. Their context ends on SIGTERM.
-var tasks = map[string]func(context.Context, wire.Task) ending{
-	wire.Prepare: prepare,
-	wire.Copy:    copyTool,
-	wire.Refresh: refresh,
-	wire.Persist: persist,
-	wire.Await:   await,
+// tasks are the commands that take a protocol.Task. Their context ends on SIGTERM.
+var tasks = map[string]func(context.Context, protocol.Task) ending{
+	protocol.Prepare: prepare,
+	protocol.Copy:    copyTool,
+	protocol.Refresh: refresh,
+	protocol.Persist: persist,
+	protocol.Await:   await,
 }
 
 const (
@@ -36,10 +36,10 @@ const (
 
 // ending is how a container ends.
 type ending struct {
-	Code     int                     `json:"code"`
-	Message  string                  `json:"message"`
-	Saved    map[string]wire.Receipt `json:"saved,omitempty"`
-	Warnings []wire.Warning          `json:"warnings,omitempty"`
+	Code     int                         `json:"code"`
+	Message  string                      `json:"message"`
+	Saved    map[string]protocol.Receipt `json:"saved,omitempty"`
+	Warnings []protocol.Warning          `json:"warnings,omitempty"`
 	// ProgramCode is the exit code of the first wired container that failed.
 	ProgramCode int `json:"programCode,omitempty"`
 }
@@ -52,10 +52,10 @@ func sentence(text string) string { return location.Redact(strings.Join(strings.
 // report says why the container ends, in its log and in its pod's status, and returns the exit code.
 func (e ending) report(messageFile string) int {
 	if e.Message != "" {
-		fmt.Fprintln(os.Stderr, wire.MessagePrefix+e.Message)
+		fmt.Fprintln(os.Stderr, protocol.MessagePrefix+e.Message)
 		// The kubelet has made the file. Elsewhere there is none, and the log is enough.
 		if file, err := os.OpenFile(messageFile, os.O_WRONLY|os.O_TRUNC, 0); err == nil {
-			_, _ = file.WriteString(wire.Ending{Sentence: e.Message, Saved: e.Saved, Warnings: e.Warnings, PassedOn: e.ProgramCode != 0}.Message())
+			_, _ = file.WriteString(protocol.Ending{Sentence: e.Message, Saved: e.Saved, Warnings: e.Warnings, PassedOn: e.ProgramCode != 0}.Message())
 			file.Close()
 		}
 	}
@@ -66,11 +66,11 @@ func (e ending) report(messageFile string) int {
 func Main(args []string) int {
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	switch {
-	case path.Base(args[0]) == path.Base(wire.RemoteShell):
+	case path.Base(args[0]) == path.Base(protocol.RemoteShell):
 		return remoteShell(args[1:])
-	case len(args) > 1 && args[1] == wire.Run:
+	case len(args) > 1 && args[1] == protocol.Run:
 		return run(args[2:])
-	case len(args) == 2 && args[1] == wire.Ready:
+	case len(args) == 2 && args[1] == protocol.Ready:
 		return ready()
 	case len(args) == 2 && args[1] == "--version":
 		fmt.Println("jobwire-agent version", release.Version)
@@ -78,7 +78,7 @@ func Main(args []string) int {
 	case len(args) != 3 || tasks[args[1]] == nil:
 		return failure(exitUsage, errors.New("the agent is started by the containers that jobwire adds to a pod")).report(defaultMessageFile)
 	}
-	task, err := wire.ParseTask(args[2])
+	task, err := protocol.ParseTask(args[2])
 	if err != nil {
 		return failure(exitUsage, err).report(defaultMessageFile)
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // controllerFirst lets the controller, which knows who is missing, be the one to call time.
@@ -24,7 +24,7 @@ const controllerFirst = 15 * time.Second
 func barrier(ctx context.Context, timeout time.Duration) ending {
 	resolver, err := dns.ClientConfigFromFile("/etc/resolv.conf")
 	if err != nil || len(resolver.Servers) == 0 {
-		return failure(wire.ExitNotStarted, errors.Join(errors.New("the pod has no DNS server"), err))
+		return failure(protocol.ExitNotStarted, errors.Join(errors.New("the pod has no DNS server"), err))
 	}
 	w := &waiter{server: net.JoinHostPort(resolver.Servers[0], resolver.Port), resolved: map[string]string{}}
 
@@ -32,14 +32,14 @@ func barrier(ctx context.Context, timeout time.Duration) ending {
 	defer cancel()
 	var end ending
 	switch {
-	case until(limited, wire.SignalDir, eager, func() (over bool) { end, over = w.look(limited, readSignal()); w.log(over); return over }):
+	case until(limited, protocol.SignalDir, eager, func() (over bool) { end, over = w.look(limited, readSignal()); w.log(over); return over }):
 		return end
 	case ctx.Err() != nil:
-		return ending{Code: wire.ExitInterrupted}
+		return ending{Code: protocol.ExitInterrupted}
 	case len(w.unresolved) > 0:
-		return failure(wire.ExitNotStarted, fmt.Errorf("gave up after %s: DNS does not give the present address of %s", timeout, strings.Join(w.unresolved, ", ")))
+		return failure(protocol.ExitNotStarted, fmt.Errorf("gave up after %s: DNS does not give the present address of %s", timeout, strings.Join(w.unresolved, ", ")))
 	}
-	return failure(wire.ExitNotStarted, fmt.Errorf("gave up after %s with no word from jobwire's controller; see whether it runs", timeout))
+	return failure(protocol.ExitNotStarted, fmt.Errorf("gave up after %s with no word from jobwire's controller; see whether it runs", timeout))
 }
 
 type waiter struct {
@@ -63,11 +63,11 @@ func (w *waiter) log(over bool) {
 	}
 	if !slices.Equal(unresolved, w.logged) && time.Since(w.since) > usual {
 		w.logged = unresolved
-		fmt.Fprintln(os.Stderr, wire.Report{Unresolved: unresolved}.LogLine())
+		fmt.Fprintln(os.Stderr, protocol.Report{Unresolved: unresolved}.LogLine())
 	}
 }
 
-func (w *waiter) look(ctx context.Context, s wire.Signal) (end ending, over bool) {
+func (w *waiter) look(ctx context.Context, s protocol.Signal) (end ending, over bool) {
 	switch {
 	// With the job over there is nobody to wait for, and the command's wrapper takes the result.
 	case s.Stop != nil:
@@ -75,7 +75,7 @@ func (w *waiter) look(ctx context.Context, s wire.Signal) (end ending, over bool
 	case s.Start == nil:
 		return ending{}, false
 	case s.Start.Refusal != "":
-		return ending{Code: wire.ExitNotStarted, Message: s.Start.Refusal}, true
+		return ending{Code: protocol.ExitNotStarted, Message: s.Start.Refusal}, true
 	}
 	w.unresolved = nil
 	for _, host := range slices.Sorted(maps.Keys(s.Start.Peers)) {

@@ -7,7 +7,7 @@ import (
 	"path"
 	"strings"
 
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 const googleKey = "GOOGLE_APPLICATION_CREDENTIALS"
@@ -18,14 +18,14 @@ func loadCredentials() error {
 	if err := errors.Join(loadTrust(), adoptProxy()); err != nil {
 		return err
 	}
-	entries, err := os.ReadDir(wire.CredentialsDir)
+	entries, err := os.ReadDir(protocol.CredentialsDir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
 	for _, entry := range entries {
-		name, file := entry.Name(), path.Join(wire.CredentialsDir, entry.Name())
+		name, file := entry.Name(), path.Join(protocol.CredentialsDir, entry.Name())
 		// Names that start with two dots are the kubelet's own.
 		if strings.HasPrefix(name, "..") || name == privateCA {
 			continue

@@ -15,10 +15,10 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
-	"jobwire.io/jobwire/internal/fetch"
-	"jobwire.io/jobwire/internal/location"
-	"jobwire.io/jobwire/internal/result"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/fetch"
+	"jobwire.io/jobwire/internal/storage/result"
 )
 
 // fetchedFile exists once every input has been fetched.
@@ -31,7 +31,7 @@ const maxReplacements = 3
 const inputsAtOnce = 4
 
 // fetchInputs returns the warnings about the inputs that arrived.
-func fetchInputs(ctx context.Context, task wire.Task, id wire.Identity) ([]string, error) {
+func fetchInputs(ctx context.Context, task protocol.Task, id protocol.Identity) ([]string, error) {
 	if err := loadCredentials(); err != nil {
 		return nil, err
 	}
@@ -69,8 +69,8 @@ func fetchInputs(ctx context.Context, task wire.Task, id wire.Identity) ([]strin
 // fetchInput fills a hidden folder and exchanges it for the visible one. The old content
 // stays until the next change, for a program that is still reading it.
 func fetchInput(ctx context.Context, in location.Input) (got fetch.Fetched, err error) {
-	visible, versionFile := path.Join(wire.InputsDir, in.Name), "input-"+in.Name
-	next, previous := path.Join(wire.InputsDir, wire.ReservedPrefix+"next-"+in.Name), path.Join(wire.InputsDir, wire.ReservedPrefix+"previous-"+in.Name)
+	visible, versionFile := path.Join(protocol.InputsDir, in.Name), "input-"+in.Name
+	next, previous := path.Join(protocol.InputsDir, protocol.ReservedPrefix+"next-"+in.Name), path.Join(protocol.InputsDir, protocol.ReservedPrefix+"previous-"+in.Name)
 	if err := errors.Join(os.RemoveAll(next), os.Mkdir(next, 0o755)); err != nil {
 		return got, err
 	}
@@ -98,10 +98,10 @@ func fetchInput(ctx context.Context, in location.Input) (got fetch.Fetched, err 
 }
 
 // refresh keeps the inputs new. A failure leaves the last good ones in place.
-func refresh(ctx context.Context, task wire.Task) ending {
+func refresh(ctx context.Context, task protocol.Task) ending {
 	id, err := awaitIdentity(ctx)
 	if err != nil {
-		return failure(wire.ExitInterrupted, err)
+		return failure(protocol.ExitInterrupted, err)
 	}
 	ctx, reporter := startReporter(ctx, task)
 	for known := []string(nil); ; {
@@ -115,7 +115,7 @@ func refresh(ctx context.Context, task wire.Task) ending {
 			warnings = slices.Insert(warnings, 0, "keeping the last good inputs: "+err.Error())
 		}
 		if !slices.Equal(warnings, known) {
-			reporter.warn(wire.DoubtfulInput, warnings...)
+			reporter.warn(protocol.DoubtfulInput, warnings...)
 		}
 		known = warnings
 	}

@@ -14,8 +14,8 @@ import (
 	"strings"
 	"time"
 
-	"jobwire.io/jobwire/internal/retry"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/retry"
 )
 
 // maxAnswer is far above any answer of the manager's.
@@ -23,12 +23,12 @@ const maxAnswer = 4 << 10
 
 // post calls the manager. It reads the token and the CA anew each time, since either may have been rotated.
 func post(ctx context.Context, url, body string) ([]byte, error) {
-	token, err := os.ReadFile(path.Join(wire.TokenDir, wire.TokenFile))
+	token, err := os.ReadFile(path.Join(protocol.TokenDir, protocol.TokenFile))
 	if err != nil {
 		return nil, err
 	}
 	roots, signal := x509.NewCertPool(), readSignal()
-	if !roots.AppendCertsFromPEM([]byte(signal.CA + "\n" + cmp.Or(signal.Save, &wire.Save{}).CA)) {
+	if !roots.AppendCertsFromPEM([]byte(signal.CA + "\n" + cmp.Or(signal.Save, &protocol.Save{}).CA)) {
 		return nil, errors.New("the controller has not sent the manager's CA")
 	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))

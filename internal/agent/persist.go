@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"jobwire.io/jobwire/internal/result"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/result"
 )
 
 const (
@@ -26,18 +26,18 @@ const (
 )
 
 // await is the regular container that keeps the pod from succeeding unsaved.
-func await(ctx context.Context, _ wire.Task) ending {
+func await(ctx context.Context, _ protocol.Task) ending {
 	var outcome ending
-	if until(ctx, wire.StateDir, idle, func() bool { return json.Unmarshal(readState(outcomeFile), &outcome) == nil }) {
+	if until(ctx, protocol.StateDir, idle, func() bool { return json.Unmarshal(readState(outcomeFile), &outcome) == nil }) {
 		return outcome
 	}
 	// At once, because the sidecar's own time to work begins only when this container has gone.
-	return ending{Code: wire.ExitInterrupted, Message: "interrupted; the outputs were saved only if jobwire-output-persist says so"}
+	return ending{Code: protocol.ExitInterrupted, Message: "interrupted; the outputs were saved only if jobwire-output-persist says so"}
 }
 
 // persist is the sidecar. It stays until it is stopped, since the kubelet would restart it.
 // It then repeats the outcome, for which the waiter may not have stayed.
-func persist(ctx context.Context, task wire.Task) (outcome ending) {
+func persist(ctx context.Context, task protocol.Task) (outcome ending) {
 	if json.Unmarshal(readState(outcomeFile), &outcome) != nil {
 		outcome = saveWhenDue(ctx, task)
 		// kubectl shows how the first container by name ended, which is often the waiter.
@@ -46,7 +46,7 @@ func persist(ctx context.Context, task wire.Task) (outcome ending) {
 				outcome.ProgramCode = cmp.Or(outcome.ProgramCode, int(save.ExitCodes[container]))
 			}
 		}
-		for writeState(outcomeFile, []byte(wire.Encode(outcome))) != nil && ctx.Err() == nil {
+		for writeState(outcomeFile, []byte(protocol.Encode(outcome))) != nil && ctx.Err() == nil {
 			slog.Warn("cannot tell the waiter; is the node's disk full?")
 			time.Sleep(time.Second)
 		}
@@ -57,20 +57,20 @@ func persist(ctx context.Context, task wire.Task) (outcome ending) {
 	return outcome
 }
 
-func saveWhenDue(ctx context.Context, task wire.Task) ending {
+func saveWhenDue(ctx context.Context, task protocol.Task) ending {
 	unix.Umask(0o002) // members with different users share a volume's folders through its group
 	id, err := awaitIdentity(ctx)
 	// The controller of release 28bd219 names no run, and may still be the leader during an upgrade.
-	if err == nil && task.Output.To.Has("run") && !until(ctx, wire.SignalDir, idle, func() bool { id.Run = readWriter().RunID; return id.Run != "" }) {
+	if err == nil && task.Output.To.Has("run") && !until(ctx, protocol.SignalDir, idle, func() bool { id.Run = readWriter().RunID; return id.Run != "" }) {
 		err = errors.New("interrupted before the pod's run had a name")
 	}
 	if err != nil {
-		return failure(wire.ExitNotSaved, err)
+		return failure(protocol.ExitNotSaved, err)
 	}
 	ctx, reporter := startReporter(ctx, task)
 	saver := &saver{task: task, id: id, reporter: reporter, started: time.Now()}
 	if err := saver.awaitExit(ctx); err != nil {
-		return failure(wire.ExitNotSaved, fmt.Errorf("outputs cannot be saved to %w", err))
+		return failure(protocol.ExitNotSaved, fmt.Errorf("outputs cannot be saved to %w", err))
 	}
 	if outcome := result.OutcomeOf(saver.signal.Save); outcome != result.Succeeded && !task.Output.Always {
 		return ending{Message: fmt.Sprintf(`nothing was saved, because the run ended as %q; jobwire.io/output-when: always would save it`, outcome)}
@@ -78,7 +78,7 @@ func saveWhenDue(ctx context.Context, task wire.Task) ending {
 
 	attempts := append(readState(attemptsFile), '.')
 	if len(attempts) > maxAttempts {
-		return failure(wire.ExitNotSaved, errors.New("outputs were not saved: the sidecar was killed each time that it tried; if for memory, raise the chart value agent.resources.memory"))
+		return failure(protocol.ExitNotSaved, errors.New("outputs were not saved: the sidecar was killed each time that it tried; if for memory, raise the chart value agent.resources.memory"))
 	}
 	if err := writeState(attemptsFile, attempts); err != nil {
 		slog.Warn("cannot count the attempts", "error", err)
@@ -102,7 +102,7 @@ func (s *saver) awaitExit(ctx context.Context) error {
 			stopWaiting(err)
 		}
 	})
-	if until(waiting, wire.SignalDir, idle, exited) || ctx.Err() != nil {
+	if until(waiting, protocol.SignalDir, idle, exited) || ctx.Err() != nil {
 		return nil
 	}
 	return context.Cause(waiting)

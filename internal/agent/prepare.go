@@ -11,11 +11,11 @@ import (
 	"os"
 	"path"
 
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // prepare does all that comes before the user's containers.
-func prepare(ctx context.Context, task wire.Task) ending {
+func prepare(ctx context.Context, task protocol.Task) ending {
 	if task.Install {
 		if err := install(); err != nil {
 			return failure(1, fmt.Errorf("copying the agent: %w", err))
@@ -26,20 +26,20 @@ func prepare(ctx context.Context, task wire.Task) ending {
 	}
 	id, err := awaitIdentity(ctx)
 	if err != nil {
-		return failure(wire.ExitInterrupted, err)
+		return failure(protocol.ExitInterrupted, err)
 	}
-	var warnings []wire.Warning
+	var warnings []protocol.Warning
 	if len(task.Inputs) > 0 {
 		fetching, reporter := startReporter(ctx, task)
 		doubts, err := fetchInputs(fetching, task, id)
 		if ctx.Err() != nil {
-			return ending{Code: wire.ExitInterrupted}
+			return ending{Code: protocol.ExitInterrupted}
 		} else if err != nil {
-			return failure(wire.ExitNotSaved, err)
+			return failure(protocol.ExitNotSaved, err)
 		}
-		warnings = reporter.warn(wire.DoubtfulInput, doubts...)
+		warnings = reporter.warn(protocol.DoubtfulInput, doubts...)
 		if task.Wait > 0 {
-			reporter.change(func(report *wire.Report) { report.Fetched = true })
+			reporter.change(func(report *protocol.Report) { report.Fetched = true })
 		}
 	}
 	var end ending
@@ -54,10 +54,10 @@ func prepare(ctx context.Context, task wire.Task) ending {
 }
 
 func install() error {
-	if err := copyFile("/proc/self/exe", wire.Agent, 0o755); err != nil {
+	if err := copyFile("/proc/self/exe", protocol.Agent, 0o755); err != nil {
 		return err
 	}
-	if err := os.Symlink(path.Base(wire.Agent), wire.RemoteShell); !errors.Is(err, fs.ErrExist) {
+	if err := os.Symlink(path.Base(protocol.Agent), protocol.RemoteShell); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return nil

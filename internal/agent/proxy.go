@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // direct is what no proxy can reach: the cluster's Services, and the clouds' sources of identity.
@@ -15,9 +15,9 @@ const direct = ".svc,.local,169.254.0.0/16,fd00:ec2::/32,metadata.google.interna
 
 // adoptProxy makes the main container's proxy this process's own, unless it has been given one. The storage Secret can still overrule it.
 var adoptProxy = sync.OnceValue(func() error {
-	for _, name := range wire.ProxyVariables {
+	for _, name := range protocol.ProxyVariables {
 		lower := strings.ToLower(name)
-		value := cmp.Or(os.Getenv(name), os.Getenv(lower), os.Getenv(wire.PodVariablePrefix+name), os.Getenv(wire.PodVariablePrefix+lower))
+		value := cmp.Or(os.Getenv(name), os.Getenv(lower), os.Getenv(protocol.PodVariablePrefix+name), os.Getenv(protocol.PodVariablePrefix+lower))
 		// It refers to another variable, which only the main container has.
 		if strings.Contains(value, "$(") {
 			value = ""

@@ -10,10 +10,10 @@ import (
 	"regexp"
 	"strings"
 
-	"jobwire.io/jobwire/internal/location"
-	"jobwire.io/jobwire/internal/result"
-	"jobwire.io/jobwire/internal/retry"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/result"
+	"jobwire.io/jobwire/internal/storage/retry"
 )
 
 const otherStores = "save to " + location.FileStores
@@ -21,12 +21,12 @@ const otherStores = "save to " + location.FileStores
 var secretKey = regexp.MustCompile(`^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]{0,251}$`)
 
 // publish has the manager store a tree in a Secret.
-func publish(ctx context.Context, output *wire.Output, container string, tree *result.Tree) (receipt wire.Receipt, err error) {
+func publish(ctx context.Context, output *protocol.Output, container string, tree *result.Tree) (receipt protocol.Receipt, err error) {
 	files, err := secretData(tree)
 	if err != nil {
 		return receipt, err
 	}
-	body := wire.Encode(wire.Publication{Container: container, Files: files})
+	body := protocol.Encode(protocol.Publication{Container: container, Files: files})
 	err = retry.Do(ctx, output.Timeout, func(attempt retry.Attempt) error {
 		answer, err := post(attempt, output.Manager, body)
 		return cmp.Or(err, json.Unmarshal(answer, &receipt))
@@ -45,7 +45,7 @@ func beyondSecrets(tree *result.Tree) (names []string) {
 }
 
 func secretData(tree *result.Tree) (map[string][]byte, error) {
-	if size := tree.Size(); size > wire.MaxSecretBytes {
+	if size := tree.Size(); size > protocol.MaxSecretBytes {
 		return nil, fmt.Errorf("a Secret cannot hold %d bytes, which is over 1 MiB; %s", size, otherStores)
 	}
 	if len(tree.Links) > 0 {
@@ -63,7 +63,7 @@ func secretData(tree *result.Tree) (map[string][]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		files[f.Path], err = io.ReadAll(io.LimitReader(file, wire.MaxSecretBytes+1))
+		files[f.Path], err = io.ReadAll(io.LimitReader(file, protocol.MaxSecretBytes+1))
 		if err := errors.Join(err, file.Close()); err != nil {
 			return nil, err
 		}

@@ -11,15 +11,15 @@ import (
 	"strconv"
 	"strings"
 
-	"jobwire.io/jobwire/internal/launch"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/agent/launch"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // exitNoConnection is ssh's, which launchers know.
 const exitNoConnection = 255
 
 func jobKey() (launch.Key, error) {
-	secret, err := os.ReadFile(path.Join(wire.KeyDir, wire.KeyFile))
+	secret, err := os.ReadFile(path.Join(protocol.KeyDir, protocol.KeyFile))
 	if err != nil {
 		return launch.Key{}, err
 	}
@@ -31,7 +31,7 @@ func serve(r *reaper) error {
 	if err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", ":"+strconv.Itoa(wire.LaunchPort))
+	listener, err := net.Listen("tcp", ":"+strconv.Itoa(protocol.LaunchPort))
 	if err != nil {
 		return err
 	}
@@ -45,7 +45,7 @@ func serve(r *reaper) error {
 func remoteShell(args []string) int {
 	code, err := runRemotely(args)
 	if err != nil {
-		fmt.Fprintln(os.Stderr, wire.MessagePrefix+err.Error())
+		fmt.Fprintln(os.Stderr, protocol.MessagePrefix+err.Error())
 		return exitNoConnection
 	}
 	return code
@@ -66,6 +66,6 @@ func runRemotely(args []string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	address := net.JoinHostPort(args[0], strconv.Itoa(wire.LaunchPort))
+	address := net.JoinHostPort(args[0], strconv.Itoa(protocol.LaunchPort))
 	return launch.Run(context.Background(), address, key, strings.Join(args[1:], " "), launch.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr})
 }

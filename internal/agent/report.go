@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"jobwire.io/jobwire/internal/retry"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/retry"
 )
 
 const (
@@ -20,15 +20,15 @@ const (
 // reporter tells the manager what a container that is still running has to say. Nothing waits for it.
 type reporter struct {
 	mutex   sync.Mutex
-	report  wire.Report
+	report  protocol.Report
 	changed chan struct{}
 }
 
 // startReporter returns a context under which retries are reported.
-func startReporter(ctx context.Context, task wire.Task) (context.Context, *reporter) {
-	r := &reporter{report: wire.Report{Version: wire.Version, Container: task.Container}, changed: make(chan struct{}, 1)}
+func startReporter(ctx context.Context, task protocol.Task) (context.Context, *reporter) {
+	r := &reporter{report: protocol.Report{Version: protocol.Version, Container: task.Container}, changed: make(chan struct{}, 1)}
 	if task.Manager != "" {
-		go r.run(ctx, task.Manager, wire.Encode(r.report))
+		go r.run(ctx, task.Manager, protocol.Encode(r.report))
 	}
 	return retry.Watched(ctx, r.retrying), r
 }
@@ -40,7 +40,7 @@ func (r *reporter) run(ctx context.Context, url, sent string) {
 			return
 		case <-r.changed:
 		}
-		for text := wire.Encode(r.now()); text != sent && ctx.Err() == nil; text = wire.Encode(r.now()) {
+		for text := protocol.Encode(r.now()); text != sent && ctx.Err() == nil; text = protocol.Encode(r.now()) {
 			if _, err := post(ctx, url, text); err == nil {
 				sent, pause = text, reportEvery
 			} else {
@@ -51,13 +51,13 @@ func (r *reporter) run(ctx context.Context, url, sent string) {
 	}
 }
 
-func (r *reporter) now() wire.Report {
+func (r *reporter) now() protocol.Report {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	return r.report
 }
 
-func (r *reporter) change(change func(*wire.Report)) {
+func (r *reporter) change(change func(*protocol.Report)) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	change(&r.report)
@@ -69,22 +69,22 @@ func (r *reporter) change(change func(*wire.Report)) {
 
 // retrying takes nil for a transfer that is no longer failing.
 func (r *reporter) retrying(err error) {
-	r.change(func(report *wire.Report) {
+	r.change(func(report *protocol.Report) {
 		if err == nil {
 			report.Retrying = ""
 		} else if report.Retrying == "" {
-			report.Retrying = wire.Shorten(sentence(err.Error()), maxWarning)
+			report.Retrying = protocol.Shorten(sentence(err.Error()), maxWarning)
 		}
 	})
 }
 
 // warn replaces the warnings, and returns as many of them as can be passed on. The log has them all.
-func (r *reporter) warn(kind wire.WarningKind, messages ...string) (warnings []wire.Warning) {
+func (r *reporter) warn(kind protocol.WarningKind, messages ...string) (warnings []protocol.Warning) {
 	for _, message := range messages {
 		if slog.Warn(sentence(message)); len(warnings) < maxWarnings {
-			warnings = append(warnings, wire.Warning{Kind: kind, Message: wire.Shorten(sentence(message), maxWarning)})
+			warnings = append(warnings, protocol.Warning{Kind: kind, Message: protocol.Shorten(sentence(message), maxWarning)})
 		}
 	}
-	r.change(func(report *wire.Report) { report.Warnings = warnings })
+	r.change(func(report *protocol.Report) { report.Warnings = warnings })
 	return warnings
 }

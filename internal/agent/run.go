@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // wrapper is the agent in front of a container's own command.
@@ -29,7 +29,7 @@ type wrapper struct {
 
 func run(args []string) int {
 	var w wrapper
-	flags := flag.NewFlagSet(wire.Run, flag.ContinueOnError)
+	flags := flag.NewFlagSet(protocol.Run, flag.ContinueOnError)
 	for name, words := range map[string]*[]string{"pre": &w.pre, "wrap": &w.wrap, "post": &w.post, "path": &w.path} {
 		flags.Func(name, "one word; repeat it for more", func(word string) error {
 			*words = append(*words, word)
@@ -75,7 +75,7 @@ func (w *wrapper) run() ending {
 	if end.Code == 0 && s.stop == nil && !s.terminated {
 		end = w.runMain(s)
 	} else if end.Code == 0 && s.terminated {
-		end.Code = wire.ExitInterrupted
+		end.Code = protocol.ExitInterrupted
 	}
 	if s.stop != nil {
 		end = s.stopped()
@@ -104,7 +104,7 @@ func (w *wrapper) runMain(s *supervisor) ending {
 
 // waitOnce does not wait again when the container restarts, by when the signal's addresses may be old.
 func waitOnce(timeout time.Duration) ending {
-	passed := path.Join(wire.RunDir, "passed")
+	passed := path.Join(protocol.RunDir, "passed")
 	if _, err := os.Stat(passed); err == nil {
 		return ending{}
 	}

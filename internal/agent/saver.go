@@ -13,21 +13,21 @@ import (
 	"sync/atomic"
 	"time"
 
-	"jobwire.io/jobwire/internal/location"
-	"jobwire.io/jobwire/internal/result"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/result"
 )
 
 const progressEvery = 10 * time.Second
 
 // saver saves one pod's outputs.
 type saver struct {
-	task     wire.Task
-	id       wire.Identity
-	signal   wire.Signal
+	task     protocol.Task
+	id       protocol.Identity
+	signal   protocol.Signal
 	started  time.Time
 	reporter *reporter
-	warnings []wire.Warning
+	warnings []protocol.Warning
 	// checked says that the check at the pod's start ran to its end, and found no fault.
 	checked bool
 }
@@ -53,7 +53,7 @@ func (s *saver) destinations() []destination {
 
 // save tries every destination, so that one container's fault does not lose another's result.
 func (s *saver) save(ctx context.Context) ending {
-	outcome, receipts := result.OutcomeOf(s.signal.Save), map[string]wire.Receipt{}
+	outcome, receipts := result.OutcomeOf(s.signal.Save), map[string]protocol.Receipt{}
 	var saved, unsaved, failed []string
 	for _, d := range s.destinations() {
 		summary, receipt, err := s.saveTo(ctx, d)
@@ -73,20 +73,20 @@ func (s *saver) save(ctx context.Context) ending {
 	}
 	switch {
 	case len(failed) > 0:
-		return failure(wire.ExitNotSaved, fmt.Errorf("outputs were not saved to %s", strings.Join(failed, "; nor to ")))
+		return failure(protocol.ExitNotSaved, fmt.Errorf("outputs were not saved to %s", strings.Join(failed, "; nor to ")))
 	case len(saved) == 0:
-		return ending{Message: sentence("nothing was saved, because " + cmp.Or(strings.Join(unsaved, "; "), wire.OutputsDir+" is empty"))}
+		return ending{Message: sentence("nothing was saved, because " + cmp.Or(strings.Join(unsaved, "; "), protocol.OutputsDir+" is empty"))}
 	case outcome != result.Succeeded:
 		saved = append(saved, "the run is marked "+outcome)
 	}
-	return ending{Message: wire.SavedPrefix + strings.Join(append(saved, unsaved...), "; "), Saved: receipts, Warnings: s.warnings}
+	return ending{Message: protocol.SavedPrefix + strings.Join(append(saved, unsaved...), "; "), Saved: receipts, Warnings: s.warnings}
 }
 
 // saveTo returns no receipt if there was nothing to save.
-func (s *saver) saveTo(ctx context.Context, d destination) (summary string, receipt *wire.Receipt, err error) {
+func (s *saver) saveTo(ctx context.Context, d destination) (summary string, receipt *protocol.Receipt, err error) {
 	tree := &result.Tree{}
 	for _, container := range d.containers {
-		root, err := os.OpenRoot(path.Join(wire.SavedDir, container))
+		root, err := os.OpenRoot(path.Join(protocol.SavedDir, container))
 		if err != nil {
 			return "", nil, err
 		}
@@ -99,16 +99,16 @@ func (s *saver) saveTo(ctx context.Context, d destination) (summary string, rece
 	switch {
 	case len(tree.Files) > 0:
 	case tree.Lost:
-		return "", nil, fmt.Errorf("%s holds only what cannot be saved: %s", wire.OutputsDir, strings.Join(tree.Skipped, ", "))
+		return "", nil, fmt.Errorf("%s holds only what cannot be saved: %s", protocol.OutputsDir, strings.Join(tree.Skipped, ", "))
 	// Every member may make a folder that only one fills, and the others must not claim the place for it.
 	case len(tree.Folders)+len(tree.Links) == 0 || toSecret || !s.ownsPlace():
 		if unsaved := append(tree.Skipped, emptyFolders(tree)...); len(unsaved) > 0 {
-			summary = wire.OutputsDir + " holds only " + strings.Join(unsaved, ", ")
+			summary = protocol.OutputsDir + " holds only " + strings.Join(unsaved, ", ")
 		}
 		return summary, nil, s.saveNothing(ctx, d)
 	}
 
-	receipt, shown := &wire.Receipt{}, d.place
+	receipt, shown := &protocol.Receipt{}, d.place
 	if shown.Query = ""; toSecret {
 		*receipt, err = publish(ctx, s.task.Output, d.containers[0], tree)
 		shown.Bucket, tree.Skipped = receipt.Secret, append(tree.Skipped, beyondSecrets(tree)...)
@@ -138,7 +138,7 @@ func (s *saver) ownsPlace() bool {
 	return s.task.Output.To.PerMember() || members == 1
 }
 
-func (s *saver) writer() wire.Writer { return *cmp.Or(s.signal.Writer, &wire.Writer{}) }
+func (s *saver) writer() protocol.Writer { return *cmp.Or(s.signal.Writer, &protocol.Writer{}) }
 
 // about returns the manifest, but for its files.
 func (s *saver) about() result.Manifest {
@@ -151,7 +151,7 @@ func (s *saver) about() result.Manifest {
 			o.Roles[i].Members = 0
 		}
 	}
-	return result.Manifest{Origin: o, ExitCodes: cmp.Or(s.signal.Save, &wire.Save{}).ExitCodes}
+	return result.Manifest{Origin: o, ExitCodes: cmp.Or(s.signal.Save, &protocol.Save{}).ExitCodes}
 }
 
 func (s *saver) saveNothing(ctx context.Context, d destination) error {

@@ -8,31 +8,31 @@ import (
 	"os"
 	"path"
 
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // downward reads a file of the downward API. One that is being replaced reads as empty, until the next look.
 func downward(name string) string {
-	data, _ := os.ReadFile(path.Join(wire.SignalDir, name))
+	data, _ := os.ReadFile(path.Join(protocol.SignalDir, name))
 	return string(data)
 }
 
-func readSignal() wire.Signal {
-	var s wire.Signal
-	if json.Unmarshal([]byte(downward(wire.SignalFile)), &s) != nil {
-		return wire.Signal{}
+func readSignal() protocol.Signal {
+	var s protocol.Signal
+	if json.Unmarshal([]byte(downward(protocol.SignalFile)), &s) != nil {
+		return protocol.Signal{}
 	}
 	return s
 }
 
-func readWriter() wire.Writer { return *cmp.Or(readSignal().Writer, &wire.Writer{}) }
+func readWriter() protocol.Writer { return *cmp.Or(readSignal().Writer, &protocol.Writer{}) }
 
 // awaitIdentity returns who the pod is, once it has a rank.
-func awaitIdentity(ctx context.Context) (id wire.Identity, err error) {
-	if !until(ctx, wire.SignalDir, eager, func() bool {
-		id = wire.Identity{
-			Job: downward(wire.JobFile), Role: downward(wire.RoleFile), Pod: downward(wire.PodFile),
-			Index: downward(wire.IndexFile), Rank: downward(wire.RankFile),
+func awaitIdentity(ctx context.Context) (id protocol.Identity, err error) {
+	if !until(ctx, protocol.SignalDir, eager, func() bool {
+		id = protocol.Identity{
+			Job: downward(protocol.JobFile), Role: downward(protocol.RoleFile), Pod: downward(protocol.PodFile),
+			Index: downward(protocol.IndexFile), Rank: downward(protocol.RankFile),
 		}
 		return id.Job != "" && id.Role != "" && id.Pod != "" && id.Index != "" && id.Rank != ""
 	}) {

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // stopGrace is Kubernetes' own default for a container that is told to stop.
@@ -20,22 +20,22 @@ const stopGrace = 30 * time.Second
 type supervisor struct {
 	*reaper
 	signals chan os.Signal
-	stops   chan *wire.Stop
+	stops   chan *protocol.Stop
 	// stop is set once jobwire.io/until has come, and terminated once SIGTERM has.
-	stop       *wire.Stop
+	stop       *protocol.Stop
 	terminated bool
 }
 
 func newSupervisor(watch bool) *supervisor {
-	s := &supervisor{reaper: newReaper(), signals: make(chan os.Signal, 16), stops: make(chan *wire.Stop, 1)}
+	s := &supervisor{reaper: newReaper(), signals: make(chan os.Signal, 16), stops: make(chan *protocol.Stop, 1)}
 	signal.Notify(s.signals, syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
 		syscall.SIGALRM, syscall.SIGWINCH, syscall.SIGCONT, syscall.SIGTSTP, syscall.SIGPWR)
 	if !watch {
 		return s
 	}
 	s.stop = readSignal().Stop
-	go func(stops chan<- *wire.Stop) {
-		until(context.Background(), wire.SignalDir, idle, func() bool {
+	go func(stops chan<- *protocol.Stop) {
+		until(context.Background(), protocol.SignalDir, idle, func() bool {
 			stop := readSignal().Stop
 			if stop != nil {
 				stops <- stop
@@ -98,7 +98,7 @@ func (s *supervisor) idle() ending {
 			return ending{}
 		case received := <-s.signals:
 			if received == syscall.SIGTERM || received == syscall.SIGINT {
-				return ending{Code: wire.ExitInterrupted}
+				return ending{Code: protocol.ExitInterrupted}
 			}
 		}
 	}

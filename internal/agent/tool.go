@@ -8,12 +8,12 @@ import (
 	"os"
 	"path/filepath"
 
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
-func copyTool(_ context.Context, task wire.Task) ending {
-	if err := copyFolder(task.Tool, wire.ToolDir); err != nil {
-		return failure(wire.ExitNotSaved, fmt.Errorf("copying %s out of the tool's image: %w", task.Tool, err))
+func copyTool(_ context.Context, task protocol.Task) ending {
+	if err := copyFolder(task.Tool, protocol.ToolDir); err != nil {
+		return failure(protocol.ExitNotSaved, fmt.Errorf("copying %s out of the tool's image: %w", task.Tool, err))
 	}
 	return ending{}
 }

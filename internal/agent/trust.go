@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/crypto/x509roots/fallback/bundle"
 
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // privateCA is the key of jobwire.io/storage-secret that adds to the trusted CAs.
@@ -18,7 +18,7 @@ const privateCA = "ca.crt"
 
 // loadTrust sets the CAs of every client in the process, the SDKs' included. Go allows that once.
 var loadTrust = sync.OnceValue(func() error {
-	pool, err := trusted(path.Join(wire.CredentialsDir, privateCA))
+	pool, err := trusted(path.Join(protocol.CredentialsDir, privateCA))
 	if err == nil {
 		x509.SetFallbackRoots(pool)
 	}

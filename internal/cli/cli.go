@@ -20,9 +20,9 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"jobwire.io/jobwire/internal/cli/status"
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/release"
-	"jobwire.io/jobwire/internal/status"
 )
 
 // New returns the root command. program is the name that it was started under.

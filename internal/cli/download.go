@@ -15,11 +15,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"jobwire.io/jobwire/internal/location"
-	"jobwire.io/jobwire/internal/publish"
-	"jobwire.io/jobwire/internal/result"
-	"jobwire.io/jobwire/internal/status"
-	"jobwire.io/jobwire/internal/store"
+	"jobwire.io/jobwire/internal/cli/status"
+	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/manager/podapi"
+	"jobwire.io/jobwire/internal/storage/result"
+	"jobwire.io/jobwire/internal/storage/store"
 )
 
 // patience is short, because someone is watching and can try again.
@@ -106,7 +106,7 @@ func (d *downloader) fromSecret(ctx context.Context, s source) (files int, err e
 	if err := api.Get(ctx, types.NamespacedName{Namespace: namespace, Name: s.from.Bucket}, &secret); err != nil {
 		return 0, err
 	}
-	if err := publish.Verify(&secret, s.digest); err != nil {
+	if err := podapi.Verify(&secret, s.digest); err != nil {
 		return 0, err
 	}
 	root, err := d.openFolder(s.folder)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"jobwire.io/jobwire/internal/render"
+	"jobwire.io/jobwire/internal/cli/render"
 )
 
 func renderCommand(cluster cluster) *cobra.Command {

@@ -18,11 +18,11 @@ import (
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
-	"jobwire.io/jobwire/internal/fetch"
-	"jobwire.io/jobwire/internal/location"
-	"jobwire.io/jobwire/internal/result"
-	"jobwire.io/jobwire/internal/store"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/fetch"
+	"jobwire.io/jobwire/internal/storage/result"
+	"jobwire.io/jobwire/internal/storage/store"
 	"jobwire.io/jobwire/test/servers"
 )
 
@@ -69,7 +69,7 @@ func fill(t *rapid.T, root *os.Root) {
 		case "link":
 			err = root.Symlink(must(filepath.Rel(folder, target)), name)
 		case "absolute":
-			err = root.Symlink(path.Join(wire.OutputsDir, target), name)
+			err = root.Symlink(path.Join(protocol.OutputsDir, target), name)
 		case "pipe":
 			dir := must(root.Open(folder))
 			err = errors.Join(unix.Mkfifoat(int(dir.Fd()), path.Base(name), 0o600), dir.Close())
@@ -103,7 +103,7 @@ func describe(root *os.Root, folder string, leftOut []string, widen bool, into m
 		}
 		switch target, _ := root.Readlink(name); {
 		case target != "":
-			into[name] = "-> " + path.Join(wire.OutputsDir, path.Dir(name), target)
+			into[name] = "-> " + path.Join(protocol.OutputsDir, path.Dir(name), target)
 			if path.IsAbs(target) {
 				into[name] = "-> " + target
 			}
@@ -131,7 +131,7 @@ func TestAnyTreeComesBackFromEachStoreOrTheSaveSaysWhatItLeftOut(t *testing.T) {
 			place, about := result.Place{Store: s, Path: at.Path}, result.Manifest{Origin: result.Origin{Released: time.Unix(int64(saves), 0), Outcome: result.Succeeded}}
 			err := tree.Add(outputs)
 			if err == nil {
-				_, err = place.Save(t.Context(), tree, about, wire.Writer{}, func(int64) {})
+				_, err = place.Save(t.Context(), tree, about, protocol.Writer{}, func(int64) {})
 			}
 			if err == nil {
 				_, err = fetch.FromPlace(t.Context(), place, location.Input{Store: at, Succeeded: true}, "", byInputs)

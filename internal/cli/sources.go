@@ -13,10 +13,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/location"
-	"jobwire.io/jobwire/internal/result"
+	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/roster"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/storage/result"
 )
 
 // source is a result, and the subfolder for it.
@@ -24,7 +24,7 @@ type source struct {
 	from   location.Location
 	folder string
 	// author and digest are what the result must have, if a job was named.
-	author *wire.Author
+	author *protocol.Author
 	digest string
 	// succeeded refuses all but the whole result of a run that succeeded.
 	succeeded bool

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
-	"jobwire.io/jobwire/internal/status"
+	"jobwire.io/jobwire/internal/cli/status"
 )
 
 const watchEvery = 2 * time.Second

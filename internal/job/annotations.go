@@ -10,7 +10,7 @@ import (
 
 	"github.com/kballard/go-shellquote"
 
-	"jobwire.io/jobwire/internal/location"
+	"jobwire.io/jobwire/internal/job/location"
 )
 
 // maxEntries is far above any hand-written list, and bounds the checks that compare all pairs.

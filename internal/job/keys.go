@@ -36,7 +36,7 @@ const (
 	HostnameAnnotation = StatusPrefix + "hostname"
 	IndexAnnotation    = StatusPrefix + "index"
 	RankAnnotation     = StatusPrefix + "rank"
-	// SignalAnnotation holds a wire.Signal.
+	// SignalAnnotation holds a protocol.Signal.
 	SignalAnnotation = StatusPrefix + "signal"
 	// FilesAnnotation changes to make the kubelet refresh the hosts files now and not in a minute.
 	FilesAnnotation = StatusPrefix + "files"
@@ -44,7 +44,7 @@ const (
 	PassAnnotation = StatusPrefix + "pass"
 )
 
-// ReportAnnotation holds the last wire.Report of an added container.
+// ReportAnnotation holds the last protocol.Report of an added container.
 func ReportAnnotation(container string) string {
 	return StatusPrefix + "report." + strings.TrimPrefix(container, AddedPrefix)
 }

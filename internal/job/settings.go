@@ -9,7 +9,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
-	"jobwire.io/jobwire/internal/location"
+	"jobwire.io/jobwire/internal/job/location"
 )
 
 // Settings is what a pod's labels and annotations ask for.

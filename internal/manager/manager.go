@@ -19,9 +19,9 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"jobwire.io/jobwire/certs"
-	"jobwire.io/jobwire/internal/controller"
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/metrics"
+	"jobwire.io/jobwire/internal/manager/controller"
+	"jobwire.io/jobwire/internal/manager/metrics"
 	"jobwire.io/jobwire/mutate"
 )
 

@@ -20,10 +20,10 @@ import (
 
 	"jobwire.io/jobwire/certs"
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/metrics"
-	"jobwire.io/jobwire/internal/profiles"
-	"jobwire.io/jobwire/internal/publish"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/manager/metrics"
+	"jobwire.io/jobwire/internal/manager/podapi"
+	"jobwire.io/jobwire/internal/manager/profiles"
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/mutate"
 	"jobwire.io/jobwire/webhook"
 )
@@ -81,9 +81,9 @@ func (s *server) route(ctx context.Context, mgr manager.Manager, events record.E
 	if err != nil {
 		return err
 	}
-	s.handle(wire.ReportPath, publish.Reports(live, mgr.GetCache()))
+	s.handle(protocol.ReportPath, podapi.Reports(live, mgr.GetCache()))
 	if !s.options.Pods.NoSecrets {
-		s.handle(wire.PublishPath, publish.New(live, mgr.GetCache()))
+		s.handle(protocol.PublishPath, podapi.New(live, mgr.GetCache()))
 	}
 	return errors.Join(mgr.Add(s.Server), mgr.AddReadyzCheck("serving", s.ready))
 }

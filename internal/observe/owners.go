@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/workload"
+	"jobwire.io/jobwire/internal/job/workload"
 )
 
 // owners finds the workloads of one job.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 const (
@@ -110,7 +110,7 @@ func (p *planner) answer(m *Member, arrivals *arrivals, replacement bool) {
 			maps.Copy(peers, own.sample(0))
 		}
 		maps.DeleteFunc(peers, func(host, _ string) bool { return arrivals.present()[host] == "" })
-		p.tell(pod, "start, since all that it waits for has arrived").Start = &wire.Start{At: p.Now.Unix(), Peers: peers, Domain: p.domain()}
+		p.tell(pod, "start, since all that it waits for has arrived").Start = &protocol.Start{At: p.Now.Unix(), Peers: peers, Domain: p.domain()}
 	case pod.gaveUp || (running != nil && p.passed(running.StartedAt.Add(wait.Timeout))):
 		p.refuse(pod, fmt.Sprintf("gave up after %s of waiting for %s: %s", wait.Timeout, wait, some(missing)), false)
 	default:
@@ -133,7 +133,7 @@ func (p *planner) unpublishable(pod *Pod, arrivals *arrivals) bool {
 
 func (p *planner) refuse(pod *Pod, why string, impossible bool) {
 	if start := pod.Signal().Start; start == nil || start.Refusal != why {
-		p.tell(pod, "do not start: "+why).Start = &wire.Start{At: p.Now.Unix(), Refusal: why, Impossible: impossible}
+		p.tell(pod, "do not start: "+why).Start = &protocol.Start{At: p.Now.Unix(), Refusal: why, Impossible: impossible}
 	}
 	p.noteOn(pod, Note{Reason: CannotStart, Message: why, Waiting: true})
 }

@@ -14,9 +14,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"jobwire.io/jobwire/internal/framework"
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/job/framework"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 const (
@@ -122,7 +122,7 @@ func (p *planner) fitting(env map[string]string) map[string]string {
 		dropped = append(dropped, name)
 	}
 	if len(dropped) > 0 {
-		p.warn(p.live()[0], VariableTooLong, fmt.Sprintf("left out %s: a variable holds at most 128 KiB; the files in %s are complete", some(dropped), wire.HostsDir))
+		p.warn(p.live()[0], VariableTooLong, fmt.Sprintf("left out %s: a variable holds at most 128 KiB; the files in %s are complete", some(dropped), protocol.HostsDir))
 	}
 	return env
 }
@@ -168,7 +168,7 @@ func (p *planner) stateConfigMap(files []*corev1.ConfigMap) *corev1.ConfigMap {
 	for _, r := range p.roles {
 		p.next.Roles = append(p.next.Roles, r.RoleState)
 	}
-	return p.configMap(StateName(p.ID), map[string]string{stateKey: wire.Encode(p.next)})
+	return p.configMap(StateName(p.ID), map[string]string{stateKey: protocol.Encode(p.next)})
 }
 
 func (p *planner) meta(name string) metav1.ObjectMeta {

@@ -4,8 +4,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/location"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // Destinations returns where each container of a released pod saves its outputs.
@@ -23,8 +23,8 @@ func MemberName(pod *corev1.Pod) string {
 	return task.Placeholders(id, "").Member
 }
 
-func savingTask(pod *corev1.Pod) (wire.Task, wire.Identity) {
-	id := wire.Identity{
+func savingTask(pod *corev1.Pod) (protocol.Task, protocol.Identity) {
+	id := protocol.Identity{
 		Job: pod.Labels[job.IDLabel], Role: pod.Labels[job.CanonicalRoleLabel], Pod: pod.Name,
 		Index: pod.Annotations[job.IndexAnnotation], Rank: pod.Annotations[job.RankAnnotation],
 	}
@@ -35,9 +35,9 @@ func savingTask(pod *corev1.Pod) (wire.Task, wire.Identity) {
 		if c.Name != job.PersistContainer || len(c.Args) != 1 {
 			continue
 		}
-		if task, err := wire.ParseTask(c.Args[0]); err == nil {
+		if task, err := protocol.ParseTask(c.Args[0]); err == nil {
 			return task, id
 		}
 	}
-	return wire.Task{}, id
+	return protocol.Task{}, id
 }

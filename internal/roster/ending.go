@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // remakeWindow is how long a role that vanished unfinished has to come back, as under "kubectl replace --force".
@@ -35,7 +35,7 @@ func (p *planner) ending(c *claim) (End, bool) {
 	switch {
 	// A Job that needs all its completions, and has them, has counted the interrupted pod.
 	case !w.Finished.IsZero() && !w.Failed && len(c.interrupted) > 0 && w.Completions > 0 && !w.EndsEarly:
-		return End{At: w.Finished, ExitCode: wire.ExitInterrupted, Interrupted: true}, true
+		return End{At: w.Finished, ExitCode: protocol.ExitInterrupted, Interrupted: true}, true
 	case !w.Finished.IsZero() && !w.Failed:
 		return End{At: w.Finished}, true
 	case !w.Finished.IsZero() && failed != nil:
@@ -107,7 +107,7 @@ func (p *planner) signalStop() {
 	}
 }
 
-func (p *planner) stopFor(r *role, until []string) *wire.Stop {
+func (p *planner) stopFor(r *role, until []string) *protocol.Stop {
 	if slices.ContainsFunc(until, func(name string) bool {
 		end, ended := r.Ended[name]
 		return !ended || (end.Unfinished && !p.passed(end.At.Add(remakeWindow)))
@@ -116,12 +116,12 @@ func (p *planner) stopFor(r *role, until []string) *wire.Stop {
 	}
 	for _, name := range until {
 		if end := r.Ended[name]; end.Unfinished {
-			return &wire.Stop{ExitCode: end.ExitCode, Reason: name + " went away without finishing"}
+			return &protocol.Stop{ExitCode: end.ExitCode, Reason: name + " went away without finishing"}
 		} else if end.Interrupted {
-			return &wire.Stop{ExitCode: end.ExitCode, Reason: name + " was interrupted before it had finished"}
+			return &protocol.Stop{ExitCode: end.ExitCode, Reason: name + " was interrupted before it had finished"}
 		} else if end.ExitCode != 0 {
-			return &wire.Stop{ExitCode: end.ExitCode, Reason: fmt.Sprintf("%s failed with exit code %d", name, end.ExitCode)}
+			return &protocol.Stop{ExitCode: end.ExitCode, Reason: fmt.Sprintf("%s failed with exit code %d", name, end.ExitCode)}
 		}
 	}
-	return &wire.Stop{Reason: strings.Join(until, " and ") + " succeeded"}
+	return &protocol.Stop{Reason: strings.Join(until, " and ") + " succeeded"}
 }

@@ -6,7 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"jobwire.io/jobwire/internal/workload"
+	"jobwire.io/jobwire/internal/job/workload"
 )
 
 // patience is how long pods with no barrier wait for the rest to be created.

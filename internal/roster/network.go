@@ -8,9 +8,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"jobwire.io/jobwire/internal/framework"
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/workload"
+	"jobwire.io/jobwire/internal/job/framework"
+	"jobwire.io/jobwire/internal/job/workload"
 )
 
 func (p *planner) services() []workload.Object {

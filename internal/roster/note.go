@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"jobwire.io/jobwire/internal/wire"
-	"jobwire.io/jobwire/internal/workload"
+	"jobwire.io/jobwire/internal/job/workload"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // Reason is the reason of an Event, and the label of a metric.
@@ -43,7 +43,7 @@ const (
 
 // IsDoubt reports whether the reason is for a warning that stops nothing, of which several may hold at once.
 func (r Reason) IsDoubt() bool {
-	return r == DoubtfulSettings || slices.Contains(wire.WarningKinds, wire.WarningKind(r))
+	return r == DoubtfulSettings || slices.Contains(protocol.WarningKinds, protocol.WarningKind(r))
 }
 
 // Note is something that users should hear of, about a pod or else a whole workload.

@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"jobwire.io/jobwire/internal/framework"
-	"jobwire.io/jobwire/internal/workload"
+	"jobwire.io/jobwire/internal/job/framework"
+	"jobwire.io/jobwire/internal/job/workload"
 )
 
 // keepNumbering sees to it that no program of a numbered framework starts with a rank beyond the size,

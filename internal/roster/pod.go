@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // Pod is a labelled pod, with jobwire's state on it parsed. It serves one plan.
@@ -26,7 +26,7 @@ type Pod struct {
 	Told        bool
 	Index, Rank int
 
-	signal       *wire.Signal
+	signal       *protocol.Signal
 	signalled    bool
 	held, gaveUp bool
 	// interrupted says that it was told to stop before it had finished, whatever its phase says.
@@ -100,11 +100,11 @@ func (p *Pod) exitCode() int32 {
 }
 
 // Signal returns what the pod has been told.
-func (p *Pod) Signal() *wire.Signal {
+func (p *Pod) Signal() *protocol.Signal {
 	if p.signal == nil {
-		p.signal = &wire.Signal{}
+		p.signal = &protocol.Signal{}
 		if text := p.Annotations[job.SignalAnnotation]; text != "" && json.Unmarshal([]byte(text), p.signal) != nil {
-			p.signal = &wire.Signal{} // a damaged signal is sent again
+			p.signal = &protocol.Signal{} // a damaged signal is sent again
 		}
 	}
 	return p.signal
@@ -118,7 +118,7 @@ func (p *Pod) AsStored() *Pod {
 }
 
 // tell returns the pod's signal, to be changed and sent.
-func (p *planner) tell(pod *Pod, why string) *wire.Signal {
+func (p *planner) tell(pod *Pod, why string) *protocol.Signal {
 	p.update(pod, why)
 	signal := pod.Signal()
 	pod.signalled, signal.Sent, signal.Repeats = true, p.Now.UnixMilli(), 0
@@ -127,7 +127,7 @@ func (p *planner) tell(pod *Pod, why string) *wire.Signal {
 
 func (p *Pod) encodeSignal(annotations map[string]string) {
 	if p.signalled {
-		p.signal.Version = wire.Version
-		annotations[job.SignalAnnotation] = wire.Encode(p.signal)
+		p.signal.Version = protocol.Version
+		annotations[job.SignalAnnotation] = protocol.Encode(p.signal)
 	}
 }

@@ -9,12 +9,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // Ending is how the agent ended a container.
 type Ending struct {
-	wire.Ending
+	protocol.Ending
 	// ExitCode is the agent's own, and not one that it has passed on.
 	ExitCode int32
 	At       time.Time
@@ -26,7 +26,7 @@ func agentEnd(status corev1.ContainerStatus) *Ending {
 		if end == nil {
 			continue
 		}
-		if ending, ours := wire.ParseEnding(end.Message); ours && ending.PassedOn {
+		if ending, ours := protocol.ParseEnding(end.Message); ours && ending.PassedOn {
 			return &Ending{ending, 0, end.FinishedAt.Time}
 		} else if ours {
 			return &Ending{ending, end.ExitCode, end.FinishedAt.Time}
@@ -38,7 +38,7 @@ func agentEnd(status corev1.ContainerStatus) *Ending {
 // Outcome returns how saving ended, or nil if it has not.
 func (p *Pod) Outcome() *Ending {
 	waiter, sidecar := agentEnd(p.Container(job.WaiterContainer)), p.Container(job.PersistContainer)
-	if waiter != nil && waiter.ExitCode != wire.ExitInterrupted {
+	if waiter != nil && waiter.ExitCode != protocol.ExitInterrupted {
 		return waiter
 	}
 	// On SIGTERM the waiter leaves at once, and the sidecar has the rest of the grace period.
@@ -53,7 +53,7 @@ func (p *Pod) Outcome() *Ending {
 }
 
 // Report returns what an added container last said while it ran.
-func (p *Pod) Report(container string) (report wire.Report) {
+func (p *Pod) Report(container string) (report protocol.Report) {
 	if text := p.Annotations[job.ReportAnnotation(container)]; text != "" {
 		_ = json.Unmarshal([]byte(text), &report) // the manager has checked it
 	}
@@ -83,14 +83,14 @@ func (p *planner) noteReports() {
 	}
 }
 
-func (p *Pod) warnings() (all []wire.Warning) {
+func (p *Pod) warnings() (all []protocol.Warning) {
 	for _, container := range append(slices.Clip(job.Reporters), job.WaiterContainer) {
 		warnings := p.Report(container).Warnings
 		if end := agentEnd(p.Container(container)); end != nil {
 			warnings = append(warnings, end.Warnings...)
 		}
 		for _, warning := range warnings {
-			if slices.Contains(wire.WarningKinds, warning.Kind) && !slices.Contains(all, warning) {
+			if slices.Contains(protocol.WarningKinds, warning.Kind) && !slices.Contains(all, warning) {
 				all = append(all, warning)
 			}
 		}

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/workload"
+	"jobwire.io/jobwire/internal/job/workload"
 )
 
 // role is a role and the workload that holds it.

@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/wire"
-	"jobwire.io/jobwire/internal/workload"
+	"jobwire.io/jobwire/internal/job/workload"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // TestMain seeds the property tests. -rapid.seed=0 makes them random.
@@ -251,18 +251,18 @@ func TestStoredStateIsRead(t *testing.T) {
 	expect(t, promised, job.FrameworkRankAnnotation("jax"), "1")
 }
 
-func stopOf(pod *corev1.Pod) *wire.Stop { return NewPod(pod, nil, "").Signal().Stop }
+func stopOf(pod *corev1.Pod) *protocol.Stop { return NewPod(pod, nil, "").Signal().Stop }
 
 func TestAnInterruptedMemberHasNotFinished(t *testing.T) {
-	interrupted := &wire.Stop{ExitCode: 143, Reason: "launcher was interrupted before it had finished"}
-	succeeded := &wire.Stop{Reason: "launcher succeeded"}
+	interrupted := &protocol.Stop{ExitCode: 143, Reason: "launcher was interrupted before it had finished"}
+	succeeded := &protocol.Stop{Reason: "launcher succeeded"}
 	exit := func(w *world, pod *corev1.Pod) {
 		pod.Status.Phase = corev1.PodSucceeded
 		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{FinishedAt: metav1.NewTime(w.Now)}}}}
 	}
 	for name, c := range map[string]struct {
 		happen func(w *world, o *workload.Workload, pod *corev1.Pod)
-		want   *wire.Stop
+		want   *protocol.Stop
 	}{
 		"deleted, and gone before its Job completes": {func(w *world, _ *workload.Workload, pod *corev1.Pod) {
 			pod.DeletionTimestamp = &metav1.Time{Time: w.Now}

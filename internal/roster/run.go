@@ -11,7 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // runTime starts a run's ID, which so sorts by time and can be part of any name.
@@ -60,22 +60,22 @@ func (p *planner) newRunID(r *role, last string) string {
 	return fmt.Sprintf("%s-%.3x", at.UTC().Format(runTime), sha256.Sum256([]byte(r.owner.UID)))
 }
 
-func (p *planner) writer(r *role, pod *Pod, released time.Time) *wire.Writer {
+func (p *planner) writer(r *role, pod *Pod, released time.Time) *protocol.Writer {
 	member := r.Name + "-" + strconv.Itoa(pod.Index)
 	if r.owner.Kind == "" {
 		member = pod.Name
 	} else if turn := r.Seats[pod.Index].Turn; turn > 0 {
 		member += "." + strconv.Itoa(turn)
 	}
-	w := &wire.Writer{Author: wire.Author{Workload: string(r.owner.UID), Member: member}, Released: released.UTC().Truncate(time.Millisecond), RunID: r.Run}
+	w := &protocol.Writer{Author: protocol.Author{Workload: string(r.owner.UID), Member: member}, Released: released.UTC().Truncate(time.Millisecond), RunID: r.Run}
 	p.describeRun(w, pod)
 	return w
 }
 
 // describeRun adds to what a pod knows of its run: the roles that are live, or have ended in its time.
-func (p *planner) describeRun(w *wire.Writer, pod *Pod) {
-	note := func(role wire.RunRole) {
-		if i := slices.IndexFunc(w.Roles, func(known wire.RunRole) bool { return known.Name == role.Name }); i < 0 {
+func (p *planner) describeRun(w *protocol.Writer, pod *Pod) {
+	note := func(role protocol.RunRole) {
+		if i := slices.IndexFunc(w.Roles, func(known protocol.RunRole) bool { return known.Name == role.Name }); i < 0 {
 			w.Roles = append(w.Roles, role)
 		} else if w.Roles[i].Workload != role.Workload || role.Members > 0 {
 			w.Roles[i] = role
@@ -90,14 +90,14 @@ func (p *planner) describeRun(w *wire.Writer, pod *Pod) {
 		return
 	}
 	for _, r := range p.live() {
-		role := wire.RunRole{Name: r.Name, Workload: string(r.owner.UID)}
+		role := protocol.RunRole{Name: r.Name, Workload: string(r.owner.UID)}
 		if r.Settings.SavedTo == pod.Settings.SavedTo && !r.owner.EndsEarly {
 			role.Members = cmp.Or(r.owner.Completions, r.size)
 		}
 		note(role)
 	}
 	for _, name := range slices.Sorted(maps.Keys(own.Ended)) {
-		note(wire.RunRole{Name: name, Workload: string(own.Ended[name].Workload)})
+		note(protocol.RunRole{Name: name, Workload: string(own.Ended[name].Workload)})
 	}
 }
 

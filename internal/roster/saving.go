@@ -7,8 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"jobwire.io/jobwire/internal/location"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // signalSave tells a sidecar that its containers have exited. That holds for a pod that has left the job, too.
@@ -21,7 +21,7 @@ func (p *planner) signalSave() {
 		if codes == nil || !pod.Active() {
 			continue
 		}
-		save := wire.Save{ExitCodes: codes}
+		save := protocol.Save{ExitCodes: codes}
 		if strings.HasPrefix(pod.Settings.SavedTo, location.Secret) {
 			save.CA = p.Facts.CA()
 			p.poll(time.Time{}, 0)

@@ -6,7 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // failStuck ends the pods in which the agent has failed for good, and which would not end by themselves.
@@ -18,7 +18,7 @@ func (p *planner) failStuck() {
 				continue
 			}
 			added := job.IsReserved(status.Name)
-			if added && end.ExitCode == wire.ExitNotSaved && status.Name != job.WaiterContainer {
+			if added && end.ExitCode == protocol.ExitNotSaved && status.Name != job.WaiterContainer {
 				p.noteOn(pod, Note{Reason: InputNotFetched, Message: end.Sentence, At: end.At})
 			}
 			// A wrapped command may pass on any exit code, so only a container of ours or the barrier's counts.
@@ -40,13 +40,13 @@ func (p *planner) fail(pod *Pod, why string) {
 func (p *Pod) failsOn(container string, exitCode int32) bool {
 	switch p.Spec.RestartPolicy {
 	case corev1.RestartPolicyOnFailure:
-		return exitCode == wire.ExitNotStarted || exitCode == wire.ExitNotSaved
+		return exitCode == protocol.ExitNotStarted || exitCode == protocol.ExitNotSaved
 	// Such pods are replaced without any back-off, so a failure that comes at once is left to the kubelet's.
 	case corev1.RestartPolicyAlways:
 		start := p.Signal().Start
-		return exitCode == wire.ExitNotStarted && start != nil && !start.Impossible && p.Container(container).State.Running == nil
+		return exitCode == protocol.ExitNotStarted && start != nil && !start.Impossible && p.Container(container).State.Running == nil
 	// The program would go on working for a result that cannot be saved.
 	default:
-		return container == job.WaiterContainer && exitCode == wire.ExitNotSaved && p.FinalExitCodes() == nil
+		return container == job.WaiterContainer && exitCode == protocol.ExitNotSaved && p.FinalExitCodes() == nil
 	}
 }

@@ -13,10 +13,10 @@ import (
 	"testing/fstest"
 	"time"
 
-	"jobwire.io/jobwire/internal/location"
-	"jobwire.io/jobwire/internal/result"
-	"jobwire.io/jobwire/internal/store"
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/result"
+	"jobwire.io/jobwire/internal/storage/store"
 	"jobwire.io/jobwire/test/servers"
 )
 
@@ -31,7 +31,7 @@ func BenchmarkUpload(b *testing.B) {
 				b.ReportMetric(took.Seconds(), "s-jobwire")
 				b.ReportMetric(peak, "MiB-jobwire")
 
-				rclone := exec.Command(filepath.Join(must(servers.Tool("s3")), "bin/rclone"), "copy", filepath.Join(root, wire.SavedDir, "main"),
+				rclone := exec.Command(filepath.Join(must(servers.Tool("s3")), "bin/rclone"), "copy", filepath.Join(root, protocol.SavedDir, "main"),
 					fmt.Sprintf(":s3,provider=Minio,env_auth,endpoint='%s':%s/rclone/%d", s3.Env["AWS_ENDPOINT_URL"], servers.Bucket, rand.Int()),
 					fmt.Sprint("--transfers=", result.FilesAtOnce), fmt.Sprint("--s3-upload-concurrency=", store.PartsAtOnce), "--config=", "--s3-no-check-bucket")
 				rclone.Env = s3.Environ()
@@ -47,17 +47,17 @@ func BenchmarkUpload(b *testing.B) {
 
 func container(b *testing.B, files, size int) string {
 	root := b.TempDir()
-	layout := fstest.MapFS{wire.ImageAgent[1:]: {Data: must(os.ReadFile(program("agent"))), Mode: 0o755}}
+	layout := fstest.MapFS{protocol.ImageAgent[1:]: {Data: must(os.ReadFile(program("agent"))), Mode: 0o755}}
 	for name, value := range map[string]string{
-		wire.JobFile: "j", wire.RoleFile: "r", wire.PodFile: "p", wire.IndexFile: "0", wire.RankFile: "0", wire.SignalFile: `{"save":{"exitCodes":{"main":0}}}`,
+		protocol.JobFile: "j", protocol.RoleFile: "r", protocol.PodFile: "p", protocol.IndexFile: "0", protocol.RankFile: "0", protocol.SignalFile: `{"save":{"exitCodes":{"main":0}}}`,
 	} {
-		layout[filepath.Join(wire.SignalDir[1:], name)] = &fstest.MapFile{Data: []byte(value)}
+		layout[filepath.Join(protocol.SignalDir[1:], name)] = &fstest.MapFile{Data: []byte(value)}
 	}
 	random := rand.NewChaCha8([32]byte{})
 	for i := range files {
 		data := make([]byte, size)
 		_, _ = random.Read(data)
-		layout[fmt.Sprint(wire.SavedDir[1:], "/main/", i)] = &fstest.MapFile{Data: data}
+		layout[fmt.Sprint(protocol.SavedDir[1:], "/main/", i)] = &fstest.MapFile{Data: data}
 	}
 	check(os.CopyFS(root, layout))
 	syscall.Sync()
@@ -65,11 +65,11 @@ func container(b *testing.B, files, size int) string {
 }
 
 func persist(b *testing.B, root string, s3 *servers.Store) (took time.Duration, peakMiB float64) {
-	state := filepath.Join(root, wire.StateDir)
+	state := filepath.Join(root, protocol.StateDir)
 	check(os.RemoveAll(state))
 	check(os.Mkdir(state, 0o755))
 	to := location.Location{Scheme: location.S3, Bucket: servers.Bucket, Path: strconv.Itoa(rand.Int())}
-	agent := exec.Command(wire.ImageAgent, wire.Persist, wire.Task{Output: &wire.Output{To: to, Containers: []string{"main"}, Timeout: time.Minute}}.Arg())
+	agent := exec.Command(protocol.ImageAgent, protocol.Persist, protocol.Task{Output: &protocol.Output{To: to, Containers: []string{"main"}, Timeout: time.Minute}}.Arg())
 	agent.Env, agent.SysProcAttr = s3.Environ(), &syscall.SysProcAttr{Chroot: root}
 	start := time.Now()
 	check(agent.Start())

@@ -13,9 +13,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
-	"jobwire.io/jobwire/internal/framework"
+	"jobwire.io/jobwire/internal/cli/render"
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/render"
+	"jobwire.io/jobwire/internal/job/framework"
 )
 
 func read(t *testing.T, name string) string {

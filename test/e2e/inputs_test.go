@@ -14,7 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"jobwire.io/jobwire/internal/store"
+	"jobwire.io/jobwire/internal/storage/store"
 	"jobwire.io/jobwire/test/kube"
 	"jobwire.io/jobwire/test/servers"
 )

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/test/kube"
 )
 
@@ -105,14 +105,14 @@ func TestAPodPublishesOnlyToItsOwnTargetWhileItLives(t *testing.T) {
 	token := func(pod *corev1.Pod, audience string) string { return tokenOf(n, pod, audience) }
 	web := shared.caller(n)
 	publish := func(token, body string) string {
-		status, _ := web(wire.PublishPath, token, body)
+		status, _ := web(protocol.PublishPath, token, body)
 		return status
 	}
 
-	own, body := token(mine, wire.TokenAudience), `{"container":"main","namespace":"`+other.ID+`","secret":"chosen","files":{"k":"dg=="}}`
-	n.Equal(publish(token(nil, wire.TokenAudience), body), "401")
+	own, body := token(mine, protocol.TokenAudience), `{"container":"main","namespace":"`+other.ID+`","secret":"chosen","files":{"k":"dg=="}}`
+	n.Equal(publish(token(nil, protocol.TokenAudience), body), "401")
 	n.Equal(publish(token(mine, "elsewhere"), body), "401")
-	n.Equal(publish(token(plain, wire.TokenAudience), body), "403")
+	n.Equal(publish(token(plain, protocol.TokenAudience), body), "403")
 	n.Equal(publish(own, `{"container":"other"}`), "403")
 	n.Equal(publish(own, `{"files":{"k":"`+strings.Repeat("A", 2<<20)), "413")
 	n.Equal(publish(own, body), "200")
@@ -123,7 +123,7 @@ func TestAPodPublishesOnlyToItsOwnTargetWhileItLives(t *testing.T) {
 	n.Create(kube.Script("a", "", "output=secret://mine").Pod("mine"))
 	n.Equal(publish(own, body), "401")
 	n.Eventually(func() error {
-		return kube.Expect(publish(token(plain, wire.TokenAudience), body) == "429", "a limit on the rate", "none")
+		return kube.Expect(publish(token(plain, protocol.TokenAudience), body) == "429", "a limit on the rate", "none")
 	})
 }
 

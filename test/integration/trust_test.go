@@ -22,7 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"jobwire.io/jobwire/internal/wire"
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/test/kube"
 	"jobwire.io/jobwire/test/plane"
 	"jobwire.io/jobwire/test/reviews"
@@ -126,14 +126,14 @@ func TestJunkTokensStarveNobody(t *testing.T) {
 	pod := kube.Script("j", "", "output=secret://out").Pod("p")
 	n.Create(pod)
 	n.AwaitPods(members, 1, kube.Released)
-	post, token := shared.caller(n), tokenOf(n, pod, wire.TokenAudience)
+	post, token := shared.caller(n), tokenOf(n, pod, protocol.TokenAudience)
 	forged := "eyJhbGciOiJSUzI1NiJ9." + base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, `{"kubernetes.io":{"namespace":%q,"pod":{"name":"p","uid":"guess"}}}`, n.ID)) + ".AA"
 	before := shared.manager.Metric("rest_client_requests_total", `method="POST"`)
 	var junk sync.WaitGroup
 	for i := range 8 {
 		junk.Go(func() {
 			for range 150 {
-				if status, _ := post(wire.PublishPath, []string{"junk", forged}[i%2], "{}"); status != "401" {
+				if status, _ := post(protocol.PublishPath, []string{"junk", forged}[i%2], "{}"); status != "401" {
 					t.Errorf("junk was answered with %s, so it has used up a share", status)
 					return
 				}
@@ -144,7 +144,7 @@ func TestJunkTokensStarveNobody(t *testing.T) {
 	if reviewed := shared.manager.Metric("rest_client_requests_total", `method="POST"`) - before; reviewed > 20 {
 		t.Errorf("junk cost the API server %.0f requests", reviewed)
 	}
-	status, _ := post(wire.PublishPath, token, `{"container":"main","files":{"k":"dg=="}}`)
+	status, _ := post(protocol.PublishPath, token, `{"container":"main","files":{"k":"dg=="}}`)
 	n.Equal(status, "200")
 }
 
@@ -153,10 +153,10 @@ func TestVersionsOfASecretAreFoundWithoutAList(t *testing.T) {
 	pod := kube.Script("j", "", "output=secret://out?keep=2").Pod("p")
 	n.Create(pod)
 	n.AwaitPods(members, 1, kube.Released)
-	post, token := shared.caller(n), tokenOf(n, pod, wire.TokenAudience)
+	post, token := shared.caller(n), tokenOf(n, pod, protocol.TokenAudience)
 	publish := func(data string) string {
-		var receipt wire.Receipt
-		_, answer := post(wire.PublishPath, token, wire.Encode(wire.Publication{Container: "main", Files: map[string][]byte{"k": []byte(data)}}))
+		var receipt protocol.Receipt
+		_, answer := post(protocol.PublishPath, token, protocol.Encode(protocol.Publication{Container: "main", Files: map[string][]byte{"k": []byte(data)}}))
 		n.Must(json.Unmarshal([]byte(answer), &receipt))
 		return receipt.Secret + " "
 	}

@@ -1,0 +1,124 @@
+package render
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/cli-runtime/pkg/resource"
+	"k8s.io/client-go/kubernetes/scheme"
+	strictjson "sigs.k8s.io/json"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/job/workload"
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+// document is an object that matters to jobwire, and where it came from.
+type document struct {
+	workload.Object
+	origin string
+}
+
+// metadataPaths are where pods, workloads and CronJobs keep a pod's labels and annotations.
+var metadataPaths = [][]string{{"metadata"}, {"spec", "template", "metadata"}, {"spec", "jobTemplate", "spec", "template", "metadata"}}
+
+// read uses kubectl's readers, and so takes whatever it takes.
+func read(paths []string, recursive bool, stdin io.Reader, namespace string) (documents []document, warnings []string, err error) {
+	builder := resource.NewLocalBuilder().Unstructured().ContinueOnError().Flatten()
+	for _, path := range paths {
+		if path == "-" {
+			builder.Stream(withoutBOM(stdin), "standard input")
+		} else {
+			builder.Path(recursive, path)
+		}
+	}
+	var faults []error
+	err = builder.Do().Visit(func(info *resource.Info, err error) error {
+		if err != nil {
+			return err
+		}
+		raw := info.Object.(*unstructured.Unstructured)
+		origin := fmt.Sprintf("%s: %s %s", info.Source, raw.GetKind(), raw.GetName()+raw.GetGenerateName())
+		object, unknown, err := convert(raw)
+		if err != nil {
+			faults = append(faults, fmt.Errorf("%s: %w", origin, err))
+		} else if object != nil {
+			if object.GetNamespace() == "" {
+				object.SetNamespace(namespace)
+			}
+			documents = append(documents, document{object, origin})
+		}
+		for _, field := range unknown {
+			warnings = append(warnings, fmt.Sprintf("%s: %v, which is left out here", origin, field))
+		}
+		return nil
+	})
+	return documents, warnings, errors.Join(append(faults, err)...)
+}
+
+// withoutBOM treats a stream as the builder treats a file.
+func withoutBOM(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+}
+
+// convert returns nil for an object that has nothing to do with jobwire.
+func convert(raw *unstructured.Unstructured) (object workload.Object, unknownFields []error, err error) {
+	empty, _ := scheme.Scheme.New(raw.GroupVersionKind()) // nil for a kind that Kubernetes does not have
+	object, _ = empty.(workload.Object)
+	mentioned, faults := checkMetadata(raw)
+	switch empty.(type) {
+	case nil:
+		return nil, nil, nil
+	case *corev1.LimitRange:
+	case *corev1.Pod, *corev1.ConfigMap:
+		if !mentioned {
+			return nil, nil, nil
+		}
+	default:
+		if !mentioned || object == nil || workload.Of(object) == nil {
+			return nil, nil, nil
+		}
+	}
+	if err := faults.Err(); err != nil {
+		return nil, nil, err
+	}
+	unknownFields, err = strictjson.UnmarshalStrict([]byte(protocol.Encode(raw)), object)
+	return object, unknownFields, err
+}
+
+// checkMetadata reports whether an object has any of jobwire's keys, and which values YAML did not read as text.
+func checkMetadata(raw runtime.Unstructured) (mentioned bool, faults job.Faults) {
+	for _, path := range metadataPaths {
+		for _, kind := range []string{"labels", "annotations"} {
+			field, _, _ := unstructured.NestedFieldNoCopy(raw.UnstructuredContent(), append(slices.Clone(path), kind)...)
+			values, _ := field.(map[string]any)
+			for _, key := range slices.Sorted(maps.Keys(values)) {
+				ours := strings.HasPrefix(strings.ToLower(key), job.Prefix)
+				mentioned = mentioned || ours
+				switch value := values[key].(type) {
+				case string:
+				case nil:
+					if ours {
+						faults.Add(key, "null", `YAML reads this as null, and kubectl drops it; write a value, or ""`)
+					}
+				case bool:
+					faults.Add(key, fmt.Sprint(value), "YAML reads this as a boolean; put it in quotes")
+				case int64, float64:
+					faults.Add(key, fmt.Sprint(value), "YAML reads this as a number; put it in quotes")
+				default:
+					faults.Add(key, protocol.Encode(value), "YAML reads this as a list or a map; write text, with commas between entries")
+				}
+			}
+		}
+	}
+	return mentioned, faults
+}

@@ -1,0 +1,101 @@
+// Package render shows, without a cluster, what jobwire would make of some manifests.
+package render
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/job/workload"
+	"jobwire.io/jobwire/internal/manager/profiles"
+	"jobwire.io/jobwire/internal/plan/preview"
+	"jobwire.io/jobwire/mutate"
+)
+
+// Input says what to render.
+type Input struct {
+	// Paths are files and folders, or "-" for Stdin.
+	Paths     []string
+	Recursive bool
+	Stdin     io.Reader
+	// Namespace is for objects that name none, and Home is jobwire's own.
+	Namespace, Home string
+	Options         mutate.Options
+}
+
+// Result is each labelled workload's first pod, and the objects of their jobs.
+type Result struct {
+	Workloads []*preview.Admitted
+	Objects   []workload.Object
+	Warnings  []string
+}
+
+// Render returns every refusal in its error, each with its file and object.
+func Render(in Input) (*Result, error) {
+	documents, warnings, err := read(in.Paths, in.Recursive, in.Stdin, in.Namespace)
+	r, faults := &Result{Warnings: warnings}, []error{err}
+	for _, d := range documents {
+		if madeByAnother(d, documents) {
+			continue
+		}
+		warnings := preview.Misplaced(d.Object)
+		admitted, err := preview.Admit(d.Object, in.Options, in.namespace(d.GetNamespace(), documents))
+		if configMap, ok := d.Object.(*corev1.ConfigMap); ok && isProfile(configMap) {
+			_, err = profiles.Parse(configMap)
+		}
+		if err != nil {
+			faults = append(faults, fmt.Errorf("%s: %w", d.origin, err))
+		} else if admitted != nil {
+			r.Workloads, warnings = append(r.Workloads, admitted), append(warnings, admitted.Warnings...)
+		}
+		for _, warning := range warnings {
+			r.Warnings = append(r.Warnings, d.origin+": "+warning)
+		}
+	}
+	if err := errors.Join(faults...); err != nil {
+		return r, err
+	}
+	if r.Objects, warnings = preview.Objects(r.Workloads, in.Options.ClusterDomain); len(r.Workloads) == 0 {
+		warnings = []string{"no pod or pod template has the label " + job.NameLabel}
+	}
+	r.Warnings = append(r.Warnings, warnings...)
+	return r, nil
+}
+
+func isProfile(configMap *corev1.ConfigMap) bool {
+	_, labelled := configMap.Labels[job.ProfileLabel]
+	return labelled
+}
+
+// madeByAnother is true of the ReplicaSets and pods in the output of "kubectl get all".
+func madeByAnother(d document, all []document) bool {
+	owner := metav1.GetControllerOfNoCopy(d)
+	return owner != nil && slices.ContainsFunc(all, func(other document) bool { return other.GetUID() == owner.UID })
+}
+
+func (in Input) namespace(name string, documents []document) mutate.Namespace {
+	return mutate.Namespace{
+		Profile: func(profile string) (*mutate.Profile, error) {
+			key := profiles.Key(in.Home, name, profile)
+			for _, d := range slices.Backward(documents) {
+				if configMap, ok := d.Object.(*corev1.ConfigMap); ok && d.GetNamespace() == key.Namespace && d.GetName() == key.Name {
+					return profiles.Parse(configMap)
+				}
+			}
+			return nil, fmt.Errorf("no such profile in the input; add the ConfigMap %s, with the label %s, by another -f", key, job.ProfileLabel)
+		},
+		LimitRanges: func() (ranges []corev1.LimitRange) {
+			for _, d := range documents {
+				if limits, ok := d.Object.(*corev1.LimitRange); ok && d.GetNamespace() == name {
+					ranges = append(ranges, *limits)
+				}
+			}
+			return ranges
+		},
+	}
+}

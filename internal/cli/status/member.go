@@ -1,0 +1,339 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/roster"
+)
+
+// The states of a member, beside Running, Succeeded, Failed and Suspended.
+const (
+	NoPod         = "NoPod"
+	Held          = "Held"
+	Unschedulable = "Unschedulable"
+	Pending       = "Pending"
+	Pulling       = "Pulling"
+	Fetching      = "Fetching"
+	Waiting       = "Waiting"
+	Crashing      = "Crashing"
+	Saving        = "Saving"
+	Retrying      = "Retrying"
+	KeptAlive     = "KeptAlive"
+	Terminating   = "Terminating"
+	Interrupted   = "Interrupted"
+	NodeLost      = "NodeLost"
+)
+
+// diagnosis is a pod's state and its cause.
+type diagnosis struct {
+	state, cause string
+	since        time.Time
+	// stuck says that it will not pass by itself, or should have passed by now.
+	stuck bool
+}
+
+// patient is a pod, with all that is known of it.
+type patient struct {
+	*roster.Pod
+	facts
+	now time.Time
+	// waitingFor is what the plan says of it.
+	waitingFor string
+	suspended  bool
+}
+
+// tests go in this order, and the first that finds something names the state.
+var tests = []func(patient) *diagnosis{
+	patient.ended, patient.onLostNode, patient.leaving, patient.held, patient.unscheduled, patient.unstartable,
+	patient.crashing, patient.retrying, patient.fetching, patient.atBarrier, patient.preparing, patient.saving, patient.keptAlive,
+}
+
+func (p patient) diagnose() diagnosis {
+	for _, test := range tests {
+		if found := test(p); found != nil {
+			return *found
+		}
+	}
+	return diagnosis{state: Running}
+}
+
+func (p patient) late(since time.Time) bool { return p.now.Sub(since) > usualWait }
+
+// statuses has the containers in the order in which they run, and jobwire's waiter last.
+func (p patient) statuses() []corev1.ContainerStatus {
+	all := slices.Clone(p.Status.InitContainerStatuses)
+	for _, c := range p.Spec.Containers {
+		all = append(all, p.Container(c.Name))
+	}
+	return all
+}
+
+// failure returns the first container that has failed, now or before a restart, and how.
+func (p patient) failure() (string, *corev1.ContainerStateTerminated) {
+	for _, ours := range []bool{false, true} {
+		for _, s := range p.statuses() {
+			if end := cmp.Or(s.State.Terminated, s.LastTerminationState.Terminated); end != nil && end.ExitCode != 0 && job.IsReserved(s.Name) == ours {
+				return s.Name, end
+			}
+		}
+	}
+	return "", nil
+}
+
+func exited(container string, end *corev1.ContainerStateTerminated) string {
+	text := fmt.Sprintf("container %s exited with %d", container, end.ExitCode)
+	if end.Reason != "" && end.Reason != "Error" && end.Reason != "Completed" {
+		text += " (" + end.Reason + ")"
+	}
+	if ending, ours := protocol.ParseEnding(end.Message); ours {
+		return text + ": " + ending.Sentence
+	} else if end.Message != "" {
+		return text + ": " + protocol.Shorten(strings.Join(strings.Fields(end.Message), " "), maxQuoted)
+	}
+	return text
+}
+
+// maxQuoted keeps a program's own termination message, which may be its log's end, to a line or two.
+const maxQuoted = 200
+
+func (p patient) ended() *diagnosis {
+	container, end := p.failure()
+	switch disruption := p.Condition(corev1.DisruptionTarget); {
+	case !p.Stopped():
+		return nil
+	case p.Status.Phase == corev1.PodSucceeded && !p.Interrupted():
+		return &diagnosis{state: Succeeded}
+	case p.Interrupted():
+		return &diagnosis{state: Interrupted, cause: cmp.Or(disruption.Message, "it was deleted before it had finished")}
+	// jobwire fails a pod by giving it a deadline, and then the container says why.
+	case end != nil && (p.Status.Message == "" || job.IsReserved(container) && end.ExitCode != protocol.ExitInterrupted || end.ExitCode == protocol.ExitNotStarted):
+		return &diagnosis{state: Failed, cause: exited(container, end)}
+	}
+	return &diagnosis{state: Failed, cause: p.Status.Message}
+}
+
+func (p patient) onLostNode() *diagnosis {
+	name, what := p.Spec.NodeName, ""
+	since := p.Condition(corev1.PodReady).LastTransitionTime.Time
+	switch node, event := p.nodes[name], p.events[p.UID]; {
+	case name == "":
+	case node != nil:
+		for _, c := range node.Status.Conditions {
+			if c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue {
+				what, since = fmt.Sprintf("is NotReady (%s)", strings.TrimSuffix(c.Message, ".")), c.LastTransitionTime.Time
+			}
+		}
+	case p.nodes != nil:
+		return &diagnosis{NodeLost, "its node " + name + " has been deleted, and Kubernetes will remove the pod", since, true}
+	// Those who may not read nodes still see what the node controller says of the pod.
+	case event != nil && event.Reason == "NodeNotReady" && p.Condition(corev1.PodReady).Status != corev1.ConditionTrue:
+		what = "is NotReady"
+	case p.Overdue(p.now):
+		what = "has not stopped it in time, and may be lost"
+	}
+	if what == "" {
+		return nil
+	}
+	return &diagnosis{NodeLost, fmt.Sprintf("its node %s %s; %s", name, what, roster.LostNodeAdvice(name)), since, true}
+}
+
+func (p patient) leaving() *diagnosis {
+	switch {
+	case p.DeletionTimestamp == nil:
+		return nil
+	case p.suspended:
+		return &diagnosis{state: Terminating, cause: "its workload is suspended"}
+	case p.Overdue(p.now):
+		return &diagnosis{Terminating, "it is past its grace period" + p.complaint(), p.DeletionTimestamp.Time, true}
+	}
+	return &diagnosis{state: Terminating, cause: p.Condition(corev1.DisruptionTarget).Message}
+}
+
+// complaint returns the kubelet's last word on the pod after a colon, if that is a warning.
+func (p patient) complaint() string {
+	if event := p.events[p.UID]; event != nil && event.Type == corev1.EventTypeWarning {
+		return ": " + event.Reason + ": " + event.Message
+	}
+	return ""
+}
+
+// held leaves it to the plan's notes to say whether that is a problem.
+func (p patient) held() *diagnosis {
+	if p.Told {
+		return nil
+	}
+	return &diagnosis{state: Held, cause: p.waitingFor}
+}
+
+func (p patient) unscheduled() *diagnosis {
+	switch scheduled := p.Condition(corev1.PodScheduled); {
+	case p.Spec.NodeName != "":
+		return nil
+	case scheduled.Reason == corev1.PodReasonUnschedulable:
+		return &diagnosis{state: Unschedulable, cause: "cannot be scheduled; change its requests or constraints, or add a node: " + scheduled.Message, stuck: true}
+	case len(p.Spec.SchedulingGates) > 0:
+		return &diagnosis{state: Held, cause: "waiting for the scheduling gate " + p.Spec.SchedulingGates[0].Name}
+	}
+	return &diagnosis{state: Pending, cause: "waiting for the scheduler", stuck: p.late(p.CreationTimestamp.Add(time.Minute))}
+}
+
+const backingOff = "CrashLoopBackOff"
+
+func (p patient) unstartable() *diagnosis {
+	if s := p.Unpulled(); s != nil {
+		return &diagnosis{state: Pulling, cause: fmt.Sprintf("cannot pull the image of container %s: %s: %s", s.Name, s.State.Waiting.Reason, s.State.Waiting.Message), stuck: true}
+	}
+	for _, s := range p.statuses() {
+		if w := s.State.Waiting; w != nil && w.Message != "" && w.Reason != backingOff {
+			return &diagnosis{state: Pending, cause: fmt.Sprintf("cannot start the container %s: %s: %s", s.Name, w.Reason, w.Message), stuck: true}
+		}
+	}
+	return nil
+}
+
+// steady is how long a container must have run since a restart to no longer count as crashing.
+const steady = time.Minute
+
+func (p patient) crashing() *diagnosis {
+	always := p.Spec.RestartPolicy == corev1.RestartPolicyAlways
+	for i, s := range p.statuses() {
+		last, running := cmp.Or(s.State.Terminated, s.LastTerminationState.Terminated), s.State.Running
+		switch regular := i >= len(p.Status.InitContainerStatuses); {
+		case last == nil || (running != nil && p.now.Sub(running.StartedAt.Time) > steady):
+		case s.State.Terminated != nil && (p.Spec.RestartPolicy == corev1.RestartPolicyNever || (last.ExitCode == 0 && !(always && regular))):
+		default:
+			cause := fmt.Sprintf("%s, and has been restarted %s", exited(s.Name, last), times(s.RestartCount))
+			// One restart that has worked is no loop yet.
+			return &diagnosis{Crashing, cause, last.FinishedAt.Time, running == nil || s.RestartCount > 1}
+		}
+	}
+	return nil
+}
+
+func times(count int32) string {
+	if count == 1 {
+		return "once"
+	}
+	return fmt.Sprint(count, " times")
+}
+
+func (p patient) retrying() *diagnosis {
+	for _, container := range job.Reporters {
+		doing := "fetching inputs"
+		if container == job.PersistContainer {
+			doing = "saving"
+		}
+		// A sidecar that refreshes, or that only probes the store, holds nothing up.
+		busy := container != job.FetcherContainer && (container != job.PersistContainer || (p.FinalExitCodes() != nil && p.Outcome() == nil))
+		if why := p.Report(container).Retrying; why != "" && busy && p.Container(container).State.Running != nil {
+			return &diagnosis{state: Retrying, cause: doing + " fails, and is being retried: " + why, stuck: true}
+		}
+	}
+	return nil
+}
+
+// runningInit returns the init container that the pod is waiting for, or nil.
+func (p patient) runningInit() *corev1.Container {
+	for i, c := range p.Spec.InitContainers {
+		if c.RestartPolicy == nil && p.Container(c.Name).State.Running != nil {
+			return &p.Spec.InitContainers[i]
+		}
+	}
+	return nil
+}
+
+func (p patient) fetching() *diagnosis {
+	c := p.runningInit()
+	if c == nil || !job.IsReserved(c.Name) || len(c.Args) != 1 || p.Report(c.Name).Fetched {
+		return nil
+	}
+	task, _ := protocol.ParseTask(c.Args[0]) // one of a later release shows no inputs
+	var names []string
+	for _, in := range task.Inputs {
+		names = append(names, in.Name)
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return &diagnosis{state: Fetching, cause: "fetching " + strings.Join(names, ", "), since: p.Container(c.Name).State.Running.StartedAt.Time}
+}
+
+func (p patient) atBarrier() *diagnosis {
+	wait := p.Settings.Wait
+	if wait == nil || p.Container(wait.In).State.Running == nil {
+		return nil
+	}
+	since := p.Container(wait.In).State.Running.StartedAt.Time
+	switch start, unresolved := p.Signal().Start, p.unresolved[p.UID]; {
+	case p.waitingFor != "":
+		return &diagnosis{state: Waiting, cause: p.waitingFor, since: since}
+	case len(unresolved) > 0:
+		cause := "waiting for DNS to give the present address of " + strings.Join(unresolved, ", ") + "; a cache may keep an old answer for 30 s"
+		return &diagnosis{Waiting, cause, since, start != nil && p.late(time.Unix(start.At, 0).Add(30*time.Second))}
+	case start == nil && p.Signal().Stop == nil:
+		return &diagnosis{Waiting, "waiting for jobwire's controller to open the barrier" + controllerAdvice, since, p.late(since)}
+	case wait.In == job.BarrierContainer:
+		return &diagnosis{state: Waiting, cause: "waiting for DNS to give the members' addresses", since: since}
+	}
+	return nil
+}
+
+const controllerAdvice = "; if that lasts, see whether it runs: kubectl -n jobwire-system get pods"
+
+func (p patient) preparing() *diagnosis {
+	event := p.events[p.UID]
+	switch c := p.runningInit(); {
+	case p.Status.Phase != corev1.PodPending:
+		return nil
+	case c != nil:
+		return &diagnosis{state: Pending, cause: "waiting for the init container " + c.Name, since: p.Container(c.Name).State.Running.StartedAt.Time}
+	case event != nil && event.Reason == "Pulling":
+		return &diagnosis{state: Pulling, cause: event.Message, since: event.LastTimestamp.Time}
+	case p.complaint() != "":
+		return &diagnosis{state: Pending, cause: "cannot be started" + p.complaint(), stuck: p.late(p.CreationTimestamp.Time)}
+	}
+	return &diagnosis{state: Pending, cause: "waiting for the kubelet to start it"}
+}
+
+func (p patient) saving() *diagnosis {
+	if len(p.Settings.Saved) == 0 || p.FinalExitCodes() == nil || p.Outcome() != nil {
+		return nil
+	}
+	if since := p.FinishedAt(); p.Signal().Save == nil {
+		return &diagnosis{Saving, "waiting for jobwire's controller to see that the containers have exited" + controllerAdvice, since, p.late(since)}
+	}
+	return &diagnosis{state: Saving, cause: "saving its outputs", since: p.FinishedAt()}
+}
+
+func (p patient) keptAlive() *diagnosis {
+	var main *corev1.Container
+	var running []string
+	wired := false
+	for i, c := range p.Spec.Containers {
+		isWired := slices.ContainsFunc(c.EnvFrom, func(from corev1.EnvFromSource) bool {
+			return from.ConfigMapRef != nil && job.IsEnv(from.ConfigMapRef.Name, p.Labels[job.IDLabel])
+		})
+		if isWired && main == nil {
+			main = &p.Spec.Containers[i]
+		}
+		if p.Container(c.Name).State.Running != nil && !job.IsReserved(c.Name) {
+			running, wired = append(running, c.Name), wired || isWired
+		}
+	}
+	if main == nil || p.Container(main.Name).State.Terminated == nil || len(running) == 0 {
+		return nil
+	}
+	end := p.Container(main.Name).State.Terminated
+	cause := fmt.Sprintf("%s, and %s still runs; if that never ends, make it a native sidecar: an init container with restartPolicy Always",
+		exited(main.Name, end), strings.Join(running, " and "))
+	// A wired container may be a second program, with work of its own.
+	return &diagnosis{KeptAlive, cause, end.FinishedAt.Time, !wired && p.late(end.FinishedAt.Time)}
+}

@@ -1,0 +1,77 @@
+package status
+
+import (
+	"context"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"jobwire.io/jobwire/internal/job/workload"
+	"jobwire.io/jobwire/internal/observe"
+)
+
+// owner is a labelled workload, which may have been unable to create any pod.
+type owner struct {
+	*workload.Workload
+	// refusal is its latest FailedCreate Event, if it has one.
+	refusal *corev1.Event
+}
+
+func findWorkloads(ctx context.Context, c client.Client, namespace string) (map[types.NamespacedName][]*owner, error) {
+	var events corev1.EventList
+	if err := c.List(ctx, &events, client.InNamespace(namespace), client.MatchingFields{"reason": "FailedCreate"}); err != nil {
+		return nil, err
+	}
+	slices.SortFunc(events.Items, byTime)
+
+	jobs, byUID := map[types.NamespacedName][]*owner{}, map[types.UID]*owner{}
+	for _, list := range []client.ObjectList{
+		&batchv1.JobList{}, &appsv1.StatefulSetList{}, &appsv1.DeploymentList{}, &appsv1.ReplicaSetList{}, &appsv1.DaemonSetList{}, &corev1.ReplicationControllerList{},
+	} {
+		if err := c.List(ctx, list, client.InNamespace(namespace)); err != nil {
+			return nil, err
+		}
+		if err := meta.EachListItem(list, func(item runtime.Object) error {
+			object := item.(workload.Object)
+			w := workload.Of(object)
+			if parent := metav1.GetControllerOfNoCopy(object); parent != nil && w.Kind == "ReplicaSet" {
+				byUID[w.UID] = byUID[parent.UID]
+			} else if id := observe.JobOf(w); id != "" {
+				key := types.NamespacedName{Namespace: object.GetNamespace(), Name: id}
+				byUID[w.UID] = &owner{Workload: w}
+				jobs[key] = append(jobs[key], byUID[w.UID])
+			}
+			return nil
+		}); err != nil {
+			return nil, err
+		}
+	}
+	for i, event := range events.Items {
+		if o := byUID[event.InvolvedObject.UID]; o != nil {
+			o.refusal = &events.Items[i]
+		}
+	}
+	return jobs, nil
+}
+
+// refused reports whether the workload is short of pods, and has created none since it was last refused.
+func (o *owner) refused(seen *observe.Observation) bool {
+	if o.refusal == nil || !o.Finished.IsZero() || o.Suspended {
+		return false
+	}
+	active, newer := 0, false
+	for _, pod := range seen.Pods {
+		if pod.Owner == o.UID && pod.Active() {
+			active++
+			newer = newer || pod.CreationTimestamp.After(o.refusal.LastTimestamp.Time)
+		}
+	}
+	return !newer && active+o.Succeeded < min(o.Size, o.Parallelism)
+}

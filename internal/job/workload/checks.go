@@ -1,0 +1,68 @@
+package workload
+
+import (
+	"fmt"
+	"slices"
+
+	batchv1 "k8s.io/api/batch/v1"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/job/framework"
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+// FixedRanksAdvice names the owners under which a framework's ranks, size and leader hold.
+const FixedRanksAdvice = "use an Indexed Job or a StatefulSet, or give a Deployment the strategy Recreate"
+
+// NeverTogether says why the workload's pods cannot all exist at a barrier, with the fix, or returns "".
+func (w *Workload) NeverTogether() string {
+	switch {
+	case w.Ordered && w.Size > 1:
+		return fmt.Sprintf("%s starts each pod only once the one before is Ready; set its podManagementPolicy to Parallel", w)
+	case w.Indexed && w.Parallelism > 0 && w.Parallelism < w.Size:
+		return fmt.Sprintf("%s runs only %d of its %d pods at a time; set its parallelism to %d", w, w.Parallelism, w.Size, w.Size)
+	}
+	return ""
+}
+
+// Check returns what can never work for a pod of this workload, which the pod alone does not show.
+func (w *Workload) Check(m *job.Member) (faults job.Faults) {
+	if why := w.NeverTogether(); why != "" && m.Wait != nil && m.Wait.Ready == "" {
+		faults.Add(job.Prefix+"wait", m.Wait.String(), why+`, or jobwire.io/wait to "none"`)
+	}
+	if w.Size > job.MaxMembers {
+		faults.Add(w.String(), fmt.Sprint(w.Size), fmt.Sprintf("a job has at most %d members; split the work", job.MaxMembers))
+	}
+	return faults
+}
+
+// Warnings returns what is likely to surprise the owner of this workload, in the given role.
+func (w *Workload) Warnings(role string, m *job.Member) []string {
+	var warnings []string
+	if name := framework.Numbered(m.Frameworks); name != "" && w.Rolls {
+		warnings = append(warnings, fmt.Sprintf("a rollout of %s will stall, since it would mix two revisions and leave gaps among the ranks of %s; %s", w, name, FixedRanksAdvice))
+	} else if w.Surges && len(m.Frameworks) > 0 {
+		warnings = append(warnings, fmt.Sprintf("a rollout of %s adds pods before it removes any, which leaves gaps among the ranks; use the strategy Recreate, or a StatefulSet", w))
+	}
+	for _, declared := range m.Roles {
+		if declared.Name == role && declared.Size > 0 && !w.Opaque && w.Size > 0 && declared.Size != w.Size {
+			warnings = append(warnings, fmt.Sprintf("jobwire.io/roles says %s=%d but %s has %d members, which is what counts; write %s without a number", role, declared.Size, w, w.Size, role))
+		}
+	}
+	if w.FailurePolicy != nil && len(m.Saved) > 0 {
+		for i, rule := range w.FailurePolicy.Rules {
+			if endsOnWaiter(rule) {
+				warnings = append(warnings, fmt.Sprintf("podFailurePolicy.rules[%d] also matches exit code %d of %s, which means that outputs were not saved; give the rule a containerName",
+					i, protocol.ExitNotSaved, job.WaiterContainer))
+				break
+			}
+		}
+	}
+	return warnings
+}
+
+func endsOnWaiter(rule batchv1.PodFailurePolicyRule) bool {
+	codes := rule.OnExitCodes
+	return rule.Action != batchv1.PodFailurePolicyActionCount && codes != nil && codes.ContainerName == nil &&
+		slices.Contains(codes.Values, protocol.ExitNotSaved) == (codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn)
+}

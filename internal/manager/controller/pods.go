@@ -1,0 +1,101 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/observe"
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/roster"
+)
+
+const (
+	// podWriters lets one job's releases keep up with the controller that creates its pods. More would delay other jobs.
+	podWriters = 32
+	// allPodWriters is for all jobs together. The lease is renewed through the same queue of the API server.
+	allPodWriters = 8 * podWriters
+)
+
+// podPatch is a strategic merge patch. The UID keeps it from a new pod of the same name.
+type podPatch struct {
+	Metadata struct {
+		UID         types.UID         `json:"uid"`
+		Annotations map[string]string `json:"annotations,omitempty"`
+	} `json:"metadata"`
+	Spec struct {
+		SchedulingGates       []map[string]string `json:"schedulingGates,omitempty"`
+		ActiveDeadlineSeconds int                 `json:"activeDeadlineSeconds,omitempty"`
+	} `json:"spec,omitzero"`
+}
+
+func patchFor(u *roster.Update) client.Patch {
+	var p podPatch
+	p.Metadata.UID, p.Metadata.Annotations = u.Pod.UID, u.Annotations
+	if u.Release && len(u.Pod.Spec.SchedulingGates) > 0 {
+		p.Spec.SchedulingGates = []map[string]string{{"$patch": "delete", "name": job.Gate}}
+	}
+	if u.Fail {
+		p.Spec.ActiveDeadlineSeconds = 1
+	}
+	return client.RawPatch(types.StrategicMergePatchType, []byte(protocol.Encode(p)))
+}
+
+// applyUpdates writes to each pod once. One pod's failure becomes a note, and keeps nothing else waiting.
+func (r *reconciler) applyUpdates(ctx context.Context, seen *observe.Observation, writes *writes) (failed bool) {
+	var group errgroup.Group
+	group.SetLimit(podWriters)
+	failures := make([]error, len(seen.Plan.Updates))
+	for i, u := range seen.Plan.Updates {
+		group.Go(func() error {
+			failures[i] = client.IgnoreNotFound(r.applyUpdate(ctx, u, writes))
+			return failures[i]
+		})
+	}
+	failed = group.Wait() != nil
+	told := map[string][]string{}
+	defer logTold(ctx, told)
+	for i, err := range failures {
+		if u := seen.Plan.Updates[i]; err == nil {
+			for _, why := range u.Why {
+				told[why] = append(told[why], u.Pod.Name)
+			}
+		} else if ctx.Err() == nil {
+			message := fmt.Sprintf("jobwire cannot write to pod %s, and keeps trying: %v", u.Pod.Name, err)
+			seen.Plan.Notes = append(seen.Plan.Notes, seen.NoteOn(u.Pod, roster.Note{Reason: roster.UpdateRefused, Message: message, Waiting: u.Release}))
+		}
+	}
+	return failed
+}
+
+// logTold writes one line for each thing that pods were told, however many they were.
+func logTold(ctx context.Context, told map[string][]string) {
+	const named = 4
+	for _, why := range slices.Sorted(maps.Keys(told)) {
+		pods := told[why]
+		log.FromContext(ctx).Info("told pods", "to", why, "count", len(pods), "pods", pods[:min(len(pods), named)])
+	}
+}
+
+func (r *reconciler) applyUpdate(ctx context.Context, u *roster.Update, writes *writes) error {
+	r.writing <- struct{}{}
+	defer func() { <-r.writing }()
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: u.Pod.Namespace, Name: u.Pod.Name}}
+	if err := r.client.Patch(ctx, pod, patchFor(u)); err != nil {
+		return err
+	}
+	if writes.add(pod, false); u.Release {
+		r.metrics.Release.Observe(time.Since(pod.CreationTimestamp.Time).Seconds())
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/job/workload"
+	"jobwire.io/jobwire/internal/manager/metrics"
+	"jobwire.io/jobwire/internal/observe"
+)
+
+// workers is how many jobs are worked on at once, so that a large one delays no other and many small ones form no queue.
+const workers = 128
+
+// Options are the controller's dependencies.
+type Options struct {
+	ClusterDomain string
+	NoSecrets     bool
+	CA            func() string
+	Events        record.EventRecorder
+	Metrics       *metrics.Metrics
+}
+
+// Setup adds the controller to a manager. Its caches fill on every replica, so that a new leader starts at once.
+func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
+	r := &reconciler{
+		client: mgr.GetClient(), metrics: options.Metrics, reporter: newReporter(options.Events, options.Metrics),
+		writing: make(chan struct{}, allPodWriters),
+		observer: &observe.Observer{
+			Cached: mgr.GetCache(), Live: mgr.GetAPIReader(), ClusterDomain: options.ClusterDomain, NoSecrets: options.NoSecrets, CA: options.CA,
+			Select: func(id string) client.ListOption { return client.MatchingFields{job.IDLabel: id} },
+		},
+	}
+	watcher := builder.ControllerManagedBy(mgr).Named("jobs").WithOptions(controller.Options{
+		MaxConcurrentReconciles: workers,
+		LogConstructor: func(req *reconcile.Request) logr.Logger {
+			if req == nil {
+				return mgr.GetLogger()
+			}
+			return mgr.GetLogger().WithValues("job", req.String())
+		},
+		// Pods wait on every retry, so the back-off stays short.
+		RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](10*time.Millisecond, 5*time.Second),
+	})
+
+	byLabel := func(object client.Object) string { return object.GetLabels()[job.IDLabel] }
+	labelled := []client.Object{&corev1.Pod{}}
+	for _, kind := range observe.Kinds() {
+		labelled = append(labelled, kind.Object)
+	}
+	for _, object := range labelled {
+		if err := mgr.GetFieldIndexer().IndexField(ctx, object, job.IDLabel, func(o client.Object) []string { return []string{byLabel(o)} }); err != nil {
+			return fmt.Errorf("indexing %T: %w", object, err)
+		}
+		watcher.Watches(object, r.pace.handler(byLabel))
+	}
+	for _, object := range workload.Kinds() {
+		if _, err := mgr.GetCache().GetInformer(ctx, object); err != nil {
+			return fmt.Errorf("watching %T: %w", object, err)
+		}
+		watcher.Watches(object, r.pace.handler(func(o client.Object) string { return observe.JobOf(workload.Of(o)) }))
+	}
+	return watcher.Complete(r)
+}

@@ -1,0 +1,77 @@
+package preview
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/job/workload"
+	"jobwire.io/jobwire/internal/roster"
+)
+
+// Objects returns what the controller would make for these workloads, and what it would hold or warn of.
+// Where a cluster would choose the pods' names, stand-ins of the same length appear.
+func Objects(workloads []*Admitted, clusterDomain string) (objects []workload.Object, warnings []string) {
+	var jobs []*roster.Job
+	for n, a := range workloads {
+		id := a.Pod.Labels[job.IDLabel]
+		i := slices.IndexFunc(jobs, func(j *roster.Job) bool { return j.ID == id && j.Namespace == a.Pod.Namespace })
+		if i < 0 {
+			i = len(jobs)
+			jobs = append(jobs, &roster.Job{
+				Namespace: a.Pod.Namespace, ID: id, ClusterDomain: clusterDomain, Facts: hopeful{},
+				// The pods are undated, so by now every wait for more of them is over.
+				Now: time.Unix(0, 0), Workloads: map[types.UID]*workload.Workload{},
+			})
+		}
+		a.join(jobs[i], n)
+	}
+	for _, j := range jobs {
+		plan := j.Plan()
+		objects = append(objects, slices.DeleteFunc(plan.Objects, func(o workload.Object) bool { return o.GetName() == roster.StateName(j.ID) })...)
+		for _, note := range plan.Notes {
+			lasting := []roster.Reason{roster.RoleTaken, roster.RoleClash, roster.RosterTooLarge, roster.VariableTooLong}
+			if slices.Contains(lasting, note.Reason) && !slices.Contains(warnings, note.Message) {
+				warnings = append(warnings, note.Message)
+			}
+		}
+	}
+	return objects, warnings
+}
+
+// join adds the pods of the nth workload to a job.
+func (a *Admitted) join(j *roster.Job, n int) {
+	var owner types.UID
+	count := 1
+	if a.Owner != nil {
+		owner = types.UID(fmt.Sprint("workload-", n))
+		fresh := *a.Owner
+		fresh.UID, fresh.Gone, fresh.Finished, fresh.Created = owner, false, time.Time{}, time.Unix(int64(n), 0)
+		fresh.Name = a.Pod.OwnerReferences[0].Name
+		j.Workloads[owner] = &fresh
+		if !fresh.Indexed {
+			count = max(fresh.Size, 1)
+		}
+	}
+	for i := range count {
+		pod := &corev1.Pod{Spec: a.Pod.Spec}
+		pod.Name, pod.Labels, pod.UID = a.Pod.Name, a.Pod.Labels, types.UID(fmt.Sprint(n, "-", i))
+		if i > 0 && a.Pod.Annotations[job.HostnameAnnotation] != "" {
+			pod.Spec.Hostname = job.Hostname(fmt.Sprintf("%s%05d", cmp.Or(a.Pod.GenerateName, a.Pod.Name), i))
+		}
+		j.Pods = append(j.Pods, roster.NewPod(pod, a.Member, owner))
+	}
+}
+
+// hopeful is a cluster that has all that the pods need.
+type hopeful struct{}
+
+func (hopeful) Exists(roster.Need) bool              { return true }
+func (hopeful) Service(string) *corev1.Service       { return nil }
+func (hopeful) Addresses(string) map[string][]string { return nil }
+func (hopeful) CA() string                           { return "" }

@@ -1,0 +1,58 @@
+// Package protocol is what the manager and the agent agree on: paths, tasks and signals.
+// A running pod keeps its agent through an upgrade, so these formats only ever grow.
+package protocol
+
+// Version is the version of Signal and of the tasks.
+const Version = 1
+
+// Folders that users' programs see.
+const (
+	HostsDir   = "/etc/jobwire"
+	OutputsDir = "/outputs"
+	InputsDir  = "/inputs"
+	ToolsDir   = "/tools"
+)
+
+// Folders of the agent's own.
+const (
+	// ImageAgent is the agent in its own image.
+	ImageAgent = "/jobwire-agent"
+	// BinDir holds the copy of the agent that runs in users' images.
+	BinDir = "/.jobwire/bin"
+	Agent  = BinDir + "/jobwire-agent"
+	// RemoteShell is the name under which the agent starts a command in another pod.
+	RemoteShell = BinDir + "/jobwire-rsh"
+	// SignalDir is a downward API volume with the files below.
+	SignalDir = "/.jobwire/signal"
+	// ToolDir is where a tool's container puts its copy.
+	ToolDir = "/.jobwire/tool"
+	// RunDir remembers across a container's restarts that it passed the barrier.
+	RunDir = "/.jobwire/run"
+	// StateDir is shared by the added containers alone.
+	StateDir = "/.jobwire/state"
+	// SavedDir holds each wired container's /outputs under the container's name.
+	SavedDir = "/.jobwire/outputs"
+	// ClaimsDir holds each pvc:// claim under its name.
+	ClaimsDir      = "/.jobwire/claims"
+	CredentialsDir = "/.jobwire/storage"
+	TokenDir       = "/.jobwire/token"
+	TokenFile      = "token"
+	KeyDir         = "/.jobwire/key"
+	KeyFile        = "key"
+)
+
+// Files in SignalDir. Unlike variables, they appear in a container that started before its pod had a rank.
+const (
+	SignalFile = "signal"
+	JobFile    = "job"
+	RoleFile   = "role"
+	IndexFile  = "index"
+	RankFile   = "rank"
+	PodFile    = "pod"
+)
+
+// LaunchPort is where a worker accepts commands from holders of the job's key.
+const LaunchPort = 2022
+
+// ReservedPrefix starts the names of jobwire's own files among the user's.
+const ReservedPrefix = ".jobwire-"

@@ -1,0 +1,104 @@
+package protocol
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"jobwire.io/jobwire/internal/job/location"
+)
+
+// The agent's commands. All but Run take one Task.
+const (
+	Prepare = "prepare"
+	Copy    = "copy"
+	Refresh = "refresh"
+	Ready   = "ready"
+	Persist = "persist"
+	Await   = "await"
+	Run     = "run"
+)
+
+// Task is the argument of an added container. Being in the pod's spec, it cannot change.
+type Task struct {
+	Version int `json:"v"`
+	// Indexed says that {member} is <role>-<index> and not the pod's name.
+	Indexed bool `json:"indexed,omitempty"`
+	// Namespace is the value of {namespace}.
+	Namespace string `json:"namespace,omitempty"`
+	// Manager is the URL that takes the reports of this container, which is called Container.
+	Manager   string `json:"manager,omitempty"`
+	Container string `json:"container,omitempty"`
+	// Hold waits for the rank, in a pod that could not be gated.
+	Hold bool `json:"hold,omitempty"`
+	// Install copies the agent to BinDir.
+	Install bool             `json:"install,omitempty"`
+	Inputs  []location.Input `json:"inputs,omitempty"`
+	Refresh time.Duration    `json:"refresh,omitempty"`
+	// Wait is the barrier's timeout, or zero for no barrier.
+	Wait time.Duration `json:"wait,omitempty"`
+	// Tool is a folder to copy to ToolDir, out of the image that the agent runs in.
+	Tool   string  `json:"tool,omitempty"`
+	Output *Output `json:"output,omitempty"`
+}
+
+// Output says what to save, and where.
+type Output struct {
+	To         location.Location `json:"to"`
+	Containers []string          `json:"containers"`
+	Always     bool              `json:"always,omitempty"`
+	Timeout    time.Duration     `json:"timeout"`
+	// Manager is the URL that takes secret:// outputs.
+	Manager string `json:"manager,omitempty"`
+}
+
+// Arg encodes the task as a container's argument, in which the kubelet finds nothing to expand.
+func (t Task) Arg() string {
+	t.Version = Version
+	return strings.ReplaceAll(Encode(t), "$", `\u0024`)
+}
+
+// ParseTask reads what Arg wrote.
+func ParseTask(arg string) (Task, error) {
+	var t Task
+	if err := json.Unmarshal([]byte(arg), &t); err != nil {
+		return t, fmt.Errorf("reading the task: %w", err)
+	}
+	if t.Version != Version {
+		return t, fmt.Errorf("the task has format %d and this program reads %d; use the agent image of the manager's release", t.Version, Version)
+	}
+	return t, nil
+}
+
+// Encode returns the JSON of a value made of strings, numbers, lists and maps, which cannot fail.
+func Encode[T any](value T) string {
+	data, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return string(data)
+}
+
+// Identity is who a pod is within its job.
+type Identity struct {
+	Job, Role, Index, Rank, Pod, Run string
+}
+
+// Placeholders returns the values of a URL's placeholders for one container of the pod.
+func (t Task) Placeholders(id Identity, container string) location.Writer {
+	member := id.Pod
+	if t.Indexed {
+		member = id.Role + "-" + id.Index
+	}
+	return location.Writer{Job: id.Job, Member: member, Container: container, Role: id.Role, Rank: id.Rank, Namespace: t.Namespace, Run: id.Run}
+}
+
+// Destinations returns where each container's outputs go.
+func (t Task) Destinations(id Identity) map[string]location.Location {
+	places := map[string]location.Location{}
+	for _, container := range t.Output.Containers {
+		places[container] = t.Output.To.Expand(t.Placeholders(id, container))
+	}
+	return places
+}

@@ -1,0 +1,49 @@
+package result
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"time"
+
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/storage/store"
+)
+
+// Probe does to a small file all that saving will do, and so finds a wrong bucket, right, key or volume before the work is done.
+// It returns the origin of the result that is there now, if there is one.
+func (p Place) Probe(ctx context.Context, author protocol.Author) (*Origin, error) {
+	// A pod's replacement uses the same names, and so clears up after it.
+	name := p.key(fmt.Sprintf("%sprobe-%.8x", protocol.ReservedPrefix, sha256.Sum256([]byte(protocol.Encode(author)))))
+	content := []byte("jobwire checks that it can save here\n")
+	written := store.Object{Key: name + "-new", Size: int64(len(content))}
+	if _, err := p.list(ctx, markerPrefix); err != nil {
+		return nil, fmt.Errorf("listing: %w", err)
+	}
+	// Once it has begun to write, it runs to its end and leaves nothing behind.
+	const longest = 10 * time.Second
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), longest)
+	defer cancel()
+	if err := p.putBytes(ctx, written.Key, content, store.Whatever); err != nil {
+		return nil, fmt.Errorf("writing a probe: %w", err)
+	}
+	if err := p.move(ctx, written, name); err != nil {
+		return nil, fmt.Errorf("moving a probe, which takes the rights to copy and delete, or to rename: %w", err)
+	}
+	if read, _, err := p.getBytes(ctx, name); err != nil {
+		return nil, fmt.Errorf("reading a probe: %w", err)
+	} else if !bytes.Equal(read, content) {
+		return nil, retry.Permanent(errors.New("a probe came back changed"))
+	}
+	if err := p.remove(ctx, name, store.Whatever); err != nil {
+		return nil, fmt.Errorf("deleting a probe: %w", err)
+	}
+	// Saving deals with a manifest that cannot be read.
+	if present, _, _ := p.readManifest(ctx, p.key(ManifestName)); present != nil {
+		return &present.Origin, nil
+	}
+	return nil, nil
+}

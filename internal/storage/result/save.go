@@ -1,0 +1,201 @@
+package result
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/store"
+)
+
+// marker is the content of a file that says "saving". Agents of release 28bd219 write and read the Author alone.
+type marker struct {
+	protocol.Author
+	Origin *Origin `json:"origin,omitempty"`
+}
+
+// saving is one pod's attempt to make or replace the result at a place.
+//
+// It never overwrites a file before its manifest is in place. In an empty place it creates each
+// file under its own name, and otherwise stages it under another, to be moved by settle.
+type saving struct {
+	Place
+	tree     *Tree
+	manifest Manifest
+	writer   protocol.Writer
+	progress func(size int64)
+	// staging is set once the place is known not to be empty.
+	staging atomic.Bool
+	// created says, for each file, whether it was created under its own name.
+	created []bool
+}
+
+// Save makes or replaces the result at a place, and returns the origin of the one that it replaced, if any.
+// about says whose it is; progress is told the size of each finished file. After an error, Save may be called again.
+func (p Place) Save(ctx context.Context, tree *Tree, about Manifest, writer protocol.Writer, progress func(size int64)) (replaced *Origin, err error) {
+	about.Contents, about.Skipped = tree.Contents, tree.Skipped
+	about.Files = append([]File{}, tree.Files...)
+	s := &saving{Place: p, tree: tree, manifest: about, writer: writer, progress: progress, created: make([]bool, len(tree.Files))}
+	err = s.claim(ctx)
+	if err == nil {
+		replaced, err = s.commit(ctx)
+	}
+	if refusal, yields := errors.AsType[yieldError](err); yields {
+		s.withdraw(ctx)
+		return nil, refusal.error
+	} else if err != nil {
+		return nil, err
+	}
+	if err := s.settle(ctx); err != nil {
+		return replaced, fmt.Errorf("jobwire can read the result, and other tools cannot, since its files were not moved to their names: %w", err)
+	}
+	return replaced, nil
+}
+
+// SaveNothing records that a member had nothing to save. It leaves any result alone.
+func (p Place) SaveNothing(ctx context.Context, about Manifest) error {
+	about.SavedAt = time.Now().UTC().Truncate(time.Second)
+	for {
+		present, version, err := p.readManifest(ctx, p.key(emptyName))
+		if version == "" {
+			return err
+		}
+		if present != nil && about.mayReplace(&present.Origin, protocol.Writer{}) != nil {
+			return nil
+		}
+		if err := p.putBytes(ctx, p.key(emptyName), about.encode(), version); !errors.Is(err, store.ErrChanged) {
+			return err
+		}
+	}
+}
+
+// yieldError says that the place is another pod's.
+type yieldError struct{ error }
+
+func (s *saving) markerKey() string { return s.key(markerPrefix + s.manifest.order()) }
+
+// claim leaves a marker and then looks for others, so that of two pods at least one sees the other.
+func (s *saving) claim(ctx context.Context) error {
+	if err := s.putBytes(ctx, s.markerKey(), []byte(protocol.Encode(marker{s.writer.Author, &s.manifest.Origin})), store.Whatever); err != nil {
+		return err
+	}
+	others, err := s.list(ctx, markerPrefix)
+	if err != nil {
+		return err
+	}
+	for _, object := range others {
+		if object.Key == s.markerKey() {
+			continue
+		}
+		s.staging.Store(true)
+		if other, err := s.marker(ctx, object.Key); err != nil {
+			return err
+		} else if other != nil && s.writer.Rival(other.Author) {
+			return yieldError{rivalError(other.Author)}
+		}
+	}
+	return nil
+}
+
+// marker returns nil for one that has just been removed.
+func (p Place) marker(ctx context.Context, key string) (*marker, error) {
+	data, _, err := p.getBytes(ctx, key)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var m marker
+	_ = json.Unmarshal(data, &m) // a damaged one still says that somebody was saving
+	return &m, err
+}
+
+// commit sends the files and then the manifest, provided that the manifest which it looked at is still there.
+func (s *saving) commit(ctx context.Context) (replaced *Origin, err error) {
+	for sent := false; ; {
+		present, version, err := s.readManifest(ctx, s.key(ManifestName))
+		switch {
+		case version == "":
+			return nil, err
+		// An earlier request got through, and its answer was lost.
+		case present != nil && present.samePod(&s.manifest.Origin):
+			return replaced, nil
+		case present != nil:
+			if err := s.manifest.mayReplace(&present.Origin, s.writer); err != nil {
+				return nil, yieldError{err}
+			}
+			replaced = &present.Origin
+		}
+		// Whoever has committed since may have overwritten the files that were not staged.
+		if version != store.Absent {
+			s.staging.Store(true)
+			sent = sent && !slices.ContainsFunc(s.manifest.Files, func(f File) bool { return f.Staged == "" })
+		}
+		if !sent {
+			if err := each(ctx, s.manifest.Files, s.send); err != nil {
+				return nil, err
+			}
+			// It looks once more, for a store that ignores conditions.
+			sent = true
+			continue
+		}
+		s.manifest.Stale, s.manifest.SavedAt = s.stale(present), time.Now().UTC().Truncate(time.Second)
+		if err := s.putBytes(ctx, s.key(ManifestName), s.manifest.encode(), version); !errors.Is(err, store.ErrChanged) {
+			return replaced, err
+		}
+	}
+}
+
+// stale returns the earlier results' keys that this one lacks. Files that no manifest lists are not ours to delete.
+func (s *saving) stale(present *Manifest) []string {
+	if present == nil {
+		return nil
+	}
+	keys := keysOf(present)
+	for _, key := range present.Stale {
+		keys[key] = true
+	}
+	for _, f := range s.manifest.Files {
+		delete(keys, f.key())
+	}
+	return slices.Sorted(maps.Keys(keys))
+}
+
+func keysOf(m *Manifest) map[string]bool {
+	keys := map[string]bool{}
+	for _, f := range m.Files {
+		keys[f.key()] = true
+	}
+	return keys
+}
+
+// send uploads the ith file, unless it is staged already.
+func (s *saving) send(ctx context.Context, i int) (err error) {
+	f := &s.manifest.Files[i]
+	if f.Staged != "" {
+		return nil
+	}
+	if !s.Store.Holds(s.key(f.Path)) && s.Store.Holds(s.Path) {
+		f.Key = fmt.Sprintf("%s%.16x", renamedPrefix, sha256.Sum256([]byte(f.Path)))
+	}
+	first, staging := f.SHA256 == "", s.staging.Load()
+	if !staging {
+		err = s.upload(ctx, f, f.key(), store.Absent)
+		s.created[i] = err == nil
+	}
+	if staging || errors.Is(err, store.ErrChanged) {
+		s.staging.Store(true)
+		f.Staged = fmt.Sprintf("%s%s-%d", stagedPrefix, s.manifest.order(), i)
+		err = s.upload(ctx, f, f.Staged, store.Whatever)
+	}
+	if err == nil && first {
+		s.progress(f.Size)
+	}
+	return err
+}

@@ -1,0 +1,80 @@
+package result
+
+import (
+	"testing"
+
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/test/servers"
+)
+
+const main0 = "job/worker-0/main"
+
+func TestWhoReplacesWhom(t *testing.T) {
+	const later = "pod pod2 of job job, which started later, has saved there; to keep each run's result, put {run} in jobwire.io/output"
+	for name, c := range map[string]struct {
+		present, next pod
+		refusal       string
+	}{
+		"a retry, a failure":               {pod{number: 1, outcome: Failed}, pod{number: 2}, ""},
+		"a failure, a failure":             {pod{number: 1, outcome: Failed}, pod{number: 2, outcome: Interrupted}, ""},
+		"a success, a success":             {pod{number: 1}, pod{number: 2}, ""},
+		"a new run that failed, a success": {pod{number: 1}, pod{number: 2, run: "second", outcome: Failed}, ""},
+		"not a failure, a success":         {pod{number: 1}, pod{number: 2, outcome: Failed}, "pod pod1 of job job has succeeded in this run, and saved there"},
+		"not an earlier pod":               {pod{number: 2, outcome: Failed}, pod{number: 1}, later},
+		"not an earlier run":               {pod{number: 2, run: "second"}, pod{number: 1}, later},
+		"not another member":               {pod{number: 1}, pod{number: 2, member: "worker-1"}, "the member worker-0 writes to the same place; put {member} or {rank} in jobwire.io/output"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m, old, next := newMemory(files{main0 + "/theirs": "kept"}), files{"both": "1", "old": "1"}, files{"both": "2", "new/file": "2"}
+			expectError(t, c.present.save(t, m.at(main0), old), "")
+			expectError(t, c.next.save(t, m.at(main0), next), c.refusal)
+			if c.refusal != "" {
+				next = old
+			}
+			expect(t, load(t, m.at(main0)).Files, next)
+			next["theirs"] = "kept"
+			expect(t, m.plain(main0), next)
+		})
+	}
+}
+
+func TestAnUnfinishedFirstSaveIsNoResultAndKeepsItsPlace(t *testing.T) {
+	m := newMemory(nil)
+	expectError(t, pod{}.save(t, m.failingOn("/y").at(main0), files{"x": "1", "y": "1"}), "y: the store refused the credentials: /y")
+	for _, folder := range []string{"job", main0, main0 + "/x"} {
+		expect(t, load(t, m.at(folder)), read{Error: unfinished(main0).Error()})
+	}
+	expectError(t, pod{number: 1, member: "b"}.save(t, m.at(main0), files{"x": "3"}), rivalError(protocol.Author{Member: "worker-0"}).Error())
+}
+
+func TestAFirstSaveSendsEachFileOnce(t *testing.T) {
+	m := newMemory(nil)
+	expectError(t, pod{}.save(t, m.failingOn("copy").at(main0), files{"x": "1", "y": "1"}), "")
+	expect(t, m.writes, len([]string{"marker", "x", "y", "manifest"}))
+}
+
+func TestAFileAndAFolderChangePlacesOnEachStore(t *testing.T) {
+	servers.EachStore(t, func(t *testing.T, s store.Store) {
+		place := Place{Store: s, Path: main0}
+		for i, content := range []files{{"a": "1", "b/c/d": "1"}, {"a/c/d": "2", "b": "2"}} {
+			expectError(t, pod{number: i}.save(t, place, content), "")
+			expect(t, load(t, place), read{Files: content})
+			expect(t, len(must(place.list(t.Context(), ""))), len(content)+1)
+		}
+	})
+}
+
+func TestTheProbeNamesTheRightThatIsMissing(t *testing.T) {
+	for request, want := range map[string]string{
+		"list": "listing", "put": "writing a probe", "get": "reading a probe",
+		"copy": "moving a probe, which takes the rights to copy and delete, or to rename", "delete": "moving a probe, which takes the rights to copy and delete, or to rename",
+	} {
+		_, err := newMemory(nil).failingOn(request+" ").at(main0).Probe(t.Context(), protocol.Author{})
+		expectError(t, err, want+": the store refused the credentials: "+request+" ")
+	}
+	m := newMemory(nil)
+	expectError(t, pod{number: 7}.save(t, m.at(main0), files{"x": "1"}), "")
+	expect(t, must(m.at(main0).Probe(t.Context(), protocol.Author{})).Pod, "pod7")
+	expect(t, m.plain(main0), files{"x": "1"})
+}

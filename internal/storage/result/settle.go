@@ -1,0 +1,132 @@
+package result
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"jobwire.io/jobwire/internal/storage/store"
+)
+
+// settle moves a committed result's staged files to their names, and removes what earlier pods have left.
+//
+// A pod may be cut off here and come back after a later one has saved. It can then do no harm: the later pod
+// has deleted its staged files, so it has nothing to move, and it deletes only the versions that it has seen.
+func (s *saving) settle(ctx context.Context) error {
+	m, version, err := s.readManifest(ctx, s.key(ManifestName))
+	if err != nil {
+		return err
+	}
+	if m == nil || !m.samePod(&s.manifest.Origin) {
+		s.withdraw(ctx)
+		return nil
+	}
+	if err := s.removeEarlier(ctx, stagedPrefix); err != nil {
+		return err
+	}
+	if len(m.Stale) > 0 || slices.ContainsFunc(m.Files, func(f File) bool { return f.Staged != "" }) {
+		err = s.moveIn(ctx, m, version)
+	}
+	if err != nil && !errors.Is(err, store.ErrChanged) {
+		return err
+	}
+	return cmp.Or(s.removeEarlier(ctx, markerPrefix), s.remove(ctx, s.markerKey(), store.Whatever))
+}
+
+func (s *saving) moveIn(ctx context.Context, m *Manifest, version store.Version) error {
+	if len(m.Stale) > 0 {
+		stale := setOf(m.Stale)
+		if err := s.removeSeen(ctx, func(_ *Manifest, nowVersion store.Version) map[string]bool {
+			if nowVersion != version {
+				return nil
+			}
+			return stale
+		}); err != nil {
+			return err
+		}
+	}
+	err := each(ctx, m.Files, func(ctx context.Context, i int) error {
+		f := &m.Files[i]
+		if f.Staged == "" {
+			return nil
+		}
+		// If it is gone, it has been moved already, or a later pod has taken over and the last step fails.
+		if err := s.move(ctx, store.Object{Key: s.key(f.Staged), Size: f.Size}, s.key(f.key())); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("%s: %w", f.Path, err)
+		}
+		f.Staged = ""
+		return nil
+	})
+	if m.Stale = nil; err != nil {
+		return err
+	}
+	// It looks once more, for a store that ignores conditions.
+	if _, now, err := s.readManifest(ctx, s.key(ManifestName)); now != version {
+		return err
+	}
+	return s.putBytes(ctx, s.key(ManifestName), m.encode(), version)
+}
+
+func setOf(names []string) map[string]bool {
+	set := map[string]bool{}
+	for _, name := range names {
+		set[name] = true
+	}
+	return set
+}
+
+// removeSeen deletes the files that choose names, given the manifest. It lists them before it reads
+// that manifest, so a file that a later result has put there has another version, and stays.
+func (s *saving) removeSeen(ctx context.Context, choose func(*Manifest, store.Version) map[string]bool) error {
+	objects, err := s.list(ctx, "")
+	if err != nil {
+		return err
+	}
+	m, version, err := s.readManifest(ctx, s.key(ManifestName))
+	if m == nil {
+		return err
+	}
+	unwanted := choose(m, version)
+	return each(ctx, objects, func(ctx context.Context, i int) error {
+		if !unwanted[s.relative(objects[i].Key)] {
+			return nil
+		}
+		if err := s.remove(ctx, objects[i].Key, objects[i].Version); !errors.Is(err, store.ErrChanged) {
+			return err
+		}
+		return nil
+	})
+}
+
+// removeEarlier deletes the staged files or markers of earlier pods, which can no longer commit.
+func (s *saving) removeEarlier(ctx context.Context, prefix string) error {
+	objects, err := s.list(ctx, prefix)
+	own := s.manifest.order()
+	return cmp.Or(err, each(ctx, objects, func(ctx context.Context, i int) error {
+		// A shorter name is from release 28bd219.
+		if order, _, _ := strings.Cut(strings.TrimPrefix(objects[i].Key, s.key(prefix)), "-"); len(order) == len(own) && order >= own {
+			return nil
+		}
+		return s.remove(ctx, objects[i].Key, store.Whatever)
+	}))
+}
+
+// withdraw removes what a pod has sent to a place that is another's. Readers ignore whatever it fails to remove.
+func (s *saving) withdraw(ctx context.Context) {
+	staged, _ := s.list(ctx, stagedPrefix+s.manifest.order())
+	_ = each(ctx, staged, func(ctx context.Context, i int) error { return s.remove(ctx, staged[i].Key, store.Whatever) })
+	if slices.Contains(s.created, true) {
+		_ = s.removeSeen(ctx, func(winner *Manifest, _ store.Version) map[string]bool {
+			strays, listed := map[string]bool{}, keysOf(winner)
+			for i, f := range s.manifest.Files {
+				strays[f.key()] = s.created[i] && !listed[f.key()]
+			}
+			return strays
+		})
+	}
+	_ = s.remove(ctx, s.markerKey(), store.Whatever)
+}

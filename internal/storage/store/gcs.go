@@ -1,0 +1,85 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"os"
+	"strconv"
+
+	"cloud.google.com/go/auth"
+	"cloud.google.com/go/auth/credentials"
+	"cloud.google.com/go/storage"
+	"gocloud.dev/blob/gcsblob"
+	"google.golang.org/api/googleapi"
+	"google.golang.org/api/option"
+
+	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/storage/retry"
+)
+
+// openGCS makes its own client, because gocloud's opener keeps the first credentials for ever.
+func openGCS(ctx context.Context, at location.Location) (Store, error) {
+	identity, err := gcsIdentity(ctx, at)
+	if err != nil {
+		return nil, err
+	}
+	client, err := storage.NewClient(ctx, identity)
+	if err != nil {
+		return nil, unopened(err)
+	}
+	// The SDK would otherwise retry for ever, and in silence.
+	client.SetRetry(storage.WithMaxAttempts(2))
+	opened, err := gcsblob.OpenBucket(ctx, nil, at.Bucket, &gcsblob.Options{Client: client})
+	if err != nil {
+		return nil, unopened(err)
+	}
+	return &streamed{
+		bucket: bucket{Bucket: opened, name: at.Bucket, dialect: gcsDialect{}}, require: requireGeneration,
+		chunk: func(size int64) int64 { return min(size+1, 4<<20) },
+	}, nil
+}
+
+func gcsIdentity(ctx context.Context, at location.Location) (option.ClientOption, error) {
+	if anonymous, _ := strconv.ParseBool(at.Parameters().Get("anonymous")); anonymous || os.Getenv("STORAGE_EMULATOR_HOST") != "" {
+		return option.WithoutAuthentication(), nil
+	}
+	var found *auth.Credentials
+	err := awaitCredentials(ctx, "a service account's key.json", func(attempt retry.Attempt) (err error) {
+		if found, err = credentials.DetectDefault(&credentials.DetectOptions{Scopes: []string{"https://www.googleapis.com/auth/cloud-platform"}}); err != nil {
+			return retry.Permanent(err)
+		}
+		_, err = found.Token(attempt)
+		status, _ := gcsDialect{}.explain(err)
+		return retry.ForStatus(status, err)
+	})
+	return option.WithAuthCredentials(found), err
+}
+
+type gcsDialect struct{}
+
+func (gcsDialect) version(object sdkValue) Version {
+	var listed storage.ObjectAttrs
+	if opened := (*storage.Reader)(nil); !object(&listed) && object(&opened) {
+		listed.Generation = opened.Attrs.Generation
+	}
+	return Version(strconv.FormatInt(listed.Generation, 10))
+}
+
+func requireGeneration(request sdkValue, expected Version) {
+	generation, _ := strconv.ParseInt(string(expected), 10, 64) // version wrote it
+	if object := (**storage.ObjectHandle)(nil); request(&object) {
+		*object = (*object).If(storage.Conditions{GenerationMatch: generation})
+	}
+}
+
+func (gcsDialect) explain(err error) (status int, noBucket bool) {
+	if answer, ok := errors.AsType[*googleapi.Error](err); ok {
+		status = answer.Code
+	}
+	// The issuer of tokens answers 400 for a key that has been revoked.
+	if answer, ok := errors.AsType[*auth.Error](err); ok && answer.Response != nil && answer.Response.StatusCode == http.StatusBadRequest {
+		status = http.StatusUnauthorized
+	}
+	return status, errors.Is(err, storage.ErrBucketNotExist)
+}

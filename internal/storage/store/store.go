@@ -1,0 +1,70 @@
+// Package store reads and writes object stores and volumes through one small interface.
+// CONTRIBUTING.md says how to add one.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/storage/retry"
+)
+
+var openers = map[string]func(context.Context, location.Location) (Store, error){
+	location.S3:     openS3,
+	location.GCS:    openGCS,
+	location.Azure:  openAzure,
+	location.Volume: openClaim,
+}
+
+// Store is a bucket or a volume. Errors that no retry can cure are marked with retry.Permanent.
+type Store interface {
+	// Put returns once the object is durable. Readers see all of it or none.
+	// It fails with ErrChanged unless the object has the version expected.
+	Put(ctx context.Context, key string, content *io.SectionReader, expected Version) error
+	// Get fails with fs.ErrNotExist if the store exists and the object does not.
+	Get(ctx context.Context, key string) (io.ReadCloser, Version, error)
+	// Move replaces the object at key with another, within the store. It fails with fs.ErrNotExist if that is gone.
+	Move(ctx context.Context, from Object, key string) error
+	// Delete succeeds if the object is absent, and fails with ErrChanged if it has another version than expected.
+	Delete(ctx context.Context, key string, expected Version) error
+	// List returns the objects whose keys start with prefix. A key that ends in a slash marks a folder.
+	List(ctx context.Context, prefix string) ([]Object, error)
+	// Holds reports whether an object can have this key.
+	Holds(key string) bool
+	Close() error
+}
+
+// Version is a store's own mark of an object's content.
+type Version string
+
+// What a write may expect, beside a version that it has read.
+const (
+	Whatever Version = ""
+	Absent   Version = "absent"
+)
+
+// ErrChanged says that another writer was first.
+var ErrChanged = errors.New("another writer has changed it")
+
+// errVanished is for an object that was expected in some version.
+var errVanished = retry.Permanent(fmt.Errorf("%w: %w", ErrChanged, fs.ErrNotExist))
+
+// Object is an entry of a listing.
+type Object struct {
+	Key     string
+	Size    int64
+	Version Version
+}
+
+// Open returns the store that holds a location, with the credentials that this process has now.
+func Open(ctx context.Context, at location.Location) (Store, error) {
+	open, known := openers[at.Scheme]
+	if !known {
+		return nil, retry.Permanent(fmt.Errorf("%s:// is not a store of files", at.Scheme))
+	}
+	return open(ctx, at)
+}

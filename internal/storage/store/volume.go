@@ -1,0 +1,204 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+	"syscall"
+	"time"
+	"unicode/utf8"
+
+	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/retry"
+)
+
+// volume is a folder. gocloud's fileblob will not do: it never syncs, and it follows links.
+type volume struct{ *os.Root }
+
+func openClaim(_ context.Context, at location.Location) (Store, error) {
+	return OpenFolder(path.Join(protocol.ClaimsDir, at.Bucket))
+}
+
+// OpenFolder returns a store that keeps each object as a file.
+func OpenFolder(folder string) (Store, error) {
+	root, err := os.OpenRoot(folder)
+	return volume{root}, retry.Permanent(err)
+}
+
+func (v volume) Put(_ context.Context, key string, content *io.SectionReader, expected Version) error {
+	folder := path.Dir(key)
+	if err := v.MkdirAll(folder, 0o775); err != nil {
+		return classifyFile(err)
+	}
+	partial := path.Join(folder, protocol.ReservedPrefix+"partial-"+rand.Text())
+	file, err := v.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o664)
+	if err != nil {
+		return classifyFile(err)
+	}
+	_, err = io.Copy(file, content)
+	// The kernel's own times are too coarse to tell two quick writes apart. Not every volume lets them be set.
+	_ = v.Chtimes(partial, time.Time{}, time.Now())
+	switch err = errors.Join(err, file.Sync(), file.Close()); {
+	case err != nil:
+	case expected == Absent:
+		err = v.create(partial, key)
+	default:
+		err = v.expecting(key, expected, func() error { return v.Rename(partial, key) })
+	}
+	if err != nil {
+		return classifyFile(errors.Join(err, v.Remove(partial)))
+	}
+	return classifyFile(v.syncUp(folder))
+}
+
+// create renames a file unless the name is taken. Only a hard link does that in one step, and not every volume has them.
+func (v volume) create(partial, key string) error {
+	if v.Link(partial, key) == nil {
+		return v.Remove(partial)
+	}
+	if _, err := v.Lstat(key); err == nil {
+		return ErrChanged
+	}
+	return v.Rename(partial, key)
+}
+
+// expecting makes a change under the file's lock, if the file has the version expected.
+func (v volume) expecting(key string, expected Version, change func() error) error {
+	if expected == Whatever {
+		return change()
+	}
+	// NFS locks only what is open for writing.
+	file, err := v.OpenFile(key, os.O_RDWR, 0)
+	if errors.Is(err, fs.ErrPermission) {
+		file, err = v.Open(key)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return errVanished
+	} else if err != nil {
+		return err
+	}
+	defer file.Close()
+	// On a volume with no locks, the comparison has to do.
+	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+		return err
+	}
+	if info, err := v.Stat(key); err != nil || versionOf(info) != expected {
+		return ErrChanged
+	}
+	return change()
+}
+
+func versionOf(info fs.FileInfo) Version {
+	return Version(fmt.Sprint(info.ModTime().UnixNano(), "-", info.Size()))
+}
+
+func (v volume) Move(_ context.Context, from Object, key string) error {
+	if err := v.MkdirAll(path.Dir(key), 0o775); err != nil {
+		return classifyFile(err)
+	}
+	v.removeEmptyFolders(key)
+	if err := v.Rename(from.Key, key); err != nil {
+		return classifyFile(err)
+	}
+	return classifyFile(v.syncUp(path.Dir(key)))
+}
+
+// removeEmptyFolders makes way for a file where an earlier result had a folder. What stays fails the renaming.
+func (v volume) removeEmptyFolders(name string) {
+	if info, err := v.Lstat(name); err == nil && info.IsDir() {
+		entries, _ := fs.ReadDir(v.FS(), name)
+		for _, entry := range entries {
+			v.removeEmptyFolders(path.Join(name, entry.Name()))
+		}
+		_ = v.Remove(name)
+	}
+}
+
+func (volume) Holds(key string) bool { return utf8.ValidString(key) }
+
+// syncUp makes a name durable, with the folders that were made for it.
+func (v volume) syncUp(folder string) error {
+	dir, err := v.Open(folder)
+	if err != nil {
+		return err
+	}
+	// Some network file systems cannot sync a folder, and have no need to.
+	if err := errors.Join(dir.Sync(), dir.Close()); err != nil && !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	if folder == "." {
+		return nil
+	}
+	return v.syncUp(path.Dir(folder))
+}
+
+func (v volume) Get(_ context.Context, key string) (io.ReadCloser, Version, error) {
+	// Opening a pipe would block. A version that is older than the content only fails a later write.
+	info, err := v.Stat(key)
+	if errors.Is(err, syscall.ENOTDIR) || (err == nil && !info.Mode().IsRegular()) {
+		err = fs.ErrNotExist
+	}
+	if err != nil {
+		return nil, "", retry.Permanent(err)
+	}
+	file, err := v.Open(key)
+	if err != nil {
+		return nil, "", retry.Permanent(err)
+	}
+	return file, versionOf(info), nil
+}
+
+func (v volume) Delete(_ context.Context, key string, expected Version) error {
+	if err := v.expecting(key, expected, func() error { return v.Remove(key) }); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return classifyFile(err)
+	}
+	return classifyFile(v.syncUp(path.Dir(key)))
+}
+
+func (v volume) List(_ context.Context, prefix string) ([]Object, error) {
+	var objects []Object
+	start := path.Dir(prefix + "x")
+	err := fs.WalkDir(v.FS(), start, func(key string, entry fs.DirEntry, err error) error {
+		switch wanted := strings.HasPrefix(key, prefix); {
+		case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR):
+			return nil
+		case err != nil:
+			return err
+		case entry.IsDir() && key != start && (!wanted || key == "lost+found"):
+			return fs.SkipDir
+		case entry.IsDir() || !wanted:
+			return nil
+		}
+		info, err := v.Stat(key)
+		if err == nil && info.Mode().IsRegular() {
+			objects = append(objects, Object{Key: key, Size: info.Size(), Version: versionOf(info)})
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	})
+	return objects, retry.Permanent(err)
+}
+
+// classifyFile leaves to a retry what an operator or the network may mend: a full or an unreachable volume.
+func classifyFile(err error) error {
+	for _, passing := range []error{syscall.ENOSPC, syscall.EDQUOT, syscall.EIO, syscall.ESTALE, syscall.ETIMEDOUT, syscall.EWOULDBLOCK} {
+		if errors.Is(err, passing) {
+			return err
+		}
+	}
+	if errors.Is(err, fs.ErrPermission) {
+		err = fmt.Errorf("%w; let the pod's user write to the volume, for instance with securityContext.fsGroup, or with runAsUser if the volume squashes root", err)
+	}
+	return retry.Permanent(err)
+}
