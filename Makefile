@@ -23,14 +23,14 @@ export AZURE_TOKEN_CREDENTIALS := EnvironmentCredential
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-build: ## Build the three programs into bin/
+build: ## Build the programs into bin/
 	$(BUILD) -o bin/ ./cmd/jobwire ./cmd/jobwire-manager
-	GOOS=linux $(BUILD) -o bin/ ./cmd/jobwire-agent
+	GOOS=linux $(BUILD) -o bin/ ./cmd/jobwire-agent ./cmd/jobwire-wrapper
 
 dist: ## Build the chart, install.yaml, this machine's images (or those for ARCHES) and the CLI into dist/
 	rm -rf dist && mkdir -p dist
 	for arch in $(ARCHES); do \
-	  mkdir -p bin/linux-$$arch && GOOS=linux GOARCH=$$arch $(BUILD) -o bin/linux-$$arch/ ./cmd/jobwire-manager ./cmd/jobwire-agent || exit; done
+	  mkdir -p bin/linux-$$arch && GOOS=linux GOARCH=$$arch $(BUILD) -o bin/linux-$$arch/ ./cmd/jobwire-manager ./cmd/jobwire-agent ./cmd/jobwire-wrapper || exit; done
 	go run ./tools/images -version $(VERSION) -out dist/images $(ARCHES)
 	$(BUILD) -o dist/ ./cmd/jobwire
 	ln -s jobwire dist/kubectl-jobwire

@@ -84,7 +84,7 @@ func (k *Keeper) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) 
 func (k *Keeper) Bundle() string { return *cmp.Or(k.bundle.Load(), new("")) }
 
 // Path returns the path at which the API server calls one of Options.SecretPaths, or "".
-// It starts with the first label of the webhook's name: /workloads/… for workloads.jobwire.io.
+// It is /NAME/SECRET.
 func (k *Keeper) Path(webhook string) string {
 	stored, _ := k.paths.Load(webhook)
 	path, _ := stored.(string)

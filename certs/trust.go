@@ -93,8 +93,7 @@ func (k *Keeper) fillPaths(c configuration) (filled bool) {
 			continue
 		}
 		if client.Service.Path == nil {
-			label, _, _ := strings.Cut(name, ".")
-			client.Service.Path, filled = new("/"+label+"/"+strings.ToLower(rand.Text())), true
+			client.Service.Path, filled = new("/"+name+"/"+strings.ToLower(rand.Text())), true
 		}
 		k.paths.Store(name, *client.Service.Path)
 	}

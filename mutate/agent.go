@@ -5,7 +5,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/framework"
 	"jobwire.io/jobwire/internal/job/location"
 	"jobwire.io/jobwire/internal/protocol"
@@ -24,9 +23,9 @@ type added struct {
 func addContainers(w *wiring) {
 	a, spec := &w.added, &w.pod.Spec
 	if task := a.setup; task.Hold || task.Install || len(task.Inputs) > 0 || task.Wait > 0 {
-		name := job.SetupContainer
+		name := protocol.SetupContainer
 		if task.Wait > 0 {
-			name = job.BarrierContainer
+			name = protocol.BarrierContainer
 		}
 		setup := w.agent(name, protocol.Prepare, task, append(a.volumes, signalVolume)...)
 		w.addInputAccess(&setup, task.Inputs)
@@ -79,35 +78,35 @@ func (w *wiring) sidecar(name, command string, task protocol.Task, volumes ...vo
 	return c
 }
 
-// inImage makes an added container run the agent in an image of the user's.
+// inImage makes an added container run in an image of the user's.
 func (w *wiring) inImage(c *corev1.Container, image string, pull corev1.PullPolicy) {
-	c.Image, c.ImagePullPolicy, c.Command[0] = image, pull, protocol.Agent
-	c.VolumeMounts = append(c.VolumeMounts, w.use(w.agentVolume()))
+	c.Image, c.ImagePullPolicy, c.Command[0] = image, pull, protocol.Wrapper
+	c.VolumeMounts = append(c.VolumeMounts, w.use(w.wrapperVolume()))
 }
 
-// agentVolume returns a volume with a copy of the agent, and sees to it that the copy is made.
-func (w *wiring) agentVolume() volume {
-	bin := scratch("bin", protocol.BinDir)
+// wrapperVolume returns a volume with a copy of the wrapper, and sees to it that the copy is made.
+func (w *wiring) wrapperVolume() volume {
+	bin := scratch(protocol.BinVolume, protocol.BinDir)
 	if !w.added.setup.Install {
-		w.added.setup.Install = true
+		w.added.setup.Install, w.added.setup.Small = true, true
 		w.added.volumes = append(w.added.volumes, bin)
 	}
 	return bin.locked()
 }
 
-var stateVolume = scratch("state", protocol.StateDir)
+var stateVolume = scratch(protocol.StateVolume, protocol.StateDir)
 
 // tokenSeconds is the shortest life that the API server gives a token. The kubelet renews it.
 const tokenSeconds int64 = 600
 
 // tokenVolume lets an added container call the manager, and nothing else.
-var tokenVolume = projected("token", protocol.TokenDir, corev1.VolumeProjection{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{
+var tokenVolume = projected(protocol.TokenVolume, protocol.TokenDir, corev1.VolumeProjection{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{
 	Audience: protocol.TokenAudience, ExpirationSeconds: new(tokenSeconds), Path: protocol.TokenFile,
 }})
 
-var signalVolume = volume{name: "signal", folder: protocol.SignalDir, readOnly: true, source: corev1.VolumeSource{
+var signalVolume = volume{name: protocol.SignalVolume, folder: protocol.SignalDir, readOnly: true, source: corev1.VolumeSource{
 	DownwardAPI: &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{
-		downwardFile(protocol.SignalFile, framework.AnnotationField(job.SignalAnnotation)),
+		downwardFile(protocol.SignalFile, framework.AnnotationField(protocol.SignalAnnotation)),
 		downwardFile(protocol.JobFile, idField),
 		downwardFile(protocol.RoleFile, roleField),
 		downwardFile(protocol.IndexFile, indexField),

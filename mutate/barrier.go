@@ -3,7 +3,6 @@ package mutate
 import (
 	"slices"
 
-	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
@@ -13,14 +12,14 @@ func addBarrier(w *wiring) {
 		return
 	}
 	first := len(w.pod.Spec.InitContainers) == 0 && len(a.before) == 0
-	wait.Timeout, wait.In, wait.InImage = w.settings.WaitTimeout, job.BarrierContainer, first && wait.Ready == "" && len(a.setup.Inputs) == 0
+	wait.Timeout, wait.In, wait.InImage = w.settings.WaitTimeout, protocol.BarrierContainer, first && wait.Ready == "" && len(a.setup.Inputs) == 0
 	switch {
 	case w.canWaitInCommand():
 		wait.In = main.Name
 	case first && !wait.InImage:
 		a.setup.Wait = wait.Timeout
 	default:
-		barrier := w.agent(job.BarrierContainer, protocol.Prepare, protocol.Task{Wait: wait.Timeout}, signalVolume)
+		barrier := w.agent(protocol.BarrierContainer, protocol.Prepare, protocol.Task{Wait: wait.Timeout}, signalVolume)
 		// The kubelet pulls an image only when its container is next, which would be after the barrier.
 		if wait.InImage {
 			w.inImage(&barrier, main.Image, main.ImagePullPolicy)

@@ -2,8 +2,6 @@ package mutate
 
 import (
 	"path"
-	"regexp"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -11,46 +9,31 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-// addCommandWrapper puts the agent in front of each command that needs it.
+// addCommandWrapper puts the wrapper in front of each command that needs it.
 func addCommandWrapper(w *wiring) {
-	s := w.settings
+	s, hooks := w.settings, w.hooks()
 	for _, c := range w.wired {
-		flags := w.wrapperFlags(c)
-		if len(flags) > 0 {
+		wrapping := protocol.Wrapping{
+			Pre: hooks[0].words(c), Wrap: hooks[1].words(c), Post: hooks[2].words(c), Until: len(s.Until) > 0 && !c.init, Serve: w.serves(c),
+		}
+		if len(wrapping.Flags()) > 0 {
 			for _, tool := range s.Tools {
-				flags = append(flags, "--path="+path.Join(protocol.ToolsDir, tool.Name, "bin"))
+				wrapping.Path = append(wrapping.Path, path.Join(protocol.ToolsDir, tool.Name, "bin"))
 			}
 		}
-		if s.Wait != nil && s.Wait.In != job.BarrierContainer && !c.init {
-			flags = append(flags, "--wait="+s.Wait.Timeout.String())
-			w.mount(c, scratch("run", protocol.RunDir))
+		if s.Wait != nil && s.Wait.In != protocol.BarrierContainer && !c.init {
+			wrapping.Wait = s.Wait.Timeout
+			w.mount(c, scratch(protocol.RunVolume, protocol.RunDir))
 		}
-		if len(flags) == 0 {
+		if len(wrapping.Flags()) == 0 {
 			continue
 		}
-		if file := c.TerminationMessagePath; file != "" && file != corev1.TerminationMessagePathDefault {
-			flags = append(flags, "--message-file="+literal(file))
+		if c.TerminationMessagePath != corev1.TerminationMessagePathDefault {
+			wrapping.MessageFile = c.TerminationMessagePath
 		}
-		w.mount(c, w.agentVolume(), signalVolume)
-		set(&w.patch, c.path+"/command", &c.Command, slices.Concat([]string{protocol.Agent, protocol.Run}, flags, []string{"--"}, c.Command))
+		w.mount(c, w.wrapperVolume(), signalVolume)
+		set(&w.patch, c.path+"/command", &c.Command, wrapping.Around(c.Command))
 	}
-}
-
-// wrapperFlags returns what the user has asked the agent to do around a container's command.
-func (w *wiring) wrapperFlags(c container) []string {
-	var flags []string
-	for _, hook := range w.hooks() {
-		for _, word := range hook.words(c) {
-			flags = append(flags, "--"+hook.key+"="+literal(word))
-		}
-	}
-	if len(w.settings.Until) > 0 && !c.init {
-		flags = append(flags, "--until")
-	}
-	if w.serves(c) {
-		flags = append(flags, "--serve")
-	}
-	return flags
 }
 
 // hook is one of the annotations that hold a command.
@@ -69,16 +52,4 @@ func (h hook) words(c container) []string {
 		return h.commands[c.Name]
 	}
 	return h.commands.Chosen(c.Name)
-}
-
-var dollar = regexp.MustCompile(`\$\([A-Za-z_][\w.-]*\)|\$`)
-
-// literal protects a word from the kubelet, which would turn $$ into $. It leaves $(NAME) to be expanded.
-func literal(word string) string {
-	return dollar.ReplaceAllStringFunc(word, func(match string) string {
-		if match == "$" {
-			return "$$"
-		}
-		return match
-	})
 }

@@ -57,7 +57,7 @@ func addReadiness(w *wiring, port int32) {
 func addLaunching(w *wiring) {
 	s, spec := w.settings, &w.pod.Spec
 	for _, c := range w.programs() {
-		w.mount(c, w.agentVolume(), secretVolume("key", protocol.KeyDir, job.Key(s.ID)))
+		w.mount(c, w.wrapperVolume(), secretVolume(protocol.KeyVolume, protocol.KeyDir, job.Key(s.ID)))
 	}
 	// MPICH's processes call back to the launcher by its bare hostname.
 	subdomain := cmp.Or(spec.Subdomain, framework.Subdomain(s.ID, w.frameworks))

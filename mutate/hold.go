@@ -5,11 +5,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 func addHold(w *wiring) {
-	spec, gate := &w.pod.Spec, corev1.PodSchedulingGate{Name: job.Gate}
+	spec, gate := &w.pod.Spec, corev1.PodSchedulingGate{Name: protocol.Gate}
 	switch {
 	// The API server refuses a gate on a pod that needs no scheduler.
 	case spec.NodeName != "":

@@ -11,6 +11,7 @@ import (
 
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/framework"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // addName names the pod now if something must be derived from its name. The API server
@@ -29,7 +30,7 @@ func addHostname(w *wiring) {
 	spec := &w.pod.Spec
 	if spec.Hostname == "" {
 		set(&w.patch, "/spec/hostname", &spec.Hostname, job.Hostname(w.pod.Name))
-		w.annotate(job.HostnameAnnotation, spec.Hostname)
+		w.annotate(protocol.HostnameAnnotation, spec.Hostname)
 	}
 	if spec.Subdomain == "" {
 		set(&w.patch, "/spec/subdomain", &spec.Subdomain, framework.Subdomain(w.settings.ID, w.frameworks))

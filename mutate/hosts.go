@@ -7,8 +7,6 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-const hostsVolume = "hosts"
-
 func addHostsFiles(w *wiring) {
 	id := w.settings.ID
 	sources := []corev1.VolumeProjection{projection(job.Hosts(id), nil), projection(job.Overflow(id), new(true))}
@@ -19,10 +17,10 @@ func addHostsFiles(w *wiring) {
 		case protocol.HostsDir:
 			sources = append(sources, files)
 		default:
-			w.mountEverywhere(projected(hostsVolume+"-"+f.Name, f.FilesDir, files))
+			w.mountEverywhere(projected(protocol.HostsVolume+"-"+f.Name, f.FilesDir, files))
 		}
 	}
-	hosts := projected(hostsVolume, protocol.HostsDir, sources...)
+	hosts := projected(protocol.HostsVolume, protocol.HostsDir, sources...)
 	// Even if no container mounts it, the volume marks the pod as wired.
 	w.use(hosts)
 	w.mountEverywhere(hosts)

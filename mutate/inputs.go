@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/location"
 	"jobwire.io/jobwire/internal/protocol"
 )
@@ -20,7 +19,7 @@ func addInputs(w *wiring) {
 		return
 	}
 	// The first fetch is never the sidecar's: a failed sidecar restarts, and only an init container can fail the pod.
-	inputs := scratch("inputs", protocol.InputsDir)
+	inputs := scratch(protocol.InputsVolume, protocol.InputsDir)
 	inputs.own = w.ownInputs()
 	a.setup.Inputs = s.Inputs
 	a.volumes = append(a.volumes, inputs, stateVolume)
@@ -31,7 +30,7 @@ func addInputs(w *wiring) {
 	w.mountEverywhere(inputs.locked())
 
 	task := protocol.Task{Inputs: s.Inputs, Refresh: s.InputsRefresh}
-	fetcher := w.sidecar(job.FetcherContainer, protocol.Refresh, task, inputs, stateVolume, signalVolume)
+	fetcher := w.sidecar(protocol.FetcherContainer, protocol.Refresh, task, inputs, stateVolume, signalVolume)
 	w.addInputAccess(&fetcher, s.Inputs)
 	fetcher.ReadinessProbe = &corev1.Probe{
 		ProbeHandler:   corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{protocol.ImageAgent, protocol.Ready}}},

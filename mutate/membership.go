@@ -13,8 +13,8 @@ const labelsPath, annotationsPath = "/metadata/labels", "/metadata/annotations"
 // addMembership records what the controller needs to know about the pod.
 func addMembership(w *wiring) {
 	w.setKey(labelsPath, &w.pod.Labels, job.IDLabel, w.settings.ID)
-	w.setKey(labelsPath, &w.pod.Labels, job.CanonicalRoleLabel, w.settings.Role)
-	w.annotate(job.MemberAnnotation, protocol.Encode(w.settings.Member))
+	w.setKey(labelsPath, &w.pod.Labels, protocol.CanonicalRoleLabel, w.settings.Role)
+	w.annotate(protocol.SettingsAnnotation, protocol.Encode(w.settings.PodSettings))
 }
 
 func (w *wiring) annotate(key, value string) {
@@ -34,7 +34,7 @@ func resetState(w *wiring) {
 func stateKeys(values map[string]string) []string {
 	var keys []string
 	for key := range values {
-		if strings.HasPrefix(key, job.StatusPrefix) {
+		if strings.HasPrefix(key, protocol.StatusPrefix) {
 			keys = append(keys, key)
 		}
 	}

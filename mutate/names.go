@@ -8,17 +8,18 @@ import (
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 
 	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // checkNames keeps a pod's author from speaking as jobwire to the controller and the CLI, and a volume from being taken for one of jobwire's.
 func checkNames(w *wiring) {
 	for _, c := range w.containers() {
-		if job.IsReserved(c.Name) {
+		if protocol.IsReserved(c.Name) {
 			w.settings.Faults.Add(c.field()+".name", c.Name, "this name is reserved for a container that jobwire adds; choose another")
 		}
 	}
 	for i, v := range w.pod.Spec.Volumes {
-		if addedVolume.MatchString(v.Name) {
+		if protocol.IsAddedVolume(v.Name) {
 			w.settings.Faults.Add(fmt.Sprintf("spec.volumes[%d].name", i), v.Name, "this name is reserved for a volume that jobwire adds; choose another")
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/location"
 	"jobwire.io/jobwire/internal/protocol"
 )
@@ -28,9 +27,9 @@ func addOutput(w *wiring) {
 		output.Manager = "https://" + w.options.ManagerService + protocol.PublishPath
 	}
 
-	persist := w.sidecar(job.PersistContainer, protocol.Persist, protocol.Task{Output: output}, signalVolume, stateVolume)
+	persist := w.sidecar(protocol.PersistContainer, protocol.Persist, protocol.Task{Output: output}, signalVolume, stateVolume)
 	for _, c := range w.programs() {
-		w.mount(c, scratch(numbered("outputs", c.Name), protocol.OutputsDir))
+		w.mount(c, scratch(protocol.VolumeFor(protocol.OutputsVolume, c.Name), protocol.OutputsDir))
 		persist.VolumeMounts = append(persist.VolumeMounts, mirrorOutputs(c)...)
 	}
 	w.addStoreAccess(&persist, s.Output, false)
@@ -38,10 +37,10 @@ func addOutput(w *wiring) {
 	// If root is forbidden and only the image knows its user, only that image can read private files.
 	if main := w.programs()[0]; !w.mayBeRoot() && w.userOf(main).id == nil {
 		w.inImage(&persist, main.Image, main.ImagePullPolicy)
-		persist.SecurityContext.RunAsUser = nil
+		persist.SecurityContext.RunAsUser, w.added.setup.Small = nil, false
 	}
 
-	waiter := w.agent(job.WaiterContainer, protocol.Await, protocol.Task{}, stateVolume.locked())
+	waiter := w.agent(protocol.WaiterContainer, protocol.Await, protocol.Task{}, stateVolume.locked())
 	waiter.Resources = w.sidecarResources(waiterCPU, waiterMemory)
 	w.added.after = append(w.added.after, persist)
 	w.added.regular = append(w.added.regular, waiter)

@@ -22,7 +22,7 @@ func (w *wiring) addStoreAccess(c *corev1.Container, at location.Location, readO
 		mount = w.claimMount(at.Bucket)
 		mount.ReadOnly = readOnly
 	case w.settings.StorageSecret != "":
-		mount = w.use(secretVolume("storage", protocol.CredentialsDir, w.settings.StorageSecret))
+		mount = w.use(secretVolume(protocol.StorageVolume, protocol.CredentialsDir, w.settings.StorageSecret))
 	default:
 		return
 	}
@@ -38,7 +38,7 @@ func (w *wiring) claimMount(claim string) corev1.VolumeMount {
 		return corev1.VolumeMount{Name: own.Name, MountPath: folder}
 	}
 	source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}
-	return w.use(volume{name: numbered("claim", claim), folder: folder, source: source})
+	return w.use(volume{name: protocol.VolumeFor(protocol.ClaimVolume, claim), folder: folder, source: source})
 }
 
 func (w *wiring) claimVolume(claim string) *corev1.Volume {

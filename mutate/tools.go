@@ -10,8 +10,8 @@ import (
 // addTools runs the agent in each tool's image, which so needs no shell and no cp.
 func addTools(w *wiring) {
 	for _, tool := range w.settings.Tools {
-		name := numbered("tool", tool.Name)
-		c := w.agent(job.Hostname(job.ToolPrefix+tool.Name), protocol.Copy, protocol.Task{Tool: tool.Path}, scratch(name, protocol.ToolDir))
+		name := protocol.VolumeFor(protocol.ToolVolume, tool.Name)
+		c := w.agent(job.Hostname(protocol.ToolPrefix+tool.Name), protocol.Copy, protocol.Task{Tool: tool.Path}, scratch(name, protocol.ToolDir))
 		w.inImage(&c, tool.Image, "")
 		w.letRead(&c)
 		w.added.before = append(w.added.before, c)

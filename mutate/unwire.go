@@ -1,8 +1,6 @@
 package mutate
 
 import (
-	"regexp"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,13 +10,10 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-// addedVolume matches every name that wiring.use is given.
-var addedVolume = regexp.MustCompile(`^jobwire-(bin|inputs|key|run|signal|state|storage|token|hosts(-[a-z]+)?|(claim|config|outputs|secret|tool)-[0-9a-f]+)$`)
-
 // wiredFor returns the hosts ConfigMap of a pod that has been through the webhook, or "".
 func wiredFor(pod *corev1.Pod) string {
 	for _, v := range pod.Spec.Volumes {
-		if v.Name == job.AddedPrefix+hostsVolume && v.Projected != nil && len(v.Projected.Sources) > 0 && v.Projected.Sources[0].ConfigMap != nil {
+		if v.Name == protocol.AddedPrefix+protocol.HostsVolume && v.Projected != nil && len(v.Projected.Sources) > 0 && v.Projected.Sources[0].ConfigMap != nil {
 			return v.Projected.Sources[0].ConfigMap.Name
 		}
 	}
@@ -36,15 +31,15 @@ func unwire(w *wiring) {
 		oldIDs = append(oldIDs, id)
 	}
 	w.removeKey(labelsPath, pod.Labels, job.IDLabel)
-	if spec.Hostname != "" && spec.Hostname == pod.Annotations[job.HostnameAnnotation] {
+	if spec.Hostname != "" && spec.Hostname == pod.Annotations[protocol.HostnameAnnotation] {
 		set(&w.patch, "/spec/hostname", &spec.Hostname, "")
 	}
 
 	removeIf(&w.patch, "/spec/containers", &spec.Containers, isAdded)
 	removeIf(&w.patch, "/spec/initContainers", &spec.InitContainers, isAdded)
-	removeIf(&w.patch, "/spec/volumes", &spec.Volumes, func(v corev1.Volume) bool { return addedVolume.MatchString(v.Name) })
+	removeIf(&w.patch, "/spec/volumes", &spec.Volumes, func(v corev1.Volume) bool { return protocol.IsAddedVolume(v.Name) })
 	for _, c := range w.containers() {
-		removeIf(&w.patch, c.path+"/volumeMounts", &c.VolumeMounts, func(m corev1.VolumeMount) bool { return addedVolume.MatchString(m.Name) })
+		removeIf(&w.patch, c.path+"/volumeMounts", &c.VolumeMounts, func(m corev1.VolumeMount) bool { return protocol.IsAddedVolume(m.Name) })
 		unwrap(w, c)
 	}
 	for _, id := range oldIDs {
@@ -55,8 +50,8 @@ func unwire(w *wiring) {
 func unwireFrom(w *wiring, id string) {
 	spec := &w.pod.Spec
 	var frameworks []*framework.Framework
-	if member, err := job.ParseMember(w.pod.Annotations[job.MemberAnnotation]); err == nil {
-		frameworks = framework.Named(member.Frameworks)
+	if settings, err := protocol.ParsePodSettings(w.pod.Annotations[protocol.SettingsAnnotation]); err == nil {
+		frameworks = framework.Named(settings.Frameworks)
 	}
 	if spec.Subdomain == framework.Subdomain(id, frameworks) || spec.Subdomain == job.Peers(id) {
 		set(&w.patch, "/spec/subdomain", &spec.Subdomain, "")
@@ -69,18 +64,15 @@ func unwireFrom(w *wiring, id string) {
 }
 
 func isAdded(c corev1.Container) bool {
-	return strings.HasPrefix(c.Name, job.AddedPrefix) && len(c.Command) == 2 && c.Command[1] != protocol.Run &&
-		(c.Command[0] == protocol.ImageAgent || c.Command[0] == protocol.Agent)
+	return strings.HasPrefix(c.Name, protocol.AddedPrefix) && len(c.Command) == 2 && c.Command[1] != protocol.Run &&
+		(c.Command[0] == protocol.ImageAgent || c.Command[0] == protocol.Wrapper)
 }
 
 func unwrap(w *wiring, c container) {
-	end := slices.Index(c.Command, "--")
-	switch {
-	case end < 2 || c.Command[0] != protocol.Agent:
-	case end == len(c.Command)-1:
+	if own, wrapped := protocol.Unwrap(c.Command); wrapped && len(own) > 0 {
+		set(&w.patch, c.path+"/command", &c.Command, own)
+	} else if wrapped {
 		c.Command = nil
 		w.remove(c.path + "/command")
-	default:
-		set(&w.patch, c.path+"/command", &c.Command, c.Command[end+1:])
 	}
 }

@@ -5,13 +5,14 @@ import (
 
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/framework"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 var (
 	idField    = "metadata.labels['" + job.IDLabel + "']"
-	roleField  = "metadata.labels['" + job.CanonicalRoleLabel + "']"
-	indexField = framework.AnnotationField(job.IndexAnnotation)
-	rankField  = framework.AnnotationField(job.RankAnnotation)
+	roleField  = "metadata.labels['" + protocol.CanonicalRoleLabel + "']"
+	indexField = framework.AnnotationField(protocol.IndexAnnotation)
+	rankField  = framework.AnnotationField(protocol.RankAnnotation)
 )
 
 // podVariables differ between pods. Those that a job's pods share come from its ConfigMap.

@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // volume is a volume and where containers see it.
@@ -34,7 +34,7 @@ func (w *wiring) use(v volume) corev1.VolumeMount {
 	if v.own != nil {
 		return corev1.VolumeMount{Name: v.own.Name, SubPath: v.own.SubPath, MountPath: v.folder, ReadOnly: v.readOnly}
 	}
-	name := job.AddedPrefix + v.name
+	name := protocol.AddedPrefix + v.name
 	if !slices.ContainsFunc(w.pod.Spec.Volumes, func(other corev1.Volume) bool { return other.Name == name }) {
 		extend(&w.patch, "/spec/volumes", &w.pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: v.source})
 	}
@@ -58,7 +58,7 @@ func (w *wiring) mount(c container, volumes ...volume) {
 // obstacle returns the path of the user's that would keep the container from starting if it got the hosts files, or "".
 // A pod that has the label alone has asked for nothing, and must run all the same.
 func (w *wiring) obstacle(c container, v volume) string {
-	if v.name != hostsVolume {
+	if v.name != protocol.HostsVolume {
 		return ""
 	}
 	for _, device := range c.VolumeDevices {

@@ -7,7 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 func (w *wiring) warn(text string) { w.warnings = append(w.warnings, text) }
@@ -19,7 +19,7 @@ func warnOfClosedPorts(w *wiring) {
 	var closed []string
 	for _, c := range w.containers() {
 		for _, port := range c.Ports {
-			if !slices.ContainsFunc(w.settings.Ports, func(open job.Port) bool { return open.Number == port.ContainerPort }) {
+			if !slices.ContainsFunc(w.settings.Ports, func(open protocol.Port) bool { return open.Number == port.ContainerPort }) {
 				closed = append(closed, strconv.Itoa(int(port.ContainerPort)))
 			}
 		}

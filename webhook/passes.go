@@ -9,7 +9,6 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 
-	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/mutate"
 )
@@ -20,7 +19,7 @@ import (
 // before Pods, with the failure policy Ignore: under Fail, the API server would show the path in its errors.
 func Passes(options Options) http.Handler {
 	return handler(options, func(_ context.Context, req *request[struct{}]) admissionv1.AdmissionResponse {
-		path := "/metadata/annotations/" + strings.ReplaceAll(job.PassAnnotation, "/", "~1")
+		path := "/metadata/annotations/" + strings.ReplaceAll(protocol.PassAnnotation, "/", "~1")
 		patch := protocol.Encode([]operation{{Operation: "add", Path: path, Value: options.Pass(req.Namespace)}})
 		return admissionv1.AdmissionResponse{Allowed: true, Patch: []byte(patch), PatchType: new(admissionv1.PatchTypeJSONPatch)}
 	})
@@ -31,7 +30,7 @@ var errNoPass = errors.New("profiles are read only for the API server, and the w
 
 // namespaceFor hides a namespace's profiles and LimitRanges from a caller who may not be the API server.
 func (o Options) namespaceFor(ctx context.Context, req *request[pod]) mutate.Namespace {
-	shown := req.Object.Metadata.Annotations[job.PassAnnotation]
+	shown := req.Object.Metadata.Annotations[protocol.PassAnnotation]
 	if o.Pass == nil || (shown != "" && subtle.ConstantTimeCompare([]byte(shown), []byte(o.Pass(req.Namespace))) == 1) {
 		return o.namespace(ctx, req.Namespace)
 	}

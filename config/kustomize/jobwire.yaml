@@ -274,7 +274,33 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
   annotations: {admissions.enforcer/disabled: "true"}
 webhooks:
+# The first takes the workloads that name no profile. The second takes the rest, at a secret path.
 - name: workloads.jobwire.io
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  # It only says early what the pods' webhook would say later.
+  failurePolicy: Ignore
+  timeoutSeconds: 3
+  clientConfig:
+    service: {namespace: jobwire-system, name: jobwire, path: /workloads}
+  rules:
+  - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
+  - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, replicasets, daemonsets], operations: [CREATE, UPDATE]}
+  - {apiGroups: [""], apiVersions: [v1], resources: [replicationcontrollers], operations: [CREATE, UPDATE]}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "jobwire-system"]}
+  matchConditions:
+  - name: labelled
+    expression: >-
+      object.?spec.?template.?metadata.?labels[?'jobwire.io/job'].hasValue() ||
+      object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'jobwire.io/job'].hasValue() ||
+      object.?metadata.?labels[?'jobwire.io/job'].hasValue()
+  - name: profiled
+    expression: >-
+      false == (object.?spec.?template.?metadata.?annotations[?'jobwire.io/profile'].hasValue() ||
+      object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations[?'jobwire.io/profile'].hasValue())
+- name: workloads-with-profiles.jobwire.io
   admissionReviewVersions: [v1]
   sideEffects: None
   # It only says early what the pods' webhook would say later.
@@ -295,6 +321,10 @@ webhooks:
       object.?spec.?template.?metadata.?labels[?'jobwire.io/job'].hasValue() ||
       object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'jobwire.io/job'].hasValue() ||
       object.?metadata.?labels[?'jobwire.io/job'].hasValue()
+  - name: profiled
+    expression: >-
+      true == (object.?spec.?template.?metadata.?annotations[?'jobwire.io/profile'].hasValue() ||
+      object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations[?'jobwire.io/profile'].hasValue())
 ---
 # RBAC cannot say "only its own objects", so these do.
 apiVersion: admissionregistration.k8s.io/v1

@@ -17,7 +17,7 @@ import (
 
 	"jobwire.io/jobwire/internal/cli/status"
 	"jobwire.io/jobwire/internal/job/location"
-	"jobwire.io/jobwire/internal/manager/podapi"
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/result"
 	"jobwire.io/jobwire/internal/storage/store"
 )
@@ -106,8 +106,13 @@ func (d *downloader) fromSecret(ctx context.Context, s source) (files int, err e
 	if err := api.Get(ctx, types.NamespacedName{Namespace: namespace, Name: s.from.Bucket}, &secret); err != nil {
 		return 0, err
 	}
-	if err := podapi.Verify(&secret, s.digest); err != nil {
-		return 0, err
+	switch stored := secret.Annotations[protocol.DigestAnnotation]; {
+	case stored == "":
+		return 0, fmt.Errorf("the Secret %s is not an output of jobwire's", secret.Name)
+	case !strings.HasPrefix(stored, s.digest):
+		return 0, fmt.Errorf("the Secret %s was deleted, and now holds another output", secret.Name)
+	case stored != protocol.Digest(secret.Data):
+		return 0, fmt.Errorf("the Secret %s has been changed since it was saved; its versions, %[1]s-v1 and so on, cannot be", secret.Name)
 	}
 	root, err := d.openFolder(s.folder)
 	if err != nil {

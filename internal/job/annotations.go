@@ -11,6 +11,7 @@ import (
 	"github.com/kballard/go-shellquote"
 
 	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // maxEntries is far above any hand-written list, and bounds the checks that compare all pairs.
@@ -184,9 +185,9 @@ func parseWait(s *Settings, value string) error {
 	kind, role, _ := cut(strings.ToLower(value), ":")
 	switch {
 	case kind == "ready" && isRole(role):
-		s.Wait = &Wait{Ready: role}
+		s.Wait = &protocol.Wait{Ready: role}
 	case strings.EqualFold(value, "peers"):
-		s.Wait = &Wait{}
+		s.Wait = &protocol.Wait{}
 	case !strings.EqualFold(value, "none"):
 		return errors.New(`write "peers", "ready:<role>" or "none"`)
 	}

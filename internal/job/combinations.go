@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // dependents are the annotations that do nothing without another.
@@ -58,5 +59,5 @@ func (s *Settings) CheckCombinations() {
 
 // lists reports whether jobwire.io/roles, if it is set, admits a role.
 func (s *Settings) lists(role string) bool {
-	return len(s.Roles) == 0 || slices.ContainsFunc(s.Roles, func(r RoleSize) bool { return r.Name == role })
+	return len(s.Roles) == 0 || slices.ContainsFunc(s.Roles, func(r protocol.RoleSize) bool { return r.Name == role })
 }

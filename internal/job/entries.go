@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // MaxRoles is several times what any framework has.
@@ -48,7 +49,7 @@ func parseRole(s *Settings, entry string) error {
 			return VariableClash(other.Name, name)
 		}
 	}
-	s.Roles = append(s.Roles, RoleSize{Name: name, Size: size})
+	s.Roles = append(s.Roles, protocol.RoleSize{Name: name, Size: size})
 	return nil
 }
 
@@ -98,8 +99,8 @@ func parsePort(s *Settings, entry string) error {
 	if err != nil || number == 0 || len(validation.IsDNS1123Label(name)) > 0 {
 		return fmt.Errorf("write %q as PORT or NAME=PORT, with a port from 1 to 65535", entry)
 	}
-	port := Port{Name: name, Number: int32(number)}
-	if slices.ContainsFunc(s.Ports, func(other Port) bool { return other.Name == name || other.Number == port.Number }) {
+	port := protocol.Port{Name: name, Number: int32(number)}
+	if slices.ContainsFunc(s.Ports, func(other protocol.Port) bool { return other.Name == name || other.Number == port.Number }) {
 		return fmt.Errorf("%q repeats a name or a port; list each once", entry)
 	}
 	s.Ports = append(s.Ports, port)

@@ -10,11 +10,12 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // Settings is what a pod's labels and annotations ask for.
 type Settings struct {
-	Member
+	protocol.PodSettings
 	ID, Role string
 
 	Containers          []string
@@ -69,7 +70,7 @@ func (s *Settings) Refuse(key, advice string) { s.Faults.Add(Prefix+key, s.Writt
 // workload is the name that "auto" stands for.
 func Parse(labels, annotations map[string]string, workload string) *Settings {
 	s := &Settings{
-		Member:        Member{Version: memberVersion},
+		PodSettings:   protocol.PodSettings{Version: protocol.Version},
 		ID:            ID(labels[NameLabel], workload),
 		Role:          Role(labels[RoleLabel]),
 		OutputTimeout: time.Hour,

@@ -72,8 +72,8 @@ func (s *server) route(ctx context.Context, mgr manager.Manager, events record.E
 	}}
 	options.Pass = s.pass
 	s.handle("/pods", webhook.Pods(observed(options, measures, "pods")))
-	s.handleSecretly("/passes/", passesWebhook, webhook.Passes(observed(options, measures, "passes")))
-	s.handleSecretly("/workloads/", workloadsWebhook, webhook.Workloads(observed(options, measures, "workloads")))
+	s.handleSecretly(passesWebhook, webhook.Passes(observed(options, measures, "passes")))
+	s.handleSecretly(workloadsWebhook, webhook.Workloads(observed(options, measures, "workloads")))
 	// At the path that anyone can call, it knows nothing of any namespace.
 	s.handle("/workloads", webhook.Workloads(observed(webhook.Options{Options: s.options.Pods}, measures, "workloads")))
 
@@ -94,7 +94,7 @@ func observed(options webhook.Options, measures *metrics.Metrics, name string) w
 }
 
 // The webhooks that the API server calls at a secret path.
-const passesWebhook, workloadsWebhook = "passes.jobwire.io", "workloads.jobwire.io"
+const passesWebhook, workloadsWebhook = "passes.jobwire.io", "workloads-with-profiles.jobwire.io"
 
 // pass is empty, and so matches nothing, until there is a secret to derive it from.
 func (s *server) pass(namespace string) string {
@@ -104,8 +104,8 @@ func (s *server) pass(namespace string) string {
 	return ""
 }
 
-func (s *server) handleSecretly(prefix, name string, handler http.Handler) {
-	s.handle(prefix, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+func (s *server) handleSecretly(name string, handler http.Handler) {
+	s.handle("/"+name+"/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if subtle.ConstantTimeCompare([]byte(r.URL.Path), []byte(s.keeper.Path(name))) == 1 {
 			handler.ServeHTTP(w, r)
 		} else {

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/roster"
 )
 
@@ -126,23 +127,23 @@ func (o *Observer) readPods(ctx context.Context, seen *Observation, owners *owne
 	if err := o.list(ctx, seen.Job, &pods); err != nil {
 		return err
 	}
-	members, faults := map[string]*job.Member{}, map[string]error{}
+	parsed, faults := map[string]*protocol.PodSettings{}, map[string]error{}
 	for i := range pods.Items {
 		pod := &pods.Items[i]
-		text, admitted := pod.Annotations[job.MemberAnnotation]
+		text, admitted := pod.Annotations[protocol.SettingsAnnotation]
 		if !admitted {
 			continue
 		}
-		if members[text] == nil {
+		if parsed[text] == nil {
 			// A pod whose settings cannot be read must still keep its rank.
-			member, err := job.ParseMember(text)
-			members[text], faults[text] = cmp.Or(member, &job.Member{}), err
+			settings, err := protocol.ParsePodSettings(text)
+			parsed[text], faults[text] = cmp.Or(settings, &protocol.PodSettings{}), err
 		}
 		owner, err := owners.of(ctx, pod)
 		if err != nil {
 			return err
 		}
-		read := roster.NewPod(pod, members[text], owner)
+		read := roster.NewPod(pod, parsed[text], owner)
 		read.Unreadable = faults[text]
 		seen.Pods = append(seen.Pods, read)
 	}

@@ -1,8 +1,8 @@
-// Package protocol is what the manager and the agent agree on: paths, tasks and signals.
+// Package protocol is all that the manager, pods and the CLI tell each other. It links no Kubernetes code.
 // A running pod keeps its agent through an upgrade, so these formats only ever grow.
 package protocol
 
-// Version is the version of Signal and of the tasks.
+// Version is that of each format here.
 const Version = 1
 
 // Folders that users' programs see.
@@ -15,12 +15,13 @@ const (
 
 // Folders of the agent's own.
 const (
-	// ImageAgent is the agent in its own image.
-	ImageAgent = "/jobwire-agent"
-	// BinDir holds the copy of the agent that runs in users' images.
-	BinDir = "/.jobwire/bin"
-	Agent  = BinDir + "/jobwire-agent"
-	// RemoteShell is the name under which the agent starts a command in another pod.
+	// ImageAgent and ImageWrapper are the two programs of the agent's image.
+	ImageAgent, ImageWrapper = "/jobwire-agent", "/jobwire-wrapper"
+	// BinDir holds the copy that runs in users' images. That is the wrapper, or the whole agent where
+	// a sidecar needs it. It has one name for both, which is the one that every release's image gives it.
+	BinDir  = "/.jobwire/bin"
+	Wrapper = BinDir + "/jobwire-agent"
+	// RemoteShell is the name under which the wrapper starts a command in another pod.
 	RemoteShell = BinDir + "/jobwire-rsh"
 	// SignalDir is a downward API volume with the files below.
 	SignalDir = "/.jobwire/signal"

@@ -32,8 +32,9 @@ type Task struct {
 	Container string `json:"container,omitempty"`
 	// Hold waits for the rank, in a pod that could not be gated.
 	Hold bool `json:"hold,omitempty"`
-	// Install copies the agent to BinDir.
+	// Install copies the agent to BinDir, or with Small, the wrapper alone.
 	Install bool             `json:"install,omitempty"`
+	Small   bool             `json:"small,omitempty"`
 	Inputs  []location.Input `json:"inputs,omitempty"`
 	Refresh time.Duration    `json:"refresh,omitempty"`
 	// Wait is the barrier's timeout, or zero for no barrier.

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // advise warns of what does not stop the job, and is unlikely to be meant.
@@ -27,7 +27,7 @@ func (p *planner) advise() {
 		for _, warning := range r.owner.Warnings(r.Name, r.Settings) {
 			p.warn(r, DoubtfulSettings, warning)
 		}
-		if len(r.Settings.Roles) > 0 && !slices.EqualFunc(r.Settings.Roles, p.declared(), func(a, b job.RoleSize) bool { return a.Name == b.Name }) {
+		if len(r.Settings.Roles) > 0 && !slices.EqualFunc(r.Settings.Roles, p.declared(), func(a, b protocol.RoleSize) bool { return a.Name == b.Name }) {
 			p.warn(r, DoubtfulSettings, "the job's workloads disagree on jobwire.io/roles, and the first one's order counts; write the same list in each")
 		}
 		if r.Settings.ReadyOnly && p.publishesEarly() {

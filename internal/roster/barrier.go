@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
@@ -68,7 +67,7 @@ func (p *Pod) started() bool {
 // atBarrier reports whether a pod may still be waiting. Of a wait in the command, only time tells.
 func (p *planner) atBarrier(pod *Pod) bool {
 	state := pod.Container(pod.Settings.Wait.In).State
-	if pod.Settings.Wait.In == job.BarrierContainer || state.Running == nil {
+	if pod.Settings.Wait.In == protocol.BarrierContainer || state.Running == nil {
 		return state.Terminated == nil || state.Terminated.ExitCode != 0
 	}
 	return p.Now.Sub(state.Running.StartedAt.Time) < staleAnswers || !pod.started() ||
@@ -123,7 +122,7 @@ func (p *planner) answer(m *Member, arrivals *arrivals, replacement bool) {
 
 // unpublishable reports whether the user's own Service will never publish a pod that waits for its peers.
 func (p *planner) unpublishable(pod *Pod, arrivals *arrivals) bool {
-	if wait := pod.Settings.Wait; wait.Ready != "" || wait.In != job.BarrierContainer || slices.Contains(arrivals.served(), pod.Spec.Subdomain) {
+	if wait := pod.Settings.Wait; wait.Ready != "" || wait.In != protocol.BarrierContainer || slices.Contains(arrivals.served(), pod.Spec.Subdomain) {
 		return false
 	}
 	service := p.Facts.Service(pod.Spec.Subdomain)
@@ -139,7 +138,7 @@ func (p *planner) refuse(pod *Pod, why string, impossible bool) {
 }
 
 // impossible says why a barrier can never open, or returns "".
-func (p *planner) impossible(wait *job.Wait) string {
+func (p *planner) impossible(wait *protocol.Wait) string {
 	for _, r := range p.live() {
 		why := r.owner.NeverTogether()
 		if why != "" && (wait.Ready == "" || (wait.Ready == r.Name && !r.owner.Ordered && r.Settings.Wait != nil)) {

@@ -25,14 +25,14 @@ func MemberName(pod *corev1.Pod) string {
 
 func savingTask(pod *corev1.Pod) (protocol.Task, protocol.Identity) {
 	id := protocol.Identity{
-		Job: pod.Labels[job.IDLabel], Role: pod.Labels[job.CanonicalRoleLabel], Pod: pod.Name,
-		Index: pod.Annotations[job.IndexAnnotation], Rank: pod.Annotations[job.RankAnnotation],
+		Job: pod.Labels[job.IDLabel], Role: pod.Labels[protocol.CanonicalRoleLabel], Pod: pod.Name,
+		Index: pod.Annotations[protocol.IndexAnnotation], Rank: pod.Annotations[protocol.RankAnnotation],
 	}
 	if writer := NewPod(pod, nil, "").Signal().Writer; writer != nil {
 		id.Run = writer.RunID
 	}
 	for _, c := range pod.Spec.InitContainers {
-		if c.Name != job.PersistContainer || len(c.Args) != 1 {
+		if c.Name != protocol.PersistContainer || len(c.Args) != 1 {
 			continue
 		}
 		if task, err := protocol.ParseTask(c.Args[0]); err == nil {

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // list names the members: predicted under an indexed owner, and else observed.
@@ -61,7 +61,7 @@ func (r *role) completed() map[int]*Pod {
 	return done
 }
 
-func (m *Member) settings() *job.Member {
+func (m *Member) settings() *protocol.PodSettings {
 	if m.Pod != nil {
 		return m.Pod.Settings
 	}

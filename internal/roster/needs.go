@@ -6,7 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // Need is a Secret or ConfigMap without which a pod cannot start.
@@ -37,7 +37,7 @@ func needsOf(spec *corev1.PodSpec) needs {
 		}
 	}
 	// Variables are read as each container starts, so the first can create what the others need.
-	if i := slices.IndexFunc(containers, func(c corev1.Container) bool { return !job.IsReserved(c.Name) }); i >= 0 {
+	if i := slices.IndexFunc(containers, func(c corev1.Container) bool { return !protocol.IsReserved(c.Name) }); i >= 0 {
 		n.addVariables(&containers[i])
 	}
 	// The Secrets Store CSI driver and its kin create Secrets once their volume is mounted.

@@ -11,6 +11,7 @@ import (
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/framework"
 	"jobwire.io/jobwire/internal/job/workload"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 func (p *planner) services() []workload.Object {
@@ -45,7 +46,7 @@ func (p *planner) publishesEarly() bool {
 }
 
 func (p *planner) selector(r *role) map[string]string {
-	return map[string]string{job.IDLabel: p.ID, job.CanonicalRoleLabel: r.Name}
+	return map[string]string{job.IDLabel: p.ID, protocol.CanonicalRoleLabel: r.Name}
 }
 
 func (p *planner) policies() []workload.Object {
@@ -72,7 +73,7 @@ func (p *planner) policies() []workload.Object {
 	}
 	if len(open) > 0 {
 		peers.Spec.PodSelector.MatchExpressions = []metav1.LabelSelectorRequirement{
-			{Key: job.CanonicalRoleLabel, Operator: metav1.LabelSelectorOpNotIn, Values: open},
+			{Key: protocol.CanonicalRoleLabel, Operator: metav1.LabelSelectorOpNotIn, Values: open},
 		}
 	}
 	return policies
@@ -87,7 +88,7 @@ func (p *planner) policy(name string, pods metav1.LabelSelector, rule networking
 }
 
 // opening admits every pod of the namespace to some ports.
-func opening(ports []job.Port) networkingv1.NetworkPolicyIngressRule {
+func opening(ports []protocol.Port) networkingv1.NetworkPolicyIngressRule {
 	rule := networkingv1.NetworkPolicyIngressRule{From: []networkingv1.NetworkPolicyPeer{{PodSelector: &metav1.LabelSelector{}}}}
 	for _, port := range ports {
 		rule.Ports = append(rule.Ports, networkingv1.NetworkPolicyPort{Protocol: new(corev1.ProtocolTCP), Port: new(intstr.FromInt32(port.Number))})

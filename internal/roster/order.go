@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // order sorts the roles as jobwire.io/roles lists them, then by their arrival, and adds those that are only declared.
@@ -31,7 +32,9 @@ func (p *planner) order() {
 			r.size = d.Size
 		}
 	}
-	listed := func(r *role) int { return position(declared, func(d job.RoleSize) bool { return d.Name == r.Name }) }
+	listed := func(r *role) int {
+		return position(declared, func(d protocol.RoleSize) bool { return d.Name == r.Name })
+	}
 	slices.SortStableFunc(p.roles, func(a, b *role) int { return cmp.Compare(listed(a), listed(b)) })
 }
 
@@ -43,7 +46,7 @@ func position[T any](list []T, is func(T) bool) int {
 	return len(list)
 }
 
-func (p *planner) declared() []job.RoleSize {
+func (p *planner) declared() []protocol.RoleSize {
 	for _, r := range p.roles {
 		if r.owner != nil && len(r.Settings.Roles) > 0 {
 			return r.Settings.Roles

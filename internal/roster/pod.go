@@ -9,14 +9,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
 // Pod is a labelled pod, with jobwire's state on it parsed. It serves one plan.
 type Pod struct {
 	*corev1.Pod
-	Settings *job.Member
+	Settings *protocol.PodSettings
 	// Unreadable is why Settings is empty, if it is.
 	Unreadable error
 	// Owner is the UID of its workload, or empty.
@@ -34,12 +33,12 @@ type Pod struct {
 }
 
 // NewPod reads the state on a pod.
-func NewPod(pod *corev1.Pod, settings *job.Member, owner types.UID) *Pod {
-	p := &Pod{Pod: pod, Settings: settings, Owner: owner, Role: pod.Labels[job.CanonicalRoleLabel]}
+func NewPod(pod *corev1.Pod, settings *protocol.PodSettings, owner types.UID) *Pod {
+	p := &Pod{Pod: pod, Settings: settings, Owner: owner, Role: pod.Labels[protocol.CanonicalRoleLabel]}
 	p.interrupted = p.showsInterruption()
-	if text := pod.Annotations[job.RankAnnotation]; text != "" {
+	if text := pod.Annotations[protocol.RankAnnotation]; text != "" {
 		rank, badRank := strconv.ParseUint(text, 10, 16)
-		index, badIndex := strconv.ParseUint(pod.Annotations[job.IndexAnnotation], 10, 16)
+		index, badIndex := strconv.ParseUint(pod.Annotations[protocol.IndexAnnotation], 10, 16)
 		p.Told, p.Index, p.Rank = badRank == nil && badIndex == nil, int(index), int(rank)
 	}
 	return p
@@ -92,7 +91,7 @@ func (p *Pod) Container(name string) corev1.ContainerStatus {
 // exitCode returns why a failed pod failed, preferring the user's containers to jobwire's.
 func (p *Pod) exitCode() int32 {
 	for _, s := range slices.Concat(p.Status.ContainerStatuses, p.Status.InitContainerStatuses) {
-		if end := s.State.Terminated; end != nil && end.ExitCode != 0 && s.Name != job.WaiterContainer {
+		if end := s.State.Terminated; end != nil && end.ExitCode != 0 && s.Name != protocol.WaiterContainer {
 			return end.ExitCode
 		}
 	}
@@ -103,7 +102,7 @@ func (p *Pod) exitCode() int32 {
 func (p *Pod) Signal() *protocol.Signal {
 	if p.signal == nil {
 		p.signal = &protocol.Signal{}
-		if text := p.Annotations[job.SignalAnnotation]; text != "" && json.Unmarshal([]byte(text), p.signal) != nil {
+		if text := p.Annotations[protocol.SignalAnnotation]; text != "" && json.Unmarshal([]byte(text), p.signal) != nil {
 			p.signal = &protocol.Signal{} // a damaged signal is sent again
 		}
 	}
@@ -128,6 +127,6 @@ func (p *planner) tell(pod *Pod, why string) *protocol.Signal {
 func (p *Pod) encodeSignal(annotations map[string]string) {
 	if p.signalled {
 		p.signal.Version = protocol.Version
-		annotations[job.SignalAnnotation] = protocol.Encode(p.signal)
+		annotations[protocol.SignalAnnotation] = protocol.Encode(p.signal)
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 const releaseWhy = "take a rank, since all that it needs exists"
@@ -40,13 +40,13 @@ func (p *planner) release() {
 
 		u := p.update(pod, releaseWhy)
 		u.Release, pod.Rank = true, m.Rank
-		u.Annotations[job.RankAnnotation], u.Annotations[job.IndexAnnotation], u.Annotations[job.FilesAnnotation] = rank, index, p.next.Files
+		u.Annotations[protocol.RankAnnotation], u.Annotations[protocol.IndexAnnotation], u.Annotations[protocol.FilesAnnotation] = rank, index, p.next.Files
 		for _, name := range pod.Settings.Frameworks {
 			if frameworkRanks[name] == nil {
 				frameworkRanks[name] = p.frameworkRanks(name)
 			}
 			place, _ := slices.BinarySearch(frameworkRanks[name], m.Rank)
-			u.Annotations[job.FrameworkRankAnnotation(name)] = strconv.Itoa(place)
+			u.Annotations[protocol.FrameworkRankAnnotation(name)] = strconv.Itoa(place)
 		}
 		if len(pod.Settings.Saved) > 0 {
 			p.tell(pod, releaseWhy).Writer = p.writer(m.role, pod, p.Now)
@@ -105,8 +105,8 @@ func (p *planner) refreshFiles() {
 	settled := p.next.FilesAt.Add(150*time.Millisecond + time.Duration(len(p.Members))*time.Millisecond)
 	for _, r := range p.live() {
 		for _, pod := range r.occupants {
-			if pod != nil && pod.Told && pod.Spec.NodeName != "" && pod.Annotations[job.FilesAnnotation] != p.next.Files && p.passed(settled) {
-				p.update(pod, "refresh the hosts files, which have changed").Annotations[job.FilesAnnotation] = p.next.Files
+			if pod != nil && pod.Told && pod.Spec.NodeName != "" && pod.Annotations[protocol.FilesAnnotation] != p.next.Files && p.passed(settled) {
+				p.update(pod, "refresh the hosts files, which have changed").Annotations[protocol.FilesAnnotation] = p.next.Files
 			}
 		}
 	}

@@ -3,7 +3,7 @@ package roster
 import (
 	"time"
 
-	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // repeatSignals sends a signal again, at doubling intervals, to a pod that shows no sign of having heard it.
@@ -11,7 +11,7 @@ import (
 func (p *planner) repeatSignals() {
 	interval := 3*time.Second + time.Duration(len(p.Members))*10*time.Millisecond
 	for _, pod := range p.Pods {
-		if !pod.Active() || p.updates[pod] != nil || pod.Annotations[job.SignalAnnotation] == "" {
+		if !pod.Active() || p.updates[pod] != nil || pod.Annotations[protocol.SignalAnnotation] == "" {
 			continue
 		}
 		signal := pod.Signal()
@@ -34,7 +34,7 @@ func (p *Pod) repeatsWanted() int {
 		return unheard
 	case signal.Start == nil || wait == nil || p.Container(wait.In).State.Running == nil:
 		return 0
-	case wait.In == job.BarrierContainer:
+	case wait.In == protocol.BarrierContainer:
 		return unheard
 	}
 	return unknown

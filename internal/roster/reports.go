@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
@@ -37,7 +36,7 @@ func agentEnd(status corev1.ContainerStatus) *Ending {
 
 // Outcome returns how saving ended, or nil if it has not.
 func (p *Pod) Outcome() *Ending {
-	waiter, sidecar := agentEnd(p.Container(job.WaiterContainer)), p.Container(job.PersistContainer)
+	waiter, sidecar := agentEnd(p.Container(protocol.WaiterContainer)), p.Container(protocol.PersistContainer)
 	if waiter != nil && waiter.ExitCode != protocol.ExitInterrupted {
 		return waiter
 	}
@@ -54,7 +53,7 @@ func (p *Pod) Outcome() *Ending {
 
 // Report returns what an added container last said while it ran.
 func (p *Pod) Report(container string) (report protocol.Report) {
-	if text := p.Annotations[job.ReportAnnotation(container)]; text != "" {
+	if text := p.Annotations[protocol.ReportAnnotation(container)]; text != "" {
 		_ = json.Unmarshal([]byte(text), &report) // the manager has checked it
 	}
 	return report
@@ -84,7 +83,7 @@ func (p *planner) noteReports() {
 }
 
 func (p *Pod) warnings() (all []protocol.Warning) {
-	for _, container := range append(slices.Clip(job.Reporters), job.WaiterContainer) {
+	for _, container := range append(slices.Clip(protocol.Reporters), protocol.WaiterContainer) {
 		warnings := p.Report(container).Warnings
 		if end := agentEnd(p.Container(container)); end != nil {
 			warnings = append(warnings, end.Warnings...)

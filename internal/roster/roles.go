@@ -10,6 +10,7 @@ import (
 
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/workload"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // role is a role and the workload that holds it.
@@ -148,7 +149,7 @@ func (p *planner) award(before RoleState, live []*claim) *role {
 			break
 		}
 	}
-	r.Settings = cmp.Or(r.Settings, &job.Member{})
+	r.Settings = cmp.Or(r.Settings, &protocol.PodSettings{})
 	return r
 }
 

@@ -63,11 +63,11 @@ func (w *world) workload(name string, size int, indexed bool) *workload.Workload
 }
 
 // pod adds a pod in the role that has its workload's name.
-func (w *world) pod(o *workload.Workload, index int, settings job.Member) *corev1.Pod {
+func (w *world) pod(o *workload.Workload, index int, settings protocol.PodSettings) *corev1.Pod {
 	w.created++
 	pod := &corev1.Pod{Spec: corev1.PodSpec{Hostname: fmt.Sprint(o.Name, "-", index), Subdomain: "j-peers", NodeName: "node"}}
 	pod.Name, pod.UID, pod.CreationTimestamp.Time, pod.Status.PodIP = fmt.Sprint("p", w.created), types.UID(fmt.Sprint(w.created)), w.Now, fmt.Sprint("ip", w.created)
-	pod.Labels, pod.Annotations = map[string]string{job.CanonicalRoleLabel: o.Name}, map[string]string{}
+	pod.Labels, pod.Annotations = map[string]string{protocol.CanonicalRoleLabel: o.Name}, map[string]string{}
 	w.Pods = append(w.Pods, NewPod(pod, &settings, o.UID))
 	return pod
 }
@@ -112,9 +112,9 @@ func expect(t *testing.T, pod *corev1.Pod, annotation, want string) {
 
 func TestNoRankIsHeldTwiceAndEveryPodGetsOne(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		w, settings := newWorld(), job.Member{}
+		w, settings := newWorld(), protocol.PodSettings{}
 		if rapid.Bool().Draw(t, "declared") {
-			settings.Roles = []job.RoleSize{{Name: "b"}, {Name: "a", Size: 2}}
+			settings.Roles = []protocol.RoleSize{{Name: "b"}, {Name: "a", Size: 2}}
 		}
 		owners := []*workload.Workload{w.workload("a", 2, false), w.workload("b", 2, true)}
 		onPod := func(change func(*Pod)) func(*rapid.T) {
@@ -169,86 +169,86 @@ func TestNoRankIsHeldTwiceAndEveryPodGetsOne(t *testing.T) {
 
 func TestObservedPodsGatherForFiveSeconds(t *testing.T) {
 	w := newWorld()
-	first := w.pod(w.workload("a", 2, false), 0, job.Member{})
+	first := w.pod(w.workload("a", 2, false), 0, protocol.PodSettings{})
 	w.after(4 * time.Second)
-	expect(t, first, job.RankAnnotation, "")
+	expect(t, first, protocol.RankAnnotation, "")
 	w.after(time.Second)
-	expect(t, first, job.RankAnnotation, "0")
+	expect(t, first, protocol.RankAnnotation, "0")
 }
 
 func TestAPodOnALostNodeDoesNotStallAnObservedRole(t *testing.T) {
 	w := newWorld()
 	o := w.workload("a", 1, false)
-	lost := w.pod(o, 0, job.Member{})
+	lost := w.pod(o, 0, protocol.PodSettings{})
 	w.after(0)
 	lost.DeletionTimestamp = &metav1.Time{Time: w.Now}
-	replacement := w.pod(o, 1, job.Member{})
+	replacement := w.pod(o, 1, protocol.PodSettings{})
 	w.after(time.Second)
-	expect(t, replacement, job.RankAnnotation, "")
+	expect(t, replacement, protocol.RankAnnotation, "")
 	w.after(overdueAfter)
-	expect(t, replacement, job.RankAnnotation, "1")
+	expect(t, replacement, protocol.RankAnnotation, "1")
 }
 
 func TestAReplacementWaitsOnlyForItsOwnNameWhileTheJobRuns(t *testing.T) {
-	w, waits := newWorld(), job.Member{Wait: &job.Wait{In: job.BarrierContainer, Timeout: time.Hour}}
+	w, waits := newWorld(), protocol.PodSettings{Wait: &protocol.Wait{In: protocol.BarrierContainer, Timeout: time.Hour}}
 	o := w.workload("a", 3, true)
 	first, second, third := w.pod(o, 0, waits), w.pod(o, 1, waits), w.pod(o, 2, waits)
 	w.after(0)
-	expect(t, first, job.SignalAnnotation, `{"a-0.j-peers":"ip2","a-1.j-peers":"ip3","a-2.j-peers":"ip4"}`)
+	expect(t, first, protocol.SignalAnnotation, `{"a-0.j-peers":"ip2","a-1.j-peers":"ip3","a-2.j-peers":"ip4"}`)
 	w.remove(second)
 	w.remove(third)
 	w.after(5 * time.Second)
-	expect(t, first, job.SignalAnnotation, `{"a-0.j-peers":"ip2"}`)
+	expect(t, first, protocol.SignalAnnotation, `{"a-0.j-peers":"ip2"}`)
 	second = w.pod(o, 1, waits)
 	w.after(0)
-	expect(t, second, job.SignalAnnotation, `{"a-1.j-peers":"ip5"}`)
+	expect(t, second, protocol.SignalAnnotation, `{"a-1.j-peers":"ip5"}`)
 
 	w.remove(first)
 	w.remove(second)
 	first = w.pod(o, 0, waits)
 	w.after(time.Second)
-	expect(t, first, job.SignalAnnotation, "")
+	expect(t, first, protocol.SignalAnnotation, "")
 	o.CompletedIndexes = "1-2"
 	w.after(0)
-	expect(t, first, job.SignalAnnotation, `{"a-0.j-peers":"ip6"}`)
+	expect(t, first, protocol.SignalAnnotation, `{"a-0.j-peers":"ip6"}`)
 }
 
 func TestUntilHeedsOnlyItsOwnRun(t *testing.T) {
-	w, until := newWorld(), job.Member{Until: []string{"launcher"}}
+	w, until := newWorld(), protocol.PodSettings{Until: []string{"launcher"}}
 	launcher, workers := w.workload("launcher", 1, true), w.workload("worker", 1, true)
-	leader := w.pod(launcher, 0, job.Member{})
+	leader := w.pod(launcher, 0, protocol.PodSettings{})
 	first := w.pod(workers, 0, until)
 	w.after(time.Second)
-	expect(t, first, job.SignalAnnotation, "")
+	expect(t, first, protocol.SignalAnnotation, "")
 	launcher.Finished, leader.Status.Phase = w.Now, corev1.PodSucceeded
 	w.after(time.Second)
-	expect(t, first, job.SignalAnnotation, "launcher succeeded")
+	expect(t, first, protocol.SignalAnnotation, "launcher succeeded")
 
 	workers.Gone = true
 	w.remove(first)
 	second := w.pod(w.workload("worker", 1, true), 0, until)
 	w.after(time.Hour)
-	expect(t, second, job.RankAnnotation, "0")
-	expect(t, second, job.SignalAnnotation, "")
+	expect(t, second, protocol.RankAnnotation, "0")
+	expect(t, second, protocol.SignalAnnotation, "")
 }
 
 // The state and the annotations here are format 1, which every later release must read.
 func TestStoredStateIsRead(t *testing.T) {
 	w := newWorld()
 	o := w.workload("a", 2, false)
-	member, err := job.ParseMember(`{"v":1,"roles":[{"name":"a","size":2}],"frameworks":["jax"]}`)
+	member, err := protocol.ParsePodSettings(`{"v":1,"roles":[{"name":"a","size":2}],"frameworks":["jax"]}`)
 	if err != nil {
 		t.Fatal(err)
 	}
 	running, promised := w.pod(o, 0, *member), w.pod(o, 1, *member)
-	running.Annotations = map[string]string{job.RankAnnotation: "0", job.IndexAnnotation: "0"}
+	running.Annotations = map[string]string{protocol.RankAnnotation: "0", protocol.IndexAnnotation: "0"}
 	w.Pods[0] = NewPod(running, member, o.UID)
 	w.State, _ = ParseState(&corev1.ConfigMap{Data: map[string]string{
 		"roster.json": `{"v":1,"roles":[{"name":"a","workload":{"kind":"Job","name":"a","uid":"a1"},"seats":[{"r":0,"p":"2"},{"r":7,"p":"3"}]}]}`,
 	}})
 	w.after(0)
-	expect(t, promised, job.RankAnnotation, "7")
-	expect(t, promised, job.FrameworkRankAnnotation("jax"), "1")
+	expect(t, promised, protocol.RankAnnotation, "7")
+	expect(t, promised, protocol.FrameworkRankAnnotation("jax"), "1")
 }
 
 func stopOf(pod *corev1.Pod) *protocol.Stop { return NewPod(pod, nil, "").Signal().Stop }
@@ -285,7 +285,7 @@ func TestAnInterruptedMemberHasNotFinished(t *testing.T) {
 			pod.DeletionTimestamp = &metav1.Time{Time: w.Now}
 			w.after(time.Second)
 			w.remove(pod)
-			next := w.pod(o, 0, job.Member{})
+			next := w.pod(o, 0, protocol.PodSettings{})
 			w.after(time.Second)
 			exit(w, next)
 		}, succeeded},
@@ -293,7 +293,7 @@ func TestAnInterruptedMemberHasNotFinished(t *testing.T) {
 		w := newWorld()
 		launcher := w.workload("launcher", 1, true)
 		launcher.Completions = 1
-		leader, worker := w.pod(launcher, 0, job.Member{}), w.pod(w.workload("worker", 1, true), 0, job.Member{Until: []string{"launcher"}})
+		leader, worker := w.pod(launcher, 0, protocol.PodSettings{}), w.pod(w.workload("worker", 1, true), 0, protocol.PodSettings{Until: []string{"launcher"}})
 		w.after(time.Minute)
 		c.happen(w, launcher, leader)
 		w.after(time.Second)
@@ -306,7 +306,7 @@ func TestAnInterruptedMemberHasNotFinished(t *testing.T) {
 }
 
 func TestARunIsSharedByItsWorkloadsAndNewWhenOneIsMadeAgain(t *testing.T) {
-	w, saves := newWorld(), job.Member{Saved: []string{"main"}, SavedTo: "s3://b"}
+	w, saves := newWorld(), protocol.PodSettings{Saved: []string{"main"}, SavedTo: "s3://b"}
 	runOf := func(pod *corev1.Pod) string { w.after(0); return NewPod(pod, nil, "").Signal().Writer.RunID }
 	remake := func(o *workload.Workload, pod *corev1.Pod) string {
 		o.Gone = true
@@ -331,7 +331,7 @@ func TestARunIsSharedByItsWorkloadsAndNewWhenOneIsMadeAgain(t *testing.T) {
 }
 
 func TestANumberedFrameworkNeverGetsARankBeyondItsSize(t *testing.T) {
-	w, torch := newWorld(), job.Member{Frameworks: []string{"pytorch"}, Wait: &job.Wait{In: job.BarrierContainer, Timeout: time.Hour}}
+	w, torch := newWorld(), protocol.PodSettings{Frameworks: []string{"pytorch"}, Wait: &protocol.Wait{In: protocol.BarrierContainer, Timeout: time.Hour}}
 	o := w.workload("a", 3, false)
 	o.Kind = "Deployment"
 	size := func() string {
@@ -341,7 +341,7 @@ func TestANumberedFrameworkNeverGetsARankBeyondItsSize(t *testing.T) {
 	w.after(0)
 	surge := w.pod(o, 3, torch)
 	w.after(time.Minute)
-	expect(t, surge, job.RankAnnotation, "")
+	expect(t, surge, protocol.RankAnnotation, "")
 	w.remove(surge)
 
 	o.Size = 2
@@ -353,7 +353,7 @@ func TestANumberedFrameworkNeverGetsARankBeyondItsSize(t *testing.T) {
 	third.Status.Phase = corev1.PodFailed
 	next := w.pod(o, 4, torch)
 	w.after(time.Second)
-	if expect(t, next, job.FrameworkRankAnnotation("pytorch"), "1"); size() != "2" {
+	if expect(t, next, protocol.FrameworkRankAnnotation("pytorch"), "1"); size() != "2" {
 		t.Errorf("the size is %s", size())
 	}
 }
@@ -376,7 +376,7 @@ func TestAPodIsHeldOnlyForWhatTheKubeletWouldWaitFor(t *testing.T) {
 }
 
 func TestTheBarrierWaitsForEachMembersImage(t *testing.T) {
-	w, waits := newWorld(), job.Member{Wait: &job.Wait{In: "main", InImage: true, Timeout: time.Hour}}
+	w, waits := newWorld(), protocol.PodSettings{Wait: &protocol.Wait{In: "main", InImage: true, Timeout: time.Hour}}
 	o := w.workload("a", 2, true)
 	first, second := w.pod(o, 0, waits), w.pod(o, 1, waits)
 	running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(w.Now)}}
@@ -387,20 +387,20 @@ func TestTheBarrierWaitsForEachMembersImage(t *testing.T) {
 	} {
 		second.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "main", State: corev1.ContainerState{Waiting: state}}}
 		w.after(0)
-		if expect(t, first, job.SignalAnnotation, ""); w.plan.Notes[0].Message != "waiting for peers: "+want {
+		if expect(t, first, protocol.SignalAnnotation, ""); w.plan.Notes[0].Message != "waiting for peers: "+want {
 			t.Errorf("got %q", w.plan.Notes[0].Message)
 		}
 	}
 	second.Status.ContainerStatuses[0].State = running
 	w.after(0)
-	expect(t, first, job.SignalAnnotation, `"a-1.j-peers":"ip3"`)
+	expect(t, first, protocol.SignalAnnotation, `"a-1.j-peers":"ip3"`)
 }
 
 // Ambient Istio carries all traffic between pods to port 15008, which a NetworkPolicy must admit.
 func TestMembersMayReachEachOtherOnAnyPortAndIstiosSidecarIsNamed(t *testing.T) {
 	w := newWorld()
 	o := w.workload("a", 2, true)
-	w.pod(o, 0, job.Member{}).Status.InitContainerStatuses = []corev1.ContainerStatus{{Name: "istio-proxy"}}
+	w.pod(o, 0, protocol.PodSettings{}).Status.InitContainerStatuses = []corev1.ContainerStatus{{Name: "istio-proxy"}}
 	w.after(0)
 	rule := w.plan.Objects[len(w.plan.Objects)-1].(*networkingv1.NetworkPolicy).Spec.Ingress[0]
 	if len(rule.Ports) > 0 || rule.From[0].PodSelector.MatchLabels[job.IDLabel] != "j" || !strings.HasSuffix(w.plan.Notes[0].Message, `sidecar.istio.io/inject: "false"`) {

@@ -12,6 +12,7 @@ import (
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/framework"
 	"jobwire.io/jobwire/internal/job/workload"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 const (
@@ -46,9 +47,9 @@ type RoleState struct {
 	Name     string       `json:"name"`
 	Workload workload.Ref `json:"workload,omitzero"`
 	// Settings and Subdomain are the newest pod's, and stand for members that have no pod.
-	Settings  *job.Member `json:"settings,omitempty"`
-	Subdomain string      `json:"subdomain,omitempty"`
-	Seats     []Seat      `json:"seats,omitempty"`
+	Settings  *protocol.PodSettings `json:"settings,omitempty"`
+	Subdomain string                `json:"subdomain,omitempty"`
+	Seats     []Seat                `json:"seats,omitempty"`
 	// Run is the ID of the run that the workload joined.
 	Run string `json:"run,omitempty"`
 	// Interrupted has, by index, the start of the UID of a pod that was told to stop and has no successor.

@@ -5,7 +5,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
@@ -14,11 +13,11 @@ func (p *planner) failStuck() {
 	for _, pod := range p.Pods {
 		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 			end := agentEnd(status)
-			if current := status.State.Terminated; end == nil || (current != nil && current.ExitCode == 0) || status.Name == job.PersistContainer {
+			if current := status.State.Terminated; end == nil || (current != nil && current.ExitCode == 0) || status.Name == protocol.PersistContainer {
 				continue
 			}
-			added := job.IsReserved(status.Name)
-			if added && end.ExitCode == protocol.ExitNotSaved && status.Name != job.WaiterContainer {
+			added := protocol.IsReserved(status.Name)
+			if added && end.ExitCode == protocol.ExitNotSaved && status.Name != protocol.WaiterContainer {
 				p.noteOn(pod, Note{Reason: InputNotFetched, Message: end.Sentence, At: end.At})
 			}
 			// A wrapped command may pass on any exit code, so only a container of ours or the barrier's counts.
@@ -47,6 +46,6 @@ func (p *Pod) failsOn(container string, exitCode int32) bool {
 		return exitCode == protocol.ExitNotStarted && start != nil && !start.Impossible && p.Container(container).State.Running == nil
 	// The program would go on working for a result that cannot be saved.
 	default:
-		return container == job.WaiterContainer && exitCode == protocol.ExitNotSaved && p.FinalExitCodes() == nil
+		return container == protocol.WaiterContainer && exitCode == protocol.ExitNotSaved && p.FinalExitCodes() == nil
 	}
 }

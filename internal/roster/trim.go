@@ -6,7 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // Trim cuts a pod down to what a plan reads, so that a cache of members stays small whatever their size.
@@ -14,7 +14,7 @@ func Trim(pod *corev1.Pod) {
 	spec, status := pod.Spec, pod.Status
 	annotations := map[string]string{}
 	for key, value := range pod.Annotations {
-		if strings.HasPrefix(key, job.StatusPrefix) {
+		if strings.HasPrefix(key, protocol.StatusPrefix) {
 			annotations[key] = value
 		}
 	}
@@ -24,7 +24,7 @@ func Trim(pod *corev1.Pod) {
 		Hostname: spec.Hostname, Subdomain: spec.Subdomain, NodeName: spec.NodeName, RestartPolicy: spec.RestartPolicy,
 		SchedulingGates: spec.SchedulingGates, ActiveDeadlineSeconds: spec.ActiveDeadlineSeconds,
 	}
-	if annotations[job.RankAnnotation] == "" {
+	if annotations[protocol.RankAnnotation] == "" {
 		pod.Spec.Containers = []corev1.Container{needsOf(&spec).asContainer()}
 	}
 	pod.Status = corev1.PodStatus{

@@ -108,7 +108,7 @@ func TestOnlyTheAPIServerLearnsOfANamespace(t *testing.T) {
 			t.Errorf("a stranger was told: %.600s", answer)
 		}
 	}
-	for _, path := range []string{"/passes/", "/passes/guess", "/workloads/guess"} {
+	for _, path := range []string{"/passes.jobwire.io/", "/passes.jobwire.io/guess", "/workloads-with-profiles.jobwire.io/guess"} {
 		n.Equal(ask(path, guessed)[:3], "404")
 	}
 }

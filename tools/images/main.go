@@ -12,6 +12,7 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
+	"testing/fstest"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -30,6 +31,9 @@ var (
 	out      = flag.String("out", "", "the folder for archives: this machine's architecture at the top, and others in subfolders")
 	registry = flag.String("push", "", "the registry and path to push to")
 )
+
+// companions are the programs that an image has beside its own.
+var companions = map[string][]string{"jobwire-agent": {"jobwire-wrapper"}}
 
 func main() {
 	flag.Parse()
@@ -66,19 +70,20 @@ func publish(repository string, arches []string) error {
 	return remote.WriteIndex(tag, index, remote.WithAuthFromKeychain(authn.DefaultKeychain))
 }
 
-// build returns an image with one static program in it, and nothing else.
+// build returns an image with static programs in it, and nothing else.
 func build(program, arch string) (v1.Image, error) {
-	binary, err := os.ReadFile(filepath.Join("bin", "linux-"+arch, program))
-	if err != nil {
-		return nil, err
+	programs := fstest.MapFS{}
+	for _, name := range append([]string{program}, companions[program]...) {
+		binary, err := os.ReadFile(filepath.Join("bin", "linux-"+arch, name))
+		if err != nil {
+			return nil, err
+		}
+		programs[name] = &fstest.MapFile{Data: binary, Mode: 0o755}
 	}
 	var archive bytes.Buffer
 	w := tar.NewWriter(&archive)
-	if err := w.WriteHeader(&tar.Header{Name: program, Mode: 0o755, Size: int64(len(binary))}); err != nil {
+	if err := errors.Join(w.AddFS(programs), w.Close()); err != nil {
 		return nil, err
-	}
-	if _, err := w.Write(binary); errors.Join(err, w.Close()) != nil {
-		return nil, errors.New("cannot archive " + program)
 	}
 	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) {
 		return io.NopCloser(bytes.NewReader(archive.Bytes())), nil

@@ -48,22 +48,29 @@ metadata:
   labels: {{- include "jobwire.labels" . | nindent 4 }}
   annotations: {admissions.enforcer/disabled: "true"}
 webhooks:
-- name: workloads.jobwire.io
+# The first takes the workloads that name no profile. The second takes the rest, at a secret path.
+{{- range $name, $profiled := dict "workloads" false "workloads-with-profiles" true }}
+- name: {{ $name }}.jobwire.io
   admissionReviewVersions: [v1]
   sideEffects: None
   # It only says early what the pods' webhook would say later.
   failurePolicy: Ignore
   timeoutSeconds: 3
   clientConfig:
-    service: {namespace: {{ .Release.Namespace }}, name: jobwire}
+    service: {namespace: {{ $.Release.Namespace }}, name: jobwire{{ if not $profiled }}, path: /workloads{{ end }}}
   rules:
   - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
   - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, replicasets, daemonsets], operations: [CREATE, UPDATE]}
   - {apiGroups: [""], apiVersions: [v1], resources: [replicationcontrollers], operations: [CREATE, UPDATE]}
-  namespaceSelector: {{- include "jobwire.namespaceSelector" . | nindent 4 }}
+  namespaceSelector: {{- include "jobwire.namespaceSelector" $ | nindent 4 }}
   matchConditions:
   - name: labelled
     expression: >-
       object.?spec.?template.?metadata.?labels[?'jobwire.io/job'].hasValue() ||
       object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'jobwire.io/job'].hasValue() ||
       object.?metadata.?labels[?'jobwire.io/job'].hasValue()
+  - name: profiled
+    expression: >-
+      {{ $profiled }} == (object.?spec.?template.?metadata.?annotations[?'jobwire.io/profile'].hasValue() ||
+      object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations[?'jobwire.io/profile'].hasValue())
+{{- end }}

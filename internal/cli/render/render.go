@@ -12,7 +12,6 @@ import (
 
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/workload"
-	"jobwire.io/jobwire/internal/manager/profiles"
 	"jobwire.io/jobwire/internal/plan/preview"
 	"jobwire.io/jobwire/mutate"
 )
@@ -46,7 +45,7 @@ func Render(in Input) (*Result, error) {
 		warnings := preview.Misplaced(d.Object)
 		admitted, err := preview.Admit(d.Object, in.Options, in.namespace(d.GetNamespace(), documents))
 		if configMap, ok := d.Object.(*corev1.ConfigMap); ok && isProfile(configMap) {
-			_, err = profiles.Parse(configMap)
+			_, err = preview.ParseProfile(configMap)
 		}
 		if err != nil {
 			faults = append(faults, fmt.Errorf("%s: %w", d.origin, err))
@@ -81,10 +80,10 @@ func madeByAnother(d document, all []document) bool {
 func (in Input) namespace(name string, documents []document) mutate.Namespace {
 	return mutate.Namespace{
 		Profile: func(profile string) (*mutate.Profile, error) {
-			key := profiles.Key(in.Home, name, profile)
+			key := preview.ProfileKey(in.Home, name, profile)
 			for _, d := range slices.Backward(documents) {
 				if configMap, ok := d.Object.(*corev1.ConfigMap); ok && d.GetNamespace() == key.Namespace && d.GetName() == key.Name {
-					return profiles.Parse(configMap)
+					return preview.ParseProfile(configMap)
 				}
 			}
 			return nil, fmt.Errorf("no such profile in the input; add the ConfigMap %s, with the label %s, by another -f", key, job.ProfileLabel)

@@ -80,7 +80,7 @@ func (p patient) statuses() []corev1.ContainerStatus {
 func (p patient) failure() (string, *corev1.ContainerStateTerminated) {
 	for _, ours := range []bool{false, true} {
 		for _, s := range p.statuses() {
-			if end := cmp.Or(s.State.Terminated, s.LastTerminationState.Terminated); end != nil && end.ExitCode != 0 && job.IsReserved(s.Name) == ours {
+			if end := cmp.Or(s.State.Terminated, s.LastTerminationState.Terminated); end != nil && end.ExitCode != 0 && protocol.IsReserved(s.Name) == ours {
 				return s.Name, end
 			}
 		}
@@ -114,7 +114,7 @@ func (p patient) ended() *diagnosis {
 	case p.Interrupted():
 		return &diagnosis{state: Interrupted, cause: cmp.Or(disruption.Message, "it was deleted before it had finished")}
 	// jobwire fails a pod by giving it a deadline, and then the container says why.
-	case end != nil && (p.Status.Message == "" || job.IsReserved(container) && end.ExitCode != protocol.ExitInterrupted || end.ExitCode == protocol.ExitNotStarted):
+	case end != nil && (p.Status.Message == "" || protocol.IsReserved(container) && end.ExitCode != protocol.ExitInterrupted || end.ExitCode == protocol.ExitNotStarted):
 		return &diagnosis{state: Failed, cause: exited(container, end)}
 	}
 	return &diagnosis{state: Failed, cause: p.Status.Message}
@@ -226,13 +226,13 @@ func times(count int32) string {
 }
 
 func (p patient) retrying() *diagnosis {
-	for _, container := range job.Reporters {
+	for _, container := range protocol.Reporters {
 		doing := "fetching inputs"
-		if container == job.PersistContainer {
+		if container == protocol.PersistContainer {
 			doing = "saving"
 		}
 		// A sidecar that refreshes, or that only probes the store, holds nothing up.
-		busy := container != job.FetcherContainer && (container != job.PersistContainer || (p.FinalExitCodes() != nil && p.Outcome() == nil))
+		busy := container != protocol.FetcherContainer && (container != protocol.PersistContainer || (p.FinalExitCodes() != nil && p.Outcome() == nil))
 		if why := p.Report(container).Retrying; why != "" && busy && p.Container(container).State.Running != nil {
 			return &diagnosis{state: Retrying, cause: doing + " fails, and is being retried: " + why, stuck: true}
 		}
@@ -252,7 +252,7 @@ func (p patient) runningInit() *corev1.Container {
 
 func (p patient) fetching() *diagnosis {
 	c := p.runningInit()
-	if c == nil || !job.IsReserved(c.Name) || len(c.Args) != 1 || p.Report(c.Name).Fetched {
+	if c == nil || !protocol.IsReserved(c.Name) || len(c.Args) != 1 || p.Report(c.Name).Fetched {
 		return nil
 	}
 	task, _ := protocol.ParseTask(c.Args[0]) // one of a later release shows no inputs
@@ -280,7 +280,7 @@ func (p patient) atBarrier() *diagnosis {
 		return &diagnosis{Waiting, cause, since, start != nil && p.late(time.Unix(start.At, 0).Add(30*time.Second))}
 	case start == nil && p.Signal().Stop == nil:
 		return &diagnosis{Waiting, "waiting for jobwire's controller to open the barrier" + controllerAdvice, since, p.late(since)}
-	case wait.In == job.BarrierContainer:
+	case wait.In == protocol.BarrierContainer:
 		return &diagnosis{state: Waiting, cause: "waiting for DNS to give the members' addresses", since: since}
 	}
 	return nil
@@ -324,7 +324,7 @@ func (p patient) keptAlive() *diagnosis {
 		if isWired && main == nil {
 			main = &p.Spec.Containers[i]
 		}
-		if p.Container(c.Name).State.Running != nil && !job.IsReserved(c.Name) {
+		if p.Container(c.Name).State.Running != nil && !protocol.IsReserved(c.Name) {
 			running, wired = append(running, c.Name), wired || isWired
 		}
 	}

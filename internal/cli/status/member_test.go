@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
-	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/workload"
 	"jobwire.io/jobwire/internal/observe"
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/roster"
 	"jobwire.io/jobwire/mutate"
 )
@@ -40,7 +40,7 @@ func wired(t *testing.T, annotations, spec, status string) *roster.Pod {
 	pod.Spec.NodeName, pod.Spec.SchedulingGates = "n1", nil
 	read(`{metadata: {annotations: {status.@rank: "0", status.@index: "0"}}, status: {phase: Running}}`, pod)
 	read("{"+status+"}", pod)
-	member, _ := job.ParseMember(pod.Annotations[job.MemberAnnotation])
+	member, _ := protocol.ParsePodSettings(pod.Annotations[protocol.SettingsAnnotation])
 	return roster.NewPod(pod, member, "w")
 }
 

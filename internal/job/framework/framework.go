@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 var all = []*Framework{&pytorch, &tensorflow, &jax, &ray, &mpi, &volcano}
@@ -98,7 +99,7 @@ func Apply(s *job.Settings, pod *corev1.PodSpec) []*Framework {
 // waitFor sets the default barrier. A role that is Ready also resolves, so that is the stronger wish.
 func waitFor(s *job.Settings, readyRole string) {
 	if !s.Has("wait") && (s.Wait == nil || readyRole != "") {
-		s.Wait = &job.Wait{Ready: readyRole}
+		s.Wait = &protocol.Wait{Ready: readyRole}
 	}
 }
 
@@ -115,7 +116,7 @@ func FromField(name, field string) corev1.EnvVar {
 func AnnotationField(key string) string { return "metadata.annotations['" + key + "']" }
 
 func rankIn(framework, variable string) corev1.EnvVar {
-	return FromField(variable, AnnotationField(job.FrameworkRankAnnotation(framework)))
+	return FromField(variable, AnnotationField(protocol.FrameworkRankAnnotation(framework)))
 }
 
 func (p Peer) address(port int) string { return net.JoinHostPort(p.FQDN, strconv.Itoa(port)) }

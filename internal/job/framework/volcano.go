@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 var volcano = Framework{
@@ -15,7 +16,7 @@ var volcano = Framework{
 	BareSubdomain: true,
 	FilesDir:      "/etc/volcano",
 	Env: func(int) []corev1.EnvVar {
-		index := AnnotationField(job.IndexAnnotation)
+		index := AnnotationField(protocol.IndexAnnotation)
 		return []corev1.EnvVar{FromField("VC_TASK_INDEX", index), FromField("VK_TASK_INDEX", index)}
 	},
 	Shared: func(peers []Peer) Shared {

@@ -26,7 +26,7 @@ func (w *Workload) NeverTogether() string {
 }
 
 // Check returns what can never work for a pod of this workload, which the pod alone does not show.
-func (w *Workload) Check(m *job.Member) (faults job.Faults) {
+func (w *Workload) Check(m *protocol.PodSettings) (faults job.Faults) {
 	if why := w.NeverTogether(); why != "" && m.Wait != nil && m.Wait.Ready == "" {
 		faults.Add(job.Prefix+"wait", m.Wait.String(), why+`, or jobwire.io/wait to "none"`)
 	}
@@ -37,7 +37,7 @@ func (w *Workload) Check(m *job.Member) (faults job.Faults) {
 }
 
 // Warnings returns what is likely to surprise the owner of this workload, in the given role.
-func (w *Workload) Warnings(role string, m *job.Member) []string {
+func (w *Workload) Warnings(role string, m *protocol.PodSettings) []string {
 	var warnings []string
 	if name := framework.Numbered(m.Frameworks); name != "" && w.Rolls {
 		warnings = append(warnings, fmt.Sprintf("a rollout of %s will stall, since it would mix two revisions and leave gaps among the ranks of %s; %s", w, name, FixedRanksAdvice))
@@ -53,7 +53,7 @@ func (w *Workload) Warnings(role string, m *job.Member) []string {
 		for i, rule := range w.FailurePolicy.Rules {
 			if endsOnWaiter(rule) {
 				warnings = append(warnings, fmt.Sprintf("podFailurePolicy.rules[%d] also matches exit code %d of %s, which means that outputs were not saved; give the rule a containerName",
-					i, protocol.ExitNotSaved, job.WaiterContainer))
+					i, protocol.ExitNotSaved, protocol.WaiterContainer))
 				break
 			}
 		}

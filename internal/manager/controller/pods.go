@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/observe"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/roster"
@@ -43,7 +42,7 @@ func patchFor(u *roster.Update) client.Patch {
 	var p podPatch
 	p.Metadata.UID, p.Metadata.Annotations = u.Pod.UID, u.Annotations
 	if u.Release && len(u.Pod.Spec.SchedulingGates) > 0 {
-		p.Spec.SchedulingGates = []map[string]string{{"$patch": "delete", "name": job.Gate}}
+		p.Spec.SchedulingGates = []map[string]string{{"$patch": "delete", "name": protocol.Gate}}
 	}
 	if u.Fail {
 		p.Spec.ActiveDeadlineSeconds = 1

@@ -55,5 +55,5 @@ func (h *publisher) publish(ctx context.Context, pod *corev1.Pod, body io.Reader
 		return protocol.Receipt{}, refusal{http.StatusForbidden, errors.New("the pod has not been released")}
 	}
 	name, err := (&series{client: h.live, namespace: pod.Namespace, target: target, writer: *writer}).add(ctx, publication.Files)
-	return protocol.Receipt{Secret: name, Digest: digest(publication.Files)[:receiptDigits]}, err
+	return protocol.Receipt{Secret: name, Digest: protocol.Digest(publication.Files)[:receiptDigits]}, err
 }

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
@@ -22,13 +21,13 @@ func Reports(live client.Client, cached client.Reader) http.Handler {
 		if err != nil {
 			return none, err
 		}
-		if !slices.Contains(job.Reporters, report.Container) {
+		if !slices.Contains(protocol.Reporters, report.Container) {
 			return none, refusal{http.StatusForbidden, fmt.Errorf("a container %q sends no reports", report.Container)}
 		}
 		// The UID is in the patch only if the original lacks it, and keeps it from a new pod of the same name.
 		before := pod.DeepCopy()
 		before.UID = ""
-		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, job.ReportAnnotation(report.Container), protocol.Encode(report))
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, protocol.ReportAnnotation(report.Container), protocol.Encode(report))
 		return none, live.Patch(ctx, pod, client.MergeFrom(before))
 	})
 }

@@ -2,15 +2,10 @@ package podapi
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/http"
-	"slices"
 	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,14 +19,8 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-// The annotations of an output Secret.
-const (
-	formatAnnotation  = job.StatusPrefix + "format"
-	versionAnnotation = job.StatusPrefix + "version"
-	digestAnnotation  = job.StatusPrefix + "sha256"
-	authorAnnotation  = job.StatusPrefix + "author"
-	format            = "1"
-)
+// format is the version of the way that output Secrets are stored.
+const format = "1"
 
 // series is the Secret NAME and its versions NAME-v1, NAME-v2 and so on.
 type series struct {
@@ -63,7 +52,7 @@ func (s *series) try(ctx context.Context, files map[string][]byte) (string, erro
 	}
 
 	version := number(newest)
-	if newest.Annotations[digestAnnotation] != digest(files) {
+	if newest.Annotations[protocol.DigestAnnotation] != protocol.Digest(files) {
 		if err := s.checkRivals(head.ObjectMeta, newest); err != nil {
 			return "", err
 		}
@@ -89,7 +78,7 @@ func (s *series) get(ctx context.Context, name string, secret *corev1.Secret) er
 	if !s.owns(secret.ObjectMeta) {
 		return refusal{http.StatusConflict, fmt.Errorf("the Secret %s exists and is not an output of jobwire's, so it was left alone; delete it, or choose another name", name)}
 	}
-	if written := secret.Annotations[formatAnnotation]; written != format && written != "" {
+	if written := secret.Annotations[protocol.FormatAnnotation]; written != format && written != "" {
 		return refusal{http.StatusConflict, fmt.Errorf("the Secret %s has format %s and this release writes %s", name, written, format)}
 	}
 	return nil
@@ -144,14 +133,14 @@ func (s *series) keep() int {
 }
 
 func number(secret metav1.ObjectMeta) int {
-	version, _ := strconv.Atoi(secret.Annotations[versionAnnotation]) // none is version 0
+	version, _ := strconv.Atoi(secret.Annotations[protocol.VersionAnnotation]) // none is version 0
 	return version
 }
 
 func (s *series) checkRivals(secrets ...metav1.ObjectMeta) error {
 	for _, secret := range secrets {
 		var author protocol.Author
-		if json.Unmarshal([]byte(secret.Annotations[authorAnnotation]), &author) == nil && s.writer.Rival(author) {
+		if json.Unmarshal([]byte(secret.Annotations[protocol.AuthorAnnotation]), &author) == nil && s.writer.Rival(author) {
 			return refusal{http.StatusConflict, fmt.Errorf("the member %s has saved other content to %s; give each its own, as in secret://%[2]s-{member}", author.Member, s.target.Bucket)}
 		}
 	}
@@ -163,10 +152,10 @@ func (s *series) fill(secret *corev1.Secret, name string, version int, files map
 	meta := &secret.ObjectMeta
 	metav1.SetMetaDataLabel(meta, job.ManagedByLabel, job.Manager)
 	metav1.SetMetaDataLabel(meta, job.OutputLabel, s.label())
-	metav1.SetMetaDataAnnotation(meta, formatAnnotation, format)
-	metav1.SetMetaDataAnnotation(meta, versionAnnotation, strconv.Itoa(version))
-	metav1.SetMetaDataAnnotation(meta, digestAnnotation, digest(files))
-	metav1.SetMetaDataAnnotation(meta, authorAnnotation, protocol.Encode(s.writer.Author))
+	metav1.SetMetaDataAnnotation(meta, protocol.FormatAnnotation, format)
+	metav1.SetMetaDataAnnotation(meta, protocol.VersionAnnotation, strconv.Itoa(version))
+	metav1.SetMetaDataAnnotation(meta, protocol.DigestAnnotation, protocol.Digest(files))
+	metav1.SetMetaDataAnnotation(meta, protocol.AuthorAnnotation, protocol.Encode(s.writer.Author))
 }
 
 func (s *series) create(ctx context.Context, name string, version int, files map[string][]byte) error {
@@ -201,28 +190,4 @@ func (s *series) prune(ctx context.Context, newest int) error {
 		}
 	}
 	return nil
-}
-
-// digest identifies a Secret's content: the SHA-256 of what sha256sum prints for its files, in order.
-func digest(files map[string][]byte) string {
-	listing := sha256.New()
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		_, _ = fmt.Fprintf(listing, "%x  %s\n", sha256.Sum256(files[name]), name) // a hash never fails
-	}
-	return hex.EncodeToString(listing.Sum(nil))
-}
-
-// Verify checks an output Secret against the digest that it was stored with, and against the start of one that is expected.
-func Verify(secret *corev1.Secret, expected string) error {
-	if !strings.HasPrefix(secret.Annotations[digestAnnotation], expected) {
-		return fmt.Errorf("the Secret %s was deleted, and now holds another output", secret.Name)
-	}
-	switch secret.Annotations[digestAnnotation] {
-	case "":
-		return fmt.Errorf("the Secret %s is not an output of jobwire's", secret.Name)
-	case digest(secret.Data):
-		return nil
-	default:
-		return fmt.Errorf("the Secret %s has been changed since it was saved; its versions, %[1]s-v1 and so on, cannot be", secret.Name)
-	}
 }

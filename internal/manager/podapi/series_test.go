@@ -30,9 +30,6 @@ func TestTheStoredFormatIsKept(t *testing.T) {
 	if err := yaml.UnmarshalStrict([]byte(storedSecret), &stored); err != nil {
 		t.Fatal(err)
 	}
-	if err := Verify(&stored, "abdb540a"); err != nil {
-		t.Error(err)
-	}
 	s := &series{target: location.Location{Bucket: "model"}, writer: protocol.Writer{Author: protocol.Author{Workload: "u1", Member: "a-0"}}}
 	s.fill(&written, s.versionName(3), number(stored.ObjectMeta), stored.Data)
 	if !reflect.DeepEqual(written, stored) {

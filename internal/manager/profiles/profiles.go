@@ -3,8 +3,6 @@ package profiles
 
 import (
 	"context"
-	"fmt"
-	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,7 +11,7 @@ import (
 	"k8s.io/client-go/tools/record"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/plan/preview"
 	"jobwire.io/jobwire/mutate"
 )
 
@@ -35,17 +33,9 @@ type entry struct {
 
 var _ toolscache.ResourceEventHandler = (*Store)(nil)
 
-// Key returns where the profile is that a pod in a namespace calls name.
-func Key(home, namespace, name string) types.NamespacedName {
-	if short, shared := strings.CutPrefix(name, job.SharedProfile); shared {
-		return types.NamespacedName{Namespace: home, Name: short}
-	}
-	return types.NamespacedName{Namespace: namespace, Name: name}
-}
-
 // Find returns a profile, or nil if there is none.
 func (s *Store) Find(ctx context.Context, namespace, name string) (*mutate.Profile, error) {
-	key := Key(s.Home, namespace, name)
+	key := preview.ProfileKey(s.Home, namespace, name)
 	s.mutex.RLock()
 	profile := s.parsed[key].profile
 	s.mutex.RUnlock()
@@ -57,15 +47,7 @@ func (s *Store) Find(ctx context.Context, namespace, name string) (*mutate.Profi
 	if err := s.Live.Get(ctx, key, &configMap); err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}
-	return Parse(&configMap)
-}
-
-// Parse reads a ConfigMap, which must say that it is a profile.
-func Parse(configMap *corev1.ConfigMap) (*mutate.Profile, error) {
-	if _, labelled := configMap.Labels[job.ProfileLabel]; !labelled {
-		return nil, fmt.Errorf("the ConfigMap %q is no profile; give it the label %s", configMap.Name, job.ProfileLabel)
-	}
-	return mutate.ParseProfile(configMap)
+	return preview.ParseProfile(&configMap)
 }
 
 // OnAdd parses a profile, and reports its faults on it.
@@ -81,7 +63,7 @@ func (s *Store) OnAdd(item any, _ bool) {
 	if known {
 		return
 	}
-	profile, err := Parse(configMap)
+	profile, err := preview.ParseProfile(configMap)
 	if err != nil {
 		s.Events.Event(configMap, corev1.EventTypeWarning, "InvalidProfile", err.Error())
 	}

@@ -11,6 +11,7 @@ import (
 
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/workload"
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/roster"
 )
 
@@ -61,10 +62,10 @@ func (a *Admitted) join(j *roster.Job, n int) {
 	for i := range count {
 		pod := &corev1.Pod{Spec: a.Pod.Spec}
 		pod.Name, pod.Labels, pod.UID = a.Pod.Name, a.Pod.Labels, types.UID(fmt.Sprint(n, "-", i))
-		if i > 0 && a.Pod.Annotations[job.HostnameAnnotation] != "" {
+		if i > 0 && a.Pod.Annotations[protocol.HostnameAnnotation] != "" {
 			pod.Spec.Hostname = job.Hostname(fmt.Sprintf("%s%05d", cmp.Or(a.Pod.GenerateName, a.Pod.Name), i))
 		}
-		j.Pods = append(j.Pods, roster.NewPod(pod, a.Member, owner))
+		j.Pods = append(j.Pods, roster.NewPod(pod, a.Settings, owner))
 	}
 }
 

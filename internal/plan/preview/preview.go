@@ -12,14 +12,15 @@ import (
 
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/workload"
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/mutate"
 )
 
 // Admitted is a workload's first pod after admission.
 type Admitted struct {
 	mutate.Result
-	Pod    *corev1.Pod
-	Member *job.Member
+	Pod      *corev1.Pod
+	Settings *protocol.PodSettings
 	// Owner is nil for a bare pod.
 	Owner *workload.Workload
 }
@@ -37,14 +38,14 @@ func Admit(object workload.Object, options mutate.Options, namespace mutate.Name
 	if err != nil {
 		return nil, err
 	}
-	member, err := job.ParseMember(pod.Annotations[job.MemberAnnotation])
+	settings, err := protocol.ParsePodSettings(pod.Annotations[protocol.SettingsAnnotation])
 	if err != nil {
 		return nil, err
 	}
-	admitted := &Admitted{Result: result, Pod: pod, Member: member, Owner: workload.Of(object)}
+	admitted := &Admitted{Result: result, Pod: pod, Settings: settings, Owner: workload.Of(object)}
 	if owner := admitted.Owner; owner != nil {
-		admitted.Warnings = slices.Concat(admitted.Warnings, owner.Warnings(pod.Labels[job.CanonicalRoleLabel], member))
-		faults := owner.Check(member)
+		admitted.Warnings = slices.Concat(admitted.Warnings, owner.Warnings(pod.Labels[protocol.CanonicalRoleLabel], settings))
+		faults := owner.Check(settings)
 		job.CheckFQDN(&faults, &pod.Spec, owner.LongestHostname(pod.Spec.Hostname), pod.Namespace, cmp.Or(options.ClusterDomain, job.DefaultClusterDomain))
 		if len(faults) > 0 {
 			return nil, faults

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net/http"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -40,7 +39,9 @@ func IsPermanent(err error) bool {
 
 // ForStatus marks an error as permanent if its HTTP status says that the request itself is wrong.
 func ForStatus(status int, err error) error {
-	if status >= 300 && status < 500 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests {
+	// These are net/http's, which the wrapper is smaller without.
+	const requestTimeout, tooManyRequests = 408, 429
+	if status >= 300 && status < 500 && status != requestTimeout && status != tooManyRequests {
 		return Permanent(err)
 	}
 	return err

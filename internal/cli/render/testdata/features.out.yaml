@@ -131,7 +131,7 @@ spec:
   hostname: first
   initContainers:
   - args:
-    - '{"v":1,"namespace":"default","manager":"https://jobwire.jobwire-system.svc/v1/reports","container":"jobwire-setup","install":true,"inputs":[{"name":"data","store":"gs://sets/images"}]}'
+    - '{"v":1,"namespace":"default","manager":"https://jobwire.jobwire-system.svc/v1/reports","container":"jobwire-setup","install":true,"small":true,"inputs":[{"name":"data","store":"gs://sets/images"}]}'
     command:
     - /jobwire-agent
     - prepare

@@ -1,4 +1,4 @@
-package agent
+package container
 
 import (
 	"cmp"
@@ -17,7 +17,8 @@ func downward(name string) string {
 	return string(data)
 }
 
-func readSignal() protocol.Signal {
+// Signal returns what the controller has told the pod.
+func Signal() protocol.Signal {
 	var s protocol.Signal
 	if json.Unmarshal([]byte(downward(protocol.SignalFile)), &s) != nil {
 		return protocol.Signal{}
@@ -25,11 +26,12 @@ func readSignal() protocol.Signal {
 	return s
 }
 
-func readWriter() protocol.Writer { return *cmp.Or(readSignal().Writer, &protocol.Writer{}) }
+// Writer returns who the pod is as a writer of results, as far as it has been told.
+func Writer() protocol.Writer { return *cmp.Or(Signal().Writer, &protocol.Writer{}) }
 
-// awaitIdentity returns who the pod is, once it has a rank.
-func awaitIdentity(ctx context.Context) (id protocol.Identity, err error) {
-	if !until(ctx, protocol.SignalDir, eager, func() bool {
+// AwaitIdentity returns who the pod is, once it has a rank.
+func AwaitIdentity(ctx context.Context) (id protocol.Identity, err error) {
+	if !Await(ctx, protocol.SignalDir, Eager, func() bool {
 		id = protocol.Identity{
 			Job: downward(protocol.JobFile), Role: downward(protocol.RoleFile), Pod: downward(protocol.PodFile),
 			Index: downward(protocol.IndexFile), Rank: downward(protocol.RankFile),

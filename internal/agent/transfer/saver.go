@@ -1,4 +1,4 @@
-package agent
+package transfer
 
 import (
 	"cmp"
@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"jobwire.io/jobwire/internal/agent/container"
 	"jobwire.io/jobwire/internal/job/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/result"
@@ -41,18 +42,18 @@ type destination struct {
 func (s *saver) destinations() []destination {
 	var list []destination
 	places := s.task.Destinations(s.id)
-	for _, container := range s.task.Output.Containers {
-		if i := slices.IndexFunc(list, func(d destination) bool { return d.place == places[container] }); i >= 0 {
-			list[i].containers = append(list[i].containers, container)
+	for _, name := range s.task.Output.Containers {
+		if i := slices.IndexFunc(list, func(d destination) bool { return d.place == places[name] }); i >= 0 {
+			list[i].containers = append(list[i].containers, name)
 		} else {
-			list = append(list, destination{places[container], []string{container}})
+			list = append(list, destination{places[name], []string{name}})
 		}
 	}
 	return list
 }
 
 // save tries every destination, so that one container's fault does not lose another's result.
-func (s *saver) save(ctx context.Context) ending {
+func (s *saver) save(ctx context.Context) container.Exit {
 	outcome, receipts := result.OutcomeOf(s.signal.Save), map[string]protocol.Receipt{}
 	var saved, unsaved, failed []string
 	for _, d := range s.destinations() {
@@ -73,20 +74,20 @@ func (s *saver) save(ctx context.Context) ending {
 	}
 	switch {
 	case len(failed) > 0:
-		return failure(protocol.ExitNotSaved, fmt.Errorf("outputs were not saved to %s", strings.Join(failed, "; nor to ")))
+		return container.Fail(protocol.ExitNotSaved, fmt.Errorf("outputs were not saved to %s", strings.Join(failed, "; nor to ")))
 	case len(saved) == 0:
-		return ending{Message: sentence("nothing was saved, because " + cmp.Or(strings.Join(unsaved, "; "), protocol.OutputsDir+" is empty"))}
+		return container.Say(0, container.Sentence("nothing was saved, because "+cmp.Or(strings.Join(unsaved, "; "), protocol.OutputsDir+" is empty")))
 	case outcome != result.Succeeded:
 		saved = append(saved, "the run is marked "+outcome)
 	}
-	return ending{Message: protocol.SavedPrefix + strings.Join(append(saved, unsaved...), "; "), Saved: receipts, Warnings: s.warnings}
+	return container.Exit{Ending: protocol.Ending{Sentence: protocol.SavedPrefix + strings.Join(append(saved, unsaved...), "; "), Saved: receipts, Warnings: s.warnings}}
 }
 
 // saveTo returns no receipt if there was nothing to save.
 func (s *saver) saveTo(ctx context.Context, d destination) (summary string, receipt *protocol.Receipt, err error) {
 	tree := &result.Tree{}
-	for _, container := range d.containers {
-		root, err := os.OpenRoot(path.Join(protocol.SavedDir, container))
+	for _, name := range d.containers {
+		root, err := os.OpenRoot(path.Join(protocol.SavedDir, name))
 		if err != nil {
 			return "", nil, err
 		}

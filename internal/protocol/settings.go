@@ -1,4 +1,4 @@
-package job
+package protocol
 
 import (
 	"encoding/json"
@@ -6,15 +6,9 @@ import (
 	"time"
 )
 
-// memberVersion is the version of the Member format.
-const memberVersion = 1
-
-// MaxMembers keeps the stored roster within one ConfigMap.
-const MaxMembers = 20000
-
-// Member is what the controller needs of a pod's settings. The webhook stores it on the pod,
+// PodSettings is what the controller needs of a pod's settings. The webhook stores it on the pod,
 // so that later edits of the annotations, and later defaults, do not change a running pod.
-type Member struct {
+type PodSettings struct {
 	Version int        `json:"v"`
 	Roles   []RoleSize `json:"roles,omitempty"`
 	// Open leaves the pod out of the job's NetworkPolicy.
@@ -63,14 +57,14 @@ func (w *Wait) String() string {
 	return "ready:" + w.Ready
 }
 
-// ParseMember reads the value of MemberAnnotation.
-func ParseMember(text string) (*Member, error) {
-	var m Member
+// ParsePodSettings reads the value of SettingsAnnotation.
+func ParsePodSettings(text string) (*PodSettings, error) {
+	var m PodSettings
 	if err := json.Unmarshal([]byte(text), &m); err != nil {
-		return nil, fmt.Errorf("reading %s: %w", MemberAnnotation, err)
+		return nil, fmt.Errorf("reading %s: %w", SettingsAnnotation, err)
 	}
-	if m.Version != memberVersion {
-		return nil, fmt.Errorf("%s has format %d and this release reads %d", MemberAnnotation, m.Version, memberVersion)
+	if m.Version != Version {
+		return nil, fmt.Errorf("%s has format %d and this release reads %d", SettingsAnnotation, m.Version, Version)
 	}
 	return &m, nil
 }

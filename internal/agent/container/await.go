@@ -1,4 +1,4 @@
-package agent
+package container
 
 import (
 	"context"
@@ -10,15 +10,15 @@ import (
 )
 
 const (
-	// eager is for a wait on which a pod's start depends. It also paces the questions to DNS.
-	eager = 200 * time.Millisecond
-	// idle is for a wait that lasts as long as the job.
-	idle = 10 * time.Second
+	// Eager is for a wait on which a pod's start depends. It also paces the questions to DNS.
+	Eager = 200 * time.Millisecond
+	// Idle is for a wait that lasts as long as the job.
+	Idle = 10 * time.Second
 )
 
-// until checks a condition whenever a folder changes, and at intervals. It reports false if ctx ends first.
+// Await checks a condition whenever a folder changes, and at intervals. It reports false if ctx ends first.
 // It uses dnotify, because a node allows few inotify instances and a busy one runs out.
-func until(ctx context.Context, folder string, every time.Duration, met func() bool) bool {
+func Await(ctx context.Context, folder string, every time.Duration, met func() bool) bool {
 	changed := make(chan os.Signal, 1)
 	signal.Notify(changed, unix.SIGIO)
 	defer signal.Stop(changed)

@@ -1,4 +1,4 @@
-package agent
+package transfer
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"jobwire.io/jobwire/internal/agent/container"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/retry"
 )
@@ -73,7 +74,7 @@ func (r *reporter) retrying(err error) {
 		if err == nil {
 			report.Retrying = ""
 		} else if report.Retrying == "" {
-			report.Retrying = protocol.Shorten(sentence(err.Error()), maxWarning)
+			report.Retrying = protocol.Shorten(container.Sentence(err.Error()), maxWarning)
 		}
 	})
 }
@@ -81,8 +82,8 @@ func (r *reporter) retrying(err error) {
 // warn replaces the warnings, and returns as many of them as can be passed on. The log has them all.
 func (r *reporter) warn(kind protocol.WarningKind, messages ...string) (warnings []protocol.Warning) {
 	for _, message := range messages {
-		if slog.Warn(sentence(message)); len(warnings) < maxWarnings {
-			warnings = append(warnings, protocol.Warning{Kind: kind, Message: protocol.Shorten(sentence(message), maxWarning)})
+		if slog.Warn(container.Sentence(message)); len(warnings) < maxWarnings {
+			warnings = append(warnings, protocol.Warning{Kind: kind, Message: protocol.Shorten(container.Sentence(message), maxWarning)})
 		}
 	}
 	r.change(func(report *protocol.Report) { report.Warnings = warnings })

@@ -1,4 +1,4 @@
-package agent
+package transfer
 
 import (
 	"cmp"
@@ -21,12 +21,12 @@ const otherStores = "save to " + location.FileStores
 var secretKey = regexp.MustCompile(`^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]{0,251}$`)
 
 // publish has the manager store a tree in a Secret.
-func publish(ctx context.Context, output *protocol.Output, container string, tree *result.Tree) (receipt protocol.Receipt, err error) {
+func publish(ctx context.Context, output *protocol.Output, name string, tree *result.Tree) (receipt protocol.Receipt, err error) {
 	files, err := secretData(tree)
 	if err != nil {
 		return receipt, err
 	}
-	body := protocol.Encode(protocol.Publication{Container: container, Files: files})
+	body := protocol.Encode(protocol.Publication{Container: name, Files: files})
 	err = retry.Do(ctx, output.Timeout, func(attempt retry.Attempt) error {
 		answer, err := post(attempt, output.Manager, body)
 		return cmp.Or(err, json.Unmarshal(answer, &receipt))

@@ -1,4 +1,4 @@
-package agent
+package transfer
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
+	"jobwire.io/jobwire/internal/agent/container"
 	"jobwire.io/jobwire/internal/job/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/fetch"
@@ -98,16 +99,16 @@ func fetchInput(ctx context.Context, in location.Input) (got fetch.Fetched, err 
 }
 
 // refresh keeps the inputs new. A failure leaves the last good ones in place.
-func refresh(ctx context.Context, task protocol.Task) ending {
-	id, err := awaitIdentity(ctx)
+func refresh(ctx context.Context, task protocol.Task) container.Exit {
+	id, err := container.AwaitIdentity(ctx)
 	if err != nil {
-		return failure(protocol.ExitInterrupted, err)
+		return container.Fail(protocol.ExitInterrupted, err)
 	}
 	ctx, reporter := startReporter(ctx, task)
 	for known := []string(nil); ; {
 		select {
 		case <-ctx.Done():
-			return ending{}
+			return container.Exit{}
 		case <-time.After(task.Refresh):
 		}
 		warnings, err := fetchInputs(ctx, task, id)
@@ -121,9 +122,5 @@ func refresh(ctx context.Context, task protocol.Task) ending {
 	}
 }
 
-func ready() int {
-	if readState(fetchedFile) == nil {
-		return 1
-	}
-	return 0
-}
+// Ready reports whether every input has been fetched.
+func Ready() bool { return readState(fetchedFile) != nil }

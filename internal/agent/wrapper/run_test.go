@@ -1,4 +1,4 @@
-package agent
+package wrapper
 
 import (
 	"bufio"
@@ -11,10 +11,10 @@ import (
 	"testing"
 )
 
-// TestMain lets the tests start this program as the agent.
+// TestMain lets the tests start this program as the wrapper.
 func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && os.Args[1] == "run" {
-		os.Exit(Main(os.Args))
+		os.Exit(Main(os.Args, nil))
 	}
 	m.Run()
 }

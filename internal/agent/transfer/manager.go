@@ -1,4 +1,4 @@
-package agent
+package transfer
 
 import (
 	"cmp"
@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"jobwire.io/jobwire/internal/agent/container"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/retry"
 )
@@ -27,7 +28,7 @@ func post(ctx context.Context, url, body string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	roots, signal := x509.NewCertPool(), readSignal()
+	roots, signal := x509.NewCertPool(), container.Signal()
 	if !roots.AppendCertsFromPEM([]byte(signal.CA + "\n" + cmp.Or(signal.Save, &protocol.Save{}).CA)) {
 		return nil, errors.New("the controller has not sent the manager's CA")
 	}

@@ -1,21 +1,23 @@
-package agent
+package wrapper
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 
+	"jobwire.io/jobwire/internal/agent/container"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-func copyTool(_ context.Context, task protocol.Task) ending {
+func copyTool(_ context.Context, task protocol.Task) container.Exit {
 	if err := copyFolder(task.Tool, protocol.ToolDir); err != nil {
-		return failure(protocol.ExitNotSaved, fmt.Errorf("copying %s out of the tool's image: %w", task.Tool, err))
+		return container.Fail(protocol.ExitNotSaved, fmt.Errorf("copying %s out of the tool's image: %w", task.Tool, err))
 	}
-	return ending{}
+	return container.Exit{}
 }
 
 // copyFolder copies what is in a folder, with modes, times and links. It may be run again after an interruption.
@@ -56,7 +58,7 @@ func copyEntry(from, to string) error {
 			err = errors.Join(copyFolder(from, to), os.Chmod(to, mode))
 		}
 	case 0:
-		err = copyFile(from, to, mode)
+		err = CopyFile(from, to, mode)
 	default:
 		return nil // a device or a socket means nothing in another container
 	}
@@ -64,4 +66,19 @@ func copyEntry(from, to string) error {
 		return err
 	}
 	return os.Chtimes(to, info.ModTime(), info.ModTime())
+}
+
+// CopyFile replaces a file with a copy of another.
+func CopyFile(from, to string, mode fs.FileMode) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	target, err := os.Create(to)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(target, source)
+	return errors.Join(err, target.Chmod(mode), target.Close())
 }

@@ -1,4 +1,4 @@
-package agent
+package wrapper
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"jobwire.io/jobwire/internal/agent/container"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
@@ -33,10 +34,10 @@ func newSupervisor(watch bool) *supervisor {
 	if !watch {
 		return s
 	}
-	s.stop = readSignal().Stop
+	s.stop = container.Signal().Stop
 	go func(stops chan<- *protocol.Stop) {
-		until(context.Background(), protocol.SignalDir, idle, func() bool {
-			stop := readSignal().Stop
+		container.Await(context.Background(), protocol.SignalDir, container.Idle, func() bool {
+			stop := container.Signal().Stop
 			if stop != nil {
 				stops <- stop
 			}
@@ -46,24 +47,24 @@ func newSupervisor(watch bool) *supervisor {
 	return s
 }
 
-func (s *supervisor) stopped() ending {
-	return ending{Code: int(s.stop.ExitCode), Message: "stopped, because " + s.stop.Reason}
+func (s *supervisor) stopped() container.Exit {
+	return container.Say(int(s.stop.ExitCode), "stopped, because "+s.stop.Reason)
 }
 
 // step runs a command that comes before or after the container's own, if there is one.
-func (s *supervisor) step(name string, words []string) ending {
+func (s *supervisor) step(name string, words []string) container.Exit {
 	if len(words) == 0 {
-		return ending{}
+		return container.Exit{}
 	}
 	end := s.supervise(words)
-	if end.Code != 0 && end.Message == "" {
-		end.Message = fmt.Sprintf("%s failed with exit code %d", name, end.Code)
+	if end.Code != 0 && end.Sentence == "" {
+		end.Sentence = fmt.Sprintf("%s failed with exit code %d", name, end.Code)
 	}
 	return end
 }
 
 // supervise ignores failures to signal, which mean that the process has just ended.
-func (s *supervisor) supervise(words []string) ending {
+func (s *supervisor) supervise(words []string) container.Exit {
 	cmd := command(words)
 	// In a group of its own, a Ctrl-C reaches it once, and a stop reaches its children.
 	_, notTerminal := unix.IoctlGetInt(0, unix.TIOCGPGRP)
@@ -77,7 +78,7 @@ func (s *supervisor) supervise(words []string) ending {
 	for {
 		select {
 		case code := <-exited:
-			return ending{Code: code}
+			return container.Exit{Code: code}
 		case received := <-s.signals:
 			s.terminated = s.terminated || received == syscall.SIGTERM
 			_ = syscall.Kill(pid, received.(syscall.Signal))
@@ -91,14 +92,14 @@ func (s *supervisor) supervise(words []string) ending {
 }
 
 // idle is the life of a worker that has no command of its own.
-func (s *supervisor) idle() ending {
+func (s *supervisor) idle() container.Exit {
 	for {
 		select {
 		case s.stop = <-s.stops:
-			return ending{}
+			return container.Exit{}
 		case received := <-s.signals:
 			if received == syscall.SIGTERM || received == syscall.SIGINT {
-				return ending{Code: protocol.ExitInterrupted}
+				return container.Exit{Code: protocol.ExitInterrupted}
 			}
 		}
 	}

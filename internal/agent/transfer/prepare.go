@@ -1,0 +1,69 @@
+// Package transfer is the part of the agent that reaches stores. It runs in added containers, which alone have the credentials.
+package transfer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path"
+
+	"jobwire.io/jobwire/internal/agent/container"
+	"jobwire.io/jobwire/internal/agent/wrapper"
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+// Tasks are all that the agent does beyond the wrapper's work.
+var Tasks = container.Tasks{protocol.Prepare: prepare, protocol.Refresh: refresh, protocol.Persist: persist, protocol.Await: waiter}
+
+// prepare does all that comes before the user's containers.
+func prepare(ctx context.Context, task protocol.Task) container.Exit {
+	if task.Install {
+		if err := install(task.Small); err != nil {
+			return container.Fail(1, fmt.Errorf("copying the wrapper: %w", err))
+		}
+	}
+	if task.Hold {
+		slog.Info("waiting for the pod's rank; its Events say what for")
+	}
+	id, err := container.AwaitIdentity(ctx)
+	if err != nil {
+		return container.Fail(protocol.ExitInterrupted, err)
+	}
+	var warnings []protocol.Warning
+	if len(task.Inputs) > 0 {
+		fetching, reporter := startReporter(ctx, task)
+		doubts, err := fetchInputs(fetching, task, id)
+		if ctx.Err() != nil {
+			return container.Exit{Code: protocol.ExitInterrupted}
+		} else if err != nil {
+			return container.Fail(protocol.ExitNotSaved, err)
+		}
+		warnings = reporter.warn(protocol.DoubtfulInput, doubts...)
+		if task.Wait > 0 {
+			reporter.change(func(report *protocol.Report) { report.Fetched = true })
+		}
+	}
+	end := wrapper.Wait(ctx, task)
+	if end.Warnings = warnings; len(warnings) > 0 {
+		end.Sentence = cmp.Or(end.Sentence, "the inputs were fetched, with warnings")
+	}
+	return end
+}
+
+func install(small bool) error {
+	program := protocol.ImageAgent
+	if small {
+		program = protocol.ImageWrapper
+	}
+	if err := wrapper.CopyFile(program, protocol.Wrapper, 0o755); err != nil {
+		return err
+	}
+	if err := os.Symlink(path.Base(protocol.Wrapper), protocol.RemoteShell); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,115 @@
+package wrapper
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"jobwire.io/jobwire/internal/agent/container"
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+// controllerFirst lets the controller, which knows who is missing, be the one to call time.
+const controllerFirst = 15 * time.Second
+
+// Wait is the barrier of an init container, if its task has one.
+func Wait(ctx context.Context, task protocol.Task) container.Exit {
+	if task.Wait == 0 {
+		return container.Exit{}
+	}
+	slog.Info("waiting for other members; jobwire status says which", "timeout", task.Wait)
+	return barrier(ctx, task.Wait)
+}
+
+// barrier waits until the controller lets the pod start and DNS agrees with it.
+func barrier(ctx context.Context, timeout time.Duration) container.Exit {
+	resolver, err := dns.ClientConfigFromFile("/etc/resolv.conf")
+	if err != nil || len(resolver.Servers) == 0 {
+		return container.Fail(protocol.ExitNotStarted, errors.Join(errors.New("the pod has no DNS server"), err))
+	}
+	l := &lookups{server: net.JoinHostPort(resolver.Servers[0], resolver.Port), resolved: map[string]string{}}
+
+	limited, cancel := context.WithTimeout(ctx, timeout+controllerFirst)
+	defer cancel()
+	var end container.Exit
+	switch {
+	case container.Await(limited, protocol.SignalDir, container.Eager, func() (over bool) { end, over = l.look(limited, container.Signal()); l.log(over); return over }):
+		return end
+	case ctx.Err() != nil:
+		return container.Exit{Code: protocol.ExitInterrupted}
+	case len(l.unresolved) > 0:
+		return container.Fail(protocol.ExitNotStarted, fmt.Errorf("gave up after %s: DNS does not give the present address of %s", timeout, strings.Join(l.unresolved, ", ")))
+	}
+	return container.Fail(protocol.ExitNotStarted, fmt.Errorf("gave up after %s with no word from jobwire's controller; see whether it runs", timeout))
+}
+
+// lookups is what DNS has and has not yet confirmed.
+type lookups struct {
+	server     string
+	resolved   map[string]string
+	unresolved []string
+	// since is when DNS was first found wanting, and logged what was last said of it.
+	since  time.Time
+	logged []string
+}
+
+// log keeps the last line of the container's log true, once DNS has taken longer than it usually does.
+func (l *lookups) log(over bool) {
+	const usual, most = 2 * time.Second, 8
+	unresolved := l.unresolved[:min(len(l.unresolved), most)]
+	if over {
+		unresolved = nil
+	}
+	if len(unresolved) > 0 {
+		l.since = cmp.Or(l.since, time.Now())
+	}
+	if !slices.Equal(unresolved, l.logged) && time.Since(l.since) > usual {
+		l.logged = unresolved
+		fmt.Fprintln(os.Stderr, protocol.Report{Unresolved: unresolved}.LogLine())
+	}
+}
+
+func (l *lookups) look(ctx context.Context, s protocol.Signal) (end container.Exit, over bool) {
+	switch {
+	// With the job over there is nobody to wait for, and the command's wrapper takes the result.
+	case s.Stop != nil:
+		return container.Exit{}, true
+	case s.Start == nil:
+		return container.Exit{}, false
+	case s.Start.Refusal != "":
+		return container.Say(protocol.ExitNotStarted, s.Start.Refusal), true
+	}
+	l.unresolved = nil
+	for _, host := range slices.Sorted(maps.Keys(s.Start.Peers)) {
+		if address := s.Start.Peers[host]; l.resolved[host] == address || resolvesTo(ctx, l.server, host+"."+s.Start.Domain, address) {
+			l.resolved[host] = address
+		} else {
+			l.unresolved = append(l.unresolved, host)
+		}
+	}
+	return container.Exit{}, len(l.unresolved) == 0
+}
+
+// resolvesTo reports whether a name has this address and no other. It asks the server itself,
+// since a resolver would answer for the pod's own name from /etc/hosts.
+func resolvesTo(ctx context.Context, server, name, address string) bool {
+	ip, kind := net.ParseIP(address), dns.TypeA
+	if ip.To4() == nil {
+		kind = dns.TypeAAAA
+	}
+	answer, err := dns.ExchangeContext(ctx, new(dns.Msg).SetQuestion(dns.Fqdn(name), kind), server)
+	if err != nil || len(answer.Answer) != 1 {
+		return false
+	}
+	return ip.Equal(net.ParseIP(dns.Field(answer.Answer[0], 1)))
+}

@@ -1,0 +1,91 @@
+package protocol
+
+import (
+	"flag"
+	"io"
+	"regexp"
+	"slices"
+	"time"
+)
+
+// Wrapping is what the wrapper does around a container's own command. It travels as flags, so that
+// the kubelet expands $(NAME) in each word, and so that a reader of the pod sees the command as it was.
+type Wrapping struct {
+	// Pre, Wrap and Post are the words of those annotations. Path has folders to put in front of PATH.
+	Pre, Wrap, Post, Path []string
+	// Until stops the command when the controller says so, and Serve runs commands for holders of the job's key.
+	Until, Serve bool
+	// Wait is the barrier's timeout, or zero for no barrier.
+	Wait time.Duration
+	// MessageFile is the container's terminationMessagePath, if that is not the default.
+	MessageFile string
+}
+
+// Flags returns none if there is nothing to do.
+func (w Wrapping) Flags() (flags []string) {
+	add := func(name string, words ...string) {
+		for _, word := range words {
+			flags = append(flags, "--"+name+"="+literal(word))
+		}
+	}
+	add("pre", w.Pre...)
+	add("wrap", w.Wrap...)
+	add("post", w.Post...)
+	if w.Until {
+		flags = append(flags, "--until")
+	}
+	if w.Serve {
+		flags = append(flags, "--serve")
+	}
+	add("path", w.Path...)
+	if w.Wait > 0 {
+		add("wait", w.Wait.String())
+	}
+	if w.MessageFile != "" {
+		add("message-file", w.MessageFile)
+	}
+	return flags
+}
+
+// Around returns the command that a wrapped container gets.
+func (w Wrapping) Around(command []string) []string {
+	return slices.Concat([]string{Wrapper, Run}, w.Flags(), []string{"--"}, command)
+}
+
+// Unwrap is the reverse of Around, and reports whether the command was wrapped.
+func Unwrap(command []string) ([]string, bool) {
+	if end := slices.Index(command, "--"); end >= 2 && command[0] == Wrapper {
+		return command[end+1:], true
+	}
+	return command, false
+}
+
+// ParseWrapping reads the arguments that follow Run, and returns the container's own command too.
+func ParseWrapping(args []string) (w Wrapping, command []string, err error) {
+	flags := flag.NewFlagSet(Run, flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	for name, words := range map[string]*[]string{"pre": &w.Pre, "wrap": &w.Wrap, "post": &w.Post, "path": &w.Path} {
+		flags.Func(name, "", func(word string) error {
+			*words = append(*words, word)
+			return nil
+		})
+	}
+	flags.BoolVar(&w.Until, "until", false, "")
+	flags.BoolVar(&w.Serve, "serve", false, "")
+	flags.DurationVar(&w.Wait, "wait", 0, "")
+	flags.StringVar(&w.MessageFile, "message-file", "", "")
+	err = flags.Parse(args)
+	return w, flags.Args(), err
+}
+
+var dollar = regexp.MustCompile(`\$\([A-Za-z_][\w.-]*\)|\$`)
+
+// literal protects a word from the kubelet, which would turn $$ into $. It leaves $(NAME) to be expanded.
+func literal(word string) string {
+	return dollar.ReplaceAllStringFunc(word, func(match string) string {
+		if match == "$" {
+			return "$$"
+		}
+		return match
+	})
+}
