@@ -23,6 +23,7 @@ import (
 	"jobwire.io/jobwire/internal/storage/fetch"
 	"jobwire.io/jobwire/internal/storage/result"
 	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/test/expect"
 	"jobwire.io/jobwire/test/servers"
 )
 
@@ -31,13 +32,6 @@ func TestMain(m *testing.M) {
 	_ = flag.Set("rapid.seed", "1")
 	_ = flag.Set("rapid.checks", "25")
 	m.Run()
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }
 
 // someName draws any name that Linux allows, and often one that some store has trouble with.
@@ -67,11 +61,11 @@ func fill(t *rapid.T, root *os.Root) {
 		case "folder":
 			folders, err = append(folders, name), errors.Join(root.Mkdir(name, 0o700), root.Chmod(name, mode|0o700))
 		case "link":
-			err = root.Symlink(must(filepath.Rel(folder, target)), name)
+			err = root.Symlink(expect.Must(filepath.Rel(folder, target)), name)
 		case "absolute":
 			err = root.Symlink(path.Join(protocol.OutputsDir, target), name)
 		case "pipe":
-			dir := must(root.Open(folder))
+			dir := expect.Must(root.Open(folder))
 			err = errors.Join(unix.Mkfifoat(int(dir.Fd()), path.Base(name), 0o600), dir.Close())
 		}
 		if all = append(all, name); err != nil {
@@ -82,14 +76,14 @@ func fill(t *rapid.T, root *os.Root) {
 
 // describe returns each entry that is not among those left out. A link is described by where it leads.
 func describe(root *os.Root, folder string, leftOut []string, widen bool, into map[string]string) map[string]string {
-	dir := must(root.Open(folder))
+	dir := expect.Must(root.Open(folder))
 	defer dir.Close()
-	for _, name := range must(dir.Readdirnames(-1)) {
+	for _, name := range expect.Must(dir.Readdirnames(-1)) {
 		name = path.Join(folder, name)
 		said := func(why string) bool {
 			return slices.ContainsFunc(leftOut, func(note string) bool { return strings.HasPrefix(note, name+" ("+why) })
 		}
-		mode := must(root.Lstat(name)).Mode()
+		mode := expect.Must(root.Lstat(name)).Mode()
 		if said("only") {
 			mode &^= fs.ModeSetuid
 		} else if said("") || (name == "lost+found" && leftOut != nil) {
@@ -111,7 +105,7 @@ func describe(root *os.Root, folder string, leftOut []string, widen bool, into m
 			into[name] = mode.String()
 			describe(root, name, leftOut, widen, into)
 		default:
-			into[name] = fmt.Sprintf("%s %q", mode, must(root.ReadFile(name)))
+			into[name] = fmt.Sprintf("%s %q", mode, expect.Must(root.ReadFile(name)))
 		}
 	}
 	return into
@@ -120,7 +114,7 @@ func describe(root *os.Root, folder string, leftOut []string, widen bool, into m
 func TestAnyTreeComesBackFromEachStoreOrTheSaveSaysWhatItLeftOut(t *testing.T) {
 	servers.EachStore(t, func(t *testing.T, s store.Store) {
 		scheme, saves := path.Base(t.Name()), 0
-		newRoot := func() *os.Root { return must(os.OpenRoot(t.TempDir())) }
+		newRoot := func() *os.Root { return expect.Must(os.OpenRoot(t.TempDir())) }
 		rapid.Check(t, func(rt *rapid.T) {
 			outputs, byCLI, byInputs, tree := newRoot(), newRoot(), newRoot(), &result.Tree{}
 			defer func() { _ = errors.Join(outputs.Close(), byCLI.Close(), byInputs.Close()) }()

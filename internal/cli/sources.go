@@ -14,8 +14,8 @@ import (
 
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/roster"
 	"jobwire.io/jobwire/internal/storage/result"
 )
 
@@ -57,7 +57,7 @@ func sourcesOf(pods []corev1.Pod) (sources []source, choice result.Choice, err e
 	var entries []result.Entry
 	byFolder, places := map[string]source{}, map[location.Location]bool{}
 	for i := range pods {
-		pod := roster.NewPod(&pods[i], nil, "")
+		pod := facts.NewPod(&pods[i], nil, "")
 		outcome, writer := pod.Outcome(), pod.Signal().Writer
 		if outcome == nil || outcome.ExitCode != 0 || writer == nil {
 			continue
@@ -65,11 +65,11 @@ func sourcesOf(pods []corev1.Pod) (sources []source, choice result.Choice, err e
 		origin := result.OriginOf(*writer)
 		origin.Job, origin.Pod, origin.Depth = pod.Labels[job.IDLabel], pod.Name, 2
 		origin.Outcome, origin.SavedAt = result.OutcomeOf(pod.Signal().Save), outcome.At
-		destinations := roster.Destinations(pod.Pod)
+		destinations := facts.Destinations(pod.Pod)
 		saved := outcome.Completed(destinations).Saved
 		for _, container := range slices.Sorted(maps.Keys(destinations)) {
 			receipt, has := saved[container]
-			s := source{from: destinations[container], folder: roster.MemberName(pod.Pod) + "/" + container, author: &writer.Author, digest: receipt.Digest}
+			s := source{from: destinations[container], folder: facts.MemberName(pod.Pod) + "/" + container, author: &writer.Author, digest: receipt.Digest}
 			s.from.Bucket = cmp.Or(receipt.Secret, s.from.Bucket)
 			entry := result.Entry{Origin: &origin, Folder: s.folder, State: result.Empty}
 			if _, taken := byFolder[s.folder]; has && !taken && !places[s.from] {

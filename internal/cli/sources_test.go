@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"jobwire.io/jobwire/test/expect"
 )
 
 func TestAPodsAuthorCannotLeadADownloadOutOfItsFolder(t *testing.T) {
@@ -14,7 +16,7 @@ func TestAPodsAuthorCannotLeadADownloadOutOfItsFolder(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, subfolder := range []string{"worker-0/../../escaped", "link/escaped"} {
-		if _, err := d.openFolder(subfolder); err == nil || len(must(os.ReadDir(outer))) != 1 {
+		if _, err := d.openFolder(subfolder); err == nil || len(expect.Must(os.ReadDir(outer))) != 1 {
 			t.Errorf("%s: %v", subfolder, err)
 		}
 	}

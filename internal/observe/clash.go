@@ -7,8 +7,6 @@ import (
 	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"jobwire.io/jobwire/internal/roster"
 )
 
 // ClashError says that someone else's object has a name that a job needs.
@@ -38,16 +36,4 @@ func (o *Observer) Fetch(ctx context.Context, want client.Object, id string) (cl
 		return nil, &ClashError{Kind: kind.Name(), Name: want.GetName()}
 	}
 	return live, nil
-}
-
-// HoldFor takes back the plan's releases, because the job's objects cannot be made.
-func (o *Observation) HoldFor(reason roster.Reason, cause error) {
-	o.Plan.Updates = slices.DeleteFunc(o.Plan.Updates, func(u *roster.Update) bool { return u.Release })
-	var notes []roster.Note
-	for _, pod := range o.Pods {
-		if pod.Active() && !pod.Told {
-			notes = append(notes, o.NoteOn(pod, roster.Note{Reason: reason, Message: cause.Error(), Waiting: true}))
-		}
-	}
-	o.Plan.Notes = append(notes, o.Plan.Notes...)
 }

@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -15,11 +14,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/plan"
+	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/roster"
 )
 
 // Observer reads jobs.
@@ -32,12 +33,13 @@ type Observer struct {
 	// NoSecrets takes every Secret to exist, without looking.
 	NoSecrets bool
 	CA        func() string
+	Clock     clock.PassiveClock
 }
 
-// Observation is a job, its plan, and the objects that it has now. Nothing in it may be changed.
+// Observation is a job, its plan, and the objects that it has now. The objects are the cache's own, and must not be changed.
 type Observation struct {
-	*roster.Job
-	Plan     roster.Plan
+	*facts.Job
+	Plan     *plan.Plan
 	Existing []client.Object
 	// Abandoned says that the job's last workload and pod have gone.
 	Abandoned bool
@@ -60,8 +62,7 @@ func Kinds() []Kind {
 
 // Observe reads a job, by namespace and ID, and plans for it.
 func (o *Observer) Observe(ctx context.Context, key types.NamespacedName) (*Observation, error) {
-	facts := &facts{Observer: o, ctx: ctx, namespace: key.Namespace, exists: map[roster.Need]bool{}, services: map[string]*corev1.Service{}}
-	seen := &Observation{Job: &roster.Job{Namespace: key.Namespace, ID: key.Name, ClusterDomain: o.ClusterDomain, Now: time.Now(), Facts: facts}}
+	seen := &Observation{Job: &facts.Job{Namespace: key.Namespace, ID: key.Name, ClusterDomain: o.ClusterDomain, Now: o.Clock.Now(), CA: o.CA()}}
 	owners := newOwners(o, key)
 	seen.Workloads = owners.workloads
 	if err := o.readObjects(ctx, seen); err != nil {
@@ -73,20 +74,27 @@ func (o *Observer) Observe(ctx context.Context, key types.NamespacedName) (*Obse
 	if err := owners.addIdle(ctx, seen); err != nil {
 		return nil, err
 	}
-	seen.Plan = seen.Job.Plan()
-	o.readKey(seen, facts)
-	return seen, facts.err
+	if err := o.answer(ctx, seen.Job); err != nil {
+		return nil, err
+	}
+	seen.Plan = plan.For(seen.Job)
+	return seen, o.readKey(ctx, seen)
 }
 
 // readKey looks for the job's key, if the job has or had a use for one.
-func (o *Observer) readKey(seen *Observation, facts *facts) {
-	key := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: job.Key(seen.ID)}}
-	if !o.NoSecrets && (seen.State.Keyed() || Find(seen.Plan.Objects, key) != nil) && facts.get(key.Name, key) && isOurs(key, seen.ID) {
+func (o *Observer) readKey(ctx context.Context, seen *Observation) error {
+	key := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: seen.Namespace, Name: job.Key(seen.ID)}}
+	if o.NoSecrets || (!seen.State.Keyed() && Find(seen.Plan.Objects, key) == nil) {
+		return nil
+	}
+	err := o.Live.Get(ctx, client.ObjectKeyFromObject(key), key)
+	if err == nil && isOurs(key, seen.ID) {
 		seen.Existing = append(seen.Existing, key)
 	}
+	return client.IgnoreNotFound(err)
 }
 
-func (o *Observer) list(ctx context.Context, j *roster.Job, list client.ObjectList) error {
+func (o *Observer) list(ctx context.Context, j *facts.Job, list client.ObjectList) error {
 	if err := o.Cached.List(ctx, list, client.InNamespace(j.Namespace), o.Select(j.ID), client.UnsafeDisableDeepCopy); err != nil {
 		return fmt.Errorf("listing the objects of job %s: %w", j.ID, err)
 	}
@@ -104,8 +112,8 @@ func (o *Observer) readObjects(ctx context.Context, seen *Observation) error {
 				return nil
 			}
 			seen.Existing = append(seen.Existing, object)
-			if configMap, ok := object.(*corev1.ConfigMap); ok && configMap.Name == roster.StateName(seen.ID) {
-				seen.State, err = roster.ParseState(configMap)
+			if configMap, ok := object.(*corev1.ConfigMap); ok && configMap.Name == facts.StateName(seen.ID) {
+				seen.State, err = facts.ParseState(configMap)
 			}
 			return err
 		})
@@ -143,11 +151,11 @@ func (o *Observer) readPods(ctx context.Context, seen *Observation, owners *owne
 		if err != nil {
 			return err
 		}
-		read := roster.NewPod(pod, parsed[text], owner)
+		read := facts.NewPod(pod, parsed[text], owner)
 		read.Unreadable = faults[text]
 		seen.Pods = append(seen.Pods, read)
 	}
-	slices.SortFunc(seen.Pods, func(a, b *roster.Pod) int {
+	slices.SortFunc(seen.Pods, func(a, b *facts.Pod) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
 	return nil

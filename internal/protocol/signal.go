@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"encoding/json"
 	"slices"
 	"time"
 )
@@ -18,6 +19,14 @@ type Signal struct {
 	// Sent is the Unix time, in milliseconds, of the last change. Repeats counts the times that it was sent again since.
 	Sent    int64 `json:"sent,omitempty"`
 	Repeats int   `json:"repeats,omitempty"`
+}
+
+// ParseSignal takes a text that is empty or damaged for a signal that says nothing, which the controller then sends again.
+func ParseSignal(text string) *Signal {
+	if s := (&Signal{}); text != "" && json.Unmarshal([]byte(text), s) == nil {
+		return s
+	}
+	return &Signal{}
 }
 
 // Start answers a pod that waits at the barrier.

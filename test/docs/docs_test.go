@@ -78,7 +78,7 @@ func TestTheReferenceHasExactlyTheKeysThatTheCodeHas(t *testing.T) {
 func TestEveryVariableFileAndEventIsDocumented(t *testing.T) {
 	result := rendered(t, "every framework", "---\n"+`{apiVersion: v1, kind: Pod, spec: {containers: [{name: main}]}, metadata: {name: p, labels: {jobwire.io/job: j},
   annotations: {jobwire.io/roles: "head=1,launcher=1,worker=1", jobwire.io/framework: "`+strings.Join(framework.Names(), ",")+`"}}}`)
-	names := found(`Reason = "(\w+)"`, read(t, "../../internal/roster/note.go"))
+	names := found(`Reason = "(\w+)"`, read(t, "../../internal/plan/note/note.go"))
 	for _, variable := range result.Workloads[0].Pod.Spec.Containers[0].Env {
 		names = append(names, variable.Name)
 	}

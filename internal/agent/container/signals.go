@@ -3,7 +3,6 @@ package container
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"os"
 	"path"
@@ -18,13 +17,7 @@ func downward(name string) string {
 }
 
 // Signal returns what the controller has told the pod.
-func Signal() protocol.Signal {
-	var s protocol.Signal
-	if json.Unmarshal([]byte(downward(protocol.SignalFile)), &s) != nil {
-		return protocol.Signal{}
-	}
-	return s
-}
+func Signal() protocol.Signal { return *protocol.ParseSignal(downward(protocol.SignalFile)) }
 
 // Writer returns who the pod is as a writer of results, as far as it has been told.
 func Writer() protocol.Writer { return *cmp.Or(Signal().Writer, &protocol.Writer{}) }

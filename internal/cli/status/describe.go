@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"jobwire.io/jobwire/internal/observe"
-	"jobwire.io/jobwire/internal/roster"
+	"jobwire.io/jobwire/internal/plan/facts"
 )
 
 // usualWait is how long a job may be starting before it counts as stuck.
@@ -22,7 +22,7 @@ const usualWait = 15 * time.Second
 // Failures are of pods that have ended, and matter only once the job has failed.
 type problems struct{ causes, effects, failures []string }
 
-func describe(seen *observe.Observation, owners []*owner, facts facts) Job {
+func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job {
 	j := Job{Namespace: seen.Namespace, Name: seen.ID, Created: seen.Now.Truncate(time.Second), Members: []Member{}}
 	var found problems
 	for _, o := range owners {
@@ -34,9 +34,8 @@ func describe(seen *observe.Observation, owners []*owner, facts facts) Job {
 		}
 	}
 	waits := j.takeNotes(seen, &found)
-	for _, pod := range seen.Pods {
-		// The plan has already put into each pod what it is about to be told.
-		p := patient{Pod: pod.AsStored(), facts: facts, now: seen.Now, waitingFor: waits[pod], suspended: suspended(seen, pod.Owner)}
+	for _, pod := range seen.Plan.Pods {
+		p := patient{Pod: pod, evidence: evidence, now: seen.Now, waitingFor: waits[pod], suspended: suspended(seen, pod.Owner)}
 		if j.Members = append(j.Members, describePod(p, retried(seen, pod), &found)); pod.CreationTimestamp.Time.Before(j.Created) {
 			j.Created = pod.CreationTimestamp.Time
 		}
@@ -44,7 +43,7 @@ func describe(seen *observe.Observation, owners []*owner, facts facts) Job {
 	for _, m := range seen.Plan.Members {
 		if m.Pod == nil && !m.Done {
 			absent := Member{Role: m.Role, Rank: &m.Rank, Host: m.Host(), State: NoPod}
-			if owner := m.Workload(); owner.Suspended {
+			if owner := m.Of.Owner; owner.Suspended {
 				absent.State, absent.WaitingFor = Suspended, owner.String()+" is suspended"
 			}
 			j.Members = append(j.Members, absent)
@@ -62,33 +61,33 @@ func suspended(seen *observe.Observation, owner types.UID) bool {
 }
 
 // takeNotes sorts the plan's notes into problems and warnings, and returns what each pod waits for.
-func (j *Job) takeNotes(seen *observe.Observation, found *problems) map[*roster.Pod]string {
-	waits := map[*roster.Pod]string{}
-	for _, note := range seen.Plan.Notes {
-		if note.Waiting {
-			waits[note.Pod] = cmp.Or(waits[note.Pod], note.Message)
+func (j *Job) takeNotes(seen *observe.Observation, found *problems) map[*facts.Pod]string {
+	waits := map[*facts.Pod]string{}
+	for _, n := range seen.Plan.Notes {
+		if n.Waiting {
+			waits[n.Pod] = cmp.Or(waits[n.Pod], n.Message)
 		}
 		switch {
-		case note.Waiting && !note.Usual:
-			found.causes = append(found.causes, note.Message)
-		case note.Waiting && seen.Now.Sub(note.Pod.CreationTimestamp.Time) > usualWait:
-			found.effects = append(found.effects, note.Message)
-		case note.Usual:
-		case note.Reason.IsDoubt() && slices.Contains(j.Warnings, note.Message):
-		case note.Reason.IsDoubt():
-			j.Warnings = append(j.Warnings, note.Message)
-		case !note.At.IsZero() && !retried(seen, note.Pod):
-			found.causes = append(found.causes, fmt.Sprintf("pod %s: %s", note.Pod.Name, note.Message))
-		case note.At.IsZero() && !slices.Contains(j.Warnings, note.Message):
-			j.Warnings = append(j.Warnings, note.Message)
+		case n.Waiting && !n.Usual:
+			found.causes = append(found.causes, n.Message)
+		case n.Waiting && seen.Now.Sub(n.Pod.CreationTimestamp.Time) > usualWait:
+			found.effects = append(found.effects, n.Message)
+		case n.Usual:
+		case n.Reason.IsDoubt() && slices.Contains(j.Warnings, n.Message):
+		case n.Reason.IsDoubt():
+			j.Warnings = append(j.Warnings, n.Message)
+		case !n.At.IsZero() && !retried(seen, n.Pod):
+			found.causes = append(found.causes, fmt.Sprintf("pod %s: %s", n.Pod.Name, n.Message))
+		case n.At.IsZero() && !slices.Contains(j.Warnings, n.Message):
+			j.Warnings = append(j.Warnings, n.Message)
 		}
 	}
 	return waits
 }
 
 // retried reports whether a later pod in the same place is running well or has succeeded.
-func retried(seen *observe.Observation, failed *roster.Pod) bool {
-	return slices.ContainsFunc(seen.Pods, func(pod *roster.Pod) bool {
+func retried(seen *observe.Observation, failed *facts.Pod) bool {
+	return slices.ContainsFunc(seen.Pods, func(pod *facts.Pod) bool {
 		later := pod.Role == failed.Role && pod.Index == failed.Index && pod.CreationTimestamp.After(failed.CreationTimestamp.Time)
 		return later && (pod.Status.Phase == corev1.PodSucceeded || (pod.Status.Phase == corev1.PodRunning && seen.Now.Sub(pod.CreationTimestamp.Time) > usualWait))
 	})
@@ -114,7 +113,7 @@ func describePod(p patient, retried bool, found *problems) Member {
 	} else if p.Status.Phase == corev1.PodSucceeded {
 		m.ExitCode = new(int32(0))
 	}
-	for container, place := range roster.Destinations(p.Pod.Pod) {
+	for container, place := range facts.Destinations(p.Pod.Pod) {
 		m.Outputs[container] = place.String()
 	}
 	if end := p.Outcome(); end != nil {

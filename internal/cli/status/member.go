@@ -10,8 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/plan/note"
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/roster"
 )
 
 // The states of a member, beside Running, Succeeded, Failed and Suspended.
@@ -42,8 +43,8 @@ type diagnosis struct {
 
 // patient is a pod, with all that is known of it.
 type patient struct {
-	*roster.Pod
-	facts
+	*facts.Pod
+	evidence
 	now time.Time
 	// waitingFor is what the plan says of it.
 	waitingFor string
@@ -66,6 +67,8 @@ func (p patient) diagnose() diagnosis {
 }
 
 func (p patient) late(since time.Time) bool { return p.now.Sub(since) > usualWait }
+
+func (p patient) overdue() bool { return p.DeletionTimestamp != nil && p.now.After(p.OverdueAt()) }
 
 // statuses has the containers in the order in which they run, and jobwire's waiter last.
 func (p patient) statuses() []corev1.ContainerStatus {
@@ -109,9 +112,9 @@ func (p patient) ended() *diagnosis {
 	switch disruption := p.Condition(corev1.DisruptionTarget); {
 	case !p.Stopped():
 		return nil
-	case p.Status.Phase == corev1.PodSucceeded && !p.Interrupted():
+	case p.Status.Phase == corev1.PodSucceeded && !p.Interrupted:
 		return &diagnosis{state: Succeeded}
-	case p.Interrupted():
+	case p.Interrupted:
 		return &diagnosis{state: Interrupted, cause: cmp.Or(disruption.Message, "it was deleted before it had finished")}
 	// jobwire fails a pod by giving it a deadline, and then the container says why.
 	case end != nil && (p.Status.Message == "" || protocol.IsReserved(container) && end.ExitCode != protocol.ExitInterrupted || end.ExitCode == protocol.ExitNotStarted):
@@ -136,13 +139,13 @@ func (p patient) onLostNode() *diagnosis {
 	// Those who may not read nodes still see what the node controller says of the pod.
 	case event != nil && event.Reason == "NodeNotReady" && p.Condition(corev1.PodReady).Status != corev1.ConditionTrue:
 		what = "is NotReady"
-	case p.Overdue(p.now):
+	case p.overdue():
 		what = "has not stopped it in time, and may be lost"
 	}
 	if what == "" {
 		return nil
 	}
-	return &diagnosis{NodeLost, fmt.Sprintf("its node %s %s; %s", name, what, roster.LostNodeAdvice(name)), since, true}
+	return &diagnosis{NodeLost, fmt.Sprintf("its node %s %s; %s", name, what, note.LostNodeAdvice(name)), since, true}
 }
 
 func (p patient) leaving() *diagnosis {
@@ -151,7 +154,7 @@ func (p patient) leaving() *diagnosis {
 		return nil
 	case p.suspended:
 		return &diagnosis{state: Terminating, cause: "its workload is suspended"}
-	case p.Overdue(p.now):
+	case p.overdue():
 		return &diagnosis{Terminating, "it is past its grace period" + p.complaint(), p.DeletionTimestamp.Time, true}
 	}
 	return &diagnosis{state: Terminating, cause: p.Condition(corev1.DisruptionTarget).Message}

@@ -14,15 +14,16 @@ import (
 
 	"jobwire.io/jobwire/internal/job/workload"
 	"jobwire.io/jobwire/internal/observe"
+	"jobwire.io/jobwire/internal/plan"
+	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/roster"
 	"jobwire.io/jobwire/mutate"
 )
 
 var now = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 
 // wired returns a released pod that began an hour ago, as the webhook makes it. The texts are the insides of YAML maps.
-func wired(t *testing.T, annotations, spec, status string) *roster.Pod {
+func wired(t *testing.T, annotations, spec, status string) *facts.Pod {
 	t.Helper()
 	expand := strings.NewReplacer("@", "jobwire.io/", "RUNNING", "state: {running: {startedAt: OLD}}", "READY", `{type: Ready, status: "True"}`)
 	stamp := strings.NewReplacer("OLD", "2026-01-01T11:00:00Z", "NEW", "2026-01-01T11:59:58Z")
@@ -41,11 +42,11 @@ func wired(t *testing.T, annotations, spec, status string) *roster.Pod {
 	read(`{metadata: {annotations: {status.@rank: "0", status.@index: "0"}}, status: {phase: Running}}`, pod)
 	read("{"+status+"}", pod)
 	member, _ := protocol.ParsePodSettings(pod.Annotations[protocol.SettingsAnnotation])
-	return roster.NewPod(pod, member, "w")
+	return facts.NewPod(pod, member, "w")
 }
 
-func event(kind, reason, message string) facts {
-	return facts{events: map[types.UID]*corev1.Event{"u": {Type: kind, Reason: reason, Message: message}}}
+func event(kind, reason, message string) evidence {
+	return evidence{events: map[types.UID]*corev1.Event{"u": {Type: kind, Reason: reason, Message: message}}}
 }
 
 const (
@@ -57,12 +58,12 @@ const (
 )
 
 func TestEveryStateIsNamedWithItsCause(t *testing.T) {
-	lost := facts{nodes: map[string]*corev1.Node{"n1": {Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{
+	lost := evidence{nodes: map[string]*corev1.Node{"n1": {Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{
 		{Type: corev1.NodeReady, Status: corev1.ConditionUnknown, Message: "Kubelet stopped posting node status."},
 	}}}}}
 	for name, c := range map[string]struct {
 		annotations, spec, status, waitingFor string
-		facts                                 facts
+		evidence                              evidence
 		// want is the state, the exit code, the restarts and the cause. A problem for the job's first line starts with "!".
 		want string
 	}{
@@ -75,12 +76,12 @@ func TestEveryStateIsNamedWithItsCause(t *testing.T) {
 			want:   "!Unschedulable - 0 cannot be scheduled; change its requests or constraints, or add a node: no GPU",
 		},
 		"with no scheduler": {status: `spec: {nodeName: ""}`, want: "!Pending - 0 waiting for the scheduler"},
-		"pulling":           {status: `status: {phase: Pending}`, facts: event("Normal", "Pulling", `Pulling image "i"`), want: `Pulling - 0 Pulling image "i"`},
+		"pulling":           {status: `status: {phase: Pending}`, evidence: event("Normal", "Pulling", `Pulling image "i"`), want: `Pulling - 0 Pulling image "i"`},
 		"unable to pull": {
 			status: `status: {phase: Pending, containerStatuses: [{name: main, state: {waiting: {reason: ErrImagePull, message: denied}}}]}`,
 			want:   "!Pulling - 0 cannot pull the image of container main: ErrImagePull: denied",
 		},
-		"the kubelet complains in an Event": {status: `status: {phase: Pending}`, facts: event("Warning", "FailedMount", "no driver"), want: "!Pending - 0 cannot be started: FailedMount: no driver"},
+		"the kubelet complains in an Event": {status: `status: {phase: Pending}`, evidence: event("Warning", "FailedMount", "no driver"), want: "!Pending - 0 cannot be started: FailedMount: no driver"},
 		"the kubelet complains in the status": {
 			status: `status: {phase: Pending, containerStatuses: [{name: main, state: {waiting: {reason: CreateContainerConfigError, message: no key}}}]}`,
 			want:   "!Pending - 0 cannot start the container main: CreateContainerConfigError: no key",
@@ -107,8 +108,8 @@ func TestEveryStateIsNamedWithItsCause(t *testing.T) {
 		},
 		"at the barrier on stale DNS": {
 			annotations: `@wait: peers`, status: `metadata: {annotations: {status.@signal: '{"start":{"at":1}}'}}, status: {containerStatuses: [{name: main, RUNNING}]}`,
-			facts: facts{unresolved: map[types.UID][]string{"u": {"j-1.j-peers"}}},
-			want:  "!Waiting - 0 waiting for DNS to give the present address of j-1.j-peers; a cache may keep an old answer for 30 s",
+			evidence: evidence{unresolved: map[types.UID][]string{"u": {"j-1.j-peers"}}},
+			want:     "!Waiting - 0 waiting for DNS to give the present address of j-1.j-peers; a cache may keep an old answer for 30 s",
 		},
 		"past the barrier": {
 			annotations: `@wait: peers`, status: `metadata: {annotations: {status.@signal: '{"start":{"at":1}}'}}, status: {containerStatuses: [{name: main, RUNNING}]}`, want: "Running - 0",
@@ -153,15 +154,15 @@ func TestEveryStateIsNamedWithItsCause(t *testing.T) {
 			spec: `containers: [{name: main}, {name: vault-agent}]`, status: `status: {containerStatuses: [` + mainDone + `, {name: vault-agent, RUNNING}]}`,
 			want: "!KeptAlive - 0 container main exited with 0, and vault-agent still runs; if that never ends, make it a native sidecar: an init container with restartPolicy Always",
 		},
-		"on a lost node":                            {facts: lost, want: "!NodeLost - 0 its node n1 is NotReady (Kubelet stopped posting node status)" + offAdvice},
-		"on a deleted node":                         {facts: facts{nodes: map[string]*corev1.Node{}}, want: "!NodeLost - 0 its node n1 has been deleted, and Kubernetes will remove the pod"},
-		"on a lost node that the user may not read": {facts: event("Warning", "NodeNotReady", ""), want: "!NodeLost - 0 its node n1 is NotReady" + offAdvice},
+		"on a lost node":                            {evidence: lost, want: "!NodeLost - 0 its node n1 is NotReady (Kubelet stopped posting node status)" + offAdvice},
+		"on a deleted node":                         {evidence: evidence{nodes: map[string]*corev1.Node{}}, want: "!NodeLost - 0 its node n1 has been deleted, and Kubernetes will remove the pod"},
+		"on a lost node that the user may not read": {evidence: event("Warning", "NodeNotReady", ""), want: "!NodeLost - 0 its node n1 is NotReady" + offAdvice},
 		"overdue on a node that the user may not read": {
 			status: `metadata: {deletionTimestamp: OLD}`, want: "!NodeLost - 0 its node n1 has not stopped it in time, and may be lost" + offAdvice,
 		},
 	} {
 		var found problems
-		m := describePod(patient{Pod: wired(t, c.annotations, c.spec, c.status), facts: c.facts, now: now, waitingFor: c.waitingFor}, false, &found)
+		m := describePod(patient{Pod: wired(t, c.annotations, c.spec, c.status), evidence: c.evidence, now: now, waitingFor: c.waitingFor}, false, &found)
 		got := strings.TrimSpace(fmt.Sprint(strings.Repeat("!", len(found.causes)), m.State, " ", cmp.Or(number(m.ExitCode), "-"), " ", m.Restarts, " ", m.WaitingFor))
 		if got != c.want {
 			t.Errorf("%s:\n got %s\nwant %s", name, got, c.want)
@@ -198,11 +199,11 @@ func TestAJobsFirstLine(t *testing.T) {
 		"Suspended: Job j is suspended; whoever suspended it, such as a queue, resumes it by setting spec.suspend to false: Suspended": {owner: workload.Workload{Suspended: true}},
 	} {
 		c.owner.Ref, c.owner.Size, c.owner.Indexed = workload.Ref{Kind: "Job", Name: "j", UID: "w"}, 1, true
-		j := &roster.Job{ID: "j", Now: now, Workloads: map[types.UID]*workload.Workload{"w": &c.owner}, State: roster.State{Roles: []roster.RoleState{{Name: "worker", Workload: c.owner.Ref}}}}
+		j := &facts.Job{ID: "j", Now: now, Workloads: map[types.UID]*workload.Workload{"w": &c.owner}, State: facts.State{Roles: []facts.RoleState{{Name: "worker", Workload: c.owner.Ref}}}}
 		if c.pod != "" {
-			j.Pods = []*roster.Pod{wired(t, "", "hostname: j-0", c.pod)}
+			j.Pods = []*facts.Pod{wired(t, "", "hostname: j-0", c.pod)}
 		}
-		described := describe(&observe.Observation{Job: j, Plan: j.Plan()}, []*owner{{Workload: &c.owner}}, facts{})
+		described := describe(&observe.Observation{Job: j, Plan: plan.For(j)}, []*owner{{Workload: &c.owner}}, evidence{})
 		var states []string
 		for _, m := range described.Members {
 			states = append(states, m.State)

@@ -14,11 +14,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/observe"
-	"jobwire.io/jobwire/internal/roster"
+	"jobwire.io/jobwire/internal/plan/lifecycle"
+	"jobwire.io/jobwire/internal/plan/note"
 )
 
 // The states of a job.
@@ -92,11 +94,11 @@ func List(ctx context.Context, c Cluster, namespace, name string) ([]Job, error)
 		if err != nil {
 			return nil, err
 		}
-		facts, err := around.of(ctx, seen)
+		evidence, err := around.of(ctx, seen)
 		if err != nil {
 			return nil, err
 		}
-		jobs = append(jobs, describe(seen, workloads[key], facts))
+		jobs = append(jobs, describe(seen, workloads[key], evidence))
 	}
 	switch {
 	case name == "" || len(jobs) > 0:
@@ -110,7 +112,7 @@ func List(ctx context.Context, c Cluster, namespace, name string) ([]Job, error)
 // look plans for a job as the controller would, and writes nothing.
 func look(ctx context.Context, c client.Client, key types.NamespacedName) (*observe.Observation, error) {
 	observer := &observe.Observer{
-		Cached: c, Live: c, CA: func() string { return "" },
+		Cached: c, Live: c, CA: func() string { return "" }, Clock: clock.RealClock{},
 		Select: func(id string) client.ListOption { return client.MatchingLabels{job.IDLabel: id} },
 	}
 	seen, err := observer.Observe(ctx, key)
@@ -128,7 +130,7 @@ func look(ctx context.Context, c client.Client, key types.NamespacedName) (*obse
 		}
 		_, err := observer.Fetch(ctx, want, seen.ID)
 		if _, clash := errors.AsType[*observe.ClashError](err); clash {
-			seen.HoldFor(roster.NameClash, err)
+			seen.Plan.HoldAll(note.NameClash, err)
 		}
 	}
 	return seen, explainDelays(ctx, c, seen)
@@ -136,8 +138,8 @@ func look(ctx context.Context, c client.Client, key types.NamespacedName) (*obse
 
 // explainDelays accounts for pods that the controller should have released by now.
 func explainDelays(ctx context.Context, c client.Client, seen *observe.Observation) error {
-	i := slices.IndexFunc(seen.Plan.Updates, func(u *roster.Update) bool {
-		return u.Release && time.Since(u.Pod.CreationTimestamp.Time) > 10*time.Second
+	i := slices.IndexFunc(seen.Plan.Updates, func(u *lifecycle.Update) bool {
+		return u.Release && seen.Now.Sub(u.Pod.Created()) > 10*time.Second
 	})
 	if i < 0 {
 		return nil
@@ -151,7 +153,7 @@ func explainDelays(ctx context.Context, c client.Client, seen *observe.Observati
 	if len(events.Items) > 0 {
 		message = slices.MaxFunc(events.Items, byTime).Message
 	}
-	seen.HoldFor(roster.ObjectRefused, errors.New(message))
+	seen.Plan.HoldAll(note.ObjectRefused, errors.New(message))
 	return nil
 }
 

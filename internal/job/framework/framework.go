@@ -71,6 +71,11 @@ func Numbered(names []string) string {
 	return ""
 }
 
+// Launches reports whether any of these frameworks needs the job's key.
+func Launches(names []string) bool {
+	return slices.ContainsFunc(Named(names), func(f *Framework) bool { return f.Launches })
+}
+
 // Names returns the name of every framework.
 func Names() []string {
 	names := make([]string, len(all))

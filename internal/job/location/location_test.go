@@ -1,6 +1,12 @@
 package location
 
-import "testing"
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"jobwire.io/jobwire/test/expect"
+)
 
 func TestPlaces(t *testing.T) {
 	writer := Writer{Job: "train", Member: "data_set-0", Container: "main", Role: "data_set", Rank: "3", Namespace: "team", Run: "r1"}
@@ -39,4 +45,48 @@ func FuzzURL(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestALayoutSaysWhereARunsResultsLie(t *testing.T) {
+	for text, want := range map[string]string{"s3://b/{run}": "2 true", "s3://b/{job}": "0 false", "s3://b/{role}/x/{job}": "3 false", "s3://b/{job}-{rank}": "1 true"} {
+		l := expect.Must(Parse(text)).Separated()
+		expect.Equal(t, fmt.Sprint(l.Depth(), l.PerMember()), want)
+	}
+}
+
+func TestInputs(t *testing.T) {
+	sum := strings.Repeat("a", 64)
+	for text, want := range map[string]Input{
+		" https://h/a?b#SHA256=" + sum + " & Unpack": {Web: "https://h/a?b", SHA256: sum, Unpack: true},
+		"GS://b//p/#succeeded&unpack=false":          {Store: Location{Scheme: GCS, Bucket: "b", Path: "p"}, Succeeded: true},
+	} {
+		expect.Equal(t, expect.Must(ParseInput("", text)), want)
+	}
+	expect.Equal(t, Redact("get https://user:pass@h/a?signature=x: no"), "get https://…@h/a?… no")
+}
+
+func TestRefusals(t *testing.T) {
+	for text, want := range map[string]string{
+		"ftp://h":                  "write a URL that starts with https://, http://, " + FileStores,
+		"https://":                 "write the URL as https://HOST/PATH",
+		"https://h#sha256=1":       "write sha256 as 64 hexadecimal digits",
+		"https://h#zip":            `remove the option "zip"; an input takes #sha256=HEX&unpack&succeeded`,
+		"https://h#succeeded":      "remove #succeeded, which needs the manifest of a result in " + FileStores,
+		"secret://s":               "mount a Secret with jobwire.io/secrets instead",
+		"s3://b/{container}":       "containers share their inputs; write the container's name in place of {container}",
+		"s3://b/{run}":             "an input comes from another run; write that run's name in place of {run}",
+		"s3://b/{pod}":             "use only the placeholders {job}, {member}, {container}, {role}, {rank}, {namespace} and {run}",
+		"s3://b/../x":              `write the path without "." and ".."`,
+		"s3://b/a s3://c":          "write one URL, on one line",
+		"s3://key@b":               "remove the credentials from the URL; put them in a Secret and name it in jobwire.io/storage-secret",
+		"s3:///p":                  "write s3://BUCKET/PATH, with a bucket name of letters, digits, dots and dashes",
+		"gs://b?region=x":          `remove the parameter "region"; gs:// takes ["anonymous"]`,
+		"s3://b?region=x&region=y": `give the parameter "region" once`,
+		"s3://b?fips=perhaps":      "write fips as true or false",
+		"s3://b?endpoint=h":        "write endpoint as https://HOST:PORT, without credentials",
+		"pvc://Claim":              "write the claim's name in at most 240 lower-case letters, digits, dots and dashes",
+	} {
+		_, err := ParseInput("name", text)
+		expect.Error(t, err, want)
+	}
 }

@@ -9,7 +9,7 @@ import (
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/workload"
 	"jobwire.io/jobwire/internal/observe"
-	"jobwire.io/jobwire/internal/roster"
+	"jobwire.io/jobwire/internal/plan/facts"
 )
 
 // Cached returns what the manager's cache must hold: labelled objects, and the gist of every workload.
@@ -29,7 +29,7 @@ func Cached() map[client.Object]cache.ByObject {
 func trim(item any) (any, error) {
 	switch object := item.(type) {
 	case *corev1.Pod:
-		roster.Trim(object)
+		facts.Trim(object)
 	case client.Object:
 		object.SetManagedFields(nil)
 		workload.Trim(object)

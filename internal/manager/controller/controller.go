@@ -12,7 +12,7 @@ import (
 
 	"jobwire.io/jobwire/internal/manager/metrics"
 	"jobwire.io/jobwire/internal/observe"
-	"jobwire.io/jobwire/internal/roster"
+	"jobwire.io/jobwire/internal/plan/note"
 )
 
 const (
@@ -51,11 +51,11 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	_, clash := errors.AsType[*observe.ClashError](err)
 	switch {
 	case clash:
-		seen.HoldFor(roster.NameClash, err)
-		recheck = time.Now().Add(retryRefused)
+		seen.Plan.HoldAll(note.NameClash, err)
+		recheck = seen.Now.Add(retryRefused)
 	case apierrors.IsForbidden(err) || apierrors.IsInvalid(err):
-		seen.HoldFor(roster.ObjectRefused, err)
-		recheck = time.Now().Add(retryRefused)
+		seen.Plan.HoldAll(note.ObjectRefused, err)
+		recheck = seen.Now.Add(retryRefused)
 	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
 		return reconcile.Result{RequeueAfter: retryStale}, nil
 	case err != nil:
@@ -64,19 +64,11 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	// Kubelets read from the API server's cache, which feeds ours, and must not find it behind.
 	writes.await(ctx, r.client)
 	if failed := r.applyUpdates(ctx, seen, writes); failed {
-		recheck = earlier(recheck, time.Now().Add(retryUpdate))
+		recheck = note.Earlier(recheck, seen.Now.Add(retryUpdate))
 	}
-	recheck = earlier(recheck, r.reporter.report(ctx, seen))
+	recheck = note.Earlier(recheck, r.reporter.report(ctx, seen))
 	if recheck.IsZero() {
 		return reconcile.Result{}, nil
 	}
-	return reconcile.Result{RequeueAfter: max(time.Until(recheck), r.pace.delay(req), time.Millisecond)}, nil
-}
-
-// earlier takes zero for never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
-		return b
-	}
-	return a
+	return reconcile.Result{RequeueAfter: max(recheck.Sub(r.observer.Clock.Now()), r.pace.delay(req), time.Millisecond)}, nil
 }

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"jobwire.io/jobwire/internal/observe"
-	"jobwire.io/jobwire/internal/roster"
+	"jobwire.io/jobwire/internal/plan/facts"
 )
 
 // maxAnchors keeps the list of owners short in a job of any size.
@@ -26,13 +26,13 @@ func ownersOf(seen *observe.Observation) owners {
 	o := owners{holding: map[types.UID]bool{}}
 	for _, w := range seen.Plan.Owners {
 		// An owner that cannot be read may be gone. Only a pod that it has just made proves otherwise.
-		if !w.Opaque || slices.ContainsFunc(seen.Pods, func(pod *roster.Pod) bool { return pod.Owner == w.UID && !pod.Told }) {
+		if !w.Opaque || slices.ContainsFunc(seen.Pods, func(pod *facts.Pod) bool { return pod.Owner == w.UID && !pod.Told }) {
 			o.required = append(o.required, metav1.OwnerReference{APIVersion: w.APIVersion, Kind: w.Kind, Name: w.Name, UID: w.UID})
 		}
 	}
-	active := func(pod *roster.Pod) bool { return pod.Active() && !gone(seen, pod) }
-	running := func(pod *roster.Pod) bool { return !pod.Stopped() }
-	for i, serves := range []func(*roster.Pod) bool{active, running, func(*roster.Pod) bool { return len(seen.Workloads) == 0 }} {
+	active := func(pod *facts.Pod) bool { return pod.Active() && !gone(seen, pod) }
+	running := func(pod *facts.Pod) bool { return !pod.Stopped() }
+	for i, serves := range []func(*facts.Pod) bool{active, running, func(*facts.Pod) bool { return len(seen.Workloads) == 0 }} {
 		for _, pod := range seen.Pods {
 			if !serves(pod) {
 				continue
@@ -52,7 +52,7 @@ func ownersOf(seen *observe.Observation) owners {
 	return o
 }
 
-func gone(seen *observe.Observation, pod *roster.Pod) bool {
+func gone(seen *observe.Observation, pod *facts.Pod) bool {
 	owner := seen.Workloads[pod.Owner]
 	return owner != nil && owner.Gone
 }

@@ -15,8 +15,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"jobwire.io/jobwire/internal/observe"
+	"jobwire.io/jobwire/internal/plan/lifecycle"
+	"jobwire.io/jobwire/internal/plan/note"
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/roster"
 )
 
 const (
@@ -38,7 +39,7 @@ type podPatch struct {
 	} `json:"spec,omitzero"`
 }
 
-func patchFor(u *roster.Update) client.Patch {
+func patchFor(u *lifecycle.Update) client.Patch {
 	var p podPatch
 	p.Metadata.UID, p.Metadata.Annotations = u.Pod.UID, u.Annotations
 	if u.Release && len(u.Pod.Spec.SchedulingGates) > 0 {
@@ -71,7 +72,7 @@ func (r *reconciler) applyUpdates(ctx context.Context, seen *observe.Observation
 			}
 		} else if ctx.Err() == nil {
 			message := fmt.Sprintf("jobwire cannot write to pod %s, and keeps trying: %v", u.Pod.Name, err)
-			seen.Plan.Notes = append(seen.Plan.Notes, seen.NoteOn(u.Pod, roster.Note{Reason: roster.UpdateRefused, Message: message, Waiting: u.Release}))
+			seen.Plan.On(u.Pod, note.Note{Reason: note.UpdateRefused, Message: message, Waiting: u.Release})
 		}
 	}
 	return failed
@@ -86,7 +87,7 @@ func logTold(ctx context.Context, told map[string][]string) {
 	}
 }
 
-func (r *reconciler) applyUpdate(ctx context.Context, u *roster.Update, writes *writes) error {
+func (r *reconciler) applyUpdate(ctx context.Context, u *lifecycle.Update, writes *writes) error {
 	r.writing <- struct{}{}
 	defer func() { <-r.writing }()
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: u.Pod.Namespace, Name: u.Pod.Name}}

@@ -12,8 +12,8 @@ import (
 
 	"jobwire.io/jobwire/internal/manager/metrics"
 	"jobwire.io/jobwire/internal/observe"
+	"jobwire.io/jobwire/internal/plan/note"
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/roster"
 )
 
 const (
@@ -39,12 +39,12 @@ type reporter struct {
 
 type report struct {
 	said    map[subject]*saying
-	waiting map[roster.Reason]int
+	waiting map[note.Reason]int
 }
 
 type subject struct {
 	uid    types.UID
-	reason roster.Reason
+	reason note.Reason
 	// Several doubts may hold at once, and each is a subject of its own.
 	doubt string
 }
@@ -54,8 +54,8 @@ type saying struct {
 	first, last time.Time
 }
 
-func newReporter(events record.EventRecorder, m *metrics.Metrics) *reporter {
-	return &reporter{events: events, metrics: m, started: time.Now(), jobs: map[types.NamespacedName]*report{}}
+func newReporter(events record.EventRecorder, m *metrics.Metrics, started time.Time) *reporter {
+	return &reporter{events: events, metrics: m, started: started, jobs: map[types.NamespacedName]*report{}}
 }
 
 // report sends what is new, and returns when there will be more to send, or zero.
@@ -63,22 +63,22 @@ func (r *reporter) report(ctx context.Context, seen *observe.Observation) (due t
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	key := types.NamespacedName{Namespace: seen.Namespace, Name: seen.ID}
-	before, now := r.jobs[key], &report{said: map[subject]*saying{}, waiting: map[roster.Reason]int{}}
+	before, now := r.jobs[key], &report{said: map[subject]*saying{}, waiting: map[note.Reason]int{}}
 	if before == nil {
 		before = &report{}
 	}
-	counts := map[roster.Reason]int{}
-	for _, note := range seen.Plan.Notes {
-		if note.Waiting {
-			now.waiting[note.Reason]++
+	counts := map[note.Reason]int{}
+	for _, n := range seen.Plan.Notes {
+		if n.Waiting {
+			now.waiting[n.Reason]++
 		}
-		if counts[note.Reason]++; (note.At.IsZero() || note.Reason.IsDoubt()) && counts[note.Reason] > podsPerReason {
+		if counts[n.Reason]++; (n.At.IsZero() || n.Reason.IsDoubt()) && counts[n.Reason] > podsPerReason {
 			continue
 		}
-		for _, object := range regarded(seen.Namespace, note) {
-			s := subject{uid: object.UID, reason: note.Reason}
-			if note.Reason.IsDoubt() {
-				s.doubt = note.Message
+		for _, object := range regarded(seen.Namespace, n) {
+			s := subject{uid: object.UID, reason: n.Reason}
+			if n.Reason.IsDoubt() {
+				s.doubt = n.Message
 			}
 			if now.said[s] != nil {
 				continue
@@ -86,7 +86,7 @@ func (r *reporter) report(ctx context.Context, seen *observe.Observation) (due t
 			if now.said[s] = before.said[s]; now.said[s] == nil {
 				now.said[s] = &saying{first: seen.Now}
 			}
-			due = earlier(due, r.say(ctx, now.said[s], object, note, seen.Now))
+			due = note.Earlier(due, r.say(ctx, now.said[s], object, n, seen.Now))
 		}
 	}
 	for reason, count := range before.waiting {
@@ -102,29 +102,29 @@ func (r *reporter) report(ctx context.Context, seen *observe.Observation) (due t
 }
 
 // regarded returns the objects that a note's Events are about. Good news is for the pod alone.
-func regarded(namespace string, note roster.Note) []*corev1.ObjectReference {
+func regarded(namespace string, n note.Note) []*corev1.ObjectReference {
 	var objects []*corev1.ObjectReference
-	if pod := note.Pod; pod != nil {
+	if pod := n.Pod; pod != nil {
 		objects = append(objects, &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: namespace, Name: pod.Name, UID: pod.UID})
 	}
-	if w := note.Workload; w.Kind != "" && (note.At.IsZero() || !note.Usual) {
+	if w := n.Workload; w.Kind != "" && (n.At.IsZero() || !n.Usual) {
 		objects = append(objects, &corev1.ObjectReference{APIVersion: w.APIVersion, Kind: w.Kind, Namespace: namespace, Name: w.Name, UID: w.UID})
 	}
 	return objects
 }
 
 // say sends a note if it is due, and returns when it will next be.
-func (r *reporter) say(ctx context.Context, s *saying, object *corev1.ObjectReference, note roster.Note, now time.Time) time.Time {
+func (r *reporter) say(ctx context.Context, s *saying, object *corev1.ObjectReference, n note.Note, now time.Time) time.Time {
 	var due time.Time
-	switch outcome := !note.At.IsZero(); {
+	switch outcome := !n.At.IsZero(); {
 	// The leader before this one has told of older outcomes.
-	case outcome && (s.message != "" || note.At.Before(r.started.Add(-time.Minute))):
+	case outcome && (s.message != "" || n.At.Before(r.started.Add(-time.Minute))):
 		return time.Time{}
 	case outcome:
-		r.countSave(object, note)
-	case s.message == "" && note.Usual:
+		r.countSave(object, n)
+	case s.message == "" && n.Usual:
 		due = s.first.Add(quiet)
-	case s.message == note.Message:
+	case s.message == n.Message:
 		due = s.last.Add(repeat)
 	case s.message != "":
 		due = s.last.Add(quiet)
@@ -133,23 +133,23 @@ func (r *reporter) say(ctx context.Context, s *saying, object *corev1.ObjectRefe
 		return due
 	}
 	kind := corev1.EventTypeWarning
-	if note.Usual {
+	if n.Usual {
 		kind = corev1.EventTypeNormal
 	}
-	r.events.Event(object, kind, string(note.Reason), protocol.Shorten(note.Message, maxMessage))
-	log.FromContext(ctx).Info("sent an Event", "on", object.Kind+" "+object.Name, "reason", note.Reason, "message", note.Message)
-	s.message, s.last = note.Message, now
+	r.events.Event(object, kind, string(n.Reason), protocol.Shorten(n.Message, maxMessage))
+	log.FromContext(ctx).Info("sent an Event", "on", object.Kind+" "+object.Name, "reason", n.Reason, "message", n.Message)
+	s.message, s.last = n.Message, now
 	return now.Add(repeat)
 }
 
-func (r *reporter) countSave(object *corev1.ObjectReference, note roster.Note) {
+func (r *reporter) countSave(object *corev1.ObjectReference, n note.Note) {
 	switch {
 	case object.Kind != "Pod":
-	case note.Reason == roster.OutputSaved:
+	case n.Reason == note.OutputSaved:
 		r.metrics.Saves.WithLabelValues("saved").Inc()
-	case note.Reason == roster.OutputNotSaved && note.Usual:
+	case n.Reason == note.OutputNotSaved && n.Usual:
 		r.metrics.Saves.WithLabelValues("nothing").Inc()
-	case note.Reason == roster.OutputNotSaved:
+	case n.Reason == note.OutputNotSaved:
 		r.metrics.Saves.WithLabelValues("failed").Inc()
 	}
 }

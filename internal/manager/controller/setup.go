@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -36,10 +37,10 @@ type Options struct {
 // Setup adds the controller to a manager. Its caches fill on every replica, so that a new leader starts at once.
 func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	r := &reconciler{
-		client: mgr.GetClient(), metrics: options.Metrics, reporter: newReporter(options.Events, options.Metrics),
+		client: mgr.GetClient(), metrics: options.Metrics, reporter: newReporter(options.Events, options.Metrics, time.Now()),
 		writing: make(chan struct{}, allPodWriters),
 		observer: &observe.Observer{
-			Cached: mgr.GetCache(), Live: mgr.GetAPIReader(), ClusterDomain: options.ClusterDomain, NoSecrets: options.NoSecrets, CA: options.CA,
+			Cached: mgr.GetCache(), Live: mgr.GetAPIReader(), ClusterDomain: options.ClusterDomain, NoSecrets: options.NoSecrets, CA: options.CA, Clock: clock.RealClock{},
 			Select: func(id string) client.ListOption { return client.MatchingFields{job.IDLabel: id} },
 		},
 	}

@@ -10,7 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/roster"
+	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/plan/lifecycle"
 )
 
 var failHeld = client.RawPatch(types.MergePatchType, []byte(
@@ -35,11 +36,11 @@ func failHeldPods(ctx context.Context, c client.Client, namespace string) error 
 		return fmt.Errorf("listing labelled pods: %w", err)
 	}
 	for i := range pods.Items {
-		pod := roster.NewPod(&pods.Items[i], nil, "")
+		pod := facts.NewPod(&pods.Items[i], nil, "")
 		if pod.Told || !pod.Active() {
 			continue
 		}
-		ending := &roster.Update{Pod: pod, Release: true, Fail: true}
+		ending := &lifecycle.Update{Pod: pod, Release: true, Fail: true}
 		err := c.Status().Patch(ctx, pod.Pod, failHeld)
 		if err == nil {
 			err = c.Patch(ctx, pod.Pod, patchFor(ending))

@@ -20,8 +20,8 @@ import (
 	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/roster"
 )
 
 const (
@@ -131,7 +131,7 @@ func (c *callers) authenticate(ctx context.Context, r *http.Request) (*corev1.Po
 	if err := c.live.Get(ctx, key, &pod); client.IgnoreNotFound(err) != nil {
 		return nil, fmt.Errorf("reading the pod: %w", err)
 	}
-	if pod.UID != uid || roster.NewPod(&pod, nil, "").Stopped() {
+	if pod.UID != uid || facts.NewPod(&pod, nil, "").Stopped() {
 		return nil, errUnauthorized
 	}
 	return &pod, nil

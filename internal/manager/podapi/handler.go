@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/roster"
 )
 
 const (
@@ -46,11 +46,11 @@ func (h *publisher) publish(ctx context.Context, pod *corev1.Pod, body io.Reader
 	if err != nil {
 		return protocol.Receipt{}, err
 	}
-	target, found := roster.Destinations(pod)[publication.Container]
+	target, found := facts.Destinations(pod)[publication.Container]
 	if !found || target.Scheme != location.Secret {
 		return protocol.Receipt{}, refusal{http.StatusForbidden, fmt.Errorf("the pod's spec names no Secret for a container %q", publication.Container)}
 	}
-	writer := roster.NewPod(pod, nil, "").Signal().Writer
+	writer := facts.NewPod(pod, nil, "").Signal().Writer
 	if writer == nil {
 		return protocol.Receipt{}, refusal{http.StatusForbidden, errors.New("the pod has not been released")}
 	}

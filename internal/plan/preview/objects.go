@@ -11,21 +11,23 @@ import (
 
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/workload"
+	"jobwire.io/jobwire/internal/plan"
+	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/plan/note"
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/roster"
 )
 
 // Objects returns what the controller would make for these workloads, and what it would hold or warn of.
 // Where a cluster would choose the pods' names, stand-ins of the same length appear.
 func Objects(workloads []*Admitted, clusterDomain string) (objects []workload.Object, warnings []string) {
-	var jobs []*roster.Job
+	var jobs []*facts.Job
 	for n, a := range workloads {
 		id := a.Pod.Labels[job.IDLabel]
-		i := slices.IndexFunc(jobs, func(j *roster.Job) bool { return j.ID == id && j.Namespace == a.Pod.Namespace })
+		i := slices.IndexFunc(jobs, func(j *facts.Job) bool { return j.ID == id && j.Namespace == a.Pod.Namespace })
 		if i < 0 {
 			i = len(jobs)
-			jobs = append(jobs, &roster.Job{
-				Namespace: a.Pod.Namespace, ID: id, ClusterDomain: clusterDomain, Facts: hopeful{},
+			jobs = append(jobs, &facts.Job{
+				Namespace: a.Pod.Namespace, ID: id, ClusterDomain: clusterDomain,
 				// The pods are undated, so by now every wait for more of them is over.
 				Now: time.Unix(0, 0), Workloads: map[types.UID]*workload.Workload{},
 			})
@@ -33,12 +35,12 @@ func Objects(workloads []*Admitted, clusterDomain string) (objects []workload.Ob
 		a.join(jobs[i], n)
 	}
 	for _, j := range jobs {
-		plan := j.Plan()
-		objects = append(objects, slices.DeleteFunc(plan.Objects, func(o workload.Object) bool { return o.GetName() == roster.StateName(j.ID) })...)
-		for _, note := range plan.Notes {
-			lasting := []roster.Reason{roster.RoleTaken, roster.RoleClash, roster.RosterTooLarge, roster.VariableTooLong}
-			if slices.Contains(lasting, note.Reason) && !slices.Contains(warnings, note.Message) {
-				warnings = append(warnings, note.Message)
+		planned := plan.For(j)
+		objects = append(objects, slices.DeleteFunc(planned.Objects, func(o workload.Object) bool { return o.GetName() == facts.StateName(j.ID) })...)
+		for _, n := range planned.Notes {
+			lasting := []note.Reason{note.RoleTaken, note.RoleClash, note.RosterTooLarge, note.VariableTooLong}
+			if slices.Contains(lasting, n.Reason) && !slices.Contains(warnings, n.Message) {
+				warnings = append(warnings, n.Message)
 			}
 		}
 	}
@@ -46,7 +48,7 @@ func Objects(workloads []*Admitted, clusterDomain string) (objects []workload.Ob
 }
 
 // join adds the pods of the nth workload to a job.
-func (a *Admitted) join(j *roster.Job, n int) {
+func (a *Admitted) join(j *facts.Job, n int) {
 	var owner types.UID
 	count := 1
 	if a.Owner != nil {
@@ -65,14 +67,6 @@ func (a *Admitted) join(j *roster.Job, n int) {
 		if i > 0 && a.Pod.Annotations[protocol.HostnameAnnotation] != "" {
 			pod.Spec.Hostname = job.Hostname(fmt.Sprintf("%s%05d", cmp.Or(a.Pod.GenerateName, a.Pod.Name), i))
 		}
-		j.Pods = append(j.Pods, roster.NewPod(pod, a.Settings, owner))
+		j.Pods = append(j.Pods, facts.NewPod(pod, a.Settings, owner))
 	}
 }
-
-// hopeful is a cluster that has all that the pods need.
-type hopeful struct{}
-
-func (hopeful) Exists(roster.Need) bool              { return true }
-func (hopeful) Service(string) *corev1.Service       { return nil }
-func (hopeful) Addresses(string) map[string][]string { return nil }
-func (hopeful) CA() string                           { return "" }

@@ -16,19 +16,11 @@ import (
 	"testing/fstest"
 	"time"
 
-	gocmp "github.com/google/go-cmp/cmp"
-
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/retry"
 	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/test/expect"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // files has contents by name. One that starts with "->" is a link, and a name that ends in a slash is an empty folder.
 type files map[string]string
@@ -45,7 +37,7 @@ func folder(t *testing.T, content files) *os.Root {
 			tree[name] = &fstest.MapFile{Data: []byte(data)}
 		}
 	}
-	root := must(os.OpenRoot(must(dir, os.CopyFS(dir, tree))))
+	root := expect.Must(os.OpenRoot(expect.Must(dir, os.CopyFS(dir, tree))))
 	t.Cleanup(func() { root.Close() })
 	return root
 }
@@ -56,8 +48,8 @@ func contentOf(root *os.Root) files {
 		if target, err := root.Readlink(name); err == nil {
 			content[name] = "->" + target
 		} else if !entry.IsDir() {
-			content[name] = string(must(root.ReadFile(name)))
-		} else if name != "." && len(must(fs.ReadDir(root.FS(), name))) == 0 {
+			content[name] = string(expect.Must(root.ReadFile(name)))
+		} else if name != "." && len(expect.Must(fs.ReadDir(root.FS(), name))) == 0 {
 			content[name+"/"] = ""
 		}
 		return nil
@@ -121,18 +113,6 @@ func load(t *testing.T, p Place) read {
 	return read{Files: contentOf(to), LeftOut: listing.LeftOut, Doubts: listing.Doubts}
 }
 
-func expect[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if diff := gocmp.Diff(want, got); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
-}
-
-func expectError(t *testing.T, err error, want string) {
-	t.Helper()
-	expect(t, fmt.Sprint(err), cmp.Or(want, "<nil>"))
-}
-
 // memory is a store that keeps each step atomic, and can be stopped before any.
 type memory struct {
 	*objects
@@ -192,7 +172,7 @@ func (m memory) Put(_ context.Context, key string, content *io.SectionReader, ex
 	return m.step("put "+key, func() error {
 		err := m.compare(key, expected)
 		if err == nil {
-			m.set(key, string(must(io.ReadAll(content))))
+			m.set(key, string(expect.Must(io.ReadAll(content))))
 		}
 		return err
 	})

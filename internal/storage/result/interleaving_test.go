@@ -18,6 +18,7 @@ import (
 	"testing/synctest"
 
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/test/expect"
 )
 
 // history lets the requests of writers and readers through one at a time, in a seeded order.
@@ -108,7 +109,7 @@ func race(t *testing.T, roots []*os.Root, seed uint64, old bool, budgets [2]int)
 		}
 		newest := -1
 		if old {
-			expectError(t, pod{run: "old"}.saveFrom(t.Context(), h.store.at(main0), roots[0]), "")
+			expect.Error(t, pod{run: "old"}.saveFrom(t.Context(), h.store.at(main0), roots[0]), "")
 		}
 		var errs [3]error
 		for i := 1; i <= 2; i++ {
@@ -143,7 +144,7 @@ func race(t *testing.T, roots []*os.Root, seed uint64, old bool, budgets [2]int)
 			}
 		}
 		// Whatever was left, the next pod saves, and nothing of jobwire's own stays but the manifest.
-		expectError(t, pod{number: 3}.saveFrom(t.Context(), h.store.at(main0), roots[0]), "")
+		expect.Error(t, pod{number: 3}.saveFrom(t.Context(), h.store.at(main0), roots[0]), "")
 		for name, data := range h.store.plain(main0) {
 			if want, has := contents[0][name]; strings.HasPrefix(name, protocol.ReservedPrefix) || (has && data != want) {
 				fail("after pod %d, there is "+name+" with "+data, 3)
@@ -180,7 +181,7 @@ func TestASaveOutlivesTheLossOfAnyAnswer(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				m := newMemory(nil)
 				if old {
-					expectError(t, pod{run: "old"}.save(t, m.at(main0), contents[0]), "")
+					expect.Error(t, pod{run: "old"}.save(t, m.at(main0), contents[0]), "")
 				}
 				var answers atomic.Int32
 				m.after = func() error {
@@ -189,8 +190,8 @@ func TestASaveOutlivesTheLossOfAnyAnswer(t *testing.T) {
 					}
 					return nil
 				}
-				expectError(t, pod{number: 1}.save(t, m.at(main0), contents[1]), "")
-				expect(t, m.plain(main0), contents[1])
+				expect.Error(t, pod{number: 1}.save(t, m.at(main0), contents[1]), "")
+				expect.Equal(t, m.plain(main0), contents[1])
 				reached = answers.Load() >= lost
 			})
 		}

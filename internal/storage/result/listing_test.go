@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/test/expect"
 )
 
 func TestAReaderGetsOneRun(t *testing.T) {
@@ -66,16 +67,16 @@ func TestAReaderGetsOneRun(t *testing.T) {
 			for _, s := range c.saves {
 				switch content := (files{"f": fmt.Sprint(s.number)}); s.how {
 				case "empty":
-					expectError(t, m.at(s.folder).SaveNothing(t.Context(), s.about()), "")
+					expect.Error(t, m.at(s.folder).SaveNothing(t.Context(), s.about()), "")
 				case "cut":
 					_ = s.save(t, m.failingOn("put "+s.folder+"/"+ManifestName).at(s.folder), content)
 				default:
-					expectError(t, s.save(t, m.at(s.folder), content), "")
+					expect.Error(t, s.save(t, m.at(s.folder), content), "")
 				}
 			}
-			expect(t, load(t, m.at(c.from)), c.want)
+			expect.Equal(t, load(t, m.at(c.from)), c.want)
 			if listing, err := m.at(c.from).List(t.Context()); err == nil {
-				expect(t, listing.CheckSucceeded() == nil, c.want.Doubts == nil)
+				expect.Equal(t, listing.CheckSucceeded() == nil, c.want.Doubts == nil)
 			}
 		})
 	}
@@ -83,7 +84,7 @@ func TestAReaderGetsOneRun(t *testing.T) {
 
 func TestAPartIsCheckedAgainstTheManifestAboveIt(t *testing.T) {
 	m := newMemory(files{main0 + "/theirs/note": "n"})
-	expectError(t, pod{outcome: Failed}.save(t, m.at(main0), files{
+	expect.Error(t, pod{outcome: Failed}.save(t, m.at(main0), files{
 		"a/b/good": "1", "a/b/best": "->../../top", "a/b/up": "->../../bad", "a/empty/": "", "bad/c/file": "2", "top": "3", "latest": "->a/b",
 	}), "")
 	m.set(main0+"/bad/c/file", "altered")
@@ -100,7 +101,7 @@ func TestAPartIsCheckedAgainstTheManifestAboveIt(t *testing.T) {
 		"theirs":      {Files: files{"note": "n"}, Doubts: []string{"theirs is not checked: the result in " + main0 + ", around it, does not have it"}},
 		"absent":      {Error: ErrNothing.Error()},
 	} {
-		expect(t, load(t, m.at(main0+"/"+part)), want)
+		expect.Equal(t, load(t, m.at(main0+"/"+part)), want)
 	}
 }
 
@@ -116,14 +117,14 @@ func TestKeysThatAreNoTree(t *testing.T) {
 		{files{"m/../w": "1"}, read{Error: `"../w" leads out of its folder`}},
 		{files{"m": "one file"}, read{Files: files{"m": "one file"}}},
 	} {
-		expect(t, load(t, newMemory(c.keys).at("m")), c.want)
+		expect.Equal(t, load(t, newMemory(c.keys).at("m")), c.want)
 	}
 }
 
 func TestOneFileNeedsNoRightToList(t *testing.T) {
 	m := newMemory(files{"a/b": "1"}).failingOn("list")
-	expect(t, load(t, m.at("a/b")), read{Files: files{"b": "1"}})
-	expect(t, load(t, m.at("a")), read{Error: "the store refused the credentials: list"})
+	expect.Equal(t, load(t, m.at("a/b")), read{Files: files{"b": "1"}})
+	expect.Equal(t, load(t, m.at("a")), read{Error: "the store refused the credentials: list"})
 }
 
 func TestAManifestIsNotTrusted(t *testing.T) {
@@ -136,15 +137,15 @@ func TestAManifestIsNotTrusted(t *testing.T) {
 		`{"version": 2, "files": 1}`:                                   "m/" + ManifestName + " has format 2 and this release reads 1; upgrade jobwire",
 		"{":                                                            "m/" + ManifestName + " is damaged",
 	} {
-		expect(t, load(t, newMemory(files{"m/" + ManifestName: text}).at("m")), read{Error: want})
+		expect.Equal(t, load(t, newMemory(files{"m/" + ManifestName: text}).at("m")), read{Error: want})
 	}
 }
 
 // testdata/28bd219 was written by that release, and every later one must read it.
 func TestWhatTheReleaseStoredIsReadAndReplaced(t *testing.T) {
 	dir := t.TempDir()
-	expectError(t, os.CopyFS(dir, os.DirFS("testdata/28bd219")), "")
-	at := func(folder string) Place { return Place{Store: must(store.OpenFolder(dir)), Path: folder} }
+	expect.Error(t, os.CopyFS(dir, os.DirFS("testdata/28bd219")), "")
+	at := func(folder string) Place { return Place{Store: expect.Must(store.OpenFolder(dir)), Path: folder} }
 	for folder, want := range map[string]read{
 		"train": {Doubts: []string{`the run ended as "failed" in pod: train-0-44444`}, Files: files{
 			"launcher-0/main/step-9/model": "weights\n", "launcher-0/main/latest": "->step-9", "launcher-0/main/best": "weights\n",
@@ -153,11 +154,11 @@ func TestWhatTheReleaseStoredIsReadAndReplaced(t *testing.T) {
 		"rerun": {Files: files{"worker-0/main/part": "second\n", "worker-1/main/part": "second\n"}, LeftOut: []string{"left out, as from an earlier run: rerun/worker-2/main"}},
 		"cut":   {Error: unfinished("cut/worker-0/main").Error()},
 	} {
-		expect(t, load(t, at(folder)), want)
+		expect.Equal(t, load(t, at(folder)), want)
 	}
 	for _, folder := range []string{"train/launcher-0/main", "cut/worker-0/main"} {
-		expectError(t, pod{}.save(t, at(folder), files{"x": "new"}), "")
-		expect(t, load(t, at(folder)), read{Files: files{"x": "new"}})
-		expect(t, len(must(at(folder).list(t.Context(), ""))), 2)
+		expect.Error(t, pod{}.save(t, at(folder), files{"x": "new"}), "")
+		expect.Equal(t, load(t, at(folder)), read{Files: files{"x": "new"}})
+		expect.Equal(t, len(expect.Must(at(folder).list(t.Context(), ""))), 2)
 	}
 }

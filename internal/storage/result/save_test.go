@@ -5,6 +5,7 @@ import (
 
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/test/expect"
 	"jobwire.io/jobwire/test/servers"
 )
 
@@ -27,40 +28,40 @@ func TestWhoReplacesWhom(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m, old, next := newMemory(files{main0 + "/theirs": "kept"}), files{"both": "1", "old": "1"}, files{"both": "2", "new/file": "2"}
-			expectError(t, c.present.save(t, m.at(main0), old), "")
-			expectError(t, c.next.save(t, m.at(main0), next), c.refusal)
+			expect.Error(t, c.present.save(t, m.at(main0), old), "")
+			expect.Error(t, c.next.save(t, m.at(main0), next), c.refusal)
 			if c.refusal != "" {
 				next = old
 			}
-			expect(t, load(t, m.at(main0)).Files, next)
+			expect.Equal(t, load(t, m.at(main0)).Files, next)
 			next["theirs"] = "kept"
-			expect(t, m.plain(main0), next)
+			expect.Equal(t, m.plain(main0), next)
 		})
 	}
 }
 
 func TestAnUnfinishedFirstSaveIsNoResultAndKeepsItsPlace(t *testing.T) {
 	m := newMemory(nil)
-	expectError(t, pod{}.save(t, m.failingOn("/y").at(main0), files{"x": "1", "y": "1"}), "y: the store refused the credentials: /y")
+	expect.Error(t, pod{}.save(t, m.failingOn("/y").at(main0), files{"x": "1", "y": "1"}), "y: the store refused the credentials: /y")
 	for _, folder := range []string{"job", main0, main0 + "/x"} {
-		expect(t, load(t, m.at(folder)), read{Error: unfinished(main0).Error()})
+		expect.Equal(t, load(t, m.at(folder)), read{Error: unfinished(main0).Error()})
 	}
-	expectError(t, pod{number: 1, member: "b"}.save(t, m.at(main0), files{"x": "3"}), rivalError(protocol.Author{Member: "worker-0"}).Error())
+	expect.Error(t, pod{number: 1, member: "b"}.save(t, m.at(main0), files{"x": "3"}), rivalError(protocol.Author{Member: "worker-0"}).Error())
 }
 
 func TestAFirstSaveSendsEachFileOnce(t *testing.T) {
 	m := newMemory(nil)
-	expectError(t, pod{}.save(t, m.failingOn("copy").at(main0), files{"x": "1", "y": "1"}), "")
-	expect(t, m.writes, len([]string{"marker", "x", "y", "manifest"}))
+	expect.Error(t, pod{}.save(t, m.failingOn("copy").at(main0), files{"x": "1", "y": "1"}), "")
+	expect.Equal(t, m.writes, len([]string{"marker", "x", "y", "manifest"}))
 }
 
 func TestAFileAndAFolderChangePlacesOnEachStore(t *testing.T) {
 	servers.EachStore(t, func(t *testing.T, s store.Store) {
 		place := Place{Store: s, Path: main0}
 		for i, content := range []files{{"a": "1", "b/c/d": "1"}, {"a/c/d": "2", "b": "2"}} {
-			expectError(t, pod{number: i}.save(t, place, content), "")
-			expect(t, load(t, place), read{Files: content})
-			expect(t, len(must(place.list(t.Context(), ""))), len(content)+1)
+			expect.Error(t, pod{number: i}.save(t, place, content), "")
+			expect.Equal(t, load(t, place), read{Files: content})
+			expect.Equal(t, len(expect.Must(place.list(t.Context(), ""))), len(content)+1)
 		}
 	})
 }
@@ -71,10 +72,10 @@ func TestTheProbeNamesTheRightThatIsMissing(t *testing.T) {
 		"copy": "moving a probe, which takes the rights to copy and delete, or to rename", "delete": "moving a probe, which takes the rights to copy and delete, or to rename",
 	} {
 		_, err := newMemory(nil).failingOn(request+" ").at(main0).Probe(t.Context(), protocol.Author{})
-		expectError(t, err, want+": the store refused the credentials: "+request+" ")
+		expect.Error(t, err, want+": the store refused the credentials: "+request+" ")
 	}
 	m := newMemory(nil)
-	expectError(t, pod{number: 7}.save(t, m.at(main0), files{"x": "1"}), "")
-	expect(t, must(m.at(main0).Probe(t.Context(), protocol.Author{})).Pod, "pod7")
-	expect(t, m.plain(main0), files{"x": "1"})
+	expect.Error(t, pod{number: 7}.save(t, m.at(main0), files{"x": "1"}), "")
+	expect.Equal(t, expect.Must(m.at(main0).Probe(t.Context(), protocol.Author{})).Pod, "pod7")
+	expect.Equal(t, m.plain(main0), files{"x": "1"})
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"strings"
 	"testing"
+
+	"jobwire.io/jobwire/test/expect"
 )
 
 func TestLinksAreFollowedAsTheContainerSawThem(t *testing.T) {
@@ -13,13 +15,13 @@ func TestLinksAreFollowedAsTheContainerSawThem(t *testing.T) {
 		"round": "->../outputs/note", "token": "->/etc/passwd", "up": "->../../../../etc/passwd", "loop": "->loop", "dangling": "->nothing",
 		".jobwire-manifest.json": "{}", "lost+found/": "",
 	})
-	expectError(t, errors.Join(tree.Add(root), pod{}.saveFrom(t.Context(), m.at(main0), root)), "")
-	expect(t, load(t, m.at(main0)).Files, files{
+	expect.Error(t, errors.Join(tree.Add(root), pod{}.saveFrom(t.Context(), m.at(main0), root)), "")
+	expect.Equal(t, load(t, m.at(main0)).Files, files{
 		"a/b/model": large, "a/note": "inner", "note": "outer", "latest": "->a/b", "best": "->latest/model", "tricky": "->a/note", "round": "->note",
 	})
-	expect(t, m.plain(main0), files{"a/b/model": large, "a/note": "inner", "note": "outer", "best": large, "tricky": "inner", "round": "outer"})
+	expect.Equal(t, m.plain(main0), files{"a/b/model": large, "a/note": "inner", "note": "outer", "best": large, "tricky": "inner", "round": "outer"})
 	const nowhere = " (a link to nothing inside /outputs)"
-	expect(t, tree.Skipped, []string{".jobwire-manifest.json (a reserved name)", "dangling" + nowhere, "loop" + nowhere, "token" + nowhere, "up" + nowhere})
+	expect.Equal(t, tree.Skipped, []string{".jobwire-manifest.json (a reserved name)", "dangling" + nowhere, "loop" + nowhere, "token" + nowhere, "up" + nowhere})
 }
 
 func TestContainersThatShareAPlaceMustNotShareAName(t *testing.T) {
@@ -28,6 +30,6 @@ func TestContainersThatShareAPlaceMustNotShareAName(t *testing.T) {
 		if want != "" {
 			want = "two containers wrote " + want + ", and share one place; put {container} in jobwire.io/output"
 		}
-		expectError(t, errors.Join(tree.Add(folder(t, files{"dir/a": ""})), tree.Add(folder(t, second))), want)
+		expect.Error(t, errors.Join(tree.Add(folder(t, files{"dir/a": ""})), tree.Add(folder(t, second))), want)
 	}
 }

@@ -1,0 +1,116 @@
+package status
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"jobwire.io/jobwire/internal/observe"
+	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+// Cluster is what status reads.
+type Cluster struct {
+	client.Client
+	// LastLine returns the last line of a container's log.
+	LastLine func(ctx context.Context, pod *corev1.Pod, container string) (string, error)
+}
+
+// evidence is what the pods' own status does not show.
+type evidence struct {
+	// nodes is by name, and has nil for one that is gone. It is nil if the user may not read nodes.
+	nodes map[string]*corev1.Node
+	// events has each pod's last Event from the kubelet or the node controller.
+	events map[types.UID]*corev1.Event
+	// unresolved has the members whose names a pod's barrier is still looking up.
+	unresolved map[types.UID][]string
+}
+
+// surroundings reads evidence, and what is the same for all jobs only once.
+type surroundings struct {
+	Cluster
+	nodes     map[string]*corev1.Node
+	forbidden bool
+	events    map[string]map[types.UID]*corev1.Event
+}
+
+func (s *surroundings) of(ctx context.Context, seen *observe.Observation) (f evidence, err error) {
+	// A node that is lost leaves none of its pods Ready, and only such pods have Events worth reading.
+	unready := slices.DeleteFunc(slices.Clone(seen.Pods), func(pod *facts.Pod) bool {
+		return pod.Stopped() || pod.Spec.NodeName == "" || (pod.Condition(corev1.PodReady).Status == corev1.ConditionTrue && pod.DeletionTimestamp == nil)
+	})
+	if len(unready) > 0 {
+		if f.events, err = s.eventsIn(ctx, seen.Namespace); err != nil {
+			return f, err
+		}
+		if f.nodes, err = s.allNodes(ctx); err != nil {
+			return f, err
+		}
+	}
+	f.unresolved = s.lookups(ctx, seen)
+	return f, nil
+}
+
+func (s *surroundings) allNodes(ctx context.Context) (map[string]*corev1.Node, error) {
+	if s.nodes != nil || s.forbidden {
+		return s.nodes, nil
+	}
+	var list corev1.NodeList
+	err := s.List(ctx, &list)
+	if s.forbidden = apierrors.IsForbidden(err); s.forbidden {
+		return nil, nil
+	}
+	s.nodes = map[string]*corev1.Node{}
+	for i := range list.Items {
+		s.nodes[list.Items[i].Name] = &list.Items[i]
+	}
+	return s.nodes, err
+}
+
+func (s *surroundings) eventsIn(ctx context.Context, namespace string) (map[types.UID]*corev1.Event, error) {
+	if known := s.events[namespace]; known != nil {
+		return known, nil
+	}
+	var list corev1.EventList
+	if err := s.List(ctx, &list, client.InNamespace(namespace), client.MatchingFields{"involvedObject.kind": "Pod"}); err != nil {
+		return nil, err
+	}
+	last := map[types.UID]*corev1.Event{}
+	slices.SortStableFunc(list.Items, byTime)
+	for i, event := range list.Items {
+		if source := event.Source.Component; source == "kubelet" || source == "node-controller" || source == "attachdetach-controller" {
+			last[event.InvolvedObject.UID] = &list.Items[i]
+		}
+	}
+	if s.events == nil {
+		s.events = map[string]map[types.UID]*corev1.Event{}
+	}
+	s.events[namespace] = last
+	return last, nil
+}
+
+// maxLogs bounds the requests for one job. A stale name holds up most members, so a few show it.
+const maxLogs = 32
+
+// lookups asks the barriers that may still be waiting for DNS. It passes over pods whose node is lost, which would not answer.
+func (s *surroundings) lookups(ctx context.Context, seen *observe.Observation) map[types.UID][]string {
+	unresolved := map[types.UID][]string{}
+	for _, pod := range seen.Pods {
+		wait, start := pod.Settings.Wait, pod.Signal().Start
+		if wait == nil || start == nil || !pod.Active() || len(unresolved) == maxLogs || pod.Condition(corev1.ContainersReady).Status != pod.Condition(corev1.PodReady).Status {
+			continue
+		}
+		if running := pod.Container(wait.In).State.Running; running != nil && seen.Now.Sub(running.StartedAt.Time) < wait.Timeout+time.Minute {
+			// Without the log, a wait in the command looks like the program at work.
+			line, _ := s.LastLine(ctx, pod.Pod, wait.In)
+			unresolved[pod.UID] = protocol.ParseLogLine(line).Unresolved
+		}
+	}
+	return unresolved
+}

@@ -1,0 +1,54 @@
+package observe
+
+import (
+	"cmp"
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"jobwire.io/jobwire/internal/plan/facts"
+)
+
+// answer asks the API server the job's questions. Users' objects carry no label of ours, and so are in no cache.
+func (o *Observer) answer(ctx context.Context, j *facts.Job) error {
+	questions := j.Questions()
+	j.Absent, j.Services, j.Published = map[facts.Need]bool{}, map[string]*corev1.Service{}, map[string]map[string][]string{}
+	var failures []error
+	exists := func(name string, object client.Object) bool {
+		err := o.Live.Get(ctx, types.NamespacedName{Namespace: j.Namespace, Name: name}, object)
+		failures = append(failures, client.IgnoreNotFound(err))
+		return err == nil
+	}
+	for _, need := range questions.Needs {
+		metadata := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: need.Kind}}
+		j.Absent[need] = (!o.NoSecrets || need.Kind != "Secret") && !exists(need.Name, metadata)
+	}
+	for _, name := range questions.Services {
+		if service := (&corev1.Service{}); exists(name, service) {
+			j.Services[name] = service
+		}
+	}
+	for _, name := range questions.Published {
+		var list discoveryv1.EndpointSliceList
+		failures = append(failures, o.Live.List(ctx, &list, client.InNamespace(j.Namespace), client.MatchingLabels{discoveryv1.LabelServiceName: name}))
+		j.Published[name] = addresses(list.Items)
+	}
+	return cmp.Or(failures...)
+}
+
+// addresses returns, by hostname, those that DNS gives.
+func addresses(slices []discoveryv1.EndpointSlice) map[string][]string {
+	found := map[string][]string{}
+	for _, slice := range slices {
+		for _, endpoint := range slice.Endpoints {
+			if ready := endpoint.Conditions.Ready; endpoint.Hostname != nil && (ready == nil || *ready) {
+				found[*endpoint.Hostname] = append(found[*endpoint.Hostname], endpoint.Addresses...)
+			}
+		}
+	}
+	return found
+}

@@ -1,0 +1,109 @@
+package facts
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+// Ending is how the agent ended a container.
+type Ending struct {
+	protocol.Ending
+	// ExitCode is the agent's own, and not one that it has passed on.
+	ExitCode int32
+	At       time.Time
+}
+
+// AgentEnd returns a container's last end, if it was the agent that ended it.
+func AgentEnd(status corev1.ContainerStatus) *Ending {
+	for _, end := range [2]*corev1.ContainerStateTerminated{status.State.Terminated, status.LastTerminationState.Terminated} {
+		if end == nil {
+			continue
+		}
+		if ending, ours := protocol.ParseEnding(end.Message); ours && ending.PassedOn {
+			return &Ending{ending, 0, end.FinishedAt.Time}
+		} else if ours {
+			return &Ending{ending, end.ExitCode, end.FinishedAt.Time}
+		}
+	}
+	return nil
+}
+
+// Outcome returns how saving ended, or nil if it has not.
+func (p *Pod) Outcome() *Ending {
+	waiter, sidecar := AgentEnd(p.Container(protocol.WaiterContainer)), p.Container(protocol.PersistContainer)
+	if waiter != nil && waiter.ExitCode != protocol.ExitInterrupted {
+		return waiter
+	}
+	// On SIGTERM the waiter leaves at once, and the sidecar has the rest of the grace period.
+	switch end := AgentEnd(sidecar); {
+	case sidecar.State.Terminated == nil && !p.Stopped():
+		return nil
+	case end != nil || waiter == nil:
+		return end
+	}
+	waiter.Sentence = "interrupted before the outputs were saved"
+	return waiter
+}
+
+// Report returns what an added container last said while it ran.
+func (p *Pod) Report(container string) (report protocol.Report) {
+	if text := p.Annotations[protocol.ReportAnnotation(container)]; text != "" {
+		_ = json.Unmarshal([]byte(text), &report) // the manager has checked it
+	}
+	return report
+}
+
+// Warnings returns those of all added containers, running or ended.
+func (p *Pod) Warnings() (all []protocol.Warning) {
+	for _, container := range append(slices.Clip(protocol.Reporters), protocol.WaiterContainer) {
+		warnings := p.Report(container).Warnings
+		if end := AgentEnd(p.Container(container)); end != nil {
+			warnings = append(warnings, end.Warnings...)
+		}
+		for _, warning := range warnings {
+			if slices.Contains(protocol.WarningKinds, warning.Kind) && !slices.Contains(all, warning) {
+				all = append(all, warning)
+			}
+		}
+	}
+	return all
+}
+
+// FinalExitCodes returns nil until no saved container will run again.
+func (p *Pod) FinalExitCodes() map[string]int32 {
+	codes := map[string]int32{}
+	for _, name := range p.Settings.Saved {
+		end := p.Container(name).State.Terminated
+		if end == nil || (end.ExitCode != 0 && p.Spec.RestartPolicy != corev1.RestartPolicyNever) {
+			return nil
+		}
+		codes[name] = end.ExitCode
+	}
+	return codes
+}
+
+// FinishedAt returns when the last of its containers exited.
+func (p *Pod) FinishedAt() time.Time {
+	last := p.Created()
+	for _, s := range p.Status.ContainerStatuses {
+		if end := s.State.Terminated; end != nil && end.FinishedAt.After(last) {
+			last = end.FinishedAt.Time
+		}
+	}
+	return last
+}
+
+// ExitCode returns why a failed pod failed, preferring the user's containers to jobwire's.
+func (p *Pod) ExitCode() int32 {
+	for _, s := range slices.Concat(p.Status.ContainerStatuses, p.Status.InitContainerStatuses) {
+		if end := s.State.Terminated; end != nil && end.ExitCode != 0 && s.Name != protocol.WaiterContainer {
+			return end.ExitCode
+		}
+	}
+	return 1
+}

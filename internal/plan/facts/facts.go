@@ -1,0 +1,80 @@
+// Package facts is all that is known of a job before it is planned for. Nothing here changes once it has been read.
+package facts
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/job/framework"
+	"jobwire.io/jobwire/internal/job/workload"
+)
+
+// Job is a job as it was observed.
+type Job struct {
+	Namespace, ID, ClusterDomain string
+	Now                          time.Time
+	// State is what the last plan stored.
+	State State
+	// Pods are in order of creation.
+	Pods []*Pod
+	// Workloads holds the owner of every pod, and every owner in State.
+	Workloads map[types.UID]*workload.Workload
+	// CA has the certificates that verify the manager.
+	CA string
+
+	// These three answer the job's Questions.
+	Absent   map[Need]bool
+	Services map[string]*corev1.Service
+	// Published has, by Service and then by hostname, the addresses that DNS is about to give.
+	Published map[string]map[string][]string
+}
+
+// Domain returns the DNS domain of the job's Services.
+func (j *Job) Domain() string { return j.Namespace + ".svc." + j.ClusterDomain }
+
+// Questions are what a plan needs to know of objects that are not the job's, and so are in no cache.
+type Questions struct {
+	Needs []Need
+	// Services are the user's own, and Published those whose addresses a barrier may be waiting for.
+	Services, Published []string
+}
+
+// Questions asks for no more than a plan may use, since each answer costs the API server a request.
+func (j *Job) Questions() Questions {
+	needs, subdomains := sets.New[Need](), sets.New[string]()
+	waiting, urgent, addressed := false, false, true
+	for _, pod := range j.Pods {
+		if !pod.Active() {
+			continue
+		}
+		subdomains.Insert(pod.Spec.Subdomain)
+		if addressed = addressed && pod.Status.PodIP != ""; !pod.Told {
+			needs.Insert(pod.Needs()...)
+		}
+		if wait := pod.Settings.Wait; wait != nil {
+			waiting = waiting || !pod.MayStart()
+			// Neither a pod that waits for one role nor a replacement waits for all to have an address.
+			urgent = urgent || wait.Ready != "" || pod.MayStart()
+		}
+	}
+	q := Questions{Needs: slices.DeleteFunc(needs.UnsortedList(), j.provides)}
+	if waiting && (addressed || urgent) {
+		q.Published = sets.List(subdomains)
+	}
+	q.Services = sets.List(subdomains.Delete(job.Peers(j.ID)))
+	return q
+}
+
+// provides reports whether a need is one of the job's own objects, which exist before any pod is released.
+func (j *Job) provides(need Need) bool {
+	if need.Kind == "Secret" {
+		return need.Name == job.Key(j.ID) && slices.ContainsFunc(j.Pods, func(pod *Pod) bool { return framework.Launches(pod.Settings.Frameworks) })
+	}
+	return job.IsEnv(need.Name, j.ID) || strings.HasPrefix(need.Name+".", job.Part(job.Hosts(j.ID), ""))
+}

@@ -1,0 +1,133 @@
+package facts
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+// Pod is a labelled pod, with jobwire's state on it parsed.
+type Pod struct {
+	*corev1.Pod
+	Settings *protocol.PodSettings
+	// Unreadable is why Settings is empty, if it is.
+	Unreadable error
+	// Owner is the UID of its workload, or empty.
+	Owner types.UID
+	Role  string
+	// Told says that the pod has its Index and Rank, for life.
+	Told        bool
+	Index, Rank int
+	// Interrupted says that it was told to stop before it had finished, whatever its phase says.
+	Interrupted bool
+	// Held and GaveUp are set only in a roster's copy, which also has the Index of a pod that is yet to be told.
+	// GaveUp says that the members it waits for have not been created in time.
+	Held, GaveUp bool
+
+	signal *protocol.Signal
+}
+
+// NewPod reads the state on a pod.
+func NewPod(pod *corev1.Pod, settings *protocol.PodSettings, owner types.UID) *Pod {
+	p := &Pod{Pod: pod, Settings: settings, Owner: owner, Role: pod.Labels[protocol.CanonicalRoleLabel]}
+	p.Interrupted = p.showsInterruption()
+	if text := pod.Annotations[protocol.RankAnnotation]; text != "" {
+		rank, badRank := strconv.ParseUint(text, 10, 16)
+		index, badIndex := strconv.ParseUint(pod.Annotations[protocol.IndexAnnotation], 10, 16)
+		p.Told, p.Index, p.Rank = badRank == nil && badIndex == nil, int(index), int(rank)
+	}
+	return p
+}
+
+// Stopped reports whether the pod has ended.
+func (p *Pod) Stopped() bool {
+	return p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed
+}
+
+// Active reports whether the pod has neither ended nor been deleted.
+func (p *Pod) Active() bool { return p.DeletionTimestamp == nil && !p.Stopped() }
+
+// Succeeded reports whether the pod has done its work.
+func (p *Pod) Succeeded() bool { return p.Status.Phase == corev1.PodSucceeded && !p.Interrupted }
+
+// Created returns when the pod was created.
+func (p *Pod) Created() time.Time { return p.CreationTimestamp.Time }
+
+// OverdueAt returns when a deleted pod that is still there is presumed to be on a lost node. It is zero for any other.
+func (p *Pod) OverdueAt() time.Time {
+	const slack = 30 * time.Second
+	if p.DeletionTimestamp == nil {
+		return time.Time{}
+	}
+	return p.DeletionTimestamp.Add(slack)
+}
+
+// Condition returns one of the pod's conditions, which is empty if it has none of that type.
+func (p *Pod) Condition(kind corev1.PodConditionType) corev1.PodCondition {
+	for _, c := range p.Status.Conditions {
+		if c.Type == kind {
+			return c
+		}
+	}
+	return corev1.PodCondition{}
+}
+
+// Container returns the status of a container or init container, which is empty if there is none yet.
+func (p *Pod) Container(name string) corev1.ContainerStatus {
+	for _, list := range [2][]corev1.ContainerStatus{p.Status.ContainerStatuses, p.Status.InitContainerStatuses} {
+		if i := slices.IndexFunc(list, func(s corev1.ContainerStatus) bool { return s.Name == name }); i >= 0 {
+			return list[i]
+		}
+	}
+	return corev1.ContainerStatus{}
+}
+
+// Signal returns what the pod has been told, which must not be changed.
+func (p *Pod) Signal() *protocol.Signal {
+	if p.signal == nil {
+		p.signal = protocol.ParseSignal(p.Annotations[protocol.SignalAnnotation])
+	}
+	return p.signal
+}
+
+// MayStart reports whether the pod has leave to pass its barrier, if it has one.
+func (p *Pod) MayStart() bool {
+	return p.Settings.Wait == nil || (p.Signal().Start != nil && p.Signal().Start.Refusal == "")
+}
+
+// pullFailures are the kubelet's reasons for a container whose image it cannot get.
+var pullFailures = []string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError", "RegistryUnavailable", "SignatureValidationFailed"}
+
+// Unpulled returns the first container whose image the kubelet has failed to pull, or nil.
+func (p *Pod) Unpulled() *corev1.ContainerStatus {
+	for _, list := range [2][]corev1.ContainerStatus{p.Status.InitContainerStatuses, p.Status.ContainerStatuses} {
+		for i, s := range list {
+			if s.State.Waiting != nil && slices.Contains(pullFailures, s.State.Waiting.Reason) {
+				return &list[i]
+			}
+		}
+	}
+	return nil
+}
+
+// showsInterruption reports whether a pod was told to stop before it had finished. Many programs exit 0 then.
+func (p *Pod) showsInterruption() bool {
+	if !p.Stopped() {
+		return p.DeletionTimestamp != nil
+	}
+	if disruption := p.Condition(corev1.DisruptionTarget); disruption.Status == corev1.ConditionTrue {
+		return !disruption.LastTransitionTime.After(p.FinishedAt())
+	}
+	if p.DeletionTimestamp == nil {
+		return false
+	}
+	// Times are whole seconds. Only a pod that was still running gets a grace period, which its kubelet then takes back.
+	grace := time.Duration(*cmp.Or(p.DeletionGracePeriodSeconds, new(int64))) * time.Second
+	return grace > 0 || p.DeletionTimestamp.Time.Before(p.FinishedAt())
+}

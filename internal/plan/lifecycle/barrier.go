@@ -1,0 +1,149 @@
+package lifecycle
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/plan/note"
+	"jobwire.io/jobwire/internal/plan/ranks"
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+const (
+	// Up to maxChecked members, each pod looks up every name. Beyond, the lookups would swamp
+	// the cluster's DNS, so each takes the first and sampleSize others, and every name is still checked.
+	maxChecked, sampleSize = 256, 16
+	// staleAnswers is the longest that a DNS cache is expected to delay a pod after its signal.
+	staleAnswers = time.Minute
+)
+
+// signalStart answers the pods at the barrier. None may ask DNS before the names are published,
+// because a cache would remember "no such name".
+func (p *step) signalStart() {
+	arrivals := &arrivals{step: p, groups: map[string]*group{}}
+	var firstStart time.Time
+	if slices.ContainsFunc(p.Live(), func(r *ranks.Role) bool { return r.Settings.Wait != nil }) {
+		firstStart = p.FirstStart()
+	}
+	for i := range p.Members {
+		m := &p.Members[i]
+		pod := m.Pod
+		if pod == nil || pod.Settings.Wait == nil || !pod.Active() || !p.released(pod) || !p.atBarrier(pod) {
+			continue
+		}
+		switch start := pod.Signal().Start; {
+		case start == nil || start.Impossible:
+			replacement := !firstStart.IsZero() && pod.Created().After(firstStart)
+			p.answer(m, arrivals, replacement)
+		case start.Refusal == "":
+			p.correct(pod, arrivals)
+		default:
+			p.On(pod, note.Note{Reason: note.CannotStart, Message: start.Refusal, Waiting: true})
+		}
+	}
+}
+
+// atBarrier reports whether a pod may still be waiting. Of a wait in the command, only time tells.
+func (p *step) atBarrier(pod *facts.Pod) bool {
+	state := pod.Container(pod.Settings.Wait.In).State
+	if pod.Settings.Wait.In == protocol.BarrierContainer || state.Running == nil {
+		return state.Terminated == nil || state.Terminated.ExitCode != 0
+	}
+	return p.Job.Now.Sub(state.Running.StartedAt.Time) < staleAnswers || !pod.MayStart() ||
+		p.Job.Now.Sub(time.Unix(pod.Signal().Start.At, 0)) < staleAnswers
+}
+
+func (p *step) answer(m *ranks.Member, arrivals *arrivals, replacement bool) {
+	pod, wait := m.Pod, m.Pod.Settings.Wait
+	if why := p.impossible(wait); why != "" {
+		p.refuse(pod, why, true)
+		return
+	}
+	own := &group{members: []*ranks.Member{m}}
+	awaited, missing := own, []string(nil)
+	if wait.Ready != "" || !replacement {
+		awaited, missing = arrivals.group(wait.Ready), p.Lacking(m.Of, pod, wait.Ready)
+	}
+	if len(missing) == 0 {
+		missing = p.VacanciesFor(pod)
+	}
+	if len(missing) == 0 {
+		missing = arrivals.missing(awaited, wait.Ready != "")
+	}
+	// A launcher's workers call it back, so its own name matters too.
+	callsBack := wait.Ready != "" && p.PublishesEarly() && slices.Contains(arrivals.served(), m.Subdomain)
+	if len(missing) == 0 && callsBack {
+		missing = arrivals.missing(own, false)
+	}
+
+	unpublishable := len(missing) > 0 && p.unpublishable(pod, arrivals)
+	if unpublishable {
+		missing = []string{fmt.Sprintf("the Service %s names only pods that are Ready, and none can be before it starts; set its publishNotReadyAddresses to true", m.Subdomain)}
+	}
+	running := pod.Container(wait.In).State.Running
+	switch {
+	case len(missing) == 0:
+		peers := awaited.sample(m.Rank)
+		if callsBack || wait.Ready == "" {
+			maps.Copy(peers, own.sample(0))
+		}
+		maps.DeleteFunc(peers, func(host, _ string) bool { return arrivals.present()[host] == "" })
+		p.tell(pod, "start, since all that it waits for has arrived").Start = &protocol.Start{At: p.Job.Now.Unix(), Peers: peers, Domain: p.Job.Domain()}
+	case pod.GaveUp || (running != nil && p.Passed(running.StartedAt.Add(wait.Timeout))):
+		p.refuse(pod, fmt.Sprintf("gave up after %s of waiting for %s: %s", wait.Timeout, wait, note.Some(missing)), false)
+	default:
+		if pod.Signal().Start != nil {
+			p.tell(pod, "wait again, since its barrier can now be met").Start = nil
+		}
+		p.On(pod, note.Note{Reason: note.WaitingAtBarrier, Message: fmt.Sprintf("waiting for %s: %s", wait, note.Some(missing)), Waiting: true, Usual: !unpublishable})
+	}
+}
+
+// unpublishable reports whether the user's own Service will never publish a pod that waits for its peers.
+func (p *step) unpublishable(pod *facts.Pod, arrivals *arrivals) bool {
+	if wait := pod.Settings.Wait; wait.Ready != "" || wait.In != protocol.BarrierContainer || slices.Contains(arrivals.served(), pod.Spec.Subdomain) {
+		return false
+	}
+	service := p.Job.Services[pod.Spec.Subdomain]
+	p.Poll(pod.Created(), time.Second)
+	return serves(service, pod) && !service.Spec.PublishNotReadyAddresses
+}
+
+func (p *step) refuse(pod *facts.Pod, why string, impossible bool) {
+	if start := pod.Signal().Start; start == nil || start.Refusal != why {
+		p.tell(pod, "do not start: "+why).Start = &protocol.Start{At: p.Job.Now.Unix(), Refusal: why, Impossible: impossible}
+	}
+	p.On(pod, note.Note{Reason: note.CannotStart, Message: why, Waiting: true})
+}
+
+// impossible says why a barrier can never open, or returns "".
+func (p *step) impossible(wait *protocol.Wait) string {
+	for _, r := range p.Live() {
+		why := r.Owner.NeverTogether()
+		if why != "" && (wait.Ready == "" || (wait.Ready == r.Name && !r.Owner.Ordered && r.Settings.Wait != nil)) {
+			return fmt.Sprintf(`jobwire.io/wait: %q can never be met: %s, or jobwire.io/wait to "none"`, wait, why)
+		}
+	}
+	var chain []string
+	for next := wait; next != nil && next.Ready != "" && p.IsLive(next.Ready); next = p.Role(next.Ready).Settings.Wait {
+		if slices.Contains(chain, next.Ready) {
+			return fmt.Sprintf("jobwire.io/wait: %q can never be met: the roles %q wait for each other to be Ready; let one start first", wait, chain)
+		}
+		chain = append(chain, next.Ready)
+	}
+	return ""
+}
+
+// correct takes back the addresses of members that have finished or moved since the pod's signal.
+func (p *step) correct(pod *facts.Pod, arrivals *arrivals) {
+	start := pod.Signal().Start
+	for host, address := range start.Peers {
+		// Most pods are through within moments, and then need no write.
+		if arrivals.present()[host] != address && p.Passed(time.Unix(start.At, 0).Add(2*time.Second)) {
+			delete(p.tell(pod, "forget a peer that has moved or finished").Start.Peers, host)
+		}
+	}
+}

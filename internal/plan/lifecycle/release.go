@@ -1,0 +1,86 @@
+package lifecycle
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/plan/note"
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+const releaseWhy = "take a rank, since all that it needs exists"
+
+// release tells each seated pod its rank, once nothing is in its way.
+func (p *step) release() {
+	holders := map[string]*facts.Pod{}
+	for _, pod := range p.Leaving {
+		holders[strconv.Itoa(pod.Rank)], holders[pod.Role+"/"+strconv.Itoa(pod.Index)] = pod, pod
+	}
+	frameworkRanks := map[string][]int{}
+	for i := range p.Members {
+		m := &p.Members[i]
+		pod := m.Pod
+		if pod == nil || pod.Told || pod.Held || !pod.Active() {
+			continue
+		}
+		rank, index := strconv.Itoa(m.Rank), strconv.Itoa(m.Index)
+		if holder := cmp.Or(holders[rank], holders[m.Role+"/"+index]); holder != nil {
+			p.waitForHolder(pod, holder)
+			continue
+		}
+		if missing := p.missing(pod); len(missing) > 0 {
+			p.Hold(pod, note.MissingReference, "waiting for "+note.Some(missing)+": create what is missing, or correct the name")
+			p.Poll(pod.Created(), 500*time.Millisecond)
+			continue
+		}
+
+		u := p.update(pod, releaseWhy)
+		u.Release = true
+		u.Annotations[protocol.RankAnnotation], u.Annotations[protocol.IndexAnnotation], u.Annotations[protocol.FilesAnnotation] = rank, index, p.stored.Files
+		for _, name := range pod.Settings.Frameworks {
+			if frameworkRanks[name] == nil {
+				frameworkRanks[name] = p.FrameworkRanks(name)
+			}
+			place, _ := slices.BinarySearch(frameworkRanks[name], m.Rank)
+			u.Annotations[protocol.FrameworkRankAnnotation(name)] = strconv.Itoa(place)
+		}
+		if len(pod.Settings.Saved) > 0 {
+			p.tell(pod, releaseWhy).Writer = p.writer(m.Of, pod, p.Job.Now)
+		}
+	}
+}
+
+func (p *step) waitForHolder(pod, holder *facts.Pod) {
+	message := fmt.Sprintf("waiting for pod %s, which holds this rank, to stop", holder.Name)
+	if p.Passed(holder.OverdueAt()) {
+		message += "; it is past its grace period, so its node may be lost: " + note.LostNodeAdvice(holder.Spec.NodeName)
+	}
+	p.Hold(pod, note.WaitingForRank, message)
+}
+
+func (p *step) missing(pod *facts.Pod) []string {
+	var missing []string
+	for _, need := range pod.Needs() {
+		if p.Job.Absent[need] {
+			missing = append(missing, need.Kind+" "+need.Name)
+		}
+	}
+	return missing
+}
+
+// refreshFiles touches the pods whose files are old. It waits for the roster to settle, longer in a
+// larger job, so that many changes cost one write for each pod and reach the kubelet before the touch does.
+func (p *step) refreshFiles() {
+	settled := p.stored.FilesAt.Add(150*time.Millisecond + time.Duration(len(p.Members))*time.Millisecond)
+	for _, r := range p.Live() {
+		for _, pod := range r.Occupants {
+			if pod != nil && pod.Told && pod.Spec.NodeName != "" && pod.Annotations[protocol.FilesAnnotation] != p.stored.Files && p.Passed(settled) {
+				p.update(pod, "refresh the hosts files, which have changed").Annotations[protocol.FilesAnnotation] = p.stored.Files
+			}
+		}
+	}
+}

@@ -1,0 +1,80 @@
+// Package objects is a plan's second step: it builds the ConfigMaps, Services, NetworkPolicies and key that a roster needs.
+package objects
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/job/framework"
+	"jobwire.io/jobwire/internal/job/workload"
+	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/plan/note"
+	"jobwire.io/jobwire/internal/plan/ranks"
+)
+
+// Set is a job's objects. It is empty if they should stay as they are, and then no pod may be released.
+type Set struct {
+	Objects []workload.Object
+	// State is what the first of them stores.
+	State facts.State
+	// Owners are the workloads that they must outlive.
+	Owners []*workload.Workload
+}
+
+type step struct {
+	*ranks.Roster
+	note.Journal
+}
+
+// Build returns an empty set if there is nobody to build it for, or it cannot fit.
+func Build(j *facts.Job, roster *ranks.Roster) (set Set, _ note.Journal) {
+	p := &step{roster, note.Journal{Job: j}}
+	if len(p.Members) == 0 && (len(j.State.Roles) == 0 || len(p.Live()) == 0) {
+		return Set{}, p.Journal
+	}
+	files, variables := p.ownConfigMaps()
+	for _, f := range framework.Named(p.Frameworks()) {
+		shared := f.Shared(p.peers(f))
+		// Copies of variables give way to the host files, which have no other source.
+		if size(shared.Files) > maxConfigMap {
+			maps.DeleteFunc(shared.Files, func(name, _ string) bool { return shared.Env[name] != "" })
+		}
+		variables = append(variables, p.configMap(job.Part(job.Env(j.ID), f.Name), p.fitting(shared.Env)))
+		if f.FilesDir != "" {
+			files = append(files, p.configMap(job.Part(job.Hosts(j.ID), f.Name), shared.Files))
+		}
+	}
+
+	set.State = p.state(files)
+	for _, c := range slices.Concat([]*corev1.ConfigMap{p.configMap(facts.StateName(j.ID), set.State.Data())}, files, variables) {
+		if size(c.Data) > maxConfigMap || len(p.Members) > job.MaxMembers {
+			p.refuseGrowth(c)
+			return Set{}, p.Journal
+		}
+		set.Objects = append(set.Objects, c)
+	}
+	if framework.Launches(p.Frameworks()) {
+		set.Objects = append(set.Objects, &corev1.Secret{ObjectMeta: p.meta(job.Key(j.ID)), Type: corev1.SecretTypeOpaque})
+	}
+	set.Objects = slices.Concat(set.Objects, p.services(), p.policies())
+	for _, r := range p.Live() {
+		if r.Owner.Kind != "" {
+			set.Owners = append(set.Owners, r.Owner)
+		}
+	}
+	return set, p.Journal
+}
+
+func (p *step) refuseGrowth(c *corev1.ConfigMap) {
+	for _, pod := range p.Pods {
+		if pod.Active() && !pod.Told && !pod.Held {
+			p.Hold(pod, note.RosterTooLarge, fmt.Sprintf(
+				"the roster of %d members does not fit: a job has at most %d, and ConfigMap %s would take %d of %d bytes; use shorter names, or split the job",
+				len(p.Members), job.MaxMembers, c.Name, size(c.Data), maxConfigMap))
+		}
+	}
+}

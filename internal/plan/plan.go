@@ -1,0 +1,43 @@
+// Package plan decides everything about a job, in three steps. It does no I/O and reads no clock.
+package plan
+
+import (
+	"slices"
+
+	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/plan/lifecycle"
+	"jobwire.io/jobwire/internal/plan/note"
+	"jobwire.io/jobwire/internal/plan/objects"
+	"jobwire.io/jobwire/internal/plan/ranks"
+)
+
+// Plan is what should be true of a job. Its objects must be stored before any pod is released.
+type Plan struct {
+	*ranks.Roster
+	objects.Set
+	Updates []*lifecycle.Update
+	note.Journal
+}
+
+// For plans for a job, which it leaves as it is.
+func For(job *facts.Job) *Plan {
+	roster, first := ranks.Assign(job)
+	set, second := objects.Build(job, roster)
+	updates, third := lifecycle.Advance(job, roster, set)
+	return &Plan{roster, set, updates, note.Journal{
+		Job: job, Notes: slices.Concat(first.Notes, second.Notes, third.Notes), Recheck: note.Earlier(first.Recheck, note.Earlier(second.Recheck, third.Recheck)),
+	}}
+}
+
+// HoldAll takes back the plan's releases, because the job's objects cannot be made.
+func (p *Plan) HoldAll(reason note.Reason, cause error) {
+	p.Updates = slices.DeleteFunc(p.Updates, func(u *lifecycle.Update) bool { return u.Release })
+	later := p.Notes
+	p.Notes = nil
+	for _, pod := range p.Pods {
+		if pod.Active() && !pod.Told {
+			p.Hold(pod, reason, cause.Error())
+		}
+	}
+	p.Notes = append(p.Notes, later...)
+}

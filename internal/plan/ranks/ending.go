@@ -1,0 +1,78 @@
+package ranks
+
+import (
+	"maps"
+	"time"
+
+	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+// ending reports whether a workload has left the job, and how.
+func (p *step) ending(c *claim) (facts.End, bool) {
+	w := c.Owner
+	var succeeded, active int
+	var failed *facts.Pod
+	var last time.Time
+	for _, pod := range c.Pods {
+		switch {
+		case pod.Active():
+			active++
+		case pod.Succeeded():
+			succeeded++
+		case pod.Stopped() && pod.DeletionTimestamp == nil:
+			failed = pod
+		}
+		if at := pod.FinishedAt(); at.After(last) {
+			last = at
+		}
+	}
+	switch {
+	// A Job that needs all its completions, and has them, has counted the interrupted pod.
+	case !w.Finished.IsZero() && !w.Failed && len(c.interrupted) > 0 && w.Completions > 0 && !w.EndsEarly:
+		return facts.End{At: w.Finished, ExitCode: protocol.ExitInterrupted, Interrupted: true}, true
+	case !w.Finished.IsZero() && !w.Failed:
+		return facts.End{At: w.Finished}, true
+	case !w.Finished.IsZero() && failed != nil:
+		return facts.End{At: w.Finished, ExitCode: failed.ExitCode()}, true
+	case !w.Finished.IsZero():
+		return facts.End{At: w.Finished, ExitCode: 1}, true
+	// The pods show it a second before the Job does, and still do if a TTL has removed it.
+	case w.Completions > 0 && active == 0 && succeeded >= w.Completions:
+		return facts.End{At: last}, true
+	case !w.Gone && (!w.Opaque || active > 0):
+		return facts.End{}, false
+	case succeeded > 0 && succeeded == len(c.Pods) && len(c.interrupted) == 0:
+		return facts.End{At: last}, true
+	case failed != nil && w.Kind == "":
+		return facts.End{At: last, ExitCode: failed.ExitCode()}, true
+	}
+	return facts.End{At: p.Job.Now, ExitCode: 1, Unfinished: true}, true
+}
+
+// remember records with each live workload the roles that ended in its time.
+// One that is created later knows nothing of them, and waits for a run of its own.
+func (p *step) remember(ends map[string]facts.End) {
+	for _, r := range p.Live() {
+		witness := p.Job.State.Role(r.Name).Workload.UID == r.Owner.UID
+		ended := map[string]facts.End{}
+		maps.Copy(ended, r.Ended)
+		for name, end := range ends {
+			if old, known := ended[name]; known && (!old.Unfinished || end.Unfinished) {
+				continue
+			}
+			if (end.Unfinished && witness) || (!end.Unfinished && !r.createdAfter(end.At)) {
+				ended[name] = end
+			}
+		}
+		maps.DeleteFunc(ended, func(name string, _ facts.End) bool { return p.IsLive(name) })
+		r.Ended = ended
+	}
+}
+
+func (r *Role) createdAfter(moment time.Time) bool {
+	if r.Owner.Created.IsZero() && len(r.Pods) > 0 {
+		return r.Pods[0].Created().After(moment)
+	}
+	return r.Owner.Created.After(moment)
+}

@@ -1,0 +1,91 @@
+package ranks
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+// list names the members: predicted under an indexed owner, and else observed.
+func (p *step) list() {
+	for _, r := range p.Live() {
+		var done map[int]*facts.Pod
+		if r.Owner.Indexed {
+			done = r.completed()
+		}
+		for i, seat := range r.Seats {
+			m := Member{Role: r.Name, Index: i, Rank: seat.Rank, Subdomain: r.Subdomain, Pod: r.Occupants[i], Of: r}
+			switch {
+			case m.Pod == nil && !r.Owner.Indexed && (seat.Done == "" || i >= r.Size):
+				if m.Hostname = "vacant-" + strconv.Itoa(m.Rank); seat.Done == "" {
+					p.Vacancies = append(p.Vacancies, m)
+				}
+				continue
+			case i >= r.Size && r.Owner.Indexed:
+				continue
+			case m.Pod != nil:
+				m.Hostname, m.Subdomain = m.Pod.Spec.Hostname, m.Pod.Spec.Subdomain
+			case r.Owner.Indexed:
+				m.Hostname = r.Owner.Name + "-" + strconv.Itoa(r.Owner.FirstOrdinal+i)
+				m.Pod, m.Done = done[i]
+			default:
+				m.Hostname, m.Done = seat.Done, true
+			}
+			p.Members = append(p.Members, m)
+		}
+	}
+	slices.SortFunc(p.Members, ByRank)
+}
+
+// ByRank compares two members.
+func ByRank(a, b Member) int { return cmp.Compare(a.Rank, b.Rank) }
+
+// completed returns the indexes that have succeeded, each with its pod if that still exists.
+func (r *Role) completed() map[int]*facts.Pod {
+	done := map[int]*facts.Pod{}
+	for span := range strings.SplitSeq(r.Owner.CompletedIndexes, ",") {
+		first, last, _ := strings.Cut(span, "-")
+		from, err := strconv.Atoi(first)
+		to, _ := strconv.Atoi(cmp.Or(last, first))
+		for i := from; err == nil && i <= min(to, r.Size); i++ {
+			done[i] = nil
+		}
+	}
+	for _, pod := range r.Pods {
+		if pod.Succeeded() && r.finishes(pod) {
+			done[r.indexOf(pod)] = pod
+		}
+	}
+	return done
+}
+
+// Settings returns the member's pod's, or for one with no pod, its role's.
+func (m *Member) Settings() *protocol.PodSettings {
+	if m.Pod != nil {
+		return m.Pod.Settings
+	}
+	return m.Of.Settings
+}
+
+// FrameworkRanks returns, in order, the ranks of the seats that name a framework.
+// Empty seats count, so that a replacement gets the place of the pod before it.
+func (p *Roster) FrameworkRanks(name string) []int {
+	var ranks []int
+	for _, r := range p.Live() {
+		for i, seat := range r.Seats {
+			settings := r.Settings
+			if pod := r.Occupants[i]; pod != nil {
+				settings = pod.Settings
+			}
+			if slices.Contains(settings.Frameworks, name) {
+				ranks = append(ranks, seat.Rank)
+			}
+		}
+	}
+	slices.Sort(ranks)
+	return ranks
+}

@@ -1,0 +1,77 @@
+package fetch
+
+import (
+	"archive/tar"
+	"crypto/sha256"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"testing"
+	"testing/fstest"
+
+	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/storage/result"
+	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/test/expect"
+)
+
+func sum(data string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(data))) }
+
+// got returns the files in a folder, or else the error.
+func got(root *os.Root, err error) (listing string) {
+	if err != nil {
+		return err.Error()
+	}
+	for _, entry := range expect.Must(fs.ReadDir(root.FS(), ".")) {
+		listing += entry.Name() + "=" + string(expect.Must(root.ReadFile(entry.Name())))
+	}
+	return listing
+}
+
+func TestFromTheWeb(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch w.Header().Set("ETag", "v1"); r.URL.Path {
+		case "/denied":
+			w.WriteHeader(http.StatusForbidden)
+		case "/moved":
+			http.Redirect(w, r, "/f", http.StatusFound)
+		case "/set.tar":
+			archive := tar.NewWriter(w)
+			_, _ = archive.AddFS(fstest.MapFS{"inner": {Data: []byte("x")}}), archive.Close()
+		default:
+			fmt.Fprint(w, "data", r.Referer())
+		}
+	}))
+	defer server.Close()
+	for _, c := range []struct{ url, known, want string }{
+		{"/f", "", "f=data"},
+		{"/", "v0", "name=data"},
+		{"/f", "v1", ""},
+		{"/moved?signature=hush", "", "moved=data"},
+		{"/set.tar#unpack", "", "inner=x"},
+		{"/f#sha256=" + sum("other"), "", "f has the checksum " + sum("data") + ", and should have " + sum("other")},
+		{"/denied?signature=hush", "", server.URL + "/denied?… answered 403 Forbidden"},
+	} {
+		root := expect.Must(os.OpenRoot(t.TempDir()))
+		_, err := Input(t.Context(), expect.Must(location.ParseInput("name", server.URL+c.url)), c.known, root)
+		expect.Equal(t, got(root, err), c.want)
+	}
+}
+
+func TestFromAStore(t *testing.T) {
+	from := expect.Must(store.OpenFolder("../result/testdata/28bd219"))
+	for url, want := range map[string]string{
+		"train/worker-0/main":                       "log=oops\n",
+		"train/worker-0/main/log#succeeded":         `#succeeded refuses it: the run ended as "failed" in pod: train-0-44444`,
+		"train/launcher-0/main/latest#succeeded":    "model=weights\n",
+		"train/worker-0/main/log#sha256=" + sum(""): "log was saved with the checksum " + sum("oops\n") + ", and should have " + sum(""),
+		"train#unpack":                              "pvc://c/train is a folder, and sha256 and unpack are for one file; name the file",
+		"absent":                                    "there is nothing at pvc://c/absent",
+	} {
+		in, root := expect.Must(location.ParseInput("name", "pvc://c/"+url)), expect.Must(os.OpenRoot(t.TempDir()))
+		_, err := FromPlace(t.Context(), result.Place{Store: from, Path: in.Store.Path}, in, "", root)
+		expect.Equal(t, got(root, err), want)
+	}
+}
