@@ -28,15 +28,38 @@ linters:
     depguard:
       rules:
         agent:
-          files: ["**/internal/{agent,fetch,launch,location,result,retry,store,wire}/*.go", "!$test"]
+          files: ["**/internal/{agent,storage,protocol,job/location}/**", "!$test"]
           deny:
-          - {pkg: k8s.io, desc: the agent links no Kubernetes code}
-          - {pkg: jobwire.io/jobwire/internal/job, desc: the agent links no Kubernetes code}
+          - {pkg: k8s.io, desc: what runs in pods links no Kubernetes code}
+          - {pkg: jobwire.io/jobwire/internal/job$, desc: what runs in pods links no Kubernetes code}
+        wrapper:
+          files: ["**/internal/agent/{wrapper,container,launch,group}/**", "**/cmd/jobwire-wrapper/**", "!$test"]
+          deny:
+          - {pkg: jobwire.io/jobwire/internal/agent/transfer, desc: the wrapper links no cloud SDK}
+          - {pkg: jobwire.io/jobwire/internal/storage/store, desc: the wrapper links no cloud SDK}
+          - {pkg: jobwire.io/jobwire/internal/storage/result, desc: the wrapper links no cloud SDK}
+          - {pkg: jobwire.io/jobwire/internal/storage/fetch, desc: the wrapper links no cloud SDK}
         pure:
-          files: ["**/mutate/*.go", "**/internal/{framework,job,roster,workload}/*.go", "!$test"]
+          files: ["**/mutate/**", "**/internal/{job,protocol,plan}/**", "!$test"]
           deny:
+          - {pkg: os, desc: these packages do no I/O}
+          - {pkg: net/http, desc: these packages do no I/O}
           - {pkg: k8s.io/client-go, desc: these packages do no I/O}
           - {pkg: sigs.k8s.io/controller-runtime, desc: these packages do no I/O}
+          - {pkg: jobwire.io/jobwire/internal/storage, desc: these packages do no I/O}
+          - {pkg: jobwire.io/jobwire/internal/observe, desc: these packages do no I/O}
+        only-the-manager:
+          files: ["**/{internal,mutate,webhook,certs}/**", "!**/internal/manager/**"]
+          deny: [{pkg: jobwire.io/jobwire/internal/manager, desc: what two programs need lives below them}]
+        only-the-agent:
+          files: ["**/{internal,mutate,webhook,certs}/**", "!**/internal/agent/**"]
+          deny: [{pkg: jobwire.io/jobwire/internal/agent, desc: what two programs need lives below them}]
+        only-the-cli:
+          files: ["**/{internal,mutate,webhook,certs}/**", "!**/internal/cli/**"]
+          deny: [{pkg: jobwire.io/jobwire/internal/cli, desc: what two programs need lives below them}]
+        manager:
+          files: ["**/internal/{manager,observe}/**", "!$test"]
+          deny: [{pkg: jobwire.io/jobwire/internal/storage, desc: the manager links no cloud SDK}]
     importas:
       alias:
       - {pkg: k8s.io/api/core/v1, alias: corev1}

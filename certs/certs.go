@@ -123,6 +123,12 @@ func (k *Keeper) Run(ctx context.Context) error {
 
 // watch reports changes at once, since a wiped caBundle fails every admission until it is mended.
 func (k *Keeper) watch(ctx context.Context, changed chan<- struct{}) (stop func(), err error) {
+	ring := func(any) {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	}
 	named := func(name string) informers.SharedInformerFactory {
 		return informers.NewSharedInformerFactoryWithOptions(k.client, 0, informers.WithNamespace(k.options.Namespace),
 			informers.WithTweakListOptions(func(o *metav1.ListOptions) {
@@ -135,25 +141,11 @@ func (k *Keeper) watch(ctx context.Context, changed chan<- struct{}) (stop func(
 		configurations.Admissionregistration().V1().MutatingWebhookConfigurations().Informer(),
 		configurations.Admissionregistration().V1().ValidatingWebhookConfigurations().Informer(),
 	} {
-		if _, err := informer.AddEventHandler(bell(changed)); err != nil {
+		if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: ring, DeleteFunc: ring, UpdateFunc: func(_, now any) { ring(now) }}); err != nil {
 			return nil, err
 		}
 	}
 	secrets.Start(ctx.Done())
 	configurations.Start(ctx.Done())
 	return func() { secrets.Shutdown(); configurations.Shutdown() }, nil
-}
-
-// bell rings once for any number of changes.
-type bell chan<- struct{}
-
-func (b bell) OnAdd(any, bool)   { b.ring() }
-func (b bell) OnUpdate(_, _ any) { b.ring() }
-func (b bell) OnDelete(any)      { b.ring() }
-
-func (b bell) ring() {
-	select {
-	case b <- struct{}{}:
-	default:
-	}
 }

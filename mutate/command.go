@@ -11,10 +11,10 @@ import (
 
 // addCommandWrapper puts the wrapper in front of each command that needs it.
 func addCommandWrapper(w *wiring) {
-	s, hooks := w.settings, w.hooks()
+	s := w.settings
 	for _, c := range w.wired {
 		wrapping := protocol.Wrapping{
-			Pre: hooks[0].words(c), Wrap: hooks[1].words(c), Post: hooks[2].words(c), Until: len(s.Until) > 0 && !c.init, Serve: w.serves(c),
+			Pre: c.hook(s.Pre), Wrap: c.hook(s.Wrap), Post: c.hook(s.Post), Until: len(s.Until) > 0 && !c.init, Serve: w.serves(c),
 		}
 		if len(wrapping.Flags()) > 0 {
 			for _, tool := range s.Tools {
@@ -36,20 +36,10 @@ func addCommandWrapper(w *wiring) {
 	}
 }
 
-// hook is one of the annotations that hold a command.
-type hook struct {
-	key      string
-	commands job.PerContainer[string]
-}
-
-func (w *wiring) hooks() [3]hook {
-	return [3]hook{{"pre", w.settings.Pre}, {"wrap", w.settings.Wrap}, {"post", w.settings.Post}}
-}
-
-// words returns a container's command. An init container has one only by name.
-func (h hook) words(c container) []string {
+// hook returns a container's words of pre, wrap or post. An init container has them only by name.
+func (c container) hook(commands job.PerContainer[string]) []string {
 	if c.init {
-		return h.commands[c.Name]
+		return commands[c.Name]
 	}
-	return h.commands.Chosen(c.Name)
+	return commands.Chosen(c.Name)
 }

@@ -44,7 +44,7 @@ func (w *wiring) mayBeRoot() bool {
 func (w *wiring) securityContext() *corev1.SecurityContext {
 	main := w.userOf(w.programs()[0])
 	id := cmp.Or(main.id, new(agentUser))
-	// Some policies refuse any profile that a pod names, as OpenShift's anyuid does. One for the whole pod holds here too.
+	// Some policies refuse any profile that a pod names, as OpenShift's anyuid does. A profile of the whole pod's is inherited.
 	var seccomp *corev1.SeccompProfile
 	if own := w.programs()[0].SecurityContext; own != nil && own.SeccompProfile != nil {
 		seccomp = &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}

@@ -38,13 +38,9 @@ func command() *cobra.Command {
 		Use: "jobwire-manager", Short: "Serve jobwire's webhooks and run its controller",
 		Version: release.Version, Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cluster, err := config.GetConfig()
-			if err != nil {
-				return err
-			}
 			o.Pods.SidecarCPU, o.Pods.SidecarMemory = cpu.Quantity, memory.Quantity
 			o.Pods.ManagerService = "jobwire." + o.Certificates.Namespace + ".svc"
-			return manager.Run(cmd.Context(), cluster, o)
+			return manager.Run(cmd.Context(), config.GetConfigOrDie(), o)
 		},
 	}
 	cmd.PersistentFlags().StringSliceVar(&o.Namespaces, "namespaces", nil, "the namespaces to serve (default all)")
@@ -73,11 +69,7 @@ func command() *cobra.Command {
 	cmd.AddCommand(&cobra.Command{
 		Use: "uninstall", Short: "Fail the pods that are still held, once jobwire has been removed", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cluster, err := config.GetConfig()
-			if err != nil {
-				return err
-			}
-			c, err := client.New(cluster, client.Options{})
+			c, err := client.New(config.GetConfigOrDie(), client.Options{})
 			if err != nil {
 				return err
 			}

@@ -3,6 +3,7 @@ package manager
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -88,13 +89,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	}); err != nil {
 		return err
 	}
-	if err := server.route(running, mgr, events, measures); err != nil {
-		return err
-	}
-	if err := mgr.Add(everyReplica(keeper.Run)); err != nil {
-		return err
-	}
-	if err := mgr.AddHealthzCheck("alive", healthz.Ping); err != nil {
+	if err := errors.Join(server.route(running, mgr, events, measures), mgr.Add(everyReplica(keeper.Run)), mgr.AddHealthzCheck("alive", healthz.Ping)); err != nil {
 		return err
 	}
 	return mgr.Start(running)

@@ -14,7 +14,7 @@ import (
 )
 
 // answer asks the API server the job's questions. Users' objects carry no label of ours, and so are in no cache.
-func (o *Observer) answer(ctx context.Context, j *facts.Job) error {
+func (o *Observer) answer(ctx context.Context, j *Observation) error {
 	questions := j.Questions()
 	j.Absent, j.Services, j.Published = map[facts.Need]bool{}, map[string]*corev1.Service{}, map[string]map[string][]string{}
 	var failures []error

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/job/workload"
 	"jobwire.io/jobwire/internal/plan"
 	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/protocol"
@@ -63,19 +64,12 @@ func Kinds() []Kind {
 // Observe reads a job, by namespace and ID, and plans for it.
 func (o *Observer) Observe(ctx context.Context, key types.NamespacedName) (*Observation, error) {
 	seen := &Observation{Job: &facts.Job{Namespace: key.Namespace, ID: key.Name, ClusterDomain: o.ClusterDomain, Now: o.Clock.Now(), CA: o.CA()}}
-	owners := newOwners(o, key)
+	owners := &owners{Observer: o, job: key, workloads: map[types.UID]*workload.Workload{}, tops: map[types.UID]types.UID{}}
 	seen.Workloads = owners.workloads
-	if err := o.readObjects(ctx, seen); err != nil {
-		return nil, err
-	}
-	if err := o.readPods(ctx, seen, owners); err != nil {
-		return nil, err
-	}
-	if err := owners.addIdle(ctx, seen); err != nil {
-		return nil, err
-	}
-	if err := o.answer(ctx, seen.Job); err != nil {
-		return nil, err
+	for _, read := range []func(context.Context, *Observation) error{o.readObjects, owners.readPods, owners.addIdle, o.answer} {
+		if err := read(ctx, seen); err != nil {
+			return nil, err
+		}
 	}
 	seen.Plan = plan.For(seen.Job)
 	return seen, o.readKey(ctx, seen)
@@ -130,7 +124,7 @@ func isOurs(object client.Object, id string) bool {
 	return labels[job.ManagedByLabel] == job.Manager && labels[job.IDLabel] == id
 }
 
-func (o *Observer) readPods(ctx context.Context, seen *Observation, owners *owners) error {
+func (o *owners) readPods(ctx context.Context, seen *Observation) error {
 	var pods corev1.PodList
 	if err := o.list(ctx, seen.Job, &pods); err != nil {
 		return err
@@ -147,7 +141,7 @@ func (o *Observer) readPods(ctx context.Context, seen *Observation, owners *owne
 			settings, err := protocol.ParsePodSettings(text)
 			parsed[text], faults[text] = cmp.Or(settings, &protocol.PodSettings{}), err
 		}
-		owner, err := owners.of(ctx, pod)
+		owner, err := o.of(ctx, pod)
 		if err != nil {
 			return err
 		}

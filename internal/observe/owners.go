@@ -3,6 +3,7 @@ package observe
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,10 +22,6 @@ type owners struct {
 	workloads map[types.UID]*workload.Workload
 	// tops maps a pod's owner to its workload: a ReplicaSet to its Deployment.
 	tops map[types.UID]types.UID
-}
-
-func newOwners(o *Observer, job types.NamespacedName) *owners {
-	return &owners{Observer: o, job: job, workloads: map[types.UID]*workload.Workload{}, tops: map[types.UID]types.UID{}}
 }
 
 func (o *owners) of(ctx context.Context, pod *corev1.Pod) (types.UID, error) {
@@ -51,7 +48,7 @@ func (o *owners) read(ctx context.Context, ref workload.Ref) (*workload.Workload
 	if ref.Empty() == nil {
 		return &workload.Workload{Ref: ref, Opaque: true}, nil, nil
 	}
-	// Only the API server can tell a workload that has gone from one that the cache has yet to see.
+	// A workload that the cache lacks may be gone or just new, so the API server is asked too.
 	for _, reader := range []client.Reader{o.Cached, o.Live} {
 		object := ref.Empty()
 		err := reader.Get(ctx, types.NamespacedName{Namespace: o.job.Namespace, Name: ref.Name}, object)
@@ -95,14 +92,9 @@ func (o *owners) addIdle(ctx context.Context, seen *Observation) error {
 }
 
 func (o *Observation) ownedBy(uid types.UID) bool {
-	for _, object := range o.Existing {
-		for _, owner := range object.GetOwnerReferences() {
-			if owner.UID == uid {
-				return true
-			}
-		}
-	}
-	return false
+	return slices.ContainsFunc(o.Existing, func(object client.Object) bool {
+		return slices.ContainsFunc(object.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.UID == uid })
+	})
 }
 
 // JobOf returns the ID of the job that a workload's template names, or "".

@@ -57,3 +57,9 @@ const LaunchPort = 2022
 
 // ReservedPrefix starts the names of jobwire's own files among the user's.
 const ReservedPrefix = ".jobwire-"
+
+// ProxyVariables say how to reach the outside. An added container gets the main container's under PodVariablePrefix.
+var ProxyVariables = []string{"HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY"}
+
+// PodVariablePrefix keeps whatever else comes along through envFrom from having any effect.
+const PodVariablePrefix = "JOBWIRE_MAIN_"

@@ -51,7 +51,7 @@ type Stop struct {
 // Save says that the wired containers have exited for good.
 type Save struct {
 	ExitCodes map[string]int32 `json:"exitCodes"`
-	// CA verifies the manager. It comes late, and again, so that a rotation strands no pod.
+	// CA verifies the manager. It is sent again when it changes, so that a pod can still save after a rotation.
 	CA string `json:"ca,omitempty"`
 }
 

@@ -16,6 +16,7 @@ import (
 	"jobwire.io/jobwire/internal/cli/render"
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/framework"
+	"jobwire.io/jobwire/test/expect"
 )
 
 func read(t *testing.T, name string) string {
@@ -104,5 +105,15 @@ func TestTheKustomizeBaseIsTheChart(t *testing.T) {
 	want, err := generate.Output()
 	if diff := cmp.Diff(string(want), read(t, "../../config/kustomize/jobwire.yaml")); err != nil || diff != "" {
 		t.Errorf("run make generate: %v\n%s", err, diff)
+	}
+}
+
+func TestTheWrapperIsAsSmallAsTheReferenceSays(t *testing.T) {
+	program := filepath.Join(t.TempDir(), "wrapper")
+	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", program, "../../cmd/jobwire-wrapper")
+	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	expect.Error(t, build.Run(), "")
+	if size := expect.Must(os.Stat(program)).Size(); size >= 8_000_000 {
+		t.Errorf("it has %d bytes", size)
 	}
 }

@@ -24,7 +24,7 @@ func TestBarrierAppliesAgainAfterASuspension(t *testing.T) {
 		t.Helper()
 		pods := s.AwaitPods("jobwire.io/job", 2, kube.In(corev1.PodRunning))
 		for _, pod := range pods {
-			s.Contains(s.awaitLog(&pod, "resolved"), fmt.Sprintf("resolved %s %s\n", pods[0].Status.PodIP, pods[1].Status.PodIP))
+			s.Contains(s.awaitLog(&pod, "resolved "), fmt.Sprintf("resolved %s %s\n", pods[0].Status.PodIP, pods[1].Status.PodIP))
 		}
 	}
 	together()

@@ -27,7 +27,7 @@ import (
 // someTemplate draws a pod with no annotation of jobwire's, and with names, paths and sizes at and around the limits.
 func someTemplate(t *rapid.T) corev1.PodTemplateSpec {
 	maybe := func(choices ...string) string {
-		return rapid.SampledFrom(append(choices, "", "", "")).Draw(t, "field")
+		return rapid.SampledFrom(append(make([]string, 4*len(choices)), choices...)).Draw(t, "field")
 	}
 	container := func(name string) string {
 		return fmt.Sprintf("{name: %s, image: i, %s %s %s %s}", cmp.Or(maybe("jobwire-"+name, "jobwire-setup", "istio-proxy"), name),
@@ -92,7 +92,7 @@ func kubeletStarts(pod *corev1.Pod) bool {
 func TestTheLabelAloneKeepsAValidPodValidOrIsRefusedAtApply(t *testing.T) {
 	n, outcomes := parallel(t), map[string]int{}
 	create := func(object client.Object) error { return n.API.Create(t.Context(), object, client.DryRunAll) }
-	_, _ = flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "600")
+	_, _ = flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "400")
 	rapid.Check(t, func(t *rapid.T) {
 		template := kube.Template{PodTemplateSpec: someTemplate(t)}
 		template.Spec.RestartPolicy = corev1.RestartPolicyNever

@@ -34,7 +34,7 @@ func (p *Plane) StartManager(program, address string, log io.Writer, flags ...st
 	host, port, _ := net.SplitHostPort(address)
 	ctx, stop := context.WithCancel(context.Background())
 	health, m := servers.FreeAddress(host), &Manager{metrics: servers.FreeAddress(host), stop: stop}
-	flags = append(flags, "--host="+host, "--port="+port, "--certificate-hosts="+host+",local."+Home+".svc", "--health-address="+health, "--metrics-address="+m.metrics)
+	flags = append(flags, "--host="+host, "--port="+port, "--certificate-hosts="+host, "--health-address="+health, "--metrics-address="+m.metrics)
 	m.running.Go(func() {
 		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
 			cmd := exec.CommandContext(ctx, program, flags...)

@@ -92,7 +92,7 @@ func (p *Plane) install(values []string) (err error) {
 	return p.ApplyChart(values...)
 }
 
-// ApplyChart applies the chart, with webhooks that call Address, through a Service named "local".
+// ApplyChart applies the chart, with a Service that leads to Address.
 func (p *Plane) ApplyChart(values ...string) error {
 	args := []string{"run", "helm", "template", "jobwire", filepath.Join(servers.Root(), "config/chart"), "-n", Home, "--no-hooks"}
 	for _, value := range values {
@@ -103,8 +103,8 @@ func (p *Plane) ApplyChart(values ...string) error {
 		return fmt.Errorf("helm template: %w", err)
 	}
 	host, port, _ := net.SplitHostPort(p.Address)
-	manifests = bytes.ReplaceAll(manifests, []byte("service: {namespace: "+Home+", name: jobwire"), []byte("service: {namespace: "+Home+", name: local, port: "+port))
-	manifests = fmt.Appendf(manifests, "\n---\n{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: local}, spec: {type: ExternalName, externalName: %s}}", Home, host)
+	service := "service: {namespace: " + Home + ", name: jobwire"
+	manifests = bytes.ReplaceAll(manifests, []byte(service), []byte(service+", port: "+port))
 	for decoder := utilyaml.NewYAMLOrJSONDecoder(bytes.NewReader(manifests), 4096); ; {
 		object := &unstructured.Unstructured{}
 		if err := decoder.Decode(&object.Object); errors.Is(err, io.EOF) {
@@ -114,6 +114,9 @@ func (p *Plane) ApplyChart(values ...string) error {
 		}
 		if len(object.Object) == 0 {
 			continue
+		}
+		if object.GetKind() == "Service" {
+			_ = unstructured.SetNestedStringMap(object.Object, map[string]string{"type": "ExternalName", "externalName": host}, "spec")
 		}
 		if err := p.API.Apply(context.Background(), client.ApplyConfigurationFromUnstructured(object), client.FieldOwner("test"), client.ForceOwnership); err != nil {
 			return err

@@ -28,7 +28,7 @@ func (s *saver) check(ctx context.Context, writer protocol.Writer) error {
 	defer debug.FreeOSMemory()
 	var present *result.Origin
 	err := s.withPlace(ctx, to, func(place result.Place) (err error) {
-		// With this much patience, the probe ends by its deadline and not by giving up, which would be permanent.
+		// A store that is away must end the probe by its deadline. Running out of patience would count as a lasting fault.
 		place.Patience = time.Hour
 		attempt, cancel := context.WithTimeout(ctx, min(s.task.Output.Timeout/2, 10*time.Second))
 		defer cancel()
@@ -63,7 +63,7 @@ func (s *saver) withRenewal(ctx context.Context, at location.Location, use func(
 	}
 }
 
-// renewalTime is how long new credentials may yet cure an error. Unchecked ones are more likely wrong than old.
+// renewalTime is how long new credentials may yet cure an error. It is zero unless they worked at the pod's start.
 func (s *saver) renewalTime(err error) time.Duration {
 	switch {
 	case s.checked && errors.Is(err, store.ErrNoCredentials):

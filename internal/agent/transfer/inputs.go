@@ -22,14 +22,14 @@ import (
 	"jobwire.io/jobwire/internal/storage/result"
 )
 
-// fetchedFile exists once every input has been fetched.
-const fetchedFile = "fetched"
-
-// maxReplacements is how often an input is begun again because a new result came while it was being read.
-const maxReplacements = 3
-
-// inputsAtOnce bounds memory, since each input also fetches several files at once.
-const inputsAtOnce = 4
+const (
+	// fetchedFile exists once every input has been fetched.
+	fetchedFile = "fetched"
+	// maxReplacements is how often an input is begun again because a new result came while it was being read.
+	maxReplacements = 3
+	// inputsAtOnce bounds memory, since each input also fetches several files at once.
+	inputsAtOnce = 4
+)
 
 // fetchInputs returns the warnings about the inputs that arrived.
 func fetchInputs(ctx context.Context, task protocol.Task, id protocol.Identity) ([]string, error) {

@@ -59,7 +59,7 @@ func (s *saver) save(ctx context.Context) container.Exit {
 	for _, d := range s.destinations() {
 		summary, receipt, err := s.saveTo(ctx, d)
 		d.place.Query = ""
-		// A pod that has not succeeded loses nothing by that.
+		// Being refused the place fails only a pod that would otherwise succeed.
 		_, kept := errors.AsType[result.KeptError](err)
 		switch {
 		case kept && outcome != result.Succeeded:

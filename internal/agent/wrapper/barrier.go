@@ -81,7 +81,7 @@ func (l *lookups) log(over bool) {
 
 func (l *lookups) look(ctx context.Context, s protocol.Signal) (end container.Exit, over bool) {
 	switch {
-	// With the job over there is nobody to wait for, and the command's wrapper takes the result.
+	// The roles of jobwire.io/until have ended, so the barrier opens and the wrapper exits with their result.
 	case s.Stop != nil:
 		return container.Exit{}, true
 	case s.Start == nil:

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
+	"jobwire.io/jobwire/internal/job/workload"
 	"jobwire.io/jobwire/internal/observe"
 	"jobwire.io/jobwire/internal/plan/facts"
 )
@@ -35,7 +35,7 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 	}
 	waits := j.takeNotes(seen, &found)
 	for _, pod := range seen.Plan.Pods {
-		p := patient{Pod: pod, evidence: evidence, now: seen.Now, waitingFor: waits[pod], suspended: suspended(seen, pod.Owner)}
+		p := patient{Pod: pod, evidence: evidence, now: seen.Now, waitingFor: waits[pod], suspended: cmp.Or(seen.Workloads[pod.Owner], &workload.Workload{}).Suspended}
 		if j.Members = append(j.Members, describePod(p, retried(seen, pod), &found)); pod.CreationTimestamp.Time.Before(j.Created) {
 			j.Created = pod.CreationTimestamp.Time
 		}
@@ -54,10 +54,6 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 	})
 	j.conclude(owners, found)
 	return j
-}
-
-func suspended(seen *observe.Observation, owner types.UID) bool {
-	return seen.Workloads[owner] != nil && seen.Workloads[owner].Suspended
 }
 
 // takeNotes sorts the plan's notes into problems and warnings, and returns what each pod waits for.

@@ -88,9 +88,6 @@ func (s *surroundings) eventsIn(ctx context.Context, namespace string) (map[type
 			last[event.InvolvedObject.UID] = &list.Items[i]
 		}
 	}
-	if s.events == nil {
-		s.events = map[string]map[types.UID]*corev1.Event{}
-	}
 	s.events[namespace] = last
 	return last, nil
 }

@@ -213,19 +213,12 @@ func (p patient) crashing() *diagnosis {
 		case last == nil || (running != nil && p.now.Sub(running.StartedAt.Time) > steady):
 		case s.State.Terminated != nil && (p.Spec.RestartPolicy == corev1.RestartPolicyNever || (last.ExitCode == 0 && !(always && regular))):
 		default:
-			cause := fmt.Sprintf("%s, and has been restarted %s", exited(s.Name, last), times(s.RestartCount))
+			cause := fmt.Sprintf("%s; restarts so far: %d", exited(s.Name, last), s.RestartCount)
 			// One restart that has worked is no loop yet.
 			return &diagnosis{Crashing, cause, last.FinishedAt.Time, running == nil || s.RestartCount > 1}
 		}
 	}
 	return nil
-}
-
-func times(count int32) string {
-	if count == 1 {
-		return "once"
-	}
-	return fmt.Sprint(count, " times")
 }
 
 func (p patient) retrying() *diagnosis {

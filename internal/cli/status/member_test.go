@@ -117,11 +117,11 @@ func TestEveryStateIsNamedWithItsCause(t *testing.T) {
 		"crashing": {
 			spec:   `restartPolicy: OnFailure`,
 			status: `status: {containerStatuses: [{name: main, restartCount: 4, state: {waiting: {reason: CrashLoopBackOff, message: m}}, lastState: {terminated: {exitCode: 137, reason: OOMKilled}}}]}`,
-			want:   "!Crashing 137 4 container main exited with 137 (OOMKilled), and has been restarted 4 times",
+			want:   "!Crashing 137 4 container main exited with 137 (OOMKilled); restarts so far: 4",
 		},
 		"crashing, between two crashes": {
 			spec: `restartPolicy: Always`, status: `status: {containerStatuses: [{name: main, restartCount: 2, state: {running: {startedAt: NEW}}, lastState: {terminated: {exitCode: 0}}}]}`,
-			want: "!Crashing - 2 container main exited with 0, and has been restarted 2 times",
+			want: "!Crashing - 2 container main exited with 0; restarts so far: 2",
 		},
 		"steady since a crash": {
 			spec: `restartPolicy: OnFailure`, status: `status: {containerStatuses: [{name: main, restartCount: 2, RUNNING, lastState: {terminated: {exitCode: 3}}}]}`, want: "Running 3 2",

@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Style says how to print.
@@ -34,7 +35,7 @@ func (s Style) Overview(jobs []Job) string {
 				running++
 			}
 		}
-		rows = append(rows, []string{j.Namespace, j.Name, j.State, fmt.Sprintf("%d/%d", running, ranks(j)), s.age(j.Created), strings.Join(j.Workloads, ", ")})
+		rows = append(rows, []string{j.Namespace, j.Name, j.State, fmt.Sprintf("%d/%d", running, size(j)), s.age(j.Created), strings.Join(j.Workloads, ", ")})
 	}
 	if out.Len() > 0 {
 		out.WriteString("\n")
@@ -47,16 +48,13 @@ func (s Style) Overview(jobs []Job) string {
 	return out.String() + table(rows)
 }
 
-func ranks(j Job) int {
-	distinct, unranked := map[int]bool{}, 0
+// size counts each rank once, and each member that has none.
+func size(j Job) int {
+	places := sets.New[string]()
 	for _, m := range j.Members {
-		if m.Rank == nil {
-			unranked++
-		} else {
-			distinct[*m.Rank] = true
-		}
+		places.Insert(cmp.Or(number(m.Rank), "pod "+m.Pod))
 	}
-	return len(distinct) + unranked
+	return len(places)
 }
 
 // Details returns one job, its members and its outputs.

@@ -4,8 +4,6 @@ import (
 	"context"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,9 +30,8 @@ func findWorkloads(ctx context.Context, c client.Client, namespace string) (map[
 	slices.SortFunc(events.Items, byTime)
 
 	jobs, byUID := map[types.NamespacedName][]*owner{}, map[types.UID]*owner{}
-	for _, list := range []client.ObjectList{
-		&batchv1.JobList{}, &appsv1.StatefulSetList{}, &appsv1.DeploymentList{}, &appsv1.ReplicaSetList{}, &appsv1.DaemonSetList{}, &corev1.ReplicationControllerList{},
-	} {
+	for _, kind := range workload.Kinds {
+		list := kind.List().(client.ObjectList)
 		if err := c.List(ctx, list, client.InNamespace(namespace)); err != nil {
 			return nil, err
 		}

@@ -60,7 +60,7 @@ func ParseInput(name, text string) (Input, error) {
 	if scheme == Secret {
 		return in, errors.New("mount a Secret with jobwire.io/secrets instead")
 	}
-	if _, known := parameters[scheme]; !known {
+	if _, known := stores[scheme]; !known {
 		return in, errors.New("write a URL that starts with https://, http://, " + FileStores)
 	}
 	var err error

@@ -25,16 +25,24 @@ const (
 // FileStores names, for messages, the stores that hold any files.
 const FileStores = "s3://, gs://, azblob:// or pvc://"
 
-// parameters are allow-listed, because the SDKs also take ones that read files or assume roles.
-var parameters = map[string][]string{
-	Secret: {"keep"},
-	S3: {
-		"anonymous", "disable_https", "dualstack", "endpoint", "fips", "hostname_immutable", "kmskeyid",
-		"region", "request_checksum_calculation", "s3ForcePathStyle", "ssetype", "use_path_style",
-	},
-	GCS:    {"anonymous"},
-	Azure:  {"domain", "localemu", "protocol", "storage_account"},
+// store is what a scheme's URLs may say. Parameters are listed, because the SDKs also take ones that read files or assume roles.
+type store struct {
+	parameters string
+	// routes are the parameters that decide where credentials are sent, and variables those by which a user decides it.
+	routes, variables string
+}
+
+var stores = map[string]store{
+	Secret: {parameters: "keep"},
+	S3:     {"anonymous dualstack fips kmskeyid region request_checksum_calculation s3ForcePathStyle ssetype use_path_style", "disable_https endpoint hostname_immutable", "AWS_ENDPOINT_URL AWS_ENDPOINT_URL_S3"},
+	GCS:    {parameters: "anonymous"},
+	Azure:  {"", "domain localemu protocol storage_account", "AZURE_STORAGE_ACCOUNT AZURE_STORAGE_CONNECTION_STRING"},
 	Volume: {},
+}
+
+// Routes returns the parameters that decide where credentials are sent, and the variables by which a user decides it.
+func (l Location) Routes() (parameters, variables []string) {
+	return strings.Fields(stores[l.Scheme].routes), strings.Fields(stores[l.Scheme].variables)
 }
 
 var (
@@ -61,7 +69,7 @@ type Location struct {
 func Parse(text string) (Location, error) {
 	scheme, rest, found := strings.Cut(strings.TrimSpace(text), "://")
 	scheme = strings.ToLower(scheme)
-	if _, known := parameters[scheme]; !found || !known {
+	if _, known := stores[scheme]; !found || !known {
 		return Location{}, errors.New("write a URL that starts with secret://, " + FileStores)
 	}
 	rest, query, _ := strings.Cut(rest, "?")
@@ -92,7 +100,7 @@ func (l Location) check() error {
 	case l.Scheme == Secret && l.Path != "":
 		return errors.New("a Secret has no folders and is in the pod's namespace; write secret://NAME")
 	case l.Scheme == Secret:
-		// Only a placeholder may bring an underscore along.
+		// The name is checked as written, since Expand replaces the underscores that a role brings.
 		return checkObjectName("Secret", strings.NewReplacer("{", "", "}", "").Replace(l.Bucket))
 	case l.Scheme == Volume:
 		return checkObjectName("claim", l.Bucket)
@@ -117,7 +125,7 @@ func parseQuery(scheme, query string) (string, error) {
 		return "", errors.New("write the parameters as ?name=value&name=value")
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		if allowed := parameters[scheme]; !slices.Contains(allowed, name) {
+		if allowed := slices.Sorted(strings.FieldsSeq(stores[scheme].parameters + " " + stores[scheme].routes)); !slices.Contains(allowed, name) {
 			return "", fmt.Errorf("remove the parameter %q; %s:// takes %q", name, scheme, allowed)
 		}
 		if len(values[name]) > 1 {

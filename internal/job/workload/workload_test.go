@@ -38,7 +38,7 @@ func TestWhatEachKindSaysOfItsPods(t *testing.T) {
 		got, first := Of(c.object), FirstPod(c.object)
 		expect.Equal(t, got.LongestHostname(cmp.Or(first.Spec.Hostname, first.Name)), c.hostname)
 		expect.Equal(t, Of(RefTo(&first.OwnerReferences[0]).Empty()).Kind, got.Kind)
-		got.Ref, got.Template = Ref{}, nil
+		got.Ref, got.Template, got.Through = Ref{}, nil, ""
 		expect.Equal(t, *got, c.want)
 	}
 	expect.Equal(t, Of(&corev1.Secret{}), nil)

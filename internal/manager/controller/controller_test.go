@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/record"
 
 	"jobwire.io/jobwire/internal/manager/metrics"
@@ -41,7 +42,7 @@ func TestWhenANoteBecomesAnEvent(t *testing.T) {
 		"what an earlier leader has told":        {note.Note{At: start.Add(-time.Hour)}, []moment{{0, "a", 0}}},
 	} {
 		w, events := world.New(), record.NewFakeRecorder(10)
-		r := newReporter(events, metrics.New(prometheus.NewRegistry(), time.Now), start)
+		r := &reporter{events: events, metrics: metrics.New(prometheus.NewRegistry(), time.Now), started: start, jobs: map[types.NamespacedName]report{}}
 		w.Pod(w.Workload("a", 1, true), 0, protocol.PodSettings{})
 		for i, m := range c.moments {
 			w.After(m.after)

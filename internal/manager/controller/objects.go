@@ -42,7 +42,7 @@ func (r *reconciler) applyObjects(ctx context.Context, seen *observe.Observation
 		case seen.Abandoned:
 		case have != nil:
 			group.Go(func() error { return r.update(ctx, have, want, owners, writes) })
-		// With no pod left, the garbage collector may be at work, and nobody needs the object.
+		// Without pods nothing is created, since the garbage collector may just have removed it.
 		case len(seen.Pods) > 0:
 			group.Go(func() error { return r.create(ctx, want, seen.ID, owners, writes) })
 		}
@@ -57,7 +57,7 @@ func (r *reconciler) create(ctx context.Context, want client.Object, id string, 
 	want.SetOwnerReferences(owners.addedTo(nil))
 	err := r.client.Create(ctx, want)
 	if apierrors.IsAlreadyExists(err) {
-		// If it is ours after all, the cache is behind and so is the plan.
+		// Either someone else has the name, or the cache has yet to see our own object and the plan must be made again.
 		if _, err := r.observer.Fetch(ctx, want, id); err != nil {
 			return err
 		}

@@ -25,7 +25,7 @@ type owners struct {
 func ownersOf(seen *observe.Observation) owners {
 	o := owners{holding: map[types.UID]bool{}}
 	for _, w := range seen.Plan.Owners {
-		// An owner that cannot be read may be gone. Only a pod that it has just made proves otherwise.
+		// A reference to an owner that is gone would get the objects collected. For an unknown kind, only a new pod shows that it exists.
 		if !w.Opaque || slices.ContainsFunc(seen.Pods, func(pod *facts.Pod) bool { return pod.Owner == w.UID && !pod.Told }) {
 			o.required = append(o.required, metav1.OwnerReference{APIVersion: w.APIVersion, Kind: w.Kind, Name: w.Name, UID: w.UID})
 		}
@@ -41,7 +41,7 @@ func ownersOf(seen *observe.Observation) owners {
 				o.anchors = append(o.anchors, metav1.OwnerReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID})
 			}
 		}
-		// When all are on their way out, there is no telling which will be last.
+		// All pods are terminating, and any of them may be the last to go, so each of the anchors is needed.
 		if i == 1 {
 			o.required = append(o.required, o.anchors...)
 		}

@@ -34,7 +34,7 @@ type reporter struct {
 	started time.Time
 
 	mutex sync.Mutex
-	jobs  map[types.NamespacedName]*report
+	jobs  map[types.NamespacedName]report
 }
 
 type report struct {
@@ -54,19 +54,12 @@ type saying struct {
 	first, last time.Time
 }
 
-func newReporter(events record.EventRecorder, m *metrics.Metrics, started time.Time) *reporter {
-	return &reporter{events: events, metrics: m, started: started, jobs: map[types.NamespacedName]*report{}}
-}
-
 // report sends what is new, and returns when there will be more to send, or zero.
 func (r *reporter) report(ctx context.Context, seen *observe.Observation) (due time.Time) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	key := types.NamespacedName{Namespace: seen.Namespace, Name: seen.ID}
-	before, now := r.jobs[key], &report{said: map[subject]*saying{}, waiting: map[note.Reason]int{}}
-	if before == nil {
-		before = &report{}
-	}
+	before, now := r.jobs[key], report{said: map[subject]*saying{}, waiting: map[note.Reason]int{}}
 	counts := map[note.Reason]int{}
 	for _, n := range seen.Plan.Notes {
 		if n.Waiting {
@@ -113,15 +106,20 @@ func regarded(namespace string, n note.Note) []*corev1.ObjectReference {
 	return objects
 }
 
+// saveResults has the label of a save's metric, by the note's reason and by whether that is usual.
+var saveResults = map[note.Reason]map[bool]string{note.OutputSaved: {true: "saved", false: "saved"}, note.OutputNotSaved: {true: "nothing", false: "failed"}}
+
 // say sends a note if it is due, and returns when it will next be.
 func (r *reporter) say(ctx context.Context, s *saying, object *corev1.ObjectReference, n note.Note, now time.Time) time.Time {
 	var due time.Time
 	switch outcome := !n.At.IsZero(); {
-	// The leader before this one has told of older outcomes.
+	// An outcome is sent once. One from before this process started was sent by the leader before it.
 	case outcome && (s.message != "" || n.At.Before(r.started.Add(-time.Minute))):
 		return time.Time{}
 	case outcome:
-		r.countSave(object, n)
+		if result := saveResults[n.Reason][n.Usual]; result != "" && object.Kind == "Pod" {
+			r.metrics.Saves.WithLabelValues(result).Inc()
+		}
 	case s.message == "" && n.Usual:
 		due = s.first.Add(quiet)
 	case s.message == n.Message:
@@ -140,16 +138,4 @@ func (r *reporter) say(ctx context.Context, s *saying, object *corev1.ObjectRefe
 	log.FromContext(ctx).Info("sent an Event", "on", object.Kind+" "+object.Name, "reason", n.Reason, "message", n.Message)
 	s.message, s.last = n.Message, now
 	return now.Add(repeat)
-}
-
-func (r *reporter) countSave(object *corev1.ObjectReference, n note.Note) {
-	switch {
-	case object.Kind != "Pod":
-	case n.Reason == note.OutputSaved:
-		r.metrics.Saves.WithLabelValues("saved").Inc()
-	case n.Reason == note.OutputNotSaved && n.Usual:
-		r.metrics.Saves.WithLabelValues("nothing").Inc()
-	case n.Reason == note.OutputNotSaved:
-		r.metrics.Saves.WithLabelValues("failed").Inc()
-	}
 }

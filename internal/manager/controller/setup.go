@@ -7,10 +7,13 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -20,6 +23,7 @@ import (
 	"jobwire.io/jobwire/internal/job/workload"
 	"jobwire.io/jobwire/internal/manager/metrics"
 	"jobwire.io/jobwire/internal/observe"
+	"jobwire.io/jobwire/internal/plan/facts"
 )
 
 // workers is how many jobs are worked on at once, so that a large one delays no other and many small ones form no queue.
@@ -37,8 +41,9 @@ type Options struct {
 // Setup adds the controller to a manager. Its caches fill on every replica, so that a new leader starts at once.
 func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	r := &reconciler{
-		client: mgr.GetClient(), metrics: options.Metrics, reporter: newReporter(options.Events, options.Metrics, time.Now()),
-		writing: make(chan struct{}, allPodWriters),
+		client: mgr.GetClient(), metrics: options.Metrics,
+		reporter: &reporter{events: options.Events, metrics: options.Metrics, started: time.Now(), jobs: map[types.NamespacedName]report{}},
+		writing:  make(chan struct{}, allPodWriters),
 		observer: &observe.Observer{
 			Cached: mgr.GetCache(), Live: mgr.GetAPIReader(), ClusterDomain: options.ClusterDomain, NoSecrets: options.NoSecrets, CA: options.CA, Clock: clock.RealClock{},
 			Select: func(id string) client.ListOption { return client.MatchingFields{job.IDLabel: id} },
@@ -67,11 +72,37 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		}
 		watcher.Watches(object, r.pace.handler(byLabel))
 	}
-	for _, object := range workload.Kinds() {
+	for _, kind := range workload.Kinds {
+		object := kind.Empty()
 		if _, err := mgr.GetCache().GetInformer(ctx, object); err != nil {
 			return fmt.Errorf("watching %T: %w", object, err)
 		}
 		watcher.Watches(object, r.pace.handler(func(o client.Object) string { return observe.JobOf(workload.Of(o)) }))
 	}
 	return watcher.Complete(r)
+}
+
+// Cached returns what the manager's cache must hold: labelled objects, and the gist of every workload.
+func Cached() map[client.Object]cache.ByObject {
+	labelled, _ := labels.Parse(job.IDLabel) // a constant
+	trimmed := cache.ByObject{Label: labelled, Transform: trim}
+	byObject := map[client.Object]cache.ByObject{&corev1.Pod{}: trimmed}
+	for _, kind := range observe.Kinds() {
+		byObject[kind.Object] = trimmed
+	}
+	for _, kind := range workload.Kinds {
+		byObject[kind.Empty()] = cache.ByObject{Transform: trim}
+	}
+	return byObject
+}
+
+func trim(item any) (any, error) {
+	switch object := item.(type) {
+	case *corev1.Pod:
+		facts.Trim(object)
+	case client.Object:
+		object.SetManagedFields(nil)
+		workload.Trim(object)
+	}
+	return item, nil
 }

@@ -21,7 +21,7 @@ var failHeld = client.RawPatch(types.MergePatchType, []byte(
 // just let go, because they would run without a rank. No namespaces means all.
 func FailHeldPods(ctx context.Context, c client.Client, namespaces []string) error {
 	if len(namespaces) == 0 {
-		return failHeldPods(ctx, c, corev1.NamespaceAll)
+		namespaces = []string{corev1.NamespaceAll}
 	}
 	var failures []error
 	for _, namespace := range namespaces {

@@ -22,8 +22,8 @@ type Store struct {
 	Live   client.Reader
 	Events record.EventRecorder
 
-	mutex  sync.RWMutex
-	parsed map[types.NamespacedName]entry
+	// parsed holds an entry for each ConfigMap's key.
+	parsed sync.Map
 }
 
 type entry struct {
@@ -33,13 +33,16 @@ type entry struct {
 
 var _ toolscache.ResourceEventHandler = (*Store)(nil)
 
+func (s *Store) entry(key types.NamespacedName) entry {
+	stored, _ := s.parsed.Load(key)
+	known, _ := stored.(entry)
+	return known
+}
+
 // Find returns a profile, or nil if there is none.
 func (s *Store) Find(ctx context.Context, namespace, name string) (*mutate.Profile, error) {
 	key := preview.ProfileKey(s.Home, namespace, name)
-	s.mutex.RLock()
-	profile := s.parsed[key].profile
-	s.mutex.RUnlock()
-	if profile != nil {
+	if profile := s.entry(key).profile; profile != nil {
 		return profile, nil
 	}
 	// It may have been created, or corrected, a moment ago.
@@ -53,26 +56,14 @@ func (s *Store) Find(ctx context.Context, namespace, name string) (*mutate.Profi
 // OnAdd parses a profile, and reports its faults on it.
 func (s *Store) OnAdd(item any, _ bool) {
 	configMap, ok := item.(*corev1.ConfigMap)
-	if !ok {
-		return
-	}
-	key := client.ObjectKeyFromObject(configMap)
-	s.mutex.RLock()
-	known := s.parsed[key].version == configMap.ResourceVersion
-	s.mutex.RUnlock()
-	if known {
+	if !ok || s.entry(client.ObjectKeyFromObject(configMap)).version == configMap.ResourceVersion {
 		return
 	}
 	profile, err := preview.ParseProfile(configMap)
 	if err != nil {
 		s.Events.Event(configMap, corev1.EventTypeWarning, "InvalidProfile", err.Error())
 	}
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	if s.parsed == nil {
-		s.parsed = map[types.NamespacedName]entry{}
-	}
-	s.parsed[key] = entry{configMap.ResourceVersion, profile}
+	s.parsed.Store(client.ObjectKeyFromObject(configMap), entry{configMap.ResourceVersion, profile})
 }
 
 // OnUpdate is like OnAdd.
@@ -81,8 +72,6 @@ func (s *Store) OnUpdate(_, item any) { s.OnAdd(item, false) }
 // OnDelete forgets a profile.
 func (s *Store) OnDelete(item any) {
 	if name, err := toolscache.DeletionHandlingObjectToName(item); err == nil {
-		s.mutex.Lock()
-		defer s.mutex.Unlock()
-		delete(s.parsed, name.AsNamespacedName())
+		s.parsed.Delete(name.AsNamespacedName())
 	}
 }

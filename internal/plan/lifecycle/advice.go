@@ -16,7 +16,6 @@ import (
 
 // advise warns of what does not stop the job, and is unlikely to be meant.
 func (p *step) advise() {
-	served := p.Subdomains()
 	for _, r := range p.Live() {
 		i := slices.IndexFunc(r.Pods, (*facts.Pod).Active)
 		if i < 0 {
@@ -24,7 +23,7 @@ func (p *step) advise() {
 		}
 		pod := r.Pods[i]
 		// The Service may come later in the same "kubectl apply".
-		if subdomain := pod.Spec.Subdomain; !slices.Contains(served, subdomain) && p.Passed(pod.Created().Add(2*time.Second)) && !serves(p.Job.Services[subdomain], pod) {
+		if subdomain := pod.Spec.Subdomain; !slices.Contains(p.Subdomains, subdomain) && p.Passed(pod.Created().Add(2*time.Second)) && !serves(p.Job.Services[subdomain], pod) {
 			p.Warn(r.Workload, r.Pods, note.NoService, fmt.Sprintf("the subdomain %q is yours to serve, and no headless Service of that name selects the pods, so their names do not resolve; create one, or remove the subdomain", subdomain))
 		}
 		for _, warning := range r.Owner.Warnings(r.Name, r.Settings) {

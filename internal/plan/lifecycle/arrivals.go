@@ -13,9 +13,8 @@ import (
 // arrivals works out who has arrived, once for all the pods that ask.
 type arrivals struct {
 	*step
-	groups     map[string]*group
-	hosts      map[string]string
-	subdomains []string
+	groups map[string]*group
+	hosts  map[string]string
 }
 
 // group is the members that a pod waits for.
@@ -38,13 +37,6 @@ func (a *arrivals) group(role string) *group {
 		a.groups[role] = g
 	}
 	return g
-}
-
-func (a *arrivals) served() []string {
-	if a.subdomains == nil {
-		a.subdomains = a.Subdomains()
-	}
-	return a.subdomains
 }
 
 // present returns the address of each active member. A host that several pods share has none.
@@ -102,16 +94,12 @@ func delay(m *ranks.Member, ready bool) string {
 		return "has no address"
 	case unpulled != nil:
 		return "cannot pull its image (" + unpulled.State.Waiting.Message + ")"
-	case pod.Settings.Wait != nil && pod.Settings.Wait.InImage && !hasRun(pod.Container(pod.Settings.Wait.In)):
+	case pod.Settings.Wait != nil && pod.Settings.Wait.InImage && !pod.HasRun(pod.Settings.Wait.In):
 		return "is pulling its image, or starting"
 	case ready && (pod.Condition(corev1.PodReady).Status != corev1.ConditionTrue || !pod.MayStart()):
 		return "is not Ready"
 	}
 	return ""
-}
-
-func hasRun(s corev1.ContainerStatus) bool {
-	return s.State.Running != nil || s.State.Terminated != nil || s.LastTerminationState.Terminated != nil
 }
 
 // sample returns the hosts that the member with this rank looks up, with their addresses.

@@ -23,11 +23,7 @@ const (
 // signalStart answers the pods at the barrier. None may ask DNS before the names are published,
 // because a cache would remember "no such name".
 func (p *step) signalStart() {
-	arrivals := &arrivals{step: p, groups: map[string]*group{}}
-	var firstStart time.Time
-	if slices.ContainsFunc(p.Live(), func(r *ranks.Role) bool { return r.Settings.Wait != nil }) {
-		firstStart = p.FirstStart()
-	}
+	arrivals, firstStart := &arrivals{step: p, groups: map[string]*group{}}, p.FirstStart()
 	for i := range p.Members {
 		m := &p.Members[i]
 		pod := m.Pod
@@ -46,7 +42,7 @@ func (p *step) signalStart() {
 	}
 }
 
-// atBarrier reports whether a pod may still be waiting. Of a wait in the command, only time tells.
+// atBarrier reports whether a pod may still be waiting. A wait in front of the command shows in no status, so it counts for a minute.
 func (p *step) atBarrier(pod *facts.Pod) bool {
 	state := pod.Container(pod.Settings.Wait.In).State
 	if pod.Settings.Wait.In == protocol.BarrierContainer || state.Running == nil {
@@ -74,12 +70,12 @@ func (p *step) answer(m *ranks.Member, arrivals *arrivals, replacement bool) {
 		missing = arrivals.missing(awaited, wait.Ready != "")
 	}
 	// A launcher's workers call it back, so its own name matters too.
-	callsBack := wait.Ready != "" && p.PublishesEarly() && slices.Contains(arrivals.served(), m.Subdomain)
+	callsBack := wait.Ready != "" && p.PublishesEarly() && slices.Contains(p.Subdomains, m.Subdomain)
 	if len(missing) == 0 && callsBack {
 		missing = arrivals.missing(own, false)
 	}
 
-	unpublishable := len(missing) > 0 && p.unpublishable(pod, arrivals)
+	unpublishable := len(missing) > 0 && p.unpublishable(pod)
 	if unpublishable {
 		missing = []string{fmt.Sprintf("the Service %s names only pods that are Ready, and none can be before it starts; set its publishNotReadyAddresses to true", m.Subdomain)}
 	}
@@ -103,8 +99,8 @@ func (p *step) answer(m *ranks.Member, arrivals *arrivals, replacement bool) {
 }
 
 // unpublishable reports whether the user's own Service will never publish a pod that waits for its peers.
-func (p *step) unpublishable(pod *facts.Pod, arrivals *arrivals) bool {
-	if wait := pod.Settings.Wait; wait.Ready != "" || wait.In != protocol.BarrierContainer || slices.Contains(arrivals.served(), pod.Spec.Subdomain) {
+func (p *step) unpublishable(pod *facts.Pod) bool {
+	if wait := pod.Settings.Wait; wait.Ready != "" || wait.In != protocol.BarrierContainer || slices.Contains(p.Subdomains, pod.Spec.Subdomain) {
 		return false
 	}
 	service := p.Job.Services[pod.Spec.Subdomain]

@@ -1,10 +1,14 @@
 package lifecycle
 
 import (
+	"slices"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/plan/note"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // noteReports passes on what the added containers have said.
@@ -37,5 +41,50 @@ func (p *step) noteOutcome(pod *facts.Pod) {
 			reason = note.OutputSaved
 		}
 		p.On(pod, note.Note{Reason: reason, Message: end.Sentence, Usual: end.ExitCode == 0, At: end.At})
+	}
+}
+
+// failStuck ends the pods in which the agent has failed for good, and which would not end by themselves.
+func (p *step) failStuck() {
+	for _, pod := range p.Misnumbered {
+		p.fail(pod, "its rank is beyond the size")
+	}
+	for _, pod := range p.Pods {
+		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+			end := facts.AgentEnd(status)
+			if current := status.State.Terminated; end == nil || (current != nil && current.ExitCode == 0) || status.Name == protocol.PersistContainer {
+				continue
+			}
+			added := protocol.IsReserved(status.Name)
+			if added && end.ExitCode == protocol.ExitNotSaved && status.Name != protocol.WaiterContainer {
+				p.On(pod, note.Note{Reason: note.InputNotFetched, Message: end.Sentence, At: end.At})
+			}
+			// A wrapped command may pass on any exit code, so only a container of ours or the barrier's counts.
+			ours := added || (pod.Settings.Wait != nil && status.Name == pod.Settings.Wait.In)
+			if ours && failsOn(pod, status.Name, end.ExitCode) {
+				p.fail(pod, status.Name+" has failed for good")
+			}
+		}
+	}
+}
+
+// fail ends a pod, unless it is ending already.
+func (p *step) fail(pod *facts.Pod, why string) {
+	if deadline := pod.Spec.ActiveDeadlineSeconds; pod.Active() && (deadline == nil || *deadline != 1) {
+		p.update(pod, "fail, since "+why).Fail = true
+	}
+}
+
+func failsOn(p *facts.Pod, container string, exitCode int32) bool {
+	switch p.Spec.RestartPolicy {
+	case corev1.RestartPolicyOnFailure:
+		return exitCode == protocol.ExitNotStarted || exitCode == protocol.ExitNotSaved
+	// A failed pod would be replaced at once and fail again, so only a timeout fails it. Other failures get the kubelet's back-off.
+	case corev1.RestartPolicyAlways:
+		start := p.Signal().Start
+		return exitCode == protocol.ExitNotStarted && start != nil && !start.Impossible && p.Container(container).State.Running == nil
+	// The program would go on working for a result that cannot be saved.
+	default:
+		return container == protocol.WaiterContainer && exitCode == protocol.ExitNotSaved && p.FinalExitCodes() == nil
 	}
 }

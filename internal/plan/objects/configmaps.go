@@ -139,9 +139,4 @@ func distinct(hosts []string) []string {
 	})
 }
 
-func lines(hosts []string) string {
-	if len(hosts) == 0 {
-		return ""
-	}
-	return strings.Join(hosts, "\n") + "\n"
-}
+func lines(hosts []string) string { return strings.Join(append(slices.Clip(hosts), ""), "\n") }

@@ -14,7 +14,7 @@ import (
 
 func (p *step) services() []workload.Object {
 	var services []workload.Object
-	for _, name := range p.Subdomains() {
+	for _, name := range p.Subdomains {
 		services = append(services, &corev1.Service{ObjectMeta: p.meta(name), Spec: corev1.ServiceSpec{
 			ClusterIP:                corev1.ClusterIPNone,
 			Selector:                 map[string]string{job.IDLabel: p.Job.ID},

@@ -37,7 +37,7 @@ func Build(j *facts.Job, roster *ranks.Roster) (set Set, _ note.Journal) {
 		return Set{}, p.Journal
 	}
 	files, variables := p.ownConfigMaps()
-	for _, f := range framework.Named(p.Frameworks()) {
+	for _, f := range framework.Named(p.Frameworks) {
 		shared := f.Shared(p.peers(f))
 		// Copies of variables give way to the host files, which have no other source.
 		if size(shared.Files) > maxConfigMap {
@@ -57,7 +57,7 @@ func Build(j *facts.Job, roster *ranks.Roster) (set Set, _ note.Journal) {
 		}
 		set.Objects = append(set.Objects, c)
 	}
-	if framework.Launches(p.Frameworks()) {
+	if framework.Launches(p.Frameworks) {
 		set.Objects = append(set.Objects, &corev1.Secret{ObjectMeta: p.meta(job.Key(j.ID)), Type: corev1.SecretTypeOpaque})
 	}
 	set.Objects = slices.Concat(set.Objects, p.services(), p.policies())

@@ -49,8 +49,7 @@ func Objects(workloads []*Admitted, clusterDomain string) (objects []workload.Ob
 
 // join adds the pods of the nth workload to a job.
 func (a *Admitted) join(j *facts.Job, n int) {
-	var owner types.UID
-	count := 1
+	owner, count := types.UID(""), 1
 	if a.Owner != nil {
 		owner = types.UID(fmt.Sprint("workload-", n))
 		fresh := *a.Owner

@@ -2,6 +2,7 @@ package ranks
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"jobwire.io/jobwire/internal/plan/facts"
@@ -37,7 +38,7 @@ func (p *step) ending(c *claim) (facts.End, bool) {
 		return facts.End{At: w.Finished, ExitCode: failed.ExitCode()}, true
 	case !w.Finished.IsZero():
 		return facts.End{At: w.Finished, ExitCode: 1}, true
-	// The pods show it a second before the Job does, and still do if a TTL has removed it.
+	// Enough pods have succeeded. The Job says so only a second later, or never if a TTL has removed it.
 	case w.Completions > 0 && active == 0 && succeeded >= w.Completions:
 		return facts.End{At: last}, true
 	case !w.Gone && (!w.Opaque || active > 0):
@@ -75,4 +76,31 @@ func (r *Role) createdAfter(moment time.Time) bool {
 		return r.Pods[0].Created().After(moment)
 	}
 	return r.Owner.Created.After(moment)
+}
+
+// interruptions returns, by index, the pods of a claim that were interrupted and have no successor.
+// It goes on from what was stored, since such a pod soon vanishes, and a Job may count it as succeeded.
+func (p *step) interruptions(name string, c *claim) map[int]string {
+	if !slices.ContainsFunc(p.Pods, func(pod *facts.Pod) bool { return slices.Contains(pod.Settings.Until, name) }) {
+		return nil
+	}
+	found := map[int]string{}
+	if before := p.Job.State.Role(name); before.Workload.UID == c.Owner.UID {
+		maps.Copy(found, before.Interrupted)
+	}
+	for _, pod := range c.Pods {
+		pod.Interrupted = pod.Interrupted || (pod.Told && found[pod.Index] == facts.Short(pod.UID))
+	}
+	for _, pod := range c.Pods {
+		if pod.Told && pod.Interrupted {
+			found[pod.Index] = facts.Short(pod.UID)
+		}
+	}
+	for _, pod := range c.Pods {
+		if pod.Told && (pod.Active() || pod.Succeeded()) {
+			delete(found, pod.Index)
+		}
+	}
+	maps.DeleteFunc(found, func(index int, _ string) bool { return index >= c.Owner.Size && !c.Owner.Opaque && !c.Owner.Gone })
+	return found
 }

@@ -56,7 +56,7 @@ func (p *step) gatherRole(r *Role, running bool) {
 			limit = wait.Timeout
 			pod.GaveUp = p.Passed(pod.Created().Add(limit))
 		}
-		// Once the oldest has waited enough, all go: one change of the files, and not one for each pod.
+		// When the oldest pod's time is up, all are released, so that the hosts files change once and not for each pod.
 		if expired = expired || p.Passed(pod.Created().Add(limit)); !expired && !seated[facts.Short(pod.UID)] {
 			p.hold(pod, note.WaitingForMembers, "waiting for members: "+note.Some(missing))
 		}
@@ -91,7 +91,7 @@ func (r *Role) Present() int {
 	return active + max(succeeded, r.Owner.Succeeded)
 }
 
-// finishes reports whether a success counts. Under a Deployment it is only a pod that was shut down.
+// finishes reports whether a succeeded pod has done a member's work. Under restartPolicy Always it was merely shut down.
 func (r *Role) finishes(pod *facts.Pod) bool {
 	return pod.Spec.RestartPolicy != corev1.RestartPolicyAlways && (r.Owner.Kind != "" || !pod.Created().Before(r.Owner.Created) || r.seats(pod))
 }
@@ -102,13 +102,10 @@ func (r *Role) seats(pod *facts.Pod) bool {
 
 // Hint says where to look if the role stays short of pods.
 func (r *Role) Hint() string {
-	switch r.Owner.Kind {
-	case "":
+	if r.Owner.Kind == "" {
 		return ""
-	case "Deployment":
-		return fmt.Sprintf(" (if no more come, see the FailedCreate Events of the ReplicaSets of %s)", r.Owner)
 	}
-	return fmt.Sprintf(" (if no more come, see the FailedCreate Events of %s)", r.Owner)
+	return fmt.Sprintf(" (if no more come, see the FailedCreate Events of %s%s)", r.Owner.Through, r.Owner)
 }
 
 // FirstStart returns when the first of the running members was let through the barrier for peers, or zero.

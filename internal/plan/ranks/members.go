@@ -6,12 +6,17 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/job/framework"
 	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
 // list names the members: predicted under an indexed owner, and else observed.
 func (p *step) list() {
+	named := sets.New[string]()
 	for _, r := range p.Live() {
 		var done map[int]*facts.Pod
 		if r.Owner.Indexed {
@@ -36,9 +41,12 @@ func (p *step) list() {
 				m.Hostname, m.Done = seat.Done, true
 			}
 			p.Members = append(p.Members, m)
+			named.Insert(m.Settings().Frameworks...)
 		}
 	}
 	slices.SortFunc(p.Members, ByRank)
+	p.Frameworks = sets.List(named)
+	p.Subdomains = slices.Compact([]string{job.Peers(p.Job.ID), framework.Subdomain(p.Job.ID, framework.Named(p.Frameworks))})
 }
 
 // ByRank compares two members.
@@ -88,4 +96,46 @@ func (p *Roster) FrameworkRanks(name string) []int {
 	}
 	slices.Sort(ranks)
 	return ranks
+}
+
+const noRank = -1
+
+// rank gives each new seat the lowest rank that is free. While no pod runs, the job is laid out afresh.
+func (p *step) rank() {
+	used, settled := map[int]bool{}, map[*facts.Seat]bool{}
+	for _, r := range p.Roles {
+		for i, pod := range r.Occupants {
+			if pod != nil && pod.Told {
+				r.Seats[i].Rank, used[pod.Rank], settled[&r.Seats[i]] = pod.Rank, true, true
+			}
+		}
+	}
+	fresh := len(used) == 0
+	// An overdue pod may never stop, so it keeps its rank and its replacement gets another. Under an indexed owner the replacement must wait.
+	for _, pod := range p.Leaving {
+		if r := p.Role(pod.Role); (r == nil || r.Owner == nil || !r.Owner.Indexed) && p.Passed(pod.OverdueAt()) {
+			if used[pod.Rank] = true; r != nil && pod.Index < len(r.Seats) && r.Occupants[pod.Index] == nil {
+				r.Seats[pod.Index].Rank, settled[&r.Seats[pod.Index]] = pod.Rank, true
+			}
+		}
+	}
+	var unranked []*facts.Seat
+	for _, r := range p.Roles {
+		for i := range r.Seats {
+			switch seat := &r.Seats[i]; {
+			case settled[seat]:
+			case fresh || seat.Rank == noRank || used[seat.Rank]:
+				unranked = append(unranked, seat)
+			default:
+				used[seat.Rank] = true
+			}
+		}
+	}
+	next := 0
+	for _, seat := range unranked {
+		for used[next] {
+			next++
+		}
+		seat.Rank, used[next] = next, true
+	}
 }

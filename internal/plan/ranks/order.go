@@ -13,7 +13,7 @@ import (
 
 // order sorts the roles as jobwire.io/roles lists them, then by their arrival, and adds those that are only declared.
 func (p *step) order() {
-	arrival := func(r *Role) int {
+	arrival := func(r *Role) uint {
 		return position(p.Job.State.Roles, func(s facts.RoleState) bool { return s.Name == r.Name })
 	}
 	slices.SortStableFunc(p.Roles, func(a, b *Role) int {
@@ -34,19 +34,14 @@ func (p *step) order() {
 			r.Size = d.Size
 		}
 	}
-	listed := func(r *Role) int {
+	listed := func(r *Role) uint {
 		return position(declared, func(d protocol.RoleSize) bool { return d.Name == r.Name })
 	}
 	slices.SortStableFunc(p.Roles, func(a, b *Role) int { return cmp.Compare(listed(a), listed(b)) })
 }
 
-// position returns where an item is, and sorts one that is absent last.
-func position[T any](list []T, is func(T) bool) int {
-	if i := slices.IndexFunc(list, is); i >= 0 {
-		return i
-	}
-	return len(list)
-}
+// position returns where an item is, and sorts one that is absent last: as a uint, -1 is the largest.
+func position[T any](list []T, is func(T) bool) uint { return uint(slices.IndexFunc(list, is)) }
 
 // Declared returns the list in jobwire.io/roles that counts, which is the first.
 func (p *Roster) Declared() []protocol.RoleSize {

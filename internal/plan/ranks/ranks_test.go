@@ -144,7 +144,7 @@ func TestWhoIsHeldAndWhy(t *testing.T) {
 		"WaitingForRank: a.b-1 is not among the 1 members of Job a.b": func(w *world.World, o *workload.Workload) *corev1.Pod { return w.Pod(o, 1, plain) },
 		"WaitingForMembers: waiting for members: role c has 1 of 2 pods (if no more come, see the FailedCreate Events of the ReplicaSets of Deployment c)": func(w *world.World, _ *workload.Workload) *corev1.Pod {
 			o := w.Workload("c", 2, false)
-			o.Kind = "Deployment"
+			o.Kind, o.Through = "Deployment", "the ReplicaSets of "
 			return w.Pod(o, 0, plain)
 		},
 		"UnreadableState: pod c-0 is held: damaged; delete the pod": func(w *world.World, _ *workload.Workload) *corev1.Pod {

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/job/framework"
 	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/plan/note"
 )
@@ -24,8 +22,9 @@ type Roster struct {
 	// Misnumbered are the pods that must be replaced, so that a framework's ranks have no gap.
 	Misnumbered []*facts.Pod
 	Run         facts.Run
+	// Frameworks are all that any member names, and Subdomains those that jobwire serves.
+	Frameworks, Subdomains []string
 
-	id         string
 	shortfalls []shortfall
 }
 
@@ -34,9 +33,9 @@ type step struct {
 	note.Journal
 }
 
-// Assign makes the roster. Each line fills in what the next ones read.
+// Assign makes the roster. Roles come first, then seats within them, then ranks across them.
 func Assign(job *facts.Job) (*Roster, note.Journal) {
-	p, copies := &step{Roster{id: job.ID}, note.Journal{Job: job}}, make([]facts.Pod, len(job.Pods))
+	p, copies := &step{Journal: note.Journal{Job: job}}, make([]facts.Pod, len(job.Pods))
 	for i, pod := range job.Pods {
 		copies[i] = *pod
 		p.Pods = append(p.Pods, &copies[i])
@@ -87,25 +86,7 @@ func (p *step) noteUnreadable() {
 	}
 }
 
-// Subdomains returns those that jobwire serves.
-func (p *Roster) Subdomains() []string {
-	return slices.Compact([]string{job.Peers(p.id), framework.Subdomain(p.id, framework.Named(p.Frameworks()))})
-}
-
 // PublishesEarly is true unless all roles agree, since one that waits for its peers would wait for ever.
 func (p *Roster) PublishesEarly() bool {
 	return slices.ContainsFunc(p.Live(), func(r *Role) bool { return !r.Settings.ReadyOnly })
-}
-
-// Frameworks returns all that any member names.
-func (p *Roster) Frameworks() []string {
-	var names []string
-	for i := range p.Members {
-		for _, name := range p.Members[i].Settings().Frameworks {
-			if !slices.Contains(names, name) {
-				names = append(names, name)
-			}
-		}
-	}
-	return names
 }

@@ -101,7 +101,7 @@ func (p Place) entries(ctx context.Context, objects []store.Object) (map[string]
 			manifests[e.Folder] = read[i]
 		}
 	}
-	// A marker outlasts its own pod's commit, and an earlier pod's stands for nothing.
+	// Beside a manifest, only the marker of a later pod means that a save is unfinished.
 	return manifests, filter(entries, func(e Entry) bool {
 		return e.State != Unfinished || manifests[e.Folder] == nil || (!e.Released.IsZero() && e.order() > manifests[e.Folder].order())
 	}), nil

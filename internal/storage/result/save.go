@@ -1,13 +1,15 @@
 package result
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
-	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -34,8 +36,8 @@ type saving struct {
 	progress func(size int64)
 	// staging is set once the place is known not to be empty.
 	staging atomic.Bool
-	// created says, for each file, whether it was created under its own name.
-	created []bool
+	// created has, for each file that was created under its own name, that name.
+	created []string
 }
 
 // Save makes or replaces the result at a place, and returns the origin of the one that it replaced, if any.
@@ -43,7 +45,7 @@ type saving struct {
 func (p Place) Save(ctx context.Context, tree *Tree, about Manifest, writer protocol.Writer, progress func(size int64)) (replaced *Origin, err error) {
 	about.Contents, about.Skipped = tree.Contents, tree.Skipped
 	about.Files = append([]File{}, tree.Files...)
-	s := &saving{Place: p, tree: tree, manifest: about, writer: writer, progress: progress, created: make([]bool, len(tree.Files))}
+	s := &saving{Place: p, tree: tree, manifest: about, writer: writer, progress: progress, created: make([]string, len(tree.Files))}
 	err = s.claim(ctx)
 	if err == nil {
 		replaced, err = s.commit(ctx)
@@ -141,7 +143,7 @@ func (s *saving) commit(ctx context.Context) (replaced *Origin, err error) {
 			if err := each(ctx, s.manifest.Files, s.send); err != nil {
 				return nil, err
 			}
-			// It looks once more, for a store that ignores conditions.
+			// The manifest is read once more, since some stores ignore the condition on writing it.
 			sent = true
 			continue
 		}
@@ -154,25 +156,11 @@ func (s *saving) commit(ctx context.Context) (replaced *Origin, err error) {
 
 // stale returns the earlier results' keys that this one lacks. Files that no manifest lists are not ours to delete.
 func (s *saving) stale(present *Manifest) []string {
-	if present == nil {
-		return nil
+	present = cmp.Or(present, &Manifest{})
+	for _, f := range present.Files {
+		present.Stale = append(present.Stale, f.key())
 	}
-	keys := keysOf(present)
-	for _, key := range present.Stale {
-		keys[key] = true
-	}
-	for _, f := range s.manifest.Files {
-		delete(keys, f.key())
-	}
-	return slices.Sorted(maps.Keys(keys))
-}
-
-func keysOf(m *Manifest) map[string]bool {
-	keys := map[string]bool{}
-	for _, f := range m.Files {
-		keys[f.key()] = true
-	}
-	return keys
+	return unlisted(present.Stale, s.manifest.Files)
 }
 
 // send uploads the ith file, unless it is staged already.
@@ -186,8 +174,9 @@ func (s *saving) send(ctx context.Context, i int) (err error) {
 	}
 	first, staging := f.SHA256 == "", s.staging.Load()
 	if !staging {
-		err = s.upload(ctx, f, f.key(), store.Absent)
-		s.created[i] = err == nil
+		if err = s.upload(ctx, f, f.key(), store.Absent); err == nil {
+			s.created[i] = f.key()
+		}
 	}
 	if staging || errors.Is(err, store.ErrChanged) {
 		s.staging.Store(true)
@@ -198,4 +187,45 @@ func (s *saving) send(ctx context.Context, i int) (err error) {
 		s.progress(f.Size)
 	}
 	return err
+}
+
+// smallFile is the size up to which a file is read once, into memory, for both its checksum and its upload.
+const smallFile = 256 << 10
+
+// upload sends one file under a name, and fills in its size and checksum.
+func (s *saving) upload(ctx context.Context, f *File, name string, expected store.Version) error {
+	file, err := s.tree.Open(f.Path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	before, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	size, digest := before.Size(), sha256.New()
+	if size <= smallFile {
+		data := make([]byte, size)
+		if _, err = io.ReadFull(io.TeeReader(file, digest), data); err == nil {
+			err = s.putBytes(ctx, s.key(name), data, expected)
+		}
+	} else {
+		// A store may read parts in any order, and twice, so the checksum makes a pass of its own.
+		hashed := make(chan error, 1)
+		go func() {
+			_, err := io.CopyBuffer(digest, io.NewSectionReader(file, 0, size), make([]byte, smallFile))
+			hashed <- err
+		}()
+		if err = s.put(ctx, s.key(name), file, size, expected); err == nil {
+			err = <-hashed
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", f.Path, err)
+	}
+	if after, err := file.Stat(); err != nil || after.Size() != size || !after.ModTime().Equal(before.ModTime()) {
+		return fmt.Errorf("%s changed while it was being saved; list the container that writes it in jobwire.io/containers", f.Path)
+	}
+	f.Size, f.SHA256 = size, hex.EncodeToString(digest.Sum(nil))
+	return nil
 }

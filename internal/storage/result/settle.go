@@ -39,13 +39,7 @@ func (s *saving) settle(ctx context.Context) error {
 
 func (s *saving) moveIn(ctx context.Context, m *Manifest, version store.Version) error {
 	if len(m.Stale) > 0 {
-		stale := setOf(m.Stale)
-		if err := s.removeSeen(ctx, func(_ *Manifest, nowVersion store.Version) map[string]bool {
-			if nowVersion != version {
-				return nil
-			}
-			return stale
-		}); err != nil {
+		if err := s.removeSeen(ctx, m.Stale, func(now store.Version) bool { return now == version }); err != nil {
 			return err
 		}
 	}
@@ -64,35 +58,27 @@ func (s *saving) moveIn(ctx context.Context, m *Manifest, version store.Version)
 	if m.Stale = nil; err != nil {
 		return err
 	}
-	// It looks once more, for a store that ignores conditions.
+	// The manifest is read once more, since some stores ignore the condition on writing it.
 	if _, now, err := s.readManifest(ctx, s.key(ManifestName)); now != version {
 		return err
 	}
 	return s.putBytes(ctx, s.key(ManifestName), m.encode(), version)
 }
 
-func setOf(names []string) map[string]bool {
-	set := map[string]bool{}
-	for _, name := range names {
-		set[name] = true
-	}
-	return set
-}
-
-// removeSeen deletes the files that choose names, given the manifest. It lists them before it reads
-// that manifest, so a file that a later result has put there has another version, and stays.
-func (s *saving) removeSeen(ctx context.Context, choose func(*Manifest, store.Version) map[string]bool) error {
+// removeSeen deletes some files, but for those of the present manifest, if that is as expected. It lists them
+// before it reads the manifest, so a file that a later result has put there has another version, and stays.
+func (s *saving) removeSeen(ctx context.Context, names []string, expected func(store.Version) bool) error {
 	objects, err := s.list(ctx, "")
 	if err != nil {
 		return err
 	}
 	m, version, err := s.readManifest(ctx, s.key(ManifestName))
-	if m == nil {
+	if m == nil || !expected(version) {
 		return err
 	}
-	unwanted := choose(m, version)
+	unwanted := unlisted(names, m.Files)
 	return each(ctx, objects, func(ctx context.Context, i int) error {
-		if !unwanted[s.relative(objects[i].Key)] {
+		if _, found := slices.BinarySearch(unwanted, s.relative(objects[i].Key)); !found {
 			return nil
 		}
 		if err := s.remove(ctx, objects[i].Key, objects[i].Version); !errors.Is(err, store.ErrChanged) {
@@ -100,6 +86,15 @@ func (s *saving) removeSeen(ctx context.Context, choose func(*Manifest, store.Ve
 		}
 		return nil
 	})
+}
+
+// unlisted returns, in order, the names that are no file's key.
+func unlisted(names []string, files []File) []string {
+	listed := map[string]bool{}
+	for _, f := range files {
+		listed[f.key()] = true
+	}
+	return slices.Compact(slices.DeleteFunc(slices.Sorted(slices.Values(names)), func(name string) bool { return name == "" || listed[name] }))
 }
 
 // removeEarlier deletes the staged files or markers of earlier pods, which can no longer commit.
@@ -119,14 +114,8 @@ func (s *saving) removeEarlier(ctx context.Context, prefix string) error {
 func (s *saving) withdraw(ctx context.Context) {
 	staged, _ := s.list(ctx, stagedPrefix+s.manifest.order())
 	_ = each(ctx, staged, func(ctx context.Context, i int) error { return s.remove(ctx, staged[i].Key, store.Whatever) })
-	if slices.Contains(s.created, true) {
-		_ = s.removeSeen(ctx, func(winner *Manifest, _ store.Version) map[string]bool {
-			strays, listed := map[string]bool{}, keysOf(winner)
-			for i, f := range s.manifest.Files {
-				strays[f.key()] = s.created[i] && !listed[f.key()]
-			}
-			return strays
-		})
+	if cmp.Or(s.created...) != "" {
+		_ = s.removeSeen(ctx, s.created, func(store.Version) bool { return true })
 	}
 	_ = s.remove(ctx, s.markerKey(), store.Whatever)
 }

@@ -2,6 +2,7 @@
 package retry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,36 +69,28 @@ func Watched(ctx context.Context, watcher func(error)) context.Context {
 
 // Do calls try until it succeeds, fails for good, or has been failing for limit.
 // A transfer that makes progress may take any time.
-func Do(ctx context.Context, limit time.Duration, try func(Attempt) error) error {
-	delays := backoff.ExponentialBackOff{InitialInterval: 200 * time.Millisecond, Multiplier: 1.6, RandomizationFactor: 0.3, MaxInterval: 5 * time.Second}
-	var deadline time.Time
+func Do(ctx context.Context, limit time.Duration, try func(Attempt) error) (err error) {
+	delays := &backoff.ExponentialBackOff{InitialInterval: 200 * time.Millisecond, Multiplier: 1.6, RandomizationFactor: 0.3, MaxInterval: 5 * time.Second}
 	watcher, watched := ctx.Value(watcherKey{}).(func(error))
-	defer func() {
-		if watched && !deadline.IsZero() {
-			watcher(nil)
+	// The library's own limit would count from the start, and not from the first failure.
+	var failingSince time.Time
+	_, _ = backoff.Retry(ctx, func() (none struct{}, _ error) {
+		if err = once(ctx, min(stall, max(limit, 10*time.Second)), try); err == nil || IsPermanent(err) || ctx.Err() != nil {
+			return none, nil
 		}
-	}()
-	for {
-		err := once(ctx, min(stall, max(limit, 10*time.Second)), try)
-		if err == nil || IsPermanent(err) || ctx.Err() != nil {
-			return err
+		if failingSince = cmp.Or(failingSince, time.Now()); time.Since(failingSince) >= limit {
+			err = Permanent(fmt.Errorf("gave up after %s: %w", limit, err))
+			return none, nil
 		}
-		if deadline.IsZero() {
-			deadline = time.Now().Add(limit)
-		}
-		if !time.Now().Before(deadline) {
-			return Permanent(fmt.Errorf("gave up after %s: %w", limit, err))
-		}
-		slog.Warn("trying again", "error", location.Redact(err.Error()))
-		if watched {
+		if slog.Warn("trying again", "error", location.Redact(err.Error())); watched {
 			watcher(err)
 		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(min(delays.NextBackOff(), time.Until(deadline))):
-		}
+		return none, err
+	}, backoff.WithBackOff(delays), backoff.WithMaxElapsedTime(0))
+	if watched && !failingSince.IsZero() {
+		watcher(nil)
 	}
+	return err
 }
 
 func once(ctx context.Context, patience time.Duration, try func(Attempt) error) error {

@@ -52,10 +52,7 @@ func openS3(ctx context.Context, at location.Location) (Store, error) {
 	if region := b.region(ctx); region != "" && region != b.client.Options().Region {
 		b.Close()
 		parameters.Set("region", region)
-		b, err = openRegion(ctx, at, parameters)
-	}
-	if err != nil {
-		return nil, err
+		return openRegion(ctx, at, parameters)
 	}
 	return b, nil
 }
@@ -124,7 +121,7 @@ func (b *s3Bucket) explain(err error) (status int, noBucket bool) {
 				return http.StatusServiceUnavailable, false
 			}
 			return http.StatusUnauthorized, false
-		// These blame the request, and yet a new attempt cures them.
+		// S3 gives these a 4xx status, although a new attempt cures them.
 		case "RequestTimeout", "IncompleteBody", "NoSuchUpload", "InvalidPart", "OperationAborted", "ConditionalRequestConflict":
 			return http.StatusServiceUnavailable, false
 		}

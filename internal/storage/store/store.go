@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"time"
 
 	"jobwire.io/jobwire/internal/job/location"
 	"jobwire.io/jobwire/internal/storage/retry"
@@ -67,4 +68,21 @@ func Open(ctx context.Context, at location.Location) (Store, error) {
 		return nil, retry.Permanent(fmt.Errorf("%s:// is not a store of files", at.Scheme))
 	}
 	return open(ctx, at)
+}
+
+// Opening the store again may cure these, since each opening reads the credentials anew.
+var (
+	ErrNoCredentials = errors.New("no usable credentials")
+	ErrRefused       = errors.New("the store refused the credentials")
+)
+
+// credentialsTime is for a cloud identity that is slow to appear. After that, there is none.
+const credentialsTime = 15 * time.Second
+
+// awaitCredentials gets them before any request, in which their lack would look like a store that is away.
+func awaitCredentials(ctx context.Context, keys string, get func(retry.Attempt) error) error {
+	if err := retry.Do(ctx, credentialsTime, get); err != nil {
+		return fmt.Errorf("%w; name a Secret with %s in jobwire.io/storage-secret, or give the pod a cloud identity: %w", ErrNoCredentials, keys, err)
+	}
+	return nil
 }

@@ -94,23 +94,18 @@ func sourcesOf(pods []corev1.Pod) (sources []source, choice result.Choice, err e
 	return sources, choice, nil
 }
 
-// routes are the parameters that decide where credentials are sent, and the variables by which the user decides it.
-var routes = map[string]struct{ parameters, variables []string }{
-	location.S3:    {[]string{"endpoint", "disable_https", "hostname_immutable"}, []string{"AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"}},
-	location.Azure: {[]string{"storage_account", "domain", "protocol", "localemu"}, []string{"AZURE_STORAGE_ACCOUNT", "AZURE_STORAGE_CONNECTION_STRING"}},
-}
-
 // trusted makes a URL from a pod safe to use: whoever can create a pod must not get to say where the user's credentials go.
 func trusted(from location.Location) (location.Location, error) {
-	route, parameters := routes[from.Scheme], from.Parameters()
-	if !slices.ContainsFunc(route.parameters, parameters.Has) {
+	routes, variables := from.Routes()
+	parameters := from.Parameters()
+	if !slices.ContainsFunc(routes, parameters.Has) {
 		return from, nil
 	}
-	if !slices.ContainsFunc(route.variables, func(name string) bool { return os.Getenv(name) != "" }) {
+	if !slices.ContainsFunc(variables, func(name string) bool { return os.Getenv(name) != "" }) {
 		return from, fmt.Errorf("the pod saved to %q, which names its own endpoint, and your credentials go only where you send them; set %s, or if you trust that URL, give it in place of the job",
-			from, route.variables[0])
+			from, variables[0])
 	}
-	for _, name := range route.parameters {
+	for _, name := range routes {
 		parameters.Del(name)
 	}
 	from.Query = parameters.Encode()

@@ -1,0 +1,63 @@
+package workload
+
+import (
+	"cmp"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+)
+
+func describeJob(w *Workload, j *batchv1.Job) {
+	w.Template = &j.Spec.Template
+	w.Indexed = ptr.Deref(j.Spec.CompletionMode, "") == batchv1.IndexedCompletion
+	w.Parallelism, w.Suspended = int(ptr.Deref(j.Spec.Parallelism, 1)), ptr.Deref(j.Spec.Suspend, false)
+	w.Succeeded, w.CompletedIndexes, w.FailurePolicy = int(j.Status.Succeeded), j.Status.CompletedIndexes, j.Spec.PodFailurePolicy
+	w.Size, w.EndsEarly = w.Parallelism, j.Spec.SuccessPolicy != nil
+	if j.Spec.Completions != nil {
+		w.Completions = int(*j.Spec.Completions)
+		if w.Size = min(w.Parallelism, w.Completions); w.Indexed {
+			w.Size = w.Completions
+		}
+	}
+	for _, c := range j.Status.Conditions {
+		failed := c.Type == batchv1.JobFailed || c.Type == batchv1.JobFailureTarget
+		if c.Status == corev1.ConditionTrue && (failed || c.Type == batchv1.JobComplete || c.Type == batchv1.JobSuccessCriteriaMet) {
+			w.Finished, w.Failed, w.Failure = c.LastTransitionTime.Time, failed, c.Message
+			return
+		}
+	}
+}
+
+// replicate describes a workload whose pods all run at once.
+func (w *Workload) replicate(template *corev1.PodTemplateSpec, replicas *int32) {
+	w.Template, w.Size, w.Parallelism = template, int(ptr.Deref(replicas, 1)), int(ptr.Deref(replicas, 1))
+}
+
+func describeStatefulSet(w *Workload, s *appsv1.StatefulSet) {
+	w.replicate(&s.Spec.Template, s.Spec.Replicas)
+	w.Indexed, w.Ordered = true, s.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
+	w.FirstOrdinal = int(cmp.Or(s.Spec.Ordinals, &appsv1.StatefulSetOrdinals{}).Start)
+}
+
+func describeDeployment(w *Workload, d *appsv1.Deployment) {
+	w.replicate(&d.Spec.Template, d.Spec.Replicas)
+	surge := cmp.Or(d.Spec.Strategy.RollingUpdate, &appsv1.RollingUpdateDeployment{}).MaxSurge.String()
+	w.Rolls, w.Through = d.Spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType, "the ReplicaSets of "
+	w.Surges = w.Rolls && surge != "0" && surge != "0%"
+}
+
+func describeReplicaSet(w *Workload, s *appsv1.ReplicaSet) {
+	w.replicate(&s.Spec.Template, s.Spec.Replicas)
+}
+
+func describeDaemonSet(w *Workload, s *appsv1.DaemonSet) {
+	if w.replicate(&s.Spec.Template, &s.Status.DesiredNumberScheduled); s.Status.ObservedGeneration == 0 {
+		w.Size, w.Parallelism = Uncounted, Uncounted
+	}
+}
+
+func describeReplicationController(w *Workload, c *corev1.ReplicationController) {
+	w.replicate(cmp.Or(c.Spec.Template, &corev1.PodTemplateSpec{}), c.Spec.Replicas)
+}
