@@ -74,7 +74,8 @@ test-e2e: dist ## Test what dist built on a new local cluster; RUN selects tests
 test-frameworks: dist ## Run every framework's example
 	JOBWIRE_LONG=true test/e2e/run -test.run Framework
 
-test-faults: dist ## Run the long fault run
+test-faults: dist ## Simulate 100,000 histories of restarts, and run the long fault run
+	go test ./internal/agent/group -run Simulated -v -timeout 30m -histories 100000
 	JOBWIRE_LONG=true test/e2e/run -test.run Faults
 
 test-upgrade: dist bin/released-$(RELEASED) ## Start jobs under the released commit, upgrade, and see them finish

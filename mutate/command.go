@@ -14,7 +14,7 @@ func addCommandWrapper(w *wiring) {
 	s := w.settings
 	for _, c := range w.wired {
 		wrapping := protocol.Wrapping{
-			Pre: c.hook(s.Pre), Wrap: c.hook(s.Wrap), Post: c.hook(s.Post), Until: len(s.Until) > 0 && !c.init, Serve: w.serves(c),
+			Pre: c.hook(s.Pre), Wrap: c.hook(s.Wrap), Post: c.hook(s.Post), Until: len(s.Until) > 0 && !c.init, Serve: w.serves(c), Together: w.together(c),
 		}
 		if len(wrapping.Flags()) > 0 {
 			for _, tool := range s.Tools {

@@ -9,6 +9,7 @@ import (
 
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/framework"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // injections apply in this order. Each puts its variables in front of those
@@ -22,6 +23,7 @@ var injections = []func(*wiring){
 	addHostname,
 	addInputs,
 	addTools,
+	addRestarts,
 	addBarrier,
 	addCommandWrapper,
 	addOutput,
@@ -96,6 +98,10 @@ func (w *wiring) resolve() error {
 		s.Open = w.options.NoNetworkPolicy
 	}
 	w.frameworks = framework.Apply(s, &w.pod.Spec)
+	// No attempt can start before its members' names resolve, and asking too early makes DNS remember that they do not.
+	if s.Restarts != nil && s.Wait == nil {
+		s.Wait = &protocol.Wait{Group: true}
+	}
 	s.CheckCombinations()
 	selectContainers(w)
 	for _, check := range checks {

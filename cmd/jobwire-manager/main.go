@@ -54,6 +54,7 @@ func command() *cobra.Command {
 	f.Var(&memory, "sidecar-memory", "the memory of an added sidecar (default 128Mi)")
 	f.BoolVar(&o.Pods.NoNetworkPolicy, "no-network-policy", false, `make "none" the default of jobwire.io/network-policy`)
 	f.BoolVar(&o.Pods.NoSecrets, "no-secrets", false, "do not read or write Secrets outside jobwire's namespace")
+	f.BoolVar(&o.RemoveLostPods, "remove-lost-pods", false, "fail and delete pods with jobwire.io/max-restarts whose node is lost")
 	f.BoolVar(&o.Certificates.External, "external-certificate", false, "leave the Secret jobwire-tls to cert-manager or another issuer")
 	f.StringSliceVar(&o.Certificates.Hosts, "certificate-hosts", nil, "further names or addresses in the certificate")
 	f.DurationVar(&o.Certificates.Lifetime, "certificate-lifetime", 0, "the life of a self-managed certificate (default 2160h)")

@@ -26,8 +26,10 @@ networkPolicy: members
 namespaces: []
 
 rbac:
-  # Without rights over Secrets, secret:// and mpi are refused, and no pod is held for a missing Secret.
+  # Without rights over Secrets, secret://, mpi and max-restarts are refused, and no pod is held for a missing Secret.
   secrets: true
+  # The rights to read nodes, and to fail and delete a pod with jobwire.io/max-restarts whose node is lost.
+  removeLostPods: true
   # The ValidatingAdmissionPolicies that confine the manager and protect its state on pods.
   policies: true
 

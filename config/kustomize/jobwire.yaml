@@ -40,10 +40,13 @@ metadata:
 rules:
 # Give members their ranks and signals, and lift their gates.
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
+# Fail and delete a pod whose node is lost, so that its owner replaces it.
+- {apiGroups: [""], resources: [pods], verbs: [delete]}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 # Keep each job's objects, read profiles, and see whether a ConfigMap exists. Changing an owner needs delete.
 - {apiGroups: [""], resources: [configmaps, services], verbs: [get, list, watch, create, update, delete]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch, create, update, delete]}
-# Store secret:// outputs and MPI keys, and see whether a Secret exists. Each is read by name, and none is listed.
+# Store secret:// outputs and jobs' keys, and see whether a Secret exists. Each is read by name, and none is listed.
 - {apiGroups: [""], resources: [secrets], verbs: [get, create, update, delete]}
 # Learn each workload's size, and whether it has finished.
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
@@ -71,6 +74,8 @@ rules:
   verbs: [get, list, watch, update]
 # Learn which pod is sending an output or a report.
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+# See whether Kubernetes has lost a node too.
+- {apiGroups: [""], resources: [nodes], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -201,6 +206,7 @@ spec:
         - --agent-pull-policy=IfNotPresent
         - --sidecar-cpu=250m
         - --sidecar-memory=128Mi
+        - --remove-lost-pods
         - --certificate-lifetime=2160h
         - --ca-lifetime=43800h
         ports:
@@ -488,6 +494,35 @@ spec:
       dyn(w).?reinvocationPolicy == dyn(old).?reinvocationPolicy))
 ---
 apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: jobwire-lost-pods
+  labels:
+    app.kubernetes.io/name: jobwire
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE]}
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods/status], operations: [UPDATE]}
+  matchConditions:
+  - {name: manager, expression: "request.userInfo.username == 'system:serviceaccount:jobwire-system:jobwire'"}
+  validations:
+  - message: jobwire may fail and delete only members with jobwire.io/max-restarts
+    expression: >-
+      oldObject.metadata.?labels[?'jobwire.io/id'].hasValue() &&
+      oldObject.metadata.?annotations[?'jobwire.io/max-restarts'].orValue('').trim() != ''
+  - message: jobwire may only fail a pod, and delete only one that has failed
+    expression: >-
+      object == null ? oldObject.status.phase == 'Failed' : (object.status.phase == 'Failed' &&
+      object.metadata.?labels == oldObject.metadata.?labels &&
+      object.metadata.?annotations == oldObject.metadata.?annotations &&
+      object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+      object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+      object.status.?podIP == oldObject.status.?podIP)
+---
+apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: jobwire-objects
@@ -540,4 +575,15 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: jobwire-webhooks
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: jobwire-lost-pods
+  labels:
+    app.kubernetes.io/name: jobwire
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: jobwire-lost-pods
   validationActions: [Deny]

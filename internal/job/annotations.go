@@ -3,6 +3,7 @@ package job
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,6 +42,9 @@ var annotations = map[string]annotation{
 	"wait":              single(parseWait),
 	"wait-timeout":      duration(func(s *Settings) *time.Duration { return &s.WaitTimeout }),
 	"until":             list(parseUntil),
+	"max-restarts":      single(parseMaxRestarts),
+	"stall-timeout":     duration(func(s *Settings) *time.Duration { return &s.StallTimeout }),
+	"progress-pattern":  single(parseProgressPattern),
 	"framework":         list(func(s *Settings, name string) error { return addOnce(&s.Frameworks, strings.ToLower(name)) }),
 	"slots":             single(parseSlots),
 	"tools":             list(parseTool),
@@ -191,5 +195,26 @@ func parseWait(s *Settings, value string) error {
 	case !strings.EqualFold(value, "none"):
 		return errors.New(`write "peers", "ready:<role>" or "none"`)
 	}
+	return nil
+}
+
+func parseMaxRestarts(s *Settings, value string) error {
+	count, err := strconv.ParseUint(value, 10, 31)
+	if err != nil {
+		return errors.New("write how many times the job may restart, 0 or more")
+	}
+	s.Restarts = &protocol.Restarts{Max: int(count)}
+	return nil
+}
+
+func parseProgressPattern(s *Settings, value string) error {
+	const maxPattern = 1024
+	if len(value) > maxPattern {
+		return fmt.Errorf("write at most %d bytes", maxPattern)
+	}
+	if _, err := regexp.Compile(value); err != nil {
+		return fmt.Errorf("write a regular expression in RE2's syntax: %w", err)
+	}
+	s.ProgressPattern = value
 	return nil
 }

@@ -13,6 +13,7 @@ var dependents = [][2]string{
 	{"output-when", "output"},
 	{"output-timeout", "output"},
 	{"inputs-refresh", "inputs"},
+	{"progress-pattern", "stall-timeout"},
 }
 
 // Idle returns a warning for each annotation that has no effect. They are no faults,
@@ -46,8 +47,13 @@ func (s *Settings) CheckCombinations() {
 			s.Refuse("roles", fmt.Sprintf("the pod runs until the role %q ends, which is not listed; add it", role))
 		}
 	}
+	if s.StallTimeout > 0 && !s.Has("max-restarts") {
+		s.Refuse("stall-timeout", `a stall ends an attempt, so set jobwire.io/max-restarts too; with "0" it fails the job`)
+	}
 	switch {
 	case s.Wait == nil:
+	case s.Restarts != nil && s.ReadyOnly:
+		s.Refuse("publish-not-ready", "members that restart together must find each other before they are Ready; remove this")
 	case s.Wait.Ready == "" && s.ReadyOnly:
 		s.Refuse("publish-not-ready", `members that wait for their peers have no names until they start; remove this, or set jobwire.io/wait to "none"`)
 	case s.Wait.Ready == s.Role:

@@ -62,8 +62,11 @@ func Env(id string) string { return Derived(id, "env") }
 // IsEnv reports whether a ConfigMap holds variables of a job's: its own, or a framework's.
 func IsEnv(configMap, id string) bool { return strings.HasPrefix(configMap+".", Part(Env(id), "")) }
 
-// Key returns the name of the Secret with a job's launch key.
+// Key returns the name of the Secret with a job's key.
 func Key(id string) string { return Derived(id, "key") }
+
+// Attempts returns the name of the ConfigMap with a job's attempts.
+func Attempts(id string) string { return Derived(id, "attempts") }
 
 // Part names a companion of a ConfigMap. No ID has a dot, so no other job can have this name.
 func Part(configMap, part string) string { return configMap + "." + part }

@@ -32,6 +32,9 @@ type Settings struct {
 	StorageSecret string
 	WaitTimeout   time.Duration
 
+	StallTimeout    time.Duration
+	ProgressPattern string
+
 	// Written holds the annotations that were set, without their prefix.
 	Written map[string]string
 	Faults  Faults

@@ -32,6 +32,8 @@ type Options struct {
 	Certificates certs.Options
 	// Namespaces limits what is watched. Empty means all.
 	Namespaces []string
+	// RemoveLostPods needs the rights to read nodes, and to fail and delete pods.
+	RemoveLostPods bool
 
 	Host                          string
 	Port                          int
@@ -85,7 +87,8 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	context.AfterFunc(ctx, func() { time.AfterFunc(options.Drain, stop) })
 
 	if err := controller.Setup(running, mgr, controller.Options{
-		ClusterDomain: options.Pods.ClusterDomain, NoSecrets: options.Pods.NoSecrets, CA: keeper.Bundle, Events: events, Metrics: measures,
+		ClusterDomain: options.Pods.ClusterDomain, NoSecrets: options.Pods.NoSecrets, RemoveLostPods: options.RemoveLostPods,
+		CA: keeper.Bundle, Events: events, Metrics: measures,
 	}); err != nil {
 		return err
 	}

@@ -83,6 +83,7 @@ func (s *server) route(ctx context.Context, mgr manager.Manager, events record.E
 	}
 	s.handle(protocol.ReportPath, podapi.Reports(live, mgr.GetCache()))
 	if !s.options.Pods.NoSecrets {
+		s.handle(protocol.AttemptsPath, podapi.Attempts(live, mgr.GetCache()))
 		s.handle(protocol.PublishPath, podapi.New(live, mgr.GetCache()))
 	}
 	return errors.Join(mgr.Add(s.Server), mgr.AddReadyzCheck("serving", s.ready))

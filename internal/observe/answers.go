@@ -3,6 +3,7 @@ package observe
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -17,6 +18,7 @@ import (
 func (o *Observer) answer(ctx context.Context, j *Observation) error {
 	questions := j.Questions()
 	j.Absent, j.Services, j.Published = map[facts.Need]bool{}, map[string]*corev1.Service{}, map[string]map[string][]string{}
+	j.NotReady = map[string]bool{}
 	var failures []error
 	exists := func(name string, object client.Object) bool {
 		err := o.Live.Get(ctx, types.NamespacedName{Namespace: j.Namespace, Name: name}, object)
@@ -37,13 +39,25 @@ func (o *Observer) answer(ctx context.Context, j *Observation) error {
 		failures = append(failures, o.Live.List(ctx, &list, client.InNamespace(j.Namespace), client.MatchingLabels{discoveryv1.LabelServiceName: name}))
 		j.Published[name] = addresses(list.Items)
 	}
+	for _, name := range questions.Nodes {
+		if node := (&corev1.Node{}); o.SeesNodes {
+			err := o.Live.Get(ctx, types.NamespacedName{Name: name}, node)
+			failures, j.NotReady[name] = append(failures, client.IgnoreNotFound(err)), !isReady(node)
+		}
+	}
 	return cmp.Or(failures...)
 }
 
+func isReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}
+
 // addresses returns, by hostname, those that DNS gives.
-func addresses(slices []discoveryv1.EndpointSlice) map[string][]string {
+func addresses(list []discoveryv1.EndpointSlice) map[string][]string {
 	found := map[string][]string{}
-	for _, slice := range slices {
+	for _, slice := range list {
 		for _, endpoint := range slice.Endpoints {
 			if ready := endpoint.Conditions.Ready; endpoint.Hostname != nil && (ready == nil || *ready) {
 				found[*endpoint.Hostname] = append(found[*endpoint.Hostname], endpoint.Addresses...)

@@ -33,6 +33,8 @@ type Observer struct {
 	ClusterDomain string
 	// NoSecrets takes every Secret to exist, without looking.
 	NoSecrets bool
+	// SeesNodes says that it may read nodes. If not, none is taken for lost, and no pod is removed.
+	SeesNodes bool
 	CA        func() string
 	Clock     clock.PassiveClock
 }
@@ -108,6 +110,8 @@ func (o *Observer) readObjects(ctx context.Context, seen *Observation) error {
 			seen.Existing = append(seen.Existing, object)
 			if configMap, ok := object.(*corev1.ConfigMap); ok && configMap.Name == facts.StateName(seen.ID) {
 				seen.State, err = facts.ParseState(configMap)
+			} else if ok && configMap.Name == job.Attempts(seen.ID) {
+				seen.Attempts = protocol.ParseAttempts(configMap.Data[protocol.AttemptsKey])
 			}
 			return err
 		})

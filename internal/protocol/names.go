@@ -32,10 +32,22 @@ func IsReserved(container string) bool {
 
 // Added volumes, which AddedPrefix precedes. Those of the second list are followed by a hash: see VolumeFor.
 const (
-	BinVolume, HostsVolume, InputsVolume, KeyVolume, RunVolume = "bin", "hosts", "inputs", "key", "run"
-	SignalVolume, StateVolume, StorageVolume, TokenVolume      = "signal", "state", "storage", "token"
+	AttemptsVolume = "attempts"
+	BinVolume      = "bin"
+	HostsVolume    = "hosts"
+	InputsVolume   = "inputs"
+	KeyVolume      = "key"
+	RunVolume      = "run"
+	SignalVolume   = "signal"
+	StateVolume    = "state"
+	StorageVolume  = "storage"
+	TokenVolume    = "token"
 
-	ClaimVolume, ConfigVolume, OutputsVolume, SecretVolume, ToolVolume = "claim", "config", "outputs", "secret", "tool"
+	ClaimVolume   = "claim"
+	ConfigVolume  = "config"
+	OutputsVolume = "outputs"
+	SecretVolume  = "secret"
+	ToolVolume    = "tool"
 )
 
 // VolumeFor names a volume after something whose own name may be too long, or hold dots.
@@ -44,7 +56,7 @@ func VolumeFor(kind, name string) string {
 }
 
 var addedVolume = regexp.MustCompile(fmt.Sprintf(`^%s(%s|%s-[a-z]+|(%s)-[0-9a-f]+)$`, AddedPrefix,
-	strings.Join([]string{BinVolume, HostsVolume, InputsVolume, KeyVolume, RunVolume, SignalVolume, StateVolume, StorageVolume, TokenVolume}, "|"),
+	strings.Join([]string{AttemptsVolume, BinVolume, HostsVolume, InputsVolume, KeyVolume, RunVolume, SignalVolume, StateVolume, StorageVolume, TokenVolume}, "|"),
 	HostsVolume, strings.Join([]string{ClaimVolume, ConfigVolume, OutputsVolume, SecretVolume, ToolVolume}, "|")))
 
 // IsAddedVolume reports whether a volume's name is one that jobwire gives.

@@ -16,7 +16,8 @@ const (
 // Folders of the agent's own.
 const (
 	// ImageAgent and ImageWrapper are the two programs of the agent's image.
-	ImageAgent, ImageWrapper = "/jobwire-agent", "/jobwire-wrapper"
+	ImageAgent   = "/jobwire-agent"
+	ImageWrapper = "/jobwire-wrapper"
 	// BinDir holds the copy that runs in users' images. That is the wrapper, or the whole agent where
 	// a sidecar needs it. It has one name for both, which is the one that every release's image gives it.
 	BinDir  = "/.jobwire/bin"
@@ -27,7 +28,7 @@ const (
 	SignalDir = "/.jobwire/signal"
 	// ToolDir is where a tool's container puts its copy.
 	ToolDir = "/.jobwire/tool"
-	// RunDir remembers across a container's restarts that it passed the barrier.
+	// RunDir remembers across a container's restarts that it passed the barrier, and its last attempt.
 	RunDir = "/.jobwire/run"
 	// StateDir is shared by the added containers alone.
 	StateDir = "/.jobwire/state"
@@ -38,6 +39,7 @@ const (
 	CredentialsDir = "/.jobwire/storage"
 	TokenDir       = "/.jobwire/token"
 	TokenFile      = "token"
+	AttemptsDir    = "/.jobwire/attempts"
 	KeyDir         = "/.jobwire/key"
 	KeyFile        = "key"
 )

@@ -21,8 +21,9 @@ type PodSettings struct {
 	Frameworks []string `json:"frameworks,omitempty"`
 	Slots      int      `json:"slots,omitempty"`
 	// Saved lists the containers whose outputs are saved, to SavedTo.
-	Saved   []string `json:"saved,omitempty"`
-	SavedTo string   `json:"savedTo,omitempty"`
+	Saved    []string  `json:"saved,omitempty"`
+	SavedTo  string    `json:"savedTo,omitempty"`
+	Restarts *Restarts `json:"restarts,omitempty"`
 	// Reports says that an added container calls the manager, and needs its CA.
 	Reports bool `json:"reports,omitempty"`
 }
@@ -46,6 +47,8 @@ type Wait struct {
 	Timeout time.Duration `json:"timeout"`
 	// In is the container that waits.
 	In string `json:"in"`
+	// Group says that the pod waits only for the members that it restarts together with.
+	Group bool `json:"group,omitempty"`
 	// InImage says that it runs in the main container's image and after no long work, so peers can wait for it to start.
 	InImage bool `json:"inImage,omitempty"`
 }

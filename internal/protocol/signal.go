@@ -9,11 +9,13 @@ import (
 // Signal is all that the controller has told a pod. It travels as an annotation,
 // which the kubelet turns into a file.
 type Signal struct {
-	Version int     `json:"v"`
-	Start   *Start  `json:"start,omitempty"`
-	Stop    *Stop   `json:"stop,omitempty"`
-	Writer  *Writer `json:"writer,omitempty"`
-	Save    *Save   `json:"save,omitempty"`
+	Version int      `json:"v"`
+	Start   *Start   `json:"start,omitempty"`
+	Stop    *Stop    `json:"stop,omitempty"`
+	Writer  *Writer  `json:"writer,omitempty"`
+	Save    *Save    `json:"save,omitempty"`
+	Group   *Group   `json:"group,omitempty"`
+	Joining *Joining `json:"joining,omitempty"`
 	// CA verifies the manager, for a pod that sends it reports.
 	CA string `json:"ca,omitempty"`
 	// Sent is the Unix time, in milliseconds, of the last change. Repeats counts the times that it was sent again since.

@@ -57,8 +57,10 @@ type Output struct {
 // Arg encodes the task as a container's argument, in which the kubelet finds nothing to expand.
 func (t Task) Arg() string {
 	t.Version = Version
-	return strings.ReplaceAll(Encode(t), "$", `\u0024`)
+	return argument(t)
 }
+
+func argument[T any](value T) string { return strings.ReplaceAll(Encode(value), "$", `\u0024`) }
 
 // ParseTask reads what Arg wrote.
 func ParseTask(arg string) (Task, error) {

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"encoding/json"
 	"flag"
 	"io"
 	"regexp"
@@ -17,8 +18,28 @@ type Wrapping struct {
 	Until, Serve bool
 	// Wait is the barrier's timeout, or zero for no barrier.
 	Wait time.Duration
+	// Together is set if the command restarts together with other members'.
+	Together *Together
 	// MessageFile is the container's terminationMessagePath, if that is not the default.
 	MessageFile string
+}
+
+// Together is one container's settings for restarting together.
+type Together struct {
+	Restarts
+	Container string `json:"container"`
+	// Manager is the URL that takes reports of attempts.
+	Manager string `json:"manager"`
+	// Timeout is for the first attempt's start, and Grace is the pod's for stopping.
+	Timeout time.Duration `json:"timeout"`
+	Grace   time.Duration `json:"grace"`
+	Stall   time.Duration `json:"stall,omitempty"`
+	Pattern string        `json:"pattern,omitempty"`
+	// Port is the one that the program listens on once it is up, or zero.
+	Port int32 `json:"port,omitempty"`
+	// Always is the pod's restart policy, and Saves says that it has outputs.
+	Always bool `json:"always,omitempty"`
+	Saves  bool `json:"saves,omitempty"`
 }
 
 // Flags returns none if there is nothing to do.
@@ -40,6 +61,9 @@ func (w Wrapping) Flags() (flags []string) {
 	add("path", w.Path...)
 	if w.Wait > 0 {
 		add("wait", w.Wait.String())
+	}
+	if w.Together != nil {
+		flags = append(flags, "--together="+argument(w.Together))
 	}
 	if w.MessageFile != "" {
 		add("message-file", w.MessageFile)
@@ -74,6 +98,7 @@ func ParseWrapping(args []string) (w Wrapping, command []string, err error) {
 	flags.BoolVar(&w.Serve, "serve", false, "")
 	flags.DurationVar(&w.Wait, "wait", 0, "")
 	flags.StringVar(&w.MessageFile, "message-file", "", "")
+	flags.Func("together", "", func(text string) error { return json.Unmarshal([]byte(text), &w.Together) })
 	err = flags.Parse(args)
 	return w, flags.Args(), err
 }

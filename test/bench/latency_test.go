@@ -82,7 +82,7 @@ func register(n *kube.Namespace, name string, answer admission.Response) {
 	n.Cleanup(server.Close)
 	var ours registrationv1.MutatingWebhookConfiguration
 	n.Must(n.Get("00-jobwire", &ours))
-	hook := ours.Webhooks[0]
+	hook := ours.Webhooks[len(ours.Webhooks)-1]
 	hook.ObjectSelector.MatchExpressions[0].Key = name
 	hook.ClientConfig = registrationv1.WebhookClientConfig{URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})}
 	n.Create(&registrationv1.MutatingWebhookConfiguration{ObjectMeta: kube.Named(name), Webhooks: []registrationv1.MutatingWebhook{hook}})

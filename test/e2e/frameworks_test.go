@@ -135,6 +135,21 @@ func TestFrameworkPyTorchOnADeploymentNeverStartsWithWrongNumbers(t *testing.T) 
 	s.AwaitPods("app=train", 1, func(pod *corev1.Pod) bool { return kube.Rank(pod) < 0 })
 }
 
+// runMPI builds the example's program for one MPI, and runs it under the restricted Pod Security level.
+func (s *space) runMPI(set string, change func(main *corev1.Container), settings ...string) {
+	s.Helper()
+	s.Label("pod-security.kubernetes.io/enforce", "restricted")
+	folder, work := s.must(servers.Tool(set)), s.TempDir()
+	s.must(command(nil, "gcc", "examples/frameworks/mpi-allreduce.c", "-o", filepath.Join(work, "allreduce"),
+		"-I"+folder+"/include", "-L"+folder+"/lib", "-Wl,-rpath,"+folder+"/lib", "-lmpi"))
+	s.claim("work", work)
+	s.runExample("mpi", set, func(spec *corev1.PodSpec, main *corev1.Container) {
+		kube.Restricted(spec, main)
+		mountClaim(spec, "work", "/work")
+		change(main)
+	}, settings...)
+}
+
 func TestFrameworkMPI(t *testing.T) {
 	needsNode(t)
 	t.Parallel()
@@ -144,16 +159,8 @@ func TestFrameworkMPI(t *testing.T) {
 	}
 	for _, set := range sets {
 		t.Run(set, func(t *testing.T) {
-			s, work := alone(t), t.TempDir()
-			s.Label("pod-security.kubernetes.io/enforce", "restricted")
-			folder := s.must(servers.Tool(set))
-			s.must(command(nil, "gcc", "examples/frameworks/mpi-allreduce.c", "-o", filepath.Join(work, "allreduce"),
-				"-I"+folder+"/include", "-L"+folder+"/lib", "-Wl,-rpath,"+folder+"/lib", "-lmpi"))
-			s.claim("work", work)
-			s.runExample("mpi", set, func(spec *corev1.PodSpec, main *corev1.Container) {
-				kube.Restricted(spec, main)
-				mountClaim(spec, "work", "/work")
-			})
+			s := alone(t)
+			s.runMPI(set, func(*corev1.Container) {})
 			s.Contains(s.logs(&s.completes("mpi-launcher")[0], "main"),
 				"sum 6 of 3 ranks on mpi-worker-0 as user 1000", "sum 6 of 3 ranks on mpi-worker-1 as user 1000", "sum 6 of 3 ranks on mpi-worker-2 as user 1000")
 			s.completes("mpi-worker")

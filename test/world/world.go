@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/workload"
 	"jobwire.io/jobwire/internal/plan"
 	"jobwire.io/jobwire/internal/plan/facts"
@@ -65,6 +66,7 @@ func (w *World) Pass(tell bool) {
 	}
 	if w.Plan = plan.For(&w.Job); len(w.Plan.Objects) > 0 {
 		w.State, _ = facts.ParseState(w.Plan.Objects[0].(*corev1.ConfigMap))
+		w.Attempts = protocol.ParseAttempts(w.Data(job.Attempts(w.ID))[protocol.AttemptsKey])
 	}
 	for _, u := range w.Plan.Updates {
 		if !tell {
@@ -148,4 +150,10 @@ func Ranks(pods ...*corev1.Pod) string {
 // Signal returns what a pod has been told.
 func Signal(pod *corev1.Pod) *protocol.Signal {
 	return protocol.ParseSignal(pod.Annotations[protocol.SignalAnnotation])
+}
+
+// Report records what a member tells the manager of its group's attempts.
+func (w *World) Report(report protocol.AttemptsReport) {
+	report.Epoch = w.Attempts.Epoch
+	w.Attempts = w.Attempts.With(report, w.Now)
 }

@@ -43,6 +43,9 @@ spec:
         {{- if not .Values.rbac.secrets }}
         - --no-secrets
         {{- end }}
+        {{- if .Values.rbac.removeLostPods }}
+        - --remove-lost-pods
+        {{- end }}
         {{- if .Values.certificates.certManager.enabled }}
         - --external-certificate
         {{- else }}

@@ -135,7 +135,37 @@ spec:
       {{- end }} &&
       (!old.?clientConfig.?service.?path.hasValue() || w.?clientConfig.?service.?path == old.?clientConfig.?service.?path) &&
       dyn(w).?reinvocationPolicy == dyn(old).?reinvocationPolicy))
-{{- range list "objects" "members" "other-pods" "id" "webhooks" }}
+{{- $policies := list "objects" "members" "other-pods" "id" "webhooks" }}
+{{- if .Values.rbac.removeLostPods }}
+{{- $policies = append $policies "lost-pods" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: jobwire-lost-pods
+  labels: {{- include "jobwire.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE]}
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods/status], operations: [UPDATE]}
+  matchConditions:
+  - {name: manager, expression: "request.userInfo.username == '{{ include "jobwire.account" . }}'"}
+  validations:
+  - message: jobwire may fail and delete only members with jobwire.io/max-restarts
+    expression: >-
+      oldObject.metadata.?labels[?'jobwire.io/id'].hasValue() &&
+      oldObject.metadata.?annotations[?'jobwire.io/max-restarts'].orValue('').trim() != ''
+  - message: jobwire may only fail a pod, and delete only one that has failed
+    expression: >-
+      object == null ? oldObject.status.phase == 'Failed' : (object.status.phase == 'Failed' &&
+      {{- range list "labels" "annotations" "ownerReferences" "finalizers" }}
+      object.metadata.?{{ . }} == oldObject.metadata.?{{ . }} &&
+      {{- end }}
+      object.status.?podIP == oldObject.status.?podIP)
+{{- end }}
+{{- range $policies }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

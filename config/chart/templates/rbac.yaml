@@ -15,11 +15,16 @@ metadata:
 rules:
 # Give members their ranks and signals, and lift their gates.
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
+{{- if .Values.rbac.removeLostPods }}
+# Fail and delete a pod whose node is lost, so that its owner replaces it.
+- {apiGroups: [""], resources: [pods], verbs: [delete]}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+{{- end }}
 # Keep each job's objects, read profiles, and see whether a ConfigMap exists. Changing an owner needs delete.
 - {apiGroups: [""], resources: [configmaps, services], verbs: [get, list, watch, create, update, delete]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch, create, update, delete]}
 {{- if .Values.rbac.secrets }}
-# Store secret:// outputs and MPI keys, and see whether a Secret exists. Each is read by name, and none is listed.
+# Store secret:// outputs and jobs' keys, and see whether a Secret exists. Each is read by name, and none is listed.
 - {apiGroups: [""], resources: [secrets], verbs: [get, create, update, delete]}
 {{- end }}
 # Learn each workload's size, and whether it has finished.
@@ -59,6 +64,10 @@ rules:
   verbs: [get, list, watch, update]
 # Learn which pod is sending an output or a report.
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+{{- if .Values.rbac.removeLostPods }}
+# See whether Kubernetes has lost a node too.
+- {apiGroups: [""], resources: [nodes], verbs: [get]}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

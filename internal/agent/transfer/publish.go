@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 
+	"jobwire.io/jobwire/internal/agent/container"
 	"jobwire.io/jobwire/internal/job/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/result"
@@ -28,7 +29,7 @@ func publish(ctx context.Context, output *protocol.Output, name string, tree *re
 	}
 	body := protocol.Encode(protocol.Publication{Container: name, Files: files})
 	err = retry.Do(ctx, output.Timeout, func(attempt retry.Attempt) error {
-		answer, err := post(attempt, output.Manager, body)
+		answer, err := container.Post(attempt, protocol.TokenDir, output.Manager, body)
 		return cmp.Or(err, json.Unmarshal(answer, &receipt))
 	})
 	return receipt, err

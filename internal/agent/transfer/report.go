@@ -1,18 +1,8 @@
 package transfer
 
 import (
-	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"errors"
-	"io"
 	"log/slog"
-	"net"
-	"net/http"
-	"os"
-	"path"
-	"strings"
 	"sync"
 	"time"
 
@@ -52,7 +42,7 @@ func (r *reporter) run(ctx context.Context, url, sent string) {
 		case <-r.changed:
 		}
 		for text := protocol.Encode(r.now()); text != sent && ctx.Err() == nil; text = protocol.Encode(r.now()) {
-			if _, err := post(ctx, url, text); err == nil {
+			if _, err := container.Post(ctx, protocol.TokenDir, url, text); err == nil {
 				sent, pause = text, reportEvery
 			} else {
 				pause = min(2*pause, time.Minute)
@@ -98,43 +88,4 @@ func (r *reporter) warn(kind protocol.WarningKind, messages ...string) (warnings
 	}
 	r.change(func(report *protocol.Report) { report.Warnings = warnings })
 	return warnings
-}
-
-// maxAnswer is far above any answer of the manager's.
-const maxAnswer = 4 << 10
-
-// post calls the manager. It reads the token and the CA anew each time, since either may have been rotated.
-func post(ctx context.Context, url, body string) ([]byte, error) {
-	token, err := os.ReadFile(path.Join(protocol.TokenDir, protocol.TokenFile))
-	if err != nil {
-		return nil, err
-	}
-	roots, signal := x509.NewCertPool(), container.Signal()
-	if !roots.AppendCertsFromPEM([]byte(signal.CA + "\n" + cmp.Or(signal.Save, &protocol.Save{}).CA)) {
-		return nil, errors.New("the controller has not sent the manager's CA")
-	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
-	if err != nil {
-		return nil, retry.Permanent(err)
-	}
-	req.Header.Set("Authorization", "Bearer "+string(token))
-	req.Header.Set("Content-Type", "application/json")
-	client := http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{
-		DialContext:     (&net.Dialer{Timeout: 3 * time.Second}).DialContext,
-		TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS13}, DisableKeepAlives: true,
-	}}
-	response, err := client.Do(req)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
-	if response.StatusCode == http.StatusOK {
-		return answer, err
-	}
-	err = errors.New(strings.TrimSpace(string(answer)))
-	if response.StatusCode == http.StatusUnauthorized {
-		return nil, err // the kubelet may be about to renew the token
-	}
-	return nil, retry.ForStatus(response.StatusCode, err)
 }

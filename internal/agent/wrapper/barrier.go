@@ -3,17 +3,14 @@ package wrapper
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
-	"net"
+	"math"
 	"os"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/miekg/dns"
 
 	"jobwire.io/jobwire/internal/agent/container"
 	"jobwire.io/jobwire/internal/protocol"
@@ -33,13 +30,17 @@ func Wait(ctx context.Context, task protocol.Task) container.Exit {
 
 // barrier waits until the controller lets the pod start and DNS agrees with it.
 func barrier(ctx context.Context, timeout time.Duration) container.Exit {
-	resolver, err := dns.ClientConfigFromFile("/etc/resolv.conf")
-	if err != nil || len(resolver.Servers) == 0 {
-		return container.Fail(protocol.ExitNotStarted, errors.Join(errors.New("the pod has no DNS server"), err))
+	server, err := nameServer()
+	if err != nil {
+		return container.Fail(protocol.ExitNotStarted, err)
 	}
-	l := &lookups{server: net.JoinHostPort(resolver.Servers[0], resolver.Port), resolved: map[string]string{}}
+	l := &lookups{server: server, resolved: map[string]string{}}
 
-	limited, cancel := context.WithTimeout(ctx, timeout+controllerFirst)
+	limit := timeout + controllerFirst
+	if joining := container.Signal().Joining; joining != nil && joining.Tally.Started > 0 {
+		limit = math.MaxInt64
+	}
+	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	var end container.Exit
 	switch {
@@ -81,8 +82,8 @@ func (l *lookups) log(over bool) {
 
 func (l *lookups) look(ctx context.Context, s protocol.Signal) (end container.Exit, over bool) {
 	switch {
-	// The roles of jobwire.io/until have ended, so the barrier opens and the wrapper exits with their result.
-	case s.Stop != nil:
+	// The group or the roles of jobwire.io/until have ended, so the barrier opens and the wrapper exits with their result.
+	case s.Stop != nil || (s.Group != nil && s.Group.Verdict != nil):
 		return container.Exit{}, true
 	case s.Start == nil:
 		return container.Exit{}, false
@@ -98,18 +99,4 @@ func (l *lookups) look(ctx context.Context, s protocol.Signal) (end container.Ex
 		}
 	}
 	return container.Exit{}, len(l.unresolved) == 0
-}
-
-// resolvesTo reports whether a name has this address and no other. It asks the server itself,
-// since a resolver would answer for the pod's own name from /etc/hosts.
-func resolvesTo(ctx context.Context, server, name, address string) bool {
-	ip, kind := net.ParseIP(address), dns.TypeA
-	if ip.To4() == nil {
-		kind = dns.TypeAAAA
-	}
-	answer, err := dns.ExchangeContext(ctx, new(dns.Msg).SetQuestion(dns.Fqdn(name), kind), server)
-	if err != nil || len(answer.Answer) != 1 {
-		return false
-	}
-	return ip.Equal(net.ParseIP(dns.Field(answer.Answer[0], 1)))
 }

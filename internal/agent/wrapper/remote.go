@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"os"
@@ -18,27 +19,31 @@ import (
 // exitNoConnection is ssh's, which launchers know.
 const exitNoConnection = 255
 
-func jobKey() (launch.Key, error) {
+// jobKey derives one of the keys that a job's members share.
+func jobKey[Key any](derive func(secret []byte) (Key, error)) (key Key, err error) {
 	secret, err := os.ReadFile(path.Join(protocol.KeyDir, protocol.KeyFile))
 	if err != nil {
-		return launch.Key{}, err
+		return key, err
 	}
-	return launch.NewKey(secret)
+	return derive(secret)
 }
 
-func serve(r *reaper) error {
-	key, err := jobKey()
+// serve runs a launcher's commands, until the result is closed.
+func serve(start launch.Starter) (io.Closer, error) {
+	key, err := jobKey(launch.NewKey)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	listener, err := net.Listen("tcp", ":"+strconv.Itoa(protocol.LaunchPort))
 	if err != nil {
-		return err
+		return nil, fmt.Errorf("listening for the launcher: %w", err)
 	}
 	go func() {
-		slog.Error("no longer listening for the launcher", "error", launch.Serve(listener, key, r.start))
+		if err := launch.Serve(listener, key, start); !errors.Is(err, net.ErrClosed) {
+			slog.Error("no longer listening for the launcher", "error", err)
+		}
 	}()
-	return nil
+	return listener, nil
 }
 
 // remoteShell is rsh as MPI calls it: options, a host, and the words of a command.
@@ -62,7 +67,7 @@ func runRemotely(args []string) (int, error) {
 	if len(args) < 2 {
 		return 0, errors.New("usage: jobwire-rsh HOST COMMAND")
 	}
-	key, err := jobKey()
+	key, err := jobKey(launch.NewKey)
 	if err != nil {
 		return 0, err
 	}

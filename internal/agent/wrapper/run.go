@@ -45,6 +45,9 @@ func Main(args []string, more container.Tasks) int {
 	return (&wrapper{wrapping, slices.Concat(wrapping.Wrap, command)}).run().Report(wrapping.MessageFile)
 }
 
+// exitCodeVariable tells post how the program ended.
+const exitCodeVariable = "JOBWIRE_EXIT_CODE"
+
 type wrapper struct {
 	protocol.Wrapping
 	command []string
@@ -61,6 +64,9 @@ func (w *wrapper) run() container.Exit {
 			return end
 		}
 	}
+	if w.Together != nil {
+		return w.runTogether()
+	}
 	// With nothing left to do, the wrapper makes way, and the program is PID 1 as it would have been.
 	if len(w.Post) == 0 && len(w.Pre) == 0 && !w.Until && !w.Serve && len(w.command) > 0 {
 		cmd := command(w.command)
@@ -72,7 +78,7 @@ func (w *wrapper) run() container.Exit {
 
 	s := newSupervisor(w.Until)
 	if s.stop != nil {
-		return s.stopped()
+		return stoppedBy(s.stop)
 	}
 	end := s.step("jobwire.io/pre", w.Pre)
 	if end.Code == 0 && s.stop == nil && !s.terminated {
@@ -81,10 +87,10 @@ func (w *wrapper) run() container.Exit {
 		end.Code = protocol.ExitInterrupted
 	}
 	if s.stop != nil {
-		end = s.stopped()
+		end = stoppedBy(s.stop)
 	}
 	s.stops = nil
-	if err := os.Setenv("JOBWIRE_EXIT_CODE", strconv.Itoa(end.Code)); err != nil {
+	if err := os.Setenv(exitCodeVariable, strconv.Itoa(end.Code)); err != nil {
 		return container.Fail(container.ExitUsage, err)
 	}
 	if after := s.step("jobwire.io/post", w.Post); end.Code == 0 && after.Code != 0 {
@@ -95,8 +101,8 @@ func (w *wrapper) run() container.Exit {
 
 func (w *wrapper) runMain(s *supervisor) container.Exit {
 	if w.Serve {
-		if err := serve(s.reaper); err != nil {
-			return container.Fail(1, fmt.Errorf("listening for the launcher: %w", err))
+		if _, err := serve(s.start); err != nil {
+			return container.Fail(1, err)
 		}
 	}
 	if len(w.command) == 0 {

@@ -4,13 +4,8 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
-	"os/signal"
-	"sync"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"jobwire.io/jobwire/internal/agent/container"
 	"jobwire.io/jobwire/internal/protocol"
@@ -30,9 +25,7 @@ type supervisor struct {
 }
 
 func newSupervisor(watch bool) *supervisor {
-	s := &supervisor{reaper: newReaper(), signals: make(chan os.Signal, 16), stops: make(chan *protocol.Stop, 1)}
-	signal.Notify(s.signals, syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
-		syscall.SIGALRM, syscall.SIGWINCH, syscall.SIGCONT, syscall.SIGTSTP, syscall.SIGPWR)
+	s := &supervisor{reaper: newReaper(), signals: notifyForwarded(), stops: make(chan *protocol.Stop, 1)}
 	if !watch {
 		return s
 	}
@@ -49,8 +42,8 @@ func newSupervisor(watch bool) *supervisor {
 	return s
 }
 
-func (s *supervisor) stopped() container.Exit {
-	return container.Say(int(s.stop.ExitCode), "stopped, because "+s.stop.Reason)
+func stoppedBy(stop *protocol.Stop) container.Exit {
+	return container.Say(int(stop.ExitCode), "stopped, because "+stop.Reason)
 }
 
 // step runs a command that comes before or after the container's own, if there is one.
@@ -67,10 +60,7 @@ func (s *supervisor) step(name string, words []string) container.Exit {
 
 // supervise ignores failures to signal, which mean that the process has just ended.
 func (s *supervisor) supervise(words []string) container.Exit {
-	cmd := command(words)
-	// In a group of its own, a Ctrl-C reaches it once, and a stop reaches its children.
-	_, notTerminal := unix.IoctlGetInt(0, unix.TIOCGPGRP)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Foreground: notTerminal == nil}
+	cmd := inOwnGroup(command(words))
 	exited, err := s.start(cmd)
 	if err != nil {
 		return unstartable(cmd, err)
@@ -102,58 +92,6 @@ func (s *supervisor) idle() container.Exit {
 		case received := <-s.signals:
 			if received == syscall.SIGTERM || received == syscall.SIGINT {
 				return container.Exit{Code: protocol.ExitInterrupted}
-			}
-		}
-	}
-}
-
-// reaper does all the waiting for children, because as PID 1 it also inherits every orphan.
-type reaper struct {
-	mutex   sync.Mutex
-	waiting map[int]chan<- int
-}
-
-func newReaper() *reaper {
-	// With shareProcessNamespace this is not PID 1, and gets orphans only by asking. If that fails, the real PID 1 reaps them.
-	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-	r := &reaper{waiting: map[int]chan<- int{}}
-	exits := make(chan os.Signal, 1)
-	signal.Notify(exits, syscall.SIGCHLD)
-	go func() {
-		for range exits {
-			r.reap()
-		}
-	}()
-	return r
-}
-
-// start starts a process and returns where its exit code will arrive, as a shell would report it.
-func (r *reaper) start(cmd *exec.Cmd) (<-chan int, error) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	if err := cmd.Start(); err != nil {
-		return nil, err
-	}
-	exited := make(chan int, 1)
-	r.waiting[cmd.Process.Pid] = exited
-	return exited, nil
-}
-
-func (r *reaper) reap() {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	for {
-		var status syscall.WaitStatus
-		pid, _ := syscall.Wait4(-1, &status, syscall.WNOHANG, nil) // the only error is that there are no children
-		if pid <= 0 {
-			return
-		}
-		if exited := r.waiting[pid]; exited != nil {
-			delete(r.waiting, pid)
-			if status.Signaled() {
-				exited <- 128 + int(status.Signal())
-			} else {
-				exited <- status.ExitStatus()
 			}
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"jobwire.io/jobwire/internal/job/workload"
 	"jobwire.io/jobwire/internal/observe"
 	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // usualWait is how long a job may be starting before it counts as stuck.
@@ -33,6 +34,7 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 			found.causes = append(found.causes, fmt.Sprintf("%s cannot create its pods: %s", o, strings.Join(strings.Fields(o.refusal.Message), " ")))
 		}
 	}
+	j.takeAttempts(seen.Plan.Group.Attempts, &found)
 	waits := j.takeNotes(seen, &found)
 	for _, pod := range seen.Plan.Pods {
 		p := patient{Pod: pod, evidence: evidence, now: seen.Now, waitingFor: waits[pod], suspended: cmp.Or(seen.Workloads[pod.Owner], &workload.Workload{}).Suspended}
@@ -56,6 +58,27 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 	return j
 }
 
+func (j *Job) takeAttempts(attempts protocol.Attempts, found *problems) {
+	j.RestartsUsed = attempts.Tally.Restarts
+	for _, a := range attempts.History {
+		shown := Attempt{Number: a.Number, State: Succeeded, Started: a.Started, Ended: a.Ended}
+		switch {
+		case a.Ended.IsZero() && a.Number == attempts.Tally.Started-1 && len(attempts.Missing) == 0:
+			shown.State = Running
+		case a.Ended.IsZero():
+			shown.State = Interrupted
+		case a.Cause != nil && (a.Final || a.Cause.Failure()):
+			shown.State, shown.Cause = Failed, a.Cause.String()
+		case a.Cause != nil:
+			shown.State, shown.Cause = Interrupted, a.Cause.String()
+		}
+		j.Attempts = append(j.Attempts, shown)
+	}
+	if v := attempts.Verdict; v != nil && v.Cause != nil {
+		found.causes = append(found.causes, fmt.Sprintf("the job has failed for good in attempt %d: %s", v.Attempt, v.Cause))
+	}
+}
+
 // takeNotes sorts the plan's notes into problems and warnings, and returns what each pod waits for.
 func (j *Job) takeNotes(seen *observe.Observation, found *problems) map[*facts.Pod]string {
 	waits := map[*facts.Pod]string{}
@@ -68,7 +91,7 @@ func (j *Job) takeNotes(seen *observe.Observation, found *problems) map[*facts.P
 			found.causes = append(found.causes, n.Message)
 		case n.Waiting && seen.Now.Sub(n.Pod.CreationTimestamp.Time) > usualWait:
 			found.effects = append(found.effects, n.Message)
-		case n.Usual:
+		case n.Usual || n.Attempt != nil:
 		case n.Reason.IsDoubt() && slices.Contains(j.Warnings, n.Message):
 		case n.Reason.IsDoubt():
 			j.Warnings = append(j.Warnings, n.Message)

@@ -145,6 +145,9 @@ func (p patient) onLostNode() *diagnosis {
 	if what == "" {
 		return nil
 	}
+	if p.Settings.Restarts != nil {
+		what += ", and jobwire removes the pod within a minute or two, unless that is switched off or no other member is left"
+	}
 	return &diagnosis{NodeLost, fmt.Sprintf("its node %s %s; %s", name, what, note.LostNodeAdvice(name)), since, true}
 }
 
@@ -211,7 +214,7 @@ func (p patient) crashing() *diagnosis {
 		last, running := cmp.Or(s.State.Terminated, s.LastTerminationState.Terminated), s.State.Running
 		switch regular := i >= len(p.Status.InitContainerStatuses); {
 		case last == nil || (running != nil && p.now.Sub(running.StartedAt.Time) > steady):
-		case s.State.Terminated != nil && (p.Spec.RestartPolicy == corev1.RestartPolicyNever || (last.ExitCode == 0 && !(always && regular))):
+		case s.State.Terminated != nil && (p.Spec.RestartPolicy == corev1.RestartPolicyNever || (last.ExitCode == 0 && (!always || !regular))):
 		default:
 			cause := fmt.Sprintf("%s; restarts so far: %d", exited(s.Name, last), s.RestartCount)
 			// One restart that has worked is no loop yet.
@@ -264,6 +267,9 @@ func (p patient) fetching() *diagnosis {
 
 func (p patient) atBarrier() *diagnosis {
 	wait := p.Settings.Wait
+	if p.Settings.Restarts != nil && p.MayStart() && p.waitingFor != "" {
+		return &diagnosis{state: Waiting, cause: p.waitingFor}
+	}
 	if wait == nil || p.Container(wait.In).State.Running == nil {
 		return nil
 	}

@@ -75,7 +75,11 @@ func (s Style) Details(j Job) string {
 			members[i] = slices.Delete(members[i], 5, 7)
 		}
 	}
-	for _, rows := range [][][]string{members, outputs} {
+	attempts := [][]string{{"ATTEMPT", "STATE", "STARTED", "ENDED", "WHY"}}
+	for _, a := range j.Attempts {
+		attempts = append(attempts, []string{number(&a.Number), a.State, s.age(a.Started), s.age(a.Ended), a.Cause})
+	}
+	for _, rows := range [][][]string{members, attempts, outputs} {
 		if len(rows) > 1 {
 			text += "\n" + table(rows)
 		}

@@ -45,6 +45,18 @@ type Job struct {
 	Workloads []string  `json:"workloads,omitempty"`
 	Members   []Member  `json:"members"`
 	Warnings  []string  `json:"warnings,omitempty"`
+	// Attempts are the last ones, under jobwire.io/max-restarts. RestartsUsed counts against that.
+	Attempts     []Attempt `json:"attempts,omitempty"`
+	RestartsUsed int       `json:"restartsUsed,omitempty"`
+}
+
+// Attempt is one run of all programs. Its State is Running, Succeeded, Failed or Interrupted.
+type Attempt struct {
+	Number  int       `json:"number"`
+	State   string    `json:"state"`
+	Started time.Time `json:"started,omitzero"`
+	Ended   time.Time `json:"ended,omitzero"`
+	Cause   string    `json:"cause,omitempty"`
 }
 
 // Member is a pod of the job, or a member that has no pod.

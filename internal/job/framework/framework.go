@@ -76,6 +76,11 @@ func Launches(names []string) bool {
 	return slices.ContainsFunc(Named(names), func(f *Framework) bool { return f.Launches })
 }
 
+// Keyed reports whether a pod needs the job's key.
+func Keyed(s *protocol.PodSettings) bool {
+	return s != nil && (s.Restarts != nil || Launches(s.Frameworks))
+}
+
 // Names returns the name of every framework.
 func Names() []string {
 	names := make([]string, len(all))

@@ -15,6 +15,9 @@ func describeJob(w *Workload, j *batchv1.Job) {
 	w.Parallelism, w.Suspended = int(ptr.Deref(j.Spec.Parallelism, 1)), ptr.Deref(j.Spec.Suspend, false)
 	w.Succeeded, w.CompletedIndexes, w.FailurePolicy = int(j.Status.Succeeded), j.Status.CompletedIndexes, j.Spec.PodFailurePolicy
 	w.Size, w.EndsEarly = w.Parallelism, j.Spec.SuccessPolicy != nil
+	if j.Spec.BackoffLimitPerIndex == nil {
+		w.BackoffLimit = cmp.Or(j.Spec.BackoffLimit, new(int32(6)))
+	}
 	if j.Spec.Completions != nil {
 		w.Completions = int(*j.Spec.Completions)
 		if w.Size = min(w.Parallelism, w.Completions); w.Indexed {
@@ -38,6 +41,7 @@ func (w *Workload) replicate(template *corev1.PodTemplateSpec, replicas *int32) 
 func describeStatefulSet(w *Workload, s *appsv1.StatefulSet) {
 	w.replicate(&s.Spec.Template, s.Spec.Replicas)
 	w.Indexed, w.Ordered = true, s.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
+	w.Updates = s.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType
 	w.FirstOrdinal = int(cmp.Or(s.Spec.Ordinals, &appsv1.StatefulSetOrdinals{}).Start)
 }
 

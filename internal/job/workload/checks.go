@@ -27,7 +27,9 @@ func (w *Workload) NeverTogether() string {
 
 // Check returns what can never work for a pod of this workload, which the pod alone does not show.
 func (w *Workload) Check(m *protocol.PodSettings) (faults job.Faults) {
-	if why := w.NeverTogether(); why != "" && m.Wait != nil && m.Wait.Ready == "" {
+	if m.Restarts != nil {
+		faults = w.checkRestarts(m)
+	} else if why := w.NeverTogether(); why != "" && m.Wait != nil && m.Wait.Ready == "" {
 		faults.Add(job.Prefix+"wait", m.Wait.String(), why+`, or jobwire.io/wait to "none"`)
 	}
 	if w.Size > job.MaxMembers {
@@ -38,7 +40,7 @@ func (w *Workload) Check(m *protocol.PodSettings) (faults job.Faults) {
 
 // Warnings returns what is likely to surprise the owner of this workload, in the given role.
 func (w *Workload) Warnings(role string, m *protocol.PodSettings) []string {
-	var warnings []string
+	warnings := w.restartWarnings(m)
 	if name := framework.Numbered(m.Frameworks); name != "" && w.Rolls {
 		warnings = append(warnings, fmt.Sprintf("a rollout of %s will stall, since it would mix two revisions and leave gaps among the ranks of %s; %s", w, name, FixedRanksAdvice))
 	} else if w.Surges && len(m.Frameworks) > 0 {

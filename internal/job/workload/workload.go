@@ -76,6 +76,10 @@ type Workload struct {
 	Failure string
 	// FailurePolicy is a Job's.
 	FailurePolicy *batchv1.PodFailurePolicy
+	// BackoffLimit is how many of a Job's pods may fail, or nil if that is unlimited or counted by index.
+	BackoffLimit *int32
+	// Updates says that a change of its template replaces its pods one by one.
+	Updates bool
 }
 
 // Uncounted is the Size of a DaemonSet that has not yet counted its nodes.

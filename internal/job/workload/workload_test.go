@@ -24,7 +24,7 @@ func TestWhatEachKindSaysOfItsPods(t *testing.T) {
 		{expect.YAML[batchv1.Job](`{spec: {completionMode: Indexed, completions: 11, suspend: true, successPolicy: {}}, status: {conditions: [{type: FailureTarget, status: "True", message: m}]}}`),
 			Workload{Size: 11, Parallelism: 1, Completions: 11, Indexed: true, Suspended: true, EndsEarly: true, Failed: true, Failure: "m"}, "w-10"},
 		{expect.YAML[batchv1.CronJob](`{}`), Workload{Size: 1, Parallelism: 1}, "w-00000000-xxxxx"},
-		{expect.YAML[appsv1.StatefulSet](`{spec: {replicas: 2, ordinals: {start: 9}}}`), Workload{Size: 2, Parallelism: 2, Indexed: true, Ordered: true, FirstOrdinal: 9}, "w-10"},
+		{expect.YAML[appsv1.StatefulSet](`{spec: {replicas: 2, ordinals: {start: 9}}}`), Workload{Size: 2, Parallelism: 2, Indexed: true, Ordered: true, Updates: true, FirstOrdinal: 9}, "w-10"},
 		{expect.YAML[appsv1.Deployment](`{}`), Workload{Size: 1, Parallelism: 1, Rolls: true, Surges: true}, "w-xxxxx-xxxxxxxxxx"},
 		{expect.YAML[appsv1.Deployment](`{spec: {strategy: {rollingUpdate: {maxSurge: 0}}}}`), Workload{Size: 1, Parallelism: 1, Rolls: true}, "w-xxxxx-xxxxxxxxxx"},
 		{expect.YAML[appsv1.Deployment](`{spec: {strategy: {type: Recreate}}}`), Workload{Size: 1, Parallelism: 1}, "w-xxxxx-xxxxxxxxxx"},
@@ -38,7 +38,8 @@ func TestWhatEachKindSaysOfItsPods(t *testing.T) {
 		got, first := Of(c.object), FirstPod(c.object)
 		expect.Equal(t, got.LongestHostname(cmp.Or(first.Spec.Hostname, first.Name)), c.hostname)
 		expect.Equal(t, Of(RefTo(&first.OwnerReferences[0]).Empty()).Kind, got.Kind)
-		got.Ref, got.Template, got.Through = Ref{}, nil, ""
+		expect.Equal(t, got.BackoffLimit != nil, got.Kind == "Job")
+		got.Ref, got.Template, got.Through, got.BackoffLimit = Ref{}, nil, "", nil
 		expect.Equal(t, *got, c.want)
 	}
 	expect.Equal(t, Of(&corev1.Secret{}), nil)

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"jobwire.io/jobwire/internal/observe"
+	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/plan/lifecycle"
 	"jobwire.io/jobwire/internal/plan/note"
 	"jobwire.io/jobwire/internal/protocol"
@@ -91,6 +92,9 @@ func (r *reconciler) applyUpdate(ctx context.Context, u *lifecycle.Update, write
 	r.writing <- struct{}{}
 	defer func() { <-r.writing }()
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: u.Pod.Namespace, Name: u.Pod.Name}}
+	if u.Remove {
+		return r.remove(ctx, u.Pod)
+	}
 	if err := r.client.Patch(ctx, pod, patchFor(u)); err != nil {
 		return err
 	}
@@ -98,4 +102,25 @@ func (r *reconciler) applyUpdate(ctx context.Context, u *lifecycle.Update, write
 		r.metrics.Release.Observe(time.Since(pod.CreationTimestamp.Time).Seconds())
 	}
 	return nil
+}
+
+// remove does what a lost pod's kubelet cannot. A Job replaces a pod once it has failed, and a StatefulSet once it has gone.
+func (r *reconciler) remove(ctx context.Context, lost *facts.Pod) error {
+	var patch struct {
+		Metadata struct {
+			UID types.UID `json:"uid"`
+		} `json:"metadata"`
+		Status corev1.PodStatus `json:"status"`
+	}
+	patch.Metadata.UID, patch.Status = lost.UID, corev1.PodStatus{Phase: corev1.PodFailed, Conditions: []corev1.PodCondition{{
+		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: facts.LostReason, LastTransitionTime: metav1.Now(),
+		Message: "Kubernetes and the job's other members have lost the pod's node",
+	}}}
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: lost.Namespace, Name: lost.Name}}
+	if !lost.Stopped() {
+		if err := r.client.Status().Patch(ctx, pod, client.RawPatch(types.StrategicMergePatchType, []byte(protocol.Encode(patch)))); err != nil {
+			return err
+		}
+	}
+	return r.client.Delete(ctx, pod, client.Preconditions{UID: &lost.UID}, client.GracePeriodSeconds(0))
 }

@@ -45,8 +45,8 @@ type report struct {
 type subject struct {
 	uid    types.UID
 	reason note.Reason
-	// Several doubts may hold at once, and each is a subject of its own.
-	doubt string
+	// Several doubts may hold at once, and several attempts have ended. Each is a subject of its own.
+	which string
 }
 
 type saying struct {
@@ -70,8 +70,10 @@ func (r *reporter) report(ctx context.Context, seen *observe.Observation) (due t
 		}
 		for _, object := range regarded(seen.Namespace, n) {
 			s := subject{uid: object.UID, reason: n.Reason}
-			if n.Reason.IsDoubt() {
-				s.doubt = n.Message
+			if n.Reason.IsDoubt() || n.Reason == note.LostPodRemoved {
+				s.which = n.Message
+			} else if n.Attempt != nil {
+				s.which = n.Message + n.At.String()
 			}
 			if now.said[s] != nil {
 				continue
@@ -119,6 +121,8 @@ func (r *reporter) say(ctx context.Context, s *saying, object *corev1.ObjectRefe
 	case outcome:
 		if result := saveResults[n.Reason][n.Usual]; result != "" && object.Kind == "Pod" {
 			r.metrics.Saves.WithLabelValues(result).Inc()
+		} else if n.Reason == note.Restarted {
+			r.metrics.Restarts.WithLabelValues(string(n.Attempt.Cause.Kind)).Inc()
 		}
 	case s.message == "" && n.Usual:
 		due = s.first.Add(quiet)

@@ -31,11 +31,12 @@ const workers = 128
 
 // Options are the controller's dependencies.
 type Options struct {
-	ClusterDomain string
-	NoSecrets     bool
-	CA            func() string
-	Events        record.EventRecorder
-	Metrics       *metrics.Metrics
+	ClusterDomain  string
+	NoSecrets      bool
+	RemoveLostPods bool
+	CA             func() string
+	Events         record.EventRecorder
+	Metrics        *metrics.Metrics
 }
 
 // Setup adds the controller to a manager. Its caches fill on every replica, so that a new leader starts at once.
@@ -45,7 +46,8 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		reporter: &reporter{events: options.Events, metrics: options.Metrics, started: time.Now(), jobs: map[types.NamespacedName]report{}},
 		writing:  make(chan struct{}, allPodWriters),
 		observer: &observe.Observer{
-			Cached: mgr.GetCache(), Live: mgr.GetAPIReader(), ClusterDomain: options.ClusterDomain, NoSecrets: options.NoSecrets, CA: options.CA, Clock: clock.RealClock{},
+			Cached: mgr.GetCache(), Live: mgr.GetAPIReader(), ClusterDomain: options.ClusterDomain, NoSecrets: options.NoSecrets, SeesNodes: options.RemoveLostPods,
+			CA: options.CA, Clock: clock.RealClock{},
 			Select: func(id string) client.ListOption { return client.MatchingFields{job.IDLabel: id} },
 		},
 	}

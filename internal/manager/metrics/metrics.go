@@ -17,6 +17,8 @@ type Metrics struct {
 	Release prometheus.Histogram
 	// Saves is by result.
 	Saves *prometheus.CounterVec
+	// Restarts is by cause.
+	Restarts *prometheus.CounterVec
 }
 
 // New registers the metrics.
@@ -41,6 +43,9 @@ func New(registry prometheus.Registerer, certificateExpiry func() time.Time) *Me
 		Saves: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "jobwire_saves_total", Help: "Pods whose saving has ended, by result.",
 		}, []string{"result"}),
+		Restarts: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "jobwire_restarts_total", Help: "Attempts that ended and were followed by another, by cause.",
+		}, []string{"cause"}),
 	}
 }
 

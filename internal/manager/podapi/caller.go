@@ -21,7 +21,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"jobwire.io/jobwire/internal/plan/facts"
-	"jobwire.io/jobwire/internal/protocol"
 )
 
 const (
@@ -39,14 +38,11 @@ type refusal struct {
 	error
 }
 
-var (
-	errUnauthorized = refusal{http.StatusUnauthorized, errors.New("send a token that is bound to a running pod, for the audience " + protocol.TokenAudience)}
-	errTooMany      = refusal{http.StatusTooManyRequests, errors.New("too many requests")}
-)
+var errTooMany = refusal{http.StatusTooManyRequests, errors.New("too many requests")}
 
 // forPods returns a handler that finds out which pod is calling, and then answers it.
-func forPods[T any](live client.Client, cached client.Reader, answer func(context.Context, *corev1.Pod, io.Reader) (T, error)) http.Handler {
-	callers := &callers{live: live, cached: cached, limiters: lru.New(4096)}
+func forPods[T any](live client.Client, cached client.Reader, audience string, answer func(context.Context, *corev1.Pod, io.Reader) (T, error)) http.Handler {
+	callers := &callers{live: live, cached: cached, audience: audience, limiters: lru.New(4096)}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), requestTime)
 		defer cancel()
@@ -84,6 +80,7 @@ type callers struct {
 	// live must not be a cache: a pod that has gone must be seen to have gone.
 	live     client.Client
 	cached   client.Reader
+	audience string
 	limiters *lru.Cache
 }
 
@@ -104,6 +101,7 @@ func (c *callers) authenticate(ctx context.Context, r *http.Request) (*corev1.Po
 	if r.Method != http.MethodPost {
 		return nil, refusal{http.StatusMethodNotAllowed, errors.New("use POST")}
 	}
+	errUnauthorized := refusal{http.StatusUnauthorized, errors.New("send a token that is bound to a running pod, for the audience " + c.audience)}
 	// Junk costs nobody's share: to use any, a token must name a member with its UID, which only its namespace knows.
 	token, said := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), claims{}
 	_, _, err := jwt.NewParser().ParseUnverified(token, &said)
@@ -116,12 +114,12 @@ func (c *callers) authenticate(ctx context.Context, r *http.Request) (*corev1.Po
 		return nil, errTooMany
 	}
 
-	review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: []string{protocol.TokenAudience}}}
+	review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: []string{c.audience}}}
 	if err := c.live.Create(ctx, review); err != nil {
 		return nil, fmt.Errorf("reviewing the token: %w", err)
 	}
 	user := review.Status.User
-	if !review.Status.Authenticated || !slices.Contains(review.Status.Audiences, protocol.TokenAudience) ||
+	if !review.Status.Authenticated || !slices.Contains(review.Status.Audiences, c.audience) ||
 		!strings.HasPrefix(user.Username, "system:serviceaccount:"+key.Namespace+":") || !slices.Equal(user.Extra["authentication.kubernetes.io/pod-uid"], []string{string(uid)}) {
 		return nil, errUnauthorized
 	}

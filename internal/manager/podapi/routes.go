@@ -34,7 +34,7 @@ type publisher struct {
 
 // New returns the handler for protocol.PublishPath.
 func New(live client.Client, cached client.Reader) http.Handler {
-	return forPods(live, cached, (&publisher{live: live, bodies: make(chan struct{}, maxBodies)}).publish)
+	return forPods(live, cached, protocol.TokenAudience, (&publisher{live: live, bodies: make(chan struct{}, maxBodies)}).publish)
 }
 
 func (h *publisher) publish(ctx context.Context, pod *corev1.Pod, body io.Reader) (protocol.Receipt, error) {
@@ -62,7 +62,7 @@ func (h *publisher) publish(ctx context.Context, pod *corev1.Pod, body io.Reader
 
 // Reports returns the handler for protocol.ReportPath. It keeps each report on its pod, for the controller and for "jobwire status".
 func Reports(live client.Client, cached client.Reader) http.Handler {
-	return forPods(live, cached, func(ctx context.Context, pod *corev1.Pod, body io.Reader) (none struct{}, err error) {
+	return forPods(live, cached, protocol.TokenAudience, func(ctx context.Context, pod *corev1.Pod, body io.Reader) (none struct{}, err error) {
 		report, err := decode[protocol.Report](body, protocol.MaxReport, "the report is too long")
 		if err != nil {
 			return none, err

@@ -13,6 +13,7 @@ import (
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/framework"
 	"jobwire.io/jobwire/internal/job/workload"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // Job is a job as it was observed.
@@ -21,6 +22,8 @@ type Job struct {
 	Now                          time.Time
 	// State is what the last plan stored.
 	State State
+	// Attempts are those of the members that restart together, as they are stored.
+	Attempts protocol.Attempts
 	// Pods are in order of creation.
 	Pods []*Pod
 	// Workloads holds the owner of every pod, and every owner in State.
@@ -28,11 +31,13 @@ type Job struct {
 	// CA has the certificates that verify the manager.
 	CA string
 
-	// These three answer the job's Questions.
+	// These four answer the job's Questions.
 	Absent   map[Need]bool
 	Services map[string]*corev1.Service
 	// Published has, by Service and then by hostname, the addresses that DNS is about to give.
 	Published map[string]map[string][]string
+	// NotReady has the nodes that Kubernetes has lost.
+	NotReady map[string]bool
 }
 
 // Domain returns the DNS domain of the job's Services.
@@ -43,6 +48,8 @@ type Questions struct {
 	Needs []Need
 	// Services are the user's own, and Published those whose addresses a barrier may be waiting for.
 	Services, Published []string
+	// Nodes are those of the pods that other members have lost.
+	Nodes []string
 }
 
 // Questions asks for no more than a plan may use, since each answer costs the API server a request.
@@ -64,6 +71,11 @@ func (j *Job) Questions() Questions {
 		}
 	}
 	q := Questions{Needs: slices.DeleteFunc(needs.UnsortedList(), j.provides)}
+	nodes := sets.New[string]()
+	for _, pod := range j.Lost() {
+		nodes.Insert(pod.Spec.NodeName)
+	}
+	q.Nodes = sets.List(nodes)
 	if waiting && (addressed || urgent) {
 		q.Published = sets.List(subdomains)
 	}
@@ -74,7 +86,7 @@ func (j *Job) Questions() Questions {
 // provides reports whether a need is one of the job's own objects, which exist before any pod is released.
 func (j *Job) provides(need Need) bool {
 	if need.Kind == "Secret" {
-		return need.Name == job.Key(j.ID) && slices.ContainsFunc(j.Pods, func(pod *Pod) bool { return framework.Launches(pod.Settings.Frameworks) })
+		return need.Name == job.Key(j.ID) && slices.ContainsFunc(j.Pods, func(pod *Pod) bool { return framework.Keyed(pod.Settings) })
 	}
 	return job.IsEnv(need.Name, j.ID) || strings.HasPrefix(need.Name+".", job.Part(job.Hosts(j.ID), ""))
 }

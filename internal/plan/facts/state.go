@@ -108,7 +108,7 @@ func (s State) Role(name string) RoleState {
 
 // Keyed reports whether the job has had a use for a key.
 func (s State) Keyed() bool {
-	return slices.ContainsFunc(s.Roles, func(r RoleState) bool { return r.Settings != nil && framework.Launches(r.Settings.Frameworks) })
+	return slices.ContainsFunc(s.Roles, func(r RoleState) bool { return framework.Keyed(r.Settings) })
 }
 
 // Data returns the content of the ConfigMap that ParseState reads.

@@ -8,12 +8,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"jobwire.io/jobwire/internal/plan/ranks"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // arrivals works out who has arrived, once for all the pods that ask.
 type arrivals struct {
 	*step
-	groups map[string]*group
+	groups map[protocol.Wait]*group
 	hosts  map[string]string
 }
 
@@ -24,17 +25,18 @@ type group struct {
 	missing []string
 }
 
-// group returns the members of a role, or of the job, that have not yet succeeded.
-func (a *arrivals) group(role string) *group {
-	g := a.groups[role]
+// group returns the members that a barrier is for, and that have not yet succeeded.
+func (a *arrivals) group(wait *protocol.Wait) *group {
+	key := protocol.Wait{Ready: wait.Ready, Group: wait.Group}
+	g := a.groups[key]
 	if g == nil {
 		g = &group{}
 		for i := range a.Members {
-			if m := &a.Members[i]; !m.Done && (role == "" || m.Role == role) {
+			if m := &a.Members[i]; !m.Done && (wait.Ready == "" || m.Role == wait.Ready) && (!wait.Group || a.Group.Has(m.Role)) {
 				g.members = append(g.members, m)
 			}
 		}
-		a.groups[role] = g
+		a.groups[key] = g
 	}
 	return g
 }
@@ -43,7 +45,7 @@ func (a *arrivals) group(role string) *group {
 func (a *arrivals) present() map[string]string {
 	if a.hosts == nil {
 		a.hosts = map[string]string{}
-		for _, m := range a.group("").members {
+		for _, m := range a.group(&protocol.Wait{}).members {
 			if _, shared := a.hosts[m.Host()]; shared || m.Pod == nil {
 				a.hosts[m.Host()] = ""
 			} else {

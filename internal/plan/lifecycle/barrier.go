@@ -23,7 +23,7 @@ const (
 // signalStart answers the pods at the barrier. None may ask DNS before the names are published,
 // because a cache would remember "no such name".
 func (p *step) signalStart() {
-	arrivals, firstStart := &arrivals{step: p, groups: map[string]*group{}}, p.FirstStart()
+	arrivals, firstStart := &arrivals{step: p, groups: map[protocol.Wait]*group{}}, p.FirstStart()
 	for i := range p.Members {
 		m := &p.Members[i]
 		pod := m.Pod
@@ -58,10 +58,18 @@ func (p *step) answer(m *ranks.Member, arrivals *arrivals, replacement bool) {
 		p.refuse(pod, why, true)
 		return
 	}
+	grouped := pod.Settings.Restarts != nil && p.Group.Has(m.Role)
+	if grouped && p.Group.Attempts.Verdict != nil {
+		return
+	}
+	// A role of the same group is Ready only during an attempt, and the coordinator starts that first.
+	if grouped && p.Group.Has(wait.Ready) {
+		wait = &protocol.Wait{Group: true, Timeout: wait.Timeout, In: wait.In}
+	}
 	own := &group{members: []*ranks.Member{m}}
 	awaited, missing := own, []string(nil)
 	if wait.Ready != "" || !replacement {
-		awaited, missing = arrivals.group(wait.Ready), p.Lacking(m.Of, pod, wait.Ready)
+		awaited, missing = arrivals.group(wait), p.Lacking(m.Of, pod, wait.Ready)
 	}
 	if len(missing) == 0 {
 		missing = p.VacanciesFor(pod)
@@ -88,7 +96,7 @@ func (p *step) answer(m *ranks.Member, arrivals *arrivals, replacement bool) {
 		}
 		maps.DeleteFunc(peers, func(host, _ string) bool { return arrivals.present()[host] == "" })
 		p.tell(pod, "start, since all that it waits for has arrived").Start = &protocol.Start{At: p.Job.Now.Unix(), Peers: peers, Domain: p.Job.Domain()}
-	case pod.GaveUp || (running != nil && p.Passed(running.StartedAt.Add(wait.Timeout))):
+	case (!grouped || p.Group.Attempts.Tally.Started == 0) && (pod.GaveUp || (running != nil && p.Passed(running.StartedAt.Add(wait.Timeout)))):
 		p.refuse(pod, fmt.Sprintf("gave up after %s of waiting for %s: %s", wait.Timeout, wait, note.Some(missing)), false)
 	default:
 		if pod.Signal().Start != nil {
@@ -119,7 +127,10 @@ func (p *step) refuse(pod *facts.Pod, why string, impossible bool) {
 func (p *step) impossible(wait *protocol.Wait) string {
 	for _, r := range p.Live() {
 		why := r.Owner.NeverTogether()
-		if why != "" && (wait.Ready == "" || (wait.Ready == r.Name && !r.Owner.Ordered && r.Settings.Wait != nil)) {
+		if why != "" && wait.Group && r.Settings.Restarts != nil {
+			return "jobwire.io/max-restarts needs all members at once, and " + why
+		}
+		if why != "" && !wait.Group && (wait.Ready == "" || (wait.Ready == r.Name && !r.Owner.Ordered && r.Settings.Wait != nil)) {
 			return fmt.Sprintf(`jobwire.io/wait: %q can never be met: %s, or jobwire.io/wait to "none"`, wait, why)
 		}
 	}

@@ -20,6 +20,8 @@ type Update struct {
 	Release bool
 	// Fail ends a pod that would otherwise run, or be restarted, for ever.
 	Fail bool
+	// Remove fails a pod whose node is lost, and deletes it, without its kubelet.
+	Remove bool
 	// Why says, for the log, what each change is for.
 	Why []string
 
@@ -37,7 +39,8 @@ type step struct {
 
 // stages follow a pod's life. A later one sees what an earlier one is about to tell a pod.
 var stages = []func(*step){
-	(*step).signalStart, (*step).signalStop, (*step).signalSave, (*step).noteReports, (*step).repeatSignals, (*step).failStuck, (*step).advise,
+	(*step).signalStart, (*step).signalStop, (*step).signalSave, (*step).noteReports, (*step).repeatSignals, (*step).failStuck,
+	(*step).failBroken, (*step).removeLost, (*step).noteAttempts, (*step).advise,
 }
 
 // Advance returns the writes that take each pod on.
@@ -46,6 +49,7 @@ func Advance(job *facts.Job, roster *ranks.Roster, set objects.Set) ([]*Update, 
 	if len(set.Objects) > 0 {
 		p.release()
 		p.completeWriters()
+		p.signalGroup()
 		p.refreshFiles()
 	}
 	for _, stage := range stages {
@@ -110,7 +114,7 @@ func repeatsWanted(p *facts.Pod) int {
 	switch {
 	case signal.Save != nil:
 		return unknown
-	case signal.Stop != nil:
+	case signal.Stop != nil || (signal.Group != nil && signal.Group.Verdict != nil):
 		return unheard
 	case signal.Start == nil || wait == nil || p.Container(wait.In).State.Running == nil:
 		return 0

@@ -4,14 +4,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"jobwire.io/jobwire/internal/plan/ranks"
 	"jobwire.io/jobwire/internal/protocol"
 )
-
-// remakeWindow is how long a role that vanished unfinished has to come back, as under "kubectl replace --force".
-const remakeWindow = 30 * time.Second
 
 // signalStop stops the pods whose jobwire.io/until has come.
 func (p *step) signalStop() {
@@ -30,7 +26,7 @@ func (p *step) signalStop() {
 func (p *step) stopFor(r *ranks.Role, until []string) *protocol.Stop {
 	if slices.ContainsFunc(until, func(name string) bool {
 		end, ended := r.Ended[name]
-		return !ended || (end.Unfinished && !p.Passed(end.At.Add(remakeWindow)))
+		return !ended || (end.Unfinished && !p.Passed(end.At.Add(ranks.RemakeWindow)))
 	}) {
 		return nil
 	}

@@ -26,6 +26,7 @@ const (
 	WaitingForRank    Reason = "WaitingForRank"
 	WaitingForMembers Reason = "WaitingForMembers"
 	WaitingAtBarrier  Reason = "WaitingAtBarrier"
+	WaitingForAttempt Reason = "WaitingForAttempt"
 	CannotStart       Reason = "CannotStart"
 	FixedRanks        Reason = "FixedRanks"
 	UnreadableState   Reason = "UnreadableState"
@@ -41,6 +42,9 @@ const (
 	OutputSaved      Reason = "OutputSaved"
 	OutputNotSaved   Reason = "OutputNotSaved"
 	InputNotFetched  Reason = "InputNotFetched"
+	Restarted        Reason = "Restarted"
+	FailedForGood    Reason = "FailedForGood"
+	LostPodRemoved   Reason = "LostPodRemoved"
 )
 
 // IsDoubt reports whether the reason is for a warning that stops nothing, of which several may hold at once.
@@ -60,6 +64,8 @@ type Note struct {
 	Usual bool
 	// At is when it happened, if it is an outcome and not a condition.
 	At time.Time
+	// Attempt is the one that has ended, if the note is about that.
+	Attempt *protocol.Attempt
 }
 
 // maxNamed keeps a message within what an Event holds.

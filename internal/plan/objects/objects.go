@@ -14,6 +14,7 @@ import (
 	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/plan/note"
 	"jobwire.io/jobwire/internal/plan/ranks"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // Set is a job's objects. It is empty if they should stay as they are, and then no pod may be released.
@@ -57,7 +58,11 @@ func Build(j *facts.Job, roster *ranks.Roster) (set Set, _ note.Journal) {
 		}
 		set.Objects = append(set.Objects, c)
 	}
-	if framework.Launches(p.Frameworks) {
+	// It is kept once the group has gone, for "jobwire status".
+	if attempts := p.Group.Attempts; attempts.Epoch != "" {
+		set.Objects = append(set.Objects, p.configMap(job.Attempts(j.ID), map[string]string{protocol.AttemptsKey: protocol.Encode(attempts)}))
+	}
+	if framework.Launches(p.Frameworks) || len(p.Group.Roles) > 0 {
 		set.Objects = append(set.Objects, &corev1.Secret{ObjectMeta: p.meta(job.Key(j.ID)), Type: corev1.SecretTypeOpaque})
 	}
 	set.Objects = slices.Concat(set.Objects, p.services(), p.policies())

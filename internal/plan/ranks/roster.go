@@ -22,6 +22,7 @@ type Roster struct {
 	// Misnumbered are the pods that must be replaced, so that a framework's ranks have no gap.
 	Misnumbered []*facts.Pod
 	Run         facts.Run
+	Group       Group
 	// Frameworks are all that any member names, and Subdomains those that jobwire serves.
 	Frameworks, Subdomains []string
 
@@ -47,6 +48,7 @@ func Assign(job *facts.Job) (*Roster, note.Journal) {
 	p.seat()
 	p.rank()
 	p.list()
+	p.formGroup()
 	return &p.Roster, p.Journal
 }
 

@@ -230,11 +230,11 @@ func (memory) Close() error      { return nil }
 
 func (m memory) at(folder string) Place { return Place{Store: m, Path: folder, Patience: time.Minute} }
 
-// plain returns what a tool that knows nothing of manifests finds in a folder.
-func (m memory) plain(folder string) files {
+// plain returns what a tool that knows nothing of manifests finds in the first member's folder.
+func (m memory) plain() files {
 	found := files{}
 	for key, data := range m.data {
-		if name, inside := strings.CutPrefix(key, folder+"/"); inside && name != ManifestName {
+		if name, inside := strings.CutPrefix(key, main0+"/"); inside && name != ManifestName {
 			found[name] = data
 		}
 	}

@@ -138,14 +138,14 @@ func race(t *testing.T, roots []*os.Root, seed uint64, old bool, budgets [2]int)
 			}
 		}
 		if budgets == [2]int{never, never} {
-			plain := h.store.plain(main0)
+			plain := h.store.plain()
 			if errs[2] != nil || !maps.Equal(plain, contents[2]) {
 				fail("pod %d did not win cleanly: "+fmt.Sprint(errs[2], plain), 2)
 			}
 		}
 		// Whatever was left, the next pod saves, and nothing of jobwire's own stays but the manifest.
 		expect.Error(t, pod{number: 3}.saveFrom(t.Context(), h.store.at(main0), roots[0]), "")
-		for name, data := range h.store.plain(main0) {
+		for name, data := range h.store.plain() {
 			if want, has := contents[0][name]; strings.HasPrefix(name, protocol.ReservedPrefix) || (has && data != want) {
 				fail("after pod %d, there is "+name+" with "+data, 3)
 			}
@@ -191,7 +191,7 @@ func TestASaveOutlivesTheLossOfAnyAnswer(t *testing.T) {
 					return nil
 				}
 				expect.Error(t, pod{number: 1}.save(t, m.at(main0), contents[1]), "")
-				expect.Equal(t, m.plain(main0), contents[1])
+				expect.Equal(t, m.plain(), contents[1])
 				reached = answers.Load() >= lost
 			})
 		}

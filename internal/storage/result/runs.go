@@ -183,6 +183,10 @@ func (m *members) add(entries []Entry) error {
 	if successes := filter(finished, Entry.succeeded); len(successes) > 0 {
 		finished = successes
 	}
+	// A pod that replaces a member after the job's success runs nothing, and so saves nothing.
+	if whole := filter(finished, func(e Entry) bool { return e.succeeded() && e.State == Whole }); len(whole) > 0 {
+		finished = whole
+	}
 	best, places := slices.MaxFunc(finished, byAge), 0
 	for _, e := range entries {
 		own := e.samePod(best.Origin)

@@ -70,7 +70,7 @@ func (p Place) SaveNothing(ctx context.Context, about Manifest) error {
 		if version == "" {
 			return err
 		}
-		if present != nil && about.mayReplace(&present.Origin, protocol.Writer{}) != nil {
+		if kept := present != nil && about.mayReplace(&present.Origin, protocol.Writer{}) != nil; kept {
 			return nil
 		}
 		if err := p.putBytes(ctx, p.key(emptyName), about.encode(), version); !errors.Is(err, store.ErrChanged) {

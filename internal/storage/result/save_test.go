@@ -35,7 +35,7 @@ func TestWhoReplacesWhom(t *testing.T) {
 			}
 			expect.Equal(t, load(t, m.at(main0)).Files, next)
 			next["theirs"] = "kept"
-			expect.Equal(t, m.plain(main0), next)
+			expect.Equal(t, m.plain(), next)
 		})
 	}
 }
@@ -77,5 +77,5 @@ func TestTheProbeNamesTheRightThatIsMissing(t *testing.T) {
 	m := newMemory(nil)
 	expect.Error(t, pod{number: 7}.save(t, m.at(main0), files{"x": "1"}), "")
 	expect.Equal(t, expect.Must(m.at(main0).Probe(t.Context(), protocol.Author{})).Pod, "pod7")
-	expect.Equal(t, m.plain(main0), files{"x": "1"})
+	expect.Equal(t, m.plain(), files{"x": "1"})
 }

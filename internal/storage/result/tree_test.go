@@ -19,7 +19,7 @@ func TestLinksAreFollowedAsTheContainerSawThem(t *testing.T) {
 	expect.Equal(t, load(t, m.at(main0)).Files, files{
 		"a/b/model": large, "a/note": "inner", "note": "outer", "latest": "->a/b", "best": "->latest/model", "tricky": "->a/note", "round": "->note",
 	})
-	expect.Equal(t, m.plain(main0), files{"a/b/model": large, "a/note": "inner", "note": "outer", "best": large, "tricky": "inner", "round": "outer"})
+	expect.Equal(t, m.plain(), files{"a/b/model": large, "a/note": "inner", "note": "outer", "best": large, "tricky": "inner", "round": "outer"})
 	const nowhere = " (a link to nothing inside /outputs)"
 	expect.Equal(t, tree.Skipped, []string{".jobwire-manifest.json (a reserved name)", "dangling" + nowhere, "loop" + nowhere, "token" + nowhere, "up" + nowhere})
 }

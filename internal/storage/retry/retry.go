@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net/http"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -40,9 +41,7 @@ func IsPermanent(err error) bool {
 
 // ForStatus marks an error as permanent if its HTTP status says that the request itself is wrong.
 func ForStatus(status int, err error) error {
-	// These are net/http's, which the wrapper is smaller without.
-	const requestTimeout, tooManyRequests = 408, 429
-	if status >= 300 && status < 500 && status != requestTimeout && status != tooManyRequests {
+	if status >= 300 && status < 500 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests {
 		return Permanent(err)
 	}
 	return err
@@ -75,7 +74,8 @@ func Do(ctx context.Context, limit time.Duration, try func(Attempt) error) (err 
 	// The library's own limit would count from the start, and not from the first failure.
 	var failingSince time.Time
 	_, _ = backoff.Retry(ctx, func() (none struct{}, _ error) {
-		if err = once(ctx, min(stall, max(limit, 10*time.Second)), try); err == nil || IsPermanent(err) || ctx.Err() != nil {
+		err = once(ctx, min(stall, max(limit, 10*time.Second)), try)
+		if over := err == nil || IsPermanent(err) || ctx.Err() != nil; over {
 			return none, nil
 		}
 		if failingSince = cmp.Or(failingSince, time.Now()); time.Since(failingSince) >= limit {

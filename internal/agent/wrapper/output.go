@@ -1,0 +1,136 @@
+package wrapper
+
+import (
+	"bytes"
+	"os"
+	"regexp"
+	"sync"
+	"time"
+
+	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+
+	"jobwire.io/jobwire/internal/agent/group"
+)
+
+const (
+	// chunk is how much output is passed on at once.
+	chunk = 256 << 10
+	// maxLine is as much of a line as the pattern is sure to see.
+	maxLine = 4 << 10
+)
+
+// tap passes a program's output on unchanged, and tells when it shows progress.
+type tap struct {
+	// out and err are for the program to write to.
+	out, err *os.File
+	copying  sync.WaitGroup
+}
+
+// newTap takes any output for progress, if there is no pattern.
+func newTap(pattern *regexp.Regexp, progressed func()) (*tap, error) {
+	t := &tap{}
+	for _, stream := range []struct {
+		end  **os.File
+		real *os.File
+	}{{&t.out, os.Stdout}, {&t.err, os.Stderr}} {
+		// A terminal has one stream, and two would mix up the order.
+		if t.out != nil && term.IsTerminal(int(os.Stdout.Fd())) {
+			t.err = t.out
+			break
+		}
+		from, to, err := standIn(stream.real)
+		if err != nil {
+			t.close()
+			return nil, err
+		}
+		*stream.end = to
+		t.copying.Go(func() { relay(from, stream.real, &progress{pattern: pattern, tell: progressed}) })
+	}
+	return t, nil
+}
+
+// standIn returns the two ends of something that a program cannot tell from the real stream.
+func standIn(real *os.File) (from, to *os.File, err error) {
+	if !term.IsTerminal(int(real.Fd())) {
+		if from, to, err = os.Pipe(); err == nil {
+			_, _ = unix.FcntlInt(from.Fd(), unix.F_SETPIPE_SZ, chunk) // the usual size is only slower
+		}
+		return from, to, err
+	}
+	if from, to, err = pty.Open(); err == nil {
+		// The real terminal turns line ends into its own, which must not happen twice.
+		_, err = term.MakeRaw(int(to.Fd()))
+		_ = pty.InheritSize(real, to) // it has none until somebody attaches
+	}
+	return from, to, err
+}
+
+func relay(from, to *os.File, p *progress) {
+	defer from.Close()
+	buffer := make([]byte, chunk)
+	for {
+		n, err := from.Read(buffer)
+		if err != nil {
+			return
+		}
+		p.see(time.Now(), buffer[:n])
+		_, _ = to.Write(buffer[:n]) // the program must go on, even if its log cannot
+	}
+}
+
+// resize follows the real terminal, if there is one.
+func (t *tap) resize() { _ = pty.InheritSize(os.Stdout, t.out) }
+
+// close returns once all output has been passed on, which needs all processes to have ended.
+func (t *tap) close() {
+	t.out.Close()
+	t.err.Close()
+	t.copying.Wait()
+}
+
+// progress finds the signs of it in one stream.
+type progress struct {
+	pattern *regexp.Regexp
+	tell    func()
+	// line is the end of a line that is not complete. Nothing is matched before rested, since progress has just been told.
+	line   []byte
+	rested time.Time
+}
+
+// see takes a carriage return for a line's end, as progress bars do. It matches a line that has no end yet, too.
+func (p *progress) see(now time.Time, output []byte) {
+	if !now.Before(p.rested) && (p.pattern == nil || p.matches(output)) {
+		p.rested = now.Add(group.Tick / 5)
+		p.tell()
+	}
+	if p.pattern != nil {
+		if end := bytes.LastIndexAny(output, "\r\n"); end >= 0 {
+			p.line, output = p.line[:0], output[end+1:]
+		}
+		p.line = append(p.line, output[max(len(output)-maxLine, 0):]...)
+		p.line = p.line[:copy(p.line, p.line[max(len(p.line)-maxLine, 0):])]
+	}
+}
+
+func (p *progress) matches(output []byte) bool {
+	// What has matched already must not count again each time that its line grows.
+	start := p.line
+	if p.pattern.Match(start) {
+		start = nil
+	}
+	for len(output) > 0 {
+		line, rest, _ := bytes.Cut(output, []byte("\n"))
+		for part := range bytes.SplitSeq(line, []byte("\r")) {
+			if len(start) > 0 {
+				part, start = append(start[:len(start):len(start)], part...), nil
+			}
+			if len(part) > 0 && p.pattern.Match(part) {
+				return true
+			}
+		}
+		output = rest
+	}
+	return false
+}

@@ -1,0 +1,54 @@
+package facts
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+// LostReason is the reason of the condition DisruptionTarget on a pod that jobwire removes.
+const LostReason = "LostByJobwire"
+
+// Lost returns the pods that another member has not heard for so long that their programs must have stopped.
+func (j *Job) Lost() (lost []*Pod) {
+	if len(j.Attempts.Lost) == 0 || j.Now.Sub(j.Attempts.LostAt) > protocol.LostFor {
+		return nil
+	}
+	for _, pod := range j.Pods {
+		// Whoever has lost the coordinator has lost all the others with it.
+		if g := pod.Signal().Group; g != nil && pod.Spec.NodeName != "" && !pod.Stopped() &&
+			(slices.Contains(j.Attempts.Lost, pod.Rank) || slices.Contains(j.Attempts.Lost, g.CoordinatorRank)) {
+			lost = append(lost, pod)
+		}
+	}
+	return lost
+}
+
+// Programs counts the containers that restart together with others: those that the kubelet has seen end, and all.
+func (p *Pod) Programs() (ended, all int) {
+	if p.Settings.Restarts == nil {
+		return 0, 0
+	}
+	for _, name := range p.Settings.Restarts.Containers {
+		if end := p.Container(name).State.Terminated; end != nil && end.Reason != "ContainerStatusUnknown" {
+			ended++
+		}
+	}
+	return ended, len(p.Settings.Restarts.Containers)
+}
+
+// Death returns the first of those containers to have ended with no word from the wrapper, as on OOM, and how.
+func (p *Pod) Death() (string, *corev1.ContainerStateTerminated) {
+	if p.Settings.Restarts == nil || p.Interrupted {
+		return "", nil
+	}
+	for _, name := range p.Settings.Restarts.Containers {
+		status := p.Container(name)
+		if end := status.State.Terminated; end != nil && end.ExitCode != 0 && end.Reason != "ContainerStatusUnknown" && AgentEnd(status) == nil {
+			return name, end
+		}
+	}
+	return "", nil
+}

@@ -1,0 +1,193 @@
+package lifecycle
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/plan/note"
+	"jobwire.io/jobwire/internal/plan/ranks"
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+// verdictSpreads is how long the coordinator has to tell the members, which costs no write.
+const verdictSpreads = 3 * time.Second
+
+// signalGroup tells each pod of the group who the others are. A restart changes nothing of that.
+func (p *step) signalGroup() {
+	g := &p.Group
+	for _, r := range g.Roles {
+		common := protocol.Group{
+			Epoch: g.Attempts.Epoch, RoleSize: r.Size, Stage: p.Stage(r), Fatal: r.Owner.FatalCodes(r.Settings.Restarts.Containers),
+			Awaited: slices.ContainsFunc(g.Roles, func(other *ranks.Role) bool { return other.Settings.Wait != nil && other.Settings.Wait.Ready == r.Name }),
+		}
+		if m := g.Coordinator; m != nil {
+			common.Coordinator, common.CoordinatorRank = m.Host()+"."+p.Job.Domain(), m.Rank
+		}
+		earlier := map[int][]*facts.Pod{}
+		for _, pod := range r.Pods {
+			if pod.Told && !pod.Active() {
+				earlier[pod.Index] = append(earlier[pod.Index], pod)
+			}
+		}
+		for index, pod := range r.Occupants {
+			if pod != nil && pod.Active() && pod.Settings.Restarts != nil && p.released(pod) && (g.Coordinator != nil || g.Attempts.Verdict != nil) {
+				p.tellGroup(pod, common, r.Seats[index].Rank, earlier[index])
+			}
+		}
+	}
+}
+
+func (p *step) tellGroup(pod *facts.Pod, want protocol.Group, rank int, earlier []*facts.Pod) {
+	const why = "know the members that it restarts together with"
+	attempts, told := &p.Group.Attempts, pod.Signal()
+	if rank == want.CoordinatorRank {
+		want.Ranks = p.Group.Ranks
+	}
+	if ended, all := pod.Programs(); attempts.Verdict != nil && told.Group != nil && told.Group.Epoch == want.Epoch {
+		// Members finish at different moments, which is no news to the rest.
+		if want = *told.Group; ended == all && pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
+			return
+		}
+	}
+	if attempts.Verdict != nil && (want.Verdict != nil || told.Joining == nil || p.Passed(attempts.Decided.Add(verdictSpreads))) {
+		want.Verdict = attempts.Verdict
+		want.Saved = want.Saved || slices.ContainsFunc(earlier, func(before *facts.Pod) bool { return savedSuccess(before, attempts.Decided) })
+	}
+	if !reflect.DeepEqual(told.Group, &want) {
+		p.tell(pod, why).Group = &want
+	}
+	if told.Joining == nil {
+		p.tell(pod, why).Joining = p.joining(pod, earlier)
+	}
+}
+
+// savedSuccess reports whether a pod has saved the outputs of a program that succeeded.
+func savedSuccess(pod *facts.Pod, decided time.Time) bool {
+	end := pod.Outcome()
+	return end != nil && end.HasSaved() && !end.At.Before(decided.Truncate(time.Second)) &&
+		!slices.ContainsFunc(pod.Settings.Saved, func(name string) bool {
+			exit := pod.Container(name).State.Terminated
+			return exit == nil || exit.ExitCode != 0
+		})
+}
+
+func (p *step) joining(pod *facts.Pod, earlier []*facts.Pod) *protocol.Joining {
+	j := &protocol.Joining{
+		UID: string(pod.UID), Host: pod.Spec.Hostname + "." + pod.Spec.Subdomain + "." + p.Job.Domain(), Released: p.Job.Now.UTC(),
+		Epoch: p.Group.Attempts.Epoch, Tally: p.Group.Attempts.Tally,
+	}
+	if len(earlier) == 0 {
+		return j
+	}
+	last := earlier[len(earlier)-1]
+	if ended, all := last.Programs(); ended == all {
+		j.Stopped = string(last.UID)
+	}
+	if container, end := last.Death(); end != nil {
+		j.Died = &protocol.Cause{
+			Kind: protocol.Died, Member: last.Role + "-" + strconv.Itoa(last.Index), Pod: last.Name, Container: container, Node: last.Spec.NodeName, ExitCode: int(end.ExitCode),
+			Fatal: last.Signal().Group != nil && slices.Contains(last.Signal().Group.Fatal[container], byte(end.ExitCode)),
+		}
+	}
+	return j
+}
+
+// failBroken ends the pods that can take no further part, and would not end by themselves.
+func (p *step) failBroken() {
+	for _, pod := range p.Pods {
+		if pod.Settings.Restarts == nil || !pod.Active() {
+			continue
+		}
+		for _, name := range pod.Settings.Restarts.Containers {
+			status := pod.Container(name)
+			switch end := facts.AgentEnd(status); pod.Spec.RestartPolicy {
+			case corev1.RestartPolicyOnFailure:
+				decided := p.Group.Attempts.Verdict != nil && end != nil && !end.At.Before(p.Group.Attempts.Decided.Add(-time.Minute))
+				if end != nil && end.ExitCode != 0 && (decided || end.ExitCode == protocol.ExitNotStarted) {
+					p.fail(pod, "its job has ended, and it would only be started again")
+				}
+			case corev1.RestartPolicyNever:
+				if exit := status.State.Terminated; exit != nil && exit.ExitCode != 0 && p.Group.Attempts.Verdict == nil && keptAlive(pod) {
+					p.fail(pod, "its container "+name+" has died, and only a new pod can replace that")
+				}
+			}
+		}
+	}
+}
+
+func keptAlive(pod *facts.Pod) bool {
+	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Running != nil && !protocol.IsReserved(s.Name) })
+}
+
+// removeLost makes way for the replacements of the pods that both Kubernetes and another member have lost.
+func (p *step) removeLost() {
+	remove := func(pod *facts.Pod) {
+		p.update(pod, "go, since its node is lost and its program must have stopped").Remove = true
+		p.On(pod, note.Note{Reason: note.LostPodRemoved, At: p.Job.Now, Message: fmt.Sprintf("removed pod %s, since Kubernetes and the other members have lost its node %s", pod.Name, pod.Spec.NodeName)})
+	}
+	for _, pod := range p.Job.Lost() {
+		if p.Job.NotReady[pod.Spec.NodeName] {
+			remove(pod)
+		} else {
+			p.Passed(p.Job.Now.Add(2 * time.Second))
+		}
+	}
+	// A removal is two writes, of which the second may have failed.
+	for _, pod := range p.Job.Pods {
+		if pod.Condition(corev1.DisruptionTarget).Reason == facts.LostReason && (pod.DeletionGracePeriodSeconds == nil || *pod.DeletionGracePeriodSeconds > 0) {
+			remove(pod)
+		}
+	}
+}
+
+// noteAttempts tells how each attempt has ended, and whom the next one waits for.
+func (p *step) noteAttempts() {
+	g := &p.Group
+	if len(g.Roles) == 0 {
+		return
+	}
+	for i, attempt := range g.Attempts.History {
+		n := note.Note{Workload: g.Roles[0].Workload, Reason: note.Restarted, At: attempt.Recorded, Attempt: &g.Attempts.History[i]}
+		switch {
+		case attempt.Cause == nil:
+			continue
+		case attempt.Final:
+			n.Reason, n.Message = note.FailedForGood, fmt.Sprintf("the job has failed for good in attempt %d: %s", attempt.Number, attempt.Cause)
+		case attempt.Cause.Failure():
+			n.Message = fmt.Sprintf("attempt %d failed, and all members restart: %s", attempt.Number, attempt.Cause)
+		default:
+			n.Message = fmt.Sprintf("attempt %d was interrupted, which uses no restart: %s", attempt.Number, attempt.Cause)
+		}
+		p.Notes = append(p.Notes, n)
+	}
+	if g.Attempts.Verdict == nil && len(g.Attempts.Missing) > 0 {
+		p.noteMissing()
+	}
+}
+
+func (p *step) noteMissing() {
+	attempts := &p.Group.Attempts
+	var missing []string
+	var waiting []*facts.Pod
+	for _, m := range slices.Concat(p.Members, p.Vacancies) {
+		switch {
+		case !p.Group.Has(m.Role):
+		case slices.Contains(attempts.Missing, m.Rank):
+			missing = append(missing, m.Hostname+" "+cmp.Or(delay(&m, false), "is not in touch"))
+		case m.Pod != nil && m.Pod.Active() && m.Pod.MayStart():
+			waiting = append(waiting, m.Pod)
+		}
+	}
+	for _, pod := range waiting {
+		if len(missing) > 0 {
+			p.On(pod, note.Note{Reason: note.WaitingForAttempt, Waiting: true, Usual: true, Message: fmt.Sprintf("waiting to start attempt %d: %s", attempts.Tally.Started, note.Some(missing))})
+		}
+	}
+}

@@ -1,0 +1,137 @@
+package ranks
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+// RemakeWindow is how long a role that vanished unfinished has to come back, as under "kubectl replace --force".
+const RemakeWindow = 30 * time.Second
+
+// Group is the roles that restart together.
+type Group struct {
+	Roles []*Role
+	// Attempts is what to store. It has no Epoch if the job has never had a group.
+	Attempts protocol.Attempts
+	// Coordinator is nil while there is no member to be one.
+	Coordinator *Member
+	// Ranks has the first and last of each span of them. It is empty while a role is known to be missing.
+	Ranks [][2]int
+}
+
+// Has reports whether a role is in the group.
+func (g *Group) Has(role string) bool {
+	return slices.ContainsFunc(g.Roles, func(r *Role) bool { return r.Name == role })
+}
+
+// formGroup goes on with the stored epoch, unless a workload has come that is not in it.
+func (p *step) formGroup() {
+	g := &p.Group
+	g.Attempts = p.Job.Attempts
+	g.Roles = slices.DeleteFunc(p.Live(), func(r *Role) bool { return r.Settings.Restarts == nil })
+	if len(g.Roles) == 0 {
+		return
+	}
+	// A role that runs until others end may come and go within an epoch.
+	makers := slices.DeleteFunc(slices.Clone(g.Roles), func(r *Role) bool { return len(r.Settings.Until) > 0 })
+	known := func(r *Role) bool { return slices.Contains(g.Attempts.Workloads, string(r.Owner.UID)) }
+	newcomer := func(r *Role) bool { return slices.Contains(makers, r) && !known(r) }
+	switch {
+	// The last group is still ending, and newcomers must not take its verdict for theirs.
+	case g.Attempts.Verdict != nil && slices.ContainsFunc(makers, func(r *Role) bool { return known(r) && r.Owner.Kind == "Job" }):
+		g.Roles = slices.DeleteFunc(g.Roles, newcomer)
+	case slices.ContainsFunc(makers, newcomer):
+		g.Attempts = newEpoch(makers)
+	case len(makers) == 0 && !slices.ContainsFunc(g.Roles, func(r *Role) bool { return known(r) || r.hasJoined(g.Attempts.Epoch) }):
+		g.Attempts = newEpoch(g.Roles)
+	}
+	if g.Attempts.Verdict == nil {
+		p.endIfRoleHasLeft()
+	}
+	p.placeGroup()
+}
+
+func (r *Role) hasJoined(epoch string) bool {
+	return slices.ContainsFunc(r.Pods, func(pod *facts.Pod) bool { return pod.Signal().Group != nil && pod.Signal().Group.Epoch == epoch })
+}
+
+func newEpoch(roles []*Role) protocol.Attempts {
+	a := protocol.Attempts{Version: protocol.Version}
+	for _, r := range roles {
+		a.Workloads = append(a.Workloads, string(r.Owner.UID))
+	}
+	slices.Sort(a.Workloads)
+	a.Epoch = fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(a.Workloads, ","))))
+	return a
+}
+
+// endIfRoleHasLeft gives the verdict that no coordinator could, since it would wait for that role for ever.
+func (p *step) endIfRoleHasLeft() {
+	a := &p.Group.Attempts
+	for _, r := range p.Group.Roles {
+		for _, name := range slices.Sorted(maps.Keys(r.Ended)) {
+			if end := r.Ended[name]; slices.Contains(a.Workloads, string(end.Workload)) && (!end.Unfinished || p.Passed(end.At.Add(RemakeWindow))) {
+				attempt := protocol.Attempt{Number: max(a.Tally.Started-1, 0), Ended: p.Job.Now.UTC(), Cause: &protocol.Cause{Kind: protocol.Left, Member: name}, Final: true}
+				*a = a.With(protocol.AttemptsReport{Epoch: a.Epoch, Tally: a.Tally, History: []protocol.Attempt{attempt}, Verdict: &protocol.Verdict{Attempt: attempt.Number, Cause: attempt.Cause}}, p.Job.Now)
+				return
+			}
+		}
+	}
+}
+
+func (p *step) placeGroup() {
+	g := &p.Group
+	for i := range p.Members {
+		// A member whose name is kept is better, since the others then need not be told of its replacement.
+		if m := &p.Members[i]; g.Has(m.Role) && (g.Coordinator == nil || (m.Of.Owner.Indexed && !g.Coordinator.Of.Owner.Indexed)) {
+			g.Coordinator = m
+		}
+	}
+	var ranks []int
+	for _, r := range g.Roles {
+		if len(r.Seats) < r.Size || p.lacksRole(r) {
+			return
+		}
+		for _, seat := range r.Seats[:r.Size] {
+			ranks = append(ranks, seat.Rank)
+		}
+	}
+	slices.Sort(ranks)
+	for _, rank := range ranks {
+		if last := len(g.Ranks) - 1; last >= 0 && g.Ranks[last][1] == rank-1 {
+			g.Ranks[last][1] = rank
+		} else {
+			g.Ranks = append(g.Ranks, [2]int{rank, rank})
+		}
+	}
+}
+
+// lacksRole reports whether a role names one that has yet to come, and may be in the group too.
+func (p *step) lacksRole(r *Role) bool {
+	named := slices.Clone(r.Settings.Until)
+	if wait := r.Settings.Wait; wait != nil && wait.Ready != "" {
+		named = append(named, wait.Ready)
+	}
+	for _, declared := range r.Settings.Roles {
+		named = append(named, declared.Name)
+	}
+	return slices.ContainsFunc(named, func(name string) bool {
+		_, ended := r.Ended[name]
+		return !ended && !p.IsLive(name)
+	})
+}
+
+// Stage counts the roles of the group that must be up, one after another, before a role starts.
+func (p *Roster) Stage(r *Role) (stage int) {
+	for ; stage < len(p.Group.Roles) && r.Settings.Wait != nil && p.Group.Has(r.Settings.Wait.Ready); stage++ {
+		r = p.Role(r.Settings.Wait.Ready)
+	}
+	return stage
+}

@@ -1,0 +1,226 @@
+package protocol
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+)
+
+const (
+	// GroupPort is where the coordinator listens for holders of the job's key.
+	GroupPort = 2023
+	// AttemptsPath is the manager's route for an AttemptsReport. AttemptsAudience is that of the token for it,
+	// which programs can read, and which is good for nothing else.
+	AttemptsPath     = "/v1/attempts"
+	AttemptsAudience = "jobwire.io/attempts"
+	// ExitPeerFailed is the exit code of a member whose job has failed for good through another's fault.
+	ExitPeerFailed = 76
+	// NodeVariable has the name of the pod's node, which a Cause gives.
+	NodeVariable = "JOBWIRE_NODE_NAME"
+	// MaxHistory is how many attempts are remembered, and MaxMissing how many ranks a report names.
+	MaxHistory = 32
+	MaxMissing = 256
+)
+
+// Restarts is a pod's part in restarting together.
+type Restarts struct {
+	Max        int      `json:"max"`
+	Containers []string `json:"containers"`
+}
+
+// Group tells a pod about the members that restart together.
+type Group struct {
+	// Epoch changes when the group is made of other workloads, and the count of attempts then starts again.
+	Epoch string `json:"epoch"`
+	// Coordinator is the fully qualified name of the member with the rank CoordinatorRank.
+	Coordinator     string `json:"coordinator"`
+	CoordinatorRank int    `json:"coordinatorRank"`
+	// Ranks has the first and last of each span of ranks. Only the coordinator gets them.
+	Ranks [][2]int `json:"ranks,omitempty"`
+	// RoleSize is the size of the pod's own role. A program's variables do not follow a change of it.
+	RoleSize int `json:"roleSize"`
+	// Stage is how many roles must be up, one after another, before this pod's program starts.
+	// Awaited says that another role waits for this one.
+	Stage   int  `json:"stage,omitempty"`
+	Awaited bool `json:"awaited,omitempty"`
+	// Fatal has, by container, the exit codes that the Job's podFailurePolicy answers with FailJob.
+	Fatal map[string][]byte `json:"fatal,omitempty"`
+	// Verdict is set for a pod that may not have heard it from the coordinator. Saved says that an earlier pod has saved this member's outputs.
+	Verdict *Verdict `json:"verdict,omitempty"`
+	Saved   bool     `json:"saved,omitempty"`
+}
+
+// Joining is what a pod of a group is told once, as it is released.
+type Joining struct {
+	UID      string    `json:"uid"`
+	Host     string    `json:"host"`
+	Released time.Time `json:"released"`
+	// Tally is that of the epoch Epoch.
+	Epoch string `json:"epoch,omitempty"`
+	Tally Tally  `json:"tally,omitzero"`
+	// Stopped is the UID of the member's last pod, if its kubelet has seen it stop. Died says why, if it failed by itself.
+	Stopped string `json:"stopped,omitempty"`
+	Died    *Cause `json:"died,omitempty"`
+}
+
+// Tally counts a group's attempts. Every member carries one, so that the loss of any loses nothing.
+type Tally struct {
+	// Started attempts are Settled once it is known whether they use a restart.
+	Started  int `json:"started,omitempty"`
+	Settled  int `json:"settled,omitempty"`
+	Restarts int `json:"restarts,omitempty"`
+	// Quick counts the quick failures in a row.
+	Quick int `json:"quick,omitempty"`
+}
+
+// Later returns the tally that knows more.
+func (t Tally) Later(other Tally) Tally {
+	if cmp.Or(other.Started-t.Started, other.Settled-t.Settled) > 0 {
+		return other
+	}
+	return t
+}
+
+// Attempt is one run of all programs.
+type Attempt struct {
+	Number  int       `json:"number"`
+	Started time.Time `json:"started,omitzero"`
+	Ended   time.Time `json:"ended,omitzero"`
+	// Cause is absent while it runs, and if it succeeded.
+	Cause *Cause `json:"cause,omitempty"`
+	// Final says that the job has failed for good with it.
+	Final bool `json:"final,omitempty"`
+	// Recorded is when the manager heard of its end, by its own clock.
+	Recorded time.Time `json:"recorded,omitzero"`
+}
+
+// Cause is the first thing that went wrong in an attempt.
+type Cause struct {
+	Kind      CauseKind `json:"kind"`
+	Member    string    `json:"member,omitempty"`
+	Pod       string    `json:"pod,omitempty"`
+	Container string    `json:"container,omitempty"`
+	Node      string    `json:"node,omitempty"`
+	ExitCode  int       `json:"exitCode,omitempty"`
+	// Fatal says that no restart may follow.
+	Fatal bool `json:"fatal,omitempty"`
+}
+
+// CauseKind is also the label of a metric.
+type CauseKind string
+
+// The first three are failures, and use a restart.
+const (
+	Exited  CauseKind = "exited"
+	Died    CauseKind = "died"
+	Stalled CauseKind = "stalled"
+	Stopped CauseKind = "stopped"
+	Lost    CauseKind = "lost"
+	Joined  CauseKind = "joined"
+	Left    CauseKind = "left"
+)
+
+// Failure reports whether the cause uses a restart.
+func (c *Cause) Failure() bool { return c.Kind == Exited || c.Kind == Died || c.Kind == Stalled }
+
+func (c *Cause) String() string {
+	who, how := cmp.Or(c.Member, "the coordinator"), ""
+	if c.Node != "" {
+		who += " on node " + c.Node
+	}
+	if c.ExitCode > 128 && c.ExitCode <= 128+64 {
+		how = fmt.Sprintf(" with %d (signal %d)", c.ExitCode, c.ExitCode-128)
+	} else if c.ExitCode != 0 || c.Kind == Exited {
+		how = fmt.Sprint(" with ", c.ExitCode)
+	}
+	return map[CauseKind]string{
+		Exited: who + " exited" + how, Died: "the container " + c.Container + " of " + who + " died" + how, Stalled: "no member showed progress within the stall-timeout",
+		Stopped: who + " was told to stop", Lost: who + " was lost", Joined: who + " joined", Left: "the role " + who + " has left the job",
+	}[c.Kind]
+}
+
+// Verdict is a group's end.
+type Verdict struct {
+	Attempt int `json:"attempt"`
+	// Cause is absent after success.
+	Cause *Cause `json:"cause,omitempty"`
+}
+
+// AttemptsReport is what a member tells the manager, which answers with the Verdict that stands, or null.
+type AttemptsReport struct {
+	Epoch   string    `json:"epoch"`
+	Tally   Tally     `json:"tally"`
+	History []Attempt `json:"history,omitempty"`
+	Verdict *Verdict  `json:"verdict,omitempty"`
+	// Missing are the ranks that the next attempt waits for. Lost are those that have been silent for long enough to have stopped.
+	Missing []int `json:"missing,omitempty"`
+	Lost    []int `json:"lost,omitempty"`
+}
+
+// Valid keeps a report, which a program could forge, from filling a ConfigMap or a metric's labels.
+func (r AttemptsReport) Valid() bool {
+	const maxCause = 1024
+	invalid := func(c *Cause) bool { return c != nil && (c.String() == "" || len(Encode(c)) > maxCause) }
+	return len(r.History) <= MaxHistory+1 && max(len(r.Missing), len(r.Lost)) <= MaxMissing && (r.Verdict == nil || !invalid(r.Verdict.Cause)) &&
+		!slices.ContainsFunc(r.History, func(a Attempt) bool { return invalid(a.Cause) })
+}
+
+// Attempts is all that a group has reported, as the manager stores it.
+type Attempts struct {
+	Version int `json:"v"`
+	// Workloads are the UIDs of those that make the epoch.
+	Workloads []string `json:"workloads,omitempty"`
+	AttemptsReport
+	// LostAt is when Lost was last confirmed, and Decided when the Verdict was recorded.
+	LostAt  time.Time `json:"lostAt,omitzero"`
+	Decided time.Time `json:"decided,omitzero"`
+}
+
+// AttemptsKey is the key of the ConfigMap that holds them.
+const AttemptsKey = "attempts.json"
+
+// LostFor is how long a report of lost ranks holds. Members repeat it well before.
+const LostFor = time.Minute
+
+// ParseAttempts takes a text that is empty or damaged for no attempts, since the members report them again.
+func ParseAttempts(text string) (a Attempts) {
+	if json.Unmarshal([]byte(text), &a) != nil {
+		return Attempts{}
+	}
+	return a
+}
+
+// With returns the attempts after a report from a member of their epoch. A verdict is never changed.
+func (a Attempts) With(report AttemptsReport, now time.Time) Attempts {
+	// A member may know less of the count than is stored, and still be right about whom it has lost.
+	behind := a.Tally.Later(report.Tally) != report.Tally
+	if a.Verdict != nil || (behind && (len(report.Lost) == 0 || report.Verdict != nil)) {
+		return a
+	}
+	report.Tally = a.Tally.Later(report.Tally)
+	history := slices.Clone(a.History)
+	for _, attempt := range report.History {
+		if !attempt.Ended.IsZero() {
+			attempt.Recorded = now.UTC()
+		}
+		i, found := slices.BinarySearchFunc(history, attempt.Number, func(a Attempt, number int) int { return a.Number - number })
+		if !found {
+			history = slices.Insert(history, i, attempt)
+		} else if history[i].Ended.IsZero() {
+			attempt.Started = cmp.Or(history[i].Started, attempt.Started)
+			history[i] = attempt
+		}
+	}
+	// Many members may report the same loss, which must not cost a write each.
+	if len(report.Lost) > 0 && (!slices.Equal(a.Lost, report.Lost) || now.Sub(a.LostAt) > LostFor/2) {
+		a.LostAt = now.UTC()
+	}
+	if report.Verdict != nil {
+		a.Decided = now.UTC()
+	}
+	a.AttemptsReport = report
+	a.History = history[max(len(history)-MaxHistory, 0):]
+	return a
+}

@@ -1,0 +1,84 @@
+package mutate
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/job/framework"
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+// attemptsVolume lets the wrapper, and so the program too, report its own job's attempts, and nothing else.
+var attemptsVolume = projected(protocol.AttemptsVolume, protocol.AttemptsDir, corev1.VolumeProjection{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{
+	Audience: protocol.AttemptsAudience, ExpirationSeconds: new(tokenSeconds), Path: protocol.TokenFile,
+}})
+
+func checkRestarts(w *wiring) {
+	s := w.settings
+	if s.Restarts == nil {
+		return
+	}
+	if w.options.NoSecrets {
+		s.Refuse("max-restarts", "this installation of jobwire has no rights over Secrets, and members know each other by a key that is kept in one; set the chart value rbac.secrets")
+	}
+	if !isIndexed(w.pod) && !slices.ContainsFunc(w.frameworks, func(f *framework.Framework) bool { return f.Launches && f.Listens(s.Role) == 0 }) {
+		s.Refuse("max-restarts", "a member that is replaced must keep its name; use a Job with completionMode Indexed, or a StatefulSet")
+	}
+	for _, c := range w.programs() {
+		if c.RestartPolicy != nil {
+			s.Refuse("max-restarts", fmt.Sprintf("the container %q has its own restartPolicy, and would restart alone; use the pod's", c.Name))
+		}
+		if c.LivenessProbe != nil || c.StartupProbe != nil {
+			w.warn(fmt.Sprintf("the container %q is probed while it waits for other members too, and may be killed then; use jobwire.io/stall-timeout in place of liveness and startup probes", c.Name))
+		}
+	}
+}
+
+func addRestarts(w *wiring) {
+	s := w.settings
+	if s.Restarts == nil {
+		return
+	}
+	s.Restarts.Containers, s.Reports = names(w.programs()), true
+	for _, c := range w.programs() {
+		w.addEnv(c, framework.FromField(protocol.NodeVariable, "spec.nodeName"))
+		w.mount(c, secretVolume(protocol.KeyVolume, protocol.KeyDir, job.Key(s.ID)), attemptsVolume, scratch(protocol.RunVolume, protocol.RunDir))
+	}
+}
+
+// together returns nil for a container that restarts with nobody.
+func (w *wiring) together(c container) *protocol.Together {
+	s := w.settings
+	if s.Restarts == nil || c.init {
+		return nil
+	}
+	return &protocol.Together{
+		Restarts: *s.Restarts, Container: c.Name, Manager: "https://" + w.options.ManagerService + protocol.AttemptsPath,
+		Timeout: s.WaitTimeout, Grace: time.Duration(*cmp.Or(w.pod.Spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))) * time.Second,
+		Stall: s.StallTimeout, Pattern: s.ProgressPattern, Port: c.probedPort(), Always: w.restartsForEver(), Saves: s.Output.Scheme != "",
+	}
+}
+
+// probedPort returns the port of the container's readiness probe, or zero.
+func (c container) probedPort() int32 {
+	var port intstr.IntOrString
+	switch probe := c.ReadinessProbe; {
+	case probe == nil:
+	case probe.TCPSocket != nil:
+		port = probe.TCPSocket.Port
+	case probe.HTTPGet != nil:
+		port = probe.HTTPGet.Port
+	case probe.GRPC != nil:
+		return probe.GRPC.Port
+	}
+	if i := slices.IndexFunc(c.Ports, func(p corev1.ContainerPort) bool { return p.Name != "" && p.Name == port.StrVal }); i >= 0 {
+		return c.Ports[i].ContainerPort
+	}
+	return port.IntVal
+}
