@@ -239,7 +239,8 @@ func (s *space) outliveNode(lose func() (mend func())) {
 		}
 	}
 	for name := range jobs {
-		s.Equal(s.running(name, 2, 0)[0].Spec.NodeName, secondNode)
+		s.running(name, 2, 0)
+		s.Equal(s.Pods("job-name=" + name + "-far")[0].Spec.NodeName, secondNode)
 	}
 	lost, mend := time.Now(), sync.OnceFunc(lose())
 	defer mend()

@@ -1,6 +1,7 @@
 package container
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -37,13 +38,19 @@ func Post(ctx context.Context, tokenDir, url, body string) ([]byte, error) {
 	}
 	req.Header.Set("Authorization", "Bearer "+string(token))
 	req.Header.Set("Content-Type", "application/json")
-	client := http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{
-		DialContext:     (&net.Dialer{Timeout: 3 * time.Second}).DialContext,
-		TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS13}, DisableKeepAlives: true,
-	}}
-	response, err := client.Do(req)
+	// An http.Client would bring HTTP/2 and connection pools into the wrapper, which every pod copies.
+	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: 3 * time.Second}, Config: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS13}}
+	connection, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(req.URL.Hostname(), cmp.Or(req.URL.Port(), "443")))
 	if err != nil {
 		return nil, err
+	}
+	defer connection.Close()
+	defer context.AfterFunc(ctx, func() { connection.Close() })()
+	// A refusal may come before the whole request has been taken, and says more than the failure to write.
+	unsent := errors.Join(connection.SetDeadline(time.Now().Add(30*time.Second)), req.Write(connection))
+	response, err := http.ReadResponse(bufio.NewReader(connection), req)
+	if err != nil {
+		return nil, cmp.Or(unsent, err)
 	}
 	defer response.Body.Close()
 	answer, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))

@@ -3,7 +3,6 @@ package wrapper
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"net"
 	"net/netip"
 	"os"
@@ -50,7 +49,7 @@ func resolvesTo(ctx context.Context, server, name, address string) bool {
 // ask takes any failure for no answer, since the question is asked again.
 func ask(ctx context.Context, server string, question dnsmessage.Question) []dnsmessage.Resource {
 	const answerTime, maxAnswer = 2 * time.Second, 512
-	query := dnsmessage.Message{Header: dnsmessage.Header{ID: uint16(rand.Uint32()), RecursionDesired: true}, Questions: []dnsmessage.Question{question}}
+	query := dnsmessage.Message{Header: dnsmessage.Header{ID: uint16(time.Now().UnixNano()), RecursionDesired: true}, Questions: []dnsmessage.Question{question}}
 	packed, badName := query.Pack()
 	connection, err := (&net.Dialer{}).DialContext(ctx, "udp", server)
 	if err != nil {
