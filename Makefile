@@ -17,7 +17,7 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath -tags=disable_grpc_modules
 export AWS_EC2_METADATA_DISABLED := true
 export AZURE_TOKEN_CREDENTIALS := EnvironmentCredential
 
-.PHONY: help build dist push generate demo demo-down lint test test-unit test-integration test-e2e test-frameworks test-faults test-upgrade fuzz bench clean
+.PHONY: help build dist push generate demo demo-down lint test test-unit test-integration test-e2e test-frameworks test-faults test-training test-upgrade fuzz bench clean
 .NOTPARALLEL:
 
 help: ## List the tasks
@@ -34,7 +34,7 @@ dist: ## Build the chart, install.yaml, this machine's images (or those for ARCH
 	go run ./tools/images -version $(VERSION) -out dist/images $(ARCHES)
 	$(BUILD) -o dist/ ./cmd/jobwire
 	ln -s jobwire dist/kubectl-jobwire
-	cp examples/hello.yaml dist/
+	cp examples/hello.yaml examples/checkpoints.yaml examples/local-volume.yaml dist/
 	$(TOOL) run helm package config/chart --version $(VERSION) --app-version $(VERSION) --destination dist
 	config/generate $(CHART) >dist/install.yaml
 	cd dist && find . -type f ! -name SHA256SUMS | sort | xargs shasum -a 256 >SHA256SUMS
@@ -72,11 +72,15 @@ test-e2e: dist ## Test what dist built on a new local cluster; RUN selects tests
 	test/e2e/run -test.run '$(RUN)'
 
 test-frameworks: dist ## Run every framework's example
-	JOBWIRE_LONG=true test/e2e/run -test.run Framework
+	JOBWIRE_LONG=true JOBWIRE_SETS="openmpi4 mpich jax ray tensorflow" test/e2e/run -test.run Framework
 
 test-faults: dist ## Simulate 100,000 histories of restarts, and run the long fault run
 	go test ./internal/agent/group -run Simulated -v -timeout 30m -histories 100000
 	JOBWIRE_LONG=true test/e2e/run -test.run Faults
+
+test-training: dist ## Simulate 5,000 histories of checkpoints, and disturb real training programs in every way
+	go test ./internal/agent/keeper -run Simulated -v -timeout 30m -histories 5000
+	JOBWIRE_LONG=true JOBWIRE_SETS=training test/e2e/run -test.run 'Training|Checkpoints'
 
 test-upgrade: dist bin/released-$(RELEASED) ## Start jobs under the released commit, upgrade, and see them finish
 	JOBWIRE_RELEASED=bin/released-$(RELEASED) test/e2e/run -test.run Upgrade

@@ -47,7 +47,7 @@ func addContainers(w *wiring) {
 // agent returns an init container that runs one of the agent's commands.
 func (w *wiring) agent(name, command string, task protocol.Task, volumes ...volume) corev1.Container {
 	task.Indexed = isIndexed(w.pod)
-	if task.Output != nil || len(task.Inputs) > 0 {
+	if task.Output != nil || task.Checkpoint != nil || len(task.Inputs) > 0 {
 		task.Namespace, task.Container, task.Manager = w.pod.Namespace, name, "https://"+w.options.ManagerService+protocol.ReportPath
 		volumes, w.settings.Reports = append(slices.Clip(volumes), tokenVolume), true
 	}

@@ -18,7 +18,7 @@ import (
 const maxContainers = 256
 
 // checks refuse, or warn of, what the settings cannot do in this particular pod.
-var checks = []func(*wiring){checkSize, checkNames, checkDNS, checkSecretRights, checkOutput, checkInputs, checkCommands, checkRestarts, warnOfClosedPorts, warnOfIdleSettings}
+var checks = []func(*wiring){checkSize, checkNames, checkDNS, checkSecretRights, checkOutput, checkInputs, checkCommands, checkRestarts, checkCheckpoint, warnOfClosedPorts, warnOfIdleSettings}
 
 func checkSize(w *wiring) {
 	if count := len(w.pod.Spec.Containers) + len(w.pod.Spec.InitContainers); count > maxContainers {
@@ -106,8 +106,8 @@ func checkCommands(w *wiring) {
 		}
 		switch {
 		case idle || c.init:
-		case s.Restarts != nil:
-			needs = append(needs, job.Prefix+"max-restarts")
+		case s.Restarts != nil || s.Checkpoint != "":
+			needs = append(needs, job.Prefix+s.RestartsKey())
 		case s.Has("until"):
 			needs = append(needs, job.Prefix+"until")
 		case len(s.Until) > 0 || w.serves(c):

@@ -16,6 +16,9 @@ func addCommandWrapper(w *wiring) {
 		wrapping := protocol.Wrapping{
 			Pre: c.hook(s.Pre), Wrap: c.hook(s.Wrap), Post: c.hook(s.Post), Until: len(s.Until) > 0 && !c.init, Serve: w.serves(c), Together: w.together(c),
 		}
+		if s.Checkpoint != "" && !c.init {
+			wrapping.Keeps = c.Name
+		}
 		if len(wrapping.Flags()) > 0 {
 			for _, tool := range s.Tools {
 				wrapping.Path = append(wrapping.Path, path.Join(protocol.ToolsDir, tool.Name, "bin"))

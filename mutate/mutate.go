@@ -24,6 +24,7 @@ var injections = []func(*wiring){
 	addInputs,
 	addTools,
 	addRestarts,
+	addCheckpoint,
 	addBarrier,
 	addCommandWrapper,
 	addOutput,

@@ -25,14 +25,14 @@ func checkRestarts(w *wiring) {
 		return
 	}
 	if w.options.NoSecrets {
-		s.Refuse("max-restarts", "this installation of jobwire has no rights over Secrets, and members know each other by a key that is kept in one; set the chart value rbac.secrets")
+		s.Refuse(s.RestartsKey(), "this installation of jobwire has no rights over Secrets, and members know each other by a key that is kept in one; set the chart value rbac.secrets")
 	}
 	if !isIndexed(w.pod) && !slices.ContainsFunc(w.frameworks, func(f *framework.Framework) bool { return f.Launches && f.Listens(s.Role) == 0 }) {
-		s.Refuse("max-restarts", "a member that is replaced must keep its name; use a Job with completionMode Indexed, or a StatefulSet")
+		s.Refuse(s.RestartsKey(), "a member that is replaced must keep its name; use a Job with completionMode Indexed, or a StatefulSet"+map[string]string{"checkpoint": job.SweepAdvice}[s.RestartsKey()])
 	}
 	for _, c := range w.programs() {
 		if c.RestartPolicy != nil {
-			s.Refuse("max-restarts", fmt.Sprintf("the container %q has its own restartPolicy, and would restart alone; use the pod's", c.Name))
+			s.Refuse(s.RestartsKey(), fmt.Sprintf("the container %q has its own restartPolicy, and would restart alone; use the pod's", c.Name))
 		}
 		if c.LivenessProbe != nil || c.StartupProbe != nil {
 			w.warn(fmt.Sprintf("the container %q is probed while it waits for other members too, and may be killed then; use jobwire.io/stall-timeout in place of liveness and startup probes", c.Name))

@@ -41,7 +41,7 @@ func New(program string) *cobra.Command {
 		f.Hidden = !slices.Contains([]string{"namespace", "context", "kubeconfig"}, f.Name)
 	})
 
-	root.AddCommand(renderCommand(cluster), statusCommand(cluster), outputCommand(cluster), &cobra.Command{
+	root.AddCommand(renderCommand(cluster), statusCommand(cluster), outputCommand(cluster), checkpointCommand(cluster), &cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) {
 			fmt.Fprintln(cmd.OutOrStdout(), "jobwire version", release.Version)
@@ -73,6 +73,19 @@ func (c cluster) connect() (api status.Cluster, namespace string, err error) {
 	}
 	api.Client, err = client.New(config, client.Options{})
 	return api, namespace, err
+}
+
+// podsOf fails, with advice, if a job has no pods.
+func (c cluster) podsOf(ctx context.Context, name, advice string) ([]corev1.Pod, error) {
+	api, namespace, err := c.connect()
+	if err != nil {
+		return nil, err
+	}
+	var pods corev1.PodList
+	if err = api.List(ctx, &pods, client.InNamespace(namespace), client.MatchingLabels{job.IDLabel: job.ID(name, name)}); err == nil && len(pods.Items) == 0 {
+		err = fmt.Errorf("the namespace %q has no pods of a job %q%s", namespace, name, advice)
+	}
+	return pods.Items, err
 }
 
 // format is the value of -o.

@@ -26,6 +26,8 @@ import (
 // patience is short, because someone is watching and can try again.
 const patience = 15 * time.Second
 
+const volumeUsage = "for pvc://, the folder where this machine has the volume"
+
 type downloader struct {
 	cluster        cluster
 	volume, folder string
@@ -162,14 +164,15 @@ func (d *downloader) fromStore(ctx context.Context, s source) (files int, err er
 		return 0, err
 	}
 	defer root.Close()
-	bar := io.Discard
-	if isTerminal(d.progress) && listing.Size() > 0 {
-		shown := progressbar.NewOptions64(listing.Size(), progressbar.OptionSetWriter(d.progress), progressbar.OptionShowBytes(true),
-			progressbar.OptionClearOnFinish(), progressbar.OptionThrottle(100*time.Millisecond))
-		defer shown.Close()
-		bar = lenient{shown}
-	}
+	bar := d.bar(listing.Size())
+	defer bar.Close()
 	return len(listing.Files), place.Download(ctx, listing, root, bar)
+}
+
+// bar shows a download's progress, on a terminal.
+func (d *downloader) bar(size int64) io.WriteCloser {
+	return lenient{progressbar.NewOptions64(max(size, 1), progressbar.OptionSetWriter(d.progress), progressbar.OptionShowBytes(true),
+		progressbar.OptionClearOnFinish(), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetVisibility(isTerminal(d.progress)))}
 }
 
 func (s source) check(listing *result.Listing) error {
@@ -189,10 +192,10 @@ func (s source) check(listing *result.Listing) error {
 }
 
 // lenient keeps a download going when a retry has pushed the bar past its end.
-type lenient struct{ io.Writer }
+type lenient struct{ io.WriteCloser }
 
 func (l lenient) Write(p []byte) (int, error) {
-	_, _ = l.Writer.Write(p)
+	_, _ = l.WriteCloser.Write(p)
 	return len(p), nil
 }
 
@@ -215,7 +218,7 @@ Only the job's newest run is taken. With #succeeded after the job or URL, one th
 			return d.get(cmd.Context(), args[0])
 		},
 	}
-	get.Flags().StringVar(&d.volume, "volume", "", "for pvc://, the folder where this machine has the volume")
+	get.Flags().StringVar(&d.volume, "volume", "", volumeUsage)
 	cmd := &cobra.Command{Use: "output", Short: "Work with saved outputs"}
 	cmd.AddCommand(get)
 	return cmd

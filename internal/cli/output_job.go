@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/location"
@@ -32,18 +31,11 @@ type source struct {
 
 // outputsOf finds where the pods of a job's newest run have saved.
 func (d *downloader) outputsOf(ctx context.Context, name string) ([]source, result.Choice, error) {
-	api, namespace, err := d.cluster.connect()
+	pods, err := d.cluster.podsOf(ctx, name, "; once they are gone, name the output's URL")
 	if err != nil {
 		return nil, result.Choice{}, err
 	}
-	var pods corev1.PodList
-	if err := api.List(ctx, &pods, client.InNamespace(namespace), client.MatchingLabels{job.IDLabel: job.ID(name, name)}); err != nil {
-		return nil, result.Choice{}, err
-	}
-	if len(pods.Items) == 0 {
-		return nil, result.Choice{}, fmt.Errorf("the namespace %q has no pods of a job %q; once they are gone, name the output's URL", namespace, name)
-	}
-	sources, choice, err := sourcesOf(pods.Items)
+	sources, choice, err := sourcesOf(pods)
 	if err == nil && len(sources) == 0 {
 		err = fmt.Errorf("no pod of the job %q has saved anything; see: jobwire status %[1]s", name)
 	}

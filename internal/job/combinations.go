@@ -14,6 +14,9 @@ var dependents = [][2]string{
 	{"output-timeout", "output"},
 	{"inputs-refresh", "inputs"},
 	{"progress-pattern", "stall-timeout"},
+	{"checkpoint-when", "checkpoint"},
+	{"checkpoint-ignore", "checkpoint"},
+	{"checkpoint-restore", "checkpoint"},
 }
 
 // Idle returns a warning for each annotation that has no effect. They are no faults,
@@ -47,7 +50,7 @@ func (s *Settings) CheckCombinations() {
 			s.Refuse("roles", fmt.Sprintf("the pod runs until the role %q ends, which is not listed; add it", role))
 		}
 	}
-	if s.StallTimeout > 0 && !s.Has("max-restarts") {
+	if s.StallTimeout > 0 && s.Restarts == nil && !s.Has("max-restarts") {
 		s.Refuse("stall-timeout", `a stall ends an attempt, so set jobwire.io/max-restarts too; with "0" it fails the job`)
 	}
 	switch {

@@ -35,6 +35,9 @@ type Settings struct {
 	StallTimeout    time.Duration
 	ProgressPattern string
 
+	// Keeps has no scheme in its URL unless the pod has a checkpoint.
+	Keeps protocol.Checkpoint
+
 	// Written holds the annotations that were set, without their prefix.
 	Written map[string]string
 	Faults  Faults
@@ -85,6 +88,7 @@ func Parse(labels, annotations map[string]string, workload string) *Settings {
 	for _, key := range ours(annotations) {
 		s.parse(key, annotations[key])
 	}
+	s.completeCheckpoint()
 	return s
 }
 

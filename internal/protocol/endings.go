@@ -28,6 +28,8 @@ type Ending struct {
 	// Saved is by container, and has those whose outputs are in their place. For a Secret, it has the receipt.
 	Saved    map[string]Receipt `json:"saved,omitempty"`
 	Warnings []Warning          `json:"warnings,omitempty"`
+	// Checkpoint is later than the sidecar's last report.
+	Checkpoint *CheckpointReport `json:"checkpoint,omitempty"`
 	// PassedOn says that the exit code is that of a container of the user's, and that the agent itself did not fail.
 	PassedOn bool `json:"passedOn,omitempty"`
 }
@@ -38,7 +40,7 @@ const separator = ";\n"
 // Message returns the termination message: the sentence, and a line of JSON if there is more to say.
 func (e Ending) Message() string {
 	message := MessagePrefix + Shorten(e.Sentence, MaxMessage)
-	if len(e.Saved)+len(e.Warnings) == 0 && !e.PassedOn {
+	if len(e.Saved)+len(e.Warnings) == 0 && !e.PassedOn && e.Checkpoint == nil {
 		return message
 	}
 	e.Version = Version

@@ -13,17 +13,18 @@ const AddedPrefix = "jobwire-"
 
 // Added containers.
 const (
-	SetupContainer   = AddedPrefix + "setup"
-	BarrierContainer = AddedPrefix + "wait"
-	FetcherContainer = AddedPrefix + "inputs"
-	PersistContainer = AddedPrefix + "output-persist"
-	WaiterContainer  = AddedPrefix + "output-wait"
+	SetupContainer      = AddedPrefix + "setup"
+	BarrierContainer    = AddedPrefix + "wait"
+	FetcherContainer    = AddedPrefix + "inputs"
+	CheckpointContainer = AddedPrefix + "checkpoint"
+	PersistContainer    = AddedPrefix + "output-persist"
+	WaiterContainer     = AddedPrefix + "output-wait"
 	// ToolPrefix is followed by the tool's name.
 	ToolPrefix = AddedPrefix + "tool-"
 )
 
 // Reporters are the added containers that may send reports.
-var Reporters = []string{SetupContainer, BarrierContainer, FetcherContainer, PersistContainer}
+var Reporters = []string{SetupContainer, BarrierContainer, FetcherContainer, CheckpointContainer, PersistContainer}
 
 // IsReserved reports whether a container's name is one that jobwire gives.
 func IsReserved(container string) bool {
@@ -32,16 +33,18 @@ func IsReserved(container string) bool {
 
 // Added volumes, which AddedPrefix precedes. Those of the second list are followed by a hash: see VolumeFor.
 const (
-	AttemptsVolume = "attempts"
-	BinVolume      = "bin"
-	HostsVolume    = "hosts"
-	InputsVolume   = "inputs"
-	KeyVolume      = "key"
-	RunVolume      = "run"
-	SignalVolume   = "signal"
-	StateVolume    = "state"
-	StorageVolume  = "storage"
-	TokenVolume    = "token"
+	AttemptsVolume    = "attempts"
+	BinVolume         = "bin"
+	CheckpointsVolume = "checkpoints"
+	ShmVolume         = "shm"
+	HostsVolume       = "hosts"
+	InputsVolume      = "inputs"
+	KeyVolume         = "key"
+	RunVolume         = "run"
+	SignalVolume      = "signal"
+	StateVolume       = "state"
+	StorageVolume     = "storage"
+	TokenVolume       = "token"
 
 	ClaimVolume   = "claim"
 	ConfigVolume  = "config"
@@ -56,7 +59,7 @@ func VolumeFor(kind, name string) string {
 }
 
 var addedVolume = regexp.MustCompile(fmt.Sprintf(`^%s(%s|%s-[a-z]+|(%s)-[0-9a-f]+)$`, AddedPrefix,
-	strings.Join([]string{AttemptsVolume, BinVolume, HostsVolume, InputsVolume, KeyVolume, RunVolume, SignalVolume, StateVolume, StorageVolume, TokenVolume}, "|"),
+	strings.Join([]string{AttemptsVolume, BinVolume, CheckpointsVolume, ShmVolume, HostsVolume, InputsVolume, KeyVolume, RunVolume, SignalVolume, StateVolume, StorageVolume, TokenVolume}, "|"),
 	HostsVolume, strings.Join([]string{ClaimVolume, ConfigVolume, OutputsVolume, SecretVolume, ToolVolume}, "|")))
 
 // IsAddedVolume reports whether a volume's name is one that jobwire gives.

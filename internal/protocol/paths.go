@@ -7,10 +7,11 @@ const Version = 1
 
 // Folders that users' programs see.
 const (
-	HostsDir   = "/etc/jobwire"
-	OutputsDir = "/outputs"
-	InputsDir  = "/inputs"
-	ToolsDir   = "/tools"
+	HostsDir       = "/etc/jobwire"
+	OutputsDir     = "/outputs"
+	InputsDir      = "/inputs"
+	CheckpointsDir = "/checkpoints"
+	ToolsDir       = "/tools"
 )
 
 // Folders of the agent's own.

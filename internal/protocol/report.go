@@ -21,7 +21,8 @@ type Report struct {
 	// Fetched says that a container which fetches and then waits is past the first.
 	Fetched bool `json:"fetched,omitempty"`
 	// Unresolved names the members whose present address DNS does not give yet.
-	Unresolved []string `json:"unresolved,omitempty"`
+	Unresolved []string          `json:"unresolved,omitempty"`
+	Checkpoint *CheckpointReport `json:"checkpoint,omitempty"`
 }
 
 // LogLine returns the report as a line of a container's log. A barrier reports that way, since it may
@@ -54,7 +55,9 @@ const (
 	DoubtfulInput WarningKind = "DoubtfulInput"
 	// SharedPlace is an output that replaces another namespace's result.
 	SharedPlace WarningKind = "SharedPlace"
+	// CheckpointTrouble keeps a generation from being saved or restored.
+	CheckpointTrouble WarningKind = "CheckpointTrouble"
 )
 
 // WarningKinds lists them, so that a pod cannot make up an Event's reason.
-var WarningKinds = []WarningKind{DoubtfulInput, SharedPlace}
+var WarningKinds = []WarningKind{DoubtfulInput, SharedPlace, CheckpointTrouble}

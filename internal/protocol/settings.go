@@ -24,9 +24,15 @@ type PodSettings struct {
 	Saved    []string  `json:"saved,omitempty"`
 	SavedTo  string    `json:"savedTo,omitempty"`
 	Restarts *Restarts `json:"restarts,omitempty"`
+	// Checkpoint is the URL, with its placeholders. Shared says that the members have one between them.
+	Checkpoint string `json:"checkpoint,omitempty"`
+	Shared     bool   `json:"shared,omitempty"`
 	// Reports says that an added container calls the manager, and needs its CA.
 	Reports bool `json:"reports,omitempty"`
 }
+
+// Writes reports whether the pod saves anything, and so needs a Writer.
+func (s *PodSettings) Writes() bool { return len(s.Saved) > 0 || s.Checkpoint != "" }
 
 // RoleSize is one entry of jobwire.io/roles. A Size of zero means the workload's.
 type RoleSize struct {

@@ -16,6 +16,7 @@ const (
 	Refresh = "refresh"
 	Ready   = "ready"
 	Persist = "persist"
+	Keep    = "keep"
 	Await   = "await"
 	Run     = "run"
 )
@@ -40,8 +41,9 @@ type Task struct {
 	// Wait is the barrier's timeout, or zero for no barrier.
 	Wait time.Duration `json:"wait,omitempty"`
 	// Tool is a folder to copy to ToolDir, out of the image that the agent runs in.
-	Tool   string  `json:"tool,omitempty"`
-	Output *Output `json:"output,omitempty"`
+	Tool       string      `json:"tool,omitempty"`
+	Output     *Output     `json:"output,omitempty"`
+	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
 }
 
 // Output says what to save, and where.

@@ -20,6 +20,8 @@ type Wrapping struct {
 	Wait time.Duration
 	// Together is set if the command restarts together with other members'.
 	Together *Together
+	// Keeps is the container's name, if the pod has a checkpoint sidecar.
+	Keeps string
 	// MessageFile is the container's terminationMessagePath, if that is not the default.
 	MessageFile string
 }
@@ -65,6 +67,9 @@ func (w Wrapping) Flags() (flags []string) {
 	if w.Together != nil {
 		flags = append(flags, "--together="+argument(w.Together))
 	}
+	if w.Keeps != "" {
+		add("keeps", w.Keeps)
+	}
 	if w.MessageFile != "" {
 		add("message-file", w.MessageFile)
 	}
@@ -97,6 +102,7 @@ func ParseWrapping(args []string) (w Wrapping, command []string, err error) {
 	flags.BoolVar(&w.Until, "until", false, "")
 	flags.BoolVar(&w.Serve, "serve", false, "")
 	flags.DurationVar(&w.Wait, "wait", 0, "")
+	flags.StringVar(&w.Keeps, "keeps", "", "")
 	flags.StringVar(&w.MessageFile, "message-file", "", "")
 	flags.Func("together", "", func(text string) error { return json.Unmarshal([]byte(text), &w.Together) })
 	err = flags.Parse(args)

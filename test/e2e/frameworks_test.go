@@ -22,12 +22,31 @@ import (
 const glibc = busybox + `printf 'root:x:0:0::/tmp:/bin/sh\nuser:x:1000:1000::/tmp:/bin/sh\n' >etc/passwd
 cp -L --parents $(dpkg -L libc6 | grep -E '\.so(\.[0-9]+)?$' | grep -v gconv) .`
 
-// runExample applies an example with its image replaced by a set of programs, which a claim brings in.
+// runExample applies a framework's example with its image replaced by a set of programs, which a claim brings in.
 func (s *space) runExample(example, set string, change func(*corev1.PodSpec, *corev1.Container), settings ...string) {
+	s.Helper()
+	for _, j := range s.prepareExample("frameworks/"+example, s.bring(set), settings...) {
+		change(&j.Spec.Template.Spec, &j.Spec.Template.Spec.Containers[0])
+		s.Create(j)
+	}
+}
+
+// bring returns what makes a pod run a set of programs.
+func (s *space) bring(set string) func(*corev1.PodSpec, *corev1.Container) {
 	s.Helper()
 	image, folder := s.loadImage("", glibc), s.must(servers.Tool(set))
 	s.claim("programs", folder)
-	text, err := os.ReadFile("examples/frameworks/" + example + ".yaml")
+	return func(spec *corev1.PodSpec, main *corev1.Container) {
+		main.Image = image
+		main.Env = append(main.Env, corev1.EnvVar{Name: "PATH", Value: folder + "/bin:/bin"}, corev1.EnvVar{Name: "RAY_USAGE_STATS_ENABLED", Value: "0"})
+		mountClaim(spec, "programs", folder)
+	}
+}
+
+// prepareExample creates an example's code, and returns its Jobs.
+func (s *space) prepareExample(example string, programs func(*corev1.PodSpec, *corev1.Container), settings ...string) (jobs []*batchv1.Job) {
+	s.Helper()
+	text, err := os.ReadFile("examples/" + example + ".yaml")
 	s.Must(err)
 	for document := range strings.SplitSeq(string(text), "\n---\n") {
 		var code corev1.ConfigMap
@@ -35,17 +54,13 @@ func (s *space) runExample(example, set string, change func(*corev1.PodSpec, *co
 			s.Create(&code)
 			continue
 		}
-		var j batchv1.Job
-		s.Must(yaml.UnmarshalStrict([]byte(document), &j))
+		j := &batchv1.Job{}
+		s.Must(yaml.UnmarshalStrict([]byte(document), j))
 		maps.Copy(j.Spec.Template.Annotations, kube.Script("", "", settings...).Annotations)
-		spec := &j.Spec.Template.Spec
-		main := &spec.Containers[0]
-		j.Spec.BackoffLimit, main.Image = new(int32(0)), image
-		main.Env = []corev1.EnvVar{{Name: "PATH", Value: folder + "/bin:/bin"}, {Name: "RAY_USAGE_STATS_ENABLED", Value: "0"}}
-		mountClaim(spec, "programs", folder)
-		change(spec, main)
-		s.Create(&j)
+		j.Spec.BackoffLimit, jobs = new(int32(0)), append(jobs, j)
+		programs(&j.Spec.Template.Spec, &j.Spec.Template.Spec.Containers[0])
 	}
+	return jobs
 }
 
 func mountClaim(spec *corev1.PodSpec, claim, folder string) {

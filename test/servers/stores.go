@@ -105,7 +105,7 @@ func GCS(tb testing.TB, host string) *Store {
 }
 
 // Open gives the test's process the store's credentials, and opens its bucket.
-func (s *Store) Open(t *testing.T) store.Store {
+func (s *Store) Open(t testing.TB) store.Store {
 	t.Helper()
 	for name, value := range s.Env {
 		t.Setenv(name, value)

@@ -39,6 +39,10 @@ spec:
       for: 30m
       labels: {severity: warning}
       annotations: {summary: "Pods have been waiting for half an hour. Run: jobwire status -A"}
+    - alert: JobwireCheckpointOld
+      expr: max by (job_namespace, job_name) (jobwire_checkpoint_age_seconds) > 2 * 3600
+      labels: {severity: warning}
+      annotations: {summary: "A running job has saved no checkpoint for two hours. Run: jobwire status -A"}
     - alert: JobwireSavesFailing
       expr: sum(increase(jobwire_saves_total{result="failed"}[15m])) > 0
       labels: {severity: warning}

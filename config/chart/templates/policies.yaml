@@ -156,7 +156,7 @@ spec:
   - message: jobwire may fail and delete only members with jobwire.io/max-restarts
     expression: >-
       oldObject.metadata.?labels[?'jobwire.io/id'].hasValue() &&
-      oldObject.metadata.?annotations[?'jobwire.io/max-restarts'].orValue('').trim() != ''
+      oldObject.metadata.?annotations[?'status.jobwire.io/member'].orValue('').contains('"restarts":')
   - message: jobwire may only fail a pod, and delete only one that has failed
     expression: >-
       object == null ? oldObject.status.phase == 'Failed' : (object.status.phase == 'Failed' &&

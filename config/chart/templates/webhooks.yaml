@@ -27,7 +27,7 @@ webhooks:
   - name: profile-or-sidecar
     expression: >-
       has(object.metadata.annotations) &&
-      ['jobwire.io/profile', 'jobwire.io/output', 'jobwire.io/inputs'].exists(key, key in object.metadata.annotations)
+      ['jobwire.io/profile', 'jobwire.io/output', 'jobwire.io/inputs', 'jobwire.io/checkpoint'].exists(key, key in object.metadata.annotations)
 - name: pods.jobwire.io
   admissionReviewVersions: [v1]
   sideEffects: None

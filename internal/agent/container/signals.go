@@ -72,3 +72,12 @@ func Await(ctx context.Context, folder string, every time.Duration, met func() b
 
 // From linux/fcntl.h. The last is the top bit of a C int.
 const dnCreate, dnRename, dnMultishot = 0x4, 0x10, -1 << 31
+
+// JobKey derives a key from the job's secret.
+func JobKey[Key any](derive func(secret []byte) (Key, error)) (key Key, err error) {
+	secret, err := os.ReadFile(path.Join(protocol.KeyDir, protocol.KeyFile))
+	if err != nil {
+		return key, err
+	}
+	return derive(secret)
+}

@@ -25,7 +25,9 @@ type Actions struct {
 	Run      *Start
 	// Terminate and Kill are for the attempt's processes. Abandon also forbids what would run after them.
 	Terminate, Kill, Abandon bool
-	Exit                     *Exit
+	// Interrupted says that they are terminated for no failure.
+	Interrupted bool
+	Exit        *Exit
 }
 
 // Exit ends the container.
@@ -172,7 +174,7 @@ func (m *Member) stop(now time.Time, grace time.Duration) {
 		return
 	}
 	if m.phase != Stopping {
-		m.phase, m.actions.Terminate = Stopping, true
+		m.phase, m.actions.Terminate, m.actions.Interrupted = Stopping, true, m.leaving != nil || (m.told != nil && !m.told.Failure())
 	}
 	if m.killAt.IsZero() || now.Add(grace).Before(m.killAt) {
 		m.killAt = now.Add(grace)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -26,9 +27,17 @@ type Server struct {
 	wake   chan struct{}
 }
 
+const (
+	// maxHandshakes bounds memory, since each takes several times as much as the connection that comes of it.
+	maxHandshakes = 512
+	// gcPercent trades a little of the coordinator's time for the program's memory, which it shares.
+	gcPercent = 40
+)
+
 // Serve runs a coordinator until ctx ends, and then closes the listener and all connections.
 func Serve(ctx context.Context, listener net.Listener, key Key, coordinator *Coordinator, manager Manager) *Server {
 	s := &Server{coordinator: coordinator, links: map[Link]*tls.Conn{}, wake: make(chan struct{}, 1)}
+	debug.SetGCPercent(gcPercent)
 	context.AfterFunc(ctx, func() {
 		listener.Close()
 		s.Do(func(now time.Time, c *Coordinator) {
@@ -40,7 +49,7 @@ func Serve(ctx context.Context, listener net.Listener, key Key, coordinator *Coo
 	go every(ctx, Tick, func() { s.Do(func(now time.Time, c *Coordinator) { c.Tick(now) }) })
 	go s.report(ctx, manager)
 	go func() {
-		for {
+		for handshakes := make(chan struct{}, maxHandshakes); ; {
 			switch connection, err := listener.Accept(); {
 			case errors.Is(err, net.ErrClosed):
 				return
@@ -48,7 +57,11 @@ func Serve(ctx context.Context, listener net.Listener, key Key, coordinator *Coo
 				slog.Warn("cannot accept a member", "error", err)
 				time.Sleep(Tick)
 			default:
-				go s.greet(ctx, tls.Server(connection, key.config))
+				handshakes <- struct{}{}
+				go func() {
+					s.greet(ctx, tls.Server(connection, key.config))
+					<-handshakes
+				}()
 			}
 		}
 	}()

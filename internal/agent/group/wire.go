@@ -60,6 +60,9 @@ func NewKey(secret []byte) (Key, error) {
 	}}, nil
 }
 
+// Config is for either end of a connection.
+func (k Key) Config() *tls.Config { return k.config }
+
 // write sends one line. If it cannot, it breaks the connection, and the reader tells of that.
 func write[T any](to *tls.Conn, message T) {
 	_ = to.SetWriteDeadline(time.Now().Add(writeTime)) // the write fails too

@@ -3,6 +3,7 @@ package transfer
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
 
@@ -74,7 +75,7 @@ func (r *reporter) retrying(err error) {
 		if err == nil {
 			report.Retrying = ""
 		} else if report.Retrying == "" {
-			report.Retrying = protocol.Shorten(container.Sentence(err.Error()), maxWarning)
+			report.Retrying = abridged(err.Error())
 		}
 	})
 }
@@ -83,9 +84,17 @@ func (r *reporter) retrying(err error) {
 func (r *reporter) warn(kind protocol.WarningKind, messages ...string) (warnings []protocol.Warning) {
 	for _, message := range messages {
 		if slog.Warn(container.Sentence(message)); len(warnings) < maxWarnings {
-			warnings = append(warnings, protocol.Warning{Kind: kind, Message: protocol.Shorten(container.Sentence(message), maxWarning)})
+			warnings = append(warnings, protocol.Warning{Kind: kind, Message: abridged(message)})
 		}
 	}
 	r.change(func(report *protocol.Report) { report.Warnings = warnings })
 	return warnings
+}
+
+// abridged cuts out a long message's middle, since an error's cause is at its end.
+func abridged(message string) string {
+	if message = container.Sentence(message); len(message) <= maxWarning {
+		return message
+	}
+	return protocol.Shorten(message, maxWarning/2) + " … " + strings.ToValidUTF8(message[len(message)-maxWarning/2:], "")
 }

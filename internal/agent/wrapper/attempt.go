@@ -38,11 +38,12 @@ type attempt struct {
 func (a *attempt) run() {
 	defer a.client.Do(func(now time.Time, m *group.Member) { m.Ended(now) })
 	defer a.cancel()
-	if !a.resolve() {
+	if !a.resolve() || !a.sidecar.restore(a, protocol.AttemptID{Epoch: a.group.Epoch, Number: a.Attempt}, a.progressed) {
 		return
 	}
 	fmt.Fprintf(os.Stderr, "%sattempt %d starts\n", protocol.MessagePrefix, a.Attempt)
 	if err := errors.Join(os.Setenv("JOBWIRE_ATTEMPT", strconv.Itoa(a.Attempt)), os.Unsetenv(exitCodeVariable), a.openTap()); err != nil {
+		a.sidecar.stopped(false)
 		a.exited(a.complain(container.Fail(1, err)))
 		return
 	}
@@ -52,19 +53,40 @@ func (a *attempt) run() {
 	if code == 0 {
 		code = a.main()
 	}
-	if a.Err() != nil {
+	exitedZero, stopped := code == 0, a.Err() != nil
+	if stopped {
 		code = a.stoppedCode()
 	}
 	// The others hear of a failure at once, and stop while post runs.
-	if code != 0 || a.Err() != nil {
+	if !exitedZero || stopped {
+		a.sidecar.stopping(false)
 		a.exited(code)
 		a.sweep(syscall.SIGTERM)
 	}
 	_ = os.Setenv(exitCodeVariable, strconv.Itoa(code)) // the name is valid
-	if after := a.post(); code == 0 {
+	after := a.post()
+	if exitedZero && after == 0 && a.Err() == nil {
+		a.succeed()
+		return
+	}
+	if a.sidecar.stopping(false); code == 0 {
 		a.exited(after)
 	}
 	a.sweep(syscall.SIGKILL)
+	a.sidecar.stopped(exitedZero && after == 0)
+}
+
+// succeed tells the group only once the program's last files are safe, since the verdict lets every pod go.
+func (a *attempt) succeed() {
+	for ; !childless(); time.Sleep(time.Millisecond) {
+		signalDescendants(syscall.SIGKILL, 0)
+	}
+	a.locked(func() { a.pid = 0 })
+	if err := a.sidecar.succeeded(a); err != nil {
+		a.exited(a.complain(container.Fail(protocol.ExitNotSaved, err)))
+	} else {
+		a.exited(0)
+	}
 }
 
 // resolve waits until DNS gives the addresses of the pods that are new, and reports false if it is stopped first.

@@ -148,6 +148,7 @@ func (m *membership) act(actions group.Actions) {
 		go next.run()
 	}
 	if actions.Terminate {
+		m.sidecar.stopping(actions.Interrupted)
 		m.current.Load().terminate()
 	}
 	if actions.Kill {

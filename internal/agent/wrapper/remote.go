@@ -8,10 +8,10 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"path"
 	"strconv"
 	"strings"
 
+	"jobwire.io/jobwire/internal/agent/container"
 	"jobwire.io/jobwire/internal/agent/launch"
 	"jobwire.io/jobwire/internal/protocol"
 )
@@ -19,18 +19,9 @@ import (
 // exitNoConnection is ssh's, which launchers know.
 const exitNoConnection = 255
 
-// jobKey derives one of the keys that a job's members share.
-func jobKey[Key any](derive func(secret []byte) (Key, error)) (key Key, err error) {
-	secret, err := os.ReadFile(path.Join(protocol.KeyDir, protocol.KeyFile))
-	if err != nil {
-		return key, err
-	}
-	return derive(secret)
-}
-
 // serve runs a launcher's commands, until the result is closed.
 func serve(start launch.Starter) (io.Closer, error) {
-	key, err := jobKey(launch.NewKey)
+	key, err := container.JobKey(launch.NewKey)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +58,7 @@ func runRemotely(args []string) (int, error) {
 	if len(args) < 2 {
 		return 0, errors.New("usage: jobwire-rsh HOST COMMAND")
 	}
-	key, err := jobKey(launch.NewKey)
+	key, err := container.JobKey(launch.NewKey)
 	if err != nil {
 		return 0, err
 	}

@@ -4,6 +4,7 @@ package wrapper
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -42,7 +43,7 @@ func Main(args []string, more container.Tasks) int {
 	if err != nil {
 		return container.Fail(container.ExitUsage, err).Report("")
 	}
-	return (&wrapper{wrapping, slices.Concat(wrapping.Wrap, command)}).run().Report(wrapping.MessageFile)
+	return (&wrapper{Wrapping: wrapping, command: slices.Concat(wrapping.Wrap, command)}).run().Report(wrapping.MessageFile)
 }
 
 // exitCodeVariable tells post how the program ended.
@@ -51,6 +52,7 @@ const exitCodeVariable = "JOBWIRE_EXIT_CODE"
 type wrapper struct {
 	protocol.Wrapping
 	command []string
+	sidecar *sidecar
 }
 
 func (w *wrapper) run() container.Exit {
@@ -64,11 +66,11 @@ func (w *wrapper) run() container.Exit {
 			return end
 		}
 	}
-	if w.Together != nil {
+	if w.sidecar = connectSidecar(w.Keeps); w.Together != nil {
 		return w.runTogether()
 	}
 	// With nothing left to do, the wrapper makes way, and the program is PID 1 as it would have been.
-	if len(w.Post) == 0 && len(w.Pre) == 0 && !w.Until && !w.Serve && len(w.command) > 0 {
+	if len(w.Post) == 0 && len(w.Pre) == 0 && !w.Until && !w.Serve && w.sidecar == nil && len(w.command) > 0 {
 		cmd := command(w.command)
 		if cmd.Err != nil {
 			return unstartable(cmd, cmd.Err)
@@ -80,14 +82,52 @@ func (w *wrapper) run() container.Exit {
 	if s.stop != nil {
 		return stoppedBy(s.stop)
 	}
+	if w.sidecar != nil {
+		return w.runKept(s)
+	}
+	return w.runSteps(s)
+}
+
+// runKept is for a member that has a checkpoint of its own, and restarts with nobody.
+func (w *wrapper) runKept(s *supervisor) container.Exit {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	if !w.sidecar.restore(ctx, protocol.AttemptID{Epoch: rand.Text()}, func() {}) {
+		return container.Exit{Code: protocol.ExitInterrupted}
+	}
+	s.stopping = w.sidecar.stopping
+	end := w.runSteps(s)
+	switch {
+	case s.stop != nil:
+		w.sidecar.stopped(s.exitedZero)
+	case s.terminated || end.Code != 0:
+		w.sidecar.stopped(s.terminated && s.exitedZero)
+	default:
+		if err := w.sidecar.succeeded(ctx); err != nil {
+			return container.Fail(protocol.ExitNotSaved, err)
+		}
+	}
+	// A program that saves and exits 0 on SIGTERM has more to do, in the pod that replaces this one.
+	if end.Code == 0 && s.stop == nil && ctx.Err() != nil {
+		end.Code = protocol.ExitInterrupted
+	}
+	return end
+}
+
+func (w *wrapper) runSteps(s *supervisor) container.Exit {
 	end := s.step("jobwire.io/pre", w.Pre)
 	if end.Code == 0 && s.stop == nil && !s.terminated {
 		end = w.runMain(s)
 	} else if end.Code == 0 && s.terminated {
 		end.Code = protocol.ExitInterrupted
 	}
+	if s.exitedZero = end.Code == 0; !s.exitedZero {
+		s.stopping(false)
+	}
 	if s.stop != nil {
 		end = stoppedBy(s.stop)
+	} else if s.terminated && w.sidecar != nil {
+		end.Code = protocol.ExitInterrupted
 	}
 	s.stops = nil
 	if err := os.Setenv(exitCodeVariable, strconv.Itoa(end.Code)); err != nil {

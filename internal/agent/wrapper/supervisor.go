@@ -22,10 +22,13 @@ type supervisor struct {
 	// stop is set once jobwire.io/until has come, and terminated once SIGTERM has.
 	stop       *protocol.Stop
 	terminated bool
+	// stopping hears of either, and of a failure. exitedZero is the program's own word, whatever the container exits with.
+	stopping   func(interrupted bool)
+	exitedZero bool
 }
 
 func newSupervisor(watch bool) *supervisor {
-	s := &supervisor{reaper: newReaper(), signals: notifyForwarded(), stops: make(chan *protocol.Stop, 1)}
+	s := &supervisor{reaper: newReaper(), signals: notifyForwarded(), stops: make(chan *protocol.Stop, 1), stopping: func(bool) {}}
 	if !watch {
 		return s
 	}
@@ -72,9 +75,13 @@ func (s *supervisor) supervise(words []string) container.Exit {
 		case code := <-exited:
 			return container.Exit{Code: code}
 		case received := <-s.signals:
-			s.terminated = s.terminated || received == syscall.SIGTERM
+			if received == syscall.SIGTERM {
+				s.terminated = true
+				s.stopping(true)
+			}
 			_ = syscall.Kill(pid, received.(syscall.Signal))
 		case s.stop = <-s.stops:
+			s.stopping(true)
 			_ = syscall.Kill(-pid, syscall.SIGTERM)
 			overdue = time.After(stopGrace)
 		case <-overdue:

@@ -40,7 +40,7 @@ func (w *wrapper) runTogether() container.Exit {
 	if w.Together.Pattern != "" {
 		t.pattern, badPattern = regexp.Compile(w.Together.Pattern)
 	}
-	if t.key, err = jobKey(group.NewKey); err != nil || badPattern != nil {
+	if t.key, err = container.JobKey(group.NewKey); err != nil || badPattern != nil {
 		return container.Fail(protocol.ExitNotStarted, errors.Join(err, badPattern))
 	}
 	go container.Await(context.Background(), protocol.SignalDir, container.Idle, func() bool { t.told <- container.Signal(); return false })

@@ -3,6 +3,7 @@ package status
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -35,6 +36,7 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 		}
 	}
 	j.takeAttempts(seen.Plan.Group.Attempts, &found)
+	j.takeCheckpoints(seen.Pods)
 	waits := j.takeNotes(seen, &found)
 	for _, pod := range seen.Plan.Pods {
 		p := patient{Pod: pod, evidence: evidence, now: seen.Now, waitingFor: waits[pod], suspended: cmp.Or(seen.Workloads[pod.Owner], &workload.Workload{}).Suspended}
@@ -77,6 +79,20 @@ func (j *Job) takeAttempts(attempts protocol.Attempts, found *problems) {
 	if v := attempts.Verdict; v != nil && v.Cause != nil {
 		found.causes = append(found.causes, fmt.Sprintf("the job has failed for good in attempt %d: %s", v.Attempt, v.Cause))
 	}
+}
+
+// takeCheckpoints takes each URL's newest report, which may be that of a pod that has been replaced.
+func (j *Job) takeCheckpoints(pods []*facts.Pod) {
+	byURL := map[string]Checkpoint{}
+	for _, pod := range pods {
+		if at, known := facts.CheckpointOf(pod.Pod); known {
+			at.Query = ""
+			if report, before := pod.Checkpoint(), byURL[at.String()]; before.URL == "" || (report.Generation > 0 && !report.Taken.Before(before.Taken)) {
+				byURL[at.String()] = Checkpoint{URL: at.String(), Generation: report.Generation, Taken: report.Taken, Resumed: report.Resumed}
+			}
+		}
+	}
+	j.Checkpoints = slices.SortedFunc(maps.Values(byURL), func(a, b Checkpoint) int { return strings.Compare(a.URL, b.URL) })
 }
 
 // takeNotes sorts the plan's notes into problems and warnings, and returns what each pod waits for.

@@ -45,7 +45,7 @@ func (s Style) Overview(jobs []Job) string {
 			rows[i] = rows[i][1:]
 		}
 	}
-	return out.String() + table(rows)
+	return out.String() + Table(rows)
 }
 
 // size counts each rank once, and each member that has none.
@@ -79,9 +79,13 @@ func (s Style) Details(j Job) string {
 	for _, a := range j.Attempts {
 		attempts = append(attempts, []string{number(&a.Number), a.State, s.age(a.Started), s.age(a.Ended), a.Cause})
 	}
-	for _, rows := range [][][]string{members, attempts, outputs} {
+	checkpoints := [][]string{{"CHECKPOINT", "GENERATION", "AGE"}}
+	for _, c := range j.Checkpoints {
+		checkpoints = append(checkpoints, []string{c.URL, strings.TrimLeft(number(&c.Generation), "0"), s.age(c.Taken)})
+	}
+	for _, rows := range [][][]string{members, attempts, checkpoints, outputs} {
 		if len(rows) > 1 {
-			text += "\n" + table(rows)
+			text += "\n" + Table(rows)
 		}
 	}
 	return text
@@ -133,7 +137,8 @@ func Plain(text string) string {
 	}, text)
 }
 
-func table(rows [][]string) string {
+// Table aligns rows, and shows an empty cell as a dash.
+func Table(rows [][]string) string {
 	var out strings.Builder
 	w := tabwriter.NewWriter(&out, 0, 0, 3, ' ', 0)
 	for _, row := range rows {

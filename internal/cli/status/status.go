@@ -46,8 +46,18 @@ type Job struct {
 	Members   []Member  `json:"members"`
 	Warnings  []string  `json:"warnings,omitempty"`
 	// Attempts are the last ones, under jobwire.io/max-restarts. RestartsUsed counts against that.
-	Attempts     []Attempt `json:"attempts,omitempty"`
-	RestartsUsed int       `json:"restartsUsed,omitempty"`
+	Attempts     []Attempt    `json:"attempts,omitempty"`
+	RestartsUsed int          `json:"restartsUsed,omitempty"`
+	Checkpoints  []Checkpoint `json:"checkpoints,omitempty"`
+}
+
+// Checkpoint is one that the job keeps. Its Generation is the newest, or zero.
+type Checkpoint struct {
+	URL        string    `json:"url"`
+	Generation int       `json:"generation,omitempty"`
+	Taken      time.Time `json:"taken,omitzero"`
+	// Resumed says what the last attempt began from.
+	Resumed string `json:"resumed,omitempty"`
 }
 
 // Attempt is one run of all programs. Its State is Running, Succeeded, Failed or Interrupted.

@@ -14,6 +14,9 @@ import (
 
 func (w *Workload) checkRestarts(m *protocol.PodSettings) (faults job.Faults) {
 	refuse := func(why string) { faults.Add(job.Prefix+"max-restarts", strconv.Itoa(m.Restarts.Max), why) }
+	if m.Shared && m.Restarts.Max == 0 {
+		refuse = func(why string) { faults.Add(job.Prefix+"checkpoint", m.Checkpoint, why+job.SweepAdvice) }
+	}
 	if why := w.NeverTogether(); why != "" {
 		refuse("an attempt needs all members at once, and " + why)
 	}

@@ -61,6 +61,7 @@ func (r *reporter) report(ctx context.Context, seen *observe.Observation) (due t
 	key := types.NamespacedName{Namespace: seen.Namespace, Name: seen.ID}
 	before, now := r.jobs[key], report{said: map[subject]*saying{}, waiting: map[note.Reason]int{}}
 	counts := map[note.Reason]int{}
+	r.metrics.Checkpoints.Set(key, seen.UnsavedSince())
 	for _, n := range seen.Plan.Notes {
 		if n.Waiting {
 			now.waiting[n.Reason]++
@@ -72,7 +73,7 @@ func (r *reporter) report(ctx context.Context, seen *observe.Observation) (due t
 			s := subject{uid: object.UID, reason: n.Reason}
 			if n.Reason.IsDoubt() || n.Reason == note.LostPodRemoved {
 				s.which = n.Message
-			} else if n.Attempt != nil {
+			} else if n.Attempt != nil || n.Reason == note.Resumed {
 				s.which = n.Message + n.At.String()
 			}
 			if now.said[s] != nil {
@@ -96,13 +97,13 @@ func (r *reporter) report(ctx context.Context, seen *observe.Observation) (due t
 	return due
 }
 
-// regarded returns the objects that a note's Events are about. Good news is for the pod alone.
+// regarded returns the objects that a note's Events are about. Good news of one pod is for that alone.
 func regarded(namespace string, n note.Note) []*corev1.ObjectReference {
 	var objects []*corev1.ObjectReference
 	if pod := n.Pod; pod != nil {
 		objects = append(objects, &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: namespace, Name: pod.Name, UID: pod.UID})
 	}
-	if w := n.Workload; w.Kind != "" && (n.At.IsZero() || !n.Usual) {
+	if w := n.Workload; w.Kind != "" && (n.At.IsZero() || !n.Usual || n.Reason == note.Resumed) {
 		objects = append(objects, &corev1.ObjectReference{APIVersion: w.APIVersion, Kind: w.Kind, Namespace: namespace, Name: w.Name, UID: w.UID})
 	}
 	return objects

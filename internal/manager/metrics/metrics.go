@@ -19,6 +19,8 @@ type Metrics struct {
 	Saves *prometheus.CounterVec
 	// Restarts is by cause.
 	Restarts *prometheus.CounterVec
+	// Checkpoints has the ages of the live jobs' checkpoints.
+	Checkpoints *Ages
 }
 
 // New registers the metrics.
@@ -27,7 +29,12 @@ func New(registry prometheus.Registerer, certificateExpiry func() time.Time) *Me
 	with.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "jobwire_certificate_expiry_timestamp_seconds", Help: "When the certificate that this replica serves expires.",
 	}, func() float64 { return float64(max(certificateExpiry().Unix(), 0)) })
+	checkpoints := &Ages{description: prometheus.NewDesc(
+		"jobwire_checkpoint_age_seconds", "Time since a live job's newest generation, or since its attempt began if that is later.", []string{"job_namespace", "job_name"}, nil,
+	)}
+	registry.MustRegister(checkpoints)
 	return &Metrics{
+		Checkpoints: checkpoints,
 		admissions: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "jobwire_admissions_total", Help: "Admission reviews, by webhook and result.",
 		}, []string{"webhook", "result"}),

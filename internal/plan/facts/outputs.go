@@ -113,7 +113,7 @@ func (p *Pod) ExitCode() int32 {
 // Destinations returns where each container of a released pod saves its outputs.
 // It reads the sidecar's argument, which nobody can change, and so needs a pod that is not trimmed.
 func Destinations(pod *corev1.Pod) map[string]location.Location {
-	if task, id := savingTask(pod); task.Output != nil && id.Rank != "" && (id.Run != "" || !task.Output.To.Has("run")) {
+	if task, id := taskOf(pod, protocol.PersistContainer); task.Output != nil && id.Rank != "" && (id.Run != "" || !task.Output.To.Has("run")) {
 		return task.Destinations(id)
 	}
 	return nil
@@ -121,11 +121,11 @@ func Destinations(pod *corev1.Pod) map[string]location.Location {
 
 // MemberName returns the value of {member} for a pod that saves its outputs.
 func MemberName(pod *corev1.Pod) string {
-	task, id := savingTask(pod)
+	task, id := taskOf(pod, protocol.PersistContainer)
 	return task.Placeholders(id, "").Member
 }
 
-func savingTask(pod *corev1.Pod) (protocol.Task, protocol.Identity) {
+func taskOf(pod *corev1.Pod, sidecar string) (protocol.Task, protocol.Identity) {
 	id := protocol.Identity{
 		Job: pod.Labels[job.IDLabel], Role: pod.Labels[protocol.CanonicalRoleLabel], Pod: pod.Name,
 		Index: pod.Annotations[protocol.IndexAnnotation], Rank: pod.Annotations[protocol.RankAnnotation],
@@ -134,7 +134,7 @@ func savingTask(pod *corev1.Pod) (protocol.Task, protocol.Identity) {
 		id.Run = writer.RunID
 	}
 	for _, c := range pod.Spec.InitContainers {
-		if c.Name != protocol.PersistContainer || len(c.Args) != 1 {
+		if c.Name != sidecar || len(c.Args) != 1 {
 			continue
 		}
 		if task, err := protocol.ParseTask(c.Args[0]); err == nil {

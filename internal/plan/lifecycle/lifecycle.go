@@ -40,7 +40,7 @@ type step struct {
 // stages follow a pod's life. A later one sees what an earlier one is about to tell a pod.
 var stages = []func(*step){
 	(*step).signalStart, (*step).signalStop, (*step).signalSave, (*step).noteReports, (*step).repeatSignals, (*step).failStuck,
-	(*step).failBroken, (*step).removeLost, (*step).noteAttempts, (*step).advise,
+	(*step).failBroken, (*step).removeLost, (*step).noteAttempts, (*step).noteCheckpoints, (*step).advise,
 }
 
 // Advance returns the writes that take each pod on.

@@ -48,7 +48,7 @@ func (p *step) release() {
 			place, _ := slices.BinarySearch(frameworkRanks[name], m.Rank)
 			u.Annotations[protocol.FrameworkRankAnnotation(name)] = strconv.Itoa(place)
 		}
-		if len(pod.Settings.Saved) > 0 {
+		if pod.Settings.Writes() {
 			p.tell(pod, releaseWhy).Writer = p.writer(m.Of, pod, p.Job.Now)
 		}
 	}

@@ -30,6 +30,7 @@ func (p *step) signalGroup() {
 		if m := g.Coordinator; m != nil {
 			common.Coordinator, common.CoordinatorRank = m.Host()+"."+p.Job.Domain(), m.Rank
 		}
+		keepers := g.Keepers[r.Settings.Checkpoint]
 		earlier := map[int][]*facts.Pod{}
 		for _, pod := range r.Pods {
 			if pod.Told && !pod.Active() {
@@ -38,6 +39,7 @@ func (p *step) signalGroup() {
 		}
 		for index, pod := range r.Occupants {
 			if pod != nil && pod.Active() && pod.Settings.Restarts != nil && p.released(pod) && (g.Coordinator != nil || g.Attempts.Verdict != nil) {
+				common.Keepers = p.keepersFor(keepers, r.Seats[index].Rank)
 				p.tellGroup(pod, common, r.Seats[index].Rank, earlier[index])
 			}
 		}

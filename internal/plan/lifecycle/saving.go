@@ -85,7 +85,7 @@ func (p *step) describeRun(w *protocol.Writer, pod *facts.Pod) {
 func (p *step) completeWriters() {
 	for _, r := range p.Live() {
 		for _, pod := range r.Occupants {
-			if pod == nil || !pod.Told || len(pod.Settings.Saved) == 0 {
+			if pod == nil || !pod.Told || !pod.Settings.Writes() {
 				continue
 			}
 			if told := pod.Signal().Writer; told == nil {

@@ -17,20 +17,21 @@ type Reason string
 
 // Reasons for which a pod waits.
 const (
-	MissingReference  Reason = "MissingReference"
-	RoleTaken         Reason = "RoleTaken"
-	RoleClash         Reason = "RoleClash"
-	NameClash         Reason = "NameClash"
-	ObjectRefused     Reason = "ObjectRefused"
-	RosterTooLarge    Reason = "RosterTooLarge"
-	WaitingForRank    Reason = "WaitingForRank"
-	WaitingForMembers Reason = "WaitingForMembers"
-	WaitingAtBarrier  Reason = "WaitingAtBarrier"
-	WaitingForAttempt Reason = "WaitingForAttempt"
-	CannotStart       Reason = "CannotStart"
-	FixedRanks        Reason = "FixedRanks"
-	UnreadableState   Reason = "UnreadableState"
-	UpdateRefused     Reason = "UpdateRefused"
+	MissingReference     Reason = "MissingReference"
+	RoleTaken            Reason = "RoleTaken"
+	RoleClash            Reason = "RoleClash"
+	NameClash            Reason = "NameClash"
+	ObjectRefused        Reason = "ObjectRefused"
+	RosterTooLarge       Reason = "RosterTooLarge"
+	WaitingForRank       Reason = "WaitingForRank"
+	WaitingForMembers    Reason = "WaitingForMembers"
+	WaitingAtBarrier     Reason = "WaitingAtBarrier"
+	WaitingForAttempt    Reason = "WaitingForAttempt"
+	WaitingForCheckpoint Reason = "WaitingForCheckpoint"
+	CannotStart          Reason = "CannotStart"
+	FixedRanks           Reason = "FixedRanks"
+	UnreadableState      Reason = "UnreadableState"
+	UpdateRefused        Reason = "UpdateRefused"
 )
 
 // Reasons for news and warnings.
@@ -43,6 +44,7 @@ const (
 	OutputNotSaved   Reason = "OutputNotSaved"
 	InputNotFetched  Reason = "InputNotFetched"
 	Restarted        Reason = "Restarted"
+	Resumed          Reason = "Resumed"
 	FailedForGood    Reason = "FailedForGood"
 	LostPodRemoved   Reason = "LostPodRemoved"
 )

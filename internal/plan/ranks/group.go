@@ -20,6 +20,13 @@ type Group struct {
 	Roles []*Role
 	// Attempts is what to store. It has no Epoch if the job has never had a group.
 	Attempts protocol.Attempts
+	Circle
+	// Keepers has, by URL, the members that share a checkpoint.
+	Keepers map[string]Circle
+}
+
+// Circle is some members of which one keeps the others in step.
+type Circle struct {
 	// Coordinator is nil while there is no member to be one.
 	Coordinator *Member
 	// Ranks has the first and last of each span of them. It is empty while a role is known to be missing.
@@ -88,16 +95,25 @@ func (p *step) endIfRoleHasLeft() {
 
 func (p *step) placeGroup() {
 	g := &p.Group
+	g.Circle, g.Keepers = p.circleOf(g.Roles), map[string]Circle{}
+	for _, r := range g.Roles {
+		if url := r.Settings.Checkpoint; r.Settings.Shared {
+			g.Keepers[url] = p.circleOf(slices.DeleteFunc(slices.Clone(g.Roles), func(other *Role) bool { return other.Settings.Checkpoint != url }))
+		}
+	}
+}
+
+func (p *step) circleOf(roles []*Role) (c Circle) {
 	for i := range p.Members {
 		// A member whose name is kept is better, since the others then need not be told of its replacement.
-		if m := &p.Members[i]; g.Has(m.Role) && (g.Coordinator == nil || (m.Of.Owner.Indexed && !g.Coordinator.Of.Owner.Indexed)) {
-			g.Coordinator = m
+		if m := &p.Members[i]; slices.Contains(roles, m.Of) && (c.Coordinator == nil || (m.Of.Owner.Indexed && !c.Coordinator.Of.Owner.Indexed)) {
+			c.Coordinator = m
 		}
 	}
 	var ranks []int
-	for _, r := range g.Roles {
+	for _, r := range roles {
 		if len(r.Seats) < r.Size || p.lacksRole(r) {
-			return
+			return c
 		}
 		for _, seat := range r.Seats[:r.Size] {
 			ranks = append(ranks, seat.Rank)
@@ -105,12 +121,13 @@ func (p *step) placeGroup() {
 	}
 	slices.Sort(ranks)
 	for _, rank := range ranks {
-		if last := len(g.Ranks) - 1; last >= 0 && g.Ranks[last][1] == rank-1 {
-			g.Ranks[last][1] = rank
+		if last := len(c.Ranks) - 1; last >= 0 && c.Ranks[last][1] == rank-1 {
+			c.Ranks[last][1] = rank
 		} else {
-			g.Ranks = append(g.Ranks, [2]int{rank, rank})
+			c.Ranks = append(c.Ranks, [2]int{rank, rank})
 		}
 	}
+	return c
 }
 
 // lacksRole reports whether a role names one that has yet to come, and may be in the group too.

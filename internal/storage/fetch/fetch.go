@@ -16,6 +16,7 @@ import (
 
 	"jobwire.io/jobwire/internal/job/location"
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/checkpoint"
 	"jobwire.io/jobwire/internal/storage/result"
 	"jobwire.io/jobwire/internal/storage/retry"
 	"jobwire.io/jobwire/internal/storage/store"
@@ -112,7 +113,9 @@ func fromStore(ctx context.Context, in location.Input, known string, to *os.Root
 // FromPlace is Input for a store that is open, but for the unpacking.
 func FromPlace(ctx context.Context, place result.Place, in location.Input, known string, to *os.Root) (Fetched, error) {
 	listing, err := place.List(ctx)
-	if errors.Is(err, result.ErrNothing) {
+	if errors.Is(err, result.ErrCheckpoint) {
+		return fromCheckpoint(ctx, checkpoint.Place{Patient: store.Patient{Store: place.Store, Patience: place.Patience}, Path: place.Path}, in, known, to)
+	} else if errors.Is(err, result.ErrNothing) {
 		return Fetched{}, fmt.Errorf("there is nothing at %s", in.Store)
 	} else if err != nil {
 		return Fetched{}, err

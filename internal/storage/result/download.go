@@ -18,6 +18,7 @@ import (
 
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/storage/store"
 )
 
 // Download copies a listing's contents into a folder, and checks each file that has a checksum.
@@ -37,7 +38,7 @@ func (p Place) Download(ctx context.Context, l *Listing, to *os.Root, progress i
 			return err
 		}
 	}
-	err := each(ctx, files, func(ctx context.Context, i int) error {
+	err := store.Each(ctx, files, func(ctx context.Context, i int) error {
 		return retry.Do(ctx, p.Patience, func(attempt retry.Attempt) error { return p.receive(attempt, files[i], to, progress) })
 	})
 	if err != nil {

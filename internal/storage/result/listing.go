@@ -29,11 +29,20 @@ type Listing struct {
 // ErrNothing says that a place holds nothing to read.
 var ErrNothing = errors.New("there is nothing there")
 
+// ErrCheckpoint says that a place holds a checkpoint, and nothing else.
+var ErrCheckpoint = errors.New("it holds a checkpoint and no result; use jobwire checkpoint get")
+
 // List finds what a place names: a folder of results or of plain files, a part of a result, or one file.
 func (p Place) List(ctx context.Context) (*Listing, error) {
 	objects, unlisted := p.list(ctx, "")
 	if unlisted != nil && !errors.Is(unlisted, store.ErrRefused) {
 		return nil, unlisted
+	}
+	objects, checkpoints := withoutCheckpoints(objects)
+	if len(objects) == 0 && slices.Contains(checkpoints, p.Path) {
+		return nil, ErrCheckpoint
+	} else if len(objects) == 0 && len(checkpoints) > 0 {
+		return nil, fmt.Errorf("it holds only checkpoints; name one of them, such as %s", checkpoints[0])
 	}
 	manifests, entries, err := p.entries(ctx, objects)
 	if err != nil {
@@ -42,6 +51,9 @@ func (p Place) List(ctx context.Context) (*Listing, error) {
 	l := &Listing{}
 	if l.Choice, err = Choose(entries, p.Path); err != nil {
 		return nil, err
+	}
+	for _, folder := range checkpoints[:min(len(checkpoints), 1)] {
+		l.LeftOut = append(l.LeftOut, "left out, as a checkpoint that shares its folder with other files: "+folder)
 	}
 	for _, e := range l.Entries {
 		l.add(manifests[e.Folder], e.Folder, "", p.relative(e.Folder))
@@ -64,7 +76,7 @@ func (p Place) List(ctx context.Context) (*Listing, error) {
 	} else if unlisted != nil && len(l.Entries) == 0 {
 		return nil, unlisted
 	}
-	l.Version = fmt.Sprintf("%x", sha256.Sum256([]byte(l.Version+protocol.Encode(loose)+protocol.Encode(l.renamed(escape)))))
+	l.Version = fmt.Sprintf("%x", sha256.Sum256([]byte(l.Version+protocol.Encode(loose)+protocol.Encode(l.renamed(store.EscapeName)))))
 	return l, nil
 }
 
@@ -75,7 +87,7 @@ func (p Place) entries(ctx context.Context, objects []store.Object) (map[string]
 		return name != ManifestName && name != emptyName && !strings.HasPrefix(name, markerPrefix)
 	})
 	entries, read := make([]Entry, len(ours)), make([]*Manifest, len(ours))
-	err := each(ctx, ours, func(ctx context.Context, i int) (err error) {
+	err := store.Each(ctx, ours, func(ctx context.Context, i int) (err error) {
 		folder, name := split(ours[i].Key)
 		if strings.HasPrefix(name, markerPrefix) {
 			m, err := p.marker(ctx, ours[i].Key)

@@ -5,17 +5,13 @@ package result
 import (
 	"cmp"
 	"context"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
-	"unicode/utf8"
 
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/store"
@@ -34,8 +30,6 @@ const (
 	stagedPrefix = protocol.ReservedPrefix + "staged-"
 	// renamedPrefix starts the name of a file whose own name the store cannot hold.
 	renamedPrefix = protocol.ReservedPrefix + "renamed-"
-	// FilesAtOnce hides the round trips of small files.
-	FilesAtOnce = 8
 )
 
 // How a run ended.
@@ -136,32 +130,8 @@ func (c Contents) renamed(change func(string) string) Contents {
 	return c
 }
 
-// escape writes each byte that is not UTF-8 as a NUL, which no name has, and two hexadecimal digits.
-func escape(name string) string {
-	var escaped strings.Builder
-	for name != "" {
-		r, size := utf8.DecodeRuneInString(name)
-		if r == utf8.RuneError && size == 1 {
-			fmt.Fprintf(&escaped, "\x00%02x", name[0])
-		} else {
-			escaped.WriteString(name[:size])
-		}
-		name = name[size:]
-	}
-	return escaped.String()
-}
-
-var escaped = regexp.MustCompile(`\x00[89a-f][0-9a-f]`)
-
-func unescape(name string) string {
-	return escaped.ReplaceAllStringFunc(name, func(match string) string {
-		raw, _ := hex.DecodeString(match[1:]) // the pattern has checked it
-		return string(raw)
-	})
-}
-
 func (m Manifest) encode() []byte {
-	m.Version, m.Contents = manifestVersion, m.renamed(escape)
+	m.Version, m.Contents = manifestVersion, m.renamed(store.EscapeName)
 	data, _ := json.MarshalIndent(m, "", " ") // it holds only strings, numbers and times
 	return append(data, '\n')
 }
@@ -171,7 +141,7 @@ type damagedError struct{ error }
 
 // readManifest returns nil and store.Absent if there is none. A damaged one still has its version.
 func (p Place) readManifest(ctx context.Context, key string) (*Manifest, store.Version, error) {
-	data, version, err := p.getBytes(ctx, key)
+	data, version, err := p.patient().GetBytes(ctx, key)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, store.Absent, nil
 	} else if err != nil {
@@ -185,7 +155,7 @@ func (p Place) readManifest(ctx context.Context, key string) (*Manifest, store.V
 	if err != nil || m.Version < 1 {
 		return nil, version, damagedError{fmt.Errorf("%s is damaged", key)}
 	}
-	m.Contents = m.renamed(unescape)
+	m.Contents = m.renamed(store.UnescapeName)
 	return &m, version, nil
 }
 

@@ -82,3 +82,15 @@ func (p Place) addObject(ctx context.Context, l *Listing) error {
 	}
 	return err
 }
+
+// withoutCheckpoints returns the objects that are part of none, and the folders that hold one.
+func withoutCheckpoints(objects []store.Object) (others []store.Object, folders []string) {
+	others = slices.DeleteFunc(objects, func(o store.Object) bool {
+		folder, _, inside := strings.Cut("/"+o.Key, "/"+protocol.CheckpointFolder+"/")
+		if inside {
+			folders = append(folders, strings.TrimPrefix(folder, "/"))
+		}
+		return inside
+	})
+	return others, slices.Compact(folders)
+}

@@ -73,7 +73,7 @@ func (p Place) SaveNothing(ctx context.Context, about Manifest) error {
 		if kept := present != nil && about.mayReplace(&present.Origin, protocol.Writer{}) != nil; kept {
 			return nil
 		}
-		if err := p.putBytes(ctx, p.key(emptyName), about.encode(), version); !errors.Is(err, store.ErrChanged) {
+		if err := p.patient().PutBytes(ctx, p.key(emptyName), about.encode(), version); !errors.Is(err, store.ErrChanged) {
 			return err
 		}
 	}
@@ -86,7 +86,7 @@ func (s *saving) markerKey() string { return s.key(markerPrefix + s.manifest.ord
 
 // claim leaves a marker and then looks for others, so that of two pods at least one sees the other.
 func (s *saving) claim(ctx context.Context) error {
-	if err := s.putBytes(ctx, s.markerKey(), []byte(protocol.Encode(marker{s.writer.Author, &s.manifest.Origin})), store.Whatever); err != nil {
+	if err := s.patient().PutBytes(ctx, s.markerKey(), []byte(protocol.Encode(marker{s.writer.Author, &s.manifest.Origin})), store.Whatever); err != nil {
 		return err
 	}
 	others, err := s.list(ctx, markerPrefix)
@@ -109,7 +109,7 @@ func (s *saving) claim(ctx context.Context) error {
 
 // marker returns nil for one that has just been removed.
 func (p Place) marker(ctx context.Context, key string) (*marker, error) {
-	data, _, err := p.getBytes(ctx, key)
+	data, _, err := p.patient().GetBytes(ctx, key)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -140,7 +140,7 @@ func (s *saving) commit(ctx context.Context) (replaced *Origin, err error) {
 			sent = sent && !slices.ContainsFunc(s.manifest.Files, func(f File) bool { return f.Staged == "" })
 		}
 		if !sent {
-			if err := each(ctx, s.manifest.Files, s.send); err != nil {
+			if err := store.Each(ctx, s.manifest.Files, s.send); err != nil {
 				return nil, err
 			}
 			// The manifest is read once more, since some stores ignore the condition on writing it.
@@ -148,7 +148,7 @@ func (s *saving) commit(ctx context.Context) (replaced *Origin, err error) {
 			continue
 		}
 		s.manifest.Stale, s.manifest.SavedAt = s.stale(present), time.Now().UTC().Truncate(time.Second)
-		if err := s.putBytes(ctx, s.key(ManifestName), s.manifest.encode(), version); !errors.Is(err, store.ErrChanged) {
+		if err := s.patient().PutBytes(ctx, s.key(ManifestName), s.manifest.encode(), version); !errors.Is(err, store.ErrChanged) {
 			return replaced, err
 		}
 	}
@@ -207,7 +207,7 @@ func (s *saving) upload(ctx context.Context, f *File, name string, expected stor
 	if size <= smallFile {
 		data := make([]byte, size)
 		if _, err = io.ReadFull(io.TeeReader(file, digest), data); err == nil {
-			err = s.putBytes(ctx, s.key(name), data, expected)
+			err = s.patient().PutBytes(ctx, s.key(name), data, expected)
 		}
 	} else {
 		// A store may read parts in any order, and twice, so the checksum makes a pass of its own.
@@ -216,7 +216,7 @@ func (s *saving) upload(ctx context.Context, f *File, name string, expected stor
 			_, err := io.CopyBuffer(digest, io.NewSectionReader(file, 0, size), make([]byte, smallFile))
 			hashed <- err
 		}()
-		if err = s.put(ctx, s.key(name), file, size, expected); err == nil {
+		if err = s.patient().Put(ctx, s.key(name), file, size, expected); err == nil {
 			err = <-hashed
 		}
 	}

@@ -1,0 +1,44 @@
+# Hugging Face's Trainer on two pods, which resumes after any fault.
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: trainer}
+data:
+  train.py: |
+    import os, torch, transformers
+
+    transformers.set_seed(0)
+    model = transformers.BertForSequenceClassification(transformers.BertConfig(
+        vocab_size=50, hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=32))
+    data = [{"input_ids": ids, "labels": ids[0] % 2} for ids in torch.randint(50, (400, 8))]
+    arguments = transformers.TrainingArguments(
+        output_dir="/checkpoints", max_steps=150, save_steps=10, save_total_limit=2,
+        learning_rate=1e-3, use_cpu=True, ddp_backend="gloo", disable_tqdm=True)
+    trainer = transformers.Trainer(model, arguments, train_dataset=data)
+    trainer.train(resume_from_checkpoint=os.environ["JOBWIRE_RESUMED"] == "true")
+    print("weights", sum(p.double().abs().sum().item() for p in model.parameters()))
+---
+apiVersion: batch/v1
+kind: Job
+metadata: {name: trainer}
+spec:
+  completionMode: Indexed
+  completions: 2
+  parallelism: 2
+  podFailurePolicy:
+    rules:
+    - {action: Ignore, onPodConditions: [{type: DisruptionTarget}]}
+  template:
+    metadata:
+      labels: {jobwire.io/job: auto}
+      annotations:
+        jobwire.io/framework: pytorch
+        jobwire.io/configmaps: trainer:/code
+        jobwire.io/max-restarts: "10"
+        jobwire.io/checkpoint: s3://results/checkpoints
+        jobwire.io/storage-secret: store
+    spec:
+      restartPolicy: Never
+      containers:
+      - name: main
+        image: trainer:1
+        command: [python, -u, /code/train.py]

@@ -1,0 +1,175 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/spf13/cobra"
+
+	"jobwire.io/jobwire/internal/cli/status"
+	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/checkpoint"
+	"jobwire.io/jobwire/internal/storage/store"
+)
+
+func checkpointCommand(cluster cluster) *cobra.Command {
+	d, number, rank := downloader{cluster: cluster}, 0, checkpoint.Nobody
+	list := &cobra.Command{
+		Use: "list JOB|URL", Short: "List a checkpoint's generations, newest first", Args: cobra.ExactArgs(1), ValidArgsFunction: completeJobs(cluster),
+		Example: `  jobwire checkpoint list train
+  jobwire checkpoint list s3://models/checkpoints/default/train`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return d.eachCheckpoint(cmd, args[0], d.listGenerations)
+		},
+	}
+	get := &cobra.Command{
+		Use: "get JOB|URL [DIR]", Short: "Download a generation and verify it", Args: cobra.RangeArgs(1, 2), ValidArgsFunction: completeJobs(cluster),
+		Long: `Download the newest whole generation, with your own credentials, and verify it. DIR defaults to "checkpoints".
+If each member has a checkpoint of its own, they go to DIR/RANK.`,
+		Example: `  jobwire checkpoint get train
+  jobwire checkpoint get train ./before --generation 7`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			d.folder = append(args, "checkpoints")[1]
+			return d.eachCheckpoint(cmd, args[0], func(ctx context.Context, s source, place checkpoint.Place) error {
+				return d.getGeneration(ctx, s, place, number, rank)
+			})
+		},
+	}
+	get.Flags().IntVar(&number, "generation", 0, "the generation to get, in place of the newest")
+	get.Flags().IntVar(&rank, "rank", rank, "where members wrote one path differently, take this one's, in place of the lowest rank's")
+	cmd := &cobra.Command{Use: "checkpoint", Short: "Work with checkpoints"}
+	cmd.PersistentFlags().StringVar(&d.volume, "volume", "", volumeUsage)
+	cmd.AddCommand(list, get)
+	return cmd
+}
+
+// checkpointsOf returns the one that a URL names, or those of a job.
+func (d *downloader) checkpointsOf(ctx context.Context, what string) (sources []source, err error) {
+	if strings.Contains(what, "://") {
+		parsed, _, err := location.ParseKept(what)
+		if err == nil && strings.Contains(parsed.Path, "{") {
+			err = errors.New("fill in the placeholders")
+		}
+		return []source{{from: parsed, folder: "."}}, err
+	}
+	pods, err := d.cluster.podsOf(ctx, what, "; once they are gone, name the checkpoint's URL")
+	// The newest pod of each rank counts.
+	slices.SortFunc(pods, func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	byRank, places := map[string]location.Location{}, map[location.Location]bool{}
+	for i := range pods {
+		if at, known := facts.CheckpointOf(&pods[i]); known {
+			byRank[pods[i].Annotations[protocol.RankAnnotation]] = at
+		}
+	}
+	for _, rank := range slices.Sorted(maps.Keys(byRank)) {
+		if at := byRank[rank]; !places[at] && err == nil {
+			places[at] = true
+			at, err = trusted(at)
+			sources = append(sources, source{from: at, folder: rank})
+		}
+	}
+	if len(sources) == 1 {
+		sources[0].folder = "."
+	} else if len(sources) == 0 && err == nil {
+		err = fmt.Errorf("no pod of the job %q has jobwire.io/checkpoint and has been released", what)
+	}
+	return sources, err
+}
+
+func (d *downloader) eachCheckpoint(cmd *cobra.Command, what string, use func(context.Context, source, checkpoint.Place) error) error {
+	d.out, d.progress = cmd.OutOrStdout(), cmd.ErrOrStderr()
+	sources, err := d.checkpointsOf(cmd.Context(), what)
+	if err != nil {
+		return fmt.Errorf("%s: %w", location.Redact(what), err)
+	}
+	var failures []error
+	for _, s := range sources {
+		opened, err := d.open(cmd.Context(), s.from)
+		if s.from.Query = ""; err == nil {
+			err = use(cmd.Context(), s, checkpoint.Place{Patient: store.Patient{Store: opened, Patience: patience}, Path: s.from.Path})
+			opened.Close()
+		}
+		if errors.Is(err, checkpoint.ErrNone) && strings.Contains(what, "://") {
+			err = fmt.Errorf("%w; jobwire adds /NAMESPACE/JOB to a URL that has no placeholder", err)
+		}
+		if err != nil {
+			failures = append(failures, fmt.Errorf("%s: %s", s.from, status.Plain(location.Redact(err.Error()))))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (d *downloader) listGenerations(ctx context.Context, s source, place checkpoint.Place) error {
+	numbers, err := place.Numbers(ctx)
+	if err != nil || len(numbers) == 0 {
+		return cmp.Or(err, checkpoint.ErrNone)
+	}
+	rows := [][]string{{"GENERATION", "TAKEN", "JOB", "ATTEMPT", "MEMBERS", "FILES", "BYTES"}}
+	for _, number := range numbers {
+		g, err := place.Generation(ctx, number)
+		if errors.Is(err, checkpoint.ErrDamaged) {
+			d.warn(fmt.Sprintf("generation %d: %v", number, err))
+			continue
+		} else if err != nil {
+			return err
+		}
+		files, bytes := checkpoint.Size(g.Entries)
+		rows = append(rows, strings.Split(fmt.Sprintf("%d\t%s\t%s/%s\t%d\t%d\t%d\t%d", number, g.Taken.Format(time.RFC3339), g.Namespace, g.Job, g.Attempt, g.Members, files, bytes), "\t"))
+	}
+	_, err = fmt.Fprintf(d.out, "%s\n%s", s.from, status.Table(rows))
+	return err
+}
+
+func (d *downloader) getGeneration(ctx context.Context, s source, place checkpoint.Place, number, rank int) error {
+	var files int
+	download := func(g *checkpoint.Generation) error {
+		if present, _ := os.ReadDir(filepath.Join(d.folder, s.folder)); len(present) > 0 && files == 0 {
+			d.warn(filepath.Join(d.folder, s.folder) + " is not empty; what this generation does not replace stays there, and is no part of it")
+		}
+		root, err := d.openFolder(s.folder)
+		if err != nil {
+			return err
+		}
+		defer root.Close()
+		view, size := g.View(rank, false), int64(0)
+		if files, size = checkpoint.Size(view); len(view) < len(g.Entries) && rank == checkpoint.Nobody {
+			if all, _ := checkpoint.Size(g.Entries); all > files {
+				d.warn("members wrote some paths each for itself, and these are the lowest rank's; choose another's with --rank")
+			}
+		}
+		bar := d.bar(size)
+		defer bar.Close()
+		return place.Download(ctx, root, view, bar)
+	}
+	numbers, err := place.Numbers(ctx)
+	var g *checkpoint.Generation
+	var passedOver []string
+	switch {
+	case err != nil:
+	case number == 0:
+		g, passedOver, err = place.Newest(ctx, download)
+	case !slices.Contains(numbers, number):
+		err = fmt.Errorf("there is no generation %d; there are %v", number, numbers)
+	default:
+		if g, err = place.Generation(ctx, number); err == nil {
+			err = download(g)
+		}
+	}
+	if d.warn(passedOver...); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(d.out, "%s: generation %d, %d verified, in %s\n", s.from, g.Number, files, filepath.Join(d.folder, s.folder))
+	return err
+}

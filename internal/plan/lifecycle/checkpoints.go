@@ -1,0 +1,32 @@
+package lifecycle
+
+import (
+	"jobwire.io/jobwire/internal/plan/note"
+	"jobwire.io/jobwire/internal/plan/ranks"
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+// keepersFor returns what the member with a rank is told of those that share its checkpoint.
+func (p *step) keepersFor(circle ranks.Circle, rank int) *protocol.Keepers {
+	if circle.Coordinator == nil {
+		return nil
+	}
+	keepers := &protocol.Keepers{Leader: circle.Coordinator.Host() + "." + p.Job.Domain(), LeaderRank: circle.Coordinator.Rank}
+	if rank == keepers.LeaderRank {
+		keepers.Ranks = circle.Ranks
+	}
+	return keepers
+}
+
+// noteCheckpoints says what each attempt has resumed from, and what one waits for.
+func (p *step) noteCheckpoints() {
+	for _, pod := range p.Pods {
+		report := pod.Checkpoint()
+		if report.Resumed != "" {
+			p.On(pod, note.Note{Reason: note.Resumed, Message: report.Resumed, Usual: true, At: report.Since})
+		}
+		if warnings := pod.Report(protocol.CheckpointContainer).Warnings; report.Waiting && pod.Active() && len(warnings) > 0 {
+			p.On(pod, note.Note{Reason: note.WaitingForCheckpoint, Message: warnings[0].Message, Waiting: true})
+		}
+	}
+}

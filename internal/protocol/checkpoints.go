@@ -1,0 +1,91 @@
+package protocol
+
+import (
+	"time"
+
+	"jobwire.io/jobwire/internal/job/location"
+)
+
+const (
+	// CheckpointPort is where the leader of the checkpoint sidecars listens for holders of the job's key.
+	CheckpointPort = 2024
+	// CheckpointSocket is where a sidecar hears each Program of its pod, and answers with each Notice, as lines of JSON.
+	CheckpointSocket = RunDir + "/checkpoints"
+	// CheckpointFolder is what a checkpoint's URL holds.
+	CheckpointFolder = ReservedPrefix + "checkpoint"
+)
+
+// Checkpoint says what a sidecar keeps, and where.
+type Checkpoint struct {
+	To         location.Location `json:"to"`
+	Containers []string          `json:"containers"`
+	Keep       int               `json:"keep"`
+	// One of Quiet and Marker is set.
+	Quiet  time.Duration `json:"quiet,omitempty"`
+	Marker string        `json:"marker,omitempty"`
+	Ignore []string      `json:"ignore,omitempty"`
+	// Own restores none of the other members' files.
+	Own bool `json:"own,omitempty"`
+	// Until says that nobody waits for the pod's programs to end.
+	Until bool `json:"until,omitempty"`
+}
+
+// Keepers are the members of a group that have the same checkpoint.
+type Keepers struct {
+	// Leader is the fully qualified name of the one with the rank LeaderRank, which alone gets the Ranks.
+	Leader     string   `json:"leader"`
+	LeaderRank int      `json:"leaderRank"`
+	Ranks      [][2]int `json:"ranks,omitempty"`
+}
+
+// AttemptID tells an attempt from those of other epochs. A container that restarts with nobody has an epoch for each of its lives.
+type AttemptID struct {
+	Epoch  string `json:"epoch"`
+	Number int    `json:"number"`
+}
+
+// Program is what a wrapper tells its checkpoint sidecar.
+type Program struct {
+	Container string       `json:"container"`
+	Attempt   AttemptID    `json:"attempt"`
+	State     ProgramState `json:"state"`
+	// Interrupted says that it was told to stop, and not because of a failure.
+	Interrupted bool `json:"interrupted,omitempty"`
+}
+
+// ProgramState is empty for a program that has not been started.
+type ProgramState string
+
+// A program that has been told to stop is Stopping, and then has Quit if it exited 0.
+const (
+	ProgramWaiting   ProgramState = "waiting"
+	ProgramRunning   ProgramState = "running"
+	ProgramStopping  ProgramState = "stopping"
+	ProgramSucceeded ProgramState = "succeeded"
+	ProgramQuit      ProgramState = "quit"
+	ProgramFailed    ProgramState = "failed"
+)
+
+// Notice is what a checkpoint sidecar tells its wrappers.
+type Notice struct {
+	// Attempt is the one that the folder has been restored for, and Resumed says that there was a generation.
+	Attempt AttemptID `json:"attempt"`
+	Resumed bool      `json:"resumed,omitempty"`
+	// Settled says that the programs have ended, and that nothing is left to wait for. Unsaved is why, if their last files were lost.
+	Settled bool   `json:"settled,omitempty"`
+	Unsaved string `json:"unsaved,omitempty"`
+	// Progress counts the folder's changes, and the moments spent on sending its last files.
+	Progress int `json:"progress,omitempty"`
+}
+
+// CheckpointReport is what a leader knows of its checkpoint.
+type CheckpointReport struct {
+	// Generation is the newest, which was Taken then. Since is when the present attempt was let go.
+	Generation int       `json:"generation,omitempty"`
+	Taken      time.Time `json:"taken,omitzero"`
+	Since      time.Time `json:"since,omitzero"`
+	// Resumed tells people what the attempt has begun from.
+	Resumed string `json:"resumed,omitempty"`
+	// Waiting says that an attempt cannot start, for the reason in the report's warning.
+	Waiting bool `json:"waiting,omitempty"`
+}

@@ -1,0 +1,48 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+)
+
+// Download puts the files of a view into a folder, and leaves alone whatever else is there.
+func (p Place) Download(ctx context.Context, to *os.Root, view []Entry, progress io.Writer) error {
+	if err := p.Stage(ctx, to, view, progress); err != nil {
+		return err
+	}
+	return Apply(to, view, func(Entry) bool { return false })
+}
+
+// ErrNone says that a place has no generation.
+var ErrNone = errors.New("there is no checkpoint there")
+
+// Newest returns the newest generation for which use succeeds, and why each later one was passed over.
+// A reader holds nothing back from pruning, so it looks again if a live job has gone on meanwhile.
+func (p Place) Newest(ctx context.Context, use func(*Generation) error) (g *Generation, passedOver []string, err error) {
+	for tried := map[int]bool{}; ; {
+		numbers, err := p.Numbers(ctx)
+		i := slices.IndexFunc(numbers, func(number int) bool { return !tried[number] })
+		switch {
+		case err != nil:
+			return nil, nil, err
+		case len(numbers) == 0:
+			return nil, nil, ErrNone
+		case i < 0:
+			return nil, nil, fmt.Errorf("every generation is damaged; to begin again, delete them or use another URL; %s", passedOver[0])
+		}
+		if g, err = p.Generation(ctx, numbers[i]); err == nil {
+			err = use(g)
+		}
+		if err == nil {
+			return g, slices.DeleteFunc(passedOver, func(string) bool { return i == 0 }), nil
+		}
+		if err = fmt.Errorf("generation %d: %w", numbers[i], err); !errors.Is(err, ErrDamaged) {
+			return nil, nil, err
+		}
+		tried[numbers[i]], passedOver = true, append(passedOver, err.Error())
+	}
+}

@@ -1,0 +1,69 @@
+package mutate
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+func checkCheckpoint(w *wiring) {
+	s := w.settings
+	if s.Checkpoint == "" {
+		return
+	}
+	for _, c := range w.containers() {
+		for _, m := range c.VolumeMounts {
+			if sameFolder(m.MountPath, protocol.CheckpointsDir) || below(m.MountPath, protocol.CheckpointsDir) {
+				s.Refuse("checkpoint", fmt.Sprintf("the container %q mounts the volume %q at %s, which a restore would erase; mount it elsewhere, or save to it with pvc://", c.Name, m.Name, m.MountPath))
+			}
+		}
+	}
+	if own := w.claimVolume(s.Keeps.To.Bucket); s.Keeps.To.Scheme == location.Volume && own != nil && own.PersistentVolumeClaim.ReadOnly {
+		s.Refuse("checkpoint", fmt.Sprintf("the volume %q makes this claim read-only; move readOnly from the volume to its mounts", own.Name))
+	}
+	if s.Keeps.To.Has("member") && !isIndexed(w.pod) && metav1.GetControllerOfNoCopy(w.pod) != nil {
+		s.Refuse("checkpoint", "{member} is the pod's name here, so its replacement would find nothing; write {rank}, or use a Job with completionMode Indexed")
+	}
+	if len(w.programs()) > 1 && s.Restarts == nil {
+		s.Refuse("checkpoint", "a restore for one container would erase the other's work; name one in "+job.Prefix+"containers, or set "+job.Prefix+"max-restarts")
+	}
+}
+
+// addCheckpoint adds a sidecar, which outlasts the programs and so can send their last files.
+func addCheckpoint(w *wiring) {
+	s, main := w.settings, w.programs()[0]
+	if s.Checkpoint == "" {
+		return
+	}
+	s.Keeps.Containers, s.Keeps.Until = names(w.programs()), len(s.Until) > 0
+	files, run := scratch(protocol.CheckpointsVolume, protocol.CheckpointsDir), scratch(protocol.RunVolume, protocol.RunDir)
+	for _, c := range w.programs() {
+		w.mount(c, files, run)
+	}
+	volumes := []volume{files, run, signalVolume, stateVolume}
+	if s.Shared {
+		volumes = append(volumes, secretVolume(protocol.KeyVolume, protocol.KeyDir, job.Key(s.ID)))
+	}
+	sidecar := w.sidecar(protocol.CheckpointContainer, protocol.Keep, protocol.Task{Checkpoint: &s.Keeps}, volumes...)
+	w.addStoreAccess(&sidecar, s.Keeps.To, false)
+	w.shareUser(&sidecar, main)
+	w.added.after = append(w.added.after, sidecar)
+}
+
+// shareUser makes an added container's files the program's own. If the spec does not name its user, only its image can.
+func (w *wiring) shareUser(c *corev1.Container, main container) {
+	who := w.userOf(main)
+	if who.id == nil {
+		w.inImage(c, main.Image, main.ImagePullPolicy)
+		c.SecurityContext.RunAsUser, c.SecurityContext.RunAsNonRoot, w.added.setup.Small = nil, new(who.nonRoot), false
+	}
+	// A program that is root can make files that only root's usual rights can read.
+	if own := main.SecurityContext; !who.nonRoot && (own == nil || own.Capabilities == nil) {
+		c.SecurityContext.Capabilities.Drop = otherCapabilities
+	}
+}

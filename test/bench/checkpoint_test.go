@@ -1,0 +1,132 @@
+package bench
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/test/servers"
+)
+
+// keeper is the real sidecar, to which the benchmark is the wrapper.
+type keeper struct {
+	folder  string
+	pid     int
+	socket  net.Conn
+	notices *json.Decoder
+	program protocol.Program
+}
+
+func startKeeper(b *testing.B, s3 *servers.Store, path string) *keeper {
+	root := container(b, `{"writer":{"runID":"r"}}`)
+	agent := exec.CommandContext(b.Context(), protocol.ImageAgent, protocol.Keep, protocol.Task{Checkpoint: &protocol.Checkpoint{
+		To: location.Location{Scheme: location.S3, Bucket: servers.Bucket, Path: path + "/{rank}"}, Containers: []string{"main"}, Keep: 2, Quiet: time.Hour, Ignore: []string{"*.tfevents.*", "/lost+found"},
+	}}.Arg())
+	agent.Env, agent.SysProcAttr = s3.Environ(), &syscall.SysProcAttr{Chroot: root}
+	check(agent.Start())
+	k := &keeper{folder: root + protocol.CheckpointsDir, pid: agent.Process.Pid, program: protocol.Program{Container: "main"}}
+	for ; k.socket == nil; time.Sleep(10 * time.Millisecond) {
+		k.socket, _ = net.Dial("unix", root+protocol.CheckpointSocket)
+	}
+	check(k.socket.SetDeadline(time.Now().Add(20 * time.Minute)))
+	k.notices = json.NewDecoder(k.socket)
+	return k
+}
+
+func (k *keeper) say(state protocol.ProgramState, until func(protocol.Notice) bool) float64 {
+	syscall.Sync()
+	start := time.Now()
+	k.program.State = state
+	check(json.NewEncoder(k.socket).Encode(k.program))
+	for notice := (protocol.Notice{}); until != nil && (notice.Attempt != k.program.Attempt || !until(notice)); {
+		notice = protocol.Notice{}
+		check(k.notices.Decode(&notice))
+	}
+	return time.Since(start).Seconds()
+}
+
+func (k *keeper) restore() float64 {
+	k.program.Attempt = protocol.AttemptID{Epoch: strconv.Itoa(rand.Int())}
+	defer k.say(protocol.ProgramRunning, nil)
+	return k.say(protocol.ProgramWaiting, func(protocol.Notice) bool { return true })
+}
+
+func (k *keeper) save() float64 {
+	return k.say(protocol.ProgramSucceeded, func(n protocol.Notice) bool { return n.Settled })
+}
+
+// counter reads a number from one of the process's files in /proc.
+func (k *keeper) counter(file string, field int) float64 {
+	return must(strconv.ParseFloat(strings.Fields(string(must(os.ReadFile(fmt.Sprint("/proc/", k.pid, "/", file)))))[field], 64))
+}
+
+// change rewrites one byte in a hundred: whole files if there are many, and else one stretch.
+func (k *keeper) change(files, size int) {
+	length := size
+	if files == 1 {
+		length /= 100
+	}
+	for i := 0; i < files; i += 100 {
+		file := must(os.OpenFile(filepath.Join(k.folder, strconv.Itoa(i)), os.O_WRONLY, 0))
+		must(io.CopyN(io.NewOffsetWriter(file, int64(size-length)/3), rand.NewChaCha8([32]byte{1, byte(i / 100)}), int64(length)))
+		check(file.Close())
+	}
+}
+
+func BenchmarkCheckpoint(b *testing.B) {
+	s3 := servers.S3(b, "127.0.0.1")
+	opened := s3.Open(b)
+	for _, c := range []struct{ files, size int }{{1, 2 << 30}, {10000, 4 << 10}} {
+		b.Run(fmt.Sprint(c.files, "x", c.size), func(b *testing.B) {
+			seen := medians{}
+			for b.Loop() {
+				path := strconv.Itoa(rand.Int())
+				stored := func() (bytes float64) {
+					for _, o := range must(opened.List(b.Context(), path+"/0/"+protocol.CheckpointFolder+"/data/")) {
+						bytes += float64(o.Size)
+					}
+					return bytes
+				}
+				first := startKeeper(b, s3, path)
+				first.restore()
+				fill(first.folder, c.files, c.size)
+				seen.add("s-save", first.save())
+				seen.add("s-save-rclone", rclone(b, s3, first.folder, inBucket(s3, "rclone/"+path)).Seconds())
+				seen.add("s-restore-rclone", rclone(b, s3, inBucket(s3, "rclone/"+path), b.TempDir()).Seconds())
+
+				const received, userTicks, systemTicks, idle = 1, 13, 14, 20
+				before := first.counter("io", received)
+				seen.add("s-in-place", first.restore())
+				seen.add("%-read-in-place", 100*(first.counter("io", received)-before)/stored())
+				before = first.counter("stat", userTicks) + first.counter("stat", systemTicks)
+				time.Sleep(idle * time.Second)
+				seen.add("millicores-idle", (first.counter("stat", userTicks)+first.counter("stat", systemTicks)-before)*10/idle)
+
+				before = stored()
+				first.change(c.files, c.size)
+				first.save()
+				seen.add("%-sent-again", 100*(stored()-before)/before)
+				peak := memory(first.pid, "VmHWM")
+				check(syscall.Kill(first.pid, syscall.SIGKILL))
+
+				second := startKeeper(b, s3, path)
+				seen.add("s-restore", second.restore())
+				seen.add("MiB", max(peak, memory(second.pid, "VmHWM")))
+				check(syscall.Kill(second.pid, syscall.SIGKILL))
+			}
+			seen.report(b)
+		})
+	}
+}

@@ -1,0 +1,122 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"jobwire.io/jobwire/internal/cli/status"
+	"jobwire.io/jobwire/test/kube"
+	"jobwire.io/jobwire/test/servers"
+)
+
+const quickly = "checkpoint-when=quiet:1s"
+
+// awaitGeneration waits for "jobwire status" to show this generation or a later one, of each of a job's checkpoints.
+func (s *space) awaitGeneration(job string, number int) {
+	s.Helper()
+	s.Eventually(func() error {
+		var document struct{ Jobs [1]status.Job }
+		out, _ := s.try("dist/jobwire", "status", job, "-o", "json")
+		err, shown := json.Unmarshal([]byte(out), &document), document.Jobs[0].Checkpoints
+		behind := slices.ContainsFunc(shown, func(c status.Checkpoint) bool { return c.Generation < number })
+		return kube.Expect(err == nil && len(shown) > 0 && !behind, fmt.Sprint("generation ", number), shown)
+	})
+}
+
+func (s *space) kept(from string, flags ...string) string {
+	s.Helper()
+	folder := s.TempDir()
+	s.jobwire(append([]string{"checkpoint", "get", from, folder}, flags...)...)
+	return filesIn(folder)
+}
+
+// Rank 1 saves once in peace, and once more when rank 0 is evicted. The program's user is known only to its image.
+func TestCheckpointsOutliveAnEvictionInEachStore(t *testing.T) {
+	needsNode(t)
+	t.Parallel()
+	for scheme, start := range map[string]func(testing.TB, string) *servers.Store{"s3": servers.S3, "gs": servers.GCS, "azblob": servers.Azure} {
+		t.Run(scheme, func(t *testing.T) {
+			s := parallel(t)
+			s.use(start(t, nodeIP))
+			image := s.loadImage("1234", busybox)
+			s.Create(undisturbed(kube.Script("train", `cd /checkpoints; umask 077
+				save() { [ $JOBWIRE_RANK = 0 ] || echo $1 >>shard; }
+				echo resumed $JOBWIRE_RESUMED with $(cat shard); save start; trap 'save stop; exit 0' TERM; `+working+`save end`,
+				"checkpoint="+scheme+"://results/kept?keep=2", quickly, credentials).With(func(_ *corev1.PodSpec, main *corev1.Container) { main.Image = image }).IndexedJob("train", 2)))
+			pods := s.running("train", 2, 0)
+			s.awaitGeneration("train", 1)
+			s.evict(&pods[0])
+			pods = s.running("train", 2, 1)
+			s.awaitGeneration("train", 3)
+			s.open(pods...)
+			s.completes("train")
+			s.Contains(s.logs(&pods[1], "main"), "resumed false with\n", "resumed true with start stop\n")
+			s.Contains(s.logs(&pods[0], "main"), "resumed true with start stop\n")
+			s.Event("Resumed", "attempt 1 resumes from generation 2")
+
+			url := scheme + "://results/kept/" + s.ID + "/train"
+			s.Contains(s.jobwire("checkpoint", "list", "train"), url+"\nGENERATION", "\n4 ", "\n3 ")
+			s.Equal(s.kept("train"), "shard: start\nstop\nstart\nend\n")
+			s.Equal(s.kept(url, "--generation=3"), "shard: start\nstop\nstart\n")
+			s.Create(kube.Script("serve", "tail -1 /inputs/model/shard", "inputs=model="+url, credentials).With(kube.Restricted).Job("serve", 1))
+			s.Equal(s.logs(&s.completes("serve")[0], "main"), "end\n")
+		})
+	}
+}
+
+func TestCheckpointsExample(t *testing.T) {
+	needsNode(t)
+	s := parallel(t)
+	s.claim("checkpoints", t.TempDir())
+	s.kubectl("apply", "-f", "examples/checkpoints.yaml")
+	s.awaitGeneration("count", 1)
+	s.Delete(&s.Pods("job-name=count")[0])
+	for _, pod := range s.completes("count") {
+		logs := s.logs(&pod, "main")
+		_, last, _ := strings.Cut(logs, "attempt 1 starts\n")
+		s.Contains(last, "has reached step 30")
+		s.Equal(fmt.Sprint(strings.Contains(last, "starts at step 0")), "false")
+	}
+}
+
+func TestCheckpointsOfASweepAreEachMembersOwn(t *testing.T) {
+	s, store := withS3(t)
+	s.use(store)
+	s.Create(retried(kube.Script("sweep", `[ $JOBWIRE_RESUMED = true ] || { echo trial $JOBWIRE_RANK >/checkpoints/state; touch /checkpoints/DONE; `+working+`exit 1; }
+		cat /checkpoints/state`, "checkpoint=s3://results/{job}/{rank}", "checkpoint-when=marker:DONE", credentials).With(kube.Restricted).With(kube.OnFailure).IndexedJob("sweep", 2)))
+	s.awaitGeneration("sweep", 1)
+	pods := s.Pods("job-name=sweep")
+	s.open(pods[0])
+	s.awaitLog(&pods[0], "trial 0")
+	s.Delete(&pods[1])
+	s.Equal(s.logs(&s.completes("sweep")[1], "main"), "trial 1\n")
+	s.Equal(s.kept("sweep"), "0/DONE: 0/state: trial 0\n1/DONE: 1/state: trial 1\n")
+}
+
+func TestCheckpointsWaitForAStoreThatIsAway(t *testing.T) {
+	s, store := withS3(t)
+	s.use(store)
+	s.Create(kube.Script("train", `cd /checkpoints; echo found $(cat *); [ $JOBWIRE_RESUMED = false ] || exit 0
+		`+working+`rm /tmp/go; echo whole >first-$JOBWIRE_RANK; until [ -e /tmp/go ]; do sleep 0.2; done; echo half >second; exit 1`,
+		"checkpoint=s3://results", quickly, "max-restarts=1", credentials).IndexedJob("train", 2))
+	pods := s.running("train", 2, 0)
+	store.Stop()
+	away := time.Now()
+	s.open(pods...)
+	s.Event("CheckpointTrouble", "cannot be saved", "connection refused")
+	s.open(pods[1])
+	s.diagnoses("train", "Stuck", "the attempt waits", "connection refused")
+	if long() {
+		time.Sleep(time.Minute - time.Since(away))
+	}
+	store.Start()
+	s.Contains(s.logs(&s.completes("train")[0], "main"), "found whole whole\n")
+}
