@@ -17,7 +17,7 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath -tags=disable_grpc_modules
 export AWS_EC2_METADATA_DISABLED := true
 export AZURE_TOKEN_CREDENTIALS := EnvironmentCredential
 
-.PHONY: help build dist push generate demo demo-down lint test test-unit test-integration test-e2e test-frameworks test-faults test-training test-upgrade fuzz bench clean
+.PHONY: help build dist push generate demo demo-down lint test test-unit test-integration test-e2e test-frameworks test-groups test-faults test-training test-upgrade fuzz bench clean
 .NOTPARALLEL:
 
 help: ## List the tasks
@@ -72,7 +72,11 @@ test-e2e: dist ## Test what dist built on a new local cluster; RUN selects tests
 	test/e2e/run -test.run '$(RUN)'
 
 test-frameworks: dist ## Run every framework's example
-	JOBWIRE_LONG=true JOBWIRE_SETS="openmpi4 mpich jax ray tensorflow" test/e2e/run -test.run Framework
+	JOBWIRE_LONG=true JOBWIRE_SETS="openmpi4 mpich jax ray tensorflow xgboost dask" test/e2e/run -test.run Framework
+
+test-groups: dist ## Run jobs under the real JobSet, LeaderWorkerSet and Kueue
+	for addon in jobset lws kueue; do test/cluster/addon build $$addon || exit; done
+	JOBWIRE_LONG=true test/e2e/run -test.run Groups
 
 test-faults: dist ## Simulate 100,000 histories of restarts, and run the long fault run
 	go test ./internal/agent/group -run Simulated -v -timeout 30m -histories 100000

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"jobwire.io/jobwire/internal/job/framework"
+
 	corev1 "k8s.io/api/core/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 
@@ -18,7 +20,7 @@ import (
 const maxContainers = 256
 
 // checks refuse, or warn of, what the settings cannot do in this particular pod.
-var checks = []func(*wiring){checkSize, checkNames, checkDNS, checkSecretRights, checkOutput, checkInputs, checkCommands, checkRestarts, checkCheckpoint, warnOfClosedPorts, warnOfIdleSettings}
+var checks = []func(*wiring){checkSize, checkScope, checkNames, checkDNS, checkSecretRights, checkOutput, checkInputs, checkCommands, checkRestarts, checkCheckpoint, warnOfClosedPorts, warnOfIdleSettings}
 
 func checkSize(w *wiring) {
 	if count := len(w.pod.Spec.Containers) + len(w.pod.Spec.InitContainers); count > maxContainers {
@@ -110,7 +112,7 @@ func checkCommands(w *wiring) {
 			needs = append(needs, job.Prefix+s.RestartsKey())
 		case s.Has("until"):
 			needs = append(needs, job.Prefix+"until")
-		case len(s.Until) > 0 || w.serves(c):
+		case len(s.Until) > 0 || w.serves(c) || len(framework.Launchers(w.frameworks)) > 0:
 			needs = append(needs, job.Prefix+"framework")
 		}
 		if len(needs) > 0 {

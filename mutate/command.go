@@ -3,6 +3,8 @@ package mutate
 import (
 	"path"
 
+	"jobwire.io/jobwire/internal/job/framework"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"jobwire.io/jobwire/internal/job"
@@ -18,6 +20,9 @@ func addCommandWrapper(w *wiring) {
 		}
 		if s.Checkpoint != "" && !c.init {
 			wrapping.Keeps = c.Name
+		}
+		if !c.init {
+			wrapping.Launchers = framework.Launchers(w.frameworks)
 		}
 		if len(wrapping.Flags()) > 0 {
 			for _, tool := range s.Tools {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"jobwire.io/jobwire/internal/job/workload"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -60,7 +62,7 @@ func addLaunching(w *wiring) {
 		w.mount(c, w.wrapperVolume(), secretVolume(protocol.KeyVolume, protocol.KeyDir, job.Key(s.ID)))
 	}
 	// MPICH's processes call back to the launcher by its bare hostname.
-	subdomain := cmp.Or(spec.Subdomain, framework.Subdomain(s.ID, w.frameworks))
+	subdomain := cmp.Or(workload.Subdomain(w.pod), framework.Subdomain(s.ID, w.frameworks))
 	search := subdomain + "." + w.pod.Namespace + ".svc." + w.options.ClusterDomain
 	if spec.DNSConfig == nil {
 		set(&w.patch, "/spec/dnsConfig", &spec.DNSConfig, &corev1.PodDNSConfig{Searches: []string{search}})

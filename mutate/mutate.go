@@ -17,6 +17,7 @@ import (
 var injections = []func(*wiring){
 	addProfileSettings,
 	addSecrets,
+	addSharedMemory,
 	addFrameworks,
 	addVariables,
 	addHostsFiles,
@@ -91,10 +92,11 @@ type wiring struct {
 // resolve settles what the pod asks for, and whether it can have it.
 func (w *wiring) resolve() error {
 	addName(w)
+	defaults, membership := scopeOf(w.pod)
 	faults := loadProfiles(w)
-	w.settings = job.Parse(w.pod.Labels, w.pod.Annotations, workloadName(w.pod))
+	w.settings = job.Parse(w.pod.Labels, w.pod.Annotations, defaults)
 	s := w.settings
-	s.Faults = append(faults, s.Faults...)
+	s.Faults, s.Membership = append(faults, s.Faults...), membership
 	if !s.Has("network-policy") {
 		s.Open = w.options.NoNetworkPolicy
 	}

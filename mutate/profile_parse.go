@@ -108,7 +108,7 @@ func (p *Profile) faults() []string {
 
 // settingFaults checks jobwire's own keys as far as that is possible without a pod.
 func (p *Profile) settingFaults() []string {
-	faults := job.Parse(p.pod.Labels, p.pod.Annotations, "").Faults
+	faults := job.Parse(p.pod.Labels, p.pod.Annotations, job.Defaults{}).Faults
 	if name, found := p.pod.Labels[job.NameLabel]; found {
 		faults.Add(job.NameLabel, name, "a profile cannot name the job: put this label on the pod")
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/go-json-experiment/json/jsontext"
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -41,10 +43,12 @@ func Workloads(options Options) http.Handler {
 			return admissionv1.AdmissionResponse{Allowed: true, Warnings: preview.Faults(err)}
 		case err != nil:
 			return refuse(err)
-		case admitted == nil:
-			return admissionv1.AdmissionResponse{Allowed: true, Warnings: preview.Misplaced(object)}
 		}
-		return admissionv1.AdmissionResponse{Allowed: true, Warnings: append(preview.Misplaced(object), admitted.Warnings...)}
+		warnings := preview.Misplaced(object)
+		for _, part := range admitted {
+			warnings = append(warnings, part.Warnings...)
+		}
+		return admissionv1.AdmissionResponse{Allowed: true, Warnings: warnings}
 	})
 }
 
@@ -53,11 +57,14 @@ func decodeWorkload(data []byte) workload.Object {
 	if object, ok := decoded.(workload.Object); err == nil && ok && workload.Of(object) != nil {
 		return object
 	}
+	if set := (&unstructured.Unstructured{}); set.UnmarshalJSON(data) == nil && len(preview.Templates(set)) > 0 {
+		return set
+	}
 	return nil
 }
 
 // needsReview passes over what another controller makes, what is being deleted, and updates that leave the template alone.
 func needsReview(object, old workload.Object) bool {
 	return metav1.GetControllerOfNoCopy(object) == nil && object.GetDeletionTimestamp() == nil &&
-		(old == nil || !equality.Semantic.DeepEqual(workload.Of(object).Template, workload.Of(old).Template))
+		(old == nil || !equality.Semantic.DeepEqual(preview.Templates(object), preview.Templates(old)))
 }

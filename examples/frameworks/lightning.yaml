@@ -34,7 +34,7 @@ spec:
     metadata:
       labels: {jobwire.io/job: lightning}
       annotations:
-        jobwire.io/framework: pytorch
+        jobwire.io/framework: lightning
         jobwire.io/configmaps: lightning-code:/code
     spec:
       restartPolicy: Never

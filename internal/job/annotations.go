@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	"github.com/kballard/go-shellquote"
 
 	"jobwire.io/jobwire/internal/job/location"
@@ -32,6 +34,9 @@ var annotations = map[string]annotation{
 	"secret-env":         scoped(func(s *Settings) *PerContainer[SecretVariable] { return &s.SecretEnv }, parseSecretVariable),
 	"network-policy":     either("members", "none", func(s *Settings) *bool { return &s.Open }),
 	"ports":              list(parsePort),
+	"ports-on":           either("all", "leader", func(s *Settings) *bool { return &s.PortsOnLeader }),
+	"shm":                single(parseSharedMemory),
+	"scope":              single(parseScope),
 	"publish-not-ready":  either("true", "false", func(s *Settings) *bool { return &s.ReadyOnly }),
 	"output":             single(parseOutput),
 	"output-when":        either("success", "always", func(s *Settings) *bool { return &s.OutputAlways }),
@@ -181,6 +186,19 @@ func parseStorageSecret(s *Settings, name string) error {
 	s.StorageSecret = name
 	return checkName(name)
 }
+
+func parseSharedMemory(s *Settings, value string) error {
+	// "8m" would be thousandths of a byte, and a long exponent takes the parser long.
+	if sizePattern.MatchString(strings.ReplaceAll(value, " ", "")) {
+		if size := resource.MustParse(strings.TrimSuffix(strings.ReplaceAll(value, " ", ""), "B")); size.Value() >= 1<<20 {
+			s.SharedMemory = &size
+			return nil
+		}
+	}
+	return errors.New("write a size of 1Mi or more with its unit, such as 512Mi or 8Gi")
+}
+
+var sizePattern = regexp.MustCompile(`^\d{1,6}(\.\d{1,3})?[MGT]i?B?$`)
 
 func parseSlots(s *Settings, value string) (err error) {
 	if s.Slots, err = strconv.Atoi(value); err != nil || s.Slots < 1 {

@@ -12,6 +12,7 @@ import (
 var dependents = [][2]string{
 	{"output-when", "output"},
 	{"output-timeout", "output"},
+	{"ports-on", "ports"},
 	{"inputs-refresh", "inputs"},
 	{"progress-pattern", "stall-timeout"},
 	{"checkpoint-when", "checkpoint"},

@@ -15,7 +15,7 @@ func parse(pairs ...string) *Settings {
 	for i := 0; i < len(pairs); i += 2 {
 		annotations[Prefix+pairs[i]] = pairs[i+1]
 	}
-	s := Parse(map[string]string{NameLabel: "j"}, annotations, "")
+	s := Parse(map[string]string{NameLabel: "j"}, annotations, Defaults{})
 	s.CheckCombinations()
 	return s
 }
@@ -56,6 +56,10 @@ func TestTypingDoesNotChangeTheMeaning(t *testing.T) {
 		"output":            {"s3://b/p", " S3://b//p/ "},
 		"ports":             {"http=80,81", "HTTP = 80\n81"},
 		"inputs":            {"a=https://h/x,y#unpack\nb=s3://b/p", "a = https://h/x,y#UNPACK,b=s3://b/p/,", "a=https://h/x,y#unpack ,\r\n b=s3://b/p"},
+		"checkpoint":        {"s3://b/p?keep=3", " S3://b/p/?keep=3\n"},
+		"checkpoint-when":   {"marker:DONE", " Marker : /checkpoints/DONE"},
+		"checkpoint-ignore": {"runs/,*.log", "# noise\r\nruns/\r\n *.log,"},
+		"ports-on":          {"leader", " Leader "},
 		"wrap":              {"a 'b c'", " a \\\r\n \"b c\"\n"},
 	} {
 		clean := parse(key, forms[0])
@@ -81,6 +85,12 @@ func TestRefusalsNameTheKeyTheValueAndTheFix(t *testing.T) {
 		{"VARIABLE=SECRET/KEY", "secret-env", "A=b"},
 		{"with its unit", "wait-timeout", "600"},
 		{`"members" or "none"`, "network-policy", "open"},
+		{"8Gi", "shm", "8GB"},
+		{"8Gi", "shm", "8"},
+		{`"all" or "leader"`, "ports-on", "first"},
+		{"a second or more", "checkpoint-when", "quiet:10ms"},
+		{"would never be seen", "checkpoint-ignore", "D*", "checkpoint-when", "marker:DONE", "checkpoint", "s3://b"},
+		{"{role}", "checkpoint", "s3://b/{role}"},
 		{"1 to 65535", "ports", "70000"},
 		{"starts with secret://", "output", "bucket/path"},
 		{"only the placeholders", "output", "s3://b/{index}"},

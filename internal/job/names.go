@@ -19,12 +19,7 @@ const DefaultClusterDomain = "cluster.local"
 const maxName = 63
 
 // ID returns the identifier of the job that a pod's label names. workload stands in for "auto".
-func ID(label, workload string) string {
-	if label == "" || label == "auto" {
-		label = workload
-	}
-	return legal(label, "", true)
-}
+func ID(label, workload string) string { return Defaults{Workload: workload}.ID(label) }
 
 // Role returns the role that a pod's label names.
 func Role(label string) string {

@@ -1,11 +1,14 @@
 package job
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/agnivade/levenshtein"
 
@@ -34,6 +37,9 @@ type Settings struct {
 
 	StallTimeout    time.Duration
 	ProgressPattern string
+
+	// SharedMemory is the size of /dev/shm, or nil.
+	SharedMemory *resource.Quantity
 
 	// Keeps has no scheme in its URL unless the pod has a checkpoint.
 	Keeps protocol.Checkpoint
@@ -73,12 +79,11 @@ func (s *Settings) Has(key string) bool { return s.Written[key] != "" }
 func (s *Settings) Refuse(key, advice string) { s.Faults.Add(Prefix+key, s.Written[key], advice) }
 
 // Parse reads a pod's labels and annotations. What is wrong with them is in the result's Faults.
-// workload is the name that "auto" stands for.
-func Parse(labels, annotations map[string]string, workload string) *Settings {
+func Parse(labels, annotations map[string]string, defaults Defaults) *Settings {
 	s := &Settings{
 		PodSettings:   protocol.PodSettings{Version: protocol.Version},
-		ID:            ID(labels[NameLabel], workload),
-		Role:          Role(labels[RoleLabel]),
+		ID:            defaults.ID(labels[NameLabel]),
+		Role:          Role(cmp.Or(labels[RoleLabel], defaults.Role)),
 		OutputTimeout: time.Hour,
 		WaitTimeout:   10 * time.Minute,
 	}

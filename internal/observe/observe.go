@@ -68,7 +68,7 @@ func (o *Observer) Observe(ctx context.Context, key types.NamespacedName) (*Obse
 	seen := &Observation{Job: &facts.Job{Namespace: key.Namespace, ID: key.Name, ClusterDomain: o.ClusterDomain, Now: o.Clock.Now(), CA: o.CA()}}
 	owners := &owners{Observer: o, job: key, workloads: map[types.UID]*workload.Workload{}, tops: map[types.UID]types.UID{}}
 	seen.Workloads = owners.workloads
-	for _, read := range []func(context.Context, *Observation) error{o.readObjects, owners.readPods, owners.addIdle, o.answer} {
+	for _, read := range []func(context.Context, *Observation) error{o.readObjects, owners.readPods, owners.readSets, owners.addIdle, o.answer} {
 		if err := read(ctx, seen); err != nil {
 			return nil, err
 		}
@@ -145,11 +145,13 @@ func (o *owners) readPods(ctx context.Context, seen *Observation) error {
 			settings, err := protocol.ParsePodSettings(text)
 			parsed[text], faults[text] = cmp.Or(settings, &protocol.PodSettings{}), err
 		}
-		owner, err := o.of(ctx, pod)
-		if err != nil {
-			return err
+		read := facts.NewPod(pod, parsed[text], "")
+		if read.Settings.Membership.Kind == "" {
+			var err error
+			if read.Owner, err = o.of(ctx, pod); err != nil {
+				return err
+			}
 		}
-		read := facts.NewPod(pod, parsed[text], owner)
 		read.Unreadable = faults[text]
 		seen.Pods = append(seen.Pods, read)
 	}

@@ -68,7 +68,8 @@ func (o *owners) addIdle(ctx context.Context, seen *Observation) error {
 	for _, role := range seen.State.Roles {
 		refs = append(refs, role.Workload)
 	}
-	if seen.Abandoned = len(seen.Pods) == 0; seen.Abandoned {
+	// So far, a job with no pods has only the parts of its sets.
+	if seen.Abandoned = len(seen.Pods) == 0 && len(o.workloads) == 0; seen.Abandoned {
 		for _, object := range seen.Existing {
 			for _, owner := range object.GetOwnerReferences() {
 				refs = append(refs, workload.RefTo(&owner))
@@ -77,6 +78,10 @@ func (o *owners) addIdle(ctx context.Context, seen *Observation) error {
 	}
 	for _, ref := range refs {
 		if ref.Kind == "" || ref.Kind == "Pod" || o.workloads[ref.UID] != nil {
+			continue
+		}
+		if workload.SetKindOf(ref.Kind) != nil {
+			o.workloads[ref.UID] = &workload.Workload{Ref: ref, Gone: true}
 			continue
 		}
 		w, _, err := o.read(ctx, ref)
@@ -97,10 +102,15 @@ func (o *Observation) ownedBy(uid types.UID) bool {
 	})
 }
 
-// JobOf returns the ID of the job that a workload's template names, or "".
+// JobOf returns the ID of the job that a workload's template names, or "". It is empty for a workload whose pods are of several.
 func JobOf(w *workload.Workload) string {
-	if label, labelled := w.Template.Labels[job.NameLabel]; labelled {
+	label, labelled := w.Template.Labels[job.NameLabel]
+	if !labelled {
+		return ""
+	} else if !job.IsGrouped(w.Template.Annotations) {
 		return job.ID(label, w.Name)
+	} else if m, found := workload.Locate(&w.Template.ObjectMeta); found {
+		return job.DefaultsFor(m).ID(label)
 	}
 	return ""
 }

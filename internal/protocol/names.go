@@ -72,6 +72,8 @@ const StatusPrefix = "status.jobwire.io/"
 const (
 	// CanonicalRoleLabel is the role with its default and letter case settled, for selectors.
 	CanonicalRoleLabel = StatusPrefix + "role"
+	// IndexLabel repeats IndexAnnotation for a Service to select, under jobwire.io/ports-on.
+	IndexLabel = StatusPrefix + "index"
 	// SettingsAnnotation holds the pod's PodSettings.
 	SettingsAnnotation = StatusPrefix + "member"
 	// HostnameAnnotation repeats the hostname if jobwire chose it, so that a copy gets its own.

@@ -25,6 +25,8 @@ const (
 	Wrapper = BinDir + "/jobwire-agent"
 	// RemoteShell is the name under which the wrapper starts a command in another pod.
 	RemoteShell = BinDir + "/jobwire-rsh"
+	// LaunchersDir has a folder for each launcher, to put on PATH, with a link of that name to the wrapper.
+	LaunchersDir = BinDir + "/launchers"
 	// SignalDir is a downward API volume with the files below.
 	SignalDir = "/.jobwire/signal"
 	// ToolDir is where a tool's container puts its copy.
@@ -53,6 +55,12 @@ const (
 	IndexFile  = "index"
 	RankFile   = "rank"
 	PodFile    = "pod"
+)
+
+// The launchers that read neither variables nor a file at a place that jobwire could know.
+const (
+	Accelerate = "accelerate"
+	DeepSpeed  = "deepspeed"
 )
 
 // LaunchPort is where a worker accepts commands from holders of the job's key.

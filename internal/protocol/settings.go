@@ -27,12 +27,29 @@ type PodSettings struct {
 	// Checkpoint is the URL, with its placeholders. Shared says that the members have one between them.
 	Checkpoint string `json:"checkpoint,omitempty"`
 	Shared     bool   `json:"shared,omitempty"`
+	// Scope is set if the user has chosen one, and Membership if that is "group".
+	Scope      string     `json:"scope,omitempty"`
+	Membership Membership `json:"membership,omitzero"`
+	// PortsOnLeader has the Service of Ports select the role's first member alone.
+	PortsOnLeader bool `json:"portsOnLeader,omitempty"`
 	// Reports says that an added container calls the manager, and needs its CA.
 	Reports bool `json:"reports,omitempty"`
 }
 
 // Writes reports whether the pod saves anything, and so needs a Writer.
 func (s *PodSettings) Writes() bool { return len(s.Saved) > 0 || s.Checkpoint != "" }
+
+// Membership is a pod's place under an owner of several workloads.
+type Membership struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	// Replica is set if the owner holds several jobs. Revision changes when it makes all of a job's pods anew.
+	Replica  string `json:"replica,omitempty"`
+	Revision string `json:"revision,omitempty"`
+	// Part is the owner's name for the pod's template. Size is the whole job's, if that may differ from what the owner says now.
+	Part string `json:"part"`
+	Size int    `json:"size,omitempty"`
+}
 
 // RoleSize is one entry of jobwire.io/roles. A Size of zero means the workload's.
 type RoleSize struct {

@@ -20,6 +20,8 @@ type Wrapping struct {
 	Wait time.Duration
 	// Together is set if the command restarts together with other members'.
 	Together *Together
+	// Launchers are the programs that get the job's size and leader as flags, wherever the command calls them.
+	Launchers []string
 	// Keeps is the container's name, if the pod has a checkpoint sidecar.
 	Keeps string
 	// MessageFile is the container's terminationMessagePath, if that is not the default.
@@ -61,6 +63,7 @@ func (w Wrapping) Flags() (flags []string) {
 		flags = append(flags, "--serve")
 	}
 	add("path", w.Path...)
+	add("launcher", w.Launchers...)
 	if w.Wait > 0 {
 		add("wait", w.Wait.String())
 	}
@@ -93,7 +96,7 @@ func Unwrap(command []string) ([]string, bool) {
 func ParseWrapping(args []string) (w Wrapping, command []string, err error) {
 	flags := flag.NewFlagSet(Run, flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
-	for name, words := range map[string]*[]string{"pre": &w.Pre, "wrap": &w.Wrap, "post": &w.Post, "path": &w.Path} {
+	for name, words := range map[string]*[]string{"pre": &w.Pre, "wrap": &w.Wrap, "post": &w.Post, "path": &w.Path, "launcher": &w.Launchers} {
 		flags.Func(name, "", func(word string) error {
 			*words = append(*words, word)
 			return nil

@@ -75,18 +75,35 @@ func asIs(*corev1.PodSpec, *corev1.Container) {}
 func TestFrameworks(t *testing.T) {
 	needsNode(t)
 	t.Parallel()
-	examples := map[string][]string{"pytorch": {"pytorch"}}
-	if long() {
-		examples["jax"], examples["ray"], examples["tensorflow"] = []string{"jax"}, []string{"ray-head", "ray-worker"}, []string{"tensorflow-chief", "tensorflow-worker"}
-	}
-	for name, jobs := range examples {
-		t.Run(name, func(t *testing.T) {
-			s := alone(t)
-			s.runExample(name, name, asIs)
-			s.Contains(s.logs(&s.completes(jobs[0])[0], "main"), "sum 6 of 3 ranks")
-			s.completes(jobs[len(jobs)-1])
+	for _, example := range []struct{ name, set, jobs, want string }{
+		{"pytorch", "pytorch", "pytorch", "sum 6"},
+		{"accelerate", "pytorch", "accelerate", "sum 6"},
+		{"jax", "jax", "jax", "sum 6"},
+		{"ray", "ray", "ray-head ray-worker", "sum 6"},
+		{"dask", "dask", "dask-client dask-scheduler dask-worker", "sum 6"},
+		{"xgboost", "xgboost", "xgboost", "mean 2.0"},
+		{"tensorflow", "tensorflow", "tensorflow-chief tensorflow-worker", "sum 6"},
+	} {
+		if example.set != "pytorch" && !long() {
+			continue
+		}
+		t.Run(example.name, func(t *testing.T) {
+			s, jobs := alone(t), strings.Fields(example.jobs)
+			s.runExample(example.name, example.set, asIs)
+			s.Contains(s.logs(&s.completes(jobs[0])[0], "main"), example.want+" of 3 ranks")
+			for _, other := range jobs[1:] {
+				s.completes(other)
+			}
 		})
 	}
+	t.Run("lightning with several slots", func(t *testing.T) {
+		if !long() {
+			t.Skip(`this is for "make test-frameworks"`)
+		}
+		s := alone(t)
+		s.runExample("lightning", "pytorch", asIs, "slots=2")
+		s.Contains(s.logs(&s.completes("lightning")[1], "main"), "weight 3.0 on rank 2 of 4", "weight 3.0 on rank 3 of 4")
+	})
 	t.Run("pytorch with several slots", func(t *testing.T) {
 		if !long() {
 			t.Skip(`this is for "make test-frameworks"`)
@@ -114,7 +131,7 @@ func TestFrameworkPyTorchUnderPlainPython(t *testing.T) {
 	}
 	t.Run("Lightning", func(t *testing.T) {
 		s := alone(t)
-		s.runExample("lightning", "pytorch", asIs)
+		s.runExample("lightning", "pytorch", asIs, "framework=pytorch")
 		expectOnRanks(s, "weight 3.0 on rank %d of 2")
 	})
 	t.Run("Accelerate", func(t *testing.T) {
@@ -129,7 +146,7 @@ with mock.patch("torch.cuda.is_available", lambda: True):
 os.environ["ACCELERATE_USE_CPU"] = "true"
 a = accelerate.Accelerator()
 print(kind, "sum", a.reduce(torch.ones(1), "sum").item(), "on rank", a.process_index)`}
-		})
+		}, "framework=pytorch")
 		expectOnRanks(s, "MULTI_GPU sum 2.0 on rank %d")
 	})
 }
@@ -202,4 +219,15 @@ func TestFrameworkVolcano(t *testing.T) {
 	s.kubectl("apply", "-f", "examples/frameworks/volcano.yaml")
 	s.Contains(s.logs(&s.completes("volcano-master")[0], "main"), "sum 6 of 3 ranks, for volcano-master-0.volcano\n")
 	s.completes("volcano-data-worker")
+}
+
+// conda-forge builds DeepSpeed only for GPUs, so a script shows what its launcher is given.
+func TestFrameworkDeepSpeedGetsItsFlagsAndHostfile(t *testing.T) {
+	needsNode(t)
+	s := parallel(t)
+	image := s.loadImage("", busybox+`printf '#!/bin/sh\necho "$@"; cat /job/hostfile\n' >bin/deepspeed; chmod +x bin/deepspeed`)
+	s.Create(s.prepareExample("frameworks/deepspeed", func(_ *corev1.PodSpec, main *corev1.Container) { main.Image = image }, "slots=4")[0])
+	domain := ".deepspeed-peers." + s.ID + ".svc.cluster.local"
+	s.Contains(s.logs(&s.completes("deepspeed")[2], "main"),
+		"\n--no_ssh --node_rank 2 --master_addr deepspeed-0"+domain+" --master_port 29500 /code/train.py\ndeepspeed-0"+domain+" slots=4\ndeepspeed-1"+domain+" slots=4\n")
 }

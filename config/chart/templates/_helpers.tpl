@@ -60,3 +60,10 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 {{- end }}
+
+{{/* An expression that is true if any pod template of a workload has a key in its metadata. */}}
+{{- define "jobwire.anyTemplate" }}
+{{- range list "template" "jobTemplate.?spec.?template" "leaderWorkerTemplate.?leaderTemplate" "leaderWorkerTemplate.?workerTemplate" -}}
+object.?spec.?{{ . }}.?metadata.?{{ $ }}.hasValue() || {{ end -}}
+object.?spec.?replicatedJobs.orValue([]).exists(j, j.?template.?spec.?template.?metadata.?{{ . }}.hasValue())
+{{- end }}

@@ -50,14 +50,16 @@ spec:
   - {name: now, expression: "object.metadata.?annotations.orValue({})"}
   - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
   validations:
-  - message: jobwire may change only its own gate, its own annotations and activeDeadlineSeconds
+  - message: jobwire may change only its own gate, its own annotations, its index label and activeDeadlineSeconds
     expression: >-
       !variables.manager || (
       object.spec.containers.map(c, c.image) == oldObject.spec.containers.map(c, c.image) &&
       object.spec.?initContainers.orValue([]).map(c, c.image) == oldObject.spec.?initContainers.orValue([]).map(c, c.image) &&
-      {{- range list "spec.?tolerations" "spec.?nodeSelector" "spec.?affinity" "metadata.?labels" "metadata.?ownerReferences" "metadata.?finalizers" }}
+      {{- range list "spec.?tolerations" "spec.?nodeSelector" "spec.?affinity" "metadata.?ownerReferences" "metadata.?finalizers" }}
       object.{{ . }} == oldObject.{{ . }} &&
       {{- end }}
+      (object.metadata.?labels == oldObject.metadata.?labels || [[object, oldObject], [oldObject, object]].all(pair,
+      pair[0].metadata.?labels.orValue({}).all(k, k == 'status.jobwire.io/index' || pair[1].metadata.?labels[?k] == pair[0].metadata.?labels[?k]))) &&
       oldObject.spec.?schedulingGates.orValue([]).all(g, g.name == 'jobwire.io/hold' || object.spec.?schedulingGates.orValue([]).exists(h, h.name == g.name)) &&
       variables.now.all(k, k.startsWith('status.jobwire.io/') || (k in variables.before && variables.before[k] == variables.now[k])) &&
       variables.before.all(k, k.startsWith('status.jobwire.io/') || k in variables.now))

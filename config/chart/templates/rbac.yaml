@@ -31,6 +31,9 @@ rules:
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [deployments, statefulsets, replicasets, daemonsets], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get, list, watch]}
+# Learn a group's roles and sizes. These kinds need not exist.
+- {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get]}
+- {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get]}
 # Open a barrier only once DNS has the names.
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
 # Size sidecars so that the namespace admits them.

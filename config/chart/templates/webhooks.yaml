@@ -62,15 +62,15 @@ webhooks:
   - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
   - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, replicasets, daemonsets], operations: [CREATE, UPDATE]}
   - {apiGroups: [""], apiVersions: [v1], resources: [replicationcontrollers], operations: [CREATE, UPDATE]}
+  - {apiGroups: [jobset.x-k8s.io], apiVersions: [v1alpha2], resources: [jobsets], operations: [CREATE, UPDATE]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], apiVersions: [v1], resources: [leaderworkersets], operations: [CREATE, UPDATE]}
   namespaceSelector: {{- include "jobwire.namespaceSelector" $ | nindent 4 }}
   matchConditions:
   - name: labelled
     expression: >-
-      object.?spec.?template.?metadata.?labels[?'jobwire.io/job'].hasValue() ||
-      object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'jobwire.io/job'].hasValue() ||
-      object.?metadata.?labels[?'jobwire.io/job'].hasValue()
+      object.?metadata.?labels[?'jobwire.io/job'].hasValue() ||
+      {{ include "jobwire.anyTemplate" "labels[?'jobwire.io/job']" }}
   - name: profiled
     expression: >-
-      {{ $profiled }} == (object.?spec.?template.?metadata.?annotations[?'jobwire.io/profile'].hasValue() ||
-      object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations[?'jobwire.io/profile'].hasValue())
+      {{ $profiled }} == ({{ include "jobwire.anyTemplate" "annotations[?'jobwire.io/profile']" }})
 {{- end }}

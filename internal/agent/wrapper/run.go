@@ -31,6 +31,8 @@ func Main(args []string, more container.Tasks) int {
 	switch {
 	case path.Base(args[0]) == path.Base(protocol.RemoteShell):
 		return remoteShell(args[1:])
+	case launchers[path.Base(args[0])] != nil:
+		return runLauncher(path.Base(args[0]), args[1:])
 	case len(args) == 2 && args[1] == "--version":
 		fmt.Println(path.Base(args[0]), "version", release.Version)
 		return 0
@@ -43,6 +45,8 @@ func Main(args []string, more container.Tasks) int {
 	if err != nil {
 		return container.Fail(container.ExitUsage, err).Report("")
 	}
+	folders, command := withLaunchers(wrapping.Launchers, command)
+	wrapping.Path = append(folders, wrapping.Path...)
 	return (&wrapper{Wrapping: wrapping, command: slices.Concat(wrapping.Wrap, command)}).run().Report(wrapping.MessageFile)
 }
 

@@ -28,8 +28,24 @@ type document struct {
 	origin string
 }
 
-// metadataPaths are where pods, workloads and CronJobs keep a pod's labels and annotations.
-var metadataPaths = [][]string{{"metadata"}, {"spec", "template", "metadata"}, {"spec", "jobTemplate", "spec", "template", "metadata"}}
+// metadataIn returns an object's metadata, and that of the templates in its spec at any depth.
+func metadataIn(value any) (all []map[string]any) {
+	if list, isList := value.([]any); isList {
+		for _, item := range list {
+			all = append(all, metadataIn(item)...)
+		}
+	}
+	fields, _ := value.(map[string]any)
+	if metadata, has := fields["metadata"].(map[string]any); has {
+		all = append(all, metadata)
+	}
+	for _, name := range []string{"spec", "template", "jobTemplate", "replicatedJobs", "leaderWorkerTemplate", "leaderTemplate", "workerTemplate"} {
+		if fields[name] != nil {
+			all = append(all, metadataIn(fields[name])...)
+		}
+	}
+	return all
+}
 
 // read uses kubectl's readers, and so takes whatever it takes.
 func read(paths []string, recursive bool, stdin io.Reader, namespace string) (documents []document, warnings []string, err error) {
@@ -77,7 +93,10 @@ func convert(raw *unstructured.Unstructured) (object workload.Object, unknownFie
 	mentioned, faults := checkMetadata(raw)
 	switch empty.(type) {
 	case nil:
-		return nil, nil, nil
+		if !mentioned || workload.SetKindOf(raw.GetKind()) == nil {
+			return nil, nil, nil
+		}
+		return raw, nil, faults.Err()
 	case *corev1.LimitRange:
 	case *corev1.Pod, *corev1.ConfigMap:
 		if !mentioned {
@@ -97,10 +116,9 @@ func convert(raw *unstructured.Unstructured) (object workload.Object, unknownFie
 
 // checkMetadata reports whether an object has any of jobwire's keys, and which values YAML did not read as text.
 func checkMetadata(raw runtime.Unstructured) (mentioned bool, faults job.Faults) {
-	for _, path := range metadataPaths {
+	for _, metadata := range metadataIn(raw.UnstructuredContent()) {
 		for _, kind := range []string{"labels", "annotations"} {
-			field, _, _ := unstructured.NestedFieldNoCopy(raw.UnstructuredContent(), append(slices.Clone(path), kind)...)
-			values, _ := field.(map[string]any)
+			values, _ := metadata[kind].(map[string]any)
 			for _, key := range slices.Sorted(maps.Keys(values)) {
 				ours := strings.HasPrefix(strings.ToLower(key), job.Prefix)
 				mentioned = mentioned || ours

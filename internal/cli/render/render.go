@@ -54,8 +54,9 @@ func Render(in Input) (*Result, error) {
 		}
 		if err != nil {
 			faults = append(faults, fmt.Errorf("%s: %w", d.origin, err))
-		} else if admitted != nil {
-			r.Workloads, warnings = append(r.Workloads, admitted), append(warnings, admitted.Warnings...)
+		}
+		for _, part := range admitted {
+			r.Workloads, warnings = append(r.Workloads, part), append(warnings, part.Warnings...)
 		}
 		for _, warning := range warnings {
 			r.Warnings = append(r.Warnings, d.origin+": "+warning)

@@ -65,7 +65,7 @@ func (o *owner) refused(seen *observe.Observation) bool {
 	}
 	active, newer := 0, false
 	for _, pod := range seen.Pods {
-		if pod.Owner == o.UID && pod.Active() {
+		if maker := metav1.GetControllerOfNoCopy(pod.Pod); (pod.Owner == o.UID || (maker != nil && maker.UID == o.UID)) && pod.Active() {
 			active++
 			newer = newer || pod.CreationTimestamp.After(o.refusal.LastTimestamp.Time)
 		}

@@ -14,7 +14,7 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-var all = []*Framework{&pytorch, &tensorflow, &jax, &ray, &mpi, &volcano}
+var all = []*Framework{&pytorch, &accelerate, &lightning, &deepspeed, &tensorflow, &jax, &xgboost, &ray, &dask, &mpi, &volcano}
 
 // Framework describes one framework. Only Name and Shared are required.
 type Framework struct {
@@ -33,6 +33,8 @@ type Framework struct {
 	Numbered bool
 	// Launches says that pods start commands in each other, with the job's key.
 	Launches bool
+	// Launcher is a program that the wrapper must give flags to.
+	Launcher string
 	// BareSubdomain makes the subdomain <id> and not <id>-peers.
 	BareSubdomain bool
 }
@@ -74,6 +76,16 @@ func Numbered(names []string) string {
 // Launches reports whether any of these frameworks needs the job's key.
 func Launches(names []string) bool {
 	return slices.ContainsFunc(Named(names), func(f *Framework) bool { return f.Launches })
+}
+
+// Launchers returns those of some frameworks.
+func Launchers(frameworks []*Framework) (names []string) {
+	for _, f := range frameworks {
+		if f.Launcher != "" {
+			names = append(names, f.Launcher)
+		}
+	}
+	return names
 }
 
 // Keyed reports whether a pod needs the job's key.

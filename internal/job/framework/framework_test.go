@@ -17,6 +17,8 @@ func TestWhatEachFrameworkGives(t *testing.T) {
 	peers := []Peer{{"head", "h.s", "h", 1}, {"worker", "w0.s", "w0", 2}, {"worker", "w1.s", "w1", 2}}
 	for name, want := range map[string]string{
 		"jax":        "JAX_COORDINATOR_ADDRESS=h:1234 JAX_NUM_PROCESSES=3 JAX_PROCESS_ID=",
+		"xgboost":    "DMLC_NUM_WORKER=3 DMLC_TASK_ID= DMLC_TRACKER_PORT=9091 DMLC_TRACKER_URI=h",
+		"lightning":  "LT_DEVICES=2 LT_NUM_NODES=3 MASTER_ADDR=h MASTER_PORT=29500 NODE_RANK= PL_TRAINER_DEVICES=2 PL_TRAINER_NUM_NODES=3",
 		"ray":        "RAY_ADDRESS=h:6379",
 		"pytorch":    "MASTER_ADDR=h MASTER_PORT=29500 NODE_RANK= PET_MASTER_ADDR=h PET_MASTER_PORT=29500 PET_NNODES=3 PET_NODE_RANK= PET_NPROC_PER_NODE=2 PL_TRAINER_NUM_NODES=3 RANK= WORLD_SIZE=3",
 		"tensorflow": `JOBWIRE_TF_CLUSTER={"head":["h:2222"],"worker":["w0:2222","w1:2222"]} TF_CONFIG={"cluster":$(JOBWIRE_TF_CLUSTER),"task":{"type":"$(JOBWIRE_ROLE)","index":$(JOBWIRE_INDEX)}}`,
@@ -34,7 +36,10 @@ func TestWhatEachFrameworkGives(t *testing.T) {
 		}
 		expect.Equal(t, strings.Join(slices.Sorted(slices.Values(got)), " "), want)
 	}
-	peers[0].Role = mpiLauncher
+	expect.Equal(t, deepspeed.Shared(peers).Files, map[string]string{"hostfile": "h slots=1\nw0 slots=2\nw1 slots=2\n"})
+	peers[1].Role = "scheduler"
+	expect.Equal(t, dask.Shared(peers).Env, map[string]string{"DASK_SCHEDULER_ADDRESS": "tcp://w0:8786"})
+	peers[0].Role, peers[1].Role = mpiLauncher, "worker"
 	expect.Equal(t, mpi.Shared(peers).Files, map[string]string{"mpi.hostfile": "w0 slots=2\nw1 slots=2\n", "mpich.hostfile": "w0:2\nw1:2\n"})
 	expect.Equal(t, volcano.Shared(peers[1:]).Files, map[string]string{"worker.host": "w0.s\nw1.s", "VC_WORKER_HOSTS": "w0.s,w1.s", "VC_WORKER_NUM": "2"})
 }
@@ -50,7 +55,7 @@ func TestDefaults(t *testing.T) {
 		{"tensorflow", "boss", "", `jobwire.io/role: "boss": TensorFlow has no such task type; write one of chief, worker, ps, evaluator`},
 		{"torch", "worker", "", `jobwire.io/framework: "torch": "torch" is unknown; did you mean "pytorch"?`},
 	} {
-		s := job.Parse(map[string]string{job.RoleLabel: c.role}, map[string]string{job.Prefix + "framework": c.frameworks, job.Prefix + "wait": c.wait}, "j")
+		s := job.Parse(map[string]string{job.RoleLabel: c.role}, map[string]string{job.Prefix + "framework": c.frameworks, job.Prefix + "wait": c.wait}, job.Defaults{})
 		subdomain := Subdomain(s.ID, Apply(s, &corev1.PodSpec{}))
 		expect.Equal(t, cmp.Or(strings.Join(s.Faults, ""), fmt.Sprint(s.Wait, s.Until, " ", subdomain)), c.want)
 	}

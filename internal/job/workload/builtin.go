@@ -2,6 +2,8 @@ package workload
 
 import (
 	"cmp"
+	"strconv"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -13,7 +15,7 @@ func describeJob(w *Workload, j *batchv1.Job) {
 	w.Template = &j.Spec.Template
 	w.Indexed = ptr.Deref(j.Spec.CompletionMode, "") == batchv1.IndexedCompletion
 	w.Parallelism, w.Suspended = int(ptr.Deref(j.Spec.Parallelism, 1)), ptr.Deref(j.Spec.Suspend, false)
-	w.Succeeded, w.CompletedIndexes, w.FailurePolicy = int(j.Status.Succeeded), j.Status.CompletedIndexes, j.Spec.PodFailurePolicy
+	w.Succeeded, w.Completed, w.FailurePolicy = int(j.Status.Succeeded), spans(j.Status.CompletedIndexes), j.Spec.PodFailurePolicy
 	w.Size, w.EndsEarly = w.Parallelism, j.Spec.SuccessPolicy != nil
 	if j.Spec.BackoffLimitPerIndex == nil {
 		w.BackoffLimit = cmp.Or(j.Spec.BackoffLimit, new(int32(6)))
@@ -31,6 +33,18 @@ func describeJob(w *Workload, j *batchv1.Job) {
 			return
 		}
 	}
+}
+
+// spans reads a list such as "1,3-5".
+func spans(text string) (list [][2]int) {
+	for span := range strings.SplitSeq(text, ",") {
+		first, last, _ := strings.Cut(span, "-")
+		to, _ := strconv.Atoi(cmp.Or(last, first))
+		if from, err := strconv.Atoi(first); err == nil {
+			list = append(list, [2]int{from, to})
+		}
+	}
+	return list
 }
 
 // replicate describes a workload whose pods all run at once.

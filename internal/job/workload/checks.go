@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -17,10 +18,12 @@ const FixedRanksAdvice = "use an Indexed Job or a StatefulSet, or give a Deploym
 // NeverTogether says why the workload's pods cannot all exist at a barrier, with the fix, or returns "".
 func (w *Workload) NeverTogether() string {
 	switch {
+	case w.Staged != "":
+		return w.Staged
 	case w.Ordered && w.Size > 1:
 		return fmt.Sprintf("%s starts each pod only once the one before is Ready; set its podManagementPolicy to Parallel", w)
 	case w.Indexed && w.Parallelism > 0 && w.Parallelism < w.Size:
-		return fmt.Sprintf("%s runs only %d of its %d pods at a time; set its parallelism to %d", w, w.Parallelism, w.Size, w.Size)
+		return fmt.Sprintf("%s runs only %d of its %d pods at a time; set its parallelism to %d", w, w.Parallelism, w.Size, cmp.Or(w.Each, w.Size))
 	}
 	return ""
 }
@@ -31,6 +34,11 @@ func (w *Workload) Check(m *protocol.PodSettings) (faults job.Faults) {
 		faults = w.checkRestarts(m)
 	} else if why := w.NeverTogether(); why != "" && m.Wait != nil && m.Wait.Ready == "" {
 		faults.Add(job.Prefix+"wait", m.Wait.String(), why+`, or jobwire.io/wait to "none"`)
+	}
+	for i, role := range w.Roles {
+		if slices.ContainsFunc(w.Roles[:i], func(earlier protocol.RoleSize) bool { return earlier.Name == role.Name }) {
+			faults.Add(job.RoleLabel, role.Name, fmt.Sprintf("two parts of %s would have this role; remove the label, and each takes its own name", w))
+		}
 	}
 	if w.Size > job.MaxMembers {
 		faults.Add(w.String(), fmt.Sprint(w.Size), fmt.Sprintf("a job has at most %d members; split the work", job.MaxMembers))

@@ -59,6 +59,8 @@ func (w *Workload) LongestHostname(first string) string {
 	// The hash in the name of a Deployment's ReplicaSet has up to ten characters.
 	const revision = "-xxxxxxxxxx"
 	switch {
+	case w.Stem != "":
+		return w.Hostname(max(w.Size-1, 0))
 	case w.Indexed:
 		return strings.TrimSuffix(first, strconv.Itoa(w.FirstOrdinal)) + strconv.Itoa(w.FirstOrdinal+max(w.Size-1, 0))
 	case w.Kind == "Deployment" && w.Template.Spec.Hostname == "":

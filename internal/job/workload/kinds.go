@@ -1,8 +1,11 @@
 package workload
 
 import (
+	"maps"
 	"reflect"
 	"slices"
+
+	"jobwire.io/jobwire/internal/job"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -62,7 +65,8 @@ func Of(object Object) *Workload {
 // Trim cuts an object down to what Of reads, since a cache holds every workload in the cluster.
 func Trim(object Object) {
 	if w := Of(object); w != nil {
-		*w.Template = corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: w.Template.Labels}}
+		maps.DeleteFunc(w.Template.Annotations, func(key, _ string) bool { return key != job.ScopeAnnotation })
+		*w.Template = corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: w.Template.Labels, Annotations: w.Template.Annotations}}
 		object.SetAnnotations(nil)
 		object.SetLabels(nil)
 	}

@@ -2,7 +2,12 @@
 package workload
 
 import (
+	"cmp"
+	"strconv"
+	"strings"
 	"time"
+
+	"jobwire.io/jobwire/internal/protocol"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -50,9 +55,15 @@ type Workload struct {
 
 	// Size is the number of members, or Uncounted.
 	Size int
-	// Indexed says that the hostnames are <Name>-<FirstOrdinal+index>.
+	// Indexed says that Hostname knows its pods' names.
 	Indexed      bool
 	FirstOrdinal int
+	// Stem starts those names, if Name does not. If it is several Jobs, each has Each members.
+	Stem string
+	Each int
+	// Roles are all of the job's, if its owner says. Staged says that some start only after this one, with the fix.
+	Roles  []protocol.RoleSize
+	Staged string
 	// Parallelism is the number of pods that run together.
 	Parallelism int
 	// Ordered says that each pod is created only once the one before is Ready.
@@ -66,9 +77,10 @@ type Workload struct {
 	// Completions is the number of successes that finish it, or zero.
 	Completions int
 	// EndsEarly says that a successPolicy may finish it with fewer.
-	EndsEarly        bool
-	Succeeded        int
-	CompletedIndexes string
+	EndsEarly bool
+	Succeeded int
+	// Completed has the first and last of each span of indexes that have succeeded.
+	Completed [][2]int
 	// Finished is when it completed or failed for good.
 	Finished time.Time
 	Failed   bool
@@ -84,3 +96,28 @@ type Workload struct {
 
 // Uncounted is the Size of a DaemonSet that has not yet counted its nodes.
 const Uncounted = -1
+
+// Hostname returns that of an indexed workload's member.
+func (w *Workload) Hostname(index int) string {
+	stem := cmp.Or(w.Stem, w.Name) + "-"
+	if w.Each > 0 {
+		stem, index = stem+strconv.Itoa(index/w.Each)+"-", index%w.Each
+	}
+	return stem + strconv.Itoa(w.FirstOrdinal+index)
+}
+
+// IndexOf is the reverse of Hostname. It is negative for a name that has no index.
+func (w *Workload) IndexOf(hostname string) int {
+	last := func(name string) (rest string, number int) {
+		i := strings.LastIndexByte(name, '-')
+		if number, err := strconv.Atoi(name[i+1:]); err == nil {
+			return name[:max(i, 0)], number
+		}
+		return "", -1
+	}
+	rest, ordinal := last(hostname)
+	if _, nth := last(rest); w.Each > 0 && ordinal >= 0 {
+		return nth*w.Each + ordinal
+	}
+	return ordinal - w.FirstOrdinal
+}

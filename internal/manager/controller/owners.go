@@ -27,7 +27,7 @@ func ownersOf(seen *observe.Observation) owners {
 	for _, w := range seen.Plan.Owners {
 		// A reference to an owner that is gone would get the objects collected. For an unknown kind, only a new pod shows that it exists.
 		if !w.Opaque || slices.ContainsFunc(seen.Pods, func(pod *facts.Pod) bool { return pod.Owner == w.UID && !pod.Told }) {
-			o.required = append(o.required, metav1.OwnerReference{APIVersion: w.APIVersion, Kind: w.Kind, Name: w.Name, UID: w.UID})
+			o.required = append(o.required, metav1.OwnerReference{APIVersion: w.APIVersion, Kind: w.Kind, Name: w.Name, UID: w.ObjectUID()})
 		}
 	}
 	active := func(pod *facts.Pod) bool { return pod.Active() && !gone(seen, pod) }

@@ -33,6 +33,7 @@ type podPatch struct {
 	Metadata struct {
 		UID         types.UID         `json:"uid"`
 		Annotations map[string]string `json:"annotations,omitempty"`
+		Labels      map[string]string `json:"labels,omitempty"`
 	} `json:"metadata"`
 	Spec struct {
 		SchedulingGates       []map[string]string `json:"schedulingGates,omitempty"`
@@ -42,7 +43,7 @@ type podPatch struct {
 
 func patchFor(u *lifecycle.Update) client.Patch {
 	var p podPatch
-	p.Metadata.UID, p.Metadata.Annotations = u.Pod.UID, u.Annotations
+	p.Metadata.UID, p.Metadata.Annotations, p.Metadata.Labels = u.Pod.UID, u.Annotations, u.Labels
 	if u.Release && len(u.Pod.Spec.SchedulingGates) > 0 {
 		p.Spec.SchedulingGates = []map[string]string{{"$patch": "delete", "name": protocol.Gate}}
 	}

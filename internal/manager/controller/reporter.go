@@ -104,7 +104,7 @@ func regarded(namespace string, n note.Note) []*corev1.ObjectReference {
 		objects = append(objects, &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: namespace, Name: pod.Name, UID: pod.UID})
 	}
 	if w := n.Workload; w.Kind != "" && (n.At.IsZero() || !n.Usual || n.Reason == note.Resumed) {
-		objects = append(objects, &corev1.ObjectReference{APIVersion: w.APIVersion, Kind: w.Kind, Namespace: namespace, Name: w.Name, UID: w.UID})
+		objects = append(objects, &corev1.ObjectReference{APIVersion: w.APIVersion, Kind: w.Kind, Namespace: namespace, Name: w.Name, UID: w.ObjectUID()})
 	}
 	return objects
 }

@@ -28,6 +28,8 @@ type Job struct {
 	Pods []*Pod
 	// Workloads holds the owner of every pod, and every owner in State.
 	Workloads map[types.UID]*workload.Workload
+	// Expected are the parts of sets, which hold their roles before they have any pod.
+	Expected []Expected
 	// CA has the certificates that verify the manager.
 	CA string
 
@@ -38,6 +40,13 @@ type Job struct {
 	Published map[string]map[string][]string
 	// NotReady has the nodes that Kubernetes has lost.
 	NotReady map[string]bool
+}
+
+// Expected is a role as its first pod is going to be.
+type Expected struct {
+	Role, Subdomain string
+	Owner           types.UID
+	Settings        *protocol.PodSettings
 }
 
 // Domain returns the DNS domain of the job's Services.

@@ -5,6 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/job/workload"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -42,6 +45,9 @@ func (p *step) advise() {
 		}
 		if len(p.Members) > 1 && pod.Container("istio-proxy").Name != "" {
 			p.Warn(r.Workload, r.Pods, note.DoubtfulSettings, `under strict mTLS, Istio's sidecar refuses members' connections to each other, since the job's Service lists no ports; give the pods the label sidecar.istio.io/inject: "false"`)
+		}
+		if m, inSet := workload.Locate(&pod.ObjectMeta); inSet && r.Settings.Scope == "" {
+			p.Warn(r.Workload, r.Pods, note.DoubtfulSettings, fmt.Sprintf(`%s is only a part of the %s %s; to have the parts form one job, set %s to "group", and to keep them as they are, to "workload"`, r.Owner, m.Kind, m.Name, job.ScopeAnnotation))
 		}
 		p.adviseOnCount(r)
 	}

@@ -41,7 +41,7 @@ func TestAReplacementWaitsOnlyForItsOwnNameWhileTheJobRuns(t *testing.T) {
 	first = w.Pod(o, 0, waits)
 	w.After(time.Second)
 	expect.Equal(t, world.Signal(first).Start, nil)
-	o.CompletedIndexes = "1-2"
+	o.Completed = [][2]int{{1, 2}}
 	w.After(0)
 	expect.Equal(t, told(first), peers{"a-0.j-peers": "ip6"})
 }

@@ -14,8 +14,8 @@ import (
 
 // Update is one write to a pod.
 type Update struct {
-	Pod         *facts.Pod
-	Annotations map[string]string
+	Pod                 *facts.Pod
+	Annotations, Labels map[string]string
 	// Release lifts the hold. It must wait until the job's objects exist.
 	Release bool
 	// Fail ends a pod that would otherwise run, or be restarted, for ever.

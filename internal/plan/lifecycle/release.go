@@ -41,6 +41,9 @@ func (p *step) release() {
 		u := p.update(pod, releaseWhy)
 		u.Release = true
 		u.Annotations[protocol.RankAnnotation], u.Annotations[protocol.IndexAnnotation], u.Annotations[protocol.FilesAnnotation] = rank, index, p.stored.Files
+		if pod.Settings.PortsOnLeader {
+			u.Labels = map[string]string{protocol.IndexLabel: index}
+		}
 		for _, name := range pod.Settings.Frameworks {
 			if frameworkRanks[name] == nil {
 				frameworkRanks[name] = p.FrameworkRanks(name)

@@ -1,6 +1,9 @@
 package objects
 
 import (
+	"slices"
+	"strconv"
+
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,11 +29,23 @@ func (p *step) services() []workload.Object {
 		for _, port := range r.Settings.Ports {
 			ports = append(ports, corev1.ServicePort{Name: port.Name, Protocol: corev1.ProtocolTCP, Port: port.Number, TargetPort: intstr.FromInt32(port.Number)})
 		}
+		selector := p.selector(r)
+		if r.Settings.PortsOnLeader {
+			selector[protocol.IndexLabel] = strconv.Itoa(p.lowestIndex(r))
+		}
 		if len(ports) > 0 {
-			services = append(services, &corev1.Service{ObjectMeta: p.meta(job.Derived(p.Job.ID, r.Name)), Spec: corev1.ServiceSpec{Selector: p.selector(r), Ports: ports}})
+			services = append(services, &corev1.Service{ObjectMeta: p.meta(job.Derived(p.Job.ID, r.Name)), Spec: corev1.ServiceSpec{Selector: selector, Ports: ports}})
 		}
 	}
 	return services
+}
+
+// lowestIndex returns that of the role's member with the lowest rank.
+func (p *step) lowestIndex(r *ranks.Role) int {
+	if i := slices.IndexFunc(p.Members, func(m ranks.Member) bool { return m.Of == r }); i >= 0 {
+		return p.Members[i].Index
+	}
+	return 0
 }
 
 func (p *step) selector(r *ranks.Role) map[string]string {

@@ -54,7 +54,9 @@ func (a *Admitted) join(j *facts.Job, n int) {
 		owner = types.UID(fmt.Sprint("workload-", n))
 		fresh := *a.Owner
 		fresh.UID, fresh.Gone, fresh.Finished, fresh.Created = owner, false, time.Time{}, time.Unix(int64(n), 0)
-		fresh.Name = a.Pod.OwnerReferences[0].Name
+		if fresh.Stem == "" {
+			fresh.Name = a.Pod.OwnerReferences[0].Name
+		}
 		j.Workloads[owner] = &fresh
 		if !fresh.Indexed {
 			count = max(fresh.Size, 1)

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -27,8 +29,45 @@ type Admitted struct {
 	Owner *workload.Workload
 }
 
-// Admit wires the first pod of an object. It returns nil if the object leads to no labelled pod.
-func Admit(object workload.Object, options mutate.Options, namespace mutate.Namespace) (*Admitted, error) {
+// Admit wires the first labelled pod of an object, or of each part of a set.
+func Admit(object workload.Object, options mutate.Options, namespace mutate.Namespace) (all []*Admitted, err error) {
+	set, err := workload.SetOf(object, protocol.Membership{})
+	if err != nil {
+		return nil, err
+	}
+	var faults job.Faults
+	if set == nil {
+		admitted, err := admit(object, workload.Of(object), options, namespace)
+		if admitted == nil {
+			return nil, err
+		}
+		all = append(all, admitted)
+	}
+	for _, part := range cmp.Or(set, &workload.Set{}).Parts {
+		if admitted, err := AdmitPart(set, part, options, namespace); err != nil {
+			for _, fault := range Faults(err) {
+				faults = append(faults, part.Name+": "+fault)
+			}
+		} else if admitted != nil {
+			all = append(all, admitted)
+		}
+	}
+	for _, admitted := range all {
+		admitted.Warnings = append(admitted.Warnings, beyondQuota(object, admitted.Pod)...)
+	}
+	return all, faults.Err()
+}
+
+// AdmitPart returns nil for a part whose pods have no label.
+func AdmitPart(set *workload.Set, part workload.Part, options mutate.Options, namespace mutate.Namespace) (*Admitted, error) {
+	owner := workload.Of(part.First)
+	if _, id := set.Role(part); id != "" {
+		owner = set.Workload(part, nil)
+	}
+	return admit(part.First, owner, options, namespace)
+}
+
+func admit(object workload.Object, owner *workload.Workload, options mutate.Options, namespace mutate.Namespace) (*Admitted, error) {
 	pod := workload.FirstPod(object)
 	if pod == nil {
 		return nil, nil
@@ -44,8 +83,8 @@ func Admit(object workload.Object, options mutate.Options, namespace mutate.Name
 	if err != nil {
 		return nil, err
 	}
-	admitted := &Admitted{Result: result, Pod: pod, Settings: settings, Owner: workload.Of(object)}
-	if owner := admitted.Owner; owner != nil {
+	admitted := &Admitted{Result: result, Pod: pod, Settings: settings, Owner: owner}
+	if owner != nil {
 		admitted.Warnings = slices.Concat(admitted.Warnings, owner.Warnings(pod.Labels[protocol.CanonicalRoleLabel], settings))
 		faults := owner.Check(settings)
 		job.CheckFQDN(&faults, &pod.Spec, owner.LongestHostname(pod.Spec.Hostname), pod.Namespace, cmp.Or(options.ClusterDomain, job.DefaultClusterDomain))
@@ -64,16 +103,27 @@ func Faults(err error) []string {
 	return []string{err.Error()}
 }
 
-// Misplaced warns of jobwire's keys that are on a workload and not in its pod template, where alone they count.
-func Misplaced(object workload.Object) []string {
-	w := workload.Of(object)
-	if w == nil {
-		return nil
+// Templates returns the pod templates of a workload, or of a set's parts.
+func Templates(object workload.Object) (templates []*corev1.PodTemplateSpec) {
+	if w := workload.Of(object); w != nil {
+		return []*corev1.PodTemplateSpec{w.Template}
 	}
-	var warnings []string
-	for _, pair := range [][2]map[string]string{{object.GetLabels(), w.Template.Labels}, {object.GetAnnotations(), w.Template.Annotations}} {
-		for _, key := range slices.Sorted(maps.Keys(pair[0])) {
-			if _, inTemplate := pair[1][key]; strings.HasPrefix(key, job.Prefix) && !inTemplate {
+	// Admit tells of a set that cannot be read.
+	if set, _ := workload.SetOf(object, protocol.Membership{}); set != nil {
+		for _, part := range set.Parts {
+			templates = append(templates, workload.Of(part.First).Template)
+		}
+	}
+	return templates
+}
+
+// Misplaced warns of jobwire's keys that are on a workload and not in its pod template, where alone they count.
+func Misplaced(object workload.Object) (warnings []string) {
+	templates := Templates(object)
+	for _, keysOf := range []func(metav1.Object) map[string]string{metav1.Object.GetLabels, metav1.Object.GetAnnotations} {
+		for _, key := range slices.Sorted(maps.Keys(keysOf(object))) {
+			inTemplate := slices.ContainsFunc(templates, func(t *corev1.PodTemplateSpec) bool { _, has := keysOf(t)[key]; return has })
+			if strings.HasPrefix(key, job.Prefix) && len(templates) > 0 && !inTemplate {
 				warnings = append(warnings, key+" has no effect on the workload itself; move it to the metadata of the pod template")
 			}
 		}

@@ -32,7 +32,7 @@ func TestFaultsThatOnlyTheWorkloadShows(t *testing.T) {
 }
 
 func TestTheObjectsOfWorkloadsThatShareAJob(t *testing.T) {
-	admitted := expect.Must(Admit(jobOf("", "parallelism: 2,", "", ""), mutate.Options{}, mutate.Namespace{}))
+	admitted := expect.Must(Admit(jobOf("", "parallelism: 2,", "", ""), mutate.Options{}, mutate.Namespace{}))[0]
 	objects, warnings := Objects([]*Admitted{admitted, admitted}, "c")
 	expect.Equal(t, objects[0].(*corev1.ConfigMap).Data["hosts"], "j-xxxxx.j-peers\nj-00001.j-peers\n")
 	expect.Equal(t, warnings, []string{`the role "worker" of job j is held by Job j; delete that, or give this workload another jobwire.io/role or jobwire.io/job`})

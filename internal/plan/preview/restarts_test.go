@@ -60,8 +60,8 @@ func TestWhatCannotRestartTogetherIsRefusedAndWhatIsRiskyIsWarnedOf(t *testing.T
 		got := ""
 		if admitted, err := preview.Admit(c.object, c.options, mutate.Namespace{}); err != nil {
 			got = fmt.Sprint("refused: ", err)
-		} else if len(admitted.Warnings) > 0 {
-			got = fmt.Sprint("warned: ", admitted.Warnings)
+		} else if len(admitted[0].Warnings) > 0 {
+			got = fmt.Sprint("warned: ", admitted[0].Warnings)
 		}
 		if kind, words, _ := strings.Cut(c.want, "|"); !strings.HasPrefix(got, kind) || !strings.Contains(got, words) || (got == "") != (c.want == "") {
 			t.Errorf("want %q, got %q", c.want, got)

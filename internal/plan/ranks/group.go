@@ -136,7 +136,7 @@ func (p *step) lacksRole(r *Role) bool {
 	if wait := r.Settings.Wait; wait != nil && wait.Ready != "" {
 		named = append(named, wait.Ready)
 	}
-	for _, declared := range r.Settings.Roles {
+	for _, declared := range slices.Concat(r.Settings.Roles, r.Owner.Roles) {
 		named = append(named, declared.Name)
 	}
 	return slices.ContainsFunc(named, func(name string) bool {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -35,7 +34,7 @@ func (p *step) list() {
 			case m.Pod != nil:
 				m.Hostname, m.Subdomain = m.Pod.Spec.Hostname, m.Pod.Spec.Subdomain
 			case r.Owner.Indexed:
-				m.Hostname = r.Owner.Name + "-" + strconv.Itoa(r.Owner.FirstOrdinal+i)
+				m.Hostname = r.Owner.Hostname(i)
 				m.Pod, m.Done = done[i]
 			default:
 				m.Hostname, m.Done = seat.Done, true
@@ -55,17 +54,14 @@ func ByRank(a, b Member) int { return cmp.Compare(a.Rank, b.Rank) }
 // completed returns the indexes that have succeeded, each with its pod if that still exists.
 func (r *Role) completed() map[int]*facts.Pod {
 	done := map[int]*facts.Pod{}
-	for span := range strings.SplitSeq(r.Owner.CompletedIndexes, ",") {
-		first, last, _ := strings.Cut(span, "-")
-		from, err := strconv.Atoi(first)
-		to, _ := strconv.Atoi(cmp.Or(last, first))
-		for i := from; err == nil && i <= min(to, r.Size); i++ {
+	for _, span := range r.Owner.Completed {
+		for i := span[0]; i <= min(span[1], r.Size); i++ {
 			done[i] = nil
 		}
 	}
 	for _, pod := range r.Pods {
 		if pod.Succeeded() && r.finishes(pod) {
-			done[r.indexOf(pod)] = pod
+			done[r.Owner.IndexOf(pod.Spec.Hostname)] = pod
 		}
 	}
 	return done

@@ -43,11 +43,16 @@ func (p *step) order() {
 // position returns where an item is, and sorts one that is absent last: as a uint, -1 is the largest.
 func position[T any](list []T, is func(T) bool) uint { return uint(slices.IndexFunc(list, is)) }
 
-// Declared returns the list in jobwire.io/roles that counts, which is the first.
+// Declared returns the list in jobwire.io/roles that counts, which is the first, or else the roles of a set.
 func (p *Roster) Declared() []protocol.RoleSize {
 	for _, r := range p.Roles {
 		if r.Owner != nil && len(r.Settings.Roles) > 0 {
 			return r.Settings.Roles
+		}
+	}
+	for _, r := range p.Roles {
+		if r.Owner != nil && len(r.Owner.Roles) > 0 {
+			return r.Owner.Roles
 		}
 	}
 	return nil

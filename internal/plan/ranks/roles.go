@@ -32,6 +32,8 @@ type Role struct {
 type claim struct {
 	Owner *workload.Workload
 	Pods  []*facts.Pod
+	// expected stands in for the pods until there are any.
+	expected facts.Expected
 	// interrupted is for RoleState.
 	interrupted map[int]string
 }
@@ -81,6 +83,11 @@ func (p *step) claims() map[string][]*claim {
 			if c.Owner == nil {
 				c.Owner = p.ownerless(name, c.Pods)
 			}
+		}
+	}
+	for _, e := range p.Job.Expected {
+		if !hasPods[e.Owner] {
+			claims[e.Role], hasPods[e.Owner] = append(claims[e.Role], &claim{Owner: p.Job.Workloads[e.Owner], expected: e}), true
 		}
 	}
 	for _, r := range p.Job.State.Roles {
@@ -151,7 +158,7 @@ func (p *step) award(before facts.RoleState, live []*claim) *Role {
 			break
 		}
 	}
-	r.Settings = cmp.Or(r.Settings, &protocol.PodSettings{})
+	r.Settings, r.Subdomain = cmp.Or(r.Settings, winner.expected.Settings, &protocol.PodSettings{}), cmp.Or(r.Subdomain, winner.expected.Subdomain)
 	return r
 }
 

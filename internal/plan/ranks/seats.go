@@ -3,8 +3,6 @@ package ranks
 import (
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/plan/facts"
@@ -54,15 +52,6 @@ func (r *Role) occupy(index int, pod *facts.Pod) {
 	r.Occupants[index], pod.Index = pod, index
 }
 
-// indexOf reads a pod's index from its hostname, which both Jobs and StatefulSets set.
-func (r *Role) indexOf(pod *facts.Pod) int {
-	ordinal, err := strconv.Atoi(pod.Spec.Hostname[strings.LastIndexByte(pod.Spec.Hostname, '-')+1:])
-	if err != nil {
-		return -1
-	}
-	return ordinal - r.Owner.FirstOrdinal
-}
-
 func (p *step) seatByOrdinal(r *Role) {
 	for _, pod := range r.Pods {
 		if pod.Active() && pod.Told {
@@ -70,7 +59,7 @@ func (p *step) seatByOrdinal(r *Role) {
 		}
 	}
 	for _, pod := range r.Pods {
-		switch index := r.indexOf(pod); {
+		switch index := r.Owner.IndexOf(pod.Spec.Hostname); {
 		case !pod.Active() || pod.Told || pod.Held:
 		// The cache may know of the pod before it knows that the workload has grown.
 		case index < 0 || index >= r.Size:
