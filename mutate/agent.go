@@ -22,7 +22,7 @@ type added struct {
 
 func addContainers(w *wiring) {
 	a, spec := &w.added, &w.pod.Spec
-	if task := a.setup; task.Hold || task.Install || len(task.Inputs) > 0 || task.Wait > 0 {
+	if task := a.setup; task.Hold || task.Hosts || task.Install || len(task.Inputs) > 0 || task.Wait > 0 {
 		name := protocol.SetupContainer
 		if task.Wait > 0 {
 			name = protocol.BarrierContainer

@@ -23,6 +23,16 @@ func addHostsFiles(w *wiring) {
 	hosts := projected(protocol.HostsVolume, protocol.HostsDir, sources...)
 	// Even if no container mounts it, the volume marks the pod as wired.
 	w.use(hosts)
+	declared := 0
+	for _, role := range w.settings.Roles {
+		declared += role.Size
+	}
+	// No ConfigMap holds that many names, so the pod gets ranges, and writes them out.
+	if declared > job.MaxListed {
+		own := scratch(protocol.OwnHostsVolume, protocol.HostsDir)
+		hosts.folder, w.settings.OwnHosts, w.added.setup.Hosts = protocol.RangesDir, true, true
+		w.added.volumes, hosts = append(w.added.volumes, hosts, own), own.locked()
+	}
 	w.mountEverywhere(hosts)
 }
 

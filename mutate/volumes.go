@@ -58,7 +58,7 @@ func (w *wiring) mount(c container, volumes ...volume) {
 // obstacle returns the path of the user's that would keep the container from starting if it got the hosts files, or "".
 // A pod that has the label alone has asked for nothing, and must run all the same.
 func (w *wiring) obstacle(c container, v volume) string {
-	if v.name != protocol.HostsVolume {
+	if v.folder != protocol.HostsDir {
 		return ""
 	}
 	for _, device := range c.VolumeDevices {

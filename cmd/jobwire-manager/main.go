@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -33,12 +34,16 @@ func main() {
 
 func command() *cobra.Command {
 	var o manager.Options
-	var cpu, memory resource.QuantityValue
+	var cpu, memory, limit resource.QuantityValue
 	cmd := &cobra.Command{
 		Use: "jobwire-manager", Short: "Serve jobwire's webhooks and run its controller",
 		Version: release.Version, Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			o.Pods.SidecarCPU, o.Pods.SidecarMemory = cpu.Quantity, memory.Quantity
+			// Left alone, Go lets the heap grow to twice what is in use. The rest is for the program's own pages.
+			if !limit.IsZero() && os.Getenv("GOMEMLIMIT") == "" {
+				debug.SetMemoryLimit(limit.Value() / 8 * 7)
+			}
 			o.Pods.ManagerService = "jobwire." + o.Certificates.Namespace + ".svc"
 			return manager.Run(cmd.Context(), config.GetConfigOrDie(), o)
 		},
@@ -52,6 +57,7 @@ func command() *cobra.Command {
 	f.StringSliceVar(&o.Pods.AgentPullSecrets, "agent-pull-secrets", nil, "its pull secrets, which must exist in each pod's namespace")
 	f.Var(&cpu, "sidecar-cpu", "the CPU of an added sidecar (default 250m)")
 	f.Var(&memory, "sidecar-memory", "the memory of an added sidecar (default 128Mi)")
+	f.Var(&limit, "memory-limit", "the manager's own, which it collects garbage to stay within (default none)")
 	f.BoolVar(&o.Pods.NoNetworkPolicy, "no-network-policy", false, `make "none" the default of jobwire.io/network-policy`)
 	f.BoolVar(&o.Pods.NoSecrets, "no-secrets", false, "do not read or write Secrets outside jobwire's namespace")
 	f.BoolVar(&o.RemoveLostPods, "remove-lost-pods", false, "fail and delete pods with jobwire.io/max-restarts whose node is lost")

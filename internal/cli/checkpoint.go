@@ -143,15 +143,15 @@ func (d *downloader) getGeneration(ctx context.Context, s source, place checkpoi
 			return err
 		}
 		defer root.Close()
-		view, size := g.View(rank, false), int64(0)
-		if files, size = checkpoint.Size(view); len(view) < len(g.Entries) && rank == checkpoint.Nobody {
+		view := g.View(rank, false)
+		if files, _ = checkpoint.Size(view); len(view) < len(g.Entries) && rank == checkpoint.Nobody {
 			if all, _ := checkpoint.Size(g.Entries); all > files {
 				d.warn("members wrote some paths each for itself, and these are the lowest rank's; choose another's with --rank")
 			}
 		}
-		bar := d.bar(size)
-		defer bar.Close()
-		return place.Download(ctx, root, view, bar)
+		ctx, stop := d.showProgress(ctx)
+		defer stop()
+		return place.Download(ctx, root, view)
 	}
 	numbers, err := place.Numbers(ctx)
 	var g *checkpoint.Generation

@@ -9,16 +9,18 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"jobwire.io/jobwire/internal/cli/status"
 	"jobwire.io/jobwire/internal/job/location"
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/meter"
 	"jobwire.io/jobwire/internal/storage/result"
 	"jobwire.io/jobwire/internal/storage/store"
 )
@@ -164,15 +166,28 @@ func (d *downloader) fromStore(ctx context.Context, s source) (files int, err er
 		return 0, err
 	}
 	defer root.Close()
-	bar := d.bar(listing.Size())
-	defer bar.Close()
-	return len(listing.Files), place.Download(ctx, listing, root, bar)
+	ctx, stop := d.showProgress(ctx)
+	defer stop()
+	return len(listing.Files), place.Download(ctx, listing, root)
 }
 
-// bar shows a download's progress, on a terminal.
-func (d *downloader) bar(size int64) io.WriteCloser {
-	return lenient{progressbar.NewOptions64(max(size, 1), progressbar.OptionSetWriter(d.progress), progressbar.OptionShowBytes(true),
-		progressbar.OptionClearOnFinish(), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetVisibility(isTerminal(d.progress)))}
+// showProgress keeps a line up to date while a download lasts, on a terminal.
+func (d *downloader) showProgress(ctx context.Context) (_ context.Context, stop func()) {
+	const erase = "\r\x1b[K"
+	ctx, transfers := meter.New(ctx)
+	showing, cancel := context.WithCancel(ctx)
+	var shown sync.WaitGroup
+	if isTerminal(d.progress) {
+		shown.Go(func() {
+			defer fmt.Fprint(d.progress, erase)
+			wait.UntilWithContext(showing, func(context.Context) {
+				if progress := transfers.Read(0); progress != nil {
+					fmt.Fprint(d.progress, erase, progress)
+				}
+			}, 200*time.Millisecond)
+		})
+	}
+	return ctx, func() { cancel(); shown.Wait() }
 }
 
 func (s source) check(listing *result.Listing) error {
@@ -189,14 +204,6 @@ func (s source) check(listing *result.Listing) error {
 		return listing.CheckSucceeded()
 	}
 	return nil
-}
-
-// lenient keeps a download going when a retry has pushed the bar past its end.
-type lenient struct{ io.WriteCloser }
-
-func (l lenient) Write(p []byte) (int, error) {
-	_, _ = l.WriteCloser.Write(p)
-	return len(p), nil
 }
 
 func outputCommand(cluster cluster) *cobra.Command {

@@ -125,7 +125,7 @@ func TestAnyTreeComesBackFromEachStoreOrTheSaveSaysWhatItLeftOut(t *testing.T) {
 			place, about := result.Place{Store: s, Path: at.Path}, result.Manifest{Origin: result.Origin{Released: time.Unix(int64(saves), 0), Outcome: result.Succeeded}}
 			err := tree.Add(outputs)
 			if err == nil {
-				_, err = place.Save(t.Context(), tree, about, protocol.Writer{}, func(int64) {})
+				_, err = place.Save(t.Context(), tree, about, protocol.Writer{})
 			}
 			if err == nil {
 				_, err = fetch.FromPlace(t.Context(), place, location.Input{Store: at, Succeeded: true}, "", byInputs)

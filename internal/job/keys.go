@@ -21,5 +21,6 @@ const (
 // SharedProfile starts the name of a profile in jobwire's own namespace.
 const SharedProfile = "cluster/"
 
-// MaxMembers keeps the stored roster within one ConfigMap.
-const MaxMembers = 20000
+// MaxMembers is the most that an Indexed Job runs at once. MaxListed keeps a list of members within one ConfigMap.
+// Beyond it they must be indexed, so that ranges can stand for them.
+const MaxMembers, MaxListed = 100_000, 20_000

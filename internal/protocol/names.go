@@ -38,6 +38,7 @@ const (
 	CheckpointsVolume = "checkpoints"
 	ShmVolume         = "shm"
 	HostsVolume       = "hosts"
+	OwnHostsVolume    = HostsVolume + "-own"
 	InputsVolume      = "inputs"
 	KeyVolume         = "key"
 	RunVolume         = "run"

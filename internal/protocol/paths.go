@@ -29,6 +29,8 @@ const (
 	LaunchersDir = BinDir + "/launchers"
 	// SignalDir is a downward API volume with the files below.
 	SignalDir = "/.jobwire/signal"
+	// RangesDir is where a pod that writes its own hosts files gets the ConfigMaps.
+	RangesDir = "/.jobwire/hosts"
 	// ToolDir is where a tool's container puts its copy.
 	ToolDir = "/.jobwire/tool"
 	// RunDir remembers across a container's restarts that it passed the barrier, and its last attempt.

@@ -2,6 +2,8 @@ package protocol
 
 import (
 	"encoding/json"
+	"fmt"
+	"math/bits"
 	"strings"
 )
 
@@ -18,11 +20,36 @@ type Report struct {
 	Warnings  []Warning `json:"warnings,omitempty"`
 	// Retrying is why a transfer is failing just now.
 	Retrying string `json:"retrying,omitempty"`
+	// Progress is that of the transfers that are under way.
+	Progress *Progress `json:"progress,omitempty"`
 	// Fetched says that a container which fetches and then waits is past the first.
 	Fetched bool `json:"fetched,omitempty"`
 	// Unresolved names the members whose present address DNS does not give yet.
 	Unresolved []string          `json:"unresolved,omitempty"`
 	Checkpoint *CheckpointReport `json:"checkpoint,omitempty"`
+}
+
+// Progress is how far some transfers have got. Total is less than Bytes if it is unknown, and Rate is the mean, in bytes a second.
+type Progress struct {
+	Bytes int64 `json:"bytes"`
+	Total int64 `json:"total,omitempty"`
+	Rate  int64 `json:"rate"`
+}
+
+func (p Progress) String() string {
+	if p.Total < max(p.Bytes, 1) {
+		return fmt.Sprintf("%s, at %s/s", Bytes(p.Bytes), Bytes(p.Rate))
+	}
+	return fmt.Sprintf("%s of %s, at %s/s", Bytes(p.Bytes), Bytes(p.Total), Bytes(p.Rate))
+}
+
+// Bytes writes a size for people.
+func Bytes(n int64) string {
+	if n < 1<<10 {
+		return fmt.Sprint(n, " B")
+	}
+	power := (bits.Len64(uint64(n)) - 1) / 10
+	return fmt.Sprintf("%.1f %ciB", float64(n)/float64(int64(1)<<(10*power)), " KMGTPE"[power])
 }
 
 // LogLine returns the report as a line of a container's log. A barrier reports that way, since it may
@@ -44,6 +71,9 @@ func ParseLogLine(line string) (r Report) {
 type Warning struct {
 	Kind    WarningKind `json:"kind"`
 	Message string      `json:"message"`
+	// Input and Commit are for InputPinned.
+	Input  string `json:"input,omitempty"`
+	Commit string `json:"commit,omitempty"`
 }
 
 // WarningKind is also the reason of the warning's Event.
@@ -53,6 +83,8 @@ type WarningKind string
 const (
 	// DoubtfulInput is an input that was delivered, and is not the whole result of one run that succeeded.
 	DoubtfulInput WarningKind = "DoubtfulInput"
+	// InputPinned is only news: it names the commit at which an input was read from the Hub.
+	InputPinned WarningKind = "InputPinned"
 	// SharedPlace is an output that replaces another namespace's result.
 	SharedPlace WarningKind = "SharedPlace"
 	// CheckpointTrouble keeps a generation from being saved or restored.
@@ -60,4 +92,4 @@ const (
 )
 
 // WarningKinds lists them, so that a pod cannot make up an Event's reason.
-var WarningKinds = []WarningKind{DoubtfulInput, SharedPlace, CheckpointTrouble}
+var WarningKinds = []WarningKind{DoubtfulInput, InputPinned, SharedPlace, CheckpointTrouble}

@@ -32,6 +32,8 @@ type PodSettings struct {
 	Membership Membership `json:"membership,omitzero"`
 	// PortsOnLeader has the Service of Ports select the role's first member alone.
 	PortsOnLeader bool `json:"portsOnLeader,omitempty"`
+	// OwnHosts says that the pod writes its own hosts files, and so can take them as ranges.
+	OwnHosts bool `json:"ownHosts,omitempty"`
 	// Reports says that an added container calls the manager, and needs its CA.
 	Reports bool `json:"reports,omitempty"`
 }

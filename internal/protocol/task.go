@@ -33,6 +33,8 @@ type Task struct {
 	Container string `json:"container,omitempty"`
 	// Hold waits for the rank, in a pod that could not be gated.
 	Hold bool `json:"hold,omitempty"`
+	// Hosts writes the files of RangesDir out in full, to HostsDir.
+	Hosts bool `json:"hosts,omitempty"`
 	// Install copies the agent to BinDir, or with Small, the wrapper alone.
 	Install bool             `json:"install,omitempty"`
 	Small   bool             `json:"small,omitempty"`

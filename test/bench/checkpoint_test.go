@@ -2,6 +2,7 @@ package bench
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -104,7 +105,8 @@ func BenchmarkCheckpoint(b *testing.B) {
 				fill(first.folder, c.files, c.size)
 				seen.add("s-save", first.save())
 				seen.add("s-save-rclone", rclone(b, s3, first.folder, inBucket(s3, "rclone/"+path)).Seconds())
-				seen.add("s-restore-rclone", rclone(b, s3, inBucket(s3, "rclone/"+path), b.TempDir()).Seconds())
+				copied := b.TempDir()
+				seen.add("s-restore-rclone", rclone(b, s3, inBucket(s3, "rclone/"+path), copied).Seconds())
 
 				const received, userTicks, systemTicks, idle = 1, 13, 14, 20
 				before := first.counter("io", received)
@@ -124,7 +126,7 @@ func BenchmarkCheckpoint(b *testing.B) {
 				second := startKeeper(b, s3, path)
 				seen.add("s-restore", second.restore())
 				seen.add("MiB", max(peak, memory(second.pid, "VmHWM")))
-				check(syscall.Kill(second.pid, syscall.SIGKILL))
+				check(errors.Join(syscall.Kill(second.pid, syscall.SIGKILL), os.RemoveAll(copied), os.RemoveAll(first.folder), os.RemoveAll(second.folder)))
 			}
 			seen.report(b)
 		})

@@ -2,6 +2,7 @@
 package bench
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -34,10 +35,12 @@ func program(name string) string {
 	return filepath.Join(servers.Root(), "bin", "linux-"+runtime.GOARCH, "jobwire-"+name)
 }
 
-// memory returns a line of a process's status, in MiB.
-func memory(pid int, field string) float64 {
-	_, rest, _ := strings.Cut(string(must(os.ReadFile("/proc/"+strconv.Itoa(pid)+"/status"))), field+":")
-	return must(strconv.ParseFloat(strings.Fields(rest)[0], 64)) / 1024
+// memory returns a line of a process's status, in MiB, or zero once it has ended.
+func memory(pid int, field string) (mebibytes float64) {
+	status, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status")
+	_, rest, _ := strings.Cut(string(status), field+":")
+	_, _ = fmt.Sscan(rest, &mebibytes)
+	return mebibytes / 1024
 }
 
 // install starts a control plane and a manager for one benchmark.
@@ -45,7 +48,7 @@ func install(b *testing.B) (*plane.Manager, *kube.Namespace) {
 	crlog.SetLogger(logr.Discard())
 	p := must(plane.Start("1.34.3"))
 	b.Cleanup(func() { _ = p.Stop() })
-	m := must(p.StartManager(program("manager"), p.Address, io.Discard, "--lease=2m"))
+	m := must(p.StartManager(program("manager"), p.Address, io.Discard, "--lease=2m", "--memory-limit=1Gi"))
 	b.Cleanup(m.Stop)
 	n := kube.New(b, p.Config)
 	n.Eventually(n.Probe)

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/retry"
 
+	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/test/kube"
 	"jobwire.io/jobwire/test/plane"
 )
@@ -18,7 +19,7 @@ import (
 const creators = 16
 
 func awaitReleases(m *plane.Manager, count int) {
-	for deadline := time.Now().Add(20 * time.Minute); m.Metric("jobwire_release_duration_seconds_count") < float64(count); time.Sleep(20*time.Millisecond + time.Duration(count)*10*time.Microsecond) {
+	for deadline := time.Now().Add(20 * time.Minute); m.Metric("jobwire_release_duration_seconds_count") < float64(count); time.Sleep(20*time.Millisecond + time.Duration(min(count, 10000))*10*time.Microsecond) {
 		if time.Now().After(deadline) {
 			panic("the pods were not released")
 		}
@@ -29,10 +30,10 @@ func BenchmarkScale(b *testing.B) {
 	for _, c := range []struct {
 		kind       string
 		jobs, size int
-	}{{"indexed", 1, 100}, {"observed", 1, 100}, {"indexed", 1, 1000}, {"observed", 1, 1000}, {"indexed", 1, 10000}, {"observed", 1, 10000}, {"indexed", 1000, 4}} {
+	}{{"indexed", 1, 100}, {"observed", 1, 100}, {"indexed", 1, 1000}, {"observed", 1, 1000}, {"indexed", 1, 10000}, {"observed", 1, 10000}, {"indexed", 1000, 4}, {"indexed", 1, 100_000}} {
 		b.Run(fmt.Sprint(c.kind, "-", c.jobs, "x", c.size), func(b *testing.B) {
 			m, n := install(b)
-			member, jobs, total := kube.Script("auto", ""), make([]*batchv1.Job, c.jobs), c.jobs*c.size
+			member, jobs, total := kube.Script("auto", "", fmt.Sprint("roles=worker=", c.size)), make([]*batchv1.Job, c.jobs), c.jobs*c.size
 			concurrently(c.jobs, creators, func(i int) error {
 				if jobs[i] = member.Job(fmt.Sprint("language-model-", i), int32(c.size)); c.kind == "indexed" {
 					jobs[i].Spec.CompletionMode = new(batchv1.IndexedCompletion)
@@ -58,7 +59,7 @@ func BenchmarkScale(b *testing.B) {
 			b.ReportMetric(memory(m.PID(), "VmHWM"), "MiB-peak")
 			b.ReportMetric(m.Metric("process_cpu_seconds_total"), "s-manager-cpu")
 
-			if c.kind == "indexed" {
+			if c.kind == "indexed" && c.size <= job.MaxListed {
 				old := n.Pods("job-name=" + jobs[0].Name)[0]
 				writes = m.Writes()
 				n.Delete(&old)

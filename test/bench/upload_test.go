@@ -26,7 +26,7 @@ func BenchmarkUpload(b *testing.B) {
 			outputs := filepath.Join(root, protocol.SavedDir, "main")
 			fill(outputs, c.files, c.size)
 			for b.Loop() {
-				took, peak := persist(b, root, s3)
+				took, peak := persist(b, root, s3, strconv.Itoa(rand.Int()))
 				b.ReportMetric(took.Seconds(), "s-jobwire")
 				b.ReportMetric(peak, "MiB-jobwire")
 
@@ -36,11 +36,11 @@ func BenchmarkUpload(b *testing.B) {
 	}
 }
 
-func persist(b *testing.B, root string, s3 *servers.Store) (took time.Duration, peakMiB float64) {
+func persist(b *testing.B, root string, s3 *servers.Store, path string) (took time.Duration, peakMiB float64) {
 	state := filepath.Join(root, protocol.StateDir)
 	check(os.RemoveAll(state))
 	check(os.Mkdir(state, 0o755))
-	to := location.Location{Scheme: location.S3, Bucket: servers.Bucket, Path: strconv.Itoa(rand.Int())}
+	to := location.Location{Scheme: location.S3, Bucket: servers.Bucket, Path: path}
 	agent := exec.Command(protocol.ImageAgent, protocol.Persist, protocol.Task{Output: &protocol.Output{To: to, Containers: []string{"main"}, Timeout: time.Minute}}.Arg())
 	agent.Env, agent.SysProcAttr = s3.Environ(), &syscall.SysProcAttr{Chroot: root}
 	start := time.Now()

@@ -13,7 +13,10 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/test/kube"
 	"jobwire.io/jobwire/test/servers"
 )
@@ -126,5 +129,67 @@ func BenchmarkIdleSidecars(b *testing.B) {
 		time.Sleep(span)
 		b.ReportMetric((sum(cpu, "task/*/schedstat")-before)/float64(span)*1000, "millicores")
 		b.ReportMetric(sum("/RssAnon/ { sum += $2 }", "status")/1024, "MiB")
+	}
+}
+
+// timeline returns, for each step of a Job's life, the seconds from its submission until the API server showed it for every pod.
+func (s *space) timeline(j *batchv1.Job) map[string]float64 {
+	watcher, err := client.NewWithWatch(cluster, client.Options{})
+	s.Must(err)
+	changes, err := watcher.Watch(s.Context(), &corev1.PodList{}, client.InNamespace(s.ID), client.MatchingLabels{"job-name": j.Name})
+	s.Must(err)
+	defer changes.Stop()
+	start, steps, seen, ended := time.Now(), map[string]float64{}, map[string]bool{}, int32(0)
+	s.Create(j)
+	for timeout := time.After(kube.Patience); ended < *j.Spec.Completions; {
+		var pod *facts.Pod
+		select {
+		case change := <-changes.ResultChan():
+			pod = facts.NewPod(change.Object.(*corev1.Pod), &protocol.PodSettings{}, "")
+		case <-timeout:
+			s.Fatal("the pods did not end")
+		}
+		for step, reached := range map[string]bool{
+			"1-scheduled": pod.Spec.NodeName != "", "2-has-address": pod.Status.PodIP != "", "3-main-runs": pod.HasRun("main"), "4-told-to-start": pod.Signal().Start != nil,
+			"5-main-exited": pod.Container("main").State.Terminated != nil, "6-told-to-save": pod.Signal().Save != nil,
+			"7-saved": pod.Container(protocol.WaiterContainer).State.Terminated != nil, "8-ended": pod.Stopped(),
+		} {
+			if reached && !seen[string(pod.UID)+step] {
+				if seen[string(pod.UID)+step], steps[step] = true, time.Since(start).Seconds(); step == "8-ended" {
+					ended++
+				}
+			}
+		}
+	}
+	s.completes(j.Name)
+	steps["9-complete"] = time.Since(start).Seconds()
+	s.kubectl("delete", "job", j.Name, "--cascade=foreground")
+	return steps
+}
+
+// BenchmarkTimeline shows where a short Job's time goes. The job "again" is made under the same name each time.
+func BenchmarkTimeline(b *testing.B) {
+	needsNode(b)
+	plain := kube.Script("", "echo 1 >/tmp/result")
+	plain.Labels = nil
+	for name, job := range map[string]func(name string) *batchv1.Job{
+		"plain": func(name string) *batchv1.Job { return plain.Job(name, 1) },
+		"output": func(name string) *batchv1.Job {
+			return kube.Script("auto", "echo 1 >/outputs/result", "output=secret://out").Job(name, 1)
+		},
+		"barrier": func(name string) *batchv1.Job { return kube.Script("auto", "true", "wait=peers").IndexedJob(name, 4) },
+		"again":   func(string) *batchv1.Job { return kube.Script("auto", "true", "wait=peers").IndexedJob("again", 4) },
+	} {
+		b.Run(name, func(b *testing.B) {
+			s, times := alone(b), map[string][]float64{}
+			for i := 0; b.Loop(); i++ {
+				for step, seconds := range s.timeline(job(fmt.Sprint(name, i))) {
+					times[step] = append(times[step], seconds)
+				}
+			}
+			for step, values := range times {
+				b.ReportMetric(median(values), "s-"+step)
+			}
+		})
 	}
 }

@@ -115,3 +115,43 @@ func TestInputsFromKeysThatAreNoTree(t *testing.T) {
 	}
 	s.Equal(s.consumed("reader", "azblob://results/m"), "sub/w: 1\nx: 2\n")
 }
+
+func TestInputsFromTheHubNameTheirCommit(t *testing.T) {
+	needsNode(t)
+	s, hub := parallel(t), servers.StartHub(t, nodeIP)
+	commit := hub.Push(map[string][]byte{"config.json": []byte("{}\n"), "model.safetensors": make([]byte, 17<<20), "model.bin": nil})
+	s.Create(kube.Secret("hub", "HF_TOKEN", hub.Token+"\n", "HF_ENDPOINT", hub.URL))
+	s.kubectl("apply", "-f", "examples/hub.yaml")
+	s.Equal(s.logs(&s.completes("evaluate")[0], "main"), "config.json\nmodel.safetensors\n")
+	s.Event("InputPinned", "hf://team/model@main", commit)
+}
+
+func TestInputsShowTheirProgress(t *testing.T) {
+	needsNode(t)
+	s, finish := parallel(t), make(chan struct{})
+	web := onNode(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Length", fmt.Sprint(3<<20))
+		_, _ = w.Write(make([]byte, 1<<20))
+		_ = http.NewResponseController(w).Flush()
+		select {
+		case <-finish:
+		case <-r.Context().Done():
+		}
+		_, _ = w.Write(make([]byte, 2<<20))
+	}))
+	s.Create(kube.Script("slow", "true", "inputs=data="+web+"/f").Job("slow", 1))
+	s.Eventually(func() error {
+		out, _ := s.try("dist/jobwire", "status", "slow")
+		return kube.Expect(strings.Contains(out, "fetching data: 1.0 MiB of 3.0 MiB, at "), "progress", out)
+	})
+	close(finish)
+	s.Contains(s.logs(&s.completes("slow")[0], "jobwire-setup"), "1.0 MiB of 3.0 MiB")
+}
+
+func TestAMemberOfAHundredThousandWritesItsOwnHostsFiles(t *testing.T) {
+	s := parallel(t)
+	j := kube.Script("auto", "echo $JOBWIRE_SIZE $(ls /etc/jobwire) $(wc -l </etc/jobwire/hosts) $(tail -1 /etc/jobwire/worker.host)"+kube.Linger, "roles=worker=100000").With(kube.Restricted).IndexedJob("many", 100_000)
+	j.Spec.Parallelism = new(int32(1))
+	s.Create(j)
+	s.Equal(s.awaitLog(&s.AwaitPods("job-name=many", 1, kube.In(corev1.PodRunning))[0], "peers"), "100000 hosts worker.host 100000 many-99999.many-peers\n")
+}

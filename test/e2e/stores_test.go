@@ -10,7 +10,6 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
-	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"os"
@@ -82,15 +81,7 @@ func (s *space) claim(name, folder string) {
 	}})
 }
 
-// onNode serves HTTP where pods can reach it.
-func onNode(tb testing.TB, handler http.Handler) string {
-	server := httptest.NewUnstartedServer(handler)
-	server.Listener.Close()
-	server.Listener = servers.Listen(nodeIP)
-	server.Start()
-	tb.Cleanup(server.Close)
-	return server.URL
-}
+func onNode(tb testing.TB, handler http.Handler) string { return servers.Serve(tb, nodeIP, handler) }
 
 const stuck = "stuck-in-the-valve"
 

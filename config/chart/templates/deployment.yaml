@@ -31,6 +31,9 @@ spec:
         - --agent-pull-policy={{ .Values.agent.image.pullPolicy }}
         - --sidecar-cpu={{ .Values.agent.resources.cpu }}
         - --sidecar-memory={{ .Values.agent.resources.memory }}
+        {{- with dig "limits" "memory" "" (.Values.resources | default dict) }}
+        - --memory-limit={{ . }}
+        {{- end }}
         {{- with .Values.agent.pullSecrets }}
         - --agent-pull-secrets={{ join "," . }}
         {{- end }}

@@ -3,7 +3,6 @@ package keeper
 import (
 	"context"
 	"errors"
-	"io"
 	"slices"
 	"syscall"
 	"time"
@@ -54,8 +53,8 @@ func (m *Member) stage(ctx context.Context, request Request, _ *Answer) error {
 		return err
 	}
 	missing := slices.DeleteFunc(r.view, func(e checkpoint.Entry) bool { return r.has[e.Path] })
-	if err = place.Stage(ctx, m.folder.Root, missing, io.Discard); errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		err = errors.Join(m.folder.erase(r.surplus), place.Stage(ctx, m.folder.Root, missing, io.Discard))
+	if err = place.Stage(ctx, m.folder.Root, missing); errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		err = errors.Join(m.folder.erase(r.surplus), place.Stage(ctx, m.folder.Root, missing))
 	}
 	return err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"io"
 	"log/slog"
 	"maps"
 	"math/rand/v2"
@@ -126,10 +125,10 @@ func (h *history) newestWhole() (step int) {
 		root := expect.Must(os.OpenRoot(folder.path))
 		g, err := place.Generation(context.Background(), number)
 		if err == nil {
-			err = place.Stage(context.Background(), root, g.Entries, io.Discard)
+			err = place.Stage(context.Background(), root, g.Entries)
 		}
 		if err == nil {
-			err = place.Download(context.Background(), root, g.View(checkpoint.Nobody, false), io.Discard)
+			err = place.Download(context.Background(), root, g.View(checkpoint.Nobody, false))
 		}
 		root.Close()
 		// A leader that was frozen may commit a generation whose parent has been pruned. It is never the newest.

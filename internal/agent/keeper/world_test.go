@@ -42,16 +42,16 @@ func (b *bucket) Put(_ context.Context, key string, content *io.SectionReader, e
 	return nil
 }
 
-func (b *bucket) Get(_ context.Context, key string) (io.ReadCloser, store.Version, error) {
+func (b *bucket) Get(_ context.Context, key string, _ store.Span) (store.Content, error) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	data, there := b.objects[key]
 	if !there {
-		return nil, "", retry.Permanent(fs.ErrNotExist)
+		return store.Content{}, retry.Permanent(fs.ErrNotExist)
 	} else if strings.Contains(key, "/data/") {
 		b.received += len(data)
 	}
-	return io.NopCloser(bytes.NewReader(data)), store.Version(data), nil
+	return store.Content{ReadCloser: io.NopCloser(bytes.NewReader(data)), Version: store.Version(data), Size: int64(len(data))}, nil
 }
 
 func (b *bucket) Delete(_ context.Context, key string, _ store.Version) error {
@@ -84,9 +84,9 @@ func (f faulty) Put(ctx context.Context, key string, content *io.SectionReader, 
 	return f.around("put "+key, func() error { return f.Store.Put(ctx, key, content, expected) })
 }
 
-func (f faulty) Get(ctx context.Context, key string) (r io.ReadCloser, v store.Version, err error) {
-	err = f.around("get "+key, func() error { r, v, err = f.Store.Get(ctx, key); return err })
-	return r, v, err
+func (f faulty) Get(ctx context.Context, key string, span store.Span) (content store.Content, err error) {
+	err = f.around("get "+key, func() error { content, err = f.Store.Get(ctx, key, span); return err })
+	return content, err
 }
 
 func (f faulty) Delete(ctx context.Context, key string, expected store.Version) error {

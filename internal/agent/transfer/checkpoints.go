@@ -18,6 +18,7 @@ import (
 	"jobwire.io/jobwire/internal/job/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
+	"jobwire.io/jobwire/internal/storage/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 )
 
@@ -51,7 +52,8 @@ type keeping struct {
 func keep(stopping context.Context, task protocol.Task) container.Exit {
 	ctx := context.WithoutCancel(stopping)
 	// Retries are not reported one by one: the leader says what is failing.
-	_, reporter := startReporter(ctx, task)
+	ctx, reporter := startReporter(ctx, task)
+	ctx = retry.Watched(ctx, func(error) {})
 	k := &keeping{task: task, reporter: reporter, stopping: stopping}
 	if err := k.start(ctx); stopping.Err() != nil && k.member == nil {
 		return container.Exit{}

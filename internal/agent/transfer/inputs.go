@@ -19,6 +19,7 @@ import (
 	"jobwire.io/jobwire/internal/job/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/fetch"
+	"jobwire.io/jobwire/internal/storage/meter"
 	"jobwire.io/jobwire/internal/storage/result"
 )
 
@@ -31,8 +32,8 @@ const (
 	inputsAtOnce = 4
 )
 
-// fetchInputs returns the warnings about the inputs that arrived.
-func fetchInputs(ctx context.Context, task protocol.Task, id protocol.Identity) ([]string, error) {
+// fetchInputs returns what there is to say of the inputs that arrived: first the doubts, and then the commits.
+func fetchInputs(ctx context.Context, task protocol.Task, id protocol.Identity) ([]protocol.Warning, error) {
 	if err := loadCredentials(); err != nil {
 		return nil, err
 	}
@@ -43,7 +44,8 @@ func fetchInputs(ctx context.Context, task protocol.Task, id protocol.Identity) 
 		group, ctx = errgroup.WithContext(ctx)
 	}
 	group.SetLimit(inputsAtOnce)
-	warnings := make([][]string, len(task.Inputs))
+	doubts, pins := make([][]protocol.Warning, len(task.Inputs)), make([][]protocol.Warning, len(task.Inputs))
+	defer meter.Begin(ctx, 0)()
 	for i, in := range task.Inputs {
 		in.Store = in.Store.Expand(task.Placeholders(id, ""))
 		group.Go(func() error {
@@ -55,7 +57,10 @@ func fetchInputs(ctx context.Context, task protocol.Task, id protocol.Identity) 
 				return fmt.Errorf("input %q: %w", in.Name, err)
 			}
 			if len(got.Warnings) > 0 {
-				warnings[i] = []string{fmt.Sprintf("input %q: %s", in.Name, strings.Join(got.Warnings, "; "))}
+				doubts[i] = warnings(protocol.DoubtfulInput, fmt.Sprintf("input %q: %s", in.Name, strings.Join(got.Warnings, "; ")))
+			}
+			if got.Commit != "" {
+				pins[i] = []protocol.Warning{{Kind: protocol.InputPinned, Input: in.Name, Commit: got.Commit, Message: fmt.Sprintf("input %q is %s at the commit %s", in.Name, in.Hub, got.Commit)}}
 			}
 			return nil
 		})
@@ -64,7 +69,7 @@ func fetchInputs(ctx context.Context, task protocol.Task, id protocol.Identity) 
 	if err == nil {
 		err = writeState(fetchedFile, []byte("yes"))
 	}
-	return slices.Concat(warnings...), err
+	return slices.Concat(append(doubts, pins...)...), err
 }
 
 // fetchInput fills a hidden folder and exchanges it for the visible one. The old content
@@ -105,20 +110,20 @@ func refresh(ctx context.Context, task protocol.Task) container.Exit {
 		return container.Fail(protocol.ExitInterrupted, err)
 	}
 	ctx, reporter := startReporter(ctx, task)
-	for known := []string(nil); ; {
+	for known := []protocol.Warning(nil); ; {
 		select {
 		case <-ctx.Done():
 			return container.Exit{}
 		case <-time.After(task.Refresh):
 		}
-		warnings, err := fetchInputs(ctx, task, id)
+		news, err := fetchInputs(ctx, task, id)
 		if err != nil && ctx.Err() == nil {
-			warnings = slices.Insert(warnings, 0, "keeping the last good inputs: "+err.Error())
+			news = append(warnings(protocol.DoubtfulInput, "keeping the last good inputs: "+err.Error()), news...)
 		}
-		if !slices.Equal(warnings, known) {
-			reporter.warn(protocol.DoubtfulInput, warnings...)
+		if !slices.Equal(news, known) {
+			reporter.pass(news)
 		}
-		known = warnings
+		known = news
 	}
 }
 

@@ -33,23 +33,28 @@ func prepare(ctx context.Context, task protocol.Task) container.Exit {
 	if err != nil {
 		return container.Fail(protocol.ExitInterrupted, err)
 	}
+	if task.Hosts {
+		if err := writeHosts(protocol.RangesDir, protocol.HostsDir); err != nil {
+			return container.Fail(1, fmt.Errorf("writing the hosts files: %w", err))
+		}
+	}
 	var warnings []protocol.Warning
 	if len(task.Inputs) > 0 {
 		fetching, reporter := startReporter(ctx, task)
-		doubts, err := fetchInputs(fetching, task, id)
+		news, err := fetchInputs(fetching, task, id)
 		if ctx.Err() != nil {
 			return container.Exit{Code: protocol.ExitInterrupted}
 		} else if err != nil {
 			return container.Fail(protocol.ExitNotSaved, err)
 		}
-		warnings = reporter.warn(protocol.DoubtfulInput, doubts...)
+		warnings = reporter.pass(news)
 		if task.Wait > 0 {
 			reporter.change(func(report *protocol.Report) { report.Fetched = true })
 		}
 	}
 	end := wrapper.Wait(ctx, task)
 	if end.Warnings = warnings; len(warnings) > 0 {
-		end.Sentence = cmp.Or(end.Sentence, "the inputs were fetched, with warnings")
+		end.Sentence = cmp.Or(end.Sentence, "the inputs were fetched; the pod's Events say more")
 	}
 	return end
 }

@@ -9,6 +9,7 @@ import (
 
 	"jobwire.io/jobwire/internal/agent/container"
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/meter"
 	"jobwire.io/jobwire/internal/storage/retry"
 )
 
@@ -26,12 +27,14 @@ type reporter struct {
 	changed chan struct{}
 }
 
-// startReporter returns a context under which retries are reported.
+// startReporter returns a context under which retries and progress are reported.
 func startReporter(ctx context.Context, task protocol.Task) (context.Context, *reporter) {
 	r := &reporter{report: protocol.Report{Version: protocol.Version, Container: task.Container}, changed: make(chan struct{}, 1)}
 	if task.Manager != "" {
 		go r.run(ctx, task.Manager, protocol.Encode(r.report))
 	}
+	ctx, transfers := meter.New(ctx)
+	go r.follow(ctx, transfers)
 	return retry.Watched(ctx, r.retrying), r
 }
 
@@ -80,15 +83,51 @@ func (r *reporter) retrying(err error) {
 	})
 }
 
-// warn replaces the warnings, and returns as many of them as can be passed on. The log has them all.
-func (r *reporter) warn(kind protocol.WarningKind, messages ...string) (warnings []protocol.Warning) {
+func warnings(kind protocol.WarningKind, messages ...string) (list []protocol.Warning) {
 	for _, message := range messages {
-		if slog.Warn(container.Sentence(message)); len(warnings) < maxWarnings {
-			warnings = append(warnings, protocol.Warning{Kind: kind, Message: abridged(message)})
+		list = append(list, protocol.Warning{Kind: kind, Message: message})
+	}
+	return list
+}
+
+func (r *reporter) warn(kind protocol.WarningKind, messages ...string) []protocol.Warning {
+	return r.pass(warnings(kind, messages...))
+}
+
+// pass replaces the warnings, and returns as many of them as can be passed on. The log has them all.
+func (r *reporter) pass(all []protocol.Warning) (passed []protocol.Warning) {
+	for _, w := range all {
+		log := slog.Warn
+		if w.Kind == protocol.InputPinned {
+			log = slog.Info
+		}
+		if log(container.Sentence(w.Message)); len(passed) < maxWarnings {
+			w.Message = abridged(w.Message)
+			passed = append(passed, w)
 		}
 	}
-	r.change(func(report *protocol.Report) { report.Warnings = warnings })
-	return warnings
+	r.change(func(report *protocol.Report) { report.Warnings = passed })
+	return passed
+}
+
+// follow logs and reports the progress of transfers, less often as one goes on. It looks only while one is under way.
+func (r *reporter) follow(ctx context.Context, transfers *meter.Meter) {
+	const first, last = 2 * time.Second, 30 * time.Second
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-transfers.Begun:
+		}
+		for pause, going := first, true; going; pause = min(pause*3/2, last) {
+			time.Sleep(pause)
+			progress := transfers.Read(first / 2)
+			if going = transfers.Read(0) != nil; progress != nil {
+				slog.Info("transferred "+progress.String(), "bytes", progress.Bytes, "ofBytes", progress.Total)
+			}
+			r.change(func(report *protocol.Report) { report.Progress = progress })
+		}
+	}
 }
 
 // abridged cuts out a long message's middle, since an error's cause is at its end.

@@ -10,7 +10,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/container"
@@ -18,8 +17,6 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/result"
 )
-
-const progressEvery = 10 * time.Second
 
 // saver saves one pod's outputs.
 type saver struct {
@@ -163,19 +160,8 @@ func (s *saver) saveNothing(ctx context.Context, d destination) error {
 }
 
 func (s *saver) upload(ctx context.Context, d destination, place result.Place, tree *result.Tree) error {
-	var files, bytes atomic.Int64
-	total := tree.Size()
-	logging, stop := context.WithCancel(ctx)
-	defer stop()
-	go func() {
-		for ; logging.Err() == nil; time.Sleep(progressEvery) {
-			slog.Info("saving", "path", place.Path, "files", files.Load(), "ofFiles", len(tree.Files), "bytes", bytes.Load(), "ofBytes", total)
-		}
-	}()
-	replaced, err := place.Save(ctx, tree, s.about(), s.writer(), func(size int64) {
-		files.Add(1)
-		bytes.Add(size)
-	})
+	slog.Info("saving", "path", place.Path, "files", len(tree.Files), "bytes", tree.Size())
+	replaced, err := place.Save(ctx, tree, s.about(), s.writer())
 	s.warnIfForeign(d.place, replaced)
 	return err
 }

@@ -1,58 +1,108 @@
 package location
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
+
+	"jobwire.io/jobwire/internal/job/glob"
 )
 
 // Input is something to fetch into the folder /inputs/<Name>.
 type Input struct {
 	Name string `json:"name"`
-	// Exactly one of Web and Store is set.
+	// Exactly one of Web, Hub and Store is set.
 	Web    string   `json:"web,omitempty"`
+	Hub    Hub      `json:"hub,omitzero"`
 	Store  Location `json:"store,omitzero"`
 	SHA256 string   `json:"sha256,omitempty"`
 	Unpack bool     `json:"unpack,omitempty"`
 	// Succeeded refuses all but the whole result of a run that succeeded.
 	Succeeded bool `json:"succeeded,omitempty"`
+	// Include and Exclude choose among a folder's files.
+	Include glob.Patterns `json:"include,omitempty"`
+	Exclude glob.Patterns `json:"exclude,omitempty"`
+}
+
+// Chooses reports whether any files may be left out.
+func (in Input) Chooses() bool { return len(in.Include)+len(in.Exclude) > 0 }
+
+// Wants reports whether a path within the input is to be fetched.
+func (in Input) Wants(name string, folder bool) bool {
+	return (len(in.Include) == 0 || in.Include.Cover(name, folder)) && !in.Exclude.Cover(name, folder)
 }
 
 var (
 	checksum = regexp.MustCompile(`^[0-9a-f]{64}$`)
+	// A pattern ends at a comma that is not within braces.
+	pattern = regexp.MustCompile(`(\{[^}]*\}|[^,])+`)
+	// An option ends at a space, unless its value is patterns, which may hold those.
+	option   = regexp.MustCompile(`(?i)(in|ex)clude\s*=[^&#]*|[^&#\s]+`)
 	userinfo = regexp.MustCompile(`://[^/?\s]*@`)
 	query    = regexp.MustCompile(`(://[^\s"?]*)\?[^\s"#]+`)
 )
 
-// ParseInput reads URL#sha256=HEX&unpack&succeeded, where each option is optional.
-func ParseInput(name, text string) (Input, error) {
+func (in *Input) parseOption(text string) error {
+	key, value, _ := strings.Cut(text, "=")
+	key, lower := strings.ToLower(strings.TrimSpace(key)), strings.ToLower(value)
+	switch isSwitch := lower == "" || lower == "true" || lower == "false"; {
+	case key == "unpack" && isSwitch:
+		in.Unpack = lower != "false"
+	case key == "succeeded" && isSwitch:
+		in.Succeeded = lower != "false"
+	case key == "sha256" && checksum.MatchString(lower):
+		in.SHA256 = lower
+	case key == "sha256":
+		return errors.New("write sha256 as 64 hexadecimal digits")
+	case key == "include":
+		return addPatterns(&in.Include, value)
+	case key == "exclude":
+		return addPatterns(&in.Exclude, value)
+	default:
+		return fmt.Errorf("remove the option %q; an input takes #sha256=HEX&unpack&succeeded&include=GLOB&exclude=GLOB", key)
+	}
+	return nil
+}
+
+func addPatterns(to *glob.Patterns, list string) error {
+	for _, text := range pattern.FindAllString(cmp.Or(list, " "), -1) {
+		text = strings.Trim(text, " 	\"'")
+		if err := glob.Check(text); err != nil {
+			return err
+		}
+		*to = append(*to, text)
+	}
+	return nil
+}
+
+// ParseInput reads a URL, and the options after its #.
+func ParseInput(name, text string) (in Input, err error) {
 	text, options, _ := strings.Cut(text, "#")
-	in := Input{Name: name}
-	for _, option := range strings.FieldsFunc(strings.ToLower(options), func(r rune) bool { return r == '&' || r == ' ' }) {
-		key, value, _ := strings.Cut(option, "=")
-		switch isSwitch := value == "" || value == "true" || value == "false"; {
-		case key == "unpack" && isSwitch:
-			in.Unpack = value != "false"
-		case key == "succeeded" && isSwitch:
-			in.Succeeded = value != "false"
-		case key == "sha256" && checksum.MatchString(value):
-			in.SHA256 = value
-		case key == "sha256":
-			return in, errors.New("write sha256 as 64 hexadecimal digits")
-		default:
-			return in, fmt.Errorf("remove the option %q; an input takes #sha256=HEX&unpack&succeeded", key)
+	in.Name = name
+	for _, text := range option.FindAllString(options, -1) {
+		if err := in.parseOption(text); err != nil {
+			return in, err
 		}
 	}
 	text = strings.TrimSpace(text)
 	scheme, _, _ := strings.Cut(strings.ToLower(text), "://")
+	if in.Succeeded && slices.Contains([]string{"http", "https", HubScheme}, scheme) {
+		return in, errors.New("remove #succeeded, which needs the manifest of a result in " + FileStores)
+	}
+	if scheme == HubScheme {
+		in.Hub, err = parseHub(text[min(len(HubScheme+"://"), len(text)):])
+		return in, err
+	}
 	if scheme == "http" || scheme == "https" {
 		if u, err := url.Parse(text); err != nil || u.Host == "" {
 			return in, errors.New("write the URL as https://HOST/PATH")
 		}
-		if in.Succeeded {
-			return in, errors.New("remove #succeeded, which needs the manifest of a result in " + FileStores)
+		if in.Chooses() && !in.Unpack {
+			return in, errors.New("remove #include and #exclude, which are for a folder or an archive with #unpack")
 		}
 		in.Web = text
 		return in, nil
@@ -61,9 +111,8 @@ func ParseInput(name, text string) (Input, error) {
 		return in, errors.New("mount a Secret with jobwire.io/secrets instead")
 	}
 	if _, known := stores[scheme]; !known {
-		return in, errors.New("write a URL that starts with https://, http://, " + FileStores)
+		return in, errors.New("write a URL that starts with https://, http://, hf://, " + FileStores)
 	}
-	var err error
 	if in.Store, err = Parse(text); in.Store.Has("container") {
 		err = errors.New("containers share their inputs; write the container's name in place of {container}")
 	} else if in.Store.Has("run") {

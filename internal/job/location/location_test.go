@@ -58,7 +58,11 @@ func TestInputs(t *testing.T) {
 	sum := strings.Repeat("a", 64)
 	for text, want := range map[string]Input{
 		" https://h/a?b#SHA256=" + sum + " & Unpack": {Web: "https://h/a?b", SHA256: sum, Unpack: true},
-		"GS://b//p/#succeeded&unpack=false":          {Store: Location{Scheme: GCS, Bucket: "b", Path: "p"}, Succeeded: true},
+		"HF://Datasets/A/b.1@v%2F2//x/y/#Include=*.{a,B}, c d #exclude='*.bin'": {
+			Hub: Hub{Dataset: true, Repository: "A/b.1", Revision: "v/2", Path: "x/y"}, Include: []string{"*.{a,B}", "c d"}, Exclude: []string{"*.bin"},
+		},
+		"hf://a/b@refs/pr/7/f":              {Hub: Hub{Repository: "a/b", Revision: "refs/pr/7", Path: "f"}},
+		"GS://b//p/#succeeded&unpack=false": {Store: Location{Scheme: GCS, Bucket: "b", Path: "p"}, Succeeded: true},
 	} {
 		expect.Equal(t, expect.Must(ParseInput("", text)), want)
 	}
@@ -67,10 +71,15 @@ func TestInputs(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
-		"ftp://h":                  "write a URL that starts with https://, http://, " + FileStores,
+		"ftp://h":                  "write a URL that starts with https://, http://, hf://, " + FileStores,
 		"https://":                 "write the URL as https://HOST/PATH",
 		"https://h#sha256=1":       "write sha256 as 64 hexadecimal digits",
-		"https://h#zip":            `remove the option "zip"; an input takes #sha256=HEX&unpack&succeeded`,
+		"https://h#zip":            `remove the option "zip"; an input takes #sha256=HEX&unpack&succeeded&include=GLOB&exclude=GLOB`,
+		"https://h#include=a":      "remove #include and #exclude, which are for a folder or an archive with #unpack",
+		"s3://b#include=":          `write "" as a line of a .gitignore, such as logs/ or *.tmp`,
+		"hf://gpt2":                "write hf://OWNER/NAME or hf://datasets/OWNER/NAME, and then, if need be, @REVISION and /PATH",
+		"hf://datasets/squad":      "write hf://OWNER/NAME or hf://datasets/OWNER/NAME, and then, if need be, @REVISION and /PATH",
+		"hf://a/b/../c":            "write hf://OWNER/NAME or hf://datasets/OWNER/NAME, and then, if need be, @REVISION and /PATH",
 		"https://h#succeeded":      "remove #succeeded, which needs the manifest of a result in " + FileStores,
 		"secret://s":               "mount a Secret with jobwire.io/secrets instead",
 		"s3://b/{container}":       "containers share their inputs; write the container's name in place of {container}",

@@ -40,8 +40,13 @@ func (w *Workload) Check(m *protocol.PodSettings) (faults job.Faults) {
 			faults.Add(job.RoleLabel, role.Name, fmt.Sprintf("two parts of %s would have this role; remove the label, and each takes its own name", w))
 		}
 	}
-	if w.Size > job.MaxMembers {
-		faults.Add(w.String(), fmt.Sprint(w.Size), fmt.Sprintf("a job has at most %d members; split the work", job.MaxMembers))
+	switch size := fmt.Sprint(w.Size); {
+	case w.Size > job.MaxMembers:
+		faults.Add(w.String(), size, fmt.Sprintf("a job has at most %d members; split the work", job.MaxMembers))
+	case w.Size > job.MaxListed && !w.Indexed:
+		faults.Add(w.String(), size, fmt.Sprintf("beyond %d members, they need indexes; use a Job with completionMode Indexed", job.MaxListed))
+	case w.Size > job.MaxListed && !m.OwnHosts:
+		faults.Add(w.String(), size, fmt.Sprintf("beyond %d members, each pod must know the job's size from the start; write it in jobwire.io/roles, as in worker=%s", job.MaxListed, size))
 	}
 	return faults
 }

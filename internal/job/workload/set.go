@@ -127,7 +127,7 @@ func (s *Set) Role(p Part) (role, id string) {
 func (s *Set) Workload(p Part, made []*Workload) *Workload {
 	w := Of(p.First)
 	w.Ref, w.Created, w.Gone, w.Suspended, w.Updates = s.Ref, s.Created, s.Gone, s.Suspended, false
-	w.UID, w.Stem = PartUID(s.UID, s.Membership(p)), p.First.GetName()
+	w.UID, w.Stem, w.Unsettled = PartUID(s.UID, s.Membership(p)), p.First.GetName(), s.Finished.IsZero()
 	if p.Stem != "" {
 		w.Stem, w.Each, w.Through = p.Stem, w.Size, "the Jobs of "
 		w.Size, w.Parallelism, w.Completions = p.Count*w.Size, p.Count*min(w.Parallelism, w.Size), p.Count*w.Completions

@@ -84,6 +84,8 @@ type Workload struct {
 	// Finished is when it completed or failed for good.
 	Finished time.Time
 	Failed   bool
+	// Unsettled says that its set has not finished, and may make it again.
+	Unsettled bool
 	// Failure is the controller's own word on why.
 	Failure string
 	// FailurePolicy is a Job's.

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -39,8 +40,10 @@ func NewPod(pod *corev1.Pod, settings *protocol.PodSettings, owner types.UID) *P
 	p := &Pod{Pod: pod, Settings: settings, Owner: owner, Role: pod.Labels[protocol.CanonicalRoleLabel]}
 	p.Interrupted = p.showsInterruption()
 	if text := pod.Annotations[protocol.RankAnnotation]; text != "" {
-		rank, badRank := strconv.ParseUint(text, 10, 16)
-		index, badIndex := strconv.ParseUint(pod.Annotations[protocol.IndexAnnotation], 10, 16)
+		// That is a few times job.MaxMembers. A larger index would have the plan make as many seats.
+		const bits = 18
+		rank, badRank := strconv.ParseUint(text, 10, bits)
+		index, badIndex := strconv.ParseUint(pod.Annotations[protocol.IndexAnnotation], 10, bits)
 		p.Told, p.Index, p.Rank = badRank == nil && badIndex == nil, int(index), int(rank)
 	}
 	return p
@@ -148,7 +151,11 @@ func Trim(pod *corev1.Pod) {
 			annotations[key] = value
 		}
 	}
-	pod.Annotations, pod.ManagedFields, pod.Finalizers = annotations, nil, nil
+	pod.Labels, pod.Annotations, pod.ManagedFields, pod.Finalizers, pod.GenerateName = shared(pod.Labels), shared(annotations), nil, nil, ""
+	for i := range pod.OwnerReferences {
+		owner := &pod.OwnerReferences[i]
+		owner.APIVersion, owner.Kind, owner.Name, owner.UID = interned(owner.APIVersion), interned(owner.Kind), interned(owner.Name), interned(owner.UID)
+	}
 
 	pod.Spec = corev1.PodSpec{
 		Hostname: spec.Hostname, Subdomain: spec.Subdomain, NodeName: spec.NodeName, RestartPolicy: spec.RestartPolicy,
@@ -165,6 +172,20 @@ func Trim(pod *corev1.Pod) {
 		ContainerStatuses: trimStatuses(status.ContainerStatuses), InitContainerStatuses: trimStatuses(status.InitContainerStatuses),
 	}
 }
+
+// shared makes members hold one copy of the texts that they have in common.
+func shared(values map[string]string) map[string]string {
+	small := make(map[string]string, len(values))
+	for key, value := range values {
+		if len(value) > len("100000") {
+			value = interned(value)
+		}
+		small[interned(key)] = value
+	}
+	return small
+}
+
+func interned[T ~string](text T) T { return unique.Make(text).Value() }
 
 func trimStatuses(statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
 	for i, s := range statuses {

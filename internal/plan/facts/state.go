@@ -2,6 +2,7 @@ package facts
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -49,7 +50,7 @@ type RoleState struct {
 	// Settings and Subdomain are the newest pod's, and stand for members that have no pod.
 	Settings  *protocol.PodSettings `json:"settings,omitempty"`
 	Subdomain string                `json:"subdomain,omitempty"`
-	Seats     []Seat                `json:"seats,omitempty"`
+	Seats     Seats                 `json:"seats,omitempty"`
 	// Run is the ID of the run that the workload joined.
 	Run string `json:"run,omitempty"`
 	// Interrupted has, by index, the start of the UID of a pod that was told to stop and has no successor.
@@ -68,6 +69,50 @@ type Seat struct {
 	Done string `json:"d,omitempty"`
 	// Turn counts the holders that succeeded before this one.
 	Turn int `json:"t,omitempty"`
+}
+
+// Seats are stored as ranges, where many in a row have nothing but ranks that count up.
+type Seats []Seat
+
+type storedSeat struct {
+	Seat
+	// More is how many follow this one.
+	More int `json:"more,omitempty"`
+}
+
+// MarshalJSON leaves a short run as a list.
+func (s Seats) MarshalJSON() ([]byte, error) {
+	const shortest = 64
+	var stored []storedSeat
+	for i := 0; i < len(s); {
+		end := i + 1
+		for end < len(s) && s[i] == (Seat{Rank: s[i].Rank}) && s[end] == (Seat{Rank: s[i].Rank + end - i}) {
+			end++
+		}
+		if end-i >= shortest {
+			stored, i = append(stored, storedSeat{s[i], end - i - 1}), end
+		}
+		for ; i < end; i++ {
+			stored = append(stored, storedSeat{Seat: s[i]})
+		}
+	}
+	return json.Marshal(stored)
+}
+
+// UnmarshalJSON reads lists and ranges alike.
+func (s *Seats) UnmarshalJSON(data []byte) error {
+	var stored []storedSeat
+	err := json.Unmarshal(data, &stored)
+	for _, first := range stored {
+		if first.More > job.MaxMembers-len(*s) {
+			return errors.New("too many seats")
+		}
+		*s = append(*s, first.Seat)
+		for i := range first.More {
+			*s = append(*s, Seat{Rank: first.Rank + i + 1})
+		}
+	}
+	return err
 }
 
 // End is how a role ended.

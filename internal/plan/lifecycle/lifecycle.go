@@ -110,10 +110,13 @@ func (p *step) repeatSignals() {
 func repeatsWanted(p *facts.Pod) int {
 	// A signal is repeated four times while the pod's status shows that it was missed, and once where the status cannot show that.
 	const unheard, unknown = 4, 1
-	signal, wait := p.Signal(), p.Settings.Wait
+	signal, wait, saving := p.Signal(), p.Settings.Wait, p.Report(protocol.PersistContainer)
 	switch {
+	// A save that takes longer than the first interval reports its progress, or its trouble.
+	case signal.Save != nil && (p.Outcome() != nil || saving.Progress != nil || saving.Retrying != ""):
+		return 0
 	case signal.Save != nil:
-		return unknown
+		return unheard
 	case signal.Stop != nil || (signal.Group != nil && signal.Group.Verdict != nil):
 		return unheard
 	case signal.Start == nil || wait == nil || p.Container(wait.In).State.Running == nil:

@@ -101,7 +101,7 @@ func TestAPodIsToldWhoItIsAndThenToSave(t *testing.T) {
 	w.CA = "second"
 	w.After(0)
 	w.After(time.Hour)
-	want.CA, want.Save, want.Repeats = "second", &protocol.Save{ExitCodes: map[string]int32{"main": 0}, CA: "second"}, 1
+	want.CA, want.Save, want.Repeats = "second", &protocol.Save{ExitCodes: map[string]int32{"main": 0}, CA: "second"}, 3
 	expect.Equal(t, world.Signal(pod), want)
 }
 
@@ -157,4 +157,39 @@ func TestAdvice(t *testing.T) {
 		w.After(time.Minute)
 		expect.Equal(t, strings.Join(w.Notes(), "; "), want)
 	}
+}
+
+func TestTheSignalToSaveIsRepeatedUntilItShowsAnEffect(t *testing.T) {
+	for report, want := range map[string]int{"": 4, `{"progress":{"bytes":1}}`: 0, `{"retrying":"away"}`: 0} {
+		w := world.New()
+		pod := w.Pod(w.Workload("a", 1, true), 0, saves)
+		w.After(0)
+		w.Exit(pod, "main", 0, "")
+		w.After(0)
+		pod.Annotations[protocol.ReportAnnotation(protocol.PersistContainer)] = report
+		w.After(time.Minute)
+		w.After(time.Minute)
+		expect.Equal(t, world.Signal(pod).Repeats, want)
+	}
+}
+
+func TestMembersWithDifferentCommitsAreNamed(t *testing.T) {
+	w := world.New()
+	o := w.Workload("a", 3, true)
+	for i, commit := range []string{"1", "1", "2"} {
+		pinned := protocol.Warning{Kind: protocol.InputPinned, Input: "m", Commit: commit, Message: "at " + commit}
+		w.Exit(w.Pod(o, i, saves), protocol.SetupContainer, 0, protocol.Ending{Sentence: "m", Warnings: []protocol.Warning{pinned}}.Message())
+	}
+	w.After(0)
+	expect.Equal(t, w.Notes(), []string{"InputPinned: at 1", "InputPinned: at 2", `DoubtfulInput: input "m": pod a-0 has the commit 1, and pod a-2 has 2; write @COMMIT in the URL`})
+}
+
+func TestRanksBeyondSixteenBitsAreKeptInASmallRoster(t *testing.T) {
+	w := world.New()
+	w.Pod(w.Workload("a", 1, true), 0, protocol.PodSettings{OwnHosts: true})
+	last := w.Pod(w.Workload("b", 99_999, true), 99_998, protocol.PodSettings{OwnHosts: true})
+	w.Pass(true)
+	w.Pass(true)
+	expect.Equal(t, fmt.Sprint(world.Ranks(last), " ", len(w.Plan.Updates), len(w.State.Role("b").Seats)), "99999 0 99999")
+	expect.Equal(t, protocol.Encode(w.State.Role("b").Seats), `[{"r":1,"more":99998}]`)
 }

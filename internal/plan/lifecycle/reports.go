@@ -1,6 +1,8 @@
 package lifecycle
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -13,6 +15,7 @@ import (
 
 // noteReports passes on what the added containers have said.
 func (p *step) noteReports() {
+	pins := map[[2]string]pin{}
 	for _, pod := range p.Pods {
 		if len(pod.Settings.Saved) > 0 {
 			p.noteOutcome(pod)
@@ -26,11 +29,39 @@ func (p *step) noteReports() {
 			at = pod.FinishedAt()
 		}
 		for _, warning := range pod.Warnings() {
-			p.On(pod, note.Note{Reason: note.Reason(warning.Kind), Message: warning.Message, At: at})
+			if warning.Kind == protocol.InputPinned {
+				p.notePin(pod, warning, pins)
+			} else {
+				p.On(pod, note.Note{Reason: note.Reason(warning.Kind), Message: warning.Message, At: at})
+			}
 		}
 		if ca := p.Job.CA; pod.Active() && p.released(pod) && ca != "" && pod.Signal().CA != ca {
 			p.tell(pod, "trust the manager's present CA").CA = ca
 		}
+	}
+}
+
+// pin is the commit that the first pod of a role has of an input.
+type pin struct{ pod, commit string }
+
+// notePin warns if a push to the Hub has come between two members' starts. Inputs that are refreshed differ for a while anyway.
+func (p *step) notePin(pod *facts.Pod, news protocol.Warning, pins map[[2]string]pin) {
+	at := pod.Created()
+	if end := cmp.Or(facts.AgentEnd(pod.Container(protocol.SetupContainer)), facts.AgentEnd(pod.Container(protocol.BarrierContainer))); end != nil {
+		at = end.At
+	}
+	refreshed, key := pod.HasRun(protocol.FetcherContainer), [2]string{pod.Role, news.Input}
+	if refreshed && pod.Active() {
+		at = time.Time{}
+	}
+	p.On(pod, note.Note{Reason: note.Reason(news.Kind), Message: news.Message, Usual: true, At: at})
+	switch first, known := pins[key]; {
+	case !pod.Active() || refreshed:
+	case !known:
+		pins[key] = pin{pod.Name, news.Commit}
+	case first.commit != news.Commit:
+		p.On(pod, note.Note{Reason: note.Reason(protocol.DoubtfulInput), Message: fmt.Sprintf(
+			"input %q: pod %s has the commit %s, and pod %s has %s; write @COMMIT in the URL", news.Input, first.pod, first.commit, pod.Name, news.Commit)})
 	}
 }
 

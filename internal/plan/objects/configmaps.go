@@ -55,6 +55,7 @@ func (p *step) ownConfigMaps() (files, variables []*corev1.ConfigMap) {
 		env["JOBWIRE_"+job.Variable(name)+"_HOSTS"] = strings.Join(own, ",")
 	}
 
+	hosts, roleFiles = p.asRanges(hosts), p.asRanges(roleFiles)
 	files = []*corev1.ConfigMap{p.configMap(job.Hosts(p.Job.ID), hosts)}
 	if size(hosts)+size(roleFiles) > maxConfigMap {
 		files = append(files, p.configMap(job.Overflow(p.Job.ID), roleFiles))
@@ -62,6 +63,23 @@ func (p *step) ownConfigMaps() (files, variables []*corev1.ConfigMap) {
 		maps.Copy(hosts, roleFiles)
 	}
 	return files, []*corev1.ConfigMap{p.configMap(job.Env(p.Job.ID), p.fitting(env))}
+}
+
+// takesRanges reports whether every member writes its own hosts files.
+func (p *step) takesRanges() bool {
+	return len(p.Members) > 0 && !slices.ContainsFunc(p.Members, func(m ranks.Member) bool { return !m.Settings().OwnHosts })
+}
+
+// asRanges shortens the files of protocol.HostsDir, if all members can read them so.
+func (p *step) asRanges(files map[string]string) map[string]string {
+	if !p.takesRanges() {
+		return files
+	}
+	short := map[string]string{}
+	for name, text := range files {
+		short[name+protocol.RangesSuffix] = protocol.Encode(protocol.RangesOf(text))
+	}
+	return short
 }
 
 // fitting leaves out the variables that would keep a container from starting, longest first.

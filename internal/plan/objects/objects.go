@@ -40,6 +40,9 @@ func Build(j *facts.Job, roster *ranks.Roster) (set Set, _ note.Journal) {
 	files, variables := p.ownConfigMaps()
 	for _, f := range framework.Named(p.Frameworks) {
 		shared := f.Shared(p.peers(f))
+		if f.FilesDir == protocol.HostsDir {
+			shared.Files = p.asRanges(shared.Files)
+		}
 		// Copies of variables give way to the host files, which have no other source.
 		if size(shared.Files) > maxConfigMap {
 			maps.DeleteFunc(shared.Files, func(name, _ string) bool { return shared.Env[name] != "" })
@@ -52,7 +55,7 @@ func Build(j *facts.Job, roster *ranks.Roster) (set Set, _ note.Journal) {
 
 	set.State = p.state(files)
 	for _, c := range slices.Concat([]*corev1.ConfigMap{p.configMap(facts.StateName(j.ID), set.State.Data())}, files, variables) {
-		if size(c.Data) > maxConfigMap || len(p.Members) > job.MaxMembers {
+		if size(c.Data) > maxConfigMap || len(p.Members) > job.MaxMembers || (len(p.Members) > job.MaxListed && !p.takesRanges()) {
 			p.refuseGrowth(c)
 			return Set{}, p.Journal
 		}
@@ -78,8 +81,8 @@ func (p *step) refuseGrowth(c *corev1.ConfigMap) {
 	for _, pod := range p.Pods {
 		if pod.Active() && !pod.Told && !pod.Held {
 			p.Hold(pod, note.RosterTooLarge, fmt.Sprintf(
-				"the roster of %d members does not fit: a job has at most %d, and ConfigMap %s would take %d of %d bytes; use shorter names, or split the job",
-				len(p.Members), job.MaxMembers, c.Name, size(c.Data), maxConfigMap))
+				"the roster of %d members does not fit: a job has at most %d, or %d if every pod has the roles' sizes in jobwire.io/roles, and ConfigMap %s would take %d of %d bytes; use shorter names, or split the job",
+				len(p.Members), job.MaxListed, job.MaxMembers, c.Name, size(c.Data), maxConfigMap))
 		}
 	}
 }

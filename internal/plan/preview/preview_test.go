@@ -21,8 +21,10 @@ func jobOf(metadata, spec, annotations, pod string) *batchv1.Job {
 func TestFaultsThatOnlyTheWorkloadShows(t *testing.T) {
 	subdomain := strings.Repeat("s", 39)
 	for want, j := range map[string]*batchv1.Job{
-		`jobwire.io/wait: "peers": Job j runs only 1 of its 2 pods at a time; set its parallelism to 2, or jobwire.io/wait to "none"`: jobOf("", "completionMode: Indexed, completions: 2,", `"@wait": peers`, ""),
-		`Job j: "20001": a job has at most 20000 members; split the work`:                                                             jobOf("", "parallelism: 20001,", "", ""),
+		`jobwire.io/wait: "peers": Job j runs only 1 of its 2 pods at a time; set its parallelism to 2, or jobwire.io/wait to "none"`:              jobOf("", "completionMode: Indexed, completions: 2,", `"@wait": peers`, ""),
+		`Job j: "100001": a job has at most 100000 members; split the work`:                                                                        jobOf("", "parallelism: 100001,", "", ""),
+		`Job j: "20001": beyond 20000 members, each pod must know the job's size from the start; write it in jobwire.io/roles, as in worker=20001`: jobOf("", "completionMode: Indexed, completions: 20001,", "", ""),
+		`Job j: "20001": beyond 20000 members, they need indexes; use a Job with completionMode Indexed`:                                           jobOf("", "parallelism: 20001,", "", ""),
 		`spec.setHostnameAsFQDN: "true": the hostname would be j-10.` + subdomain + `.ns.svc.cluster.local, which is 1 characters over the kubelet's limit of 64; remove this, or shorten the names of the workload or the job`: jobOf(
 			"", "completionMode: Indexed, completions: 11,", "", "setHostnameAsFQDN: true, subdomain: "+subdomain+","),
 	} {
@@ -47,4 +49,12 @@ func TestWhereAProfileIsAndWhatMakesItOne(t *testing.T) {
 	expect.Equal(t, ProfileKey("home", "ns", "p").String()+" "+ProfileKey("home", "ns", "cluster/p").String(), "ns/p home/p")
 	_, err := ParseProfile(expect.YAML[corev1.ConfigMap](`{metadata: {name: p}}`))
 	expect.Error(t, err, `the ConfigMap "p" is no profile; give it the label jobwire.io/profile`)
+}
+
+func TestAHundredThousandMembersAreStoredAsRanges(t *testing.T) {
+	j := jobOf("", "completionMode: Indexed, completions: 100000, parallelism: 100000,", `"@roles": worker=100000`, "")
+	objects, _ := Objects(expect.Must(Admit(j, mutate.Options{}, mutate.Namespace{})), "c")
+	const all = `{"v":1,"lines":[{"before":"j-","count":100000,"after":".j-peers\n"}]}`
+	expect.Equal(t, objects[0].(*corev1.ConfigMap).Data, map[string]string{"hosts.ranges": all, "worker.host.ranges": all})
+	expect.Equal(t, objects[1].(*corev1.ConfigMap).Data["JOBWIRE_SIZE"], "100000")
 }

@@ -4,14 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 )
 
 // Download puts the files of a view into a folder, and leaves alone whatever else is there.
-func (p Place) Download(ctx context.Context, to *os.Root, view []Entry, progress io.Writer) error {
-	if err := p.Stage(ctx, to, view, progress); err != nil {
+func (p Place) Download(ctx context.Context, to *os.Root, view []Entry) error {
+	if err := p.Stage(ctx, to, view); err != nil {
 		return err
 	}
 	return Apply(to, view, func(Entry) bool { return false })

@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"slices"
 	"syscall"
 
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/download"
+	"jobwire.io/jobwire/internal/storage/meter"
 	"jobwire.io/jobwire/internal/storage/store"
 )
 
@@ -35,7 +36,7 @@ type want struct {
 
 // Stage downloads and verifies files, and changes nothing else in the folder. It downloads no piece that the folder's
 // present file of that path has. It fails with ErrDamaged if the store does not have them whole.
-func (p Place) Stage(ctx context.Context, to *os.Root, entries []Entry, progress io.Writer) error {
+func (p Place) Stage(ctx context.Context, to *os.Root, entries []Entry) error {
 	byObject, names := map[string][]want{}, map[string]bool{}
 	var objects, empty []string
 	for _, e := range entries {
@@ -51,6 +52,13 @@ func (p Place) Stage(ctx context.Context, to *os.Root, entries []Entry, progress
 		}
 	}
 	left, _ := fs.ReadDir(to.FS(), Staging) // there is usually none
+	_, size := Size(entries)
+	if len(left) == 0 {
+		if err := download.CheckRoom(to, size); err != nil {
+			return err
+		}
+	}
+	defer meter.Begin(ctx, size)()
 	err := to.MkdirAll(Staging, 0o700)
 	for _, file := range left {
 		if name := Staging + "/" + file.Name(); !names[name] {
@@ -64,58 +72,46 @@ func (p Place) Stage(ctx context.Context, to *os.Root, entries []Entry, progress
 		return err
 	}
 	return store.Each(ctx, objects, func(ctx context.Context, i int) error {
-		return p.stageObject(ctx, to, byObject[objects[i]], len(left) > 0, progress)
+		return p.stageObject(ctx, to, byObject[objects[i]], len(left) > 0)
 	})
 }
 
-func (p Place) stageObject(ctx context.Context, to *os.Root, wants []want, again bool, progress io.Writer) (err error) {
+func (p Place) stageObject(ctx context.Context, to *os.Root, wants []want, again bool) (err error) {
 	buffer := buffers.Get().(*[PieceSize]byte)
 	defer buffers.Put(buffer)
 	wants = slices.DeleteFunc(wants, func(w want) bool {
 		content := buffer[:w.Size]
-		if again && w.foundIn(to, w.file, content) {
-			return true
+		if !again || !w.foundIn(to, w.file, content) {
+			if !w.foundIn(to, w.path, content) {
+				return false
+			}
+			err = errors.Join(err, w.write(to, content))
 		}
-		found := w.foundIn(to, w.path, content)
-		if found {
-			err = errors.Join(err, w.write(to, content, progress))
-		}
-		return found
+		meter.Add(ctx, w.Size)
+		return true
 	})
 	if err != nil || len(wants) == 0 {
 		return err
 	}
-	var object []byte
-	_, err = p.Read(ctx, p.key(data+wants[0].Object), func(content io.Reader) (err error) {
-		object, err = readUpTo(content, buffer[:])
-		return err
-	})
+	copied, err := download.Object{From: p.Source(p.key(data + wants[0].Object)), Patience: p.Patience}.Copy(ctx, download.Buffer(buffer[:]))
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w: the object %s, of %q, has gone", ErrDamaged, wants[0].Object, wants[0].path)
+	} else if errors.Is(err, download.ErrTooLong) {
+		return fmt.Errorf("%w: the object %s, of %q, is too long", ErrDamaged, wants[0].Object, wants[0].path)
 	}
+	// The meter counts the pieces, which may be fewer than the object has, or repeat.
+	object := buffer[:copied.Size]
+	meter.Add(ctx, -copied.Size)
 	for _, w := range wants {
-		if err != nil {
+		if meter.Add(ctx, w.Size); err != nil {
 			break
 		}
 		if w.Offset+w.Size > int64(len(object)) || checksum(object[w.Offset:][:w.Size]) != w.SHA256 {
 			return fmt.Errorf("%w: the object %s, of %q, does not match its checksum", ErrDamaged, w.Object, w.path)
 		}
-		err = w.write(to, object[w.Offset:][:w.Size], progress)
+		err = w.write(to, object[w.Offset:][:w.Size])
 	}
 	return err
-}
-
-// readUpTo differs from io.ReadFull in telling a short object from a connection that was cut.
-func readUpTo(from io.Reader, buffer []byte) ([]byte, error) {
-	for filled := 0; filled < len(buffer); {
-		n, err := from.Read(buffer[filled:])
-		if filled += n; errors.Is(err, io.EOF) {
-			return buffer[:filled], nil
-		} else if err != nil {
-			return nil, err
-		}
-	}
-	return buffer, nil
 }
 
 // foundIn reads the piece from a file, if that has it.
@@ -129,13 +125,12 @@ func (w want) foundIn(folder *os.Root, name string, content []byte) bool {
 	return err == nil && checksum(content) == w.SHA256
 }
 
-func (w want) write(to *os.Root, content []byte, progress io.Writer) error {
+func (w want) write(to *os.Root, content []byte) error {
 	file, err := to.OpenFile(w.file, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
 	_, err = file.WriteAt(content, w.at)
-	_, _ = progress.Write(content) // it only shows them
 	return errors.Join(err, file.Close())
 }
 

@@ -3,8 +3,9 @@ package fetch
 import (
 	"context"
 	"fmt"
-	"io"
 	"os"
+	"path"
+	"slices"
 
 	"jobwire.io/jobwire/internal/job/location"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
@@ -20,13 +21,29 @@ func fromCheckpoint(ctx context.Context, place checkpoint.Place, in location.Inp
 			return nil
 		}
 		view := g.View(checkpoint.Nobody, false)
+		if in.Chooses() {
+			if view = wantedOf(view, in); len(view) == 0 {
+				return errNoneWanted
+			}
+		}
 		// The program's user may be known only to its image.
 		for i, e := range view {
 			if view[i].Mode |= 0o444; e.Kind == checkpoint.Folder {
 				view[i].Mode |= 0o755
 			}
 		}
-		return place.Download(ctx, to, view, io.Discard)
+		return place.Download(ctx, to, view)
 	})
 	return got, err
+}
+
+// wantedOf keeps the folders that wanted files are in.
+func wantedOf(view []checkpoint.Entry, in location.Input) []checkpoint.Entry {
+	kept := map[string]bool{}
+	for _, e := range view {
+		for name := e.Path; name != "." && !kept[name] && in.Wants(e.Path, e.Kind == checkpoint.Folder); name = path.Dir(name) {
+			kept[name] = true
+		}
+	}
+	return slices.DeleteFunc(view, func(e checkpoint.Entry) bool { return !kept[e.Path] })
 }

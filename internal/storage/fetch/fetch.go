@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"net/url"
 	"os"
 	"path"
@@ -17,8 +15,9 @@ import (
 	"jobwire.io/jobwire/internal/job/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
+	"jobwire.io/jobwire/internal/storage/download"
+	"jobwire.io/jobwire/internal/storage/meter"
 	"jobwire.io/jobwire/internal/storage/result"
-	"jobwire.io/jobwire/internal/storage/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 )
 
@@ -34,19 +33,24 @@ type Fetched struct {
 	Version string
 	// Warnings say why it may not be what the user expects.
 	Warnings []string
+	// Commit is the one at which it was read from the Hub.
+	Commit string
 }
 
 // Input fills an empty folder. If the input has the version known, it leaves the folder empty.
 func Input(ctx context.Context, in location.Input, known string, to *os.Root) (got Fetched, err error) {
-	if in.Web != "" {
+	switch {
+	case in.Web != "":
 		got.Version, err = fromWeb(ctx, in, known, to)
-	} else {
+	case in.Hub.Repository != "":
+		got, err = fromHub(ctx, in, known, to)
+	default:
 		got, err = fromStore(ctx, in, known, to)
 	}
 	if err != nil || !in.Unpack || Unchanged(known, got.Version) {
 		return got, err
 	}
-	return got, errors.Join(unpack(to, archiveName, defaultLimits), to.Remove(archiveName))
+	return got, errors.Join(unpack(to, archiveName, defaultLimits, in.Wants), to.Remove(archiveName))
 }
 
 // Unchanged reports whether Input had no need to fetch.
@@ -63,42 +67,43 @@ func single(in location.Input, name string) result.File {
 	return result.File{Path: name, SHA256: in.SHA256}
 }
 
-var web = &http.Client{
-	// A .tgz that a server calls gzip-encoded must arrive as it is, or its checksum fails.
-	Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, DisableCompression: true, ForceAttemptHTTP2: true},
-	CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
-		next.Header.Del("Referer") // it would hand a signed URL to the next host
-		if len(earlier) >= 10 {
-			return retry.Permanent(errors.New("too many redirects"))
-		}
-		return nil
-	},
-}
+var (
+	errKnown      = errors.New("it has not changed")
+	errNoneWanted = errors.New("#include and #exclude leave no file; correct the patterns, which are relative to the input's folder")
+)
 
 func fromWeb(ctx context.Context, in location.Input, known string, to *os.Root) (version string, err error) {
 	address, err := url.Parse(in.Web)
 	if err != nil {
 		return "", err
 	}
-	err = retry.Do(ctx, patience, func(attempt retry.Attempt) error {
-		req, err := http.NewRequestWithContext(attempt, http.MethodGet, in.Web, http.NoBody)
-		if err != nil {
-			return retry.Permanent(err)
+	defer meter.Begin(ctx, 0)()
+	var size int64
+	opened := func(content store.Content) error {
+		if version = cmp.Or(in.SHA256, string(content.Version)); Unchanged(known, version) {
+			return errKnown
 		}
-		response, err := web.Do(req)
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
-		if response.StatusCode != http.StatusOK {
-			return retry.ForStatus(response.StatusCode, fmt.Errorf("%s answered %s", location.Redact(in.Web), response.Status))
-		}
-		if version = cmp.Or(in.SHA256, response.Header.Get("ETag"), response.Header.Get("Last-Modified")); Unchanged(known, version) {
-			return nil
-		}
-		return result.Receive(to, single(in, path.Base(address.Path)), io.TeeReader(response.Body, attempt))
-	})
+		meter.Expect(ctx, max(content.Size, 0)-size)
+		size = max(content.Size, 0)
+		return download.CheckRoom(to, size)
+	}
+	err = download.File{
+		Object: download.Object{From: download.Web{}.Source(in.Web), Patience: patience, Opened: opened}, Path: single(in, path.Base(address.Path)).Path, Mode: 0o644, Sum: in.SHA256,
+	}.Save(ctx, to)
+	if errors.Is(err, errKnown) {
+		return version, nil
+	}
 	return version, err
+}
+
+// checkOptions refuses those that are for one file on a folder, and the other way round.
+func checkOptions(in location.Input, what string, isFile bool) error {
+	if !isFile && (in.SHA256 != "" || in.Unpack) {
+		return fmt.Errorf("%s is a folder, and sha256 and unpack are for one file; name the file", what)
+	} else if isFile && in.Chooses() && !in.Unpack {
+		return fmt.Errorf("%s is one file, and include and exclude are for a folder or an archive; remove them", what)
+	}
+	return nil
 }
 
 func fromStore(ctx context.Context, in location.Input, known string, to *os.Root) (Fetched, error) {
@@ -125,19 +130,24 @@ func FromPlace(ctx context.Context, place result.Place, in location.Input, known
 			return Fetched{}, err
 		}
 	}
+	if err := checkOptions(in, in.Store.String(), listing.Single); err != nil {
+		return Fetched{}, err
+	}
 	if listing.Single {
 		file, wanted := &listing.Files[0], single(in, listing.Files[0].Path)
 		if wanted.SHA256 != "" && file.SHA256 != "" && wanted.SHA256 != file.SHA256 {
 			return Fetched{}, fmt.Errorf("%s was saved with the checksum %s, and should have %s", file.Path, file.SHA256, wanted.SHA256)
 		}
 		file.Path, file.SHA256 = wanted.Path, cmp.Or(wanted.SHA256, file.SHA256)
-	} else if in.SHA256 != "" || in.Unpack {
-		return Fetched{}, fmt.Errorf("%s is a folder, and sha256 and unpack are for one file; name the file", in.Store)
+	} else if in.Chooses() {
+		if listing.Keep(in.Wants); len(listing.Files) == 0 {
+			return Fetched{}, errNoneWanted
+		}
 	}
 	got := Fetched{Version: listing.Version, Warnings: slices.Concat(listing.Doubts, listing.LeftOut)}
 	if Unchanged(known, got.Version) {
 		return got, nil
 	}
 	listing.Share()
-	return got, place.Download(ctx, listing, to, io.Discard)
+	return got, place.Download(ctx, listing, to)
 }

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"strconv"
+	"strings"
 	"testing"
 	"testing/fstest"
 
@@ -35,6 +37,8 @@ func TestFromTheWeb(t *testing.T) {
 		switch w.Header().Set("ETag", "v1"); r.URL.Path {
 		case "/denied":
 			w.WriteHeader(http.StatusForbidden)
+		case "/huge":
+			w.Header().Set("Content-Length", strconv.Itoa(1<<60))
 		case "/moved":
 			http.Redirect(w, r, "/f", http.StatusFound)
 		case "/set.tar":
@@ -51,12 +55,15 @@ func TestFromTheWeb(t *testing.T) {
 		{"/f", "v1", ""},
 		{"/moved?signature=hush", "", "moved=data"},
 		{"/set.tar#unpack", "", "inner=x"},
+		{"/set.tar#unpack&exclude=inner", "", errNoneWanted.Error()},
+		{"/huge", "", "huge: no space left on device: this needs 1.0 EiB"},
 		{"/f#sha256=" + sum("other"), "", "f has the checksum " + sum("data") + ", and should have " + sum("other")},
-		{"/denied?signature=hush", "", server.URL + "/denied?… answered 403 Forbidden"},
+		{"/denied?signature=hush", "", "denied: " + server.URL + "/denied?… answered 403 Forbidden"},
 	} {
 		root := expect.Must(os.OpenRoot(t.TempDir()))
 		_, err := Input(t.Context(), expect.Must(location.ParseInput("name", server.URL+c.url)), c.known, root)
-		expect.Equal(t, got(root, err), c.want)
+		said, _, _ := strings.Cut(got(root, err), ", and the disk has")
+		expect.Equal(t, said, c.want)
 	}
 }
 
@@ -68,6 +75,8 @@ func TestFromAStore(t *testing.T) {
 		"train/launcher-0/main/latest#succeeded":    "model=weights\n",
 		"train/worker-0/main/log#sha256=" + sum(""): "log was saved with the checksum " + sum("oops\n") + ", and should have " + sum(""),
 		"train#unpack":                              "pvc://c/train is a folder, and sha256 and unpack are for one file; name the file",
+		"train/worker-0/main#include=l*":            "log=oops\n",
+		"train/worker-0/main#exclude=log":           errNoneWanted.Error(),
 		"absent":                                    "there is nothing at pvc://c/absent",
 	} {
 		in, root := expect.Must(location.ParseInput("name", "pvc://c/"+url)), expect.Must(os.OpenRoot(t.TempDir()))

@@ -5,7 +5,9 @@ import (
 	"archive/zip"
 	"bufio"
 	"bytes"
+	"compress/bzip2"
 	"compress/gzip"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -13,8 +15,12 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/ulikunitz/xz"
 )
 
 type limits struct {
@@ -42,32 +48,58 @@ type entry struct {
 type unpacker struct {
 	to           *os.Root
 	limits, used limits
+	wanted       func(name string, folder bool) bool
+	// chosen and skipped say whether any entry was.
+	chosen, skipped bool
 }
 
-// unpack extracts a tar, tar.gz or zip archive into the folder that it lies in.
-func unpack(to *os.Root, name string, limits limits) error {
+// compressions are known by their first bytes.
+var compressions = []struct {
+	magic string
+	open  func(io.Reader) (io.Reader, error)
+}{
+	{"^1f8b", func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) }},
+	{"^425a683.314159", func(r io.Reader) (io.Reader, error) { return bzip2.NewReader(r), nil }},
+	{"^fd377a585a00", func(r io.Reader) (io.Reader, error) { return xz.NewReader(r) }},
+	// pzstd begins with a frame to be skipped. With one thread, the reader needs no closing.
+	{"^(28b52ffd|5.2a4d18)", func(r io.Reader) (io.Reader, error) { return zstd.NewReader(r, zstd.WithDecoderConcurrency(1)) }},
+}
+
+// unpack extracts a zip or tar archive, compressed or not, into the folder that it lies in.
+func unpack(to *os.Root, name string, limits limits, wanted func(name string, folder bool) bool) error {
 	file, err := to.Open(name)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	u, buffered := &unpacker{to: to, limits: limits}, bufio.NewReaderSize(file, 1<<16)
-	switch magic, _ := buffered.Peek(4); { // a shorter file fails as a tar
-	case bytes.Equal(magic, []byte("PK\x03\x04")) || bytes.Equal(magic, []byte("PK\x05\x06")):
-		return u.zip(file)
-	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
-		unzipped, err := gzip.NewReader(buffered)
-		if err != nil {
-			return err
-		}
-		if err := u.tar(unzipped); err != nil {
-			return err
-		}
-		// gzip's own checksum comes after the tar's end and its padding.
-		_, err = io.Copy(io.Discard, io.LimitReader(unzipped, 1<<20))
+	u := &unpacker{to: to, limits: limits, wanted: wanted}
+	if err := u.archive(file); err != nil || u.chosen || !u.skipped {
 		return err
-	case len(magic) == 0:
+	}
+	return errNoneWanted
+}
+
+func (u *unpacker) archive(file *os.File) error {
+	buffered := bufio.NewReaderSize(file, 1<<16)
+	magic, _ := buffered.Peek(8) // a shorter file fails as a tar
+	if len(magic) == 0 {
 		return errors.New("the archive is an empty file")
+	} else if bytes.HasPrefix(magic, []byte("PK\x03\x04")) || bytes.HasPrefix(magic, []byte("PK\x05\x06")) {
+		return u.zip(file)
+	}
+	for _, c := range compressions {
+		if !regexp.MustCompile(c.magic).MatchString(hex.EncodeToString(magic)) {
+			continue
+		}
+		expanded, err := c.open(buffered)
+		if err == nil {
+			err = u.tar(expanded)
+		}
+		// The compression's own checksum comes after the tar's end and its padding.
+		if err == nil {
+			_, err = io.Copy(io.Discard, io.LimitReader(expanded, 1<<20))
+		}
+		return err
 	}
 	return u.tar(buffered)
 }
@@ -78,7 +110,7 @@ func (u *unpacker) tar(r io.Reader) error {
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return fmt.Errorf("this is no whole tar, tar.gz or zip archive: %w", err)
+			return fmt.Errorf("this is no whole zip, tar, tar.gz, tar.bz2, tar.xz or tar.zst archive: %w", err)
 		}
 		if header.Typeflag == tar.TypeXGlobalHeader {
 			continue
@@ -151,6 +183,11 @@ func (u *unpacker) add(e entry, content io.Reader) error {
 	if !filepath.IsLocal(name) || name == archiveName {
 		return fmt.Errorf("the archive's entry %q leads out of its folder", e.name)
 	}
+	if !u.wanted(name, e.mode.IsDir()) {
+		u.skipped = true
+		return nil
+	}
+	u.chosen = u.chosen || !e.mode.IsDir()
 	if err := u.write(name, e, content); err != nil {
 		return fmt.Errorf("the archive's entry %q: %w", e.name, err)
 	}

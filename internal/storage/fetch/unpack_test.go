@@ -8,11 +8,16 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 	"testing/fstest"
 	"time"
+
+	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/test/expect"
+	"jobwire.io/jobwire/test/servers"
 )
 
 var sample = fstest.MapFS{
@@ -34,7 +39,13 @@ func archives() map[string][]byte {
 		_, _ = w.Write(file.Data)
 	}
 	_, _ = g.Close(), z.Close()
-	return map[string][]byte{"tar": plain.Bytes(), "tar.gz": packed.Bytes(), "zip": zipped.Bytes()}
+	all := map[string][]byte{"tar": plain.Bytes(), "tar.gz": packed.Bytes(), "zip": zipped.Bytes()}
+	for _, program := range []string{"bzip2", "xz", "zstd", "pzstd"} {
+		packer := exec.Command(filepath.Join(expect.Must(servers.Tool("packers")), "bin", program), "-c")
+		packer.Stdin = bytes.NewReader(plain.Bytes())
+		all[program] = expect.Must(packer.Output())
+	}
+	return all
 }
 
 // unpacked returns the folder that holds the input's own, which is "in".
@@ -49,7 +60,7 @@ func unpacked(t *testing.T, archive []byte, limits limits) (string, error) {
 		t.Fatal(err)
 	}
 	defer root.Close()
-	return outer, unpack(root, archiveName, limits)
+	return outer, unpack(root, archiveName, limits, location.Input{}.Wants)
 }
 
 func TestArchivesUnpackFaithfullyAndReadably(t *testing.T) {

@@ -3,12 +3,8 @@ package result
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -16,14 +12,14 @@ import (
 	"slices"
 	"strings"
 
-	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/download"
+	"jobwire.io/jobwire/internal/storage/meter"
 	"jobwire.io/jobwire/internal/storage/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 )
 
 // Download copies a listing's contents into a folder, and checks each file that has a checksum.
-// progress sees the bytes as they come.
-func (p Place) Download(ctx context.Context, l *Listing, to *os.Root, progress io.Writer) error {
+func (p Place) Download(ctx context.Context, l *Listing, to *os.Root) error {
 	links, files := slices.Clone(l.Links), []File{}
 	for _, f := range l.Files {
 		if f.Target == "" {
@@ -32,16 +28,18 @@ func (p Place) Download(ctx context.Context, l *Listing, to *os.Root, progress i
 			links = append(links, Link{f.Path, f.Target})
 		}
 	}
+	size := (&Contents{Files: files}).Size()
+	if err := download.CheckRoom(to, size); err != nil {
+		return err
+	}
+	defer meter.Begin(ctx, size)()
 	for _, f := range l.Folders {
 		// An earlier download may have left it read-only.
 		if err := cmp.Or(checkLocal(f.Path), to.MkdirAll(f.Path, usualFolder), to.Chmod(f.Path, f.Mode.or(usualFolder)|0o700)); err != nil {
 			return err
 		}
 	}
-	err := store.Each(ctx, files, func(ctx context.Context, i int) error {
-		return retry.Do(ctx, p.Patience, func(attempt retry.Attempt) error { return p.receive(attempt, files[i], to, progress) })
-	})
-	if err != nil {
+	if err := store.Each(ctx, files, func(ctx context.Context, i int) error { return p.receive(ctx, files[i], to) }); err != nil {
 		return p.explain(ctx, l, err)
 	}
 	for _, link := range links {
@@ -58,22 +56,23 @@ func (p Place) Download(ctx context.Context, l *Listing, to *os.Root, progress i
 	return nil
 }
 
-func (p Place) receive(attempt retry.Attempt, f File, to *os.Root, progress io.Writer) error {
+func (p Place) receive(ctx context.Context, f File, to *os.Root) error {
 	if err := checkLocal(f.Path); err != nil {
 		return err
 	}
 	if slices.Contains(strings.Split(f.Key+"/"+f.Staged, "/"), "..") {
-		return retry.Permanent(fmt.Errorf("the key of %q leads out of its folder", f.Path))
+		return fmt.Errorf("the key of %q leads out of its folder", f.Path)
 	}
-	r, _, err := p.Store.Get(attempt, cmp.Or(f.Staged, f.Key))
-	if errors.Is(err, fs.ErrNotExist) && f.Staged != "" {
-		r, _, err = p.Store.Get(attempt, f.Key)
+	from := func(ctx context.Context, span store.Span) (store.Content, error) {
+		content, err := p.Store.Get(ctx, cmp.Or(f.Staged, f.Key), span)
+		if errors.Is(err, fs.ErrNotExist) && f.Staged != "" {
+			return p.Store.Get(ctx, f.Key, span)
+		}
+		return content, err
 	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", f.Path, err)
-	}
-	defer r.Close()
-	return Receive(to, f, io.TeeReader(r, io.MultiWriter(attempt, progress)))
+	return download.File{
+		Object: download.Object{From: from, Patience: p.Patience}, Path: f.Path, Mode: f.Mode.or(f.usualMode()), Exact: f.Mode != "", Sum: f.SHA256,
+	}.Save(ctx, to)
 }
 
 // ErrReplaced says that what a place holds has changed since it was listed.
@@ -81,7 +80,7 @@ var ErrReplaced = errors.New("it was replaced while it was being read; try again
 
 // explain tells a result that has been replaced from one that is damaged.
 func (p Place) explain(ctx context.Context, l *Listing, failure error) error {
-	if _, wrong := errors.AsType[checksumError](failure); wrong || errors.Is(failure, fs.ErrNotExist) {
+	if _, wrong := errors.AsType[download.ChecksumError](failure); wrong || errors.Is(failure, fs.ErrNotExist) {
 		if now, err := p.List(ctx); err == nil && now.Version != l.Version {
 			return ErrReplaced
 		}
@@ -102,40 +101,9 @@ func makeLink(to *os.Root, link Link) error {
 	return to.Symlink(link.Target, link.Path)
 }
 
-type checksumError struct{ error }
-
 func checkLocal(name string) error {
 	if !filepath.IsLocal(name) {
 		return retry.Permanent(fmt.Errorf("%q leads out of its folder", name))
 	}
 	return nil
-}
-
-// Receive writes a file, which gets its name only once its checksum, if it has one, has matched.
-// Only a failure to read is left open to a retry.
-func Receive(to *os.Root, f File, content io.Reader) error {
-	if err := to.MkdirAll(path.Dir(f.Path), usualFolder); err != nil {
-		return retry.Permanent(err)
-	}
-	mode, partial := f.Mode.or(f.usualMode()), path.Join(path.Dir(f.Path), protocol.ReservedPrefix+"partial-"+rand.Text())
-	file, err := to.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode.Perm())
-	if err != nil {
-		return retry.Permanent(err)
-	}
-	digest := sha256.New()
-	_, err = io.Copy(io.MultiWriter(file, digest), content)
-	if err == nil && f.Mode != "" {
-		err = file.Chmod(mode)
-	}
-	err = errors.Join(err, file.Close())
-	if _, local := errors.AsType[*fs.PathError](err); local {
-		err = retry.Permanent(err)
-	}
-	if got := hex.EncodeToString(digest.Sum(nil)); err == nil && f.SHA256 != "" && got != f.SHA256 {
-		err = retry.Permanent(checksumError{fmt.Errorf("%s has the checksum %s, and should have %s", f.Path, got, f.SHA256)})
-	}
-	if err != nil {
-		return errors.Join(err, to.Remove(partial))
-	}
-	return retry.Permanent(to.Rename(partial, f.Path))
 }

@@ -84,7 +84,7 @@ func (p pod) saveFrom(ctx context.Context, to Place, root *os.Root) error {
 	if err := tree.Add(root); err != nil {
 		return err
 	}
-	_, err := to.Save(ctx, tree, p.about(), p.writer(), func(int64) {})
+	_, err := to.Save(ctx, tree, p.about(), p.writer())
 	return err
 }
 
@@ -107,7 +107,7 @@ func load(t *testing.T, p Place) read {
 		return read{Error: err.Error()}
 	}
 	to := folder(t, nil)
-	if err := p.Download(t.Context(), listing, to, io.Discard); err != nil {
+	if err := p.Download(t.Context(), listing, to); err != nil {
 		return read{Error: err.Error()}
 	}
 	return read{Files: contentOf(to), LeftOut: listing.LeftOut, Doubts: listing.Doubts}
@@ -178,14 +178,14 @@ func (m memory) Put(_ context.Context, key string, content *io.SectionReader, ex
 	})
 }
 
-func (m memory) Get(_ context.Context, key string) (r io.ReadCloser, version store.Version, err error) {
+func (m memory) Get(_ context.Context, key string, _ store.Span) (content store.Content, err error) {
 	err = m.step("get "+key, func() error {
-		if r, version = io.NopCloser(strings.NewReader(m.data[key])), m.versions[key]; version == "" {
+		if content = (store.Content{ReadCloser: io.NopCloser(strings.NewReader(m.data[key])), Version: m.versions[key], Size: int64(len(m.data[key]))}); content.Version == "" {
 			return fs.ErrNotExist
 		}
 		return nil
 	})
-	return r, version, err
+	return content, err
 }
 
 // Move takes two steps, as in a bucket.

@@ -206,3 +206,17 @@ func (l *Listing) CheckSucceeded() error {
 	}
 	return choice.CheckSucceeded()
 }
+
+// Keep leaves only the files that are wanted, and the links that still lead somewhere.
+func (l *Listing) Keep(wanted func(name string, folder bool) bool) {
+	l.Files = slices.DeleteFunc(l.Files, func(f File) bool { return !wanted(f.Path, false) })
+	l.Folders = slices.DeleteFunc(l.Folders, func(f Folder) bool { return !wanted(f.Path, true) })
+	// A link to a file is also stored as a copy.
+	for i := range l.Files {
+		l.Files[i].Target = ""
+	}
+	l.Links = slices.DeleteFunc(slices.Clone(l.Links), func(link Link) bool {
+		target := l.follow(link.Path) + "/"
+		return !wanted(link.Path, true) || !slices.ContainsFunc(l.Files, func(f File) bool { return strings.HasPrefix(f.Path, target) })
+	})
+}

@@ -70,12 +70,12 @@ func (p Place) addObject(ctx context.Context, l *Listing) error {
 		return ErrNothing
 	}
 	err := retry.Do(ctx, p.Patience, func(attempt retry.Attempt) error {
-		r, version, err := p.Store.Get(attempt, p.Path)
+		content, err := p.Store.Get(attempt, p.Path, store.Span{})
 		if err != nil {
 			return err
 		}
-		l.Single, l.Version, l.Files = true, string(version), []File{{Path: path.Base(p.Path), Key: p.Path}}
-		return r.Close()
+		l.Single, l.Version, l.Files = true, string(content.Version), []File{{Path: path.Base(p.Path), Key: p.Path, Size: max(content.Size, 0)}}
+		return content.Close()
 	})
 	if errors.Is(err, fs.ErrNotExist) {
 		return ErrNothing

@@ -1,6 +1,7 @@
 package result
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/meter"
 	"jobwire.io/jobwire/internal/storage/store"
 )
 
@@ -33,7 +35,6 @@ type saving struct {
 	tree     *Tree
 	manifest Manifest
 	writer   protocol.Writer
-	progress func(size int64)
 	// staging is set once the place is known not to be empty.
 	staging atomic.Bool
 	// created has, for each file that was created under its own name, that name.
@@ -41,11 +42,12 @@ type saving struct {
 }
 
 // Save makes or replaces the result at a place, and returns the origin of the one that it replaced, if any.
-// about says whose it is; progress is told the size of each finished file. After an error, Save may be called again.
-func (p Place) Save(ctx context.Context, tree *Tree, about Manifest, writer protocol.Writer, progress func(size int64)) (replaced *Origin, err error) {
+// about says whose it is. After an error, Save may be called again.
+func (p Place) Save(ctx context.Context, tree *Tree, about Manifest, writer protocol.Writer) (replaced *Origin, err error) {
+	defer meter.Begin(ctx, tree.Size())()
 	about.Contents, about.Skipped = tree.Contents, tree.Skipped
 	about.Files = append([]File{}, tree.Files...)
-	s := &saving{Place: p, tree: tree, manifest: about, writer: writer, progress: progress, created: make([]string, len(tree.Files))}
+	s := &saving{Place: p, tree: tree, manifest: about, writer: writer, created: make([]string, len(tree.Files))}
 	err = s.claim(ctx)
 	if err == nil {
 		replaced, err = s.commit(ctx)
@@ -172,7 +174,7 @@ func (s *saving) send(ctx context.Context, i int) (err error) {
 	if !s.Store.Holds(s.key(f.Path)) && s.Store.Holds(s.Path) {
 		f.Key = fmt.Sprintf("%s%.16x", renamedPrefix, sha256.Sum256([]byte(f.Path)))
 	}
-	first, staging := f.SHA256 == "", s.staging.Load()
+	staging := s.staging.Load()
 	if !staging {
 		if err = s.upload(ctx, f, f.key(), store.Absent); err == nil {
 			s.created[i] = f.key()
@@ -182,9 +184,6 @@ func (s *saving) send(ctx context.Context, i int) (err error) {
 		s.staging.Store(true)
 		f.Staged = fmt.Sprintf("%s%s-%d", stagedPrefix, s.manifest.order(), i)
 		err = s.upload(ctx, f, f.Staged, store.Whatever)
-	}
-	if err == nil && first {
-		s.progress(f.Size)
 	}
 	return err
 }
@@ -207,7 +206,7 @@ func (s *saving) upload(ctx context.Context, f *File, name string, expected stor
 	if size <= smallFile {
 		data := make([]byte, size)
 		if _, err = io.ReadFull(io.TeeReader(file, digest), data); err == nil {
-			err = s.patient().PutBytes(ctx, s.key(name), data, expected)
+			err = s.patient().Put(ctx, s.key(name), meter.Source(ctx, bytes.NewReader(data), size), size, expected)
 		}
 	} else {
 		// A store may read parts in any order, and twice, so the checksum makes a pass of its own.
@@ -216,7 +215,7 @@ func (s *saving) upload(ctx context.Context, f *File, name string, expected stor
 			_, err := io.CopyBuffer(digest, io.NewSectionReader(file, 0, size), make([]byte, smallFile))
 			hashed <- err
 		}()
-		if err = s.patient().Put(ctx, s.key(name), file, size, expected); err == nil {
+		if err = s.patient().Put(ctx, s.key(name), meter.Source(ctx, file, size), size, expected); err == nil {
 			err = <-hashed
 		}
 	}

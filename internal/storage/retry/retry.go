@@ -2,13 +2,13 @@
 package retry
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -39,6 +39,20 @@ func IsPermanent(err error) bool {
 	return permanent
 }
 
+// waitError is from a server that has said when to come back.
+type waitError struct {
+	error
+	wait time.Duration
+}
+
+func (e waitError) Unwrap() error { return e.error }
+
+// After marks an error that a retry can cure only after some time, which does not count against the limit.
+func After(wait time.Duration, err error) error { return waitError{err, min(wait, maxWait)} }
+
+// The Hugging Face Hub counts requests over five minutes. A server that asks for more, again and again, is away.
+const maxWait, maxWaits = 5 * time.Minute, 6
+
 // ForStatus marks an error as permanent if its HTTP status says that the request itself is wrong.
 func ForStatus(status int, err error) error {
 	if status >= 300 && status < 500 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests {
@@ -52,10 +66,10 @@ type Attempt struct{ context.Context }
 
 type progressKey struct{}
 
-// Progress tells the attempt that a context belongs to, if any, that it is getting on.
-func Progress(ctx context.Context) {
-	if note, ok := ctx.Value(progressKey{}).(func()); ok {
-		note()
+// Progress tells the attempt that a context belongs to, if any, that it has got some way further: by bytes, or by entries.
+func Progress(ctx context.Context, by int64) {
+	if note, ok := ctx.Value(progressKey{}).(func(int64)); ok {
+		note(by)
 	}
 }
 
@@ -66,24 +80,40 @@ func Watched(ctx context.Context, watcher func(error)) context.Context {
 	return context.WithValue(ctx, watcherKey{}, watcher)
 }
 
-// Do calls try until it succeeds, fails for good, or has been failing for limit.
-// A transfer that makes progress may take any time.
+// Do calls try until it succeeds, fails for good, or has got no further for limit.
+// An attempt that begins again from the start has got further only once it has passed the best one so far.
 func Do(ctx context.Context, limit time.Duration, try func(Attempt) error) (err error) {
 	delays := &backoff.ExponentialBackOff{InitialInterval: 200 * time.Millisecond, Multiplier: 1.6, RandomizationFactor: 0.3, MaxInterval: 5 * time.Second}
 	watcher, watched := ctx.Value(watcherKey{}).(func(error))
-	// The library's own limit would count from the start, and not from the first failure.
+	// The library's own limit would count from the start.
 	var failingSince time.Time
+	var best, waits int64
 	_, _ = backoff.Retry(ctx, func() (none struct{}, _ error) {
-		err = once(ctx, min(stall, max(limit, 10*time.Second)), try)
+		var reached atomic.Int64
+		mark, reported := best, watched && !failingSince.IsZero()
+		err = once(ctx, min(stall, max(limit, 10*time.Second)), try, func(by int64) {
+			if now := reached.Add(by); reported && now > mark && now-by <= mark {
+				watcher(nil)
+			}
+		})
 		if over := err == nil || IsPermanent(err) || ctx.Err() != nil; over {
 			return none, nil
 		}
-		if failingSince = cmp.Or(failingSince, time.Now()); time.Since(failingSince) >= limit {
+		if failingSince.IsZero() || reached.Load() > best {
+			failingSince, best = time.Now(), reached.Load()
+			delays.Reset()
+		}
+		asked, told := errors.AsType[waitError](err)
+		if told = told && waits < maxWaits; !told && time.Since(failingSince) >= limit {
 			err = Permanent(fmt.Errorf("gave up after %s: %w", limit, err))
 			return none, nil
 		}
 		if slog.Warn("trying again", "error", location.Redact(err.Error())); watched {
 			watcher(err)
+		}
+		if told {
+			failingSince, waits = time.Now().Add(asked.wait), waits+1
+			return none, &backoff.RetryAfterError{Duration: asked.wait}
 		}
 		return none, err
 	}, backoff.WithBackOff(delays), backoff.WithMaxElapsedTime(0))
@@ -93,12 +123,12 @@ func Do(ctx context.Context, limit time.Duration, try func(Attempt) error) (err 
 	return err
 }
 
-func once(ctx context.Context, patience time.Duration, try func(Attempt) error) error {
+func once(ctx context.Context, patience time.Duration, try func(Attempt) error, progress func(int64)) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	watchdog := time.AfterFunc(patience, func() { cancel(errStalled) })
 	defer watchdog.Stop()
-	err := try(Attempt{context.WithValue(ctx, progressKey{}, func() { watchdog.Reset(patience) })})
+	err := try(Attempt{context.WithValue(ctx, progressKey{}, func(by int64) { watchdog.Reset(patience); progress(by) })})
 	if err != nil && errors.Is(context.Cause(ctx), errStalled) {
 		return errStalled
 	}
@@ -107,7 +137,7 @@ func once(ctx context.Context, patience time.Duration, try func(Attempt) error) 
 
 // Write takes any bytes as a sign of life.
 func (a Attempt) Write(p []byte) (int, error) {
-	Progress(a)
+	Progress(a, int64(len(p)))
 	return len(p), nil
 }
 
@@ -120,6 +150,6 @@ type watchedSource struct {
 }
 
 func (w watchedSource) ReadAt(p []byte, offset int64) (int, error) {
-	Progress(w.attempt)
+	Progress(w.attempt, int64(len(p)))
 	return w.source.ReadAt(p, offset)
 }

@@ -26,6 +26,18 @@ func TestHowLongItTries(t *testing.T) {
 		}, "<nil> 0s <nil>"},
 		"one that stays away": {func(int, Attempt) error { return away }, "gave up after 10m0s: away 10m0s <nil>"},
 		"one that hangs":      {func(_ int, a Attempt) error { return hang(a) }, "gave up after 10m0s: the other side stopped answering 12m0s <nil>"},
+		"one that gets further each time": {func(tries int, a Attempt) error {
+			time.Sleep(time.Minute)
+			if Progress(a, int64(tries)); tries < 29 {
+				return away
+			}
+			return nil
+		}, "<nil> 30m0s <nil>"},
+		"one that is always cut at one place": {func(_ int, a Attempt) error { Progress(a, 9); return away }, "gave up after 10m0s: away 10m0s <nil>"},
+		"a server that says when to come back": {func(tries int, _ Attempt) error {
+			return []error{After(4*time.Minute, away), After(time.Hour, away), After(3*time.Minute, away), away, nil}[tries]
+		}, "<nil> 12m0s <nil>"},
+		"one that says so for ever": {func(int, Attempt) error { return After(time.Minute, away) }, "gave up after 10m0s: away 16m0s <nil>"},
 		"a slow transfer": {func(_ int, a Attempt) error {
 			for range 30 {
 				_, _ = a.Watch(strings.NewReader("x")).ReadAt(nil, 0)

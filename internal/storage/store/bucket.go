@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -93,12 +94,13 @@ func (b *streamed) Move(ctx context.Context, from Object, key string) error {
 	return b.Delete(ctx, from.Key, Whatever)
 }
 
-func (b *bucket) Get(ctx context.Context, key string) (io.ReadCloser, Version, error) {
-	r, err := b.NewReader(ctx, key, nil)
+func (b *bucket) Get(ctx context.Context, key string, span Span) (Content, error) {
+	r, err := b.NewRangeReader(ctx, key, span.Offset, cmp.Or(span.Length, -1), nil)
 	if err != nil {
-		return nil, "", b.classify(err, false)
+		return Content{}, b.classify(err, false)
 	}
-	return r, b.version(r.As), nil
+	// Cloud Storage unzips some objects as it sends them, and then knows no size and takes no ranges.
+	return Content{r, b.version(r.As), r.Size(), r.Size() > 0}, nil
 }
 
 // maxKey is the least of the stores' limits, in bytes, after gocloud has escaped the key.
@@ -142,7 +144,7 @@ func (b *bucket) List(ctx context.Context, prefix string) ([]Object, error) {
 		} else if err != nil {
 			return nil, b.classify(err, true)
 		}
-		if b.folders.is != nil && b.folders.is(entry.As) && !strings.HasSuffix(entry.Key, "/") {
+		if retry.Progress(ctx, 1); b.folders.is != nil && b.folders.is(entry.As) && !strings.HasSuffix(entry.Key, "/") {
 			entry.Key += "/"
 		}
 		objects = append(objects, Object{Key: entry.Key, Size: entry.Size, Version: b.version(entry.As)})

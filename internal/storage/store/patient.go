@@ -54,24 +54,22 @@ func (p Patient) PutBytes(ctx context.Context, key string, data []byte, expected
 
 // GetBytes reads a whole object.
 func (p Patient) GetBytes(ctx context.Context, key string) (data []byte, version Version, err error) {
-	version, err = p.Read(ctx, key, func(content io.Reader) (err error) {
-		data, err = io.ReadAll(content)
+	err = retry.Do(ctx, p.Patience, func(attempt retry.Attempt) error {
+		content, err := p.Store.Get(attempt, key, Span{})
+		if err != nil {
+			return err
+		}
+		defer content.Close()
+		version = content.Version
+		data, err = io.ReadAll(io.TeeReader(content, attempt))
 		return err
 	})
 	return data, version, err
 }
 
-// Read hands an object to read, from its start again after each failure.
-func (p Patient) Read(ctx context.Context, key string, read func(io.Reader) error) (version Version, err error) {
-	err = retry.Do(ctx, p.Patience, func(attempt retry.Attempt) error {
-		var r io.ReadCloser
-		if r, version, err = p.Store.Get(attempt, key); err != nil {
-			return err
-		}
-		defer r.Close()
-		return read(io.TeeReader(r, attempt))
-	})
-	return version, err
+// Source returns the means to read an object in spans.
+func (p Patient) Source(key string) Source {
+	return func(ctx context.Context, span Span) (Content, error) { return p.Store.Get(ctx, key, span) }
 }
 
 // Each works on ObjectsAtOnce items at a time, and stops at the first error.

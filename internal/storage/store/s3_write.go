@@ -72,7 +72,7 @@ func (b *s3Bucket) Move(ctx context.Context, from Object, key string) (err error
 			if err != nil {
 				return nil, err
 			}
-			retry.Progress(ctx)
+			retry.Progress(ctx, p.size)
 			return copied.CopyPartResult.ETag, nil
 		})
 	}

@@ -27,7 +27,7 @@ type Store interface {
 	// It fails with ErrChanged unless the object has the version expected.
 	Put(ctx context.Context, key string, content *io.SectionReader, expected Version) error
 	// Get fails with fs.ErrNotExist if the store exists and the object does not.
-	Get(ctx context.Context, key string) (io.ReadCloser, Version, error)
+	Get(ctx context.Context, key string, span Span) (Content, error)
 	// Move replaces the object at key with another, within the store. It fails with fs.ErrNotExist if that is gone.
 	Move(ctx context.Context, from Object, key string) error
 	// Delete succeeds if the object is absent, and fails with ErrChanged if it has another version than expected.
@@ -37,6 +37,22 @@ type Store interface {
 	// Holds reports whether an object can have this key.
 	Holds(key string) bool
 	Close() error
+}
+
+// Span is a stretch of an object. With no Length, it is all from Offset on.
+type Span struct{ Offset, Length int64 }
+
+// Source opens one object, in a store or on the web.
+type Source func(context.Context, Span) (Content, error)
+
+// Content is an object, or a span of it, that is being read.
+type Content struct {
+	io.ReadCloser
+	Version Version
+	// Size is the whole object's, or negative if that is unknown.
+	Size int64
+	// Spans says that a request for a span gets that span.
+	Spans bool
 }
 
 // Version is a store's own mark of an object's content.

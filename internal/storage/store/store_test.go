@@ -27,7 +27,7 @@ func put(t *testing.T, s store.Store, key string, data []byte, expected store.Ve
 
 func get(t *testing.T, s store.Store, key string) (string, store.Version) {
 	t.Helper()
-	r, version, err := s.Get(t.Context(), key)
+	r, err := s.Get(t.Context(), key, store.Span{})
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", store.Absent
 	} else if err != nil {
@@ -35,7 +35,7 @@ func get(t *testing.T, s store.Store, key string) (string, store.Version) {
 	}
 	defer r.Close()
 	data, _ := io.ReadAll(r)
-	return string(data), version
+	return string(data), r.Version
 }
 
 func TestOfTwoWritersOneWins(t *testing.T) {

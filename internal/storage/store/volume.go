@@ -1,12 +1,14 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path"
 	"strings"
@@ -139,20 +141,29 @@ func (v volume) syncUp(folder string) error {
 	return v.syncUp(path.Dir(folder))
 }
 
-func (v volume) Get(_ context.Context, key string) (io.ReadCloser, Version, error) {
-	// Opening a pipe would block. A version that is older than the content only fails a later write.
+func (v volume) Get(_ context.Context, key string, span Span) (Content, error) {
+	// Opening a pipe would block.
 	info, err := v.Stat(key)
 	if errors.Is(err, syscall.ENOTDIR) || (err == nil && !info.Mode().IsRegular()) {
 		err = fs.ErrNotExist
 	}
 	if err != nil {
-		return nil, "", retry.Permanent(err)
+		return Content{}, retry.Permanent(err)
 	}
 	file, err := v.Open(key)
 	if err != nil {
-		return nil, "", retry.Permanent(err)
+		return Content{}, retry.Permanent(err)
 	}
-	return file, versionOf(info), nil
+	if info, err = file.Stat(); err == nil {
+		_, err = file.Seek(span.Offset, io.SeekStart)
+	}
+	if err != nil {
+		return Content{}, errors.Join(err, file.Close())
+	}
+	return Content{struct {
+		io.Reader
+		io.Closer
+	}{io.LimitReader(file, cmp.Or(span.Length, math.MaxInt64)), file}, versionOf(info), info.Size(), true}, nil
 }
 
 func (v volume) Delete(_ context.Context, key string, expected Version) error {
@@ -164,10 +175,11 @@ func (v volume) Delete(_ context.Context, key string, expected Version) error {
 	return classifyFile(v.syncUp(path.Dir(key)))
 }
 
-func (v volume) List(_ context.Context, prefix string) ([]Object, error) {
+func (v volume) List(ctx context.Context, prefix string) ([]Object, error) {
 	var objects []Object
 	start := path.Dir(prefix + "x")
 	err := fs.WalkDir(v.FS(), start, func(key string, entry fs.DirEntry, err error) error {
+		retry.Progress(ctx, 1)
 		switch wanted := strings.HasPrefix(key, prefix); {
 		case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR):
 			return nil

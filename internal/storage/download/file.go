@@ -1,0 +1,102 @@
+package download
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash"
+	"io/fs"
+	"math"
+	"os"
+	"path"
+	"path/filepath"
+	"syscall"
+
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+// File is an object, and what becomes of it in a folder.
+type File struct {
+	Object
+	Path string
+	// Mode is subject to the umask, unless it is Exact.
+	Mode  fs.FileMode
+	Exact bool
+	// Sum is the checksum that it should have, if any. It is a SHA-256 unless Digest is set.
+	Sum string
+}
+
+// ChecksumError says that a file has arrived whole, and is not the one expected.
+type ChecksumError struct{ Path, Got, Want string }
+
+func (e ChecksumError) Error() string {
+	return fmt.Sprintf("%s has the checksum %s, and should have %s", e.Path, e.Got, e.Want)
+}
+
+// Save writes the file, which gets its name only once its checksum has matched.
+func (f File) Save(ctx context.Context, to *os.Root) error {
+	if !filepath.IsLocal(f.Path) {
+		return fmt.Errorf("%q leads out of its folder", f.Path)
+	}
+	if err := to.MkdirAll(path.Dir(f.Path), 0o755); err != nil {
+		return err
+	}
+	partial := path.Join(path.Dir(f.Path), protocol.ReservedPrefix+"partial-"+rand.Text())
+	file, err := to.OpenFile(partial, os.O_RDWR|os.O_CREATE|os.O_EXCL, f.Mode.Perm())
+	if err != nil {
+		return err
+	}
+	if f.Sum != "" && f.Digest == nil {
+		f.Digest = func(int64) hash.Hash { return sha256.New() }
+	}
+	copied, err := f.Copy(ctx, file)
+	switch {
+	case err != nil:
+		err = fmt.Errorf("%s: %w", f.Path, err)
+	case copied.Sum != f.Sum:
+		err = ChecksumError{f.Path, copied.Sum, f.Sum}
+	case f.Exact:
+		err = file.Chmod(f.Mode)
+	}
+	if info, _ := file.Stat(); err == nil && (info == nil || info.Size() != copied.Size) {
+		err = file.Truncate(copied.Size)
+	}
+	if err = errors.Join(err, file.Close()); err != nil {
+		return errors.Join(err, to.Remove(partial))
+	}
+	return to.Rename(partial, f.Path)
+}
+
+// CheckRoom fails, with syscall.ENOSPC, if a folder's disk cannot take some bytes. A disk that does not say is taken to have room.
+func CheckRoom(folder *os.Root, bytes int64) error {
+	var disk syscall.Statfs_t
+	if syscall.Statfs(folder.Name(), &disk) != nil || disk.Blocks == 0 {
+		return nil //nolint:nilerr // the download finds out
+	}
+	if free := int64(min(disk.Bavail, math.MaxInt64>>24)) * int64(disk.Bsize); free < bytes { //nolint:unconvert // the type differs between systems
+		return fmt.Errorf("%w: this needs %s, and the disk has %s free; use a larger one", syscall.ENOSPC, protocol.Bytes(bytes), protocol.Bytes(free))
+	}
+	return nil
+}
+
+// Buffer is a target in memory.
+type Buffer []byte
+
+// ErrTooLong says that an object does not fit its Buffer.
+var ErrTooLong = errors.New("it is longer than expected")
+
+// WriteAt fails with ErrTooLong beyond the buffer's end.
+func (b Buffer) WriteAt(p []byte, offset int64) (int, error) {
+	if offset+int64(len(p)) > int64(len(b)) {
+		return 0, ErrTooLong
+	}
+	return copy(b[offset:], p), nil
+}
+
+// ReadAt reads what was written.
+func (b Buffer) ReadAt(p []byte, offset int64) (int, error) {
+	return bytes.NewReader(b).ReadAt(p, offset)
+}
