@@ -26,7 +26,8 @@ spec:
           echo "rank $JOBWIRE_RANK starts at step $step"
           while [ $step -lt 30 ]; do
             sleep 2
-            step=$((step + 5))
+            step=$((step + 1))
+            echo "step $step"
             [ $JOBWIRE_RANK != 0 ] || echo $step >/checkpoints/step
           done
           echo "rank $JOBWIRE_RANK has reached step $step"

@@ -1,8 +1,10 @@
-// Command jobwire renders workloads, shows jobs and downloads their outputs.
+// Command jobwire renders workloads, shows jobs and their logs, and downloads what they saved.
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -15,6 +17,7 @@ func main() {
 	err := cli.New(os.Args[0]).ExecuteContext(ctx)
 	if stop(); err != nil {
 		fmt.Fprintln(os.Stderr, "Error:", err)
-		os.Exit(1)
+		exit, _ := errors.AsType[cli.ExitError](err)
+		os.Exit(cmp.Or(exit.Code, 1))
 	}
 }

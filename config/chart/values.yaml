@@ -45,6 +45,8 @@ metrics:
   # These two need the Prometheus Operator's CRDs.
   serviceMonitor: false
   alerts: false
+  # A ConfigMap with the label grafana_dashboard, which Grafana's sidecar looks for.
+  dashboard: false
   # For the operator's selectors.
   labels: {}
 

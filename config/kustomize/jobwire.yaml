@@ -52,6 +52,9 @@ rules:
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [deployments, statefulsets, replicasets, daemonsets], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get, list, watch]}
+# Learn a group's roles and sizes. These kinds need not exist.
+- {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get]}
+- {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get]}
 # Open a barrier only once DNS has the names.
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
 # Size sidecars so that the namespace admits them.
@@ -206,6 +209,7 @@ spec:
         - --agent-pull-policy=IfNotPresent
         - --sidecar-cpu=250m
         - --sidecar-memory=128Mi
+        - --memory-limit=1Gi
         - --remove-lost-pods
         - --certificate-lifetime=2160h
         - --ca-lifetime=43800h
@@ -293,19 +297,19 @@ webhooks:
   - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
   - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, replicasets, daemonsets], operations: [CREATE, UPDATE]}
   - {apiGroups: [""], apiVersions: [v1], resources: [replicationcontrollers], operations: [CREATE, UPDATE]}
+  - {apiGroups: [jobset.x-k8s.io], apiVersions: [v1alpha2], resources: [jobsets], operations: [CREATE, UPDATE]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], apiVersions: [v1], resources: [leaderworkersets], operations: [CREATE, UPDATE]}
   namespaceSelector:
     matchExpressions:
     - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "jobwire-system"]}
   matchConditions:
   - name: labelled
     expression: >-
-      object.?spec.?template.?metadata.?labels[?'jobwire.io/job'].hasValue() ||
-      object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'jobwire.io/job'].hasValue() ||
-      object.?metadata.?labels[?'jobwire.io/job'].hasValue()
+      object.?metadata.?labels[?'jobwire.io/job'].hasValue() ||
+      object.?spec.?template.?metadata.?labels[?'jobwire.io/job'].hasValue() || object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'jobwire.io/job'].hasValue() || object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels[?'jobwire.io/job'].hasValue() || object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels[?'jobwire.io/job'].hasValue() || object.?spec.?replicatedJobs.orValue([]).exists(j, j.?template.?spec.?template.?metadata.?labels[?'jobwire.io/job'].hasValue())
   - name: profiled
     expression: >-
-      false == (object.?spec.?template.?metadata.?annotations[?'jobwire.io/profile'].hasValue() ||
-      object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations[?'jobwire.io/profile'].hasValue())
+      false == (object.?spec.?template.?metadata.?annotations[?'jobwire.io/profile'].hasValue() || object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations[?'jobwire.io/profile'].hasValue() || object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations[?'jobwire.io/profile'].hasValue() || object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations[?'jobwire.io/profile'].hasValue() || object.?spec.?replicatedJobs.orValue([]).exists(j, j.?template.?spec.?template.?metadata.?annotations[?'jobwire.io/profile'].hasValue()))
 - name: workloads-with-profiles.jobwire.io
   admissionReviewVersions: [v1]
   sideEffects: None
@@ -318,19 +322,19 @@ webhooks:
   - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
   - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, replicasets, daemonsets], operations: [CREATE, UPDATE]}
   - {apiGroups: [""], apiVersions: [v1], resources: [replicationcontrollers], operations: [CREATE, UPDATE]}
+  - {apiGroups: [jobset.x-k8s.io], apiVersions: [v1alpha2], resources: [jobsets], operations: [CREATE, UPDATE]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], apiVersions: [v1], resources: [leaderworkersets], operations: [CREATE, UPDATE]}
   namespaceSelector:
     matchExpressions:
     - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "jobwire-system"]}
   matchConditions:
   - name: labelled
     expression: >-
-      object.?spec.?template.?metadata.?labels[?'jobwire.io/job'].hasValue() ||
-      object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'jobwire.io/job'].hasValue() ||
-      object.?metadata.?labels[?'jobwire.io/job'].hasValue()
+      object.?metadata.?labels[?'jobwire.io/job'].hasValue() ||
+      object.?spec.?template.?metadata.?labels[?'jobwire.io/job'].hasValue() || object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'jobwire.io/job'].hasValue() || object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels[?'jobwire.io/job'].hasValue() || object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels[?'jobwire.io/job'].hasValue() || object.?spec.?replicatedJobs.orValue([]).exists(j, j.?template.?spec.?template.?metadata.?labels[?'jobwire.io/job'].hasValue())
   - name: profiled
     expression: >-
-      true == (object.?spec.?template.?metadata.?annotations[?'jobwire.io/profile'].hasValue() ||
-      object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations[?'jobwire.io/profile'].hasValue())
+      true == (object.?spec.?template.?metadata.?annotations[?'jobwire.io/profile'].hasValue() || object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations[?'jobwire.io/profile'].hasValue() || object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations[?'jobwire.io/profile'].hasValue() || object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations[?'jobwire.io/profile'].hasValue() || object.?spec.?replicatedJobs.orValue([]).exists(j, j.?template.?spec.?template.?metadata.?annotations[?'jobwire.io/profile'].hasValue()))
 ---
 # RBAC cannot say "only its own objects", so these do.
 apiVersion: admissionregistration.k8s.io/v1
@@ -387,7 +391,7 @@ spec:
   - {name: now, expression: "object.metadata.?annotations.orValue({})"}
   - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
   validations:
-  - message: jobwire may change only its own gate, its own annotations and activeDeadlineSeconds
+  - message: jobwire may change only its own gate, its own annotations, its index label and activeDeadlineSeconds
     expression: >-
       !variables.manager || (
       object.spec.containers.map(c, c.image) == oldObject.spec.containers.map(c, c.image) &&
@@ -395,9 +399,10 @@ spec:
       object.spec.?tolerations == oldObject.spec.?tolerations &&
       object.spec.?nodeSelector == oldObject.spec.?nodeSelector &&
       object.spec.?affinity == oldObject.spec.?affinity &&
-      object.metadata.?labels == oldObject.metadata.?labels &&
       object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
       object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+      (object.metadata.?labels == oldObject.metadata.?labels || [[object, oldObject], [oldObject, object]].all(pair,
+      pair[0].metadata.?labels.orValue({}).all(k, k == 'status.jobwire.io/index' || pair[1].metadata.?labels[?k] == pair[0].metadata.?labels[?k]))) &&
       oldObject.spec.?schedulingGates.orValue([]).all(g, g.name == 'jobwire.io/hold' || object.spec.?schedulingGates.orValue([]).exists(h, h.name == g.name)) &&
       variables.now.all(k, k.startsWith('status.jobwire.io/') || (k in variables.before && variables.before[k] == variables.now[k])) &&
       variables.before.all(k, k.startsWith('status.jobwire.io/') || k in variables.now))

@@ -1,4 +1,4 @@
-# A sum across 3 pods, with no ssh. It needs DeepSpeed 0.15 or later, and the tests run it with a stand-in for that.
+# A sum across 3 pods, with no ssh. It needs a DeepSpeed that has --no_ssh. The tests run it with a stand-in for that.
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: deepspeed-code}

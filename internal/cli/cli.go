@@ -9,7 +9,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -41,7 +40,7 @@ func New(program string) *cobra.Command {
 		f.Hidden = !slices.Contains([]string{"namespace", "context", "kubeconfig"}, f.Name)
 	})
 
-	root.AddCommand(renderCommand(cluster), statusCommand(cluster), outputCommand(cluster), checkpointCommand(cluster), &cobra.Command{
+	root.AddCommand(renderCommand(cluster), statusCommand(cluster), logsCommand(cluster), waitCommand(cluster), outputCommand(cluster), checkpointCommand(cluster), &cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) {
 			fmt.Fprintln(cmd.OutOrStdout(), "jobwire version", release.Version)
@@ -65,11 +64,8 @@ func (c cluster) connect() (api status.Cluster, namespace string, err error) {
 	if err != nil {
 		return api, "", err
 	}
-	api.LastLine = func(ctx context.Context, pod *corev1.Pod, container string) (string, error) {
-		const longest, patience = 4 << 10, 2 * time.Second
-		options := &corev1.PodLogOptions{Container: container, TailLines: new(int64(1)), LimitBytes: new(int64(longest))}
-		line, err := core.Pods(pod.Namespace).GetLogs(pod.Name, options).Timeout(patience).DoRaw(ctx)
-		return string(line), err
+	api.OpenLog = func(ctx context.Context, pod *corev1.Pod, options *corev1.PodLogOptions) (io.ReadCloser, error) {
+		return core.Pods(pod.Namespace).GetLogs(pod.Name, options).Stream(ctx)
 	}
 	api.Client, err = client.New(config, client.Options{})
 	return api, namespace, err
@@ -81,10 +77,16 @@ func (c cluster) podsOf(ctx context.Context, name, advice string) ([]corev1.Pod,
 	if err != nil {
 		return nil, err
 	}
-	var pods corev1.PodList
-	if err = api.List(ctx, &pods, client.InNamespace(namespace), client.MatchingLabels{job.IDLabel: job.ID(name, name)}); err == nil && len(pods.Items) == 0 {
+	pods, err := podsIn(ctx, api, namespace, name)
+	if err == nil && len(pods) == 0 {
 		err = fmt.Errorf("the namespace %q has no pods of a job %q%s", namespace, name, advice)
 	}
+	return pods, err
+}
+
+func podsIn(ctx context.Context, api client.Reader, namespace, name string) ([]corev1.Pod, error) {
+	var pods corev1.PodList
+	err := api.List(ctx, &pods, client.InNamespace(namespace), client.MatchingLabels{job.IDLabel: job.ID(name, name)})
 	return pods.Items, err
 }
 
@@ -114,4 +116,8 @@ func (f *format) Set(value string) error {
 func isTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+func usesColour(w io.Writer) bool {
+	return isTerminal(w) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 }

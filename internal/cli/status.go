@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -38,7 +37,7 @@ func statusCommand(cluster cluster) *cobra.Command {
 			namespace = ""
 		}
 		name, out, shown := append(args, "")[0], cmd.OutOrStdout(), ""
-		style := status.Style{Wide: format.value == "wide", Namespaces: all, Colour: isTerminal(out) && os.Getenv("NO_COLOR") == ""}
+		style := status.Style{Wide: format.value == "wide", Namespaces: all, Colour: usesColour(out)}
 		for {
 			jobs, err := status.List(cmd.Context(), api, namespace, name)
 			if cmd.Context().Err() != nil {

@@ -85,7 +85,7 @@ func TestRefusalsNameTheKeyTheValueAndTheFix(t *testing.T) {
 		{"VARIABLE=SECRET/KEY", "secret-env", "A=b"},
 		{"with its unit", "wait-timeout", "600"},
 		{`"members" or "none"`, "network-policy", "open"},
-		{"8Gi", "shm", "8GB"},
+		{"8Gi", "shm", "8m"},
 		{"8Gi", "shm", "8"},
 		{`"all" or "leader"`, "ports-on", "first"},
 		{"a second or more", "checkpoint-when", "quiet:10ms"},

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -23,6 +24,17 @@ const (
 	MaxHistory = 32
 	MaxMissing = 256
 )
+
+// AttemptLine marks an attempt's start in a container's log.
+func AttemptLine(number int) string { return fmt.Sprintf("%sattempt %d starts", MessagePrefix, number) }
+
+// CutAttemptLine finds that mark at a line's end, where it is if the last attempt has left its own line open.
+func CutAttemptLine(line string) (before string, number int, found bool) {
+	line = strings.TrimRight(line, "\r\n")
+	at := max(strings.LastIndex(line, MessagePrefix), 0)
+	_, _ = fmt.Sscanf(line[at:], MessagePrefix+"attempt %d", &number) // the comparison decides
+	return line[:at], number, line[at:] == AttemptLine(number)
+}
 
 // Restarts is a pod's part in restarting together.
 type Restarts struct {

@@ -14,6 +14,12 @@ const ExitNotSaved = 74
 // ExitInterrupted is what a shell reports for SIGTERM.
 const ExitInterrupted = 143
 
+// These are a shell's codes for a command that does not start.
+const (
+	ExitCannotRun = 126
+	ExitNotFound  = 127
+)
+
 // MessagePrefix starts every termination message that the agent writes.
 const MessagePrefix = "jobwire: "
 

@@ -46,7 +46,7 @@ func TestEndings(t *testing.T) {
 		"jobwire: " + sentence:                         {Sentence: sentence, Saved: map[string]Receipt{"main": {Secret: "out-v3"}}},
 		"jobwire: " + sentence + ";\n" + `{"v":1,"sav`: {Sentence: sentence, Saved: map[string]Receipt{"main": {Secret: "out-v3"}}},
 		"jobwire: any words;\n" + `{"v":1,"saved":{"idle":{}},"warnings":[{"kind":"SharedPlace","message":"m"}]}`: {
-			Sentence: "any words", Version: 1, Saved: map[string]Receipt{"idle": {}}, Warnings: []Warning{{SharedPlace, "m"}},
+			Sentence: "any words", Version: 1, Saved: map[string]Receipt{"idle": {}}, Warnings: []Warning{{Kind: SharedPlace, Message: "m"}},
 		},
 		"jobwire: nothing was saved": {Sentence: "nothing was saved"},
 	} {

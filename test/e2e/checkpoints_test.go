@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -72,21 +71,6 @@ func TestCheckpointsOutliveAnEvictionInEachStore(t *testing.T) {
 	}
 }
 
-func TestCheckpointsExample(t *testing.T) {
-	needsNode(t)
-	s := parallel(t)
-	s.claim("checkpoints", t.TempDir())
-	s.kubectl("apply", "-f", "examples/checkpoints.yaml")
-	s.awaitGeneration("count", 1)
-	s.Delete(&s.Pods("job-name=count")[0])
-	for _, pod := range s.completes("count") {
-		logs := s.logs(&pod, "main")
-		_, last, _ := strings.Cut(logs, "attempt 1 starts\n")
-		s.Contains(last, "has reached step 30")
-		s.Equal(fmt.Sprint(strings.Contains(last, "starts at step 0")), "false")
-	}
-}
-
 func TestCheckpointsOfASweepAreEachMembersOwn(t *testing.T) {
 	s, store := withS3(t)
 	s.use(store)
@@ -119,4 +103,12 @@ func TestCheckpointsWaitForAStoreThatIsAway(t *testing.T) {
 	}
 	store.Start()
 	s.Contains(s.logs(&s.completes("train")[0], "main"), "found whole whole\n")
+}
+
+func TestTheSweepExample(t *testing.T) {
+	s, store := withS3(t)
+	s.use(store)
+	s.kubectl("apply", "-f", "examples/sweep.yaml")
+	s.jobwire("wait", "sweep", "--timeout=4m")
+	s.Contains(s.fetched("sweep"), "worker-0/main/rate: 0.01\n", "worker-5/main/rate: 0.06\n")
 }

@@ -135,8 +135,9 @@ func TestGroupsAJobSetThatMakesItsJobsAgain(t *testing.T) {
 	})
 	unscoped := kube.Script("auto", "echo rank $JOBWIRE_RANK of $JOBWIRE_SIZE")
 	s.apply("---\n" + jobSetOf("again", "", "failurePolicy: {maxRestarts: 1},", partOf("worker", "replicas: 2,", 1, member)) + "---\n" + jobSetOf("apart", "", "", partOf("worker", "replicas: 2,", 1, unscoped)))
-	s.setCompletes("again")
-	s.Equal(s.logs(&s.Pods("jobwire.io/id=again,jobset.sigs.k8s.io/restart-attempt=1")[1], "main"), "rank 1 of 2\n")
+	s.Eventually(func() error { _, err := s.try("dist/jobwire", "status", "again"); return err })
+	s.Equal(s.jobwire("wait", "again"), "Job again: Succeeded\n")
+	s.Contains(s.logs(&s.Pods("jobwire.io/id=again,jobset.sigs.k8s.io/restart-attempt=1")[1], "main"), "rank 1 of 2\n")
 	s.setCompletes("apart")
 	s.Equal(s.logs(&s.Pods("jobwire.io/id=apart-worker-1")[0], "main"), "rank 0 of 1\n")
 	s.Event("DoubtfulSettings", "only a part of the JobSet apart")
@@ -169,7 +170,7 @@ func TestGroupsEachReplicaOfALeaderWorkerSetIsOneJob(t *testing.T) {
 				s.AwaitPods("jobwire.io/id", replicas*size, func(*corev1.Pod) bool { return true })
 				for replica := range replicas {
 					for rank, pod := range s.Pods(fmt.Sprint("jobwire.io/id=serve-", replica)) {
-						s.Equal(s.awaitLog(&pod, "led by"), fmt.Sprintf("rank %d of %d, led by serve-%d\n", rank, size, replica))
+						s.Contains(s.awaitLog(&pod, "led by"), fmt.Sprintf("rank %d of %d, led by serve-%d\n", rank, size, replica))
 						s.Equal(pod.Labels["leaderworkerset.sigs.k8s.io/worker-index"], fmt.Sprint(rank))
 					}
 				}
@@ -179,7 +180,10 @@ func TestGroupsEachReplicaOfALeaderWorkerSetIsOneJob(t *testing.T) {
 			s.kubectl("scale", "leaderworkerset/serve", "--replicas=3")
 			serves(3, 3, "")
 			s.kubectl("scale", "leaderworkerset/serve", "--replicas=2")
-			s.OnlyLeft("serve-0-env", "serve-0-hosts", "serve-1-env", "serve-1-hosts")
+			s.Eventually(func() error {
+				left := fmt.Sprint(s.Managed())
+				return kube.Expect(!strings.Contains(left, "serve-2"), "no objects of the third replica", left)
+			})
 			s.kubectl("patch", "leaderworkerset/serve", "--type=merge", "-p", `{"spec":{"leaderWorkerTemplate":{"size":2,"workerTemplate":{"metadata":{"annotations":{"revision":"2"}}}}}}`)
 			serves(2, 2, "2")
 			s.kubectl("delete", "leaderworkerset/serve")

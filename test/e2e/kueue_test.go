@@ -72,5 +72,5 @@ func TestGroupsKueueAdmitsPlainPodsAndAJobSet(t *testing.T) {
 	set := jobSetOf("set", "", "", partOf("worker", "replicas: 2,", 1, kube.Script("auto", greeting, "scope=group", "max-restarts=1").With(halfTheQuota)))
 	s.apply("---\n" + strings.Replace(set, "annotations: {}", "labels: {kueue.x-k8s.io/queue-name: queue}", 1))
 	s.setCompletes("set")
-	s.Equal(s.logs(&s.Pods("jobwire.io/id=set")[1], "main"), "rank 1 of 2\n")
+	s.Contains(s.logs(&s.Pods("jobwire.io/id=set")[1], "main"), "rank 1 of 2\n")
 }

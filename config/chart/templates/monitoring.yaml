@@ -48,3 +48,14 @@ spec:
       labels: {severity: warning}
       annotations: {summary: "Pods could not save their outputs. Run: jobwire status -A"}
 {{- end }}
+{{- if .Values.metrics.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: jobwire-dashboard
+  namespace: {{ .Release.Namespace }}
+  labels: {{ merge (dict) .Values.metrics.labels (dict "grafana_dashboard" "1") (include "jobwire.labels" . | fromYaml) | toJson }}
+data:
+  jobwire.json: {{ .Files.Get "dashboard.json" | quote }}
+{{- end }}

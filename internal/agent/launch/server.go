@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/crypto/ssh"
+
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // handshakeTime keeps a stranger from holding a connection open.
@@ -68,7 +70,7 @@ func serveSession(channel ssh.Channel, requests <-chan *ssh.Request, start Start
 		code, err := execute(channel, payload.Command, start)
 		if err != nil {
 			_, _ = fmt.Fprintln(channel.Stderr(), "jobwire: MPI starts its processes through /bin/sh:", err)
-			code = 127
+			code = protocol.ExitNotFound
 		}
 		_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(struct{ Status uint32 }{uint32(code)}))
 		return

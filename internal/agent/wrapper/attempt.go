@@ -41,7 +41,7 @@ func (a *attempt) run() {
 	if !a.resolve() || !a.sidecar.restore(a, protocol.AttemptID{Epoch: a.group.Epoch, Number: a.Attempt}, a.progressed) {
 		return
 	}
-	fmt.Fprintf(os.Stderr, "%sattempt %d starts\n", protocol.MessagePrefix, a.Attempt)
+	fmt.Fprintln(os.Stderr, protocol.AttemptLine(a.Attempt))
 	if err := errors.Join(os.Setenv("JOBWIRE_ATTEMPT", strconv.Itoa(a.Attempt)), os.Unsetenv(exitCodeVariable), a.openTap()); err != nil {
 		a.sidecar.stopped(false)
 		a.exited(a.complain(container.Fail(1, err)))

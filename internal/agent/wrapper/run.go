@@ -181,9 +181,9 @@ func command(words []string) *exec.Cmd {
 
 // unstartable uses a shell's exit codes.
 func unstartable(cmd *exec.Cmd, err error) container.Exit {
-	code := 126
+	code := protocol.ExitCannotRun
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		code = 127
+		code = protocol.ExitNotFound
 	}
 	return container.Fail(code, fmt.Errorf("starting %s: %w", cmd.Args[0], err))
 }

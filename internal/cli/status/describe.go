@@ -27,6 +27,11 @@ type problems struct{ causes, effects, failures []string }
 func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job {
 	j := Job{Namespace: seen.Namespace, Name: seen.ID, Created: seen.Now.Truncate(time.Second), Members: []Member{}}
 	var found problems
+	owners = current(owners)
+	for _, w := range seen.Workloads {
+		j.unsettled = j.unsettled || w.Unsettled
+	}
+	j.Endless = len(owners) > 0 && !slices.ContainsFunc(owners, func(o *owner) bool { return o.Kind == "Job" })
 	for _, o := range owners {
 		if j.Workloads = append(j.Workloads, o.String()); o.Created.Before(j.Created) {
 			j.Created = o.Created
@@ -37,10 +42,11 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 	}
 	j.takeAttempts(seen.Plan.Group.Attempts, &found)
 	j.takeCheckpoints(seen.Pods)
-	waits := j.takeNotes(seen, &found)
+	later := successors(seen)
+	waits := j.takeNotes(seen, later, &found)
 	for _, pod := range seen.Plan.Pods {
 		p := patient{Pod: pod, evidence: evidence, now: seen.Now, waitingFor: waits[pod], suspended: cmp.Or(seen.Workloads[pod.Owner], &workload.Workload{}).Suspended}
-		if j.Members = append(j.Members, describePod(p, retried(seen, pod), &found)); pod.CreationTimestamp.Time.Before(j.Created) {
+		if j.Members = append(j.Members, describePod(p, later.retried(pod), &found)); pod.CreationTimestamp.Time.Before(j.Created) {
 			j.Created = pod.CreationTimestamp.Time
 		}
 	}
@@ -74,6 +80,9 @@ func (j *Job) takeAttempts(attempts protocol.Attempts, found *problems) {
 		case a.Cause != nil:
 			shown.State, shown.Cause = Interrupted, a.Cause.String()
 		}
+		if a.Cause != nil {
+			shown.Pod, shown.Container, shown.ExitCode = a.Cause.Pod, a.Cause.Container, a.Cause.ExitCode
+		}
 		j.Attempts = append(j.Attempts, shown)
 	}
 	if v := attempts.Verdict; v != nil && v.Cause != nil {
@@ -96,7 +105,7 @@ func (j *Job) takeCheckpoints(pods []*facts.Pod) {
 }
 
 // takeNotes sorts the plan's notes into problems and warnings, and returns what each pod waits for.
-func (j *Job) takeNotes(seen *observe.Observation, found *problems) map[*facts.Pod]string {
+func (j *Job) takeNotes(seen *observe.Observation, later successes, found *problems) map[*facts.Pod]string {
 	waits := map[*facts.Pod]string{}
 	for _, n := range seen.Plan.Notes {
 		if n.Waiting {
@@ -111,7 +120,7 @@ func (j *Job) takeNotes(seen *observe.Observation, found *problems) map[*facts.P
 		case n.Reason.IsDoubt() && slices.Contains(j.Warnings, n.Message):
 		case n.Reason.IsDoubt():
 			j.Warnings = append(j.Warnings, n.Message)
-		case !n.At.IsZero() && !retried(seen, n.Pod):
+		case !n.At.IsZero() && !later.retried(n.Pod):
 			found.causes = append(found.causes, fmt.Sprintf("pod %s: %s", n.Pod.Name, n.Message))
 		case n.At.IsZero() && !slices.Contains(j.Warnings, n.Message):
 			j.Warnings = append(j.Warnings, n.Message)
@@ -120,12 +129,26 @@ func (j *Job) takeNotes(seen *observe.Observation, found *problems) map[*facts.P
 	return waits
 }
 
-// retried reports whether a later pod in the same place is running well or has succeeded.
-func retried(seen *observe.Observation, failed *facts.Pod) bool {
-	return slices.ContainsFunc(seen.Pods, func(pod *facts.Pod) bool {
-		later := pod.Role == failed.Role && pod.Index == failed.Index && pod.CreationTimestamp.After(failed.CreationTimestamp.Time)
-		return later && (pod.Status.Phase == corev1.PodSucceeded || (pod.Status.Phase == corev1.PodRunning && seen.Now.Sub(pod.CreationTimestamp.Time) > usualWait))
-	})
+// successes has, for each place in a role, when the newest pod that is running well or has succeeded was created.
+type successes map[place]time.Time
+
+type place struct {
+	role  string
+	index int
+}
+
+func successors(seen *observe.Observation) successes {
+	newest := successes{}
+	for _, pod := range seen.Pods {
+		if pod.Status.Phase == corev1.PodSucceeded || (pod.Status.Phase == corev1.PodRunning && seen.Now.Sub(pod.Created()) > usualWait) {
+			newest[place{pod.Role, pod.Index}] = pod.Created()
+		}
+	}
+	return newest
+}
+
+func (s successes) retried(failed *facts.Pod) bool {
+	return s[place{failed.Role, failed.Index}].After(failed.Created())
 }
 
 func describePod(p patient, retried bool, found *problems) Member {
@@ -140,11 +163,14 @@ func describePod(p patient, retried bool, found *problems) Member {
 	if d.cause != "" && !p.Stopped() {
 		m.Since = cmp.Or(d.since, p.CreationTimestamp.Time)
 	}
+	if m.Progress = p.progress(); m.Progress != nil && d.state != Retrying {
+		m.WaitingFor = cmp.Or(d.cause, "transferring") + ": " + m.Progress.String()
+	}
 	for _, s := range p.statuses() {
 		m.Restarts += s.RestartCount
 	}
-	if _, end := p.failure(); end != nil && d.state != Succeeded {
-		m.ExitCode = &end.ExitCode
+	if container, end := p.failure(); end != nil && d.state != Succeeded {
+		m.ExitCode, m.Failed, m.FailedAt = &end.ExitCode, container, end.FinishedAt.Time
 	} else if p.Status.Phase == corev1.PodSucceeded {
 		m.ExitCode = new(int32(0))
 	}
@@ -176,11 +202,11 @@ func (j *Job) conclude(owners []*owner, found problems) {
 		return count
 	}
 	problems := slices.Concat(found.causes, found.effects)
-	unfinished := slices.ContainsFunc(owners, func(o *owner) bool { return o.Finished.IsZero() })
+	unfinished := j.unsettled || slices.ContainsFunc(owners, func(o *owner) bool { return o.Finished.IsZero() })
 	over := !unfinished && in(Succeeded, Failed, Interrupted) == len(j.Members)
 	paused := slices.IndexFunc(owners, func(o *owner) bool { return o.Suspended && o.Finished.IsZero() })
 	switch failed := slices.IndexFunc(owners, func(o *owner) bool { return o.Failed }); {
-	case failed >= 0:
+	case failed >= 0 && !j.unsettled:
 		j.State, problems = Failed, slices.Concat(found.causes, found.failures, found.effects, []string{owners[failed].String() + ": " + owners[failed].Failure})
 	case over && len(owners) == 0 && in(Failed, Interrupted) > 0:
 		j.State, problems = Failed, slices.Concat(found.causes, found.failures)

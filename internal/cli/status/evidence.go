@@ -2,6 +2,7 @@ package status
 
 import (
 	"context"
+	"io"
 	"slices"
 	"time"
 
@@ -18,8 +19,21 @@ import (
 // Cluster is what status reads.
 type Cluster struct {
 	client.Client
-	// LastLine returns the last line of a container's log.
-	LastLine func(ctx context.Context, pod *corev1.Pod, container string) (string, error)
+	OpenLog func(context.Context, *corev1.Pod, *corev1.PodLogOptions) (io.ReadCloser, error)
+}
+
+// lastLine returns that of a container's log, or "" if it cannot be read at once.
+func (c Cluster) lastLine(ctx context.Context, pod *corev1.Pod, container string) string {
+	const longest, patience = 4 << 10, 2 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	log, err := c.OpenLog(ctx, pod, &corev1.PodLogOptions{Container: container, TailLines: new(int64(1)), LimitBytes: new(int64(longest))})
+	if err != nil {
+		return ""
+	}
+	defer log.Close()
+	line, _ := io.ReadAll(log)
+	return string(line)
 }
 
 // evidence is what the pods' own status does not show.
@@ -105,8 +119,7 @@ func (s *surroundings) lookups(ctx context.Context, seen *observe.Observation) m
 		}
 		if running := pod.Container(wait.In).State.Running; running != nil && seen.Now.Sub(running.StartedAt.Time) < wait.Timeout+time.Minute {
 			// Without the log, a wait in the command looks like the program at work.
-			line, _ := s.LastLine(ctx, pod.Pod, wait.In)
-			unresolved[pod.UID] = protocol.ParseLogLine(line).Unresolved
+			unresolved[pod.UID] = protocol.ParseLogLine(s.lastLine(ctx, pod.Pod, wait.In)).Unresolved
 		}
 	}
 	return unresolved

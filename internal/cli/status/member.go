@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/plan/note"
 	"jobwire.io/jobwire/internal/protocol"
@@ -239,6 +238,16 @@ func (p patient) retrying() *diagnosis {
 	return nil
 }
 
+// progress returns that of a transfer which is under way, or nil.
+func (p patient) progress() *protocol.Progress {
+	for _, container := range protocol.Reporters {
+		if progress := p.Report(container).Progress; progress != nil && p.Active() && p.Container(container).State.Running != nil {
+			return progress
+		}
+	}
+	return nil
+}
+
 // runningInit returns the init container that the pod is waiting for, or nil.
 func (p patient) runningInit() *corev1.Container {
 	for i, c := range p.Spec.InitContainers {
@@ -320,9 +329,7 @@ func (p patient) keptAlive() *diagnosis {
 	var running []string
 	wired := false
 	for i, c := range p.Spec.Containers {
-		isWired := slices.ContainsFunc(c.EnvFrom, func(from corev1.EnvFromSource) bool {
-			return from.ConfigMapRef != nil && job.IsEnv(from.ConfigMapRef.Name, p.Labels[job.IDLabel])
-		})
+		isWired := p.Wires(c)
 		if isWired && main == nil {
 			main = &p.Spec.Containers[i]
 		}

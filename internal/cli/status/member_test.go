@@ -195,9 +195,11 @@ func TestAJobsFirstLine(t *testing.T) {
 		"Succeeded: Succeeded": {workload.Workload{Finished: now}, `status: {phase: Succeeded}`},
 		"Failed: pod p: container main exited with 3: Failed":         {workload.Workload{Finished: now, Failed: true}, failed},
 		"Starting: pod p: container main exited with 3: Failed NoPod": {pod: failed},
-		"Failed: Job j: too late":                                     {owner: workload.Workload{Finished: now, Failed: true, Failure: "too late"}},
+		"Idle":                  {owner: workload.Workload{Finished: now, Failed: true, Unsettled: true}},
+		"Failed: Job j: too late": {owner: workload.Workload{Finished: now, Failed: true, Failure: "too late"}},
 		"Suspended: Job j is suspended; whoever suspended it, such as a queue, resumes it by setting spec.suspend to false: Suspended": {owner: workload.Workload{Suspended: true}},
 	} {
+		c.owner.Template = &corev1.PodTemplateSpec{}
 		c.owner.Ref, c.owner.Size, c.owner.Indexed = workload.Ref{Kind: "Job", Name: "j", UID: "w"}, 1, true
 		j := &facts.Job{ID: "j", Now: now, Workloads: map[types.UID]*workload.Workload{"w": &c.owner}, State: facts.State{Roles: []facts.RoleState{{Name: "worker", Workload: c.owner.Ref}}}}
 		if c.pod != "" {

@@ -3,7 +3,6 @@ package status
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -45,7 +44,7 @@ func (s Style) Overview(jobs []Job) string {
 			rows[i] = rows[i][1:]
 		}
 	}
-	return out.String() + Table(rows)
+	return out.String() + s.table(rows)
 }
 
 // size counts each rank once, and each member that has none.
@@ -57,40 +56,6 @@ func size(j Job) int {
 	return len(places)
 }
 
-// Details returns one job, its members and its outputs.
-func (s Style) Details(j Job) string {
-	text := s.headline(j)
-	for _, warning := range j.Warnings {
-		text += s.paint("33", "Warning: ") + Plain(warning) + "\n"
-	}
-	members, outputs := [][]string{{"ROLE", "RANK", "HOST", "NODE", "STATE", "POD", "IP", "EXIT", "RESTARTS", "SINCE", "WHY"}}, [][]string{{"POD", "OUTPUTS"}}
-	for _, m := range j.Members {
-		members = append(members, []string{m.Role, number(m.Rank), m.Host, m.Node, m.State, m.Pod, m.IP, number(m.ExitCode), number(&m.Restarts), s.age(m.Since), m.WaitingFor})
-		if len(m.Outputs) > 0 {
-			outputs = append(outputs, []string{m.Pod, cmp.Or(m.Outcome, "to be saved to "+strings.Join(slices.Compact(slices.Sorted(maps.Values(m.Outputs))), ", "))})
-		}
-	}
-	for i := range members {
-		if !s.Wide {
-			members[i] = slices.Delete(members[i], 5, 7)
-		}
-	}
-	attempts := [][]string{{"ATTEMPT", "STATE", "STARTED", "ENDED", "WHY"}}
-	for _, a := range j.Attempts {
-		attempts = append(attempts, []string{number(&a.Number), a.State, s.age(a.Started), s.age(a.Ended), a.Cause})
-	}
-	checkpoints := [][]string{{"CHECKPOINT", "GENERATION", "AGE"}}
-	for _, c := range j.Checkpoints {
-		checkpoints = append(checkpoints, []string{c.URL, strings.TrimLeft(number(&c.Generation), "0"), s.age(c.Taken)})
-	}
-	for _, rows := range [][][]string{members, attempts, checkpoints, outputs} {
-		if len(rows) > 1 {
-			text += "\n" + Table(rows)
-		}
-	}
-	return text
-}
-
 func number[T int | int32](n *T) string {
 	if n == nil {
 		return ""
@@ -99,18 +64,37 @@ func number[T int | int32](n *T) string {
 }
 
 func (s Style) headline(j Job) string {
-	name, colour := j.Name, "32"
+	name := j.Name
 	if s.Namespaces {
 		name = j.Namespace + "/" + name
 	}
-	if j.State == Stuck || j.State == Failed {
-		colour = "31"
-	}
-	line := fmt.Sprintf("Job %s: %s", name, s.paint(colour, j.State))
+	line := fmt.Sprintf("Job %s: %s", name, s.paint(colourOf(j.State), j.State))
 	if j.Problem != "" {
 		line += ": " + Plain(j.Problem)
 	}
 	return line + "\n"
+}
+
+const red, green, yellow = "31", "32", "33"
+
+func colourOf(state string) string {
+	switch state {
+	case Running, Succeeded:
+		return green
+	case Stuck, Failed, Crashing, NodeLost, Unschedulable, Retrying:
+		return red
+	}
+	return yellow
+}
+
+// table is Table with its column STATE in colour, which must come after the aligning.
+func (s Style) table(rows [][]string) string {
+	lines, column := strings.SplitAfter(Table(rows), "\n"), slices.Index(rows[0], "STATE")
+	for i := 1; i < len(rows) && column >= 0; i++ {
+		line, at, state := []rune(lines[i]), strings.Index(lines[0], "STATE"), rows[i][column]
+		lines[i] = string(line[:at]) + s.paint(colourOf(state), state) + string(line[at+len(state):])
+	}
+	return strings.Join(lines, "")
 }
 
 func (s Style) paint(colour, text string) string {

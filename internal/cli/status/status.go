@@ -21,6 +21,7 @@ import (
 	"jobwire.io/jobwire/internal/observe"
 	"jobwire.io/jobwire/internal/plan/lifecycle"
 	"jobwire.io/jobwire/internal/plan/note"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // The states of a job.
@@ -49,7 +50,15 @@ type Job struct {
 	Attempts     []Attempt    `json:"attempts,omitempty"`
 	RestartsUsed int          `json:"restartsUsed,omitempty"`
 	Checkpoints  []Checkpoint `json:"checkpoints,omitempty"`
+	// Endless says that none of its workloads can finish.
+	Endless bool `json:"endless,omitempty"`
+
+	// unsettled says that a JobSet may yet make its Jobs again.
+	unsettled bool
 }
+
+// Over reports whether the job has ended.
+func (j Job) Over() bool { return j.State == Succeeded || j.State == Failed }
 
 // Checkpoint is one that the job keeps. Its Generation is the newest, or zero.
 type Checkpoint struct {
@@ -67,6 +76,10 @@ type Attempt struct {
 	Started time.Time `json:"started,omitzero"`
 	Ended   time.Time `json:"ended,omitzero"`
 	Cause   string    `json:"cause,omitempty"`
+	// Pod, Container and ExitCode are the cause's, if it has them.
+	Pod       string `json:"pod,omitempty"`
+	Container string `json:"container,omitempty"`
+	ExitCode  int    `json:"exitCode,omitempty"`
 }
 
 // Member is a pod of the job, or a member that has no pod.
@@ -83,7 +96,12 @@ type Member struct {
 	Since      time.Time `json:"since,omitzero"`
 	// ExitCode is that of the first container to have failed, now or before a restart, and else 0 once the pod has succeeded.
 	ExitCode *int32 `json:"exitCode,omitempty"`
-	Restarts int32  `json:"restarts,omitempty"`
+	// Failed is that container, and FailedAt when it ended.
+	Failed   string    `json:"failed,omitempty"`
+	FailedAt time.Time `json:"failedAt,omitzero"`
+	Restarts int32     `json:"restarts,omitempty"`
+	// Progress is that of the transfers under way.
+	Progress *protocol.Progress `json:"progress,omitempty"`
 	// Outputs maps containers to URLs, and Outcome says how saving ended.
 	Outputs map[string]string `json:"outputs,omitempty"`
 	Outcome string            `json:"outcome,omitempty"`
@@ -126,10 +144,13 @@ func List(ctx context.Context, c Cluster, namespace, name string) ([]Job, error)
 	case name == "" || len(jobs) > 0:
 		return jobs, nil
 	case len(names) == 0:
-		return nil, fmt.Errorf("there is no job %q, and no other, in the namespace %q", name, namespace)
+		return nil, fmt.Errorf("%w %q, and no other, in the namespace %q", ErrNoJob, name, namespace)
 	}
-	return nil, fmt.Errorf("there is no job %q; %s", name, job.Suggest(name, names))
+	return nil, fmt.Errorf("%w %q; %s", ErrNoJob, name, job.Suggest(name, names))
 }
+
+// ErrNoJob says that no workload and no pod has the name.
+var ErrNoJob = errors.New("there is no job")
 
 // look plans for a job as the controller would, and writes nothing.
 func look(ctx context.Context, c client.Client, key types.NamespacedName) (*observe.Observation, error) {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/workload"
 	"jobwire.io/jobwire/internal/observe"
 )
@@ -71,4 +72,16 @@ func (o *owner) refused(seen *observe.Observation) bool {
 		}
 	}
 	return !newer && active+o.Succeeded < min(o.Size, o.Parallelism)
+}
+
+// current leaves out a finished workload whose role a later one has taken, as when a job is run again under another name.
+func current(owners []*owner) []*owner {
+	role := func(o *owner) string {
+		set, _ := workload.Locate(&o.Template.ObjectMeta)
+		return job.Role(o.Template.Labels[job.RoleLabel]) + "/" + set.Name
+	}
+	return slices.DeleteFunc(slices.Clone(owners), func(old *owner) bool {
+		return !old.Finished.IsZero() && !job.IsGrouped(old.Template.Annotations) &&
+			slices.ContainsFunc(owners, func(o *owner) bool { return o.Created.After(old.Created) && role(o) == role(old) })
+	})
 }

@@ -55,7 +55,7 @@ func TestDefaults(t *testing.T) {
 		{"tensorflow", "boss", "", `jobwire.io/role: "boss": TensorFlow has no such task type; write one of chief, worker, ps, evaluator`},
 		{"torch", "worker", "", `jobwire.io/framework: "torch": "torch" is unknown; did you mean "pytorch"?`},
 	} {
-		s := job.Parse(map[string]string{job.RoleLabel: c.role}, map[string]string{job.Prefix + "framework": c.frameworks, job.Prefix + "wait": c.wait}, job.Defaults{})
+		s := job.Parse(map[string]string{job.RoleLabel: c.role}, map[string]string{job.Prefix + "framework": c.frameworks, job.Prefix + "wait": c.wait}, job.Defaults{Workload: "j"})
 		subdomain := Subdomain(s.ID, Apply(s, &corev1.PodSpec{}))
 		expect.Equal(t, cmp.Or(strings.Join(s.Faults, ""), fmt.Sprint(s.Wait, s.Until, " ", subdomain)), c.want)
 	}

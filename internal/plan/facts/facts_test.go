@@ -69,7 +69,7 @@ func TestATrimmedPodReadsAsTheWholeOne(t *testing.T) {
 	read := func(p *Pod) string {
 		return fmt.Sprintln(p.Needs(), p.Interrupted, p.Succeeded(), p.ExitCode(), p.FinalExitCodes(), p.Outcome().Sentence, p.Warnings(), p.Unpulled().Name, p.OverdueAt().UTC())
 	}
-	const want = "[{Secret s} {ConfigMap c}] true false 3 map[main:3] interrupted before the outputs were saved [{SharedPlace }] tool 2026-01-01 00:00:30 +0000 UTC\n"
+	const want = "[{Secret s} {ConfigMap c}] true false 3 map[main:3] interrupted before the outputs were saved [{SharedPlace   }] tool 2026-01-01 00:00:30 +0000 UTC\n"
 	pod := podOf(`{saved: [main]}`, text)
 	expect.Equal(t, read(pod), want)
 	Trim(pod.Pod)

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
@@ -140,6 +141,13 @@ func (p *Pod) showsInterruption() bool {
 func (p *Pod) HasRun(container string) bool {
 	s := p.Container(container)
 	return s.State.Running != nil || cmp.Or(s.State.Terminated, s.LastTerminationState.Terminated) != nil
+}
+
+// Wires reports whether a container has the job's variables. It needs a pod that is not trimmed.
+func (p *Pod) Wires(c corev1.Container) bool {
+	return slices.ContainsFunc(c.EnvFrom, func(from corev1.EnvFromSource) bool {
+		return from.ConfigMapRef != nil && job.IsEnv(from.ConfigMapRef.Name, p.Labels[job.IDLabel])
+	})
 }
 
 // Trim cuts a pod down to what a plan reads, so that a cache of members stays small whatever their size.

@@ -11,6 +11,7 @@ import (
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/mutate"
 	"jobwire.io/jobwire/test/expect"
+	"jobwire.io/jobwire/test/kube"
 )
 
 func setOf(text string) *unstructured.Unstructured {
@@ -67,9 +68,11 @@ func TestTheJobsThatSetsForm(t *testing.T) {
 func TestWhatKueueDoesNotCountIsNamed(t *testing.T) {
 	const inQueue = "labels: {kueue.x-k8s.io/queue-name: q}"
 	warnings := func(metadata, annotations string) string {
-		return strings.Join(expect.Must(Admit(jobOf(metadata, "", annotations, ""), mutate.Options{}, mutate.Namespace{}))[0].Warnings, "")
+		j := jobOf(metadata, "", annotations, "")
+		j.Spec.Template.Spec.Containers[0].Resources.Requests = kube.Resources("1", "1Gi")
+		return strings.Join(expect.Must(Admit(j, mutate.Options{}, mutate.Namespace{}))[0].Warnings, "")
 	}
 	expect.Equal(t, warnings("", `"@output": "s3://b"`)+warnings(inQueue, ""), "")
 	expect.Equal(t, warnings(inQueue, `"@output": "s3://b"`),
-		"jobwire's containers request 20m of CPU and 96Mi of memory in each pod, which Kueue does not count; leave that much room on the nodes, beyond the queue's quota")
+		"jobwire's containers request 300m of CPU and 160Mi of memory in each pod, which Kueue does not count; leave that much room on the nodes, beyond the queue's quota")
 }

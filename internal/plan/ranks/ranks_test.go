@@ -137,8 +137,8 @@ func TestWhoIsHeldAndWhy(t *testing.T) {
 		`RoleClash: the roles "a.b" and "a-b" would share JOBWIRE_A_B_HOSTS; rename one`: func(w *world.World, _ *workload.Workload) *corev1.Pod {
 			return w.Pod(w.Workload("a-b", 1, true), 0, plain)
 		},
-		"RosterTooLarge: Job c has 20001 members, and a job has at most 20000": func(w *world.World, _ *workload.Workload) *corev1.Pod {
-			return w.Pod(w.Workload("c", 20001, true), 0, plain)
+		"RosterTooLarge: Job c has 100001 members, and a job has at most 100000": func(w *world.World, _ *workload.Workload) *corev1.Pod {
+			return w.Pod(w.Workload("c", 100_001, true), 0, plain)
 		},
 		"WaitingForRank: index 0 is held by pod a.b-0":                func(w *world.World, o *workload.Workload) *corev1.Pod { return w.Pod(o, 0, plain) },
 		"WaitingForRank: a.b-1 is not among the 1 members of Job a.b": func(w *world.World, o *workload.Workload) *corev1.Pod { return w.Pod(o, 1, plain) },

@@ -56,7 +56,7 @@ func TestTheHubsOwnClientGetsTheSameFiles(t *testing.T) {
 	client := exec.CommandContext(t.Context(), filepath.Join(expect.Must(servers.Tool("hub")), "bin/python"), "-c", `
 import sys, huggingface_hub as hub
 hub.snapshot_download("team/model", local_dir=sys.argv[1])
-print(len(list(hub.list_repo_tree("team/model", recursive=True))), hub.model_info("team/model").sha)`, theirs)
+print(len(list(hub.list_repo_tree("team/model", recursive=True))), hub.model_info("team/model", revision="main").sha)`, theirs)
 	client.Env, client.Stderr = append(os.Environ(), "HF_HOME="+t.TempDir(), "HF_HUB_DISABLE_TELEMETRY=1", "HF_HUB_DISABLE_PROGRESS_BARS=1", "HF_ENDPOINT="+strings.TrimSuffix(os.Getenv("HF_ENDPOINT"), "/")), os.Stderr
 	expect.Equal(t, string(expect.Must(client.Output())), fmt.Sprintln(len(model), commit))
 	expect.Equal(t, ours, sums(theirs))

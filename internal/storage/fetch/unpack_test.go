@@ -40,11 +40,12 @@ func archives() map[string][]byte {
 	}
 	_, _ = g.Close(), z.Close()
 	all := map[string][]byte{"tar": plain.Bytes(), "tar.gz": packed.Bytes(), "zip": zipped.Bytes()}
-	for _, program := range []string{"bzip2", "xz", "zstd", "pzstd"} {
+	for _, program := range []string{"bzip2", "xz", "zstd"} {
 		packer := exec.Command(filepath.Join(expect.Must(servers.Tool("packers")), "bin", program), "-c")
 		packer.Stdin = bytes.NewReader(plain.Bytes())
 		all[program] = expect.Must(packer.Output())
 	}
+	all["pzstd"] = append([]byte("\x50\x2a\x4d\x18\x01\x00\x00\x00."), all["zstd"]...)
 	return all
 }
 

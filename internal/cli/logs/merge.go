@@ -1,0 +1,106 @@
+package logs
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/gob"
+	"errors"
+	"io"
+	"math"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+)
+
+const (
+	readAtOnce = 16
+	// readTime is for a node that is lost, and does not answer at all.
+	readTime = 10 * time.Second
+)
+
+// backlog is what one container has printed so far. It waits in a file, since all together may not fit in memory.
+type backlog struct {
+	*source
+	file  *os.File
+	lines *gob.Decoder
+	// skip is how many lines come before the tail, and next the first that is yet to be printed.
+	skip int
+	next line
+}
+
+func (v *Viewer) merge(ctx context.Context, sources []*source) error {
+	var group errgroup.Group
+	group.SetLimit(readAtOnce)
+	all := make([]*backlog, len(sources))
+	for i, s := range sources {
+		all[i] = &backlog{source: s}
+		defer func() { all[i].file.Close() }()
+		group.Go(func() error { return v.store(ctx, all[i]) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	// The earliest is last, where it is cheap to take.
+	later := func(a, b *backlog) int { return cmp.Or(b.next.At.Compare(a.next.At), b.rank-a.rank) }
+	queue := slices.SortedFunc(slices.Values(slices.DeleteFunc(slices.Clone(all), func(b *backlog) bool { return !b.advance() })), later)
+	for len(queue) > 0 && ctx.Err() == nil && v.failure() == nil {
+		b := queue[len(queue)-1]
+		v.print(b.source, b.next)
+		if queue = queue[:len(queue)-1]; b.advance() {
+			i, _ := slices.BinarySearchFunc(queue, b, later)
+			queue = slices.Insert(queue, i, b)
+		}
+	}
+	return v.failure()
+}
+
+func (v *Viewer) store(ctx context.Context, b *backlog) (err error) {
+	if b.file, err = os.CreateTemp("", "jobwire-logs-"); err != nil {
+		return err
+	}
+	buffered, pod, options := bufio.NewWriter(b.file), b.pod.Load(), corev1.PodLogOptions{}
+	// Only the whole log shows where an attempt begins.
+	if v.Tail != nil && v.Attempt == nil {
+		options.TailLines = new(int64(max(*v.Tail, 1)))
+	}
+	reading, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(readTime, func() { cancel(errors.New("its node does not answer")) })
+	defer silence.Stop()
+	encoder, count := gob.NewEncoder(buffered), 0
+	keep := func(l line) {
+		if silence.Reset(readTime); v.wants(l) {
+			_ = encoder.Encode(l) // Flush tells of a failure
+			if !l.Starts {
+				count++
+			}
+		}
+	}
+	if previous := options; pod.Container(b.container).RestartCount > 0 {
+		previous.Previous = true
+		_ = b.read(reading, v.Cluster, pod, previous, keep) // the kubelet may have removed it
+	}
+	if err := b.read(reading, v.Cluster, pod, options, keep); err != nil {
+		v.warnOf(ctx, b.source, cmp.Or(context.Cause(reading), err))
+	}
+	if v.Tail != nil {
+		b.skip = count - *v.Tail
+	}
+	b.lines = gob.NewDecoder(io.NewSectionReader(b.file, 0, math.MaxInt64))
+	return errors.Join(buffered.Flush(), os.Remove(b.file.Name()))
+}
+
+func (b *backlog) advance() bool {
+	for {
+		if b.next = (line{}); b.lines.Decode(&b.next) != nil {
+			return false
+		} else if b.next.Starts || b.skip <= 0 {
+			return true
+		}
+		b.skip--
+	}
+}

@@ -1,0 +1,113 @@
+package logs
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+// noAttempt is for lines that no mark of an attempt precedes.
+const noAttempt = -1
+
+// source is one container's log, through its restarts.
+type source struct {
+	member, container string
+	rank              int
+	pod               atomic.Pointer[facts.Pod]
+
+	// The rest belongs to the reader, while it is busy.
+	busy atomic.Bool
+	// latest is the time of the last line that was read, and ended names the last life of the container that was read to its end.
+	latest  time.Time
+	ended   string
+	attempt int
+	warned  bool
+}
+
+// line is one of a log's. One that starts an attempt has no text.
+type line struct {
+	At      time.Time
+	Attempt int
+	Starts  bool
+	Text    string
+}
+
+// lastLife names the container's last life, if that has ended.
+func (s *source) lastLife(pod *facts.Pod) string {
+	status := pod.Container(s.container)
+	if end := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated); end != nil && status.State.Running == nil {
+		return fmt.Sprint(end.ContainerID, end.FinishedAt.Unix())
+	}
+	return ""
+}
+
+func (s *source) unread(pod *facts.Pod) bool { return s.ended == "" || s.ended != s.lastLife(pod) }
+
+// read passes on the lines that are later than any read before.
+func (s *source) read(ctx context.Context, c Cluster, pod *facts.Pod, options corev1.PodLogOptions, use func(line)) error {
+	before := s.latest
+	if options.Container, options.Timestamps = s.container, true; !before.IsZero() {
+		options.SinceTime = &metav1.Time{Time: before}
+	}
+	stream, err := c.Open(ctx, pod.Pod, &options)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	for lines := bufio.NewReader(stream); err == nil; {
+		var text string
+		text, err = lines.ReadString('\n')
+		stamp, rest, _ := strings.Cut(text, " ")
+		at, unstamped := time.Parse(time.RFC3339Nano, stamp)
+		switch {
+		case text == "" || (err != nil && !errors.Is(err, io.EOF)):
+		// The kubelet says so in the log's place.
+		case unstamped != nil:
+			return errors.New(strings.TrimSpace(text))
+		case at.After(before):
+			s.take(line{At: at, Attempt: s.attempt, Text: strings.TrimSuffix(rest, "\n")}, use)
+		}
+	}
+	if !errors.Is(err, io.EOF) {
+		return err
+	}
+	if !options.Previous {
+		s.ended = s.lastLife(pod)
+	}
+	return nil
+}
+
+func (s *source) take(l line, use func(line)) {
+	if l.At.After(s.latest) {
+		s.latest = l.At
+	}
+	// A barrier's reports are for "jobwire status".
+	if report := protocol.ParseLogLine(l.Text); report.Version > 0 && len(report.Unresolved) == 0 {
+		return
+	} else if report.Version > 0 {
+		l.Text = protocol.MessagePrefix + "waiting for DNS to give the present address of " + strings.Join(report.Unresolved, ", ")
+	}
+	before, number, starts := protocol.CutAttemptLine(l.Text)
+	if !starts {
+		use(l)
+		return
+	}
+	if l.Text = before; before != "" {
+		use(l)
+	}
+	s.attempt = number
+	use(line{At: l.At, Attempt: number, Starts: true})
+}
