@@ -195,7 +195,7 @@ func TestAJobsFirstLine(t *testing.T) {
 		"Succeeded: Succeeded": {workload.Workload{Finished: now}, `status: {phase: Succeeded}`},
 		"Failed: pod p: container main exited with 3: Failed":         {workload.Workload{Finished: now, Failed: true}, failed},
 		"Starting: pod p: container main exited with 3: Failed NoPod": {pod: failed},
-		"Idle":                  {owner: workload.Workload{Finished: now, Failed: true, Unsettled: true}},
+		"Idle":                    {owner: workload.Workload{Finished: now, Failed: true, Unsettled: true}},
 		"Failed: Job j: too late": {owner: workload.Workload{Finished: now, Failed: true, Failure: "too late"}},
 		"Suspended: Job j is suspended; whoever suspended it, such as a queue, resumes it by setting spec.suspend to false: Suspended": {owner: workload.Workload{Suspended: true}},
 	} {

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
 
 	"jobwire.io/jobwire/internal/protocol"
@@ -58,7 +57,7 @@ type jobSetObject struct {
 
 func describeJobSet(s *Set, object *unstructured.Unstructured, _ protocol.Membership) error {
 	var js jobSetObject
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &js); err != nil {
+	if err := decode(object, &js); err != nil {
 		return err
 	}
 	s.Revision, s.Suspended = fmt.Sprint(s.UID, ".", js.Status.Restarts), js.Spec.Suspend

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
 
 	"jobwire.io/jobwire/internal/protocol"
@@ -65,7 +64,7 @@ type leaderWorkerSetObject struct {
 
 func describeLeaderWorkerSet(s *Set, object *unstructured.Unstructured, newest protocol.Membership) error {
 	var lws leaderWorkerSetObject
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &lws); err != nil {
+	if err := decode(object, &lws); err != nil {
 		return err
 	}
 	spec := &lws.Spec

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -95,6 +96,11 @@ func SetOf(object Object, newest protocol.Membership) (*Set, error) {
 	s := &Set{Ref: kind.Ref, Created: raw.GetCreationTimestamp().Time, Gone: raw.GetDeletionTimestamp() != nil}
 	s.Name, s.UID = cmp.Or(raw.GetName(), raw.GetGenerateName()+randomSuffix), raw.GetUID()
 	return s, kind.describe(s, raw, newest)
+}
+
+// decode goes through JSON, whose errors name the field.
+func decode[T any](object *unstructured.Unstructured, into *T) error {
+	return json.Unmarshal([]byte(protocol.Encode(object.Object)), into)
 }
 
 // PartUID tells apart the workloads that stand for a set's parts, and their revisions.

@@ -47,9 +47,10 @@ func TestTheJobsThatSetsForm(t *testing.T) {
 		"s-0-hosts: s-0.s s-0-1.s s-0-2.s":         leaderWorkerSetWith("", grouped),
 		"own-0-hosts: s-0.s-0 s-0-1.s-0 s-0-2.s-0": leaderWorkerSetWith("networkConfig: {subdomainPolicy: UniquePerReplica},", memberWith(`"@job": own`, `"@scope": group`)),
 
-		"remove that dependsOn":    jobSetWith("", replicated("a", "", 1, waiting), replicated("b", after, 1, waiting)),
-		"remove its startupPolicy": jobSetWith("startupPolicy: {startupPolicyOrder: InOrder},", replicated("a", "", 1, waiting), replicated("b", "", 1, waiting)),
-		"in place of LeaderReady":  leaderWorkerSetWith("startupPolicy: LeaderReady,", memberWith(auto, `"@scope": group, "@max-restarts": "1"`)),
+		"remove that dependsOn":                                        jobSetWith("", replicated("a", "", 1, waiting), replicated("b", after, 1, waiting)),
+		"remove its startupPolicy":                                     jobSetWith("startupPolicy: {startupPolicyOrder: InOrder},", replicated("a", "", 1, waiting), replicated("b", "", 1, waiting)),
+		"spec.replicas of type int":                                    leaderWorkerSetWith(`replicas: "2",`, grouped),
+		"in place of LeaderReady":                                      leaderWorkerSetWith("startupPolicy: LeaderReady,", memberWith(auto, `"@scope": group, "@max-restarts": "1"`)),
 		`worker: jobwire.io/scope: "all": write "workload" or "group"`: leaderWorkerSetWith("", memberWith(auto, `"@scope": all`)),
 	} {
 		admitted, err := Admit(set, mutate.Options{}, mutate.Namespace{})
