@@ -6,6 +6,8 @@ data:
   train.py: |
     import os, torch, transformers
 
+    # Only on CPUs: the Trainer resumes onto the device "cpu:0", which PyTorch does not know.
+    torch.serialization.register_package(11, lambda _: None, lambda storage, device: storage if device == "cpu:0" else None)
     transformers.set_seed(0)
     model = transformers.BertForSequenceClassification(transformers.BertConfig(
         vocab_size=50, hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=32))
