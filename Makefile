@@ -11,13 +11,16 @@ RELEASED := 28bd219
 
 # All but the race detector share one set of flags, and so compile each dependency once.
 # The tag leaves out Cloud Storage's gRPC transport, which is unused.
-RACE := CGO_ENABLED=1 GOFLAGS='$(shell go env GOFLAGS)' go test -race
 export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath -tags=disable_grpc_modules
 export AWS_EC2_METADATA_DISABLED := true
 export AZURE_TOKEN_CREDENTIALS := EnvironmentCredential
+# The lint target vets everything, which go test would do once more for every dependency.
+TEST := go test -vet=off
+INTEGRATION := -count=1 -timeout 15m -tags disable_grpc_modules,integration ./test/integration
+RACE := CGO_ENABLED=1 GOFLAGS='$(GOFLAGS) -race' $(TEST)
 
-.PHONY: help build dist push generate demo demo-down lint test test-unit test-integration test-e2e test-frameworks test-groups test-faults test-training test-upgrade fuzz bench clean
+.PHONY: help build dist push generate demo demo-down lint test test-unit test-integration test-e2e test-race test-frameworks test-groups test-faults test-training test-upgrade fuzz bench clean
 .NOTPARALLEL:
 
 help: ## List the tasks
@@ -61,15 +64,21 @@ lint: ## Run go vet, golangci-lint and actionlint
 
 test: test-unit test-integration test-e2e ## Run the unit, integration and end-to-end tests
 
-test-unit: ## Run the tests that need no cluster
-	$(RACE) ./...
+# Of the concurrent packages, these link neither client-go nor a cloud SDK, which take minutes to compile again.
+test-unit: ## Run the tests that need no cluster, and the wrapper's under the race detector too
+	$(TEST) ./...
+	$(RACE) ./internal/agent/group ./internal/agent/wrapper ./internal/agent/launch ./internal/storage/meter
 
 test-integration: ## Test against real API servers, of the oldest supported release and a recent one
-	for version in 1.34.3 1.30.3; do KUBERNETES=$$version $(RACE) -count=1 -timeout 15m -tags integration ./test/integration || exit; done
-	go test -C test/certmanager -count=1 .
+	for version in 1.34.3 1.30.3; do KUBERNETES=$$version $(TEST) $(INTEGRATION) || exit; done
+	cd test/certmanager && $(TEST) -count=1 .
 
 test-e2e: dist ## Test what dist built on a new local cluster; RUN selects tests
 	test/e2e/run -test.run '$(RUN)'
+
+test-race: ## Run all unit and integration tests, and the manager, under the race detector
+	$(RACE) ./...
+	$(RACE) $(INTEGRATION)
 
 test-frameworks: dist ## Run every framework's example
 	JOBWIRE_LONG=true JOBWIRE_SETS="openmpi4 mpich jax ray tensorflow xgboost dask" test/e2e/run -test.run Framework

@@ -92,7 +92,7 @@ func TestTheKustomizeBaseIsTheChart(t *testing.T) {
 
 func TestTheWrapperIsAsSmallAsTheReferenceSays(t *testing.T) {
 	program := filepath.Join(t.TempDir(), "wrapper")
-	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", program, "../../cmd/jobwire-wrapper")
+	build := exec.Command("go", "build", "-race=false", "-ldflags=-s -w", "-o", program, "../../cmd/jobwire-wrapper")
 	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	expect.Error(t, build.Run(), "")
 	if size := expect.Must(os.Stat(program)).Size(); size >= 8_000_000 {

@@ -59,7 +59,8 @@ func run(m *testing.M) (int, error) {
 	}
 	defer os.RemoveAll(folder)
 	program = filepath.Join(folder, "jobwire-manager")
-	build := exec.Command("go", "build", "-race", "-o", program, "../../cmd/jobwire-manager")
+	// Under make test-race, GOFLAGS gives the manager the race detector too.
+	build := exec.Command("go", "build", "-o", program, "../../cmd/jobwire-manager")
 	if build.Stderr = os.Stderr; build.Run() != nil {
 		return 1, nil
 	}

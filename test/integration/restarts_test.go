@@ -17,8 +17,10 @@ import (
 func TestTheManagerRemovesOnlyFailedMembersThatRestartTogether(t *testing.T) {
 	n, ctx := parallel(t), t.Context()
 	manager, plain := shared.asManager(n), kube.Script("plain", "").Pod("plain")
-	n.Create(plain, kube.Script("train", "", "max-restarts=1").IndexedJob("train", 1))
-	member, failed := &n.AwaitPods("job-name=train", 1, kube.Released)[0], merge(`{"status":{"phase":"Failed"}}`)
+	train := kube.Script("train", "", "max-restarts=1").IndexedJob("train", 1)
+	n.Create(plain, train)
+	n.Create(kube.PodOf(train, 0))
+	member, failed := &n.AwaitPods(members+"=train", 1, kube.Released)[0], merge(`{"status":{"phase":"Failed"}}`)
 	for _, c := range []struct {
 		want string
 		try  func() error
@@ -43,8 +45,10 @@ func TestTheManagerRemovesOnlyFailedMembersThatRestartTogether(t *testing.T) {
 
 func TestAProgramsTokenReportsOnlyItsOwnAttempts(t *testing.T) {
 	n := parallel(t)
-	n.Create(kube.Script("train", "", "max-restarts=1", "output=secret://out").IndexedJob("train", 1))
-	pod, web := &n.AwaitPods("job-name=train", 1, kube.Released)[0], shared.caller(n)
+	train := kube.Script("train", "", "max-restarts=1", "output=secret://out").IndexedJob("train", 1)
+	n.Create(train)
+	n.Create(kube.PodOf(train, 0))
+	pod, web := &n.AwaitPods(members+"=train", 1, kube.Released)[0], shared.caller(n)
 	epoch, own := protocol.ParseSignal(pod.Annotations[protocol.SignalAnnotation]).Group.Epoch, tokenOf(n, pod, protocol.AttemptsAudience)
 	report := func(rest string) string {
 		return `{"epoch":"` + epoch + `","tally":{"started":1,"settled":1}` + rest + `}`

@@ -98,7 +98,7 @@ func TestARosterThatCannotFitIsToldTheLimit(t *testing.T) {
 	n.Create(j)
 	n.Create(kube.PodOf(j, 0))
 	n.Event("RosterTooLarge", "1048576 bytes")
-	n.Refused(kube.Script("j", "").IndexedJob("huge", 20001), "at most 20000 members")
+	n.Refused(kube.Script("j", "").IndexedJob("huge", 20001), "write it in jobwire.io/roles")
 }
 
 // This test runs alone, because it counts all of the manager's writes.
