@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -68,11 +67,6 @@ func (k *keeper) save() float64 {
 	return k.say(protocol.ProgramSucceeded, func(n protocol.Notice) bool { return n.Settled })
 }
 
-// counter reads a number from one of the process's files in /proc.
-func (k *keeper) counter(file string, field int) float64 {
-	return must(strconv.ParseFloat(strings.Fields(string(must(os.ReadFile(fmt.Sprint("/proc/", k.pid, "/", file)))))[field], 64))
-}
-
 // change rewrites one byte in a hundred: whole files if there are many, and else one stretch.
 func (k *keeper) change(files, size int) {
 	length := size
@@ -108,13 +102,13 @@ func BenchmarkCheckpoint(b *testing.B) {
 				copied := b.TempDir()
 				seen.add("s-restore-rclone", rclone(b, s3, inBucket(s3, "rclone/"+path), copied).Seconds())
 
-				const received, userTicks, systemTicks, idle = 1, 13, 14, 20
-				before := first.counter("io", received)
+				const received, idle = 1, 20
+				before := counter(first.pid, "io", received)
 				seen.add("s-in-place", first.restore())
-				seen.add("%-read-in-place", 100*(first.counter("io", received)-before)/stored())
-				before = first.counter("stat", userTicks) + first.counter("stat", systemTicks)
+				seen.add("%-read-in-place", 100*(counter(first.pid, "io", received)-before)/stored())
+				before = cpuSeconds(first.pid)
 				time.Sleep(idle * time.Second)
-				seen.add("millicores-idle", (first.counter("stat", userTicks)+first.counter("stat", systemTicks)-before)*10/idle)
+				seen.add("millicores-idle", (cpuSeconds(first.pid)-before)*1000/idle)
 
 				before = stored()
 				first.change(c.files, c.size)

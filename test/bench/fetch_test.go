@@ -18,9 +18,9 @@ import (
 	"jobwire.io/jobwire/test/servers"
 )
 
-// fetch runs the real agent on one input, and returns the seconds that it took, and its peak memory in MiB.
-func fetch(b *testing.B, url string, env []string) (seconds, peak float64) {
-	root := container(b, "{}")
+// fetch runs the real agent on one input.
+func fetch(b *testing.B, url string, env []string, seen medians) {
+	root, peak := container(b, "{}"), 0.0
 	defer os.RemoveAll(root)
 	agent := exec.Command(protocol.ImageAgent, protocol.Prepare, protocol.Task{Inputs: []location.Input{must(location.ParseInput("data", url))}}.Arg())
 	var said bytes.Buffer
@@ -35,7 +35,10 @@ func fetch(b *testing.B, url string, env []string) (seconds, peak float64) {
 			if err != nil {
 				b.Fatal(err, said.String())
 			}
-			return time.Since(start).Seconds(), peak
+			seen.add("s-jobwire", time.Since(start).Seconds())
+			seen.add("s-cpu-jobwire", (agent.ProcessState.UserTime() + agent.ProcessState.SystemTime()).Seconds())
+			seen.add("MiB-jobwire", peak)
+			return
 		case <-time.After(50 * time.Millisecond):
 			peak = max(peak, memory(agent.Process.Pid, "VmHWM"))
 		}
@@ -54,9 +57,9 @@ func BenchmarkFetch(b *testing.B) {
 			rclone(b, s3, outputs, inBucket(s3, theirs))
 			check(os.RemoveAll(root))
 			for b.Loop() {
-				seconds, peak := fetch(b, "s3://"+servers.Bucket+"/"+ours, s3.Environ())
-				seen.add("s-jobwire", seconds)
-				seen.add("MiB-jobwire", peak)
+				before := cpuSeconds(s3.PID())
+				fetch(b, "s3://"+servers.Bucket+"/"+ours, s3.Environ(), seen)
+				seen.add("s-cpu-store", cpuSeconds(s3.PID())-before)
 				copied := b.TempDir()
 				seen.add("s-rclone", rclone(b, s3, inBucket(s3, theirs), copied).Seconds())
 				check(os.RemoveAll(copied))
@@ -85,8 +88,9 @@ func BenchmarkFetchFromACappedServer(b *testing.B) {
 		http.ServeContent(&capped{w, time.Now()}, r, "", time.Unix(1e9, 0), bytes.NewReader(data))
 	}))
 	for b.Loop() {
-		seconds, _ := fetch(b, fmt.Sprintf("%s/f#sha256=%x", url, sha256.Sum256(data)), nil)
-		seen.add("s-jobwire", seconds)
+		start, sum := time.Now(), sha256.Sum256(data)
+		seen.add("s-sha256", time.Since(start).Seconds())
+		fetch(b, fmt.Sprintf("%s/f#sha256=%x", url, sum), nil, seen)
 		start, response := time.Now(), must(http.Get(url))
 		must(io.Copy(io.Discard, response.Body))
 		check(response.Body.Close())

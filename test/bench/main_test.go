@@ -43,6 +43,16 @@ func memory(pid int, field string) (mebibytes float64) {
 	return mebibytes / 1024
 }
 
+// counter reads a number from one of a process's files in /proc.
+func counter(pid int, file string, field int) float64 {
+	return must(strconv.ParseFloat(strings.Fields(string(must(os.ReadFile(fmt.Sprint("/proc/", pid, "/", file)))))[field], 64))
+}
+
+func cpuSeconds(pid int) float64 {
+	const userTicks, systemTicks, ticksASecond = 13, 14, 100
+	return (counter(pid, "stat", userTicks) + counter(pid, "stat", systemTicks)) / ticksASecond
+}
+
 // install starts a control plane and a manager for one benchmark.
 func install(b *testing.B) (*plane.Manager, *kube.Namespace) {
 	crlog.SetLogger(logr.Discard())

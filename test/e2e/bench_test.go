@@ -13,6 +13,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"jobwire.io/jobwire/internal/plan/facts"
@@ -136,7 +137,9 @@ func BenchmarkIdleSidecars(b *testing.B) {
 func (s *space) timeline(j *batchv1.Job) map[string]float64 {
 	watcher, err := client.NewWithWatch(cluster, client.Options{})
 	s.Must(err)
-	changes, err := watcher.Watch(s.Context(), &corev1.PodList{}, client.InNamespace(s.ID), client.MatchingLabels{"job-name": j.Name})
+	// A watch from the very newest version can time out while the API server's cache is idle.
+	fromCache := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}
+	changes, err := watcher.Watch(s.Context(), &corev1.PodList{}, fromCache, client.InNamespace(s.ID), client.MatchingLabels{"job-name": j.Name})
 	s.Must(err)
 	defer changes.Stop()
 	start, steps, seen, ended := time.Now(), map[string]float64{}, map[string]bool{}, int32(0)
@@ -145,7 +148,11 @@ func (s *space) timeline(j *batchv1.Job) map[string]float64 {
 		var pod *facts.Pod
 		select {
 		case change := <-changes.ResultChan():
-			pod = facts.NewPod(change.Object.(*corev1.Pod), &protocol.PodSettings{}, "")
+			changed, ok := change.Object.(*corev1.Pod)
+			if !ok {
+				s.Fatal("the watch failed:", change.Object)
+			}
+			pod = facts.NewPod(changed, &protocol.PodSettings{}, "")
 		case <-timeout:
 			s.Fatal("the pods did not end")
 		}

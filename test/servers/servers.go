@@ -83,6 +83,9 @@ func (p *Process) Start() {
 	p.tb.Fatal(err)
 }
 
+// PID returns the running server's.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // Stop kills the server.
 func (p *Process) Stop() {
 	if p.cmd != nil {

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"runtime/debug"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -29,6 +30,8 @@ const (
 	keeperPatience = 10 * time.Second
 	// leaderless is how long a sidecar that is being stopped waits for a leader to be back.
 	leaderless = 2 * time.Second
+	// gcPercent is low since most of the heap is buffers, which cost nothing to scan and would otherwise count twice.
+	gcPercent = 25
 )
 
 // keeping is a checkpoint sidecar.
@@ -50,6 +53,7 @@ type keeping struct {
 }
 
 func keep(stopping context.Context, task protocol.Task) container.Exit {
+	debug.SetGCPercent(gcPercent)
 	ctx := context.WithoutCancel(stopping)
 	// Retries are not reported one by one: the leader says what is failing.
 	ctx, reporter := startReporter(ctx, task)

@@ -24,6 +24,8 @@ const (
 	Streams = 8
 	// A span is long enough to hide its request, and short enough for the checksum to follow while the page cache has it.
 	minSpan, maxSpan = 2 << 20, 64 << 20
+	// The checksum of the last round of spans overlaps with nothing, so there are several rounds if each span is still fair.
+	fairSpan, fairRounds = 8 << 20, 4
 	// maxChanges is how often spans may turn out to be of different versions.
 	maxChanges = 2
 )
@@ -115,7 +117,8 @@ func (t *transfer) split(head *part) (rest []*part) {
 	if !t.resumes() || size < Streams*minSpan {
 		return nil
 	}
-	head.length = size/((size/(Streams*maxSpan)+1)*Streams) + 1
+	rounds := max(size/(Streams*maxSpan)+1, min(size/(Streams*fairSpan), fairRounds))
+	head.length = size/(rounds*Streams) + 1
 	for offset := head.length; offset < size; offset += head.length {
 		rest = append(rest, &part{offset: offset, length: min(head.length, size-offset), whole: make(chan struct{})})
 	}
