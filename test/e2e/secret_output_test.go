@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -24,16 +23,12 @@ func (s *space) secret(name, key string) string {
 	return string(secret.Data[key])
 }
 
-func TestTheStepsOfTheReadme(t *testing.T) {
-	s := parallel(t)
-	readme, err := os.ReadFile("README.md")
-	s.Must(err)
-	steps := regexp.MustCompile("(?m)^kubectl apply -f hello.yaml[^`]*").Find(readme)
-	const inACopyOfDist = `cp dist/hello.yaml dist/jobwire "$0"; kubectl config view --flatten --minify >"$0/config"; cd "$0"
-		export KUBECONFIG=config; kubectl config set-context --current --namespace "$1"; `
-	folder := t.TempDir()
-	s.must(command(nil, "sh", "-ec", inACopyOfDist+string(steps), folder, s.ID))
-	result, err := os.ReadFile(filepath.Join(folder, "result/worker-0/main/result.txt"))
+func TestSecretOutputIsAllThatOutlivesItsJob(t *testing.T) {
+	s, folder := parallel(t), t.TempDir()
+	s.kubectl("apply", "-f", "examples/hello.yaml")
+	s.completes("hello")
+	s.jobwire("output", "get", "secret://hello-result", folder)
+	result, err := os.ReadFile(filepath.Join(folder, "result.txt"))
 	s.Must(err)
 	s.Equal(string(result), "hello from rank 0 of 3 at hello-0\nhello from rank 1 of 3 at hello-1\nhello from rank 2 of 3 at hello-2\n")
 	s.Event("OutputSaved", "secret://hello-result-v1")
