@@ -21,6 +21,8 @@ const (
 // SharedProfile starts the name of a profile in jobwire's own namespace.
 const SharedProfile = "cluster/"
 
-// MaxMembers is the most that an Indexed Job runs at once. MaxListed keeps a list of members within one ConfigMap.
-// Beyond it they must be indexed, so that ranges can stand for them.
-const MaxMembers, MaxListed = 100_000, 20_000
+// MaxMembers is the most that an Indexed Job runs at once.
+const MaxMembers = 100_000
+
+// MaxListed keeps a list of members within one ConfigMap. Beyond it they must be indexed, so that ranges can stand for them.
+const MaxListed = 20_000

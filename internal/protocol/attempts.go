@@ -12,9 +12,9 @@ import (
 const (
 	// GroupPort is where the coordinator listens for holders of the job's key.
 	GroupPort = 2023
-	// AttemptsPath is the manager's route for an AttemptsReport. AttemptsAudience is that of the token for it,
-	// which programs can read, and which is good for nothing else.
-	AttemptsPath     = "/v1/attempts"
+	// AttemptsPath is the manager's route for an AttemptsReport.
+	AttemptsPath = "/v1/attempts"
+	// AttemptsAudience is that of the token for the route, which programs can read, and which is good for nothing else.
 	AttemptsAudience = "jobwire.io/attempts"
 	// ExitPeerFailed is the exit code of a member whose job has failed for good through another's fault.
 	ExitPeerFailed = 76

@@ -50,10 +50,10 @@ func TestCheckpointsOutliveAnEvictionInEachStore(t *testing.T) {
 				save() { [ $JOBWIRE_RANK = 0 ] || echo $1 >>shard; }
 				echo resumed $JOBWIRE_RESUMED with $(cat shard); save start; trap 'save stop; exit 0' TERM; `+working+`save end`,
 				"checkpoint="+scheme+"://results/kept?keep=2", quickly, credentials).With(func(_ *corev1.PodSpec, main *corev1.Container) { main.Image = image }).IndexedJob("train", 2)))
-			pods := s.running("train", 2, 0)
+			pods := s.running("train", 0)
 			s.awaitGeneration("train", 1)
 			s.evict(&pods[0])
-			pods = s.running("train", 2, 1)
+			pods = s.running("train", 1)
 			s.awaitGeneration("train", 3)
 			s.open(pods...)
 			s.completes("train")
@@ -91,7 +91,7 @@ func TestCheckpointsWaitForAStoreThatIsAway(t *testing.T) {
 	s.Create(kube.Script("train", `cd /checkpoints; echo found $(cat *); [ $JOBWIRE_RESUMED = false ] || exit 0
 		`+working+`rm /tmp/go; echo whole >first-$JOBWIRE_RANK; until [ -e /tmp/go ]; do sleep 0.2; done; echo half >second; exit 1`,
 		"checkpoint=s3://results", quickly, "max-restarts=1", credentials).IndexedJob("train", 2))
-	pods := s.running("train", 2, 0)
+	pods := s.running("train", 0)
 	store.Stop()
 	away := time.Now()
 	s.open(pods...)

@@ -25,14 +25,14 @@ func TestLogsFollowAJobThroughARestartAndAReplacement(t *testing.T) {
 		until [ -e /tmp/go ]; do sleep 0.2; done; echo done`, "max-restarts=1").IndexedJob("train", 2)))
 	followed := make(chan string, 1)
 	go func() { out, err := s.try("dist/jobwire", "logs", "train", "-f"); followed <- fmt.Sprint(out, err) }()
-	pods := s.running("train", 2, 1)
+	pods := s.running("train", 1)
 	s.Equal(s.jobwire("logs", "train", "--failed", "--tail=2"), "--- attempt 0 ---\nworker-1 | 39\nworker-1 | 40\n")
 	s.Equal(s.jobwire("logs", "train", "--rank=0", "--attempt=1"), "--- attempt 1 ---\nworker-0 | running 1\n")
 	_, err := s.try("dist/jobwire", "wait", "train", "--timeout=2s")
 	s.Equal(exitCode(err), "124")
 
 	s.evict(&pods[1])
-	s.open(s.running("train", 2, 2)...)
+	s.open(s.running("train", 2)...)
 	s.Equal(s.jobwire("wait", "train"), "Job train: Succeeded\n")
 	all := <-followed
 	for _, once := range []string{"worker-1 | 40\n", "--- attempt 1 ---\n", "--- attempt 2 ---\n", "worker-0 | running 2\n", "worker-1 | running 2\n", "worker-1 | done\n", "<nil>"} {

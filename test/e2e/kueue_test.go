@@ -54,7 +54,7 @@ func TestGroupsKueuePreemptsAJobWhichThenResumes(t *testing.T) {
 	urgent.Labels["kueue.x-k8s.io/priority-class"] = "urgent"
 	s.Create(urgent)
 	s.completes("urgent")
-	s.open(s.running("train", 2, 1)...)
+	s.open(s.running("train", 1)...)
 	s.Contains(s.logs(&s.completes("train")[1], "main"), "resumed true with preempted")
 	s.Event("Preempted")
 	s.hadAttempts("train", 0, "Interrupted", "Succeeded")

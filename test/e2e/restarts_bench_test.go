@@ -165,7 +165,7 @@ func BenchmarkWaitingWrapper(b *testing.B) {
 	needsNode(b)
 	s := alone(b)
 	s.Create(kube.Script("waits", "echo running 0; [ $JOBWIRE_RANK = 1 ] || sleep 3600", "max-restarts=1", "stall-timeout=1h").IndexedJob("waits", 2))
-	s.running("waits", 2, 0)
+	s.running("waits", 0)
 	for b.Loop() {
 		time.Sleep(15 * time.Second)
 		for _, field := range []string{"VmRSS", "RssAnon"} {

@@ -29,8 +29,8 @@ func undisturbed(j *batchv1.Job) *batchv1.Job {
 	return retried(j)
 }
 
-// running waits until all of a job's members have started an attempt, and returns their pods.
-func (s *space) running(job string, size, attempt int) (pods []corev1.Pod) {
+// running waits until both of a job's members have started an attempt, and returns their pods.
+func (s *space) running(job string, attempt int) (pods []corev1.Pod) {
 	s.Helper()
 	s.Eventually(func() error {
 		pods = nil
@@ -42,7 +42,7 @@ func (s *space) running(job string, size, attempt int) (pods []corev1.Pod) {
 				pods = append(pods, pod)
 			}
 		}
-		return kube.Expect(len(pods) == size, fmt.Sprint(size, " members in attempt ", attempt), len(pods))
+		return kube.Expect(len(pods) == 2, fmt.Sprint("2 members in attempt ", attempt), len(pods))
 	})
 	return pods
 }
@@ -85,10 +85,10 @@ func TestRestartsFollowAKillAndAHangInTheSamePods(t *testing.T) {
 		`+working+`echo $JOBWIRE_ATTEMPT >/outputs/attempt`,
 		"max-restarts=2", "stall-timeout=3s", "progress-pattern=^step$", `pre=sh -c 'echo pre $JOBWIRE_ATTEMPT'`, "wrap=env WRAPPED=1",
 		`post=sh -c 'echo post $JOBWIRE_EXIT_CODE'`, toS3, credentials).IndexedJob("train", 2))
-	pods := s.running("train", 2, 0)
+	pods := s.running("train", 0)
 	s.inPod(&pods[1], "kill -9 $(cat /tmp/pid)")
 	// A member that has succeeded waits, and is restarted with the one that hangs.
-	s.running("train", 2, 1)
+	s.running("train", 1)
 	s.inPod(&pods[0], "touch /tmp/go")
 	s.inPod(&pods[1], "kill -STOP $(cat /tmp/pid); touch /tmp/go")
 
@@ -144,10 +144,10 @@ func TestRestartsCountAWholeContainerThatDies(t *testing.T) {
 	member := kube.Script("auto", working+"# in $(JOBWIRE_POD_NAME).", "max-restarts=1")
 	s.Create(retried(member.With(kube.OnFailure).IndexedJob("coordinator", 2)), retried(member.IndexedJob("replaced", 2)))
 	for rank, name := range []string{"coordinator", "replaced"} {
-		s.must(command(nil, "pkill", "-9", "-f", "^/.jobwire/bin/.* in "+s.running(name, 2, 0)[rank].Name))
+		s.must(command(nil, "pkill", "-9", "-f", "^/.jobwire/bin/.* in "+s.running(name, 0)[rank].Name))
 	}
 	for rank, name := range []string{"coordinator", "replaced"} {
-		s.open(s.running(name, 2, 1)...)
+		s.open(s.running(name, 1)...)
 		s.completes(name)
 		s.hadAttempts(name, 1, fmt.Sprint("Failed the container main of worker-", rank), "Succeeded")
 	}
@@ -159,16 +159,16 @@ func TestRestartsAreNotUsedByInterruptions(t *testing.T) {
 	j := undisturbed(kube.Script("train", `[ $JOBWIRE_RANK.$JOBWIRE_ATTEMPT != 1.0 ] || exit 1
 		trap 'sleep 1; echo last checkpoint; exit 0' TERM; `+working+`echo $JOBWIRE_ATTEMPT >/outputs/attempt`, "max-restarts=1", toS3, credentials).IndexedJob("train", 2))
 	s.Create(j)
-	pods := s.running("train", 2, 1)
+	pods := s.running("train", 1)
 	s.evict(&pods[0])
 	s.awaitLog(&pods[1], "last checkpoint")
-	s.running("train", 2, 2)
+	s.running("train", 2)
 	s.kubectl("delete", "pod", pods[1].Name, "--force", "--wait=false")
-	s.running("train", 2, 3)
+	s.running("train", 3)
 	s.Patch(j, `{"spec":{"suspend":true}}`)
 	s.AwaitPods("job-name=train", 0, func(*corev1.Pod) bool { return true })
 	s.Patch(j, `{"spec":{"suspend":false}}`)
-	s.open(s.running("train", 2, 4)...)
+	s.open(s.running("train", 4)...)
 
 	s.completes("train")
 	s.Equal(s.fetched("train"), "worker-0/main/attempt: 4\nworker-1/main/attempt: 4\n")
@@ -179,13 +179,13 @@ func TestRestartsOfAStatefulSetOnATerminal(t *testing.T) {
 	s := parallel(t)
 	s.Create(kube.Script("serve", "[ -t 0 ] && [ -t 1 ] && echo on a terminal; "+working+"rm /tmp/go", "max-restarts=1", "stall-timeout=1m").
 		With(func(_ *corev1.PodSpec, main *corev1.Container) { main.TTY, main.Stdin = true, true }).StatefulSet("serve", 2))
-	pods := s.running("serve", 2, 0)
+	pods := s.running("serve", 0)
 	s.inPod(&pods[1], "touch /tmp/go")
-	s.running("serve", 2, 1)
+	s.running("serve", 1)
 	s.Contains(s.logs(&pods[0], "main"), "attempt 1 starts\non a terminal\nrunning 1\n")
 	// With the restarts used up, the containers exit, and the count starts again.
 	s.inPod(&pods[1], "touch /tmp/go")
-	s.running("serve", 2, 2)
+	s.running("serve", 2)
 	s.endedWith(&s.AwaitPods("app=serve", 2, func(pod *corev1.Pod) bool { return pod.Status.ContainerStatuses[0].RestartCount == 1 })[0], "main", 76, "worker-1", "exited with 0")
 	s.hadAttempts("serve", 0, "Failed worker-1", "Failed worker-1", "Running")
 }
@@ -193,12 +193,12 @@ func TestRestartsOfAStatefulSetOnATerminal(t *testing.T) {
 func TestRestartsNeedNoManagerButTheVerdictDoes(t *testing.T) {
 	s := alone(t)
 	s.Create(kube.Script("train", "echo $$$$ >/tmp/pid; "+working+"echo finished", "max-restarts=1").IndexedJob("train", 2))
-	pods := s.running("train", 2, 0)
+	pods := s.running("train", 0)
 	s.scaleManager(0)
 	back := sync.OnceFunc(func() { s.scaleManager(2) })
 	defer back()
 	s.inPod(&pods[0], "kill -9 $(cat /tmp/pid)")
-	s.open(s.running("train", 2, 1)...)
+	s.open(s.running("train", 1)...)
 	s.awaitLog(&pods[1], "finished")
 	s.awaitLog(&pods[0], "the job cannot end")
 	s.AwaitPods("job-name=train", 2, kube.In(corev1.PodRunning))
@@ -239,20 +239,20 @@ func (s *space) outliveNode(lose func() (mend func())) {
 		}
 	}
 	for name := range jobs {
-		s.running(name, 2, 0)
+		s.running(name, 0)
 		s.Equal(s.Pods("job-name=" + name + "-far")[0].Spec.NodeName, secondNode)
 	}
 	lost, mend := time.Now(), sync.OnceFunc(lose())
 	defer mend()
 	for _, name := range []string{"other", "coordinator"} {
-		s.running(name, 2, 1)
+		s.running(name, 1)
 		s.Logf("%s runs again %.0f s after the loss", name, time.Since(lost).Seconds())
 	}
 	// The programs on a node that is only cut off have stopped by themselves.
 	s.Equal(s.must(command(nil, "pgrep", "-cf", "^sh -ec .*in-"+s.ID+"-far")), "2\n")
 	mend()
 	for name := range jobs {
-		s.open(s.running(name, 2, 1)...)
+		s.open(s.running(name, 1)...)
 		s.completes(name + "-far")
 		s.completes(name + "-near")
 		s.Equal(s.fetched(name), "far-0/main/attempt: 1\nnear-0/main/attempt: 1\n")
@@ -269,18 +269,21 @@ func TestRestartsOfTorchrun(t *testing.T) {
 	needsNode(t)
 	s := parallel(t)
 	s.runExample("pytorch", "pytorch", func(_ *corev1.PodSpec, main *corev1.Container) {
-		main.Command = []string{"torchrun", "--no-python", "python", "-uc", `
+		// Importing torch can take a busy machine longer than the stall-timeout, so that counts as progress.
+		const launch = `until [ -e /tmp/met-$JOBWIRE_ATTEMPT ]; do echo step; sleep 2; done & exec torchrun --no-python python -uc "$0"`
+		main.Command = []string{"sh", "-c", launch, `
 import os, signal, torch, torch.distributed as dist
 dist.init_process_group("gloo")
 attempt, total = int(os.environ["JOBWIRE_ATTEMPT"]), torch.tensor([dist.get_rank() + 1])
 dist.barrier()
-print("step")
+open(f"/tmp/met-{attempt}", "w").close()
 if dist.get_rank() == 1 and attempt < 2:
     os.kill(os.getpid(), [signal.SIGKILL, signal.SIGSTOP][attempt])
 dist.all_reduce(total)
 print(f"sum {total.item()} in attempt {attempt}")
 dist.destroy_process_group()`}
-	}, "max-restarts=2", "stall-timeout=60s", "progress-pattern=^step")
+	}, "max-restarts=2", "stall-timeout=40s", "progress-pattern=^step")
+	s.Event("Restarted", "attempt 1 failed")
 	s.Contains(s.logs(&s.completes("pytorch")[0], "main"), "sum 6 in attempt 2")
 	s.hadAttempts("pytorch", 2, "Failed worker-", "Failed no member showed progress", "Succeeded")
 }

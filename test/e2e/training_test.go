@@ -74,10 +74,10 @@ func TestTrainingEndsWithTheSameWeightsWhateverHappens(t *testing.T) {
 		s.Create(j)
 	}
 	for _, j := range jobs {
-		s.evict(&s.running(j.Name, 2, 2)[0])
+		s.evict(&s.running(j.Name, 2)[0])
 	}
 	for _, j := range jobs {
-		s.running(j.Name, 2, 3)
+		s.running(j.Name, 3)
 		s.Patch(j, `{"spec":{"suspend":true}}`)
 	}
 	for _, j := range jobs {
@@ -85,7 +85,7 @@ func TestTrainingEndsWithTheSameWeightsWhateverHappens(t *testing.T) {
 		s.Patch(j, `{"spec":{"suspend":false}}`)
 	}
 	for _, j := range jobs {
-		s.running(j.Name, 2, 4)
+		s.running(j.Name, 4)
 	}
 	s.must(command(nil, onenode, "kill", "1"))
 	defer func() { s.must(command(nil, onenode, "join", "1")) }()

@@ -117,7 +117,7 @@ func (m *Member) record(do func()) {
 func (m *Member) Hear(program protocol.Program) {
 	// Whether it has anything to wait for depends on its last files.
 	if program.State == protocol.ProgramSucceeded {
-		m.Scan()
+		m.scan()
 	}
 	m.change(func() {
 		switch {

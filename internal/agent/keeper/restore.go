@@ -74,7 +74,7 @@ func (m *Member) apply(ctx context.Context, request Request, _ *Answer) error {
 	if m.scanning.Unlock(); err != nil {
 		return err
 	}
-	found, restored := m.Scan(), map[string]held{}
+	found, restored := m.scan(), map[string]held{}
 	for _, e := range r.view {
 		restored[e.Path] = held{found[e.Path], e}
 	}

@@ -157,7 +157,7 @@ func (m *Member) adopt(ctx context.Context, request Request, _ *Answer) error {
 	if err := m.folder.erase(gone); err != nil {
 		slog.Warn("cannot delete what another member has deleted", "error", err)
 	}
-	m.Scan()
+	m.scan()
 	m.record(func() {
 		m.Held, m.Base, m.BaseTake, m.Takes, m.unsavedSince = next, g.Number, t.Name, nil, time.Time{}
 	})

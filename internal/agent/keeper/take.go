@@ -20,7 +20,7 @@ type taken struct {
 }
 
 func (m *Member) take(_ context.Context, request Request, answer *Answer) error {
-	found := m.Scan()
+	found := m.scan()
 	// A write in the same tick as the last one leaves the stamp as it is.
 	time.Sleep(min(time.Until(time.Unix(0, found[m.state().Busy].Changed).Add(clockTick)), clockTick))
 	t := &taken{Take: Take{Name: request.Take, At: m.Now(), Last: request.Last}, Changes: checkpoint.Changes{Rank: m.rank}, Stamps: map[string]stamp{}}
@@ -50,7 +50,7 @@ func (m *Member) take(_ context.Context, request Request, answer *Answer) error 
 			t.Deleted = append(t.Deleted, name)
 		}
 	}
-	if again := m.Scan(); found == nil || !maps.EqualFunc(found, again, alike) {
+	if again := m.scan(); found == nil || !maps.EqualFunc(found, again, alike) {
 		return refusal(shown(m.state().Busy) + " is changing")
 	}
 	m.change(func() {
@@ -86,7 +86,8 @@ func (m *Member) describe(name string, s stamp) (e checkpoint.Entry, err error) 
 	e = checkpoint.Entry{Path: name, Rank: m.rank, Kind: s.kind(), Mode: s.Mode & 0o7777, Time: time.Unix(0, s.Modified).UTC()}
 	if e.Kind == checkpoint.File {
 		e.Size = s.Size
-	} else if e.Kind == checkpoint.Link {
+	}
+	if e.Kind == checkpoint.Link {
 		e.Target, err = m.folder.Readlink(name)
 	}
 	return e, err

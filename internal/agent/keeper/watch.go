@@ -25,17 +25,17 @@ type sight struct {
 func (m *Member) Watch(ctx context.Context) {
 	const shortest, longest, idleShare, busyShare = 200 * time.Millisecond, 30 * time.Second, 250, 20
 	for ctx.Err() == nil {
-		start, share := time.Now(), time.Duration(idleShare)
-		m.Scan()
+		start, share := time.Now(), int64(idleShare)
+		m.scan()
 		if state := m.state(); state.Unsaved > 0 && state.Still <= m.Quiet && state.Unsaved < worryAfter {
 			share = busyShare
 		}
-		time.Sleep(min(max(time.Since(start)*share, shortest), longest))
+		time.Sleep(min(max(time.Since(start)*time.Duration(share), shortest), longest))
 	}
 }
 
-// Scan looks at the folder once, and returns it, or nil if it cannot be read.
-func (m *Member) Scan() map[string]stamp {
+// scan looks at the folder once, and returns it, or nil if it cannot be read.
+func (m *Member) scan() map[string]stamp {
 	m.scanning.Lock()
 	defer m.scanning.Unlock()
 	began := m.Now()

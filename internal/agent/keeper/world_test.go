@@ -164,7 +164,7 @@ func (w *world) bootSidecar(rank int) {
 	}
 	remember := func(data []byte) error { p.remembered = slices.Clone(data); return nil }
 	p.Member = expect.Must(NewMember(w.surroundings(p.around), rank, expect.Must(os.OpenRoot(p.path)), p.remembered, remember, func(n protocol.Notice) { p.notice = n }))
-	if p.Scan(); p.program.State != "" {
+	if p.scan(); p.program.State != "" {
 		p.Hear(p.program)
 	}
 	if rank == 0 {
@@ -192,11 +192,11 @@ func (w *world) allSay(state protocol.ProgramState, interrupted bool) {
 func (w *world) pass(d time.Duration) {
 	var peers []Peer
 	for _, p := range w.pods {
-		p.Scan()
+		p.scan()
 	}
 	w.clock.Add(int64(d))
 	for _, p := range w.pods {
-		p.Scan()
+		p.scan()
 		peers = append(peers, p)
 	}
 	w.report, w.trouble = w.leader.Step(context.Background(), peers, "")

@@ -33,27 +33,27 @@ func newTap(pattern *regexp.Regexp, progressed func()) (*tap, error) {
 	t := &tap{}
 	for _, stream := range []struct {
 		end  **os.File
-		real *os.File
+		file *os.File
 	}{{&t.out, os.Stdout}, {&t.err, os.Stderr}} {
 		// A terminal has one stream, and two would mix up the order.
 		if t.out != nil && term.IsTerminal(int(os.Stdout.Fd())) {
 			t.err = t.out
 			break
 		}
-		from, to, err := standIn(stream.real)
+		from, to, err := standIn(stream.file)
 		if err != nil {
 			t.close()
 			return nil, err
 		}
 		*stream.end = to
-		t.copying.Go(func() { relay(from, stream.real, &progress{pattern: pattern, tell: progressed}) })
+		t.copying.Go(func() { relay(from, stream.file, &progress{pattern: pattern, tell: progressed}) })
 	}
 	return t, nil
 }
 
 // standIn returns the two ends of something that a program cannot tell from the real stream.
-func standIn(real *os.File) (from, to *os.File, err error) {
-	if !term.IsTerminal(int(real.Fd())) {
+func standIn(stream *os.File) (from, to *os.File, err error) {
+	if !term.IsTerminal(int(stream.Fd())) {
 		if from, to, err = os.Pipe(); err == nil {
 			_, _ = unix.FcntlInt(from.Fd(), unix.F_SETPIPE_SZ, chunk) // the usual size is only slower
 		}
@@ -62,7 +62,7 @@ func standIn(real *os.File) (from, to *os.File, err error) {
 	if from, to, err = pty.Open(); err == nil {
 		// The real terminal turns line ends into its own, which must not happen twice.
 		_, err = term.MakeRaw(int(to.Fd()))
-		_ = pty.InheritSize(real, to) // it has none until somebody attaches
+		_ = pty.InheritSize(stream, to) // it has none until somebody attaches
 	}
 	return from, to, err
 }

@@ -26,13 +26,13 @@ type kubelet struct {
 	over  bool
 }
 
-func (k *kubelet) add(name, role string, index, rank int, log string) *corev1.ContainerStatus {
+func (k *kubelet) add(name, role string, rank int, log string) *corev1.ContainerStatus {
 	k.mutex.Lock()
 	defer k.mutex.Unlock()
 	pod := expect.YAML[corev1.Pod](fmt.Sprintf(`{metadata: {name: %s, uid: %[1]s, labels: {jobwire.io/id: j, status.jobwire.io/role: %s},
-		annotations: {status.jobwire.io/index: "%d", status.jobwire.io/rank: "%d"}},
+		annotations: {status.jobwire.io/index: "0", status.jobwire.io/rank: "%d"}},
 		spec: {containers: [{name: main, envFrom: [{configMapRef: {name: j-env}}]}, {name: proxy}]},
-		status: {containerStatuses: [{name: main, state: {terminated: {exitCode: 0}}}, {name: proxy, state: {running: {}}}]}}`, name, role, index, rank))
+		status: {containerStatuses: [{name: main, state: {terminated: {exitCode: 0}}}, {name: proxy, state: {running: {}}}]}}`, name, role, rank))
 	k.pods, k.logs[name] = append(k.pods, *pod), log
 	return &pod.Status.ContainerStatuses[0]
 }
@@ -56,10 +56,10 @@ func (k *kubelet) viewer(choice Choice, out io.Writer) *Viewer {
 
 func TestWhatIsShown(t *testing.T) {
 	k := &kubelet{logs: map[string]string{"b previous": "0 jobwire: attempt 0 starts\n2 b2\n"}}
-	k.add("a", "head", 0, 0, "1 jobwire: attempt 0 starts\n1 a1\n3 5%\r9%jobwire: attempt 1 starts\n6 a6")
-	k.add("b", "worker", 0, 1, "4 jobwire: attempt 1 starts\n5 b5\n7 b7\n").RestartCount = 1
-	k.add("d", "late", 0, 3, "1 "+protocol.Report{Unresolved: []string{"a.s"}}.LogLine()+"\n2 "+protocol.Report{}.LogLine()+"\n")
-	k.add("c", "lost", 0, 2, "unable to retrieve container logs")
+	k.add("a", "head", 0, "1 jobwire: attempt 0 starts\n1 a1\n3 5%\r9%jobwire: attempt 1 starts\n6 a6")
+	k.add("b", "worker", 1, "4 jobwire: attempt 1 starts\n5 b5\n7 b7\n").RestartCount = 1
+	k.add("d", "late", 3, "1 "+protocol.Report{Unresolved: []string{"a.s"}}.LogLine()+"\n2 "+protocol.Report{}.LogLine()+"\n")
+	k.add("c", "lost", 2, "unable to retrieve container logs")
 	for want, choice := range map[string]Choice{
 		"--- attempt 0 ---\nhead-0   | a1\nworker-0 | b2\nhead-0   | 5%\rhead-0   | 9%\n--- attempt 1 ---\nworker-0 | b5\nhead-0   | a6\nworker-0 | b7\n": {Ranks: []int{0, 1}},
 		"--- attempt 1 ---\nworker-0 | b5\nworker-0 | b7\n":                                                       {Roles: []string{"Worker"}, Attempt: new(1)},
@@ -81,7 +81,7 @@ func TestWhatIsShown(t *testing.T) {
 func TestFollowingShowsEachLineOnceAndEndsWithTheJob(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		k, out := &kubelet{logs: map[string]string{}}, &strings.Builder{}
-		k.add("first", "w", 0, 0, "1 one\n").State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
+		k.add("first", "w", 0, "1 one\n").State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
 		go func() {
 			time.Sleep(2500 * time.Millisecond)
 			k.mutex.Lock()
@@ -92,7 +92,7 @@ func TestFollowingShowsEachLineOnceAndEndsWithTheJob(t *testing.T) {
 			k.pods = nil
 			k.mutex.Unlock()
 			time.Sleep(3 * time.Second)
-			k.add("replacement", "w", 0, 0, "3 three\n")
+			k.add("replacement", "w", 0, "3 three\n")
 			k.mutex.Lock()
 			k.over = true
 			k.mutex.Unlock()

@@ -156,7 +156,8 @@ func inOrder(a, b Entry) int { return cmp.Or(strings.Compare(a.Path, b.Path), a.
 
 // within reports whether a set has a path, or a folder that it is in.
 func within(set map[string]bool, name string) bool {
-	for ; name != "." && !set[name]; name = path.Dir(name) {
+	for name != "." && !set[name] {
+		name = path.Dir(name)
 	}
 	return name != "."
 }

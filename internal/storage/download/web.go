@@ -80,6 +80,8 @@ func (w Web) Get(ctx context.Context, address, bytes string) (*http.Response, er
 }
 
 // Source returns the means to read a URL in spans.
+//
+//nolint:bodyclose // the caller closes the content
 func (w Web) Source(address string) store.Source {
 	// Later spans go straight to where the first was sent, for as long as that URL's signature lasts.
 	var last atomic.Pointer[string]
