@@ -20,8 +20,9 @@ const (
 	ExitPeerFailed = 76
 	// NodeVariable has the name of the pod's node, which a Cause gives.
 	NodeVariable = "JOBWIRE_NODE_NAME"
-	// MaxHistory is how many attempts are remembered, and MaxMissing how many ranks a report names.
+	// MaxHistory is how many attempts are remembered.
 	MaxHistory = 32
+	// MaxMissing is how many ranks a report names.
 	MaxMissing = 256
 )
 
