@@ -3,6 +3,7 @@ package keeper
 import (
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	"jobwire.io/jobwire/internal/protocol"
@@ -24,13 +25,16 @@ type sight struct {
 // through a mapping. The pauses grow with the cost of a scan.
 func (m *Member) Watch(ctx context.Context) {
 	const shortest, longest, idleShare, busyShare = 200 * time.Millisecond, 30 * time.Second, 250, 20
-	for ctx.Err() == nil {
+	// A scan that waits for a busy node's CPU seems dearer than it is, so the cheapest of the last few counts.
+	var costs [4]time.Duration
+	for i := 0; ctx.Err() == nil; i++ {
 		start, share := time.Now(), int64(idleShare)
 		m.scan()
+		costs[i%len(costs)] = time.Since(start)
 		if state := m.state(); state.Unsaved > 0 && state.Still <= m.Quiet && state.Unsaved < worryAfter {
 			share = busyShare
 		}
-		time.Sleep(min(max(time.Since(start)*time.Duration(share), shortest), longest))
+		time.Sleep(min(max(slices.Min(costs[:])*time.Duration(share), shortest), longest))
 	}
 }
 
