@@ -31,7 +31,7 @@ const (
 	// maxHandshakes bounds memory, since each takes several times as much as the connection that comes of it.
 	maxHandshakes = 512
 	// gcPercent trades a little of the coordinator's time for the program's memory, which it shares.
-	gcPercent = 40
+	gcPercent = 20
 )
 
 // Serve runs a coordinator until ctx ends, and then closes the listener and all connections.
