@@ -54,7 +54,8 @@ func TestFaults(t *testing.T) {
 		unfinished := slices.DeleteFunc(list.Items, func(j batchv1.Job) bool { return len(j.Status.Conditions) > 0 })
 		if len(f.runs) < names && len(unfinished) < atOnce {
 			f.start(fmt.Sprint("j", len(f.runs)))
-		} else if len(unfinished) < min(atOnce, names)-1 || f.random.IntN(12) == 0 {
+		} else if len(unfinished) < min(atOnce, names)-1 || f.random.IntN(12) == 0 || nth%32 == 20 {
+			// The last condition is for a slow machine, where no Job may finish among the strikes.
 			name := f.someName()
 			f.kubectl("delete", "job", name, "--wait=false")
 			f.start(name)
