@@ -1,7 +1,7 @@
 version: "2"
 run:
   build-tags: [disable_grpc_modules, integration, e2e]
-  timeout: 15m
+  timeout: 40m
 linters:
   default: none
   enable:

@@ -283,6 +283,9 @@ dist.all_reduce(total)
 print(f"sum {total.item()} in attempt {attempt}")
 dist.destroy_process_group()`}
 	}, "max-restarts=2", "stall-timeout=40s", "progress-pattern=^step")
+	// Each step is awaited apart, since a busy machine takes over a minute for an attempt.
+	s.AwaitPods("job-name=pytorch", 3, kube.In(corev1.PodRunning))
+	s.Event("Restarted", "attempt 0 failed")
 	s.Event("Restarted", "attempt 1 failed")
 	s.Contains(s.logs(&s.completes("pytorch")[0], "main"), "sum 6 in attempt 2")
 	s.hadAttempts("pytorch", 2, "Failed worker-", "Failed no member showed progress", "Succeeded")
