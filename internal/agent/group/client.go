@@ -3,6 +3,7 @@ package group
 import (
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"net"
 	"sync"
 	"time"
@@ -78,7 +79,11 @@ func (c *Client) talk(ctx context.Context, connection *tls.Conn) (admitted bool)
 	ungreeted := time.AfterFunc(greetingTime, hangUp)
 	defer ungreeted.Stop()
 	c.Do(func(time.Time, *Member) { c.connection = connection })
-	read(connection, func(order Order) {
+	for from := lines(connection); from.Scan(); {
+		var order Order
+		if json.Unmarshal(from.Bytes(), &order) != nil {
+			break
+		}
 		ungreeted.Stop()
 		c.Do(func(now time.Time, m *Member) {
 			if c.connection == connection {
@@ -86,7 +91,7 @@ func (c *Client) talk(ctx context.Context, connection *tls.Conn) (admitted bool)
 				m.Hear(now, order)
 			}
 		})
-	})
+	}
 	c.Do(func(now time.Time, m *Member) { c.connection = nil; m.Disconnected(now) })
 	return admitted
 }

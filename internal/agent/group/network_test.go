@@ -119,11 +119,11 @@ func TestThePortAnswersOnlyHoldersOfTheKeyAndBoundsWhatItReads(t *testing.T) {
 			defer connection.Close()
 			// Past this, the coordinator would have hung up for the silence alone.
 			_ = connection.SetDeadline(time.Now().Add(Touch - time.Second))
-			lines := bufio.NewReader(connection)
-			_, err = lines.ReadString('\n')
+			answers := bufio.NewReader(connection)
+			_, err = answers.ReadString('\n')
 			expect.Equal(t, err == nil, c.greeted)
 			_, _ = connection.Write([]byte(c.send))
-			rest, err := io.ReadAll(lines)
+			rest, err := io.ReadAll(answers)
 			expect.Equal(t, fmt.Sprint(string(rest), os.IsTimeout(err)), "false")
 		})
 	}

@@ -1,8 +1,10 @@
 package group
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"net"
@@ -25,6 +27,13 @@ type Server struct {
 	// unsent is the report that the manager has yet to take.
 	unsent *protocol.AttemptsReport
 	wake   chan struct{}
+	heard  chan line
+}
+
+// line is what a member has sent. One that is no message, such as the empty one at a connection's end, ends the link.
+type line struct {
+	from Link
+	text []byte
 }
 
 const (
@@ -36,7 +45,7 @@ const (
 
 // Serve runs a coordinator until ctx ends, and then closes the listener and all connections.
 func Serve(ctx context.Context, listener net.Listener, key Key, coordinator *Coordinator, manager Manager) *Server {
-	s := &Server{coordinator: coordinator, links: map[Link]*tls.Conn{}, wake: make(chan struct{}, 1)}
+	s := &Server{coordinator: coordinator, links: map[Link]*tls.Conn{}, wake: make(chan struct{}, 1), heard: make(chan line)}
 	debug.SetGCPercent(gcPercent)
 	context.AfterFunc(ctx, func() {
 		listener.Close()
@@ -48,6 +57,7 @@ func Serve(ctx context.Context, listener net.Listener, key Key, coordinator *Coo
 	})
 	go every(ctx, Tick, func() { s.Do(func(now time.Time, c *Coordinator) { c.Tick(now) }) })
 	go s.report(ctx, manager)
+	go s.hear(ctx)
 	go func() {
 		for handshakes := make(chan struct{}, maxHandshakes); ; {
 			switch connection, err := listener.Accept(); {
@@ -123,9 +133,35 @@ func (s *Server) greet(ctx context.Context, connection *tls.Conn) {
 	})
 	// A new goroutine leaves the handshake's large stack behind.
 	go func() {
-		read(connection, func(status Status) { s.Do(func(now time.Time, c *Coordinator) { c.Hear(now, link, status) }) })
-		s.Do(func(now time.Time, c *Coordinator) { c.Disconnected(now, link) })
+		for from, open := lines(connection), true; open; {
+			heard := line{from: link}
+			if open = from.Scan(); open {
+				heard.text = bytes.Clone(from.Bytes())
+			}
+			select {
+			case s.heard <- heard:
+			case <-ctx.Done():
+				return
+			}
+		}
 	}()
+}
+
+// hear decodes and answers for all connections, whose thousands of readers would each keep the stack that this takes.
+func (s *Server) hear(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case heard := <-s.heard:
+			var status Status
+			if json.Unmarshal(heard.text, &status) == nil {
+				s.Do(func(now time.Time, c *Coordinator) { c.Hear(now, heard.from, status) })
+			} else {
+				s.Do(func(now time.Time, c *Coordinator) { c.Disconnected(now, heard.from) })
+			}
+		}
+	}
 }
 
 // report sends the newest report until the manager has it. Only a verdict waits for that.

@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
 	"errors"
 	"math/big"
 	"time"
@@ -71,15 +70,9 @@ func write[T any](to *tls.Conn, message T) {
 	}
 }
 
-// read passes on each line, until the connection ends or a line is too long or no message.
-func read[T any](from *tls.Conn, hear func(T)) {
-	lines := bufio.NewScanner(from)
-	lines.Buffer(make([]byte, 512), maxMessage)
-	for lines.Scan() {
-		var message T
-		if json.Unmarshal(lines.Bytes(), &message) != nil {
-			return
-		}
-		hear(message)
-	}
+// lines ends with the connection, or at a line that is too long.
+func lines(from *tls.Conn) *bufio.Scanner {
+	scanner := bufio.NewScanner(from)
+	scanner.Buffer(make([]byte, 512), maxMessage)
+	return scanner
 }
