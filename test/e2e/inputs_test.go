@@ -119,7 +119,7 @@ func TestInputsFromKeysThatAreNoTree(t *testing.T) {
 func TestInputsFromTheHubNameTheirCommit(t *testing.T) {
 	needsNode(t)
 	s, hub := parallel(t), servers.StartHub(t, nodeIP)
-	commit := hub.Push(map[string][]byte{"config.json": []byte("{}\n"), "model.safetensors": make([]byte, 17<<20), "model.bin": nil})
+	commit := hub.Push(map[string][]byte{"config.json": []byte("{}\n"), "model.safetensors": make([]byte, 25<<20), "model.bin": nil})
 	s.Create(kube.Secret("hub", "HF_TOKEN", hub.Token+"\n", "HF_ENDPOINT", hub.URL))
 	s.kubectl("apply", "-f", "examples/hub.yaml")
 	s.Equal(s.logs(&s.completes("evaluate")[0], "main"), "config.json\nmodel.safetensors\n")

@@ -73,11 +73,17 @@ func filesIn(folder string) (listing string) {
 func (s *space) claim(name, folder string) {
 	size := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}
 	modes := []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}
-	s.Create(&corev1.PersistentVolume{ObjectMeta: kube.Named(s.ID + "-" + name), Spec: corev1.PersistentVolumeSpec{
+	volume := &corev1.PersistentVolume{ObjectMeta: kube.Named(s.ID + "-" + name), Spec: corev1.PersistentVolumeSpec{
 		Capacity: size, AccessModes: modes, ClaimRef: &corev1.ObjectReference{Namespace: s.ID, Name: name},
 		PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: folder, Type: new(corev1.HostPathDirectoryOrCreate)}},
-	}}, &corev1.PersistentVolumeClaim{ObjectMeta: kube.Named(name), Spec: corev1.PersistentVolumeClaimSpec{
-		AccessModes: modes, StorageClassName: new(""), VolumeName: s.ID + "-" + name, Resources: corev1.VolumeResourceRequirements{Requests: size},
+	}}
+	s.Create(volume)
+	// A claim that comes sooner may wait 15 s for the controller's next round.
+	s.Eventually(func() error {
+		return kube.Expect(s.Get(volume.Name, volume) == nil && volume.Status.Phase == corev1.VolumeAvailable, "an available volume", volume.Status.Phase)
+	})
+	s.Create(&corev1.PersistentVolumeClaim{ObjectMeta: kube.Named(name), Spec: corev1.PersistentVolumeClaimSpec{
+		AccessModes: modes, StorageClassName: new(""), VolumeName: volume.Name, Resources: corev1.VolumeResourceRequirements{Requests: size},
 	}})
 }
 

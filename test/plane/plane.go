@@ -52,6 +52,8 @@ func Start(release string, values ...string) (*Plane, error) {
 	}
 	p := &Plane{Environment: &envtest.Environment{UseExistingCluster: new(false)}, Address: servers.FreeAddress("127.0.0.1")}
 	p.ControlPlane.Etcd = &envtest.Etcd{Path: "/usr/bin/etcd", StartTimeout: kube.Patience}
+	// 100,000 pods and their releases come close to the default of 2 GiB.
+	p.ControlPlane.Etcd.Configure().Set("quota-backend-bytes", fmt.Sprint(8<<30))
 	p.ControlPlaneStartTimeout, p.ControlPlaneStopTimeout = kube.Patience, kube.Patience
 	server := p.ControlPlane.GetAPIServer()
 	server.Path = filepath.Join(tools, "bin/kube-apiserver")

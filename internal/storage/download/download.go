@@ -21,7 +21,7 @@ import (
 
 const (
 	// Streams is how many spans of one object are under way.
-	Streams = 8
+	Streams = 12
 	// A span is long enough to hide its request, and short enough for the checksum to follow while the page cache has it.
 	minSpan, maxSpan = 2 << 20, 64 << 20
 	// The checksum of the last round of spans overlaps with nothing, so there are several rounds if each span is still fair.

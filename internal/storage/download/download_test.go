@@ -65,7 +65,7 @@ func (c *cutting) Write(p []byte) (int, error) {
 
 func TestFromServersThatMisbehave(t *testing.T) {
 	const mebibyte = 1 << 20
-	large, small, other := random(1, 20*mebibyte+1), random(2, 5*mebibyte), random(3, 17*mebibyte)
+	large, small, other := random(1, 28*mebibyte+1), random(2, 5*mebibyte), random(3, 25*mebibyte)
 	type answer struct {
 		data []byte
 		tag  string
@@ -127,7 +127,7 @@ func TestAServerWithNoRangesThatAlwaysCutsIsGivenUp(t *testing.T) {
 }
 
 func TestEachStoreGivesSpansThatResume(t *testing.T) {
-	data := random(4, 17<<20)
+	data := random(4, 25<<20)
 	servers.EachStore(t, func(t *testing.T, s store.Store) {
 		patient := store.Patient{Store: s}
 		expect.Error(t, patient.PutBytes(t.Context(), "key", data, store.Whatever), "")

@@ -19,7 +19,7 @@ import (
 
 var model = map[string][]byte{
 	"config.json": []byte("{}"), "empty": nil, "a b#%.txt": []byte("odd"),
-	"onnx/model.onnx": bytes.Repeat([]byte("o"), 2000), "onnx/deep/notes": []byte("n"), "model.safetensors": bytes.Repeat([]byte("weights"), 3<<20),
+	"onnx/model.onnx": bytes.Repeat([]byte("o"), 2000), "onnx/deep/notes": []byte("n"), "model.safetensors": bytes.Repeat([]byte("weights"), 4<<20),
 }
 
 func startHub(t *testing.T) *servers.Hub {
