@@ -272,6 +272,25 @@ func TestADamagedGenerationGivesWayAndIsPrunedFirst(t *testing.T) {
 	expect.Equal(t, len(tr.objects), 5)
 }
 
+func TestADamagedGenerationGivesWayThoughAMemberMissedItsNews(t *testing.T) {
+	tr := newTrial(t, nil)
+	tr.pods[1].write("model", "one")
+	tr.expectAfterQuiet(1)
+	reached := tr.pods[1].around
+	tr.pods[1].around = func(request string, do func() error) error {
+		if request == "call adopt" {
+			return errFault
+		}
+		return do()
+	}
+	tr.pods[1].write("model", "second")
+	tr.expectAfterQuiet(2)
+	tr.pods[1].around, tr.objects["ns/job/.jobwire-checkpoint/generations/00000002.json"] = reached, nil
+	tr.crash()
+	tr.expectFiles("model=one", "model=one")
+	expect.Equal(t, tr.trouble, "generation 1 was restored in place of generation 2: it is damaged: its manifest does not match its checksum")
+}
+
 func TestWhatTheStoreLosesIsSentAgain(t *testing.T) {
 	tr := newTrial(t, nil)
 	tr.pods[1].write("frozen", "weights")

@@ -81,11 +81,15 @@ func (l *Leader) Step(ctx context.Context, peers []Peer, missing string) (_ prot
 }
 
 func (r *round) run(ctx context.Context) error {
-	if err := r.catchUp(ctx); err != nil {
+	err := r.catchUp(ctx)
+	now := momentOf(r.states)
+	// No member can catch up with a damaged generation, but a restore passes over it.
+	if next := wanted(r.states); errors.Is(err, checkpoint.ErrDamaged) && now == over && next.Epoch != "" {
+		return r.restore(ctx, next)
+	} else if err != nil {
 		return err
 	}
-	now := momentOf(r.states)
-	err := r.takeIfDue(ctx, now)
+	err = r.takeIfDue(ctx, now)
 	if t := pending(r.states); t.Name != "" {
 		err = errors.Join(err, r.commit(ctx, t))
 	}
