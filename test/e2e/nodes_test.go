@@ -3,10 +3,12 @@
 package e2e
 
 import (
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
+	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -17,6 +19,21 @@ const onenode = "test/cluster/onenode"
 
 // The manager and the tests' servers are on the first node. Faults fall on the second.
 const firstNode, secondNode = "onenode", "node1"
+
+// A bridge that borrows a port's MAC loses it with that port, and the other pods their gateway for long enough to seem lost.
+func TestNodesBridgesHaveMACsOfTheirOwn(t *testing.T) {
+	needsNode(t)
+	s := parallel(t)
+	links, err := net.Interfaces()
+	s.Must(err)
+	owners := map[string]string{}
+	for _, link := range links {
+		if mac := link.HardwareAddr.String(); link.Flags&net.FlagBroadcast != 0 && link.Flags&net.FlagUp != 0 {
+			s.Equal(owners[mac], "")
+			owners[mac] = link.Name
+		}
+	}
+}
 
 // nodeFolder returns where onenode keeps a node's files.
 func nodeFolder(node string) string {
