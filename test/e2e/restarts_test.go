@@ -5,6 +5,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -72,7 +73,7 @@ func TestRestartsExample(t *testing.T) {
 	s := parallel(t)
 	s.kubectl("apply", "-f", "examples/restarts.yaml")
 	for rank, pod := range s.completes("restarts") {
-		s.Contains(s.logs(&pod, "main"), fmt.Sprintf("jobwire: attempt 1 starts\nrank %d has finished in attempt 1\n", rank))
+		s.Contains(s.logs(&pod, "main"), "jobwire: attempt 1 starts\n", fmt.Sprintf("rank %d has finished in attempt 1\n", rank))
 	}
 	s.Event("Restarted", "attempt 0 failed", "worker-1 on node", "exited with 1")
 }
@@ -94,7 +95,9 @@ func TestRestartsFollowAKillAndAHangInTheSamePods(t *testing.T) {
 
 	for rank, pod := range s.completes("train") {
 		s.Equal(fmt.Sprint(pod.UID, pod.Status.ContainerStatuses[1].RestartCount), fmt.Sprint(pods[rank].UID, 0))
-		s.Contains(s.logs(&pod, "main"), "pre 0\nrunning 0", []string{"post 143\n", "post 137\n"}[rank]+"jobwire: attempt 1 starts\npre 1", "running 2\npost 0\n")
+		// jobwire's own lines are on standard error, whose order against standard output the runtime does not keep.
+		stdout := regexp.MustCompile(`jobwire: .*\n`).ReplaceAllString(s.logs(&pod, "main"), "")
+		s.Contains(stdout, "pre 0\nrunning 0", []string{"post 143\n", "post 137\n"}[rank]+"pre 1\nrunning 1", "running 2\npost 0\n")
 	}
 	s.Equal(s.fetched("train"), "worker-0/main/attempt: 2\nworker-1/main/attempt: 2\n")
 	s.hadAttempts("train", 2, "Failed worker-1 on node", "Failed no member showed progress", "Succeeded")
