@@ -133,6 +133,12 @@ func (r *round) worry() string {
 // unreachable is a member that has not answered, which is usual while pods are replaced.
 type unreachable struct{ error }
 
+// damage is a member's word for checkpoint.ErrDamaged.
+type damage string
+
+func (d damage) Error() string { return string(d) }
+func (damage) Unwrap() error   { return checkpoint.ErrDamaged }
+
 func everyone(State) bool { return true }
 
 // call asks the chosen members at once, and waits for them all. The others' answers are empty.
@@ -159,6 +165,9 @@ func (r *round) call(ctx context.Context, request Request, chosen func(State) bo
 		})
 	}
 	calls.Wait()
+	if i := slices.IndexFunc(answers, func(a Answer) bool { return a.Damage != "" }); i >= 0 {
+		failures = append(failures, damage(answers[i].Damage))
+	}
 	return answers, cmp.Or(failures...)
 }
 

@@ -1,7 +1,6 @@
 package keeper
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,17 +48,8 @@ func (r *round) restore(ctx context.Context, attempt protocol.AttemptID) error {
 	return err
 }
 
-// damage is a member's word for checkpoint.ErrDamaged.
-type damage string
-
-func (d damage) Error() string { return string(d) }
-func (damage) Unwrap() error   { return checkpoint.ErrDamaged }
-
 func (r *round) stage(ctx context.Context, g *checkpoint.Generation, chosen func(State) bool) error {
-	answers, err := r.call(ctx, Request{Step: stage, Generation: g.Number}, chosen)
-	if i := slices.IndexFunc(answers, func(a Answer) bool { return a.Damage != "" }); i >= 0 {
-		err = cmp.Or[error](err, damage(answers[i].Damage))
-	}
+	_, err := r.call(ctx, Request{Step: stage, Generation: g.Number}, chosen)
 	return err
 }
 

@@ -20,16 +20,8 @@ func (r *round) catchUp(ctx context.Context) error {
 	_, err := r.call(ctx, Request{Step: adopt, Take: ahead.BaseTake, Generation: ahead.Base}, func(s State) bool {
 		return slices.ContainsFunc(s.Takes, func(t Take) bool { return t.Name == ahead.BaseTake })
 	})
-	if err == nil {
-		return nil
-	}
-	// A member's failure is only text, so the leader looks for itself whether the manifest is the cause.
-	place, cause := r.Open(ctx)
-	if cause == nil {
-		_, cause = place.Generation(ctx, ahead.Base)
-	}
-	if errors.Is(cause, checkpoint.ErrDamaged) {
-		return fmt.Errorf("generation %d: %w", ahead.Base, cause)
+	if errors.Is(err, checkpoint.ErrDamaged) {
+		return fmt.Errorf("generation %d: %w", ahead.Base, err)
 	}
 	return err
 }

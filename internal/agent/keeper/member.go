@@ -179,7 +179,7 @@ func (m *Member) Call(ctx context.Context, request Request) (answer Answer, _ er
 	}
 	if why, refused := errors.AsType[refusal](err); refused {
 		answer.Refusal = string(why)
-	} else if errors.Is(err, checkpoint.ErrDamaged) && request.Step == stage {
+	} else if errors.Is(err, checkpoint.ErrDamaged) && (request.Step == stage || request.Step == adopt) {
 		answer.Damage = err.Error()
 	} else if err != nil {
 		answer.Failure = err.Error()
