@@ -95,8 +95,10 @@ func TestRestartsFollowAKillAndAHangInTheSamePods(t *testing.T) {
 
 	for rank, pod := range s.completes("train") {
 		s.Equal(fmt.Sprint(pod.UID, pod.Status.ContainerStatuses[1].RestartCount), fmt.Sprint(pods[rank].UID, 0))
+		logs := s.logs(&pod, "main")
+		s.Contains(logs, "jobwire: attempt 1 starts\n")
 		// jobwire's own lines are on standard error, whose order against standard output the runtime does not keep.
-		stdout := regexp.MustCompile(`jobwire: .*\n`).ReplaceAllString(s.logs(&pod, "main"), "")
+		stdout := regexp.MustCompile(`jobwire: .*\n`).ReplaceAllString(logs, "")
 		s.Contains(stdout, "pre 0\nrunning 0", []string{"post 143\n", "post 137\n"}[rank]+"pre 1\nrunning 1", "running 2\npost 0\n")
 	}
 	s.Equal(s.fetched("train"), "worker-0/main/attempt: 2\nworker-1/main/attempt: 2\n")
