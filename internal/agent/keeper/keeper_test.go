@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"strings"
@@ -305,6 +306,24 @@ func TestWhatTheStoreLosesIsSentAgain(t *testing.T) {
 	tr.resize(1)
 	tr.start()
 	tr.expectFiles("adapter=1 frozen=weights")
+}
+
+func TestWhatTheStoreLosesOfAnUnfinishedSaveIsSentAgain(t *testing.T) {
+	tr := newTrial(t, nil)
+	tr.before = func(request string) error {
+		if strings.HasPrefix(request, "put") && strings.Contains(request, "/generations/") {
+			return errFault
+		}
+		return nil
+	}
+	tr.pods[1].write("model", "weights")
+	tr.expectAfterQuiet(0)
+	maps.DeleteFunc(tr.objects, func(key string, _ []byte) bool { return strings.Contains(key, "/data/") })
+	tr.before = func(string) error { return nil }
+	tr.expectAfterQuiet(1)
+	tr.resize(1)
+	tr.start()
+	tr.expectFiles("model=weights")
 }
 
 func TestAFileThatIsRewrittenFasterThanItIsSent(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -22,6 +23,8 @@ var buffers = sync.Pool{New: func() any { return new([PieceSize]byte) }}
 type Known struct {
 	mutex  sync.Mutex
 	pieces map[string]Piece
+	// loose are those that Send has stored, and that are in no generation yet.
+	loose []Piece
 }
 
 // Add notes pieces.
@@ -34,6 +37,13 @@ func (k *Known) Add(pieces ...Piece) {
 	for _, piece := range pieces {
 		k.pieces[piece.SHA256] = piece
 	}
+}
+
+func (k *Known) addLoose(pieces []Piece) {
+	k.Add(pieces...)
+	k.mutex.Lock()
+	defer k.mutex.Unlock()
+	k.loose = append(k.loose, pieces...)
 }
 
 // Find looks for a piece by its checksum, in an object that is not lost.
@@ -64,6 +74,15 @@ type slot struct {
 
 // Send stores the files' pieces. Small files go first: there is little of them, and a program may soon replace them.
 func (p Place) Send(ctx context.Context, s Sending) error {
+	// s.Lost is of the last generation alone, and the store may as well have lost what an unfinished save has sent.
+	if len(s.Known.loose) > 0 {
+		lost, err := p.Lost(ctx, &Generation{Entries: []Entry{{Pieces: s.Known.loose}}})
+		if err != nil {
+			return err
+		}
+		maps.Copy(lost, s.Lost)
+		s.Lost = lost
+	}
 	var files []*Entry
 	for i := range s.Entries {
 		if s.Entries[i].Kind == File {
@@ -110,6 +129,6 @@ func (p Place) sendObject(ctx context.Context, s Sending, slots []slot) error {
 	if err := p.PutBytes(ctx, p.key(data+name), buffer[:used], store.Whatever); err != nil {
 		return err
 	}
-	s.Known.Add(fresh...)
+	s.Known.addLoose(fresh)
 	return nil
 }
