@@ -28,10 +28,10 @@ linters:
     depguard:
       rules:
         agent:
-          files: ["**/internal/{agent,storage,protocol,job/location}/**", "!$test"]
+          files: ["**/internal/{agent,storage,protocol,location,glob}/**", "!$test"]
           deny:
           - {pkg: k8s.io, desc: what runs in pods links no Kubernetes code}
-          - {pkg: jobwire.io/jobwire/internal/job$, desc: what runs in pods links no Kubernetes code}
+          - {pkg: jobwire.io/jobwire/internal/job, desc: what runs in pods links no Kubernetes code}
         wrapper:
           files: ["**/internal/agent/{wrapper,container,launch,group}/**", "**/cmd/jobwire-wrapper/**", "!$test"]
           deny:
@@ -40,7 +40,7 @@ linters:
           - {pkg: jobwire.io/jobwire/internal/storage/result, desc: the wrapper links no cloud SDK}
           - {pkg: jobwire.io/jobwire/internal/storage/fetch, desc: the wrapper links no cloud SDK}
         pure:
-          files: ["**/mutate/**", "**/internal/{job,protocol,plan}/**", "!$test"]
+          files: ["**/mutate/**", "**/internal/{job,location,glob,protocol,plan}/**", "!$test"]
           deny:
           - {pkg: os, desc: these packages do no I/O}
           - {pkg: net/http, desc: these packages do no I/O}

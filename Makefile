@@ -106,7 +106,7 @@ bin/released-%:
 
 # Left to itself, the fuzzer spends nine tenths of its time on shrinking large pods.
 fuzz: ## Fuzz each parser and the handler for FUZZTIME
-	for target in internal/job:Annotations internal/job/location:URL mutate:Profile webhook:Handler; do \
+	for target in internal/job:Annotations internal/location:URL mutate:Profile webhook:Handler; do \
 	  go test ./$${target%:*} -run '^$$' -fuzz "Fuzz$${target#*:}" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x || exit; done
 
 bench: dist ## Measure every figure in docs/performance.md

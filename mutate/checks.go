@@ -12,7 +12,7 @@ import (
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 )
 

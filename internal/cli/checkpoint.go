@@ -17,7 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"jobwire.io/jobwire/internal/cli/status"
-	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"

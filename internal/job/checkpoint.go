@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"jobwire.io/jobwire/internal/job/glob"
-	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/glob"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 )
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 )
 

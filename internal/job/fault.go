@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/location"
 )
 
 // maxQuoted keeps a refusal readable when the value is a page long.

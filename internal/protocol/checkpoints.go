@@ -3,7 +3,7 @@ package protocol
 import (
 	"time"
 
-	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/location"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/location"
 )
 
 // SavedPrefix starts the sentence of an ending in which files were saved.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/location"
 )
 
 // The agent's commands. All but Run take one Task.

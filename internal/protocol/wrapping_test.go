@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/test/expect"
 )
 

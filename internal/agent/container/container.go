@@ -11,7 +11,7 @@ import (
 	"strings"
 	"syscall"
 
-	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 )
 

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"jobwire.io/jobwire/internal/agent/container"
-	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/fetch"
 	"jobwire.io/jobwire/internal/storage/meter"

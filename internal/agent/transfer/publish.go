@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"jobwire.io/jobwire/internal/agent/container"
-	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/result"
 	"jobwire.io/jobwire/internal/storage/retry"

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/plan/ranks"
 	"jobwire.io/jobwire/internal/protocol"

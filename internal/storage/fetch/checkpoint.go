@@ -7,7 +7,7 @@ import (
 	"path"
 	"slices"
 
-	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/storage/result"
 	"jobwire.io/jobwire/internal/storage/store"
 	"jobwire.io/jobwire/test/expect"

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/test/expect"
 	"jobwire.io/jobwire/test/servers"
 )

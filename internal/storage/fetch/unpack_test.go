@@ -15,7 +15,7 @@ import (
 	"testing/fstest"
 	"time"
 
-	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/test/expect"
 	"jobwire.io/jobwire/test/servers"
 )

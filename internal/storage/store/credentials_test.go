@@ -18,7 +18,7 @@ import (
 
 	"k8s.io/client-go/util/keyutil"
 
-	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/retry"
 )

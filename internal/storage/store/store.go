@@ -10,7 +10,7 @@ import (
 	"io/fs"
 	"time"
 
-	"jobwire.io/jobwire/internal/job/location"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/storage/retry"
 )
 

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"jobwire.io/jobwire/internal/job/glob"
+	"jobwire.io/jobwire/internal/glob"
 )
 
 // Input is something to fetch into the folder /inputs/<Name>.
