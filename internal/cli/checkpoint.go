@@ -98,7 +98,7 @@ func (d *downloader) eachCheckpoint(cmd *cobra.Command, what string, use func(co
 	for _, s := range sources {
 		opened, err := d.open(cmd.Context(), s.from)
 		if s.from.Query = ""; err == nil {
-			err = use(cmd.Context(), s, checkpoint.Place{Patient: store.Patient{Store: opened, Patience: patience}, Path: s.from.Path})
+			err = use(cmd.Context(), s, checkpoint.Place{Retrying: store.WithRetry(opened, timeout), Path: s.from.Path})
 			opened.Close()
 		}
 		if errors.Is(err, checkpoint.ErrNone) && strings.Contains(what, "://") {

@@ -23,10 +23,12 @@ import (
 	"jobwire.io/jobwire/internal/storage/meter"
 	"jobwire.io/jobwire/internal/storage/result"
 	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/internal/storage/store/drivers"
+	"jobwire.io/jobwire/internal/storage/store/volume"
 )
 
-// patience is short, because someone is watching and can try again.
-const patience = 15 * time.Second
+// timeout is short, because someone is watching and can try again.
+const timeout = 15 * time.Second
 
 const volumeUsage = "for pvc://, the folder where this machine has the volume"
 
@@ -133,11 +135,11 @@ func (d *downloader) fromSecret(ctx context.Context, s source) (files int, err e
 func (d *downloader) open(ctx context.Context, from location.Location) (store.Store, error) {
 	switch {
 	case from.Scheme != location.Volume:
-		return store.Open(ctx, from)
+		return drivers.Open(ctx, from)
 	case d.volume == "":
 		return nil, errors.New("a volume is reached from a pod, through jobwire.io/inputs; if this machine has it mounted, name the folder with --volume")
 	}
-	return store.OpenFolder(d.volume)
+	return volume.OpenFolder(d.volume)
 }
 
 func (d *downloader) fromStore(ctx context.Context, s source) (files int, err error) {
@@ -146,7 +148,7 @@ func (d *downloader) fromStore(ctx context.Context, s source) (files int, err er
 		return 0, err
 	}
 	defer opened.Close()
-	place := result.Place{Store: opened, Path: s.from.Path, Patience: patience}
+	place := result.Place{Store: opened, Path: s.from.Path, Timeout: timeout}
 	listing, err := place.List(ctx)
 	if errors.Is(err, result.ErrNothing) || (err == nil && len(listing.Entries) == 0) {
 		return 0, errors.New("no " + result.ManifestName + " at, above or below this place has it, and so there is no result")

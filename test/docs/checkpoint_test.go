@@ -10,6 +10,7 @@ import (
 
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/internal/storage/store/volume"
 	"jobwire.io/jobwire/test/expect"
 	"jobwire.io/jobwire/test/servers"
 )
@@ -21,7 +22,7 @@ func TestTheManualsCheckpointOpensWithAndWithoutJobwire(t *testing.T) {
 	expect.Error(t, os.CopyFS(stored, fstest.MapFS{
 		"generations/00000007.json": {Data: []byte(found("(?s)```json\n(.*?)```", page)[0])}, "data/7-a1": {Data: []byte("....weights..")},
 	}), "")
-	place := checkpoint.Place{Patient: store.Patient{Store: expect.Must(store.OpenFolder(folder))}}
+	place := checkpoint.Place{Retrying: store.WithRetry(expect.Must(volume.OpenFolder(folder)), 0)}
 	_, _, err := place.Newest(t.Context(), func(g *checkpoint.Generation) error {
 		return place.Download(t.Context(), expect.Must(os.OpenRoot(restored)), g.View(checkpoint.Nobody, false))
 	})

@@ -111,7 +111,7 @@ func TestInputsFromKeysThatAreNoTree(t *testing.T) {
 	s.use(azure)
 	opened := azure.Open(t)
 	for key, data := range map[string]string{"m/sub": "", "m/sub/w": "1", "m//x": "2"} {
-		s.Must(opened.Put(t.Context(), key, io.NewSectionReader(strings.NewReader(data), 0, int64(len(data))), store.Whatever))
+		s.Must(opened.Put(t.Context(), key, io.NewSectionReader(strings.NewReader(data), 0, int64(len(data))), store.Unconditional))
 	}
 	s.Equal(s.consumed("reader", "azblob://results/m"), "sub/w: 1\nx: 2\n")
 }

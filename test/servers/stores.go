@@ -18,6 +18,8 @@ import (
 
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/internal/storage/store/drivers"
+	"jobwire.io/jobwire/internal/storage/store/volume"
 )
 
 // Bucket exists in every store that is started here.
@@ -110,7 +112,7 @@ func (s *Store) Open(t testing.TB) store.Store {
 	for name, value := range s.Env {
 		t.Setenv(name, value)
 	}
-	opened, err := store.Open(t.Context(), location.Location{Scheme: s.Scheme, Bucket: Bucket})
+	opened, err := drivers.Open(t.Context(), location.Location{Scheme: s.Scheme, Bucket: Bucket})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -124,7 +126,7 @@ func EachStore(t *testing.T, test func(*testing.T, store.Store)) {
 		t.Run(scheme, func(t *testing.T) { test(t, start(t, "127.0.0.1").Open(t)) })
 	}
 	t.Run(location.Volume, func(t *testing.T) {
-		opened, err := store.OpenFolder(t.TempDir())
+		opened, err := volume.OpenFolder(t.TempDir())
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -17,6 +17,7 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/internal/storage/store/volume"
 	"jobwire.io/jobwire/test/expect"
 	"jobwire.io/jobwire/test/servers"
 )
@@ -423,7 +424,7 @@ func smallDisk(t *testing.T) string {
 
 func TestAFullStoreKeepsItsLastGeneration(t *testing.T) {
 	disk := smallDisk(t)
-	tr := newTrial(t, func(w *world) { w.store = expect.Must(store.OpenFolder(disk)) })
+	tr := newTrial(t, func(w *world) { w.store = expect.Must(volume.OpenFolder(disk)) })
 	tr.pods[0].write("model", "small")
 	tr.expectAfterQuiet(1)
 	tr.pods[0].write("model", strings.Repeat("large", 1<<20))

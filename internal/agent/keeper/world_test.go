@@ -33,7 +33,7 @@ type bucket struct {
 func (b *bucket) Put(_ context.Context, key string, content *io.SectionReader, expected store.Version) error {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
-	if present, there := b.objects[key]; (expected == store.Absent && there) || (expected != store.Absent && expected != store.Whatever && string(present) != string(expected)) {
+	if present, there := b.objects[key]; (expected == store.IfNotExists && there) || (expected != store.IfNotExists && expected != store.Unconditional && string(present) != string(expected)) {
 		return retry.Permanent(store.ErrChanged)
 	}
 	if b.objects[key] = expect.Must(io.ReadAll(content)); strings.Contains(key, "/data/") {
@@ -136,7 +136,7 @@ func newWorld(home string, s store.Store) *world {
 func (w *world) now() time.Time { return time.Unix(1e9, w.clock.Load()) }
 
 func (w *world) place(through around) checkpoint.Place {
-	return checkpoint.Place{Patient: store.Patient{Store: faulty{w.store, through}}, Path: "ns/job"}
+	return checkpoint.Place{Retrying: store.WithRetry(faulty{w.store, through}, 0), Path: "ns/job"}
 }
 
 func (w *world) surroundings(through around) Surroundings {

@@ -14,6 +14,7 @@ import (
 	"jobwire.io/jobwire/internal/storage/result"
 	"jobwire.io/jobwire/internal/storage/retry"
 	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/internal/storage/store/drivers"
 )
 
 // rotationTime lets a changed Secret reach the pod, which takes the kubelet up to 90 s.
@@ -28,8 +29,8 @@ func (s *saver) check(ctx context.Context, writer protocol.Writer) error {
 	defer debug.FreeOSMemory()
 	var present *result.Origin
 	err := s.withPlace(ctx, to, func(place result.Place) (err error) {
-		// A store that is away must end the probe by its deadline. Running out of patience would count as a lasting fault.
-		place.Patience = time.Hour
+		// A store that is away must end the probe by its deadline. Running out of timeout would count as a lasting fault.
+		place.Timeout = time.Hour
 		attempt, cancel := context.WithTimeout(ctx, min(s.task.Output.Timeout/2, 10*time.Second))
 		defer cancel()
 		present, err = place.Probe(attempt, writer.Author)
@@ -78,10 +79,10 @@ func (s *saver) withPlace(ctx context.Context, at location.Location, use func(re
 	if err := loadCredentials(); err != nil {
 		return retry.Permanent(err)
 	}
-	opened, err := store.Open(ctx, at)
+	opened, err := drivers.Open(ctx, at)
 	if err != nil {
 		return err
 	}
 	defer opened.Close()
-	return use(result.Place{Store: opened, Path: at.Path, Patience: s.task.Output.Timeout})
+	return use(result.Place{Store: opened, Path: at.Path, Timeout: s.task.Output.Timeout})
 }

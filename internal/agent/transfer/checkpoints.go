@@ -21,6 +21,7 @@ import (
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 	"jobwire.io/jobwire/internal/storage/retry"
 	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/internal/storage/store/drivers"
 )
 
 const (
@@ -124,13 +125,13 @@ func (k *keeping) open(ctx context.Context) (checkpoint.Place, error) {
 		if err := loadCredentials(); err != nil {
 			return checkpoint.Place{}, err
 		}
-		opened, err := store.Open(context.WithoutCancel(ctx), k.to)
+		opened, err := drivers.Open(context.WithoutCancel(ctx), k.to)
 		if err != nil {
 			return checkpoint.Place{}, err
 		}
 		k.opened, k.since = opened, time.Now()
 	}
-	return checkpoint.Place{Patient: store.Patient{Store: k.opened, Patience: keeperPatience}, Path: k.to.Path}, nil
+	return checkpoint.Place{Retrying: store.WithRetry(k.opened, keeperPatience), Path: k.to.Path}, nil
 }
 
 func keepers() *protocol.Keepers {

@@ -45,7 +45,7 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 	later := successors(seen)
 	waits := j.takeNotes(seen, later, &found)
 	for _, pod := range seen.Plan.Pods {
-		p := patient{Pod: pod, evidence: evidence, now: seen.Now, waitingFor: waits[pod], suspended: cmp.Or(seen.Workloads[pod.Owner], &workload.Workload{}).Suspended}
+		p := retrying{Pod: pod, evidence: evidence, now: seen.Now, waitingFor: waits[pod], suspended: cmp.Or(seen.Workloads[pod.Owner], &workload.Workload{}).Suspended}
 		if j.Members = append(j.Members, describePod(p, later.retried(pod), &found)); pod.CreationTimestamp.Time.Before(j.Created) {
 			j.Created = pod.CreationTimestamp.Time
 		}
@@ -151,7 +151,7 @@ func (s successes) retried(failed *facts.Pod) bool {
 	return s[place{failed.Role, failed.Index}].After(failed.Created())
 }
 
-func describePod(p patient, retried bool, found *problems) Member {
+func describePod(p retrying, retried bool, found *problems) Member {
 	d := p.diagnose()
 	m := Member{
 		Role: p.Role, Host: p.Spec.Hostname + "." + p.Spec.Subdomain, Pod: p.Name, Node: p.Spec.NodeName, IP: p.Status.PodIP,

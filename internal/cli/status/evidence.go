@@ -24,8 +24,8 @@ type Cluster struct {
 
 // lastLine returns that of a container's log, or "" if it cannot be read at once.
 func (c Cluster) lastLine(ctx context.Context, pod *corev1.Pod, container string) string {
-	const longest, patience = 4 << 10, 2 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	const longest, timeout = 4 << 10, 2 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	log, err := c.OpenLog(ctx, pod, &corev1.PodLogOptions{Container: container, TailLines: new(int64(1)), LimitBytes: new(int64(longest))})
 	if err != nil {

@@ -40,8 +40,8 @@ type diagnosis struct {
 	stuck bool
 }
 
-// patient is a pod, with all that is known of it.
-type patient struct {
+// retrying is a pod, with all that is known of it.
+type retrying struct {
 	*facts.Pod
 	evidence
 	now time.Time
@@ -51,12 +51,12 @@ type patient struct {
 }
 
 // tests go in this order, and the first that finds something names the state.
-var tests = []func(patient) *diagnosis{
-	patient.ended, patient.onLostNode, patient.leaving, patient.held, patient.unscheduled, patient.unstartable,
-	patient.crashing, patient.retrying, patient.fetching, patient.atBarrier, patient.preparing, patient.saving, patient.keptAlive,
+var tests = []func(retrying) *diagnosis{
+	retrying.ended, retrying.onLostNode, retrying.leaving, retrying.held, retrying.unscheduled, retrying.unstartable,
+	retrying.crashing, retrying.retrying, retrying.fetching, retrying.atBarrier, retrying.preparing, retrying.saving, retrying.keptAlive,
 }
 
-func (p patient) diagnose() diagnosis {
+func (p retrying) diagnose() diagnosis {
 	for _, test := range tests {
 		if found := test(p); found != nil {
 			return *found
@@ -65,12 +65,12 @@ func (p patient) diagnose() diagnosis {
 	return diagnosis{state: Running}
 }
 
-func (p patient) late(since time.Time) bool { return p.now.Sub(since) > usualWait }
+func (p retrying) late(since time.Time) bool { return p.now.Sub(since) > usualWait }
 
-func (p patient) overdue() bool { return p.DeletionTimestamp != nil && p.now.After(p.OverdueAt()) }
+func (p retrying) overdue() bool { return p.DeletionTimestamp != nil && p.now.After(p.OverdueAt()) }
 
 // statuses has the containers in the order in which they run, and jobwire's waiter last.
-func (p patient) statuses() []corev1.ContainerStatus {
+func (p retrying) statuses() []corev1.ContainerStatus {
 	all := slices.Clone(p.Status.InitContainerStatuses)
 	for _, c := range p.Spec.Containers {
 		all = append(all, p.Container(c.Name))
@@ -79,7 +79,7 @@ func (p patient) statuses() []corev1.ContainerStatus {
 }
 
 // failure returns the first container that has failed, now or before a restart, and how.
-func (p patient) failure() (string, *corev1.ContainerStateTerminated) {
+func (p retrying) failure() (string, *corev1.ContainerStateTerminated) {
 	for _, ours := range []bool{false, true} {
 		for _, s := range p.statuses() {
 			if end := cmp.Or(s.State.Terminated, s.LastTerminationState.Terminated); end != nil && end.ExitCode != 0 && protocol.IsReserved(s.Name) == ours {
@@ -106,7 +106,7 @@ func exited(container string, end *corev1.ContainerStateTerminated) string {
 // maxQuoted keeps a program's own termination message, which may be its log's end, to a line or two.
 const maxQuoted = 200
 
-func (p patient) ended() *diagnosis {
+func (p retrying) ended() *diagnosis {
 	container, end := p.failure()
 	switch disruption := p.Condition(corev1.DisruptionTarget); {
 	case !p.Stopped():
@@ -122,7 +122,7 @@ func (p patient) ended() *diagnosis {
 	return &diagnosis{state: Failed, cause: p.Status.Message}
 }
 
-func (p patient) onLostNode() *diagnosis {
+func (p retrying) onLostNode() *diagnosis {
 	name, what := p.Spec.NodeName, ""
 	since := p.Condition(corev1.PodReady).LastTransitionTime.Time
 	switch node, event := p.nodes[name], p.events[p.UID]; {
@@ -150,7 +150,7 @@ func (p patient) onLostNode() *diagnosis {
 	return &diagnosis{NodeLost, fmt.Sprintf("its node %s %s; %s", name, what, note.LostNodeAdvice(name)), since, true}
 }
 
-func (p patient) leaving() *diagnosis {
+func (p retrying) leaving() *diagnosis {
 	switch {
 	case p.DeletionTimestamp == nil:
 		return nil
@@ -163,7 +163,7 @@ func (p patient) leaving() *diagnosis {
 }
 
 // complaint returns the kubelet's last word on the pod after a colon, if that is a warning.
-func (p patient) complaint() string {
+func (p retrying) complaint() string {
 	if event := p.events[p.UID]; event != nil && event.Type == corev1.EventTypeWarning {
 		return ": " + event.Reason + ": " + event.Message
 	}
@@ -171,14 +171,14 @@ func (p patient) complaint() string {
 }
 
 // held leaves it to the plan's notes to say whether that is a problem.
-func (p patient) held() *diagnosis {
+func (p retrying) held() *diagnosis {
 	if p.Told {
 		return nil
 	}
 	return &diagnosis{state: Held, cause: p.waitingFor}
 }
 
-func (p patient) unscheduled() *diagnosis {
+func (p retrying) unscheduled() *diagnosis {
 	switch scheduled := p.Condition(corev1.PodScheduled); {
 	case p.Spec.NodeName != "":
 		return nil
@@ -192,7 +192,7 @@ func (p patient) unscheduled() *diagnosis {
 
 const backingOff = "CrashLoopBackOff"
 
-func (p patient) unstartable() *diagnosis {
+func (p retrying) unstartable() *diagnosis {
 	if s := p.Unpulled(); s != nil {
 		return &diagnosis{state: Pulling, cause: fmt.Sprintf("cannot pull the image of container %s: %s: %s", s.Name, s.State.Waiting.Reason, s.State.Waiting.Message), stuck: true}
 	}
@@ -207,7 +207,7 @@ func (p patient) unstartable() *diagnosis {
 // steady is how long a container must have run since a restart to no longer count as crashing.
 const steady = time.Minute
 
-func (p patient) crashing() *diagnosis {
+func (p retrying) crashing() *diagnosis {
 	always := p.Spec.RestartPolicy == corev1.RestartPolicyAlways
 	for i, s := range p.statuses() {
 		last, running := cmp.Or(s.State.Terminated, s.LastTerminationState.Terminated), s.State.Running
@@ -223,7 +223,7 @@ func (p patient) crashing() *diagnosis {
 	return nil
 }
 
-func (p patient) retrying() *diagnosis {
+func (p retrying) retrying() *diagnosis {
 	for _, container := range protocol.Reporters {
 		doing := "fetching inputs"
 		if container == protocol.PersistContainer {
@@ -239,7 +239,7 @@ func (p patient) retrying() *diagnosis {
 }
 
 // progress returns that of a transfer which is under way, or nil.
-func (p patient) progress() *protocol.Progress {
+func (p retrying) progress() *protocol.Progress {
 	for _, container := range protocol.Reporters {
 		if progress := p.Report(container).Progress; progress != nil && p.Active() && p.Container(container).State.Running != nil {
 			return progress
@@ -249,7 +249,7 @@ func (p patient) progress() *protocol.Progress {
 }
 
 // runningInit returns the init container that the pod is waiting for, or nil.
-func (p patient) runningInit() *corev1.Container {
+func (p retrying) runningInit() *corev1.Container {
 	for i, c := range p.Spec.InitContainers {
 		if c.RestartPolicy == nil && p.Container(c.Name).State.Running != nil {
 			return &p.Spec.InitContainers[i]
@@ -258,7 +258,7 @@ func (p patient) runningInit() *corev1.Container {
 	return nil
 }
 
-func (p patient) fetching() *diagnosis {
+func (p retrying) fetching() *diagnosis {
 	c := p.runningInit()
 	if c == nil || !protocol.IsReserved(c.Name) || len(c.Args) != 1 || p.Report(c.Name).Fetched {
 		return nil
@@ -274,7 +274,7 @@ func (p patient) fetching() *diagnosis {
 	return &diagnosis{state: Fetching, cause: "fetching " + strings.Join(names, ", "), since: p.Container(c.Name).State.Running.StartedAt.Time}
 }
 
-func (p patient) atBarrier() *diagnosis {
+func (p retrying) atBarrier() *diagnosis {
 	wait := p.Settings.Wait
 	if p.Settings.Restarts != nil && p.MayStart() && p.waitingFor != "" {
 		return &diagnosis{state: Waiting, cause: p.waitingFor}
@@ -299,7 +299,7 @@ func (p patient) atBarrier() *diagnosis {
 
 const controllerAdvice = "; if that lasts, see whether it runs: kubectl -n jobwire-system get pods"
 
-func (p patient) preparing() *diagnosis {
+func (p retrying) preparing() *diagnosis {
 	event := p.events[p.UID]
 	switch c := p.runningInit(); {
 	case p.Status.Phase != corev1.PodPending:
@@ -314,7 +314,7 @@ func (p patient) preparing() *diagnosis {
 	return &diagnosis{state: Pending, cause: "waiting for the kubelet to start it"}
 }
 
-func (p patient) saving() *diagnosis {
+func (p retrying) saving() *diagnosis {
 	if len(p.Settings.Saved) == 0 || p.FinalExitCodes() == nil || p.Outcome() != nil {
 		return nil
 	}
@@ -324,7 +324,7 @@ func (p patient) saving() *diagnosis {
 	return &diagnosis{state: Saving, cause: "saving its outputs", since: p.FinishedAt()}
 }
 
-func (p patient) keptAlive() *diagnosis {
+func (p retrying) keptAlive() *diagnosis {
 	var main *corev1.Container
 	var running []string
 	wired := false

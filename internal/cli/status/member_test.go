@@ -162,7 +162,7 @@ func TestEveryStateIsNamedWithItsCause(t *testing.T) {
 		},
 	} {
 		var found problems
-		m := describePod(patient{Pod: wired(t, c.annotations, c.spec, c.status), evidence: c.evidence, now: now, waitingFor: c.waitingFor}, false, &found)
+		m := describePod(retrying{Pod: wired(t, c.annotations, c.spec, c.status), evidence: c.evidence, now: now, waitingFor: c.waitingFor}, false, &found)
 		got := strings.TrimSpace(fmt.Sprint(strings.Repeat("!", len(found.causes)), m.State, " ", cmp.Or(number(m.ExitCode), "-"), " ", m.Restarts, " ", m.WaitingFor))
 		if got != c.want {
 			t.Errorf("%s:\n got %s\nwant %s", name, got, c.want)
@@ -178,7 +178,7 @@ func TestAnInterruptedRunSaysWhetherItWasSaved(t *testing.T) {
 		"interrupted before the outputs were saved":   `state: {terminated: {exitCode: 137}}`,
 	} {
 		pod := wired(t, saves, "", `status: {`+waiter+`, initContainerStatuses: [{name: jobwire-output-persist, `+sidecar+`}]}`)
-		if got := describePod(patient{Pod: pod, now: now}, false, &problems{}).Outcome; got != want {
+		if got := describePod(retrying{Pod: pod, now: now}, false, &problems{}).Outcome; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

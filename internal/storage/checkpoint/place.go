@@ -16,7 +16,7 @@ import (
 
 // Place is where a checkpoint's URL points.
 type Place struct {
-	store.Patient
+	store.Retrying
 	Path string
 }
 
@@ -62,7 +62,7 @@ func (p Place) Generation(ctx context.Context, number int) (g *Generation, err e
 
 // Commit makes a generation exist. It fails with store.ErrChanged if one has its number.
 func (p Place) Commit(ctx context.Context, g *Generation) error {
-	return p.PutBytes(ctx, p.manifestKey(g.Number), g.encode(), store.Absent)
+	return p.PutBytes(ctx, p.manifestKey(g.Number), g.encode(), store.IfNotExists)
 }
 
 // Lost returns the objects that a generation needs, and that have gone from the store or been cut short.
@@ -105,7 +105,7 @@ func (p Place) Prune(ctx context.Context, newest *Generation, keep int) error {
 	numbers, err := p.Numbers(ctx)
 	for _, number := range slices.Backward(numbers) {
 		if err == nil && number < newest.Number && !kept[number] {
-			err = p.Remove(ctx, p.manifestKey(number), store.Whatever)
+			err = p.Delete(ctx, p.manifestKey(number), store.Unconditional)
 		}
 	}
 	if err != nil {
@@ -121,6 +121,6 @@ func (p Place) Prune(ctx context.Context, newest *Generation, keep int) error {
 		if number, _ := strconv.Atoi(digits); needed[name] || !objectName.MatchString(name) || number > newest.Number {
 			return nil
 		}
-		return p.Remove(ctx, objects[i].Key, store.Whatever)
+		return p.Delete(ctx, objects[i].Key, store.Unconditional)
 	})
 }

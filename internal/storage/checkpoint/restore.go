@@ -93,7 +93,7 @@ func (p Place) stageObject(ctx context.Context, to *os.Root, wants []want, again
 	if err != nil || len(wants) == 0 {
 		return err
 	}
-	copied, err := download.Object{From: p.Source(p.key(data + wants[0].Object)), Patience: p.Patience}.Copy(ctx, download.Buffer(buffer[:]))
+	copied, err := download.Object{From: p.Source(p.key(data + wants[0].Object)), Timeout: p.Timeout}.Copy(ctx, download.Buffer(buffer[:]))
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w: the object %s, of %q, has gone", ErrDamaged, wants[0].Object, wants[0].path)
 	} else if errors.Is(err, download.ErrTooLong) {

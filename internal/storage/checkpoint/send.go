@@ -126,7 +126,7 @@ func (p Place) sendObject(ctx context.Context, s Sending, slots []slot) error {
 	if used == 0 {
 		return nil
 	}
-	if err := p.PutBytes(ctx, p.key(data+name), buffer[:used], store.Whatever); err != nil {
+	if err := p.PutBytes(ctx, p.key(data+name), buffer[:used], store.Unconditional); err != nil {
 		return err
 	}
 	s.Known.addLoose(fresh)

@@ -38,8 +38,8 @@ type Target interface {
 
 // Object is something to download.
 type Object struct {
-	From     store.Source
-	Patience time.Duration
+	From    store.Source
+	Timeout time.Duration
 	// Digest, if set, is fed the content in order, for the caller to check. Spans then need no version to show that they belong together.
 	Digest func(size int64) hash.Hash
 	// Opened, if set, sees the first answer before anything is written, and may refuse it.
@@ -149,7 +149,7 @@ func (t *transfer) fillAll(ctx context.Context, group *errgroup.Group, streams *
 
 // fill gets a part. begin is set for the head, and is called on each answer that begins the object.
 func (t *transfer) fill(ctx context.Context, p *part, begin func()) error {
-	return retry.Do(ctx, t.Patience, func(attempt retry.Attempt) error {
+	return retry.Do(ctx, t.Timeout, func(attempt retry.Attempt) error {
 		var span store.Span
 		fresh := begin != nil && !t.resumes()
 		if !fresh {

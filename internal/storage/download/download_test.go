@@ -37,7 +37,7 @@ func saved(t *testing.T, from store.Source, want string) (string, error) {
 	root := expect.Must(os.OpenRoot(t.TempDir()))
 	ctx, transfers := meter.New(t.Context())
 	defer meter.Begin(ctx, 0)()
-	if err := (download.File{Object: download.Object{From: from, Patience: time.Second}, Path: "f", Mode: 0o644, Sum: want}).Save(ctx, root); err != nil {
+	if err := (download.File{Object: download.Object{From: from, Timeout: time.Second}, Path: "f", Mode: 0o644, Sum: want}).Save(ctx, root); err != nil {
 		expect.Equal(t, len(expect.Must(fs.ReadDir(root.FS(), "."))), 0)
 		return "", err
 	}
@@ -129,8 +129,8 @@ func TestAServerWithNoRangesThatAlwaysCutsIsGivenUp(t *testing.T) {
 func TestEachStoreGivesSpansThatResume(t *testing.T) {
 	data := random(4, 25<<20)
 	servers.EachStore(t, func(t *testing.T, s store.Store) {
-		patient := store.Patient{Store: s}
-		expect.Error(t, patient.PutBytes(t.Context(), "key", data, store.Whatever), "")
+		retrying := store.WithRetry(s, 0)
+		expect.Error(t, retrying.PutBytes(t.Context(), "key", data, store.Unconditional), "")
 		var requests atomic.Int64
 		cut := func(ctx context.Context, span store.Span) (store.Content, error) {
 			requests.Add(1)
@@ -143,7 +143,7 @@ func TestEachStoreGivesSpansThatResume(t *testing.T) {
 		}
 		expect.Equal(t, expect.Must(saved(t, cut, sum(data))), sum(data))
 		expect.Equal(t, requests.Load(), 2*download.Streams)
-		_, err := saved(t, patient.Source("key"), sum(nil))
+		_, err := saved(t, retrying.Source("key"), sum(nil))
 		expect.Error(t, err, download.ChecksumError{Path: "f", Got: sum(data), Want: sum(nil)}.Error())
 	})
 }

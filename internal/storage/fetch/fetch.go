@@ -19,10 +19,11 @@ import (
 	"jobwire.io/jobwire/internal/storage/meter"
 	"jobwire.io/jobwire/internal/storage/result"
 	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/internal/storage/store/drivers"
 )
 
-// patience outlasts a store's restart, and does not leave a mistyped host unreported for long.
-const patience = 90 * time.Second
+// timeout outlasts a store's restart, and does not leave a mistyped host unreported for long.
+const timeout = 90 * time.Second
 
 // archiveName is where an archive lies while it is unpacked.
 const archiveName = protocol.ReservedPrefix + "archive"
@@ -88,7 +89,7 @@ func fromWeb(ctx context.Context, in location.Input, known string, to *os.Root) 
 		return download.CheckRoom(to, size)
 	}
 	err = download.File{
-		Object: download.Object{From: download.Web{}.Source(in.Web), Patience: patience, Opened: opened}, Path: single(in, path.Base(address.Path)).Path, Mode: 0o644, Sum: in.SHA256,
+		Object: download.Object{From: download.Web{}.Source(in.Web), Timeout: timeout, Opened: opened}, Path: single(in, path.Base(address.Path)).Path, Mode: 0o644, Sum: in.SHA256,
 	}.Save(ctx, to)
 	if errors.Is(err, errKnown) {
 		return version, nil
@@ -107,19 +108,19 @@ func checkOptions(in location.Input, what string, isFile bool) error {
 }
 
 func fromStore(ctx context.Context, in location.Input, known string, to *os.Root) (Fetched, error) {
-	opened, err := store.Open(ctx, in.Store)
+	opened, err := drivers.Open(ctx, in.Store)
 	if err != nil {
 		return Fetched{}, err
 	}
 	defer opened.Close()
-	return FromPlace(ctx, result.Place{Store: opened, Path: in.Store.Path, Patience: patience}, in, known, to)
+	return FromPlace(ctx, result.Place{Store: opened, Path: in.Store.Path, Timeout: timeout}, in, known, to)
 }
 
 // FromPlace is Input for a store that is open, but for the unpacking.
 func FromPlace(ctx context.Context, place result.Place, in location.Input, known string, to *os.Root) (Fetched, error) {
 	listing, err := place.List(ctx)
 	if errors.Is(err, result.ErrCheckpoint) {
-		return fromCheckpoint(ctx, checkpoint.Place{Patient: store.Patient{Store: place.Store, Patience: place.Patience}, Path: place.Path}, in, known, to)
+		return fromCheckpoint(ctx, checkpoint.Place{Retrying: store.WithRetry(place.Store, place.Timeout), Path: place.Path}, in, known, to)
 	} else if errors.Is(err, result.ErrNothing) {
 		return Fetched{}, fmt.Errorf("there is nothing at %s", in.Store)
 	} else if err != nil {

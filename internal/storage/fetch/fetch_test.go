@@ -15,7 +15,7 @@ import (
 
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/storage/result"
-	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/internal/storage/store/volume"
 	"jobwire.io/jobwire/test/expect"
 )
 
@@ -68,7 +68,7 @@ func TestFromTheWeb(t *testing.T) {
 }
 
 func TestFromAStore(t *testing.T) {
-	from := expect.Must(store.OpenFolder("../result/testdata/28bd219"))
+	from := expect.Must(volume.OpenFolder("../result/testdata/28bd219"))
 	for url, want := range map[string]string{
 		"train/worker-0/main":                       "log=oops\n",
 		"train/worker-0/main/log#succeeded":         `#succeeded refuses it: the run ended as "failed" in pod: train-0-44444`,

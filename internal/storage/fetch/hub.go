@@ -112,7 +112,7 @@ func (h hub) file(f hubFile, name string) download.File {
 		repository = "datasets/" + repository
 	}
 	address := h.endpoint + (&url.URL{Path: "/" + path.Join(repository, "resolve", h.Revision, f.Path)}).EscapedPath()
-	file := download.File{Object: download.Object{From: h.web.Source(address), Patience: patience}, Path: name, Mode: 0o644, Sum: f.LFS.OID}
+	file := download.File{Object: download.Object{From: h.web.Source(address), Timeout: timeout}, Path: name, Mode: 0o644, Sum: f.LFS.OID}
 	if file.Sum == "" {
 		file.Sum, file.Digest = f.OID, func(int64) hash.Hash {
 			digest := sha1.New()
@@ -157,7 +157,7 @@ var nextPage = regexp.MustCompile(`<([^>]*)>\s*;\s*rel="?next\b`)
 // getJSON returns the URL of the next page, if there is one.
 func getJSON[T any](ctx context.Context, web download.Web, address string, into *T) (next string, err error) {
 	const maxPage = 64 << 20
-	err = retry.Do(ctx, patience, func(attempt retry.Attempt) error {
+	err = retry.Do(ctx, timeout, func(attempt retry.Attempt) error {
 		response, err := web.Get(attempt, address, "")
 		if err != nil {
 			return err

@@ -71,7 +71,7 @@ func (p Place) receive(ctx context.Context, f File, to *os.Root) error {
 		return content, err
 	}
 	return download.File{
-		Object: download.Object{From: from, Patience: p.Patience}, Path: f.Path, Mode: f.Mode.or(f.usualMode()), Exact: f.Mode != "", Sum: f.SHA256,
+		Object: download.Object{From: from, Timeout: p.Timeout}, Path: f.Path, Mode: f.Mode.or(f.usualMode()), Exact: f.Mode != "", Sum: f.SHA256,
 	}.Save(ctx, to)
 }
 

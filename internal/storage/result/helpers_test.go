@@ -148,7 +148,7 @@ func (o *objects) unset(key string) {
 }
 
 func (o *objects) compare(key string, expected store.Version) error {
-	if expected != store.Whatever && expected != cmp.Or(o.versions[key], store.Absent) {
+	if expected != store.Unconditional && expected != cmp.Or(o.versions[key], store.IfNotExists) {
 		return store.ErrChanged
 	}
 	return nil
@@ -200,7 +200,7 @@ func (m memory) Move(ctx context.Context, from store.Object, key string) error {
 	if err != nil {
 		return err
 	}
-	return m.Delete(ctx, from.Key, store.Whatever)
+	return m.Delete(ctx, from.Key, store.Unconditional)
 }
 
 func (m memory) Delete(_ context.Context, key string, expected store.Version) error {
@@ -228,7 +228,7 @@ func (m memory) List(_ context.Context, prefix string) (found []store.Object, er
 func (memory) Holds(string) bool { return true }
 func (memory) Close() error      { return nil }
 
-func (m memory) at(folder string) Place { return Place{Store: m, Path: folder, Patience: time.Minute} }
+func (m memory) at(folder string) Place { return Place{Store: m, Path: folder, Timeout: time.Minute} }
 
 // plain returns what a tool that knows nothing of manifests finds in the first member's folder.
 func (m memory) plain() files {

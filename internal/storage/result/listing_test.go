@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/internal/storage/store/volume"
 	"jobwire.io/jobwire/test/expect"
 )
 
@@ -145,7 +145,7 @@ func TestAManifestIsNotTrusted(t *testing.T) {
 func TestWhatTheReleaseStoredIsReadAndReplaced(t *testing.T) {
 	dir := t.TempDir()
 	expect.Error(t, os.CopyFS(dir, os.DirFS("testdata/28bd219")), "")
-	at := func(folder string) Place { return Place{Store: expect.Must(store.OpenFolder(dir)), Path: folder} }
+	at := func(folder string) Place { return Place{Store: expect.Must(volume.OpenFolder(dir)), Path: folder} }
 	for folder, want := range map[string]read{
 		"train": {Doubts: []string{`the run ended as "failed" in pod: train-0-44444`}, Files: files{
 			"launcher-0/main/step-9/model": "weights\n", "launcher-0/main/latest": "->step-9", "launcher-0/main/best": "weights\n",

@@ -139,11 +139,11 @@ func (m Manifest) encode() []byte {
 // damagedError says that a manifest is there and is no manifest.
 type damagedError struct{ error }
 
-// readManifest returns nil and store.Absent if there is none. A damaged one still has its version.
+// readManifest returns nil and store.IfNotExists if there is none. A damaged one still has its version.
 func (p Place) readManifest(ctx context.Context, key string) (*Manifest, store.Version, error) {
-	data, version, err := p.patient().GetBytes(ctx, key)
+	data, version, err := p.retrying().GetBytes(ctx, key)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, store.Absent, nil
+		return nil, store.IfNotExists, nil
 	} else if err != nil {
 		return nil, "", err
 	}

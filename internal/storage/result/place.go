@@ -12,8 +12,8 @@ import (
 type Place struct {
 	Store store.Store
 	Path  string
-	// Patience is how long a failing request is retried.
-	Patience time.Duration
+	// Timeout is how long a failing request is retried.
+	Timeout time.Duration
 }
 
 // inFolder is path.Join without the cleaning, since a key is literal text.
@@ -45,12 +45,12 @@ func (p Place) at(folder string) Place {
 	return p
 }
 
-func (p Place) patient() store.Patient { return store.Patient{Store: p.Store, Patience: p.Patience} }
+func (p Place) retrying() store.Retrying { return store.WithRetry(p.Store, p.Timeout) }
 
 // list returns the objects in the folder whose names start so.
 func (p Place) list(ctx context.Context, start string) ([]store.Object, error) {
 	if p.Path != "" {
 		start = p.Path + "/" + start
 	}
-	return p.patient().List(ctx, start)
+	return p.retrying().List(ctx, start)
 }

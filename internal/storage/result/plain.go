@@ -69,7 +69,7 @@ func (p Place) addObject(ctx context.Context, l *Listing) error {
 	if p.Path == "" {
 		return ErrNothing
 	}
-	err := retry.Do(ctx, p.Patience, func(attempt retry.Attempt) error {
+	err := retry.Do(ctx, p.Timeout, func(attempt retry.Attempt) error {
 		content, err := p.Store.Get(attempt, p.Path, store.Span{})
 		if err != nil {
 			return err

@@ -27,18 +27,18 @@ func (p Place) Probe(ctx context.Context, author protocol.Author) (*Origin, erro
 	const longest = 10 * time.Second
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), longest)
 	defer cancel()
-	if err := p.patient().PutBytes(ctx, written.Key, content, store.Whatever); err != nil {
+	if err := p.retrying().PutBytes(ctx, written.Key, content, store.Unconditional); err != nil {
 		return nil, fmt.Errorf("writing a probe: %w", err)
 	}
-	if err := p.patient().Move(ctx, written, name); err != nil {
+	if err := p.retrying().Move(ctx, written, name); err != nil {
 		return nil, fmt.Errorf("moving a probe, which takes the rights to copy and delete, or to rename: %w", err)
 	}
-	if read, _, err := p.patient().GetBytes(ctx, name); err != nil {
+	if read, _, err := p.retrying().GetBytes(ctx, name); err != nil {
 		return nil, fmt.Errorf("reading a probe: %w", err)
 	} else if !bytes.Equal(read, content) {
 		return nil, retry.Permanent(errors.New("a probe came back changed"))
 	}
-	if err := p.patient().Remove(ctx, name, store.Whatever); err != nil {
+	if err := p.retrying().Delete(ctx, name, store.Unconditional); err != nil {
 		return nil, fmt.Errorf("deleting a probe: %w", err)
 	}
 	// Saving deals with a manifest that cannot be read.

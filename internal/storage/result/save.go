@@ -75,7 +75,7 @@ func (p Place) SaveNothing(ctx context.Context, about Manifest) error {
 		if kept := present != nil && about.mayReplace(&present.Origin, protocol.Writer{}) != nil; kept {
 			return nil
 		}
-		if err := p.patient().PutBytes(ctx, p.key(emptyName), about.encode(), version); !errors.Is(err, store.ErrChanged) {
+		if err := p.retrying().PutBytes(ctx, p.key(emptyName), about.encode(), version); !errors.Is(err, store.ErrChanged) {
 			return err
 		}
 	}
@@ -88,7 +88,7 @@ func (s *saving) markerKey() string { return s.key(markerPrefix + s.manifest.ord
 
 // claim leaves a marker and then looks for others, so that of two pods at least one sees the other.
 func (s *saving) claim(ctx context.Context) error {
-	if err := s.patient().PutBytes(ctx, s.markerKey(), []byte(protocol.Encode(marker{s.writer.Author, &s.manifest.Origin})), store.Whatever); err != nil {
+	if err := s.retrying().PutBytes(ctx, s.markerKey(), []byte(protocol.Encode(marker{s.writer.Author, &s.manifest.Origin})), store.Unconditional); err != nil {
 		return err
 	}
 	others, err := s.list(ctx, markerPrefix)
@@ -111,7 +111,7 @@ func (s *saving) claim(ctx context.Context) error {
 
 // marker returns nil for one that has just been removed.
 func (p Place) marker(ctx context.Context, key string) (*marker, error) {
-	data, _, err := p.patient().GetBytes(ctx, key)
+	data, _, err := p.retrying().GetBytes(ctx, key)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -137,7 +137,7 @@ func (s *saving) commit(ctx context.Context) (replaced *Origin, err error) {
 			replaced = &present.Origin
 		}
 		// Whoever has committed since may have overwritten the files that were not staged.
-		if version != store.Absent {
+		if version != store.IfNotExists {
 			s.staging.Store(true)
 			sent = sent && !slices.ContainsFunc(s.manifest.Files, func(f File) bool { return f.Staged == "" })
 		}
@@ -150,7 +150,7 @@ func (s *saving) commit(ctx context.Context) (replaced *Origin, err error) {
 			continue
 		}
 		s.manifest.Stale, s.manifest.SavedAt = s.stale(present), time.Now().UTC().Truncate(time.Second)
-		if err := s.patient().PutBytes(ctx, s.key(ManifestName), s.manifest.encode(), version); !errors.Is(err, store.ErrChanged) {
+		if err := s.retrying().PutBytes(ctx, s.key(ManifestName), s.manifest.encode(), version); !errors.Is(err, store.ErrChanged) {
 			return replaced, err
 		}
 	}
@@ -176,14 +176,14 @@ func (s *saving) send(ctx context.Context, i int) (err error) {
 	}
 	staging := s.staging.Load()
 	if !staging {
-		if err = s.upload(ctx, f, f.key(), store.Absent); err == nil {
+		if err = s.upload(ctx, f, f.key(), store.IfNotExists); err == nil {
 			s.created[i] = f.key()
 		}
 	}
 	if staging || errors.Is(err, store.ErrChanged) {
 		s.staging.Store(true)
 		f.Staged = fmt.Sprintf("%s%s-%d", stagedPrefix, s.manifest.order(), i)
-		err = s.upload(ctx, f, f.Staged, store.Whatever)
+		err = s.upload(ctx, f, f.Staged, store.Unconditional)
 	}
 	return err
 }
@@ -206,7 +206,7 @@ func (s *saving) upload(ctx context.Context, f *File, name string, expected stor
 	if size <= smallFile {
 		data := make([]byte, size)
 		if _, err = io.ReadFull(io.TeeReader(file, digest), data); err == nil {
-			err = s.patient().Put(ctx, s.key(name), meter.Source(ctx, bytes.NewReader(data), size), size, expected)
+			err = s.retrying().Put(ctx, s.key(name), meter.Source(ctx, bytes.NewReader(data), size), size, expected)
 		}
 	} else {
 		// A store may read parts in any order, and twice, so the checksum makes a pass of its own.
@@ -215,7 +215,7 @@ func (s *saving) upload(ctx context.Context, f *File, name string, expected stor
 			_, err := io.CopyBuffer(digest, io.NewSectionReader(file, 0, size), make([]byte, smallFile))
 			hashed <- err
 		}()
-		if err = s.patient().Put(ctx, s.key(name), meter.Source(ctx, file, size), size, expected); err == nil {
+		if err = s.retrying().Put(ctx, s.key(name), meter.Source(ctx, file, size), size, expected); err == nil {
 			err = <-hashed
 		}
 	}

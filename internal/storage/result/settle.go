@@ -34,7 +34,7 @@ func (s *saving) settle(ctx context.Context) error {
 	if err != nil && !errors.Is(err, store.ErrChanged) {
 		return err
 	}
-	return cmp.Or(s.removeEarlier(ctx, markerPrefix), s.patient().Remove(ctx, s.markerKey(), store.Whatever))
+	return cmp.Or(s.removeEarlier(ctx, markerPrefix), s.retrying().Delete(ctx, s.markerKey(), store.Unconditional))
 }
 
 func (s *saving) moveIn(ctx context.Context, m *Manifest, version store.Version) error {
@@ -49,7 +49,7 @@ func (s *saving) moveIn(ctx context.Context, m *Manifest, version store.Version)
 			return nil
 		}
 		// If it is gone, it has been moved already, or a later pod has taken over and the last step fails.
-		if err := s.patient().Move(ctx, store.Object{Key: s.key(f.Staged), Size: f.Size}, s.key(f.key())); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := s.retrying().Move(ctx, store.Object{Key: s.key(f.Staged), Size: f.Size}, s.key(f.key())); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("%s: %w", f.Path, err)
 		}
 		f.Staged = ""
@@ -62,7 +62,7 @@ func (s *saving) moveIn(ctx context.Context, m *Manifest, version store.Version)
 	if _, now, err := s.readManifest(ctx, s.key(ManifestName)); now != version {
 		return err
 	}
-	return s.patient().PutBytes(ctx, s.key(ManifestName), m.encode(), version)
+	return s.retrying().PutBytes(ctx, s.key(ManifestName), m.encode(), version)
 }
 
 // removeSeen deletes some files, but for those of the present manifest, if that is as expected. It lists them
@@ -81,7 +81,7 @@ func (s *saving) removeSeen(ctx context.Context, names []string, expected func(s
 		if _, found := slices.BinarySearch(unwanted, s.relative(objects[i].Key)); !found {
 			return nil
 		}
-		if err := s.patient().Remove(ctx, objects[i].Key, objects[i].Version); !errors.Is(err, store.ErrChanged) {
+		if err := s.retrying().Delete(ctx, objects[i].Key, objects[i].Version); !errors.Is(err, store.ErrChanged) {
 			return err
 		}
 		return nil
@@ -106,16 +106,18 @@ func (s *saving) removeEarlier(ctx context.Context, prefix string) error {
 		if order, _, _ := strings.Cut(strings.TrimPrefix(objects[i].Key, s.key(prefix)), "-"); len(order) == len(own) && order >= own {
 			return nil
 		}
-		return s.patient().Remove(ctx, objects[i].Key, store.Whatever)
+		return s.retrying().Delete(ctx, objects[i].Key, store.Unconditional)
 	}))
 }
 
 // withdraw removes what a pod has sent to a place that is another's. Readers ignore whatever it fails to remove.
 func (s *saving) withdraw(ctx context.Context) {
 	staged, _ := s.list(ctx, stagedPrefix+s.manifest.order())
-	_ = store.Each(ctx, staged, func(ctx context.Context, i int) error { return s.patient().Remove(ctx, staged[i].Key, store.Whatever) })
+	_ = store.Each(ctx, staged, func(ctx context.Context, i int) error {
+		return s.retrying().Delete(ctx, staged[i].Key, store.Unconditional)
+	})
 	if cmp.Or(s.created...) != "" {
 		_ = s.removeSeen(ctx, s.created, func(store.Version) bool { return true })
 	}
-	_ = s.patient().Remove(ctx, s.markerKey(), store.Whatever)
+	_ = s.retrying().Delete(ctx, s.markerKey(), store.Unconditional)
 }

@@ -83,7 +83,7 @@ func Watched(ctx context.Context, watcher func(error)) context.Context {
 // Do calls try until it succeeds, fails for good, or has got no further for limit.
 // An attempt that begins again from the start has got further only once it has passed the best one so far.
 func Do(ctx context.Context, limit time.Duration, try func(Attempt) error) (err error) {
-	delays := &backoff.ExponentialBackOff{InitialInterval: 200 * time.Millisecond, Multiplier: 1.6, RandomizationFactor: 0.3, MaxInterval: 5 * time.Second}
+	delays := NewBackoff(200*time.Millisecond, 5*time.Second)
 	watcher, watched := ctx.Value(watcherKey{}).(func(error))
 	// The library's own limit would count from the start.
 	var failingSince time.Time
@@ -123,12 +123,12 @@ func Do(ctx context.Context, limit time.Duration, try func(Attempt) error) (err 
 	return err
 }
 
-func once(ctx context.Context, patience time.Duration, try func(Attempt) error, progress func(int64)) error {
+func once(ctx context.Context, timeout time.Duration, try func(Attempt) error, progress func(int64)) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	watchdog := time.AfterFunc(patience, func() { cancel(errStalled) })
+	watchdog := time.AfterFunc(timeout, func() { cancel(errStalled) })
 	defer watchdog.Stop()
-	err := try(Attempt{context.WithValue(ctx, progressKey{}, func(by int64) { watchdog.Reset(patience); progress(by) })})
+	err := try(Attempt{context.WithValue(ctx, progressKey{}, func(by int64) { watchdog.Reset(timeout); progress(by) })})
 	if err != nil && errors.Is(context.Cause(ctx), errStalled) {
 		return errStalled
 	}

@@ -1,5 +1,5 @@
 // Package store reads and writes object stores and volumes through one small interface.
-// CONTRIBUTING.md says how to add one.
+// Each kind of store has a driver in a folder below. CONTRIBUTING.md says how to add one.
 package store
 
 import (
@@ -8,18 +8,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"time"
 
-	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/storage/retry"
 )
-
-var openers = map[string]func(context.Context, location.Location) (Store, error){
-	location.S3:     openS3,
-	location.GCS:    openGCS,
-	location.Azure:  openAzure,
-	location.Volume: openClaim,
-}
 
 // Store is a bucket or a volume. Errors that no retry can cure are marked with retry.Permanent.
 type Store interface {
@@ -58,17 +49,17 @@ type Content struct {
 // Version is a store's own mark of an object's content.
 type Version string
 
-// What a write may expect, beside a version that it has read.
+// The conditions of a write, other than a version that has been read.
 const (
-	Whatever Version = ""
-	Absent   Version = "absent"
+	Unconditional Version = ""
+	IfNotExists   Version = "absent"
 )
 
 // ErrChanged says that another writer was first.
 var ErrChanged = errors.New("another writer has changed it")
 
-// errVanished is for an object that was expected in some version.
-var errVanished = retry.Permanent(fmt.Errorf("%w: %w", ErrChanged, fs.ErrNotExist))
+// ErrVanished is for an object that was expected in some version.
+var ErrVanished = retry.Permanent(fmt.Errorf("%w: %w", ErrChanged, fs.ErrNotExist))
 
 // Object is an entry of a listing.
 type Object struct {
@@ -77,28 +68,8 @@ type Object struct {
 	Version Version
 }
 
-// Open returns the store that holds a location, with the credentials that this process has now.
-func Open(ctx context.Context, at location.Location) (Store, error) {
-	open, known := openers[at.Scheme]
-	if !known {
-		return nil, retry.Permanent(fmt.Errorf("%s:// is not a store of files", at.Scheme))
-	}
-	return open(ctx, at)
-}
-
 // Opening the store again may cure these, since each opening reads the credentials anew.
 var (
 	ErrNoCredentials = errors.New("no usable credentials")
 	ErrRefused       = errors.New("the store refused the credentials")
 )
-
-// credentialsTime is for a cloud identity that is slow to appear. After that, there is none.
-const credentialsTime = 15 * time.Second
-
-// awaitCredentials gets them before any request, in which their lack would look like a store that is away.
-func awaitCredentials(ctx context.Context, keys string, get func(retry.Attempt) error) error {
-	if err := retry.Do(ctx, credentialsTime, get); err != nil {
-		return fmt.Errorf("%w; name a Secret with %s in jobwire.io/storage-secret, or give the pod a cloud identity: %w", ErrNoCredentials, keys, err)
-	}
-	return nil
-}

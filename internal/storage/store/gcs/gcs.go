@@ -1,4 +1,5 @@
-package store
+// Package gcs is the driver for Google Cloud Storage.
+package gcs
 
 import (
 	"context"
@@ -16,64 +17,67 @@ import (
 
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/internal/storage/store/bucket"
 )
 
-// openGCS makes its own client, because gocloud's opener keeps the first credentials for ever.
-func openGCS(ctx context.Context, at location.Location) (Store, error) {
-	identity, err := gcsIdentity(ctx, at)
+// Open makes its own client, because gocloud's opener keeps the first credentials for ever.
+func Open(ctx context.Context, at location.Location) (store.Store, error) {
+	identity, err := findIdentity(ctx, at)
 	if err != nil {
 		return nil, err
 	}
 	client, err := storage.NewClient(ctx, identity)
 	if err != nil {
-		return nil, unopened(err)
+		return nil, bucket.OpenError(err)
 	}
 	// The SDK would otherwise retry for ever, and in silence.
 	client.SetRetry(storage.WithMaxAttempts(2))
 	opened, err := gcsblob.OpenBucket(ctx, nil, at.Bucket, &gcsblob.Options{Client: client})
 	if err != nil {
-		return nil, unopened(err)
+		return nil, bucket.OpenError(err)
 	}
-	return &streamed{
-		bucket: bucket{Bucket: opened, name: at.Bucket, dialect: gcsDialect{}}, require: requireGeneration,
-		chunk: func(size int64) int64 { return min(size+1, 4<<20) },
+	return &bucket.ReadWriter{
+		Reader:     bucket.Reader{Bucket: opened, Name: at.Bucket, Dialect: dialect{}},
+		Require:    requireGeneration,
+		BufferSize: func(size int64) int64 { return min(size+1, 4<<20) },
 	}, nil
 }
 
-func gcsIdentity(ctx context.Context, at location.Location) (option.ClientOption, error) {
+func findIdentity(ctx context.Context, at location.Location) (option.ClientOption, error) {
 	if anonymous, _ := strconv.ParseBool(at.Parameters().Get("anonymous")); anonymous || os.Getenv("STORAGE_EMULATOR_HOST") != "" {
 		return option.WithoutAuthentication(), nil
 	}
 	var found *auth.Credentials
-	err := awaitCredentials(ctx, "a service account's key.json", func(attempt retry.Attempt) (err error) {
+	err := bucket.AwaitCredentials(ctx, "a service account's key.json", func(attempt retry.Attempt) (err error) {
 		if found, err = credentials.DetectDefault(&credentials.DetectOptions{Scopes: []string{"https://www.googleapis.com/auth/cloud-platform"}}); err != nil {
 			return retry.Permanent(err)
 		}
 		_, err = found.Token(attempt)
-		status, _ := gcsDialect{}.explain(err)
+		status, _ := dialect{}.Explain(err)
 		return retry.ForStatus(status, err)
 	})
 	return option.WithAuthCredentials(found), err
 }
 
-type gcsDialect struct{}
+type dialect struct{}
 
-func (gcsDialect) version(object sdkValue) Version {
+func (dialect) Version(object bucket.SDKValue) store.Version {
 	var listed storage.ObjectAttrs
 	if opened := (*storage.Reader)(nil); !object(&listed) && object(&opened) {
 		listed.Generation = opened.Attrs.Generation
 	}
-	return Version(strconv.FormatInt(listed.Generation, 10))
+	return store.Version(strconv.FormatInt(listed.Generation, 10))
 }
 
-func requireGeneration(request sdkValue, expected Version) {
-	generation, _ := strconv.ParseInt(string(expected), 10, 64) // version wrote it
+func requireGeneration(request bucket.SDKValue, expected store.Version) {
+	generation, _ := strconv.ParseInt(string(expected), 10, 64) // Version wrote it
 	if object := (**storage.ObjectHandle)(nil); request(&object) {
 		*object = (*object).If(storage.Conditions{GenerationMatch: generation})
 	}
 }
 
-func (gcsDialect) explain(err error) (status int, noBucket bool) {
+func (dialect) Explain(err error) (status int, noBucket bool) {
 	if answer, ok := errors.AsType[*googleapi.Error](err); ok {
 		status = answer.Code
 	}

@@ -1,4 +1,4 @@
-package store
+package drivers
 
 import (
 	"context"
@@ -21,6 +21,7 @@ import (
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/storage/store"
 )
 
 // cloud is a server that lists an empty bucket for the holder of one key.
@@ -125,7 +126,7 @@ func TestARevokedKeyIsNamedAndItsSuccessorIsUsed(t *testing.T) {
 				t.Fatal(err)
 			}
 			c.key.Store("second")
-			if err := list(t.Context(), url); !retry.IsPermanent(err) || (!errors.Is(err, ErrRefused) && !errors.Is(err, ErrNoCredentials)) {
+			if err := list(t.Context(), url); !retry.IsPermanent(err) || (!errors.Is(err, store.ErrRefused) && !errors.Is(err, store.ErrNoCredentials)) {
 				t.Errorf("with the revoked key: %v", err)
 			}
 			hold("second")
@@ -142,7 +143,7 @@ func TestMissingCredentialsAreNotTakenForAnOutage(t *testing.T) {
 			_, url, _ := start(t)
 			ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
 			defer cancel()
-			if err := list(ctx, url); !errors.Is(err, ErrNoCredentials) || !strings.Contains(err.Error(), want) {
+			if err := list(ctx, url); !errors.Is(err, store.ErrNoCredentials) || !strings.Contains(err.Error(), want) {
 				t.Error(err)
 			}
 		})
@@ -154,7 +155,7 @@ func TestAnExpiredTokenThatTheSDKCannotRenewIsRefused(t *testing.T) {
 	c.key.Store("first")
 	hold("first")
 	t.Setenv("AWS_SESSION_TOKEN", "expired")
-	if err := list(t.Context(), url); !retry.IsPermanent(err) || !errors.Is(err, ErrRefused) {
+	if err := list(t.Context(), url); !retry.IsPermanent(err) || !errors.Is(err, store.ErrRefused) {
 		t.Error(err)
 	}
 }

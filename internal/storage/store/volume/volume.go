@@ -1,4 +1,5 @@
-package store
+// Package volume is the driver for persistent volumes, and for folders in general.
+package volume
 
 import (
 	"cmp"
@@ -19,22 +20,24 @@ import (
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/storage/store"
 )
 
 // volume is a folder. gocloud's fileblob will not do: it never syncs, and it follows links.
 type volume struct{ *os.Root }
 
-func openClaim(_ context.Context, at location.Location) (Store, error) {
+// Open opens a claim where the webhook has mounted it.
+func Open(_ context.Context, at location.Location) (store.Store, error) {
 	return OpenFolder(path.Join(protocol.ClaimsDir, at.Bucket))
 }
 
 // OpenFolder returns a store that keeps each object as a file.
-func OpenFolder(folder string) (Store, error) {
+func OpenFolder(folder string) (store.Store, error) {
 	root, err := os.OpenRoot(folder)
 	return volume{root}, retry.Permanent(err)
 }
 
-func (v volume) Put(_ context.Context, key string, content *io.SectionReader, expected Version) error {
+func (v volume) Put(_ context.Context, key string, content *io.SectionReader, expected store.Version) error {
 	folder := path.Dir(key)
 	if err := v.MkdirAll(folder, 0o775); err != nil {
 		return classifyFile(err)
@@ -49,7 +52,7 @@ func (v volume) Put(_ context.Context, key string, content *io.SectionReader, ex
 	_ = v.Chtimes(partial, time.Time{}, time.Now())
 	switch err = errors.Join(err, file.Sync(), file.Close()); {
 	case err != nil:
-	case expected == Absent:
+	case expected == store.IfNotExists:
 		err = v.create(partial, key)
 	default:
 		err = v.expecting(key, expected, func() error { return v.Rename(partial, key) })
@@ -66,14 +69,14 @@ func (v volume) create(partial, key string) error {
 		return v.Remove(partial)
 	}
 	if _, err := v.Lstat(key); err == nil {
-		return ErrChanged
+		return store.ErrChanged
 	}
 	return v.Rename(partial, key)
 }
 
 // expecting makes a change under the file's lock, if the file has the version expected.
-func (v volume) expecting(key string, expected Version, change func() error) error {
-	if expected == Whatever {
+func (v volume) expecting(key string, expected store.Version, change func() error) error {
+	if expected == store.Unconditional {
 		return change()
 	}
 	// NFS locks only what is open for writing.
@@ -82,7 +85,7 @@ func (v volume) expecting(key string, expected Version, change func() error) err
 		file, err = v.Open(key)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return errVanished
+		return store.ErrVanished
 	} else if err != nil {
 		return err
 	}
@@ -92,16 +95,16 @@ func (v volume) expecting(key string, expected Version, change func() error) err
 		return err
 	}
 	if info, err := v.Stat(key); err != nil || versionOf(info) != expected {
-		return ErrChanged
+		return store.ErrChanged
 	}
 	return change()
 }
 
-func versionOf(info fs.FileInfo) Version {
-	return Version(fmt.Sprint(info.ModTime().UnixNano(), "-", info.Size()))
+func versionOf(info fs.FileInfo) store.Version {
+	return store.Version(fmt.Sprint(info.ModTime().UnixNano(), "-", info.Size()))
 }
 
-func (v volume) Move(_ context.Context, from Object, key string) error {
+func (v volume) Move(_ context.Context, from store.Object, key string) error {
 	if err := v.MkdirAll(path.Dir(key), 0o775); err != nil {
 		return classifyFile(err)
 	}
@@ -141,32 +144,33 @@ func (v volume) syncUp(folder string) error {
 	return v.syncUp(path.Dir(folder))
 }
 
-func (v volume) Get(_ context.Context, key string, span Span) (Content, error) {
+func (v volume) Get(_ context.Context, key string, span store.Span) (store.Content, error) {
 	// Opening a pipe would block.
 	info, err := v.Stat(key)
 	if errors.Is(err, syscall.ENOTDIR) || (err == nil && !info.Mode().IsRegular()) {
 		err = fs.ErrNotExist
 	}
 	if err != nil {
-		return Content{}, retry.Permanent(err)
+		return store.Content{}, retry.Permanent(err)
 	}
 	file, err := v.Open(key)
 	if err != nil {
-		return Content{}, retry.Permanent(err)
+		return store.Content{}, retry.Permanent(err)
 	}
 	if info, err = file.Stat(); err == nil {
 		_, err = file.Seek(span.Offset, io.SeekStart)
 	}
 	if err != nil {
-		return Content{}, errors.Join(err, file.Close())
+		return store.Content{}, errors.Join(err, file.Close())
 	}
-	return Content{struct {
+	limited := struct {
 		io.Reader
 		io.Closer
-	}{io.LimitReader(file, cmp.Or(span.Length, math.MaxInt64)), file}, versionOf(info), info.Size(), true}, nil
+	}{io.LimitReader(file, cmp.Or(span.Length, math.MaxInt64)), file}
+	return store.Content{ReadCloser: limited, Version: versionOf(info), Size: info.Size(), Spans: true}, nil
 }
 
-func (v volume) Delete(_ context.Context, key string, expected Version) error {
+func (v volume) Delete(_ context.Context, key string, expected store.Version) error {
 	if err := v.expecting(key, expected, func() error { return v.Remove(key) }); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
@@ -175,8 +179,8 @@ func (v volume) Delete(_ context.Context, key string, expected Version) error {
 	return classifyFile(v.syncUp(path.Dir(key)))
 }
 
-func (v volume) List(ctx context.Context, prefix string) ([]Object, error) {
-	var objects []Object
+func (v volume) List(ctx context.Context, prefix string) ([]store.Object, error) {
+	var objects []store.Object
 	start := path.Dir(prefix + "x")
 	err := fs.WalkDir(v.FS(), start, func(key string, entry fs.DirEntry, err error) error {
 		retry.Progress(ctx, 1)
@@ -192,7 +196,7 @@ func (v volume) List(ctx context.Context, prefix string) ([]Object, error) {
 		}
 		info, err := v.Stat(key)
 		if err == nil && info.Mode().IsRegular() {
-			objects = append(objects, Object{Key: key, Size: info.Size(), Version: versionOf(info)})
+			objects = append(objects, store.Object{Key: key, Size: info.Size(), Version: versionOf(info)})
 		}
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil

@@ -1,4 +1,4 @@
-package store_test
+package drivers_test
 
 import (
 	"bytes"
@@ -29,7 +29,7 @@ func get(t *testing.T, s store.Store, key string) (string, store.Version) {
 	t.Helper()
 	r, err := s.Get(t.Context(), key, store.Span{})
 	if errors.Is(err, fs.ErrNotExist) {
-		return "", store.Absent
+		return "", store.IfNotExists
 	} else if err != nil {
 		t.Fatal(err)
 	}
@@ -69,8 +69,8 @@ func testConditions(t *testing.T, s store.Store) {
 			}
 			return version
 		}
-		first := step("creating", put(t, s, key, content("one"), store.Absent), nil, "one")
-		step("creating again", put(t, s, key, content("two"), store.Absent), store.ErrChanged, "one")
+		first := step("creating", put(t, s, key, content("one"), store.IfNotExists), nil, "one")
+		step("creating again", put(t, s, key, content("two"), store.IfNotExists), store.ErrChanged, "one")
 		second := step("replacing", put(t, s, key, content("two"), first), nil, "two")
 		step("replacing again", put(t, s, key, content("three"), first), store.ErrChanged, "two")
 		listed, err := s.List(t.Context(), key)
@@ -83,10 +83,10 @@ func testConditions(t *testing.T, s store.Store) {
 		}
 
 		from := store.Object{Key: "a../staged +%", Size: int64(4 + padding)}
-		last := step("moving", errors.Join(put(t, s, from.Key, content("four"), store.Whatever), s.Move(t.Context(), from, key)), nil, "four")
+		last := step("moving", errors.Join(put(t, s, from.Key, content("four"), store.Unconditional), s.Move(t.Context(), from, key)), nil, "four")
 		step("moving again", s.Move(t.Context(), from, key), fs.ErrNotExist, "four")
 		step("deleting", s.Delete(t.Context(), key, last), nil, "")
-		step("deleting again", s.Delete(t.Context(), key, store.Whatever), nil, "")
+		step("deleting again", s.Delete(t.Context(), key, store.Unconditional), nil, "")
 	}
 }
 
@@ -95,7 +95,7 @@ func TestABucketInAnotherRegionIsFound(t *testing.T) {
 	minio := servers.S3(t, "127.0.0.1")
 	minio.Env["AWS_REGION"] = "us-west-2"
 	s := minio.Open(t)
-	if err := put(t, s, "key", []byte("found"), store.Whatever); err != nil {
+	if err := put(t, s, "key", []byte("found"), store.Unconditional); err != nil {
 		t.Fatal(err)
 	}
 	if got, _ := get(t, s, "key"); got != "found" {

@@ -1,4 +1,5 @@
-package store
+// Package s3 is the driver for Amazon S3 and the stores that speak its protocol.
+package s3
 
 import (
 	"cmp"
@@ -21,11 +22,13 @@ import (
 
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/internal/storage/store/bucket"
 )
 
-// s3Bucket writes with the SDK's own calls, because gocloud's uploader holds 60 MiB for each large file.
-type s3Bucket struct {
-	bucket
+// driver writes with the SDK's own calls, because gocloud's uploader holds 60 MiB for each large file.
+type driver struct {
+	bucket.Reader
 	client     *s3.Client
 	encryption types.ServerSideEncryption
 	key        *string
@@ -35,7 +38,8 @@ type s3Bucket struct {
 	unconditional atomic.Bool
 }
 
-func openS3(ctx context.Context, at location.Location) (Store, error) {
+// Open opens a bucket in the region where it is.
+func Open(ctx context.Context, at location.Location) (store.Store, error) {
 	parameters := at.Parameters()
 	orElse := func(name, value string) { parameters.Set(name, cmp.Or(parameters.Get(name), value)) }
 	// What other makers' stores have in common: no bucket in the host name, no regions and no trailing checksums.
@@ -58,10 +62,10 @@ func openS3(ctx context.Context, at location.Location) (Store, error) {
 }
 
 // region returns where the bucket is, which the answer says even if it is a refusal. It returns "" if the store does not say.
-func (b *s3Bucket) region(ctx context.Context) string {
+func (b *driver) region(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	found, err := b.client.HeadBucket(ctx, &s3.HeadBucketInput{Bucket: &b.name})
+	found, err := b.client.HeadBucket(ctx, &s3.HeadBucketInput{Bucket: &b.Name})
 	if answer, ok := errors.AsType[*awshttp.ResponseError](err); ok && answer.Response != nil && answer.Response.Response != nil {
 		return answer.Response.Header.Get("X-Amz-Bucket-Region")
 	} else if err != nil {
@@ -70,15 +74,15 @@ func (b *s3Bucket) region(ctx context.Context) string {
 	return aws.ToString(found.BucketRegion)
 }
 
-func openRegion(ctx context.Context, at location.Location, parameters url.Values) (*s3Bucket, error) {
+func openRegion(ctx context.Context, at location.Location, parameters url.Values) (*driver, error) {
 	at.Path, at.Query = "", parameters.Encode()
 	opened, err := blob.OpenBucket(ctx, at.String())
 	if err != nil {
-		return nil, unopened(err)
+		return nil, bucket.OpenError(err)
 	}
 
-	b := &s3Bucket{bucket: bucket{Bucket: opened, name: at.Bucket}}
-	b.dialect = b
+	b := &driver{Reader: bucket.Reader{Bucket: opened, Name: at.Bucket}}
+	b.Dialect = b
 	opened.As(&b.client)
 	for _, known := range b.encryption.Values() {
 		if strings.EqualFold(string(known), parameters.Get("ssetype")) {
@@ -91,7 +95,7 @@ func openRegion(ctx context.Context, at location.Location, parameters url.Values
 	return b, b.check(ctx)
 }
 
-func (b *s3Bucket) check(ctx context.Context) error {
+func (b *driver) check(ctx context.Context) error {
 	options := b.client.Options()
 	if options.Region == "" {
 		return retry.Permanent(errors.New("no region is known; add ?region=… to the URL, or AWS_REGION to the credentials"))
@@ -99,14 +103,14 @@ func (b *s3Bucket) check(ctx context.Context) error {
 	if options.Credentials == nil || aws.IsCredentialsProvider(options.Credentials, aws.AnonymousCredentials{}) {
 		return nil
 	}
-	return awaitCredentials(ctx, "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", func(attempt retry.Attempt) error {
+	return bucket.AwaitCredentials(ctx, "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", func(attempt retry.Attempt) error {
 		found, err := options.Credentials.Retrieve(attempt)
 		b.renews = found.CanExpire
 		return err
 	})
 }
 
-func (b *s3Bucket) explain(err error) (status int, noBucket bool) {
+func (b *driver) Explain(err error) (status int, noBucket bool) {
 	if answer, ok := errors.AsType[*awshttp.ResponseError](err); ok {
 		status = answer.HTTPStatusCode()
 	}
@@ -129,10 +133,10 @@ func (b *s3Bucket) explain(err error) (status int, noBucket bool) {
 	return status, false
 }
 
-func (*s3Bucket) version(object sdkValue) Version {
+func (*driver) Version(object bucket.SDKValue) store.Version {
 	var listed types.Object
 	if opened := (s3.GetObjectOutput{}); !object(&listed) && object(&opened) {
 		listed.ETag = opened.ETag
 	}
-	return Version(aws.ToString(listed.ETag))
+	return store.Version(aws.ToString(listed.ETag))
 }

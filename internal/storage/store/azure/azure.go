@@ -1,4 +1,5 @@
-package store
+// Package azure is the driver for Azure Blob Storage.
+package azure
 
 import (
 	"cmp"
@@ -19,30 +20,33 @@ import (
 
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/internal/storage/store/bucket"
 )
 
-// azureBlocks is the most that a blob may have.
-const azureBlocks = 50000
+// maxBlocks is the most that a blob may have.
+const maxBlocks = 50000
 
-// openAzure makes its own opener, because gocloud's keeps the first credentials for ever.
-func openAzure(ctx context.Context, at location.Location) (Store, error) {
+// Open makes its own opener, because gocloud's keeps the first credentials for ever.
+func Open(ctx context.Context, at location.Location) (store.Store, error) {
 	opener := azureblob.URLOpener{MakeClient: azureblob.NewDefaultClient, ServiceURLOptions: *azureblob.NewDefaultServiceURLOptions()}
 	opened, err := opener.OpenBucketURL(ctx, &url.URL{Host: at.Bucket, RawQuery: at.Query})
 	if err != nil {
-		return nil, unopened(err)
+		return nil, bucket.OpenError(err)
 	}
-	return azureContainer{&streamed{
-		bucket: bucket{Bucket: opened, name: at.Bucket, dialect: azureDialect{}, folders: azureFolders}, require: requireETag,
-		chunk: func(size int64) int64 { return max(min(size+1, 4<<20), size/azureBlocks+1) },
-	}}, checkAzureIdentity(ctx)
+	return driver{&bucket.ReadWriter{
+		Reader:     bucket.Reader{Bucket: opened, Name: at.Bucket, Dialect: dialect{}, Folders: folders},
+		Require:    requireETag,
+		BufferSize: func(size int64) int64 { return max(min(size+1, 4<<20), size/maxBlocks+1) },
+	}}, checkIdentity(ctx)
 }
 
-func checkAzureIdentity(ctx context.Context) error {
+func checkIdentity(ctx context.Context) error {
 	if cmp.Or(os.Getenv("AZURE_STORAGE_KEY"), os.Getenv("AZURE_STORAGE_SAS_TOKEN"),
 		os.Getenv("AZURE_STORAGE_CONNECTION_STRING"), os.Getenv("AZURE_STORAGEBLOB_CONNECTIONSTRING")) != "" {
 		return nil
 	}
-	return awaitCredentials(ctx, "AZURE_STORAGE_KEY or AZURE_STORAGE_SAS_TOKEN", func(attempt retry.Attempt) error {
+	return bucket.AwaitCredentials(ctx, "AZURE_STORAGE_KEY or AZURE_STORAGE_SAS_TOKEN", func(attempt retry.Attempt) error {
 		identity, err := azidentity.NewDefaultAzureCredential(nil)
 		if err == nil {
 			_, err = identity.GetToken(attempt, policy.TokenRequestOptions{Scopes: []string{"https://storage.azure.com/.default"}})
@@ -51,23 +55,23 @@ func checkAzureIdentity(ctx context.Context) error {
 	})
 }
 
-type azureContainer struct{ *streamed }
+type driver struct{ *bucket.ReadWriter }
 
 // Holds knows that Azure drops a dot at the end of a segment, and counts the segments.
-func (c azureContainer) Holds(key string) bool {
+func (c driver) Holds(key string) bool {
 	const maxSegments = 61
-	return c.streamed.Holds(key) && !strings.Contains(key+"/", "./") && strings.Count(key, "/") < maxSegments
+	return c.ReadWriter.Holds(key) && !strings.Contains(key+"/", "./") && strings.Count(key, "/") < maxSegments
 }
 
-// azureFolders knows the blobs by which Data Lake Storage and BlobFuse mark a folder.
-var azureFolders = folders{
-	ask: func(request sdkValue) error {
+// folders knows the blobs by which Data Lake Storage and BlobFuse mark a folder.
+var folders = bucket.Folders{
+	Request: func(request bucket.SDKValue) error {
 		if options := (*container.ListBlobsHierarchyOptions)(nil); request(&options) {
 			options.Include.Metadata = true
 		}
 		return nil
 	},
-	is: func(object sdkValue) bool {
+	Is: func(object bucket.SDKValue) bool {
 		var listed container.BlobItem
 		object(&listed)
 		for name, value := range listed.Metadata {
@@ -79,9 +83,9 @@ var azureFolders = folders{
 	},
 }
 
-type azureDialect struct{}
+type dialect struct{}
 
-func (azureDialect) explain(err error) (status int, noBucket bool) {
+func (dialect) Explain(err error) (status int, noBucket bool) {
 	answer, ok := errors.AsType[*azcore.ResponseError](err)
 	switch {
 	case !ok:
@@ -92,8 +96,8 @@ func (azureDialect) explain(err error) (status int, noBucket bool) {
 	return answer.StatusCode, answer.ErrorCode == "ContainerNotFound"
 }
 
-// version drops the quotes, which a listing does not have.
-func (azureDialect) version(object sdkValue) Version {
+// Version drops the quotes, which a listing does not have.
+func (dialect) Version(object bucket.SDKValue) store.Version {
 	var listed container.BlobItem
 	var opened azureblobs.DownloadStreamResponse
 	if object(&listed) {
@@ -101,10 +105,10 @@ func (azureDialect) version(object sdkValue) Version {
 	} else {
 		object(&opened)
 	}
-	return Version(strings.Trim(string(*cmp.Or(opened.ETag, new(azcore.ETag))), `"`))
+	return store.Version(strings.Trim(string(*cmp.Or(opened.ETag, new(azcore.ETag))), `"`))
 }
 
-func requireETag(request sdkValue, expected Version) {
+func requireETag(request bucket.SDKValue, expected store.Version) {
 	conditions := &azureblobs.AccessConditions{ModifiedAccessConditions: &azureblobs.ModifiedAccessConditions{IfMatch: new(azcore.ETag(`"` + expected + `"`))}}
 	var upload *azblob.UploadStreamOptions
 	var deletion *azureblobs.DeleteOptions
