@@ -51,6 +51,10 @@ type Program struct {
 	State     ProgramState `json:"state"`
 	// Interrupted says that it was told to stop, and not because of a failure.
 	Interrupted bool `json:"interrupted,omitempty"`
+	// Killed says that SIGKILL ended one of its processes.
+	Killed bool `json:"killed,omitempty"`
+	// JobEnded says that no attempt follows.
+	JobEnded bool `json:"jobEnded,omitempty"`
 }
 
 // ProgramState is empty for a program that has not been started.
@@ -71,6 +75,8 @@ type Notice struct {
 	// Attempt is the one that the folder has been restored for, and Resumed says that there was a generation.
 	Attempt AttemptID `json:"attempt"`
 	Resumed bool      `json:"resumed,omitempty"`
+	// Origin tells people what the attempt starts from, and what was set aside.
+	Origin string `json:"origin,omitempty"`
 	// Settled says that the programs have ended, and that nothing is left to wait for. Unsaved is why, if their last files were lost.
 	Settled bool   `json:"settled,omitempty"`
 	Unsaved string `json:"unsaved,omitempty"`

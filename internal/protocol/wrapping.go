@@ -24,6 +24,8 @@ type Wrapping struct {
 	Launchers []string
 	// Keeps is the container's name, if the pod has a checkpoint sidecar.
 	Keeps string
+	// Grace is the pod's grace period, for a container that has a checkpoint and restarts with nobody.
+	Grace time.Duration
 	// MessageFile is the container's terminationMessagePath, if that is not the default.
 	MessageFile string
 }
@@ -73,6 +75,9 @@ func (w Wrapping) Flags() (flags []string) {
 	if w.Keeps != "" {
 		add("keeps", w.Keeps)
 	}
+	if w.Grace > 0 {
+		add("grace", w.Grace.String())
+	}
 	if w.MessageFile != "" {
 		add("message-file", w.MessageFile)
 	}
@@ -106,6 +111,7 @@ func ParseWrapping(args []string) (w Wrapping, command []string, err error) {
 	flags.BoolVar(&w.Serve, "serve", false, "")
 	flags.DurationVar(&w.Wait, "wait", 0, "")
 	flags.StringVar(&w.Keeps, "keeps", "", "")
+	flags.DurationVar(&w.Grace, "grace", 0, "")
 	flags.StringVar(&w.MessageFile, "message-file", "", "")
 	flags.Func("together", "", func(text string) error { return json.Unmarshal([]byte(text), &w.Together) })
 	err = flags.Parse(args)

@@ -19,7 +19,7 @@ import (
 const handshakeTime = 10 * time.Second
 
 // Starter starts a process and returns where its exit code will arrive. PID 1 must do all waiting in one place.
-type Starter func(*exec.Cmd) (<-chan int, error)
+type Starter = func(*exec.Cmd) (<-chan int, error)
 
 // Serve runs commands for holders of the key, as this process's user and with its environment, until the listener closes.
 func Serve(listener net.Listener, key Key, start Starter) error {

@@ -1,7 +1,6 @@
 package wrapper
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"path"
@@ -9,8 +8,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 
+	"jobwire.io/jobwire/internal/agent/container"
+	"jobwire.io/jobwire/internal/agent/process"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
@@ -68,11 +68,12 @@ func withLaunchers(names, words []string) (folders, changed []string) {
 // runLauncher is the wrapper under a launcher's name. It makes way for the real one.
 func runLauncher(name string, args []string) int {
 	folders := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(folder string) bool { return folder == path.Join(protocol.LaunchersDir, name) })
-	err := os.Setenv("PATH", strings.Join(folders, ":"))
-	cmd := command(append([]string{name}, launchers[name](args, thisMachine())...))
-	if err = cmp.Or(err, cmd.Err); err == nil {
-		fmt.Fprintln(os.Stderr, protocol.MessagePrefix+strings.Join(cmd.Args[:len(cmd.Args)-max(len(args)-1, 0)], " "), "…")
-		err = syscall.Exec(cmd.Path, cmd.Args, os.Environ())
+	if err := os.Setenv("PATH", strings.Join(folders, ":")); err != nil {
+		return container.Fail(protocol.ExitCannotRun, err).Report("")
 	}
-	return unstartable(cmd, err).Report("")
+	words := append([]string{name}, launchers[name](args, thisMachine())...)
+	// The user's own arguments are left out, since they may be secret.
+	added := words[:len(words)-max(len(args)-1, 0)]
+	fmt.Fprintln(os.Stderr, protocol.MessagePrefix+strings.Join(added, " "), "…")
+	return process.Exec(words).Report("")
 }

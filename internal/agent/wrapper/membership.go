@@ -12,23 +12,29 @@ import (
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/container"
-	"jobwire.io/jobwire/internal/agent/group"
+	"jobwire.io/jobwire/internal/agent/peer"
+	"jobwire.io/jobwire/internal/agent/process"
+	"jobwire.io/jobwire/internal/agent/restart"
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/protocol/restartmsg"
 )
 
 // membership is a container's time in one epoch, under one coordinator.
 type membership struct {
 	*together
 	group  *protocol.Group
-	self   group.Identity
-	client *group.Client
-	// server is set in the coordinator's container.
-	server  *group.Server
-	current atomic.Pointer[attempt]
-	stop    atomic.Pointer[protocol.Stop]
-	exits   chan group.Exit
+	self   restartmsg.Identity
+	member *memberDriver
+	// coordinator is nil except in the coordinator's container.
+	coordinator *coordinatorDriver
+	// current has the processes of the last attempt.
+	current atomic.Pointer[process.Run]
+	// stop is set once jobwire.io/until has come.
+	stop  atomic.Pointer[protocol.Stop]
+	exits chan restart.Exit
 }
 
+// join takes part in the group that a signal describes, until the member exits.
 func (t *together) join(signal protocol.Signal) container.Exit {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -36,50 +42,52 @@ func (t *together) join(signal protocol.Signal) container.Exit {
 	if err != nil {
 		return container.Fail(protocol.ExitNotStarted, err)
 	}
-	m := &membership{together: t, group: signal.Group, self: t.identity(id, signal), exits: make(chan group.Exit, 1)}
+	m := &membership{together: t, group: signal.Group, self: t.identity(id, signal), exits: make(chan restart.Exit, 1)}
 	t.roleSize = cmp.Or(t.roleSize, m.group.RoleSize)
-	m.client = group.NewClient(group.NewMember(time.Now(), m.self, t.recall(m.group.Epoch)), m.act)
+	m.member = &memberDriver{member: restart.NewMember(time.Now(), m.self, t.loadMemory(m.group.Epoch)), store: t.storeMemory, act: m.act}
 
 	host, port := m.group.Coordinator+".", strconv.Itoa(protocol.GroupPort)
 	if m.self.Rank == m.group.CoordinatorRank {
 		host = "127.0.0.1"
 	}
 	if m.self.Rank == m.group.CoordinatorRank && t.Together.Container == t.Together.Containers[0] {
-		listener, err := net.Listen("tcp", ":"+port)
+		listener, err := peer.Listen(ctx, ":"+port)
 		if err != nil {
 			return container.Fail(protocol.ExitNotStarted, fmt.Errorf("jobwire.io/max-restarts needs port %s: %w", port, err))
 		}
 		defer listener.Close()
-		m.server = group.Serve(ctx, listener, t.key, group.NewCoordinator(time.Now(), m.self.UID, m.group.Epoch, t.Together.Max), m.tellManager)
+		m.coordinator = coordinate(ctx, listener, t.key, restart.NewCoordinator(time.Now(), m.self.UID, m.group.Epoch, t.Together.Max), m.report)
 	}
-	m.hear(signal)
-	go m.client.Run(ctx, net.JoinHostPort(host, port), t.key)
+	m.applySignal(signal)
+	m.member.connect(ctx, net.JoinHostPort(host, port), t.key)
 	go m.watchCoordinator(ctx)
-	return m.await(ctx)
+	return m.awaitExit()
 }
 
-// await returns when the member exits.
-func (m *membership) await(ctx context.Context) container.Exit {
-	// The rest of the pod's grace period is for the kill, and for saying so.
+func (m *membership) awaitExit() container.Exit {
+	// The rest of the pod's grace period is for the kill, and for reporting it.
 	grace := max(m.Together.Grace-2*time.Second, time.Second)
-	for timeout, terminated := time.After(m.Together.Timeout), false; ; {
+	timeout := time.After(m.Together.Timeout)
+	terminated := false
+	for {
 		select {
-		case signal := <-m.told:
-			m.hear(signal)
+		case signal := <-m.updates:
+			m.applySignal(signal)
 		case <-timeout:
 			m.giveUpUnlessStarted()
 		case received := <-m.signals:
-			if attempt := m.current.Load(); received == syscall.SIGTERM {
+			if received == syscall.SIGTERM {
 				terminated = true
-				m.leave(group.Exit{Code: protocol.ExitInterrupted, Reason: "the pod was told to stop before the job had ended"}, grace)
-			} else if attempt != nil {
-				attempt.forward(received.(syscall.Signal))
+				m.leave(protocol.ExitInterrupted, "the pod was told to stop before the job had ended", grace)
+			} else if run := m.current.Load(); run != nil {
+				run.Forward(received.(syscall.Signal))
 			}
 		case exit := <-m.exits:
-			if m.server != nil {
-				limited, cancel := context.WithTimeout(ctx, max(grace, group.KillAfter)+time.Second)
-				m.server.Linger(limited)
-				cancel()
+			if m.member.state().verdict != nil {
+				m.sidecar.jobEnded()
+			}
+			if m.coordinator != nil {
+				m.coordinator.drain(max(grace, restart.KillDelay) + time.Second)
 			}
 			if exit.Code == regroup && terminated {
 				exit.Code = protocol.ExitInterrupted
@@ -90,46 +98,46 @@ func (m *membership) await(ctx context.Context) container.Exit {
 }
 
 func (m *membership) giveUpUnlessStarted() {
-	m.client.Do(func(now time.Time, member *group.Member) {
-		if member.Tally().Started == 0 && !member.Finished() {
-			member.Leave(now, group.Exit{Code: protocol.ExitNotStarted, Reason: fmt.Sprintf("gave up after %s of waiting for the first attempt; jobwire status says for whom", m.Together.Timeout)}, 0)
-		}
-	})
+	reason := fmt.Sprintf("gave up after %s of waiting for the first attempt; jobwire status says for whom", m.Together.Timeout)
+	neverStarted := func(member *restart.Member) bool { return member.Tally().Started == 0 && !member.Finished() }
+	m.member.stepIf(neverStarted, restart.Leave{Exit: restart.Exit{Code: protocol.ExitNotStarted, Reason: reason}})
 }
 
-func (m *membership) leave(exit group.Exit, grace time.Duration) {
-	m.client.Do(func(now time.Time, member *group.Member) { member.Leave(now, exit, grace) })
+func (m *membership) leave(code int, reason string, grace time.Duration) {
+	m.member.step(restart.Leave{Exit: restart.Exit{Code: code, Reason: reason}, Grace: grace})
 }
 
-// hear takes what the controller says.
-func (m *membership) hear(signal protocol.Signal) {
+// applySignal acts on what the controller says.
+func (m *membership) applySignal(signal protocol.Signal) {
 	switch g := signal.Group; {
 	case g == nil:
 	case g.RoleSize != m.roleSize:
-		m.leave(group.Exit{Code: protocol.ExitInterrupted, Reason: "the role's size has changed, and only a new container gets the new variables"}, group.KillAfter)
+		m.leave(protocol.ExitInterrupted, "the role's size has changed, and only a new container gets the new variables", restart.KillDelay)
 	case g.Epoch != m.group.Epoch || g.Coordinator != m.group.Coordinator || g.Stage != m.group.Stage || g.Awaited != m.group.Awaited:
-		m.leave(group.Exit{Code: regroup}, group.KillAfter)
+		m.leave(regroup, "", restart.KillDelay)
 	default:
-		if m.server != nil {
-			m.server.Do(func(now time.Time, c *group.Coordinator) {
-				if g.Verdict != nil {
-					c.Recorded(now, g.Verdict)
-				}
-				c.Expect(now, g.Ranks)
-			})
-		}
-		if g.Verdict != nil {
-			m.client.Do(func(now time.Time, member *group.Member) { member.Learn(now, g.Verdict, g.Saved || !m.self.Saves) })
-		}
+		m.applyGroup(g)
 	}
 	if stop := signal.Stop; stop != nil {
 		m.stop.Store(stop)
 		exit := stoppedBy(stop)
-		m.leave(group.Exit{Code: exit.Code, Reason: exit.Sentence}, stopGrace)
+		m.leave(exit.Code, exit.Sentence, untilGrace)
 	}
 }
 
-// stoppedCode is how a program that was told to stop has ended, whatever it says itself.
+func (m *membership) applyGroup(g *protocol.Group) {
+	if m.coordinator != nil {
+		if g.Verdict != nil {
+			m.coordinator.step(restart.VerdictRecorded{Verdict: g.Verdict})
+		}
+		m.coordinator.step(restart.RanksExpected{Ranks: g.Ranks})
+	}
+	if g.Verdict != nil {
+		m.member.step(restart.VerdictLearned{Verdict: g.Verdict, OutputsSaved: g.Saved || !m.self.HasOutputs})
+	}
+}
+
+// stoppedCode is the exit code that counts for a program that was told to stop, whatever its own is.
 func (m *membership) stoppedCode() int {
 	if stop := m.stop.Load(); stop != nil {
 		return int(stop.ExitCode)
@@ -137,32 +145,29 @@ func (m *membership) stoppedCode() int {
 	return protocol.ExitInterrupted
 }
 
-func (m *membership) act(actions group.Actions) {
-	if actions.Remember != nil {
-		m.remember(actions.Remember)
+// act carries out the member's effects on processes.
+func (m *membership) act(effects restart.MemberEffects) {
+	if effects.Start != nil {
+		next := &attempt{membership: m, start: effects.Start, run: process.NewRun(m.reaper)}
+		m.current.Store(next.run)
+		go next.execute()
 	}
-	if actions.Run != nil {
-		next := &attempt{membership: m, Start: actions.Run}
-		next.Context, next.cancel = context.WithCancel(context.Background())
-		m.current.Store(next)
-		go next.run()
+	if effects.Terminate {
+		m.sidecar.stopping(effects.Interrupted)
+		m.current.Load().Terminate()
 	}
-	if actions.Terminate {
-		m.sidecar.stopping(actions.Interrupted)
-		m.current.Load().terminate()
+	if effects.Kill {
+		m.current.Load().Kill(effects.SkipPost)
 	}
-	if actions.Kill {
-		m.current.Load().kill(actions.Abandon)
-	}
-	if actions.Exit != nil {
+	if effects.Exit != nil {
 		select {
-		case m.exits <- *actions.Exit:
+		case m.exits <- *effects.Exit:
 		default:
 		}
 	}
 }
 
-func (m *membership) tellManager(ctx context.Context, report protocol.AttemptsReport) (verdict *protocol.Verdict, err error) {
+func (m *membership) report(ctx context.Context, report protocol.AttemptsReport) (verdict *protocol.Verdict, err error) {
 	answer, err := container.Post(ctx, protocol.AttemptsDir, m.Together.Manager, protocol.Encode(report))
 	if err == nil {
 		err = json.Unmarshal(answer, &verdict)
@@ -170,18 +175,19 @@ func (m *membership) tellManager(ctx context.Context, report protocol.AttemptsRe
 	return verdict, err
 }
 
-// watchCoordinator reports the loss of the one member that cannot be reported by the coordinator. Low ranks go first,
-// so that a large job does not swamp the manager.
+// watchCoordinator reports the loss of the coordinator, which cannot report that itself.
+// Low ranks go first, so that a large job does not swamp the manager.
 func (m *membership) watchCoordinator(ctx context.Context) {
-	due, lost := group.MustHaveStopped+time.Duration(m.self.Rank)*250*time.Millisecond, []int{m.group.CoordinatorRank}
-	for ; ctx.Err() == nil; time.Sleep(max(due-m.client.Silence(), time.Second)) {
-		if m.client.Silence() < due {
-			continue
+	due := restart.FencingDelay + time.Duration(m.self.Rank)*250*time.Millisecond
+	lost := []int{m.group.CoordinatorRank}
+	for ctx.Err() == nil {
+		state := m.member.state()
+		pause := max(due-state.silence, time.Second)
+		if state.silence >= due {
+			if _, err := m.report(ctx, protocol.AttemptsReport{Epoch: m.group.Epoch, Tally: state.tally, Missing: lost, Lost: lost}); err == nil {
+				pause = protocol.LostFor / 4
+			}
 		}
-		report := protocol.AttemptsReport{Epoch: m.group.Epoch, Missing: lost, Lost: lost}
-		m.client.Do(func(_ time.Time, member *group.Member) { report.Tally = member.Tally() })
-		if _, err := m.tellManager(ctx, report); err == nil {
-			time.Sleep(protocol.LostFor / 4)
-		}
+		time.Sleep(pause)
 	}
 }

@@ -1,17 +1,15 @@
 // Package wrapper is the small program that runs in users' images: in front of a command, at a barrier, or to copy a tool.
-// It links no cloud SDK, and sees no store's credentials.
+// It drives a restart.Member and a process.Run. It links no cloud SDK, and sees no store's credentials.
 package wrapper
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
-	"errors"
 	"fmt"
-	"io/fs"
+	"io"
 	"log/slog"
 	"maps"
 	"os"
-	"os/exec"
 	"os/signal"
 	"path"
 	"slices"
@@ -21,6 +19,7 @@ import (
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/container"
+	"jobwire.io/jobwire/internal/agent/process"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/release"
 )
@@ -50,13 +49,13 @@ func Main(args []string, more container.Tasks) int {
 	return (&wrapper{Wrapping: wrapping, command: slices.Concat(wrapping.Wrap, command)}).run().Report(wrapping.MessageFile)
 }
 
-// exitCodeVariable tells post how the program ended.
-const exitCodeVariable = "JOBWIRE_EXIT_CODE"
-
 type wrapper struct {
 	protocol.Wrapping
 	command []string
+	// sidecar is nil in a pod with no checkpoint.
 	sidecar *sidecar
+	reaper  *process.Reaper
+	signals <-chan os.Signal
 }
 
 func (w *wrapper) run() container.Exit {
@@ -65,97 +64,48 @@ func (w *wrapper) run() container.Exit {
 			return container.Fail(container.ExitUsage, err)
 		}
 	}
+	w.extendLaunchersLimit()
 	if w.Wait > 0 {
 		if end := waitOnce(w.Wait); end.Code != 0 {
 			return end
 		}
 	}
-	if w.sidecar = connectSidecar(w.Keeps); w.Together != nil {
+	// With nothing left to do, the wrapper makes way, and the program is PID 1 as it would have been.
+	if w.Together == nil && w.Keeps == "" && len(w.Pre)+len(w.Post) == 0 && !w.Until && !w.Serve && len(w.command) > 0 {
+		return process.Exec(w.command)
+	}
+	w.sidecar = connectSidecar(w.Keeps)
+	w.reaper = process.NewReaper()
+	w.signals = process.Signals()
+	if w.Together != nil {
 		return w.runTogether()
 	}
-	// With nothing left to do, the wrapper makes way, and the program is PID 1 as it would have been.
-	if len(w.Post) == 0 && len(w.Pre) == 0 && !w.Until && !w.Serve && w.sidecar == nil && len(w.command) > 0 {
-		cmd := command(w.command)
-		if cmd.Err != nil {
-			return unstartable(cmd, cmd.Err)
-		}
-		return unstartable(cmd, syscall.Exec(cmd.Path, cmd.Args, os.Environ()))
-	}
-
-	s := newSupervisor(w.Until)
-	if s.stop != nil {
-		return stoppedBy(s.stop)
-	}
-	if w.sidecar != nil {
-		return w.runKept(s)
-	}
-	return w.runSteps(s)
+	return w.runAlone()
 }
 
-// runKept is for a member that has a checkpoint of its own, and restarts with nobody.
-func (w *wrapper) runKept(s *supervisor) container.Exit {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-	defer stop()
-	if !w.sidecar.restore(ctx, protocol.AttemptID{Epoch: rand.Text()}, func() {}) {
-		return container.Exit{Code: protocol.ExitInterrupted}
+// extendLaunchersLimit keeps torchrun from killing a save on SIGTERM after its own 30 s, unless the user has set that limit.
+func (w *wrapper) extendLaunchersLimit() {
+	const variable = "TORCH_ELASTIC_SHUTDOWN_TIMEOUT"
+	grace := cmp.Or(w.Grace, cmp.Or(w.Together, &protocol.Together{}).Grace)
+	if _, set := os.LookupEnv(variable); !set && grace > 0 {
+		_ = os.Setenv(variable, strconv.Itoa(int(grace.Seconds()))) // the name is valid
 	}
-	s.stopping = w.sidecar.stopping
-	end := w.runSteps(s)
-	switch {
-	case s.stop != nil:
-		w.sidecar.stopped(s.exitedZero)
-	case s.terminated || end.Code != 0:
-		w.sidecar.stopped(s.terminated && s.exitedZero)
-	default:
-		if err := w.sidecar.succeeded(ctx); err != nil {
-			return container.Fail(protocol.ExitNotSaved, err)
-		}
-	}
-	// A program that saves and exits 0 on SIGTERM has more to do, in the pod that replaces this one.
-	if end.Code == 0 && s.stop == nil && ctx.Err() != nil {
-		end.Code = protocol.ExitInterrupted
-	}
-	return end
 }
 
-func (w *wrapper) runSteps(s *supervisor) container.Exit {
-	end := s.step("jobwire.io/pre", w.Pre)
-	if end.Code == 0 && s.stop == nil && !s.terminated {
-		end = w.runMain(s)
-	} else if end.Code == 0 && s.terminated {
-		end.Code = protocol.ExitInterrupted
-	}
-	if s.exitedZero = end.Code == 0; !s.exitedZero {
-		s.stopping(false)
-	}
-	if s.stop != nil {
-		end = stoppedBy(s.stop)
-	} else if s.terminated && w.sidecar != nil {
-		end.Code = protocol.ExitInterrupted
-	}
-	s.stops = nil
-	if err := os.Setenv(exitCodeVariable, strconv.Itoa(end.Code)); err != nil {
-		return container.Fail(container.ExitUsage, err)
-	}
-	if after := s.step("jobwire.io/post", w.Post); end.Code == 0 && after.Code != 0 {
-		return after
-	}
-	return end
+// plan returns the container's steps.
+func (w *wrapper) plan() process.Plan {
+	return process.Plan{Pre: w.Pre, Program: w.command, Post: w.Post, Beside: w.serveLauncher}
 }
 
-func (w *wrapper) runMain(s *supervisor) container.Exit {
-	if w.Serve {
-		if _, err := serve(s.start); err != nil {
-			return container.Fail(1, err)
-		}
+// serveLauncher runs the commands of an MPI launcher, if the container is one of its workers.
+func (w *wrapper) serveLauncher(start process.Starter) (io.Closer, error) {
+	if !w.Serve {
+		return io.NopCloser(nil), nil
 	}
-	if len(w.command) == 0 {
-		return s.idle()
-	}
-	return s.supervise(w.command)
+	return serve(start)
 }
 
-// waitOnce does not wait again when the container restarts, by when the signal's addresses may be old.
+// waitOnce waits at the barrier, but not again when the container restarts, by when the signal's addresses may be old.
 func waitOnce(timeout time.Duration) container.Exit {
 	passed := path.Join(protocol.RunDir, "passed")
 	if _, err := os.Stat(passed); err == nil {
@@ -170,20 +120,10 @@ func waitOnce(timeout time.Duration) container.Exit {
 	return end
 }
 
-func command(words []string) *exec.Cmd {
-	cmd := exec.Command(words[0], words[1:]...)
-	if errors.Is(cmd.Err, exec.ErrDot) {
-		cmd.Err = nil // the container's PATH is the user's choice
-	}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	return cmd
-}
+// untilGrace is the time from SIGTERM to SIGKILL under jobwire.io/until. It is Kubernetes' default grace period.
+const untilGrace = 30 * time.Second
 
-// unstartable uses a shell's exit codes.
-func unstartable(cmd *exec.Cmd, err error) container.Exit {
-	code := protocol.ExitCannotRun
-	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		code = protocol.ExitNotFound
-	}
-	return container.Fail(code, fmt.Errorf("starting %s: %w", cmd.Args[0], err))
+// stoppedBy returns the exit of a container that jobwire.io/until has stopped.
+func stoppedBy(stop *protocol.Stop) container.Exit {
+	return container.Say(int(stop.ExitCode), "stopped, because "+stop.Reason)
 }

@@ -2,19 +2,29 @@ package wrapper
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+
+	"jobwire.io/jobwire/test/expect"
 )
 
-// TestMain lets the tests start this program as the wrapper.
+// TestMain lets the tests start this program as the wrapper, and the benchmark as a coordinator whose memory can be measured.
 func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && os.Args[1] == "run" {
 		os.Exit(Main(os.Args, nil))
+	}
+	if size, err := strconv.Atoi(os.Getenv("COORDINATE")); err == nil {
+		fmt.Println(startCoordinator(context.Background(), size))
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		return
 	}
 	m.Run()
 }
@@ -62,5 +72,30 @@ func TestSignalsArePassedOn(t *testing.T) {
 	rest, _ := io.ReadAll(out)
 	if got = fmt.Sprint(got, string(rest), cmd.Wait()); got != "ready\nusr1\npost 9\nexit status 9" {
 		t.Errorf("got %q", got)
+	}
+}
+
+// The helper is a copy of the shell under the name of a DataLoader's worker.
+func TestSIGTERMReachesTheProcessGroupAndSparesHelpers(t *testing.T) {
+	helper := filepath.Join(t.TempDir(), "pt_data_worker")
+	expect.Error(t, CopyFile("/bin/sh", helper, 0o755), "")
+	const child = `trap 'echo $0 got SIGTERM; exit' TERM; echo ready; while [ ! -e "$1" ]; do sleep 0.05; done 2>/dev/null; echo $0 was stopped by its parent`
+	const program = `sh -c "$0" child "$2" & child=$!; "$1" -c "$0" helper "$2" & trap 'wait $child; touch "$2"; wait; exit 0' TERM; echo ready; wait`
+	cmd := exec.Command(os.Args[0], "run", "--message-file="+os.DevNull, "--post=true", "--", "sh", "-c", program, child, helper, helper+".stop")
+	out := bufio.NewReader(expect.Must(cmd.StdoutPipe()))
+	expect.Error(t, cmd.Start(), "")
+	for range 3 {
+		expect.Equal(t, expect.Must(out.ReadString('\n')), "ready\n")
+	}
+	expect.Error(t, cmd.Process.Signal(syscall.SIGTERM), "")
+	expect.Equal(t, string(expect.Must(io.ReadAll(out))), "child got SIGTERM\nhelper was stopped by its parent\n")
+	expect.Error(t, cmd.Wait(), "")
+}
+
+func TestTorchrunsLimitFollowsTheGracePeriodUnlessItIsSet(t *testing.T) {
+	for setting, want := range map[string]string{"UNRELATED=1": "120\n", "TORCH_ELASTIC_SHUTDOWN_TIMEOUT=7": "7\n"} {
+		cmd := exec.Command(os.Args[0], "run", "--grace=2m", "--", "printenv", "TORCH_ELASTIC_SHUTDOWN_TIMEOUT")
+		cmd.Env = append(os.Environ(), setting)
+		expect.Equal(t, string(expect.Must(cmd.Output())), want)
 	}
 }

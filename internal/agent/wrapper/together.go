@@ -3,7 +3,6 @@ package wrapper
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -14,38 +13,45 @@ import (
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/container"
-	"jobwire.io/jobwire/internal/agent/group"
+	"jobwire.io/jobwire/internal/agent/peer"
+	"jobwire.io/jobwire/internal/agent/restart"
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/protocol/restartmsg"
 )
 
-// regroup is no exit code: the container stays, and joins the group as it now is.
+// regroup takes the place of an exit code. The container stays, and joins the group as it now is.
 const regroup = -1
 
 // together is a container that restarts its program with those of others.
 type together struct {
 	*wrapper
-	*reaper
-	key     group.Key
+	key     *peer.Key
 	pattern *regexp.Regexp
-	signals <-chan os.Signal
-	// told has the pod's signal whenever that may have changed.
-	told chan protocol.Signal
+	// updates has the pod's signal whenever that may have changed.
+	updates chan protocol.Signal
 	// roleSize is the one that the container's variables were made for.
 	roleSize int
 }
 
 func (w *wrapper) runTogether() container.Exit {
-	t := &together{wrapper: w, reaper: newReaper(), signals: notifyForwarded(), told: make(chan protocol.Signal)}
-	var err, badPattern error
+	key, err := container.JobKey(peer.NewKey)
+	if err != nil {
+		return container.Fail(protocol.ExitNotStarted, err)
+	}
+	t := &together{wrapper: w, key: key, updates: make(chan protocol.Signal)}
 	if w.Together.Pattern != "" {
-		t.pattern, badPattern = regexp.Compile(w.Together.Pattern)
+		if t.pattern, err = regexp.Compile(w.Together.Pattern); err != nil {
+			return container.Fail(protocol.ExitNotStarted, err)
+		}
 	}
-	if t.key, err = container.JobKey(group.NewKey); err != nil || badPattern != nil {
-		return container.Fail(protocol.ExitNotStarted, errors.Join(err, badPattern))
-	}
-	go container.Await(context.Background(), protocol.SignalDir, container.Idle, func() bool { t.told <- container.Signal(); return false })
+	go container.Await(context.Background(), protocol.SignalDir, container.Idle, func() bool {
+		t.updates <- container.Signal()
+		return false
+	})
 
-	for signal, timeout := container.Signal(), time.After(w.Together.Timeout); ; {
+	signal := container.Signal()
+	timeout := time.After(w.Together.Timeout)
+	for {
 		switch {
 		case signal.Stop != nil:
 			return stoppedBy(signal.Stop)
@@ -53,11 +59,12 @@ func (w *wrapper) runTogether() container.Exit {
 			if exit := t.join(signal); exit.Code != regroup {
 				return exit
 			}
-			signal, timeout = container.Signal(), nil
+			signal = container.Signal()
+			timeout = nil
 			continue
 		}
 		select {
-		case signal = <-t.told:
+		case signal = <-t.updates:
 		case <-timeout:
 			return container.Say(protocol.ExitNotStarted, fmt.Sprintf("gave up after %s with no word of its group from jobwire's controller; see jobwire status", w.Together.Timeout))
 		case received := <-t.signals:
@@ -68,15 +75,17 @@ func (w *wrapper) runTogether() container.Exit {
 	}
 }
 
-func (t *together) identity(id protocol.Identity, signal protocol.Signal) group.Identity {
+func (t *together) identity(id protocol.Identity, signal protocol.Signal) restartmsg.Identity {
 	rank, _ := strconv.Atoi(id.Rank) // the controller wrote it
-	self := group.Identity{
+	self := restartmsg.Identity{
 		Joining: *signal.Joining, Rank: rank, Name: id.Role + "-" + id.Index, Pod: id.Pod,
 		Node: os.Getenv(protocol.NodeVariable), IP: os.Getenv("JOBWIRE_POD_IP"), Container: t.Together.Container, Containers: len(t.Together.Containers),
-		Stage: signal.Group.Stage, Until: t.Until, Always: t.Together.Always, Stall: t.Together.Stall, Saves: t.Together.Saves,
+		Stage: signal.Group.Stage, Until: t.Until, Always: t.Together.Always, StallTimeout: t.Together.Stall, HasOutputs: t.Together.Saves,
 	}
 	if self.Epoch != signal.Group.Epoch {
-		self.Epoch, self.Tally, self.Died = signal.Group.Epoch, protocol.Tally{}, nil
+		self.Epoch = signal.Group.Epoch
+		self.Tally = protocol.Tally{}
+		self.Died = nil
 	}
 	return self
 }
@@ -85,16 +94,16 @@ func (t *together) memoryFile() string {
 	return path.Join(protocol.RunDir, "attempts-"+t.Together.Container)
 }
 
-// recall returns what the container's last life knew of an epoch, or nil.
-func (t *together) recall(epoch string) (memory *group.Memory) {
+// loadMemory returns what the container's last life knew of an epoch, or nil.
+func (t *together) loadMemory(epoch string) (memory *restart.Memory) {
 	if data, err := os.ReadFile(t.memoryFile()); err != nil || json.Unmarshal(data, &memory) != nil || memory == nil || memory.Epoch != epoch {
 		return nil
 	}
 	return memory
 }
 
-// remember needs no sync, since the file does not outlive the node.
-func (t *together) remember(memory *group.Memory) {
+// storeMemory writes what the next life needs. It does not sync, since the file does not outlive the node.
+func (t *together) storeMemory(memory *restart.Memory) {
 	next := t.memoryFile() + ".next"
 	err := os.WriteFile(next, []byte(protocol.Encode(memory)), 0o644)
 	if err == nil {

@@ -68,7 +68,7 @@ func amazon(t *testing.T) (c *cloud, url string, hold func(key string)) {
 	return c, "s3://results?endpoint=" + c.URL, func(key string) { t.Setenv("AWS_ACCESS_KEY_ID", key) }
 }
 
-func azure(t *testing.T) (c *cloud, url string, hold func(key string)) {
+func microsoft(t *testing.T) (c *cloud, url string, hold func(key string)) {
 	t.Helper()
 	c = newCloud(t, httptest.NewServer, "<EnumerationResults><Blobs/></EnumerationResults>")
 	url = "azblob://results?storage_account=tester&protocol=http&localemu=true&domain=" + c.Listener.Addr().String()
@@ -117,7 +117,7 @@ func list(ctx context.Context, url string) error {
 }
 
 func TestARevokedKeyIsNamedAndItsSuccessorIsUsed(t *testing.T) {
-	for name, start := range map[string]func(*testing.T) (*cloud, string, func(string)){"s3": amazon, "azblob": azure, "gs": google} {
+	for name, start := range map[string]func(*testing.T) (*cloud, string, func(string)){"s3": amazon, "azblob": microsoft, "gs": google} {
 		t.Run(name, func(t *testing.T) {
 			c, url, hold := start(t)
 			c.key.Store("first")
@@ -138,7 +138,7 @@ func TestARevokedKeyIsNamedAndItsSuccessorIsUsed(t *testing.T) {
 }
 
 func TestMissingCredentialsAreNotTakenForAnOutage(t *testing.T) {
-	for want, start := range map[string]func(*testing.T) (*cloud, string, func(string)){"AWS_ACCESS_KEY_ID": amazon, "AZURE_STORAGE_KEY": azure, "key.json": google} {
+	for want, start := range map[string]func(*testing.T) (*cloud, string, func(string)){"AWS_ACCESS_KEY_ID": amazon, "AZURE_STORAGE_KEY": microsoft, "key.json": google} {
 		t.Run(want, func(t *testing.T) {
 			_, url, _ := start(t)
 			ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)

@@ -25,8 +25,8 @@ import (
 const (
 	// partSize costs no memory, since parts are read straight from the file.
 	partSize, maxParts = 32 << 20, 10000
-	// partsAtOnce is how many parts of one file are under way.
-	partsAtOnce = 4
+	// PartsAtOnce is how many parts of one file are under way.
+	PartsAtOnce = 4
 )
 
 var escapes = regexp.MustCompile(`[\x00-\x1f]|\.\./`)
@@ -152,7 +152,7 @@ func (b *driver) inParts(ctx context.Context, key string, total int64, expected 
 	size := max(partSize, total/maxParts+1)
 	parts := make([]types.CompletedPart, (total+size-1)/size)
 	group, sending := errgroup.WithContext(ctx)
-	group.SetLimit(partsAtOnce)
+	group.SetLimit(PartsAtOnce)
 	for i := range parts {
 		group.Go(func() (err error) {
 			offset := int64(i) * size

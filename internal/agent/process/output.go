@@ -1,4 +1,4 @@
-package wrapper
+package process
 
 import (
 	"bytes"
@@ -10,8 +10,6 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
-
-	"jobwire.io/jobwire/internal/agent/group"
 )
 
 const (
@@ -19,6 +17,8 @@ const (
 	chunk = 256 << 10
 	// maxLine is as much of a line as the pattern is sure to see.
 	maxLine = 4 << 10
+	// progressInterval is how often progress is reported at most, which spares matching most lines.
+	progressInterval = 100 * time.Millisecond
 )
 
 // tap passes a program's output on unchanged, and tells when it shows progress.
@@ -28,7 +28,7 @@ type tap struct {
 	copying  sync.WaitGroup
 }
 
-// newTap takes any output for progress, if there is no pattern.
+// newTap returns a tap on standard output and standard error. With no pattern, any output is progress.
 func newTap(pattern *regexp.Regexp, progressed func()) (*tap, error) {
 	t := &tap{}
 	for _, stream := range []struct {
@@ -46,12 +46,12 @@ func newTap(pattern *regexp.Regexp, progressed func()) (*tap, error) {
 			return nil, err
 		}
 		*stream.end = to
-		t.copying.Go(func() { relay(from, stream.file, &progress{pattern: pattern, tell: progressed}) })
+		t.copying.Go(func() { relay(from, stream.file, &progress{pattern: pattern, report: progressed}) })
 	}
 	return t, nil
 }
 
-// standIn returns the two ends of something that a program cannot tell from the real stream.
+// standIn returns the two ends of something that a program cannot report from the real stream.
 func standIn(stream *os.File) (from, to *os.File, err error) {
 	if !term.IsTerminal(int(stream.Fd())) {
 		if from, to, err = os.Pipe(); err == nil {
@@ -90,24 +90,25 @@ func (t *tap) close() {
 	t.copying.Wait()
 }
 
-// progress finds the signs of it in one stream.
+// progress finds signs of progress in one stream.
 type progress struct {
 	pattern *regexp.Regexp
-	tell    func()
-	// line is the end of a line that is not complete. Nothing is matched before rested, since progress has just been told.
-	line   []byte
-	rested time.Time
+	report  func()
+	// line is the end of a line that is not complete. Nothing is matched before nextCheck, since progress has just been reported.
+	line      []byte
+	nextCheck time.Time
 }
 
-// see takes a carriage return for a line's end, as progress bars do. It matches a line that has no end yet, too.
+// see looks at more output. It takes a carriage return for a line's end, as progress bars do. It matches a line that has no end yet, too.
 func (p *progress) see(now time.Time, output []byte) {
-	if !now.Before(p.rested) && (p.pattern == nil || p.matches(output)) {
-		p.rested = now.Add(group.Tick / 5)
-		p.tell()
+	if !now.Before(p.nextCheck) && (p.pattern == nil || p.matches(output)) {
+		p.nextCheck = now.Add(progressInterval)
+		p.report()
 	}
 	if p.pattern != nil {
 		if end := bytes.LastIndexAny(output, "\r\n"); end >= 0 {
-			p.line, output = p.line[:0], output[end+1:]
+			p.line = p.line[:0]
+			output = output[end+1:]
 		}
 		p.line = append(p.line, output[max(len(output)-maxLine, 0):]...)
 		p.line = p.line[:copy(p.line, p.line[max(len(p.line)-maxLine, 0):])]

@@ -1,4 +1,4 @@
-package wrapper
+package process
 
 import (
 	"regexp"
@@ -22,7 +22,7 @@ func TestWhatCountsAsProgress(t *testing.T) {
 		{`end$`, strings.Repeat("x", 3*maxLine) + "e|nd\n", "-+"},
 	} {
 		got, now := "", time.Now()
-		p := &progress{tell: func() { got = got[:len(got)-1] + "+" }}
+		p := &progress{report: func() { got = got[:len(got)-1] + "+" }}
 		if c.pattern != "" {
 			p.pattern = regexp.MustCompile(c.pattern)
 		}

@@ -1,0 +1,191 @@
+package restart
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/protocol/restartmsg"
+)
+
+// state is what a coordinator waits for.
+type state int
+
+const (
+	// gathering waits for every member to be connected and idle.
+	gathering state = iota
+	// starting waits for the programs of a stage to be up.
+	starting
+	// running waits for the programs to be done.
+	running
+	// recording waits for the manager to record the verdict.
+	recording
+	// finished waits for nothing.
+	finished
+)
+
+// attemptState is what a coordinator knows of the last attempt.
+type attemptState struct {
+	start        *restartmsg.Start
+	stage        int
+	stallTimeout time.Duration
+	// hasFinishers says that some member is neither Until nor Always. Only those are then waited for.
+	hasFinishers bool
+	startedAt    time.Time
+	lastProgress time.Time
+
+	// stoppedAt is when the wait for the next attempt began.
+	stoppedAt time.Time
+	// witnessed says that this coordinator stopped the attempt, and not an earlier one.
+	witnessed bool
+	// cause is the first reason that was heard for the attempt's end.
+	cause *protocol.Cause
+	// lostMember is one that went before it had heard of the attempt's end, and so may be the true cause.
+	lostMember          *protocol.Cause
+	stoppedAfterVerdict bool
+}
+
+func (c *Coordinator) attemptRuns() bool { return c.state == starting || c.state == running }
+
+// attemptIsOpen reports whether it is yet to be decided if the last attempt uses a restart.
+func (c *Coordinator) attemptIsOpen() bool { return c.tally.Started > c.tally.Settled }
+
+func (c *Coordinator) enter(next state) {
+	c.state = next
+	c.awaited = map[*peer]bool{}
+	for _, p := range c.peers {
+		if !c.satisfies(p) {
+			c.awaited[p] = true
+		}
+	}
+}
+
+// satisfies reports whether a member has done what the present state waits for.
+func (c *Coordinator) satisfies(p *peer) bool {
+	switch c.state {
+	case gathering:
+		return p.isIn(restartmsg.Idle)
+	case starting:
+		return p.Stage > c.attempt.stage || p.isIn(restartmsg.Up, restartmsg.Done)
+	case running:
+		return p.isIn(restartmsg.Done) || (c.attempt.hasFinishers && (p.Until || p.Always))
+	}
+	return true
+}
+
+// advance leaves the present state, if all that it waits for has happened.
+func (c *Coordinator) advance() {
+	switch {
+	case c.state == recording && c.leaving:
+		c.state = gathering
+		c.sayGoodbye()
+	case len(c.awaited) > 0:
+	case c.state == starting:
+		c.startNextStage()
+	case c.state == running:
+		c.settle(nil)
+	case c.state == gathering:
+		c.prepareNextAttempt()
+	}
+}
+
+// prepareNextAttempt runs when every connected member is idle.
+func (c *Coordinator) prepareNextAttempt() {
+	// If this coordinator saw the whole attempt, and every member has heard of its end, nothing more can come to light.
+	if c.attemptIsOpen() && c.attempt.witnessed && (c.attempt.lostMember == nil || c.leaving) {
+		c.settle(c.rootCause())
+	}
+	switch {
+	case c.state != gathering:
+	case c.leaving:
+		c.sayGoodbye()
+	case !c.complete():
+	case c.attemptIsOpen():
+		if c.noPodSurvives() {
+			c.notBefore = c.createdAt.Add(FencingDelay)
+		}
+		c.settle(c.rootCause())
+		c.advance()
+	case c.mayStart():
+		c.startAttempt()
+	}
+}
+
+func (c *Coordinator) startAttempt() {
+	start := &restartmsg.Start{Attempt: c.tally.Started, Addresses: map[string]string{}}
+	c.attempt = attemptState{start: start, stage: -1, startedAt: c.now, lastProgress: c.now}
+	for _, p := range c.peers {
+		if p.Fresh && p.IP != "" && start.Attempt > 0 && len(start.Addresses) < maxAddresses {
+			start.Addresses[p.Host] = p.IP
+		}
+		c.attempt.stallTimeout = max(c.attempt.stallTimeout, p.StallTimeout)
+		c.attempt.hasFinishers = c.attempt.hasFinishers || (!p.Until && !p.Always)
+		// The hello spoke of earlier attempts.
+		p.Fresh = false
+		p.Orphans = nil
+		p.Died = nil
+		p.StopCause = nil
+	}
+	c.history = c.history[max(len(c.history)+1-protocol.MaxHistory, 0):]
+	c.history = append(c.history, protocol.Attempt{Number: start.Attempt, Started: c.now.UTC()})
+	c.tally.Started++
+	c.lastReport = report{}
+	c.report(c.tally, nil)
+	c.startNextStage()
+}
+
+func (c *Coordinator) startNextStage() {
+	next, last := math.MaxInt, 0
+	for _, p := range c.peers {
+		last = max(last, p.Stage)
+		if p.Stage > c.attempt.stage {
+			next = min(next, p.Stage)
+		}
+	}
+	tally := new(c.tally)
+	for _, p := range c.peers {
+		if p.Stage == next {
+			c.send(p, restartmsg.Order{Start: c.attempt.start, Tally: tally})
+		}
+	}
+	c.attempt.stage = next
+	if next == last {
+		c.enter(running)
+	} else {
+		c.enter(starting)
+	}
+}
+
+// stopAttempt ends the attempt, if one is running.
+func (c *Coordinator) stopAttempt(cause *protocol.Cause, grace time.Duration) {
+	if !c.attemptRuns() {
+		return
+	}
+	c.attempt.cause = cause
+	c.attempt.stoppedAt = c.now
+	c.attempt.witnessed = true
+	c.broadcast(restartmsg.Order{Stop: &restartmsg.Stop{Cause: cause, Grace: grace}})
+	c.enter(gathering)
+}
+
+// stalled needs each member's word for the whole of the stall-timeout, so that a slow network is not taken for a hang.
+func (c *Coordinator) stalled() bool {
+	due := c.attempt.lastProgress.Add(c.attempt.stallTimeout)
+	if c.attempt.stallTimeout == 0 || c.now.Before(due) {
+		return false
+	}
+	return !slices.ContainsFunc(c.peers, func(p *peer) bool { return c.createdAt.Add(p.status.Ack).Before(due) })
+}
+
+// sayGoodbye ends the coordinator's work. If it cannot vouch that nothing runs, it hangs up instead, so that the members know of orphans.
+func (c *Coordinator) sayGoodbye() {
+	allStopped := len(c.unaccounted) == 0 && !slices.ContainsFunc(c.peers, func(p *peer) bool { return !p.isIn(restartmsg.Idle) })
+	c.broadcast(restartmsg.Order{Goodbye: allStopped})
+	if !allStopped {
+		for _, p := range slices.Clone(c.peers) {
+			c.disconnect(p.link)
+		}
+	}
+	c.enter(finished)
+}

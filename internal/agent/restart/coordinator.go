@@ -1,0 +1,211 @@
+package restart
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/protocol/restartmsg"
+)
+
+// Coordinator starts and stops the attempts. It stores nothing that its successor cannot learn from the members.
+// A heartbeat costs constant time, except the one that completes a wait.
+type Coordinator struct {
+	id          restartmsg.CoordinatorID
+	createdAt   time.Time
+	epoch       string
+	maxRestarts int
+
+	// now and effects belong to the step that is being taken.
+	now     time.Time
+	effects CoordinatorEffects
+
+	// greeted has the connections that have yet to say hello, with the time of the greeting.
+	greeted map[Link]time.Time
+	roster
+	// unaccounted has the members that went while their programs may have been running, with the time of their last message.
+	unaccounted map[containerID]time.Time
+
+	state state
+	// awaited has the members that the state still waits for.
+	awaited map[*peer]bool
+	// leaving says that the coordinator's own pod has been told to stop.
+	leaving bool
+
+	tally   protocol.Tally
+	history []protocol.Attempt
+	attempt attemptState
+	// notBefore is the earliest start of the next attempt.
+	notBefore  time.Time
+	lastReport report
+}
+
+// containerID names a container of one pod.
+type containerID struct{ podUID, name string }
+
+// NewCoordinator returns the coordinator of the pod with a UID.
+func NewCoordinator(now time.Time, podUID, epoch string, maxRestarts int) *Coordinator {
+	return &Coordinator{
+		id:        restartmsg.CoordinatorID{PodUID: podUID, CreatedAt: now.UnixNano()},
+		createdAt: now, epoch: epoch, maxRestarts: maxRestarts,
+		greeted: map[Link]time.Time{}, roster: newRoster(), unaccounted: map[containerID]time.Time{}, awaited: map[*peer]bool{},
+		attempt: attemptState{stoppedAt: now},
+	}
+}
+
+// Step takes an event, and returns what must be done about it.
+func (c *Coordinator) Step(now time.Time, event CoordinatorEvent) CoordinatorEffects {
+	c.now = now
+	c.effects = CoordinatorEffects{}
+	switch e := event.(type) {
+	case Tick:
+		c.tick()
+	case RanksExpected:
+		c.expected = e.Ranks
+		c.advance()
+	case LinkOpened:
+		c.greet(e.Link)
+	case LinkClosed:
+		c.disconnect(e.Link)
+	case StatusReceived:
+		c.receive(e.Link, e.Status)
+	case VerdictRecorded:
+		c.announce(e.Verdict)
+	}
+	return c.effects
+}
+
+// Finished reports whether the coordinator has sent its last orders, and every member has hung up.
+func (c *Coordinator) Finished() bool { return c.state == finished && len(c.peers) == 0 }
+
+func (c *Coordinator) clock() time.Duration { return c.now.Sub(c.createdAt) }
+
+func (c *Coordinator) greet(link Link) {
+	c.greeted[link] = c.now
+	c.effects.Send = append(c.effects.Send, Envelope{link, restartmsg.Order{From: &c.id, Clock: c.clock()}})
+}
+
+func (c *Coordinator) send(p *peer, order restartmsg.Order) {
+	order.Clock = c.clock()
+	order.Ack = p.status.Clock
+	if order.Start != nil || order.Stop != nil {
+		p.commands++
+	}
+	c.effects.Send = append(c.effects.Send, Envelope{p.link, order})
+}
+
+// broadcast sends every member an order, with the tally.
+func (c *Coordinator) broadcast(order restartmsg.Order) {
+	order.Tally = new(c.tally)
+	for _, p := range c.peers {
+		c.send(p, order)
+	}
+}
+
+func (c *Coordinator) receive(link Link, status restartmsg.Status) {
+	if _, greeted := c.greeted[link]; greeted && status.Hello != nil {
+		delete(c.greeted, link)
+		c.admit(&peer{Hello: *status.Hello, link: link, status: status, admittedAt: c.now})
+	}
+	p := c.byLink[link]
+	if p == nil {
+		return
+	}
+	status.Hello = nil
+	p.status = status
+	p.lastHeardAt = c.now
+	// The lease counts from the coordinator's own clock, so a status that was long on its way proves no more than it should.
+	p.leaseExpires = c.createdAt.Add(status.Ack + LeaseDuration)
+	if status.Clock-p.lastAcked >= heartbeatInterval {
+		p.lastAcked = status.Clock
+		c.send(p, restartmsg.Order{})
+	}
+	if status.Progress {
+		c.attempt.lastProgress = c.now
+	}
+	switch {
+	case status.Leaving:
+		c.leaving = c.leaving || p.UID == c.id.PodUID
+		c.interrupt(p)
+	case status.Failure != nil && p.commands > 0:
+		c.fail(p)
+	}
+	if c.satisfies(p) {
+		delete(c.awaited, p)
+	}
+	c.advance()
+}
+
+func (c *Coordinator) admit(p *peer) {
+	if p.Epoch != c.epoch || c.state == finished {
+		c.effects.Close = append(c.effects.Close, p.link)
+		return
+	}
+	if c.isSuperseded(p) {
+		c.send(p, restartmsg.Order{Dismissed: true})
+		c.effects.Close = append(c.effects.Close, p.link)
+		return
+	}
+	if predecessor := c.inSeatOf(p); predecessor != nil {
+		c.disconnect(predecessor.link)
+	}
+	c.stopAttempt(p.Cause(protocol.Joined), KillDelay)
+	c.add(p)
+	if !c.satisfies(p) {
+		c.awaited[p] = true
+	}
+	// A hello speaks for the member's own program, and for that of an earlier pod which its kubelet has seen stop.
+	delete(c.unaccounted, containerID{p.UID, p.Container})
+	delete(c.unaccounted, containerID{p.Stopped, p.Container})
+	c.learnFrom(p)
+}
+
+func (c *Coordinator) disconnect(link Link) {
+	delete(c.greeted, link)
+	c.effects.Close = append(c.effects.Close, link)
+	p := c.byLink[link]
+	if p == nil {
+		return
+	}
+	c.remove(p)
+	delete(c.awaited, p)
+	if !p.isIn(restartmsg.Idle, restartmsg.Done) {
+		c.unaccounted[containerID{p.UID, p.Container}] = p.lastHeardAt
+	}
+	lost := p.Cause(protocol.Lost)
+	if c.attemptRuns() || (c.attemptIsOpen() && !p.upToDate()) {
+		c.attempt.lostMember = cmp.Or(c.attempt.lostMember, lost)
+	}
+	c.stopAttempt(lost, KillDelay)
+	// Programs that nobody waits for are still running, and a successor that the others reach would not know of them.
+	if c.state == recording && !c.attempt.stoppedAfterVerdict {
+		c.attempt.stoppedAfterVerdict = true
+		c.broadcast(restartmsg.Order{Stop: &restartmsg.Stop{Cause: lost, Grace: KillDelay}})
+	}
+}
+
+func (c *Coordinator) tick() {
+	var silent []Link
+	for link, greetedAt := range c.greeted {
+		if c.now.Sub(greetedAt) >= LeaseDuration {
+			silent = append(silent, link)
+		}
+	}
+	slices.Sort(silent)
+	for _, p := range c.peers {
+		if !c.now.Before(p.leaseExpires) {
+			silent = append(silent, p.link)
+		}
+	}
+	for _, link := range silent {
+		c.disconnect(link)
+	}
+	maps.DeleteFunc(c.unaccounted, func(_ containerID, lastHeardAt time.Time) bool { return c.now.Sub(lastHeardAt) >= FencingDelay })
+	if c.stalled() {
+		c.stopAttempt(&protocol.Cause{Kind: protocol.Stalled}, KillDelay)
+	}
+	c.advance()
+	c.reportMissing()
+}

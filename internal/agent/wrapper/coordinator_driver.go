@@ -1,0 +1,135 @@
+package wrapper
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"jobwire.io/jobwire/internal/agent/container"
+	"jobwire.io/jobwire/internal/agent/peer"
+	"jobwire.io/jobwire/internal/agent/restart"
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/protocol/restartmsg"
+	"jobwire.io/jobwire/internal/storage/retry"
+)
+
+// coordinatorGCPercent trades a little of the coordinator's time for the program's memory, whose limit it shares.
+const coordinatorGCPercent = 20
+
+// reportFunc sends a report to the manager, and returns the verdict that stands, if one does.
+type reportFunc func(context.Context, protocol.AttemptsReport) (*protocol.Verdict, error)
+
+// coordinatorDriver runs a restart.Coordinator with a real network and clock.
+type coordinatorDriver struct {
+	endpoint *peer.Endpoint[restartmsg.Status, restartmsg.Order]
+	// reportDue wakes the goroutine that sends reports.
+	reportDue container.Wakeup
+
+	mutex       sync.Mutex
+	coordinator *restart.Coordinator
+	// unsent is the report that the manager has yet to take.
+	unsent *protocol.AttemptsReport
+}
+
+// coordinate runs a coordinator until ctx ends, and then closes the listener and all connections.
+func coordinate(ctx context.Context, listener net.Listener, key *peer.Key, coordinator *restart.Coordinator, report reportFunc) *coordinatorDriver {
+	debug.SetGCPercent(coordinatorGCPercent)
+	d := &coordinatorDriver{coordinator: coordinator, reportDue: container.NewWakeup()}
+	d.endpoint = peer.New(ctx, peer.Options[restartmsg.Status, restartmsg.Order]{
+		Framing: peer.JSONLines[restartmsg.Status, restartmsg.Order],
+		Key:     key,
+		Handle:  d.handle,
+	})
+	go d.endpoint.Serve(listener)
+	go container.Every(ctx, restart.TickInterval, func() { d.step(restart.Tick{}) })
+	go d.sendReports(ctx, report)
+	return d
+}
+
+func (d *coordinatorDriver) handle(event peer.Event[restartmsg.Status]) {
+	link := restart.Link(event.Link)
+	switch event.Kind {
+	case peer.Opened:
+		d.step(restart.LinkOpened{Link: link})
+	case peer.Received:
+		d.step(restart.StatusReceived{Link: link, Status: event.Message})
+	case peer.Closed:
+		d.step(restart.LinkClosed{Link: link})
+	}
+}
+
+func (d *coordinatorDriver) step(event restart.CoordinatorEvent) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	effects := d.coordinator.Step(time.Now(), event)
+	for _, envelope := range effects.Send {
+		d.endpoint.Send(peer.Link(envelope.To), envelope.Order)
+	}
+	for _, link := range effects.Close {
+		d.endpoint.Close(peer.Link(link))
+	}
+	if effects.Report != nil {
+		d.unsent = effects.Report
+		d.reportDue.Signal()
+	}
+}
+
+// sendReports sends the newest report until the manager has it. Only a verdict waits for that.
+func (d *coordinatorDriver) sendReports(ctx context.Context, send reportFunc) {
+	pauses := retry.NewBackoff(250*time.Millisecond, 5*time.Second)
+	var again <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-d.reportDue:
+		case <-again:
+		}
+		report, _ := d.state()
+		if report == nil {
+			continue
+		}
+		verdict, err := send(ctx, *report)
+		if err != nil {
+			if again == nil && ctx.Err() == nil {
+				slog.Warn("cannot reach jobwire's manager, and will keep trying; restarts go on, but the job cannot end", "error", err)
+			}
+			again = time.After(pauses.NextBackOff())
+			continue
+		}
+		again = nil
+		pauses.Reset()
+		d.markSent(report)
+		if verdict != nil {
+			d.step(restart.VerdictRecorded{Verdict: verdict})
+		}
+	}
+}
+
+func (d *coordinatorDriver) state() (unsent *protocol.AttemptsReport, finished bool) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	return d.unsent, d.coordinator.Finished()
+}
+
+func (d *coordinatorDriver) markSent(report *protocol.AttemptsReport) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	if d.unsent == report {
+		d.unsent = nil
+	}
+}
+
+// drain returns once the members have had the coordinator's last orders, or the timeout has passed.
+func (d *coordinatorDriver) drain(timeout time.Duration) {
+	// A pod that is being stopped cannot wait long for the manager to take the last report.
+	const managerTimeout = 2 * time.Second
+	for start := time.Now(); time.Since(start) < timeout; time.Sleep(5 * time.Millisecond) {
+		if unsent, finished := d.state(); finished && (unsent == nil || time.Since(start) > managerTimeout) {
+			return
+		}
+	}
+}

@@ -1,0 +1,105 @@
+package wrapper
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"jobwire.io/jobwire/internal/agent/container"
+	"jobwire.io/jobwire/internal/agent/peer"
+	"jobwire.io/jobwire/internal/agent/restart"
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/protocol/restartmsg"
+)
+
+// memberDriver runs a restart.Member with a real network and clock.
+type memberDriver struct {
+	// store and act carry out the effects that are not for the network. They must neither wait nor call step.
+	store func(*restart.Memory)
+	act   func(restart.MemberEffects)
+
+	mutex       sync.Mutex
+	member      *restart.Member
+	endpoint    *peer.Endpoint[restartmsg.Order, restartmsg.Status]
+	link        peer.Link
+	lastOrderAt time.Time
+}
+
+// connect keeps the member connected to the coordinator at an address, until ctx ends.
+func (d *memberDriver) connect(ctx context.Context, address string, key *peer.Key) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	d.lastOrderAt = time.Now()
+	d.endpoint = peer.New(ctx, peer.Options[restartmsg.Order, restartmsg.Status]{
+		Framing: peer.JSONLines[restartmsg.Order, restartmsg.Status],
+		Key:     key,
+		Handle:  d.handle,
+	})
+	go container.Every(ctx, restart.TickInterval, func() { d.step(restart.Tick{}) })
+	go d.endpoint.Dial(peer.Target{Network: "tcp", ListenerGreets: true, Address: func() string {
+		if d.state().finished {
+			return ""
+		}
+		return address
+	}})
+}
+
+func (d *memberDriver) handle(event peer.Event[restartmsg.Order]) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	switch event.Kind {
+	case peer.Opened:
+		d.link = event.Link
+	case peer.Received:
+		d.lastOrderAt = time.Now()
+		d.stepLocked(restart.OrderReceived{Order: event.Message})
+	case peer.Closed:
+		d.stepLocked(restart.Disconnected{})
+	}
+}
+
+func (d *memberDriver) step(event restart.MemberEvent) {
+	d.stepIf(func(*restart.Member) bool { return true }, event)
+}
+
+// stepIf gives the member an event if a condition holds. Nothing happens to the member in between.
+func (d *memberDriver) stepIf(condition func(*restart.Member) bool, event restart.MemberEvent) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	if condition(d.member) {
+		d.stepLocked(event)
+	}
+}
+
+func (d *memberDriver) stepLocked(event restart.MemberEvent) {
+	effects := d.member.Step(time.Now(), event)
+	if effects.Store != nil {
+		d.store(effects.Store)
+	}
+	for _, status := range effects.Send {
+		d.endpoint.Send(d.link, status)
+	}
+	if effects.Close && d.link != 0 {
+		d.endpoint.Close(d.link)
+	}
+	d.act(effects)
+}
+
+// memberState is what the rest of the wrapper may know of the member.
+type memberState struct {
+	tally    protocol.Tally
+	verdict  *protocol.Verdict
+	finished bool
+	// silence is how long the coordinator has not been heard. It is zero if the member has no use for one.
+	silence time.Duration
+}
+
+func (d *memberDriver) state() memberState {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	state := memberState{tally: d.member.Tally(), verdict: d.member.Verdict(), finished: d.member.Finished()}
+	if !state.finished {
+		state.silence = time.Since(d.lastOrderAt)
+	}
+	return state
+}

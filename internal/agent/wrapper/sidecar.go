@@ -1,0 +1,165 @@
+package wrapper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"sync"
+	"time"
+
+	"jobwire.io/jobwire/internal/agent/peer"
+	"jobwire.io/jobwire/internal/agent/process"
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+// sidecar is the wrapper's connection to the pod's checkpoint sidecar. A nil one has nothing to restore or save.
+//
+// Each message is the whole state of its sender, so nothing is lost with a connection.
+type sidecar struct {
+	endpoint *peer.Endpoint[protocol.Notice, protocol.Program]
+
+	mutex   sync.Mutex
+	link    peer.Link
+	program protocol.Program
+	notice  protocol.Notice
+	// noticed is closed, and replaced, with each notice.
+	noticed    chan struct{}
+	progressed func()
+}
+
+// connectSidecar keeps a connection for as long as the process lives, since the sidecar may start late, or again.
+func connectSidecar(container string) *sidecar {
+	if container == "" {
+		return nil
+	}
+	s := &sidecar{program: protocol.Program{Container: container}, noticed: make(chan struct{}), progressed: func() {}}
+	s.endpoint = peer.New(context.Background(), peer.Options[protocol.Notice, protocol.Program]{
+		Framing: peer.JSONLines[protocol.Notice, protocol.Program],
+		Handle:  s.handle,
+	})
+	// The first attempt waits for this connection, and a try costs next to nothing.
+	const maxPause = 30 * time.Millisecond
+	go s.endpoint.Dial(peer.Target{Network: "unix", Address: func() string { return protocol.CheckpointSocket }, MaxPause: maxPause})
+	return s
+}
+
+func (s *sidecar) handle(event peer.Event[protocol.Notice]) {
+	switch event.Kind {
+	case peer.Opened:
+		s.update(func(*protocol.Program) { s.link = event.Link })
+	case peer.Received:
+		s.mutex.Lock()
+		advanced := event.Message.Progress != s.notice.Progress
+		progressed := s.progressed
+		s.notice = event.Message
+		close(s.noticed)
+		s.noticed = make(chan struct{})
+		s.mutex.Unlock()
+		if advanced {
+			progressed()
+		}
+	}
+}
+
+// update changes the program's state, and sends it.
+func (s *sidecar) update(change func(*protocol.Program)) {
+	if s == nil {
+		return
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	change(&s.program)
+	if s.program.State != "" {
+		s.endpoint.Send(s.link, s.program)
+	}
+}
+
+// await returns the first notice of the present attempt for which met holds. It reports false if ctx ends first.
+// Until then it calls waiting a few times a second.
+func (s *sidecar) await(ctx context.Context, met func(protocol.Notice) bool, waiting func()) (protocol.Notice, bool) {
+	for {
+		s.mutex.Lock()
+		notice, noticed := s.notice, s.noticed
+		current := notice.Attempt == s.program.Attempt
+		s.mutex.Unlock()
+		if current && met(notice) {
+			return notice, true
+		}
+		select {
+		case <-ctx.Done():
+			return notice, false
+		case <-noticed:
+		case <-time.After(250 * time.Millisecond):
+		}
+		waiting()
+	}
+}
+
+// awaitRestore returns once /checkpoints is ready for an attempt, and reports false if ctx ends first. That wait counts as progress.
+func (s *sidecar) awaitRestore(ctx context.Context, attempt protocol.AttemptID, progressed func()) bool {
+	if s == nil {
+		return true
+	}
+	s.update(func(p *protocol.Program) {
+		*p = protocol.Program{Container: p.Container, Attempt: attempt, State: protocol.ProgramWaiting}
+		s.progressed = progressed
+	})
+	notice, ready := s.await(ctx, func(protocol.Notice) bool { return true }, progressed)
+	if !ready {
+		s.update(func(p *protocol.Program) { p.State = protocol.ProgramFailed })
+		return false
+	}
+	s.update(func(p *protocol.Program) { p.State = protocol.ProgramRunning })
+	_ = os.Setenv("JOBWIRE_RESUMED", strconv.FormatBool(notice.Resumed)) // the name is valid
+	return true
+}
+
+// logOrigin says in the program's log what the attempt starts from.
+func (s *sidecar) logOrigin() {
+	if s == nil {
+		return
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.notice.Origin != "" {
+		fmt.Fprintln(os.Stderr, protocol.MessagePrefix+s.notice.Origin)
+	}
+}
+
+// stopping says that the program has failed, or been told to stop. Its files can no longer be trusted for being quiet.
+func (s *sidecar) stopping(interrupted bool) {
+	s.update(func(p *protocol.Program) {
+		p.Interrupted = p.Interrupted || interrupted
+		if p.State == protocol.ProgramRunning {
+			p.State = protocol.ProgramStopping
+		}
+	})
+}
+
+// stopped says that no process is left of a program that has not succeeded.
+func (s *sidecar) stopped(outcome process.Outcome) {
+	s.update(func(p *protocol.Program) {
+		p.State = protocol.ProgramFailed
+		if outcome.ExitedZero {
+			p.State = protocol.ProgramQuit
+		}
+		p.Killed = outcome.Killed
+	})
+}
+
+// jobEnded says that no attempt follows, so that files which no generation holds are not lost with the pod.
+func (s *sidecar) jobEnded() { s.update(func(p *protocol.Program) { p.JobEnded = true }) }
+
+// awaitLastSave says that the program has succeeded. It returns once its last files are in a generation, or ctx has ended.
+func (s *sidecar) awaitLastSave(ctx context.Context) error {
+	if s == nil {
+		return nil
+	}
+	s.update(func(p *protocol.Program) { p.State = protocol.ProgramSucceeded })
+	if notice, _ := s.await(ctx, func(n protocol.Notice) bool { return n.Settled }, func() {}); notice.Unsaved != "" {
+		return errors.New("the last checkpoint was not saved: " + notice.Unsaved)
+	}
+	return nil
+}

@@ -1,0 +1,139 @@
+// Package restartmsg has the messages of port 2023, between the members of a restart group and their coordinator.
+// Each is one line of JSON. An upgrade mixes releases within a job, so tags and numbers never change, and fields are only added.
+package restartmsg
+
+import (
+	"time"
+
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+// Version is the version of these messages.
+const Version = 1
+
+// Identity says who a member is. It does not change while the member's container lives.
+type Identity struct {
+	protocol.Joining
+	Rank int `json:"rank"`
+	// Name is the member's name as users know it, such as worker-0.
+	Name      string `json:"name"`
+	Pod       string `json:"pod"`
+	Node      string `json:"node,omitempty"`
+	IP        string `json:"ip,omitempty"`
+	Container string `json:"container"`
+	// Containers is the number of members in the pod.
+	Containers int `json:"containers"`
+	// Stage is the number of roles that must be up, one after another, before this program starts.
+	Stage int `json:"stage,omitempty"`
+	// Until and Always are the two kinds of member whose success the others do not wait for.
+	Until        bool          `json:"until,omitempty"`
+	Always       bool          `json:"always,omitempty"`
+	StallTimeout time.Duration `json:"stall,omitempty"`
+	HasOutputs   bool          `json:"saves,omitempty"`
+}
+
+// Cause returns a cause that names the member.
+func (i *Identity) Cause(kind protocol.CauseKind) *protocol.Cause {
+	return &protocol.Cause{Kind: kind, Member: i.Name, Pod: i.Pod, Container: i.Container, Node: i.Node}
+}
+
+// Phase is the state of a member's program.
+type Phase int
+
+// The phases.
+const (
+	// Idle has no process.
+	Idle Phase = 0
+	// Running has been started.
+	Running Phase = 1
+	// Up is running, and listens on its port.
+	Up Phase = 2
+	// Done has succeeded in an attempt that goes on, and has no process.
+	Done Phase = 3
+	// Stopping has failed or been told to stop, and still has processes.
+	Stopping Phase = 4
+)
+
+// Status is each message from a member. It is also the member's heartbeat.
+type Status struct {
+	// Hello is set in the first message of a connection.
+	Hello *Hello `json:"hello,omitempty"`
+	// Clock is the time since the member was created.
+	Clock time.Duration `json:"ping"`
+	// Ack is the Clock of the last Order that the member has received.
+	Ack   time.Duration `json:"echo"`
+	Phase Phase         `json:"phase,omitempty"`
+	// Commands counts the orders to start or stop that the member has received on this connection.
+	Commands int `json:"heard,omitempty"`
+	// Failure is set from the program's failure until the next command.
+	Failure *protocol.Cause `json:"failed,omitempty"`
+	// Leaving says that the pod has been told to stop. Grace is the time that it has for that.
+	Leaving bool          `json:"leaving,omitempty"`
+	Grace   time.Duration `json:"grace,omitempty"`
+	// Progress says that the program has shown progress since the last Status.
+	Progress bool `json:"progress,omitempty"`
+}
+
+// Hello is all that a coordinator, which may be new, needs to learn from a member.
+type Hello struct {
+	Version int `json:"v"`
+	// Features lists what the member can do beyond version 1. A coordinator may use one only if all members have it.
+	Features []string `json:"features,omitempty"`
+	Identity
+	// Fresh says that the pod has never run an attempt, so others may not yet resolve its name.
+	Fresh bool `json:"fresh,omitempty"`
+	// StopCause is why the last attempt ended, as far as the member knows: what it was told, or else its own failure.
+	StopCause *protocol.Cause `json:"told,omitempty"`
+	// Orphans says that programs of an earlier coordinator may still be running.
+	Orphans *Orphans `json:"orphans,omitempty"`
+}
+
+// Orphans are the programs of a coordinator that went without a goodbye.
+type Orphans struct {
+	// Of is that coordinator. It is empty if there were several.
+	Of CoordinatorID `json:"of,omitzero"`
+	// For is how much longer they may run.
+	For time.Duration `json:"for"`
+}
+
+// CoordinatorID tells one coordinator from any other, even in the same pod.
+type CoordinatorID struct {
+	PodUID    string `json:"uid"`
+	CreatedAt int64  `json:"born"`
+}
+
+// Order is each message from the coordinator. One with only Clock and Ack renews the member's lease.
+type Order struct {
+	// From is set in the first message of a connection.
+	From *CoordinatorID `json:"from,omitempty"`
+	// Clock is the time since the coordinator was created.
+	Clock time.Duration `json:"stamp"`
+	// Ack is the Clock of the last Status that the coordinator has received.
+	Ack   time.Duration   `json:"pong"`
+	Tally *protocol.Tally `json:"tally,omitempty"`
+
+	Start *Start `json:"start,omitempty"`
+	Stop  *Stop  `json:"stop,omitempty"`
+	// Verdict has been recorded by the manager, unless Again is set.
+	Verdict *protocol.Verdict `json:"verdict,omitempty"`
+	// Again says that all containers exit, and that the count of restarts begins again when they are back.
+	Again bool `json:"again,omitempty"`
+	// Goodbye says that the coordinator is leaving, and that none of its programs runs.
+	Goodbye bool `json:"goodbye,omitempty"`
+	// Dismissed says that a later pod has the member's rank.
+	Dismissed bool `json:"dismissed,omitempty"`
+}
+
+// Start begins an attempt.
+type Start struct {
+	Attempt int `json:"attempt"`
+	// Addresses has the new pods by name. DNS must give these addresses before the program starts.
+	Addresses map[string]string `json:"addresses,omitempty"`
+}
+
+// Stop ends an attempt.
+type Stop struct {
+	Cause *protocol.Cause `json:"cause"`
+	// Grace is the time from SIGTERM to SIGKILL.
+	Grace time.Duration `json:"grace"`
+}
