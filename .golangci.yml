@@ -33,7 +33,7 @@ linters:
           - {pkg: k8s.io, desc: what runs in pods links no Kubernetes code}
           - {pkg: jobwire.io/jobwire/internal/job, desc: what runs in pods links no Kubernetes code}
         wrapper:
-          files: ["**/internal/agent/{wrapper,container,launch,group}/**", "**/cmd/jobwire-wrapper/**", "!$test"]
+          files: ["**/internal/agent/{wrapper,container,launch,restart,peer,process}/**", "**/cmd/jobwire-wrapper/**", "!$test"]
           deny:
           - {pkg: jobwire.io/jobwire/internal/agent/transfer, desc: the wrapper links no cloud SDK}
           - {pkg: jobwire.io/jobwire/internal/storage/store, desc: the wrapper links no cloud SDK}
@@ -48,6 +48,13 @@ linters:
           - {pkg: sigs.k8s.io/controller-runtime, desc: these packages do no I/O}
           - {pkg: jobwire.io/jobwire/internal/storage, desc: these packages do no I/O}
           - {pkg: jobwire.io/jobwire/internal/observe, desc: these packages do no I/O}
+        protocols:
+          files: ["**/internal/agent/{restart,snapshot,saves,journal,pathtree}/*.go", "!$test"]
+          deny:
+          - {pkg: os, desc: what the simulation runs does no I/O}
+          - {pkg: net, desc: what the simulation runs does no I/O}
+          - {pkg: sync, desc: what the simulation runs has no goroutines}
+          - {pkg: math/rand, desc: a seed must give one history}
         only-the-manager:
           files: ["**/{internal,mutate,webhook,certs}/**", "!**/internal/manager/**"]
           deny: [{pkg: jobwire.io/jobwire/internal/manager, desc: what two programs need lives below them}]

@@ -6,8 +6,8 @@ CLUSTER := test/cluster/cluster
 CHART   := dist/jobwire-$(VERSION).tgz
 MODULES := . test/certmanager test/bench/peers
 FUZZTIME ?= 10m
-# The commit whose jobs and results this one must take over.
-RELEASED := 28bd219
+# The commits whose jobs and results this one must take over.
+RELEASED := 28bd219 4af02a2
 
 # All but the race detector share one set of flags, and so compile each dependency once.
 # The tag leaves out Cloud Storage's gRPC transport, which is unused.
@@ -65,9 +65,9 @@ lint: ## Run go vet, golangci-lint and actionlint
 test: test-unit test-integration test-e2e ## Run the unit, integration and end-to-end tests
 
 # Of the concurrent packages, these link neither client-go nor a cloud SDK, which take minutes to compile again.
-test-unit: ## Run the tests that need no cluster, and the wrapper's under the race detector too
+test-unit: ## Run the tests that need no cluster, and the agent's under the race detector too
 	$(TEST) ./...
-	$(RACE) ./internal/agent/group ./internal/agent/wrapper ./internal/agent/launch ./internal/storage/meter
+	$(RACE) ./internal/agent/peer ./internal/agent/sidecar ./internal/agent/wrapper ./internal/agent/launch ./internal/storage/meter
 
 test-integration: ## Test against real API servers, of the oldest supported release and a recent one
 	for version in 1.34.3 1.30.3; do KUBERNETES=$$version $(TEST) $(INTEGRATION) || exit; done
@@ -87,16 +87,16 @@ test-groups: dist ## Run jobs under the real JobSet, LeaderWorkerSet and Kueue
 	for addon in jobset lws kueue; do test/cluster/addon build $$addon || exit; done
 	JOBWIRE_LONG=true test/e2e/run -test.run Groups
 
-test-faults: dist ## Simulate 100,000 histories of restarts, and run the long fault run
-	go test ./internal/agent/group -run Simulated -v -timeout 30m -histories 100000
+test-faults: dist ## Simulate 10,000 histories of restarts with checkpoints, and run the long fault run
+	$(TEST) ./internal/agent/simulation -run Simulated -v -timeout 1h -histories 10000
 	JOBWIRE_LONG=true test/e2e/run -test.run Faults
 
-test-training: dist ## Simulate 5,000 histories of checkpoints, and disturb real training programs in every way
-	go test ./internal/agent/keeper -run Simulated -v -timeout 30m -histories 5000
+test-training: dist ## Simulate 100,000 histories of ways of saving, and disturb real training programs in every way
+	$(TEST) ./internal/agent/simulation -run Generated -v -timeout 1h -saves 100000
 	JOBWIRE_LONG=true JOBWIRE_SETS=training test/e2e/run -test.run 'Training|Checkpoints'
 
-test-upgrade: dist bin/released-$(RELEASED) ## Start jobs under the released commit, upgrade, and see them finish
-	JOBWIRE_RELEASED=bin/released-$(RELEASED) test/e2e/run -test.run Upgrade
+test-upgrade: dist $(RELEASED:%=bin/released-%) ## Start jobs under each released commit, upgrade, and see them finish
+	for commit in $(RELEASED); do JOBWIRE_RELEASED=bin/released-$$commit test/e2e/run -test.run Upgrade || exit; done
 
 # Its version differs from ours, so that both agents' images can be on a node.
 bin/released-%:

@@ -2,6 +2,7 @@ package mutate
 
 import (
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,7 +28,11 @@ func checkCheckpoint(w *wiring) {
 		s.Refuse("checkpoint", fmt.Sprintf("the volume %q makes this claim read-only; move readOnly from the volume to its mounts", own.Name))
 	}
 	if s.Keeps.To.Has("member") && !isIndexed(w.pod) && metav1.GetControllerOfNoCopy(w.pod) != nil {
-		s.Refuse("checkpoint", "{member} is the pod's name here, so its replacement would find nothing; write {rank}, or use a Job with completionMode Indexed")
+		s.Refuse("checkpoint", "{member} is the pod's name here, so its replacement would find nothing; write {job}/{rank}, or use a Job with completionMode Indexed")
+	}
+	if to := s.Keeps.To; !to.Has("job", "run") {
+		w.warn(fmt.Sprintf("jobwire.io/checkpoint has a placeholder, so the job's name is not appended, and any other job with this URL would resume from this one's files; "+
+			"write %s://%s/%s", to.Scheme, to.Bucket, strings.Replace(to.Path, "{", "{job}/{", 1)))
 	}
 	if len(w.programs()) > 1 && s.Restarts == nil {
 		s.Refuse("checkpoint", "a restore for one container would erase the other's work; name one in "+job.Prefix+"containers, or set "+job.Prefix+"max-restarts")
@@ -40,7 +45,10 @@ func addCheckpoint(w *wiring) {
 	if s.Checkpoint == "" {
 		return
 	}
-	s.Keeps.Containers, s.Keeps.Until = names(w.programs()), len(s.Until) > 0
+	s.Keeps.Containers = names(w.programs())
+	s.Keeps.Until = len(s.Until) > 0
+	s.Keeps.InStep = len(s.Frameworks) > 0
+	s.Keeps.StorageLimit = w.storageLimit()
 	files, run := scratch(protocol.CheckpointsVolume, protocol.CheckpointsDir), scratch(protocol.RunVolume, protocol.RunDir)
 	for _, c := range w.programs() {
 		w.mount(c, files, run)
@@ -53,6 +61,15 @@ func addCheckpoint(w *wiring) {
 	w.addStoreAccess(&sidecar, s.Keeps.To, false)
 	w.shareUser(&sidecar, main)
 	w.added.after = append(w.added.after, sidecar)
+}
+
+// storageLimit returns the bytes of ephemeral storage past which the kubelet evicts the pod, or zero.
+func (w *wiring) storageLimit() (bytes int64) {
+	for i := range w.pod.Spec.Containers {
+		limit := w.pod.Spec.Containers[i].Resources.Limits[corev1.ResourceEphemeralStorage]
+		bytes += limit.Value()
+	}
+	return bytes
 }
 
 // shareUser makes an added container's files the program's own. If the spec does not name its user, only its image can.

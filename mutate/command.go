@@ -20,6 +20,9 @@ func addCommandWrapper(w *wiring) {
 		}
 		if s.Checkpoint != "" && !c.init {
 			wrapping.Keeps = c.Name
+			if wrapping.Together == nil {
+				wrapping.Grace = w.gracePeriod()
+			}
 		}
 		if !c.init {
 			wrapping.Launchers = framework.Launchers(w.frameworks)

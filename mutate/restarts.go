@@ -60,9 +60,13 @@ func (w *wiring) together(c container) *protocol.Together {
 	}
 	return &protocol.Together{
 		Restarts: *s.Restarts, Container: c.Name, Manager: "https://" + w.options.ManagerService + protocol.AttemptsPath,
-		Timeout: s.WaitTimeout, Grace: time.Duration(*cmp.Or(w.pod.Spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))) * time.Second,
+		Timeout: s.WaitTimeout, Grace: w.gracePeriod(),
 		Stall: s.StallTimeout, Pattern: s.ProgressPattern, Port: c.probedPort(), Always: w.restartsForEver(), Saves: s.Output.Scheme != "",
 	}
+}
+
+func (w *wiring) gracePeriod() time.Duration {
+	return time.Duration(*cmp.Or(w.pod.Spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))) * time.Second
 }
 
 // probedPort returns the port of the container's readiness probe, or zero.

@@ -1,16 +1,12 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -25,7 +21,9 @@ import (
 )
 
 func checkpointCommand(cluster cluster) *cobra.Command {
-	d, number, rank := downloader{cluster: cluster}, 0, checkpoint.Nobody
+	d := downloader{cluster: cluster}
+	var number, rank int
+	var unverified string
 	list := &cobra.Command{
 		Use: "list JOB|URL", Short: "List a checkpoint's generations, newest first", Args: cobra.ExactArgs(1), ValidArgsFunction: completeJobs(cluster),
 		Example: `  jobwire checkpoint list train
@@ -39,16 +37,22 @@ func checkpointCommand(cluster cluster) *cobra.Command {
 		Long: `Download the newest whole generation, with your own credentials, and verify it. DIR defaults to "checkpoints".
 If each member has a checkpoint of its own, they go to DIR/RANK.`,
 		Example: `  jobwire checkpoint get train
-  jobwire checkpoint get train ./before --generation 7`,
+  jobwire checkpoint get train ./before --generation 7
+  jobwire checkpoint get train ./rescued --unverified NAME`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			d.folder = append(args, "checkpoints")[1]
 			return d.eachCheckpoint(cmd, args[0], func(ctx context.Context, s source, place checkpoint.Place) error {
+				if unverified != "" {
+					return d.getUnverified(ctx, s, place, unverified, rank)
+				}
 				return d.getGeneration(ctx, s, place, number, rank)
 			})
 		},
 	}
 	get.Flags().IntVar(&number, "generation", 0, "the generation to get, in place of the newest")
-	get.Flags().IntVar(&rank, "rank", rank, "where members wrote one path differently, take this one's, in place of the lowest rank's")
+	get.Flags().IntVar(&rank, "rank", checkpoint.Nobody, "where members wrote one path differently, take this one's, in place of the lowest rank's")
+	get.Flags().StringVar(&unverified, "unverified", "", "get the unverified files that \"checkpoint list\" shows under this name")
+	get.MarkFlagsMutuallyExclusive("generation", "unverified")
 	cmd := &cobra.Command{Use: "checkpoint", Short: "Work with checkpoints"}
 	cmd.PersistentFlags().StringVar(&d.volume, "volume", "", volumeUsage)
 	cmd.AddCommand(list, get)
@@ -97,7 +101,8 @@ func (d *downloader) eachCheckpoint(cmd *cobra.Command, what string, use func(co
 	var failures []error
 	for _, s := range sources {
 		opened, err := d.open(cmd.Context(), s.from)
-		if s.from.Query = ""; err == nil {
+		s.from.Query = ""
+		if err == nil {
 			err = use(cmd.Context(), s, checkpoint.Place{Retrying: store.WithRetry(opened, timeout), Path: s.from.Path})
 			opened.Close()
 		}
@@ -109,67 +114,4 @@ func (d *downloader) eachCheckpoint(cmd *cobra.Command, what string, use func(co
 		}
 	}
 	return errors.Join(failures...)
-}
-
-func (d *downloader) listGenerations(ctx context.Context, s source, place checkpoint.Place) error {
-	numbers, err := place.Numbers(ctx)
-	if err != nil || len(numbers) == 0 {
-		return cmp.Or(err, checkpoint.ErrNone)
-	}
-	rows := [][]string{{"GENERATION", "TAKEN", "JOB", "ATTEMPT", "MEMBERS", "FILES", "BYTES"}}
-	for _, number := range numbers {
-		g, err := place.Generation(ctx, number)
-		if errors.Is(err, checkpoint.ErrDamaged) {
-			d.warn(fmt.Sprintf("generation %d: %v", number, err))
-			continue
-		} else if err != nil {
-			return err
-		}
-		files, bytes := checkpoint.Size(g.Entries)
-		rows = append(rows, strings.Split(fmt.Sprintf("%d\t%s\t%s/%s\t%d\t%d\t%d\t%d", number, g.Taken.Format(time.RFC3339), g.Namespace, g.Job, g.Attempt, g.Members, files, bytes), "\t"))
-	}
-	_, err = fmt.Fprintf(d.out, "%s\n%s", s.from, status.Table(rows))
-	return err
-}
-
-func (d *downloader) getGeneration(ctx context.Context, s source, place checkpoint.Place, number, rank int) error {
-	var files int
-	download := func(g *checkpoint.Generation) error {
-		if present, _ := os.ReadDir(filepath.Join(d.folder, s.folder)); len(present) > 0 && files == 0 {
-			d.warn(filepath.Join(d.folder, s.folder) + " is not empty; what this generation does not replace stays there, and is no part of it")
-		}
-		root, err := d.openFolder(s.folder)
-		if err != nil {
-			return err
-		}
-		defer root.Close()
-		view := g.View(rank, false)
-		if files, _ = checkpoint.Size(view); len(view) < len(g.Entries) && rank == checkpoint.Nobody {
-			if all, _ := checkpoint.Size(g.Entries); all > files {
-				d.warn("members wrote some paths each for itself, and these are the lowest rank's; choose another's with --rank")
-			}
-		}
-		ctx, stop := d.showProgress(ctx)
-		defer stop()
-		return place.Download(ctx, root, view)
-	}
-	numbers, err := place.Numbers(ctx)
-	var g *checkpoint.Generation
-	var passedOver []string
-	switch {
-	case err != nil:
-	case number == 0:
-		g, passedOver, err = place.Newest(ctx, download)
-	case !slices.Contains(numbers, number):
-		err = fmt.Errorf("there is no generation %d; there are %v", number, numbers)
-	default:
-		if g, err = place.Generation(ctx, number); err == nil {
-			err = download(g)
-		}
-	}
-	if d.warn(passedOver...); err != nil {
-		return err
-	}
-	_, err = fmt.Fprintf(d.out, "%s: generation %d, %d verified, in %s\n", s.from, g.Number, files, filepath.Join(d.folder, s.folder))
-	return err
 }

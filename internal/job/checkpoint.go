@@ -14,13 +14,10 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-const (
-	usualKeep  = 2
-	usualQuiet = 5 * time.Second
-)
+const defaultKeep = 2
 
-// usuallyIgnored are TensorBoard's event files, which stay open for the whole run, and what a new disk has.
-var usuallyIgnored = []string{"*.tfevents.*", "/lost+found"}
+// alwaysIgnored is what a new disk has.
+var alwaysIgnored = []string{"/lost+found"}
 
 func parseCheckpoint(s *Settings, value string) (err error) {
 	s.Keeps.To, s.Keeps.Keep, err = location.ParseCheckpoint(value)
@@ -29,17 +26,26 @@ func parseCheckpoint(s *Settings, value string) (err error) {
 
 func parseCheckpointWhen(s *Settings, value string) (err error) {
 	switch kind, rest, has := cut(value, ":"); strings.ToLower(kind) {
+	case "auto":
+		if !has {
+			return nil
+		}
 	case "quiet":
-		if s.Keeps.Quiet, err = time.ParseDuration(strings.ReplaceAll(rest, " ", "")); !has || (err == nil && s.Keeps.Quiet >= time.Second) {
+		s.Keeps.Quiet = protocol.DefaultQuiet
+		if has {
+			s.Keeps.Quiet, err = time.ParseDuration(strings.ReplaceAll(rest, " ", ""))
+		}
+		if err == nil && s.Keeps.Quiet >= time.Second {
 			return nil
 		}
 	case "marker":
-		if s.Keeps.Marker = strings.TrimPrefix(path.Clean(rest), protocol.CheckpointsDir+"/"); rest != "" && !path.IsAbs(s.Keeps.Marker) && !strings.ContainsAny(rest, "*?") &&
+		s.Keeps.Marker = strings.TrimPrefix(path.Clean(rest), protocol.CheckpointsDir+"/")
+		if rest != "" && !path.IsAbs(s.Keeps.Marker) && !strings.ContainsAny(rest, "*?") &&
 			!slices.Contains([]string{".", ".."}, strings.Split(s.Keeps.Marker, "/")[0]) {
 			return nil
 		}
 	}
-	return errors.New("write quiet: and a duration of a second or more, as in quiet:5s, or marker: and a file's name, as in marker:DONE")
+	return errors.New("write auto, or quiet: and a duration of a second or more, as in quiet:5s, or marker: and a file's name, as in marker:DONE")
 }
 
 func parseCheckpointIgnore(s *Settings, _, value string) []error {
@@ -64,9 +70,10 @@ func (s *Settings) completeCheckpoint() {
 	if c.To.Scheme == "" {
 		return
 	}
-	c.Keep, c.Ignore = cmp.Or(c.Keep, usualKeep), slices.Concat(usuallyIgnored, c.Ignore)
+	c.Keep, c.Ignore = cmp.Or(c.Keep, defaultKeep), slices.Concat(alwaysIgnored, c.Ignore)
 	if c.Marker == "" {
-		c.Quiet = cmp.Or(c.Quiet, usualQuiet)
+		c.Auto = c.Quiet == 0
+		c.Quiet = cmp.Or(c.Quiet, protocol.DefaultQuiet)
 	} else if glob.Patterns(c.Ignore).Cover(c.Marker, false) {
 		s.Refuse("checkpoint-ignore", "this ignores the marker "+strconv.Quote(c.Marker)+", which would never be seen; leave that out")
 	}
@@ -84,4 +91,4 @@ func (s *Settings) RestartsKey() string {
 }
 
 // SweepAdvice ends a refusal that is due to a checkpoint which the members share.
-const SweepAdvice = "; or if each member works alone, put {rank} in the checkpoint's URL"
+const SweepAdvice = "; or if each member works alone, end the checkpoint's URL in /{namespace}/{job}/{rank}"

@@ -86,13 +86,14 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	defer stop()
 	context.AfterFunc(ctx, func() { time.AfterFunc(options.Drain, stop) })
 
-	if err := controller.Setup(running, mgr, controller.Options{
+	controlling := controller.Options{
 		ClusterDomain: options.Pods.ClusterDomain, NoSecrets: options.Pods.NoSecrets, RemoveLostPods: options.RemoveLostPods,
 		CA: keeper.Bundle, Events: events, Metrics: measures,
-	}); err != nil {
+	}
+	if err := controller.Setup(running, mgr, controlling); err != nil {
 		return err
 	}
-	if err := errors.Join(server.route(running, mgr, events, measures), mgr.Add(everyReplica(keeper.Run)), mgr.AddHealthzCheck("alive", healthz.Ping)); err != nil {
+	if err := errors.Join(server.route(running, mgr, controller.Observer(mgr, controlling), events, measures), mgr.Add(everyReplica(keeper.Run)), mgr.AddHealthzCheck("alive", healthz.Ping)); err != nil {
 		return err
 	}
 	return mgr.Start(running)

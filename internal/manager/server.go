@@ -23,6 +23,7 @@ import (
 	"jobwire.io/jobwire/internal/manager/metrics"
 	"jobwire.io/jobwire/internal/manager/podapi"
 	"jobwire.io/jobwire/internal/manager/profiles"
+	"jobwire.io/jobwire/internal/observe"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/mutate"
 	"jobwire.io/jobwire/webhook"
@@ -49,7 +50,7 @@ func newServer(ctx context.Context, options Options, keeper *certs.Keeper) *serv
 	})}
 }
 
-func (s *server) route(ctx context.Context, mgr manager.Manager, events record.EventRecorder, measures *metrics.Metrics) error {
+func (s *server) route(ctx context.Context, mgr manager.Manager, observer *observe.Observer, events record.EventRecorder, measures *metrics.Metrics) error {
 	store := &profiles.Store{Home: s.options.Certificates.Namespace, Live: mgr.GetAPIReader(), Events: events}
 	if err := s.watchProfiles(ctx, mgr, store); err != nil {
 		return fmt.Errorf("watching profiles: %w", err)
@@ -82,6 +83,7 @@ func (s *server) route(ctx context.Context, mgr manager.Manager, events record.E
 		return err
 	}
 	s.handle(protocol.ReportPath, podapi.Reports(live, mgr.GetCache()))
+	s.handle(protocol.ClaimsPath, podapi.Claims(live, mgr.GetCache(), observer, s.options.Namespaces))
 	if !s.options.Pods.NoSecrets {
 		s.handle(protocol.AttemptsPath, podapi.Attempts(live, mgr.GetCache()))
 		s.handle(protocol.PublishPath, podapi.New(live, mgr.GetCache()))

@@ -11,6 +11,10 @@ const (
 	CheckpointPort = 2024
 	// CheckpointSocket is where a sidecar hears each Program of its pod, and answers with each Notice, as lines of JSON.
 	CheckpointSocket = RunDir + "/checkpoints"
+	// DefaultQuiet is how long no file may change for a save to count as ended, unless users say otherwise.
+	DefaultQuiet = 5 * time.Second
+	// ClaimsPath is the manager's route for a ClaimQuestion, which it answers with true or false.
+	ClaimsPath = "/v1/claims"
 	// CheckpointFolder is what a checkpoint's URL holds.
 	CheckpointFolder = ReservedPrefix + "checkpoint"
 )
@@ -23,7 +27,13 @@ type Checkpoint struct {
 	// One of Quiet and Marker is set.
 	Quiet  time.Duration `json:"quiet,omitempty"`
 	Marker string        `json:"marker,omitempty"`
-	Ignore []string      `json:"ignore,omitempty"`
+	// Auto also finds the end of a save from the start of the next.
+	Auto bool `json:"auto,omitempty"`
+	// InStep says that the members have a framework, and so are always at the same step.
+	InStep bool `json:"inStep,omitempty"`
+	// StorageLimit is the pod's limit of ephemeral storage in bytes, or zero.
+	StorageLimit int64    `json:"storageLimit,omitempty"`
+	Ignore       []string `json:"ignore,omitempty"`
 	// Own restores none of the other members' files.
 	Own bool `json:"own,omitempty"`
 	// Until says that nobody waits for the pod's programs to end.
@@ -36,6 +46,14 @@ type Keepers struct {
 	Leader     string   `json:"leader"`
 	LeaderRank int      `json:"leaderRank"`
 	Ranks      [][2]int `json:"ranks,omitempty"`
+}
+
+// ClaimQuestion asks whether the job that has claimed a checkpoint's URL is still unfinished.
+type ClaimQuestion struct {
+	Namespace string `json:"namespace"`
+	// Job is the job's ID, and Workloads are the UIDs of its workloads.
+	Job       string   `json:"job"`
+	Workloads []string `json:"workloads"`
 }
 
 // AttemptID tells an attempt from those of other epochs. A container that restarts with nobody has an epoch for each of its lives.
@@ -51,6 +69,8 @@ type Program struct {
 	State     ProgramState `json:"state"`
 	// Interrupted says that it was told to stop, and not because of a failure.
 	Interrupted bool `json:"interrupted,omitempty"`
+	// At is when the state was reached.
+	At time.Time `json:"at,omitzero"`
 	// Killed says that SIGKILL ended one of its processes.
 	Killed bool `json:"killed,omitempty"`
 	// JobEnded says that no attempt follows.
@@ -69,6 +89,11 @@ const (
 	ProgramQuit      ProgramState = "quit"
 	ProgramFailed    ProgramState = "failed"
 )
+
+// HasEnded reports whether no process of the program is left.
+func (s ProgramState) HasEnded() bool {
+	return s == ProgramSucceeded || s == ProgramQuit || s == ProgramFailed
+}
 
 // Notice is what a checkpoint sidecar tells its wrappers.
 type Notice struct {

@@ -18,7 +18,7 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/download"
 	"jobwire.io/jobwire/internal/storage/store"
-	"jobwire.io/jobwire/internal/storage/store/s3"
+	s3driver "jobwire.io/jobwire/internal/storage/store/s3"
 	"jobwire.io/jobwire/test/servers"
 )
 
@@ -57,7 +57,7 @@ func inBucket(s3 *servers.Store, path string) string {
 // rclone copies with the agent's own parallelism, and returns how long that took. It checks each file's MD5.
 func rclone(b *testing.B, s3 *servers.Store, from, to string) time.Duration {
 	copying := exec.Command(filepath.Join(must(servers.Tool("s3")), "bin/rclone"), "copy", from, to, "--config=", "--s3-no-check-bucket",
-		fmt.Sprint("--transfers=", store.ObjectsAtOnce), fmt.Sprint("--multi-thread-streams=", download.Streams), fmt.Sprint("--s3-upload-concurrency=", s3.PartsAtOnce))
+		fmt.Sprint("--transfers=", store.ObjectsAtOnce), fmt.Sprint("--multi-thread-streams=", download.Streams), fmt.Sprint("--s3-upload-concurrency=", s3driver.PartsAtOnce))
 	copying.Env = s3.Environ()
 	syscall.Sync()
 	start := time.Now()

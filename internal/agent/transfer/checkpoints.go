@@ -3,19 +3,22 @@ package transfer
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
 	"runtime/debug"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/container"
-	"jobwire.io/jobwire/internal/agent/group"
-	"jobwire.io/jobwire/internal/agent/keeper"
+	"jobwire.io/jobwire/internal/agent/peer"
+	"jobwire.io/jobwire/internal/agent/sidecar"
+	"jobwire.io/jobwire/internal/agent/snapshot"
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
@@ -25,216 +28,177 @@ import (
 )
 
 const (
-	// keeperFile has what a checkpoint sidecar remembers across its restarts.
-	keeperFile = "keeper"
-	// keeperPatience is short, since the leader tries again, and takes newer generations meanwhile.
-	keeperPatience = 10 * time.Second
-	// leaderless is how long a sidecar that is being stopped waits for a leader to be back.
-	leaderless = 2 * time.Second
+	// checkpointRetryTimeout is short, since the leader tries again, and takes newer snapshots meanwhile.
+	checkpointRetryTimeout = 10 * time.Second
+	// credentialsLifetime is how long a store is used before its credentials are read again, since they may be rotated.
+	credentialsLifetime = time.Minute
 	// gcPercent is low since most of the heap is buffers, which cost nothing to scan and would otherwise count twice.
 	gcPercent = 25
 )
 
-// keeping is a checkpoint sidecar.
-type keeping struct {
-	task     protocol.Task
-	id       protocol.Identity
-	to       location.Location
-	rank     int
-	writer   protocol.Writer
-	reporter *reporter
-	wrappers *keeper.Wrappers
-	member   *keeper.Member
-	// stopping ends on SIGTERM, which comes once the programs' containers have gone. The rest of the grace period is for a last generation.
-	stopping context.Context
+// keepCheckpoint is the container jobwire-checkpoint. stopping ends on SIGTERM, which comes once the programs' containers have gone.
+func keepCheckpoint(stopping context.Context, task protocol.Task) container.Exit {
+	debug.SetGCPercent(gcPercent)
+	ctx, reporter := startReporter(context.WithoutCancel(stopping), task)
+	// Retries are not reported one by one: the leader says what is failing.
+	ctx = retry.Watched(ctx, func(error) {})
+	id, writer, ok := awaitRun(stopping)
+	if !ok {
+		return container.Exit{}
+	}
+	to := task.Checkpoint.To.Expand(task.Placeholders(id, ""))
+	status := &checkpointStatus{reporter: reporter, at: to}
+	options, err := sidecarOptions(ctx, task, id, writer)
+	if err != nil {
+		return container.Fail(1, err)
+	}
+	options.Open = (&placeOpener{to: to}).open
+	options.Report = status.update
 
-	opening sync.Mutex
-	opened  store.Store
-	since   time.Time
+	switch led, err := sidecar.Run(ctx, stopping.Done(), options); {
+	case errors.Is(err, sidecar.ErrNoLongerLeader):
+		return container.Say(0, err.Error())
+	case err != nil:
+		return container.Fail(1, err)
+	case led:
+		return status.ending()
+	}
+	return container.Exit{}
 }
 
-func keep(stopping context.Context, task protocol.Task) container.Exit {
-	debug.SetGCPercent(gcPercent)
-	ctx := context.WithoutCancel(stopping)
-	// Retries are not reported one by one: the leader says what is failing.
-	ctx, reporter := startReporter(ctx, task)
-	ctx = retry.Watched(ctx, func(error) {})
-	k := &keeping{task: task, reporter: reporter, stopping: stopping}
-	if err := k.start(ctx); stopping.Err() != nil && k.member == nil {
-		return container.Exit{}
-	} else if err != nil {
-		return container.Fail(1, err)
+// awaitRun returns who the pod is, once it knows its run. It reports false if ctx ends first.
+func awaitRun(ctx context.Context) (id protocol.Identity, writer protocol.Writer, ok bool) {
+	id, err := container.AwaitIdentity(ctx)
+	ok = err == nil && container.Await(ctx, protocol.SignalDir, container.Eager, func() bool {
+		writer = container.Writer()
+		return writer.RunID != ""
+	})
+	id.Run = writer.RunID
+	return id, writer, ok
+}
+
+func sidecarOptions(ctx context.Context, task protocol.Task, id protocol.Identity, writer protocol.Writer) (options sidecar.Options, err error) {
+	rank, _ := strconv.Atoi(id.Rank) // the controller wrote it
+	options = sidecar.Options{
+		Config: snapshot.Config{Checkpoint: *task.Checkpoint, Rank: rank, Namespace: task.Namespace, Job: id.Job, Run: id.Run},
+		Claim: checkpoint.Claim{
+			Namespace: task.Namespace, Job: id.Job, Holder: id.Pod + " " + writer.Released.Format(time.RFC3339Nano), Workloads: writer.Run,
+		},
+		Released:  writer.Released,
+		Directory: protocol.CheckpointsDir, State: protocol.StateDir, Socket: protocol.CheckpointSocket,
+		Unfinished: askManagerAboutClaims(task.Manager),
 	}
 	if task.Checkpoint.To.PerMember() {
-		return k.lead(ctx, &keeper.Gathering{})
+		options.Claim.Run, options.Claim.Turn = writer.Workload+"/"+id.Rank, writer.Released.UnixMilli()
+		options.Group = func() protocol.Keepers { return protocol.Keepers{LeaderRank: rank, Ranks: [][2]int{{rank, rank}}} }
+		return options, nil
 	}
-	key, err := container.JobKey(group.NewKey)
-	if err != nil {
-		return container.Fail(1, err)
-	}
-	// A wrapper connects once it is past the barrier. Asked any sooner for the leader's name, DNS would remember that there is none.
-	select {
-	case <-k.wrappers.Spoke:
-	case <-stopping.Done():
-	}
-	if k.follow(ctx, key); stopping.Err() != nil && !k.leads() {
-		return container.Exit{}
-	}
-	gathering, err := keeper.Gather(ctx, fmt.Sprint(":", protocol.CheckpointPort), key.Config())
-	if err != nil {
-		return container.Fail(1, fmt.Errorf("jobwire.io/checkpoint needs port %d: %w", protocol.CheckpointPort, err))
-	}
-	return k.lead(ctx, gathering)
+	options.Listen = fmt.Sprint(":", protocol.CheckpointPort)
+	options.Group = signalledGroup
+	options.GroupChanged = container.NewWakeup()
+	go container.Await(ctx, protocol.SignalDir, container.Idle, func() bool {
+		options.GroupChanged.Signal()
+		return false
+	})
+	options.Key, err = container.JobKey(peer.NewKey)
+	return options, err
 }
 
-func (k *keeping) start(ctx context.Context) (err error) {
-	if k.id, err = container.AwaitIdentity(k.stopping); err != nil {
-		return err
+// signalledGroup returns who shares the pod's checkpoint, as far as the controller has said.
+func signalledGroup() protocol.Keepers {
+	group := *cmp.Or(cmp.Or(container.Signal().Group, &protocol.Group{}).Keepers, &protocol.Keepers{LeaderRank: -1})
+	if group.Leader != "" {
+		group.Leader = net.JoinHostPort(group.Leader+".", strconv.Itoa(protocol.CheckpointPort))
 	}
-	if !container.Await(k.stopping, protocol.SignalDir, container.Eager, func() bool { k.writer = container.Writer(); return k.writer.RunID != "" }) {
-		return k.stopping.Err()
-	}
-	k.id.Run = k.writer.RunID
-	k.rank, _ = strconv.Atoi(k.id.Rank) // the controller wrote it
-	k.to = k.task.Checkpoint.To.Expand(k.task.Placeholders(k.id, ""))
-	root, err := os.OpenRoot(protocol.CheckpointsDir)
-	if err != nil {
-		return err
-	}
-	if k.wrappers, err = keeper.Listen(protocol.CheckpointSocket); err != nil {
-		return err
-	}
-	remember := func(data []byte) error { return writeState(keeperFile, data) }
-	if k.member, err = keeper.NewMember(k.surroundings(), k.rank, root, readState(keeperFile), remember, k.wrappers.Notify); err != nil {
-		return err
-	}
-	go k.wrappers.Serve(k.member)
-	go k.member.Watch(ctx)
-	return nil
+	return group
 }
 
-func (k *keeping) surroundings() keeper.Surroundings {
-	return keeper.Surroundings{Checkpoint: *k.task.Checkpoint, Open: k.open, Now: time.Now}
+// askManagerAboutClaims takes the manager's URL for reports.
+func askManagerAboutClaims(reportURL string) checkpoint.Unfinished {
+	return func(ctx context.Context, claim checkpoint.Claim) (unfinished bool, err error) {
+		if reportURL == "" {
+			return false, nil
+		}
+		question := protocol.ClaimQuestion{Namespace: claim.Namespace, Job: claim.Job, Workloads: claim.Workloads}
+		answer, err := container.Post(ctx, protocol.TokenDir, strings.TrimSuffix(reportURL, protocol.ReportPath)+protocol.ClaimsPath, protocol.Encode(question))
+		if err == nil {
+			err = json.Unmarshal(answer, &unfinished)
+		}
+		return unfinished, err
+	}
 }
 
-// open reads the credentials anew each minute, since they may be rotated. The store that it replaces may still be in use, and holds nothing that lasts.
-func (k *keeping) open(ctx context.Context) (checkpoint.Place, error) {
-	k.opening.Lock()
-	defer k.opening.Unlock()
-	if time.Since(k.since) > time.Minute {
+// placeOpener opens a checkpoint's store again now and then. The one that it replaces may still be in use, and holds nothing that lasts.
+type placeOpener struct {
+	to location.Location
+
+	mutex    sync.Mutex
+	opened   store.Store
+	openedAt time.Time
+}
+
+func (p *placeOpener) open(ctx context.Context) (checkpoint.Place, error) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if time.Since(p.openedAt) > credentialsLifetime {
 		if err := loadCredentials(); err != nil {
 			return checkpoint.Place{}, err
 		}
-		opened, err := drivers.Open(context.WithoutCancel(ctx), k.to)
+		opened, err := drivers.Open(context.WithoutCancel(ctx), p.to)
 		if err != nil {
 			return checkpoint.Place{}, err
 		}
-		k.opened, k.since = opened, time.Now()
+		p.opened, p.openedAt = opened, time.Now()
 	}
-	return checkpoint.Place{Retrying: store.WithRetry(k.opened, keeperPatience), Path: k.to.Path}, nil
+	return checkpoint.Place{Retrying: store.WithRetry(p.opened, checkpointRetryTimeout), Path: p.to.Path}, nil
 }
 
-func keepers() *protocol.Keepers {
-	return cmp.Or(cmp.Or(container.Signal().Group, &protocol.Group{}).Keepers, &protocol.Keepers{LeaderRank: -1})
-}
+// checkpointStatus passes on what the sidecar has to say.
+type checkpointStatus struct {
+	reporter *reporter
+	at       location.Location
 
-func (k *keeping) leads() bool { return keepers().LeaderRank == k.rank }
-
-// follow returns when this member is the leader, or may leave.
-func (k *keeping) follow(ctx context.Context, key group.Key) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	var connected atomic.Bool
-	go func() {
-		for pause := 10 * time.Millisecond; ctx.Err() == nil; pause = min(2*pause, time.Second) {
-			if leader := keepers(); leader.Leader != "" && leader.LeaderRank != k.rank {
-				address := net.JoinHostPort(leader.Leader+".", strconv.Itoa(protocol.CheckpointPort))
-				_ = k.member.Follow(ctx, address, key.Config(), k.writer.Released, func() { connected.Store(true) }) // the leader tells who is missing
-				connected.Store(false)
-			}
-			time.Sleep(pause)
-		}
-	}()
-	container.Await(k.stopping, protocol.SignalDir, container.Idle, k.leads)
-	for since := time.Now(); !k.leads() && !k.member.MayLeave() && time.Since(since) < leaderless; time.Sleep(20 * time.Millisecond) {
-		if connected.Load() {
-			since = time.Now()
-		}
-	}
-}
-
-func (k *keeping) lead(ctx context.Context, gathering *keeper.Gathering) container.Exit {
-	alone := k.task.Checkpoint.To.PerMember()
-	leader := &keeper.Leader{Surroundings: k.surroundings(), Claim: checkpoint.Claim{
-		Namespace: k.task.Namespace, Job: k.id.Job, Holder: k.id.Pod + " " + k.writer.Released.Format(time.RFC3339Nano),
-	}}
-	if alone {
-		leader.Claim.Run, leader.Claim.Turn = k.writer.Workload+"/"+k.id.Rank, k.writer.Released.UnixMilli()
-	}
-	go func() {
-		for range time.Tick(checkpoint.RenewEvery) {
-			leader.Renew(ctx, false)
-		}
-	}()
-	var said troubles
-	for stopped := k.stopping.Done(); ; {
-		ranks := [][2]int{{k.rank, k.rank}}
-		if !alone {
-			ranks = keepers().Ranks
-		}
-		peers, missing := gathering.Peers(ranks, k.member)
-		report, trouble := leader.Step(ctx, peers, missing)
-		warnings := said.pass(k.reporter, k.to, trouble)
-		k.reporter.change(func(r *protocol.Report) { r.Checkpoint = &report })
-		switch {
-		case k.stopping.Err() != nil && k.member.MayLeave():
-			freeing, cancel := context.WithTimeout(ctx, leaderless)
-			defer cancel()
-			leader.Renew(freeing, true)
-			return container.Exit{Ending: protocol.Ending{Sentence: lastWord(report), Checkpoint: &report, Warnings: warnings}}
-		case !alone && !k.leads():
-			return container.Say(0, "another member leads the checkpoint now, and this sidecar starts again")
-		}
-		pause := 250*time.Millisecond + time.Duration(len(peers))*time.Millisecond
-		if report.Waiting {
-			pause += 2 * time.Second
-		}
-		select {
-		case <-stopped:
-			stopped = nil
-		case <-k.wrappers.Spoke:
-		case <-gathering.Joined:
-		case <-time.After(pause):
-		}
-	}
-}
-
-func lastWord(report protocol.CheckpointReport) string {
-	if report.Generation == 0 {
-		return "the checkpoint has no generation"
-	}
-	return fmt.Sprint("the checkpoint's newest generation is ", report.Generation)
-}
-
-// troubles keeps a store's error, whose words differ with each request, from costing a report each time.
-type troubles struct {
-	text     string
-	since    time.Time
+	mutex    sync.Mutex
+	report   protocol.CheckpointReport
+	texts    []string
+	warnedAt time.Time
 	warnings []protocol.Warning
 }
 
-func (t *troubles) pass(r *reporter, at location.Location, text string) []protocol.Warning {
-	const opening = 40
-	sameKind := protocol.Shorten(text, opening) == protocol.Shorten(t.text, opening)
-	switch at.Query = ""; {
-	case text == t.text || (sameKind && time.Since(t.since) < 30*time.Second):
-		return t.warnings
-	case text == "":
-		slog.Info("the trouble is over")
-		t.warnings = r.warn(protocol.CheckpointTrouble)
-	default:
-		t.warnings = r.warn(protocol.CheckpointTrouble, at.String()+": "+text)
+func (s *checkpointStatus) update(report protocol.CheckpointReport, texts []string) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.report = report
+	if s.areNews(texts) {
+		if len(texts) == 0 {
+			slog.Info("the trouble is over")
+		}
+		at := s.at
+		at.Query = ""
+		messages := slices.Clone(texts)
+		for i, text := range texts {
+			messages[i] = at.String() + ": " + text
+		}
+		s.texts, s.warnedAt = texts, time.Now()
+		s.warnings = s.reporter.warn(protocol.CheckpointTrouble, messages...)
 	}
-	t.text, t.since = text, time.Now()
-	return t.warnings
+	s.reporter.change(func(r *protocol.Report) { r.Checkpoint = &report })
+}
+
+// areNews keeps a warning whose words differ a little each time, such as a store's error, from costing a report each time.
+func (s *checkpointStatus) areNews(texts []string) bool {
+	const opening, repeatAfter = 40, 30 * time.Second
+	sameKinds := slices.EqualFunc(texts, s.texts, func(a, b string) bool { return protocol.Shorten(a, opening) == protocol.Shorten(b, opening) })
+	return !sameKinds || (!slices.Equal(texts, s.texts) && time.Since(s.warnedAt) >= repeatAfter)
+}
+
+// ending returns the leader's last word.
+func (s *checkpointStatus) ending() container.Exit {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	sentence := "the checkpoint has no generation"
+	if s.report.Generation > 0 {
+		sentence = fmt.Sprint("the checkpoint's newest generation is ", s.report.Generation)
+	}
+	return container.Exit{Ending: protocol.Ending{Sentence: sentence, Checkpoint: new(s.report), Warnings: s.warnings}}
 }

@@ -24,12 +24,12 @@ const (
 type reporter struct {
 	mutex   sync.Mutex
 	report  protocol.Report
-	changed chan struct{}
+	changed container.Wakeup
 }
 
 // startReporter returns a context under which retries and progress are reported.
 func startReporter(ctx context.Context, task protocol.Task) (context.Context, *reporter) {
-	r := &reporter{report: protocol.Report{Version: protocol.Version, Container: task.Container}, changed: make(chan struct{}, 1)}
+	r := &reporter{report: protocol.Report{Version: protocol.Version, Container: task.Container}, changed: container.NewWakeup()}
 	if task.Manager != "" {
 		go r.run(ctx, task.Manager, protocol.Encode(r.report))
 	}
@@ -38,20 +38,23 @@ func startReporter(ctx context.Context, task protocol.Task) (context.Context, *r
 	return retry.Watched(ctx, r.retrying), r
 }
 
+// run sends each report that differs from the last one that was sent.
 func (r *reporter) run(ctx context.Context, url, sent string) {
-	for pause := reportEvery; ; {
+	pauses := retry.NewBackoff(2*reportEvery, time.Minute)
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-r.changed:
 		}
 		for text := protocol.Encode(r.now()); text != sent && ctx.Err() == nil; text = protocol.Encode(r.now()) {
-			if _, err := container.Post(ctx, protocol.TokenDir, url, text); err == nil {
-				sent, pause = text, reportEvery
-			} else {
-				pause = min(2*pause, time.Minute)
+			if _, err := container.Post(ctx, protocol.TokenDir, url, text); err != nil {
+				pauses.Wait(ctx)
+				continue
 			}
-			time.Sleep(pause)
+			sent = text
+			pauses.Reset()
+			time.Sleep(reportEvery)
 		}
 	}
 }
@@ -66,10 +69,7 @@ func (r *reporter) change(change func(*protocol.Report)) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	change(&r.report)
-	select {
-	case r.changed <- struct{}{}:
-	default:
-	}
+	r.changed.Signal()
 }
 
 // retrying takes nil for a transfer that is no longer failing.
@@ -119,10 +119,11 @@ func (r *reporter) follow(ctx context.Context, transfers *meter.Meter) {
 			return
 		case <-transfers.Begun:
 		}
-		for pause, going := first, true; going; pause = min(pause*3/2, last) {
-			time.Sleep(pause)
+		pauses := retry.NewBackoff(first, last)
+		for going := true; going && pauses.Wait(ctx); {
 			progress := transfers.Read(first / 2)
-			if going = transfers.Read(0) != nil; progress != nil {
+			going = transfers.Read(0) != nil
+			if progress != nil {
 				slog.Info("transferred "+progress.String(), "bytes", progress.Bytes, "ofBytes", progress.Total)
 			}
 			r.change(func(report *protocol.Report) { report.Progress = progress })

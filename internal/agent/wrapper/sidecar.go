@@ -70,7 +70,11 @@ func (s *sidecar) update(change func(*protocol.Program)) {
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	before := s.program
 	change(&s.program)
+	if s.program.State != before.State || s.program.Interrupted != before.Interrupted {
+		s.program.At = time.Now()
+	}
 	if s.program.State != "" {
 		s.endpoint.Send(s.link, s.program)
 	}

@@ -102,14 +102,9 @@ func (t *together) loadMemory(epoch string) (memory *restart.Memory) {
 	return memory
 }
 
-// storeMemory writes what the next life needs. It does not sync, since the file does not outlive the node.
+// storeMemory writes what the next life needs.
 func (t *together) storeMemory(memory *restart.Memory) {
-	next := t.memoryFile() + ".next"
-	err := os.WriteFile(next, []byte(protocol.Encode(memory)), 0o644)
-	if err == nil {
-		err = os.Rename(next, t.memoryFile())
-	}
-	if err != nil {
+	if err := container.ReplaceFile(t.memoryFile(), []byte(protocol.Encode(memory))); err != nil {
 		slog.Warn("cannot note the attempt, so this container's death would use no restart", "error", err)
 	}
 }

@@ -45,11 +45,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		client: mgr.GetClient(), metrics: options.Metrics,
 		reporter: &reporter{events: options.Events, metrics: options.Metrics, started: time.Now(), jobs: map[types.NamespacedName]report{}},
 		writing:  make(chan struct{}, allPodWriters),
-		observer: &observe.Observer{
-			Cached: mgr.GetCache(), Live: mgr.GetAPIReader(), ClusterDomain: options.ClusterDomain, NoSecrets: options.NoSecrets, SeesNodes: options.RemoveLostPods,
-			CA: options.CA, Clock: clock.RealClock{},
-			Select: func(id string) client.ListOption { return client.MatchingFields{job.IDLabel: id} },
-		},
+		observer: Observer(mgr, options),
 	}
 	watcher := builder.ControllerManagedBy(mgr).Named("jobs").WithOptions(controller.Options{
 		MaxConcurrentReconciles: workers,
@@ -82,6 +78,15 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		watcher.Watches(object, r.pace.handler(func(o client.Object) string { return observe.JobOf(workload.Of(o)) }))
 	}
 	return watcher.Complete(r)
+}
+
+// Observer returns a reader of jobs from the manager's cache. It needs the indexes that Setup adds.
+func Observer(mgr manager.Manager, options Options) *observe.Observer {
+	return &observe.Observer{
+		Cached: mgr.GetCache(), Live: mgr.GetAPIReader(), ClusterDomain: options.ClusterDomain, NoSecrets: options.NoSecrets, SeesNodes: options.RemoveLostPods,
+		CA: options.CA, Clock: clock.RealClock{},
+		Select: func(id string) client.ListOption { return client.MatchingFields{job.IDLabel: id} },
+	}
 }
 
 // Cached returns what the manager's cache must hold: labelled objects, and the gist of every workload.

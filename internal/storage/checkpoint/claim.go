@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,15 +10,16 @@ import (
 	"time"
 
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 )
 
 const (
 	// RenewEvery is how often a claim must be written again.
 	RenewEvery = 30 * time.Second
-	// claimLasts allows for a missed renewal, and for clocks that disagree.
-	claimLasts = 3 * RenewEvery
-	claimName  = "claim.json"
+	// claimLifetime allows for a missed renewal, and for clocks that disagree.
+	claimLifetime = 3 * RenewEvery
+	claimName     = "claim.json"
 )
 
 // Claim says who writes generations to a place.
@@ -29,29 +31,54 @@ type Claim struct {
 	Holder string `json:"holder"`
 	Run    string `json:"run"`
 	Turn   int64  `json:"turn"`
+	// Workloads are the UIDs of the job's. While one of them is unfinished, the place stays the job's, even with no pod to renew it.
+	Workloads []string `json:"workloads,omitempty"`
+	// Succeeded is the last run that has succeeded here. Each claim takes it over from the one before.
+	Succeeded string `json:"succeeded,omitempty"`
 	// Renewed is zero once the holder has left.
 	Renewed time.Time `json:"renewed,omitzero"`
 }
 
-// Claim takes a place for an attempt, unless a live job has it.
-func (p Place) Claim(ctx context.Context, mine Claim) error {
+// Unfinished reports whether the job of a claim exists in this cluster and has not finished.
+type Unfinished func(context.Context, Claim) (bool, error)
+
+// Claim takes a place for an attempt, unless another job has it.
+func (p Place) Claim(ctx context.Context, mine Claim, unfinished Unfinished) (Claim, error) {
 	return p.writeClaim(ctx, mine, func(present Claim) error {
-		if successor := present.Run == mine.Run && present.Turn <= mine.Turn; successor || mine.Renewed.Sub(present.Renewed) > claimLasts {
+		if isSuccessor := present.Run == mine.Run && present.Turn <= mine.Turn; isSuccessor {
 			return nil
 		}
-		return fmt.Errorf("the live job %s/%s has this URL; give each job its own, or end that one, which frees it within %s", present.Namespace, present.Job, claimLasts)
+		taken := fmt.Errorf("the live job %s/%s has this URL; give each job its own, or end that one, which frees it within %s", present.Namespace, present.Job, claimLifetime)
+		if mine.Renewed.Sub(present.Renewed) <= claimLifetime {
+			return taken
+		}
+		if isOwn := present.Namespace == mine.Namespace && present.Job == mine.Job; isOwn || len(present.Workloads) == 0 {
+			return nil
+		}
+		live, err := unfinished(ctx, present)
+		if err != nil {
+			return fmt.Errorf("asking jobwire's manager whether the job %s/%s still has this URL: %w", present.Namespace, present.Job, err)
+		}
+		if live {
+			return taken
+		}
+		return nil
 	})
 }
 
 // Renew fails if anybody else has claimed the place since.
-func (p Place) Renew(ctx context.Context, mine Claim) error {
+func (p Place) Renew(ctx context.Context, mine Claim) (Claim, error) {
 	return p.writeClaim(ctx, mine, func(present Claim) error {
 		return fmt.Errorf("another pod, of the job %s/%s, has taken this URL over", present.Namespace, present.Job)
 	})
 }
 
-func (p Place) writeClaim(ctx context.Context, mine Claim, whenAnothers func(Claim) error) error {
-	for mine.Version = version; ; {
+func (p Place) writeClaim(ctx context.Context, mine Claim, whenAnothers func(Claim) error) (Claim, error) {
+	// Each try that fails has lost to another writer, and so few are needed that more mean a store which refuses every condition.
+	const maxTries = 8
+	mine.Version = version
+	pauses := retry.NewBackoff(10*time.Millisecond, time.Second)
+	for tries := 1; ; tries++ {
 		var present Claim
 		text, read, err := p.GetBytes(ctx, p.key(claimName))
 		// A damaged claim is nobody's.
@@ -60,11 +87,15 @@ func (p Place) writeClaim(ctx context.Context, mine Claim, whenAnothers func(Cla
 		} else if err == nil && json.Unmarshal(text, &present) == nil && present.Holder != mine.Holder {
 			err = whenAnothers(present)
 		}
+		mine.Succeeded = cmp.Or(mine.Succeeded, present.Succeeded)
 		if err == nil {
 			err = p.PutBytes(ctx, p.key(claimName), []byte(protocol.Encode(mine)+"\n"), read)
 		}
 		if !errors.Is(err, store.ErrChanged) {
-			return err
+			return mine, err
+		}
+		if tries == maxTries || !pauses.Wait(ctx) {
+			return mine, fmt.Errorf("the store keeps refusing a conditional write of %s: %w", claimName, err)
 		}
 	}
 }

@@ -19,6 +19,11 @@ func (p Place) Download(ctx context.Context, to *os.Root, view []Entry) error {
 // ErrNone says that a place has no generation.
 var ErrNone = errors.New("there is no checkpoint there")
 
+// AllDamaged returns the error for a place that has no whole generation. newest says what is wrong with that one.
+func AllDamaged(newest string) error {
+	return fmt.Errorf("every generation is damaged; to begin again, delete them or use another URL; %s", newest)
+}
+
 // Newest returns the newest generation for which use succeeds, and why each later one was passed over.
 // A reader holds nothing back from pruning, so it looks again if a live job has gone on meanwhile.
 func (p Place) Newest(ctx context.Context, use func(*Generation) error) (g *Generation, passedOver []string, err error) {
@@ -31,7 +36,7 @@ func (p Place) Newest(ctx context.Context, use func(*Generation) error) (g *Gene
 		case len(numbers) == 0:
 			return nil, nil, ErrNone
 		case i < 0:
-			return nil, nil, fmt.Errorf("every generation is damaged; to begin again, delete them or use another URL; %s", passedOver[0])
+			return nil, nil, AllDamaged(passedOver[0])
 		}
 		if g, err = p.Generation(ctx, numbers[i]); err == nil {
 			err = use(g)

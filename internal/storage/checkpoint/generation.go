@@ -5,31 +5,70 @@
 package checkpoint
 
 import (
-	"cmp"
+	"fmt"
 	"io/fs"
-	"path"
 	"slices"
-	"strings"
 	"time"
 )
 
 // MaxEntries keeps a manifest within a sidecar's memory.
 const MaxEntries = 100_000
 
+// ErrTooMany is for a directory that has more.
+var ErrTooMany = fmt.Errorf("it has more than %d files and folders; put them in an archive, or name some in jobwire.io/checkpoint-ignore", MaxEntries)
+
 // Generation is all members' files at one moment.
 type Generation struct {
 	Number int `json:"number"`
 	// Parent is the generation that the members had before, or zero.
 	Parent int `json:"parent,omitempty"`
-	// Take names the moment, so that a manifest whose writing seemed to fail is recognised.
-	Take      string    `json:"take"`
-	Taken     time.Time `json:"taken"`
-	Namespace string    `json:"namespace"`
-	Job       string    `json:"job"`
-	Attempt   int       `json:"attempt"`
-	Members   int       `json:"members"`
+	// SnapshotID names the snapshot that it was made of, so that a commit which only seemed to fail is recognised.
+	SnapshotID string    `json:"take"`
+	Taken      time.Time `json:"taken"`
+	Namespace  string    `json:"namespace"`
+	Job        string    `json:"job"`
+	Attempt    int       `json:"attempt"`
+	Members    int       `json:"members"`
+	// Evidence is how the end of its last save was known. Release 4af02a2 recorded none.
+	Evidence string `json:"evidence,omitempty"`
+	// SaveID is the SnapshotID of the generation that first had that save, if this one only adds to its logs.
+	SaveID string `json:"save,omitempty"`
+	// NothingToResume says that it has only logs that a program cannot resume from.
+	NothingToResume bool `json:"nothingToResume,omitempty"`
+	// Run is the run of the job that wrote it. Inherited is set if that run began from another's generation, and says whose.
+	Run       string `json:"run,omitempty"`
+	Inherited string `json:"inherited,omitempty"`
+	// Shapes are those of the program's saves, for later attempts to compare theirs with.
+	Shapes []Shape `json:"shapes,omitempty"`
 	// Entries are in order of path, and then of rank.
 	Entries []Entry `json:"entries"`
+}
+
+// The kinds of evidence that are not the end of a save.
+const (
+	// LogsAlone is for a generation that has only logs and databases.
+	LogsAlone = "logs"
+	// Unverified is for files that may be half of a save.
+	Unverified = "unverified"
+)
+
+// LogsOnly reports whether the generation has no save that its parent lacks.
+func (g *Generation) LogsOnly() bool { return g.SaveID != "" || g.NothingToResume }
+
+// Shape is the files that a program saves together.
+type Shape struct {
+	Repeated bool        `json:"repeated,omitempty"`
+	Parts    []ShapePart `json:"parts"`
+}
+
+// ShapePart is the files that one member writes under one name, in which # stands for a number.
+type ShapePart struct {
+	Rank  int    `json:"rank"`
+	Name  string `json:"name"`
+	Count int    `json:"count"`
+	Bytes int64  `json:"bytes"`
+	// Steps has a bit for each of the numbers that tell one save from the next.
+	Steps uint32 `json:"steps,omitempty"`
 }
 
 // Entry is a file, folder or link as one member wrote it.
@@ -88,76 +127,4 @@ func Size(entries []Entry) (files int, bytes int64) {
 		}
 	}
 	return files, bytes
-}
-
-// Nobody is the rank of a reader that is no member.
-const Nobody = -1
-
-// View returns what a member's folder holds: of each path its own entry, or else the lowest rank's.
-// With own, it holds no others' but the folders that lead to its own.
-func (g *Generation) View(rank int, own bool) (view []Entry) {
-	chosen, leading := map[string]Entry{}, map[string]bool{}
-	for _, e := range g.Entries {
-		if _, known := chosen[e.Path]; !known || e.Rank == rank {
-			chosen[e.Path] = e
-		}
-		if e.Rank == rank {
-			addParents(leading, e.Path)
-		}
-	}
-	// What one member made a folder, another may have made a file.
-	folders := map[string]bool{".": true}
-	for _, e := range g.Entries {
-		if chosen[e.Path].Rank == e.Rank && folders[path.Dir(e.Path)] && (!own || e.Rank == rank || leading[e.Path]) {
-			view, folders[e.Path] = append(view, e), e.Kind == Folder
-		}
-	}
-	return view
-}
-
-func addParents(to map[string]bool, name string) {
-	for name = path.Dir(name); name != "." && !to[name]; name = path.Dir(name) {
-		to[name] = true
-	}
-}
-
-// Changes are what one member has done to its folder since the last generation.
-type Changes struct {
-	Rank    int
-	Written []Entry
-	Deleted []string
-}
-
-// After returns the entries of the generation that follows from all members' changes.
-func (g *Generation) After(all []Changes) (entries []Entry) {
-	present, writers, leading, deleted := map[int]bool{}, map[string][]int{}, map[string]bool{}, map[string]bool{}
-	for _, c := range all {
-		present[c.Rank], entries = true, append(entries, c.Written...)
-		for _, e := range c.Written {
-			writers[e.Path] = append(writers[e.Path], c.Rank)
-			addParents(leading, e.Path)
-		}
-		for _, name := range c.Deleted {
-			deleted[name] = true
-		}
-	}
-	for _, e := range g.Entries {
-		// A rank that has left the job must not find its old file if it comes back.
-		replaced := slices.Contains(writers[e.Path], e.Rank) || (len(writers[e.Path]) > 0 && !present[e.Rank])
-		if !replaced && (!within(deleted, e.Path) || (e.Kind == Folder && leading[e.Path])) {
-			entries = append(entries, e)
-		}
-	}
-	slices.SortFunc(entries, inOrder)
-	return entries
-}
-
-func inOrder(a, b Entry) int { return cmp.Or(strings.Compare(a.Path, b.Path), a.Rank-b.Rank) }
-
-// within reports whether a set has a path, or a folder that it is in.
-func within(set map[string]bool, name string) bool {
-	for name != "." && !set[name] {
-		name = path.Dir(name)
-	}
-	return name != "."
 }

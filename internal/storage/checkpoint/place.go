@@ -18,13 +18,39 @@ import (
 type Place struct {
 	store.Retrying
 	Path string
+	// within is the folder below the checkpoint's own, with a slash at its end, if this place holds unverified files.
+	within string
 }
 
-const generations, data = "generations/", "data/"
+// The folders of a checkpoint. Release 4af02a2 restores the highest number in generations/, and prunes data/ to match.
+// So whatever it must neither restore nor prune is in other folders.
+const (
+	generations = "generations/"
+	data        = "data/"
+	unverified  = "unverified/"
+)
+
+// Unverified returns the place of files that no generation holds. It has the layout of a checkpoint, under a name of its own.
+func (p Place) Unverified(name string) Place {
+	p.within = unverified + name + "/"
+	return p
+}
+
+// UnverifiedNames returns the names under which such files have been uploaded, in order.
+func (p Place) UnverifiedNames(ctx context.Context) (names []string, err error) {
+	objects, err := p.List(ctx, p.key(unverified))
+	for _, o := range objects {
+		if name, rest, _ := strings.Cut(strings.TrimPrefix(o.Key, p.key(unverified)), "/"); strings.HasPrefix(rest, generations) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), err
+}
 
 // key keeps all of a checkpoint in one folder, which readers of results pass over.
 func (p Place) key(name string) string {
-	return strings.TrimPrefix(p.Path+"/", "/") + protocol.CheckpointFolder + "/" + name
+	return strings.TrimPrefix(p.Path+"/", "/") + protocol.CheckpointFolder + "/" + p.within + name
 }
 
 func (p Place) manifestKey(number int) string {
@@ -80,47 +106,4 @@ func (p Place) Lost(ctx context.Context, g *Generation) (map[string]bool, error)
 		}
 	}
 	return lost, err
-}
-
-// Prune keeps a generation and its ancestors, up to keep in all. It leaves alone whatever is later than that one,
-// so that a leader who has been replaced can do no harm. Manifests go first, so that none outlasts its objects.
-func (p Place) Prune(ctx context.Context, newest *Generation, keep int) error {
-	kept, needed := map[int]bool{}, map[string]bool{}
-	for g, err := newest, error(nil); g != nil && g.Number > 0 && !kept[g.Number]; {
-		kept[g.Number] = true
-		for _, e := range g.Entries {
-			for _, piece := range e.Pieces {
-				needed[piece.Object] = true
-			}
-		}
-		if len(kept) == keep {
-			break
-		}
-		if g, err = p.Generation(ctx, g.Parent); errors.Is(err, ErrDamaged) {
-			break
-		} else if err != nil {
-			return err
-		}
-	}
-	numbers, err := p.Numbers(ctx)
-	for _, number := range slices.Backward(numbers) {
-		if err == nil && number < newest.Number && !kept[number] {
-			err = p.Delete(ctx, p.manifestKey(number), store.Unconditional)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	objects, err := p.List(ctx, p.key(data))
-	if err != nil {
-		return err
-	}
-	return store.Each(ctx, objects, func(ctx context.Context, i int) error {
-		name := strings.TrimPrefix(objects[i].Key, p.key(data))
-		digits, _, _ := strings.Cut(name, "-")
-		if number, _ := strconv.Atoi(digits); needed[name] || !objectName.MatchString(name) || number > newest.Number {
-			return nil
-		}
-		return p.Delete(ctx, objects[i].Key, store.Unconditional)
-	})
 }

@@ -12,14 +12,15 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/download"
 	"jobwire.io/jobwire/internal/storage/meter"
+	"jobwire.io/jobwire/internal/storage/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 )
 
 // Staging is where files wait, within the folder that they are for, until all are whole.
 const Staging = protocol.ReservedPrefix + "restore"
 
-// staged names a file after its content too, so that what an earlier try has left is of use or out of the way.
-func staged(e Entry) string {
+// StagedPath returns where a file waits. It is named after its content too, so that what an earlier try has left is of use or out of the way.
+func StagedPath(e Entry) string {
 	name := []byte(e.Path)
 	for _, piece := range e.Pieces {
 		name = append(name, piece.SHA256...)
@@ -40,7 +41,7 @@ func (p Place) Stage(ctx context.Context, to *os.Root, entries []Entry) error {
 	byObject, names := map[string][]want{}, map[string]bool{}
 	var objects, empty []string
 	for _, e := range entries {
-		file, at := staged(e), int64(0)
+		file, at := StagedPath(e), int64(0)
 		if names[file] = true; e.Kind == File && e.Size == 0 {
 			empty = append(empty, file)
 		}
@@ -88,6 +89,7 @@ func (p Place) stageObject(ctx context.Context, to *os.Root, wants []want, again
 			err = errors.Join(err, w.write(to, content))
 		}
 		meter.Add(ctx, w.Size)
+		retry.Progress(ctx, w.Size)
 		return true
 	})
 	if err != nil || len(wants) == 0 {
@@ -144,7 +146,7 @@ func Apply(to *os.Root, view []Entry, has func(Entry) bool) error {
 		case e.Kind == Link:
 			err = errors.Join(to.RemoveAll(e.Path), to.Symlink(e.Target, e.Path))
 		case !has(e):
-			err = to.Rename(staged(e), e.Path)
+			err = to.Rename(StagedPath(e), e.Path)
 		}
 		if err != nil {
 			return err

@@ -17,7 +17,7 @@ func fromCheckpoint(ctx context.Context, place checkpoint.Place, in location.Inp
 		return got, fmt.Errorf("%s is a checkpoint, and sha256, unpack and succeeded are not for those; remove them", in.Store)
 	}
 	_, got.Warnings, err = place.Newest(ctx, func(g *checkpoint.Generation) error {
-		if got.Version = g.Take; Unchanged(known, got.Version) {
+		if got.Version = g.SnapshotID; Unchanged(known, got.Version) {
 			return nil
 		}
 		view := g.View(checkpoint.Nobody, false)

@@ -73,6 +73,11 @@ func Progress(ctx context.Context, by int64) {
 	}
 }
 
+// WithProgress returns a context under which every attempt's progress is also told to a function.
+func WithProgress(ctx context.Context, progressed func()) context.Context {
+	return context.WithValue(ctx, progressKey{}, func(int64) { progressed() })
+}
+
 type watcherKey struct{}
 
 // Watched returns a context under which Do tells watcher of each failure that it will retry, and of nil when that is over.
@@ -128,7 +133,11 @@ func once(ctx context.Context, timeout time.Duration, try func(Attempt) error, p
 	defer cancel(nil)
 	watchdog := time.AfterFunc(timeout, func() { cancel(errStalled) })
 	defer watchdog.Stop()
-	err := try(Attempt{context.WithValue(ctx, progressKey{}, func(by int64) { watchdog.Reset(timeout); progress(by) })})
+	err := try(Attempt{context.WithValue(ctx, progressKey{}, func(by int64) {
+		watchdog.Reset(timeout)
+		progress(by)
+		Progress(ctx, by)
+	})})
 	if err != nil && errors.Is(context.Cause(ctx), errStalled) {
 		return errStalled
 	}

@@ -1,0 +1,49 @@
+package journal
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	// replacedLifetime is how long the old bytes of a file are held for a cut that has not come.
+	// The leader finds a cut within a second of the next save's start.
+	replacedLifetime = 15 * time.Second
+	// maxReplacedVersions bounds the old versions of one large file that are held for such a cut.
+	maxReplacedVersions = 2
+	largeFile           = 1 << 20
+)
+
+// Release returns the handles that are no longer needed, and forgets them. inUse has the other files that need theirs.
+// With expire, it also gives up the old versions that no cut has asked for in time.
+func (j *Journal) Release(now time.Time, inUse []Files, expire bool) (released []Handle) {
+	if len(j.held) == 0 {
+		return nil
+	}
+	needed := map[*Content]bool{}
+	for _, files := range append(inUse, j.OnDisk(), j.atCut.Values()) {
+		for _, f := range files {
+			if f.Content.Handle != 0 && !f.Content.Stored {
+				needed[f.Content] = true
+			}
+		}
+	}
+	newer := map[string]int{}
+	for _, r := range slices.Backward(j.records) {
+		if r.file == nil || r.file.Content.Handle == 0 || r.file.Content.Stored || needed[r.file.Content] {
+			continue
+		}
+		newer[r.path]++
+		// Each version of a log is only a length, and costs nothing to hold.
+		isStale := !r.file.IsLog() && (now.Sub(r.file.Content.replacedAt) > replacedLifetime || (r.file.Stamp.Size > largeFile && newer[r.path] > maxReplacedVersions))
+		needed[r.file.Content] = !expire || !isStale
+	}
+	j.held = slices.DeleteFunc(j.held, func(c *Content) bool {
+		if !needed[c] {
+			released = append(released, c.Handle)
+			c.Handle = 0
+		}
+		return !needed[c]
+	})
+	return released
+}

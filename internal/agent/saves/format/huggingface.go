@@ -1,0 +1,68 @@
+package format
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var trainerFolder = regexp.MustCompile(`^((?:.*/)?checkpoint-\d+)(?:/|$)`)
+
+const trainerState = "trainer_state.json"
+
+// configs are the files that the Trainer writes before the weights.
+var configs = []string{"config.json", "generation_config.json", "adapter_config.json", "README.md"}
+
+// huggingFace is for the Trainer. It writes straight into checkpoint-N, and resumes from the highest N unchecked.
+// Rank 0 writes trainer_state.json last, and does not wait for the other ranks' random states.
+func huggingFace(f Files) (saves []save) {
+	const state, incomplete = trainerState, "checkpoint-is-incomplete.txt"
+	// Other programs name their folders in the same way.
+	trainers, filled := map[string]bool{}, map[string]bool{}
+	for name := range f.Paths {
+		folder := path.Dir(name)
+		filled[folder] = filled[folder] || !slices.Contains(configs, path.Base(name))
+		if slices.Contains([]string{state, incomplete, "training_args.bin"}, path.Base(name)) {
+			trainers[path.Dir(folder)] = true
+		}
+	}
+	for _, folder := range f.changedFolders(firstGroup(trainerFolder)) {
+		weights := func(name string) bool {
+			return path.Dir(name) == folder && (strings.HasSuffix(name, ".safetensors") || path.Base(name) == "optimizer.pt")
+		}
+		rewritten, _ := f.lastChange(weights)
+		switch s := (save{folder: folder}); {
+		case filled[folder] && !trainers[path.Dir(folder)]:
+		case f.has(folder, incomplete):
+			saves = append(saves, save{folder: folder, unfinished: folder + " has " + incomplete})
+		case !f.has(folder, state) || (rewritten != "" && !f.follows(path.Join(folder, state), weights)):
+			saves = append(saves, save{folder: folder, unfinished: folder + " has no new " + state})
+		default:
+			if hasRandomStates(f, folder) {
+				s.proves, s.conclusive = []string{folder}, true
+			}
+			saves = append(saves, s)
+		}
+	}
+	return saves
+}
+
+// hasRandomStates reports whether each member has written its random states. All write the same number of them.
+func hasRandomStates(f Files, folder string) bool {
+	count := 0
+	for f.has(folder, fmt.Sprintf("rng_state_%d.pth", count)) {
+		count++
+	}
+	return (count > 0 && count%f.Members == 0) || (f.Members == 1 && f.has(folder, "rng_state.pth"))
+}
+
+func firstGroup(pattern *regexp.Regexp) func(string) string {
+	return func(name string) string {
+		if match := pattern.FindStringSubmatch(name); match != nil {
+			return match[1]
+		}
+		return ""
+	}
+}

@@ -1,0 +1,84 @@
+package sidecar
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"time"
+
+	"jobwire.io/jobwire/internal/agent/peer"
+	"jobwire.io/jobwire/internal/agent/snapshot"
+	"jobwire.io/jobwire/internal/agent/snapshot/operations"
+	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
+)
+
+// leaderDriver runs a snapshot.Leader with a real store, network and clock. All its steps are taken in its mailbox.
+type leaderDriver struct {
+	ctx       context.Context
+	leader    *snapshot.Leader
+	performer *operations.Performer
+	own       *memberDriver
+	// endpoint is nil for a member that has a checkpoint of its own.
+	endpoint *peer.Endpoint[fromMember, snapshotmsg.Request]
+	inbox    *mailbox
+	timer    *time.Timer
+	// stepped is called after each step.
+	stepped func(*snapshot.Leader)
+}
+
+// start joins the leader to the member in its own process.
+func (d *leaderDriver) start(hello snapshotmsg.Hello) {
+	d.inbox = newMailbox(d.ctx)
+	d.timer = time.AfterFunc(time.Hour, func() { d.post(snapshot.Tick{}) })
+	d.own.setLeader(func(envelope snapshot.AnswerEnvelope) {
+		if envelope.To == ownLink {
+			d.post(snapshot.AnswerReceived{Link: ownLink, Answer: envelope.Answer})
+		}
+	})
+	d.post(snapshot.MemberJoined{Link: ownLink, Hello: hello})
+}
+
+// serve lets in the other members.
+func (d *leaderDriver) serve(listener net.Listener, key *peer.Key) {
+	endpoint := peer.New(d.ctx, peer.Options[fromMember, snapshotmsg.Request]{Framing: newLeaderCodec, Key: key, WriteTimeout: writeTimeout, Handle: d.handle})
+	d.inbox.post(func() { d.endpoint = endpoint })
+	go endpoint.Serve(listener)
+}
+
+func (d *leaderDriver) handle(event peer.Event[fromMember]) {
+	link := snapshot.Link(event.Link)
+	switch {
+	case event.Kind == peer.Closed:
+		d.post(snapshot.MemberLeft{Link: link})
+	case event.Message.hello != nil:
+		d.post(snapshot.MemberJoined{Link: link, Hello: *event.Message.hello})
+	case event.Message.answer != nil:
+		d.post(snapshot.AnswerReceived{Link: link, Answer: snapshot.AnswerFrom(*event.Message.answer)})
+	}
+}
+
+func (d *leaderDriver) post(event snapshot.LeaderEvent) { d.inbox.post(func() { d.step(event) }) }
+
+func (d *leaderDriver) step(event snapshot.LeaderEvent) {
+	effects := d.leader.Step(time.Now(), event)
+	for _, line := range effects.Log {
+		slog.Info(line)
+	}
+	for _, operation := range effects.Start {
+		go d.performer.Perform(d.ctx, operation.Work, func(result snapshot.Result) { d.post(snapshot.Completed{ID: operation.ID, Result: result}) })
+	}
+	for _, envelope := range effects.Requests {
+		if envelope.To == ownLink {
+			d.own.step(snapshot.RequestReceived{Link: ownLink, Request: envelope.Request})
+		} else {
+			d.endpoint.Send(peer.Link(envelope.To), envelope.Request.Wire())
+		}
+	}
+	for _, link := range effects.Close {
+		if link != ownLink {
+			d.endpoint.Close(peer.Link(link))
+		}
+	}
+	d.timer.Reset(time.Until(effects.NextTick))
+	d.stepped(d.leader)
+}

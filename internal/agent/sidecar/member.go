@@ -1,0 +1,124 @@
+package sidecar
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"jobwire.io/jobwire/internal/agent/peer"
+	"jobwire.io/jobwire/internal/agent/snapshot"
+	"jobwire.io/jobwire/internal/agent/snapshot/operations"
+	"jobwire.io/jobwire/internal/agent/workdir"
+	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
+	"jobwire.io/jobwire/internal/storage/retry"
+)
+
+const (
+	// ownLink joins a leader to the member in its own process. Connections count from 1.
+	ownLink = 0
+	// writeTimeout allows for a peer that is busy with a large message.
+	writeTimeout = 20 * time.Second
+	// progressInterval is how often an operation's progress is passed on at most.
+	progressInterval = time.Second
+)
+
+// memberDriver runs a snapshot.Member with a real directory, store, network and clock.
+type memberDriver struct {
+	ctx       context.Context
+	performer *operations.Performer
+	directory *workdir.Directory
+	wrappers  *wrappers
+	// outbox sends the answers, which may have to wait for the network.
+	outbox *mailbox
+
+	mutex   sync.Mutex
+	member  *snapshot.Member
+	cancels map[snapshot.OperationID]context.CancelFunc
+	// toLeader sends an answer. It changes when the member's own pod begins to lead.
+	toLeader func(snapshot.AnswerEnvelope)
+}
+
+func (d *memberDriver) step(event snapshot.MemberEvent) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	effects := d.member.Step(time.Now(), event)
+	if completed, ok := event.(snapshot.Completed); ok {
+		d.cancels[completed.ID]()
+		delete(d.cancels, completed.ID)
+	}
+	for _, operation := range effects.Start {
+		d.start(operation)
+	}
+	for _, id := range effects.Cancel {
+		d.cancels[id]()
+	}
+	if len(effects.Release) > 0 {
+		go d.directory.Release(effects.Release)
+	}
+	for _, envelope := range effects.Answers {
+		send := d.toLeader
+		d.outbox.post(func() { send(envelope) })
+	}
+	if effects.Notice != nil {
+		d.wrappers.notify(*effects.Notice)
+	}
+}
+
+func (d *memberDriver) start(operation snapshot.Operation) {
+	ctx, cancel := context.WithCancel(d.ctx)
+	d.cancels[operation.ID] = cancel
+	var lastProgress atomic.Int64
+	ctx = retry.WithProgress(ctx, func() {
+		if now, last := time.Now().UnixNano(), lastProgress.Load(); now-last > int64(progressInterval) && lastProgress.CompareAndSwap(last, now) {
+			d.step(snapshot.Progressed{ID: operation.ID})
+		}
+	})
+	go d.performer.Perform(ctx, operation.Work, func(result snapshot.Result) { d.step(snapshot.Completed{ID: operation.ID, Result: result}) })
+}
+
+func (d *memberDriver) setLeader(send func(snapshot.AnswerEnvelope)) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	d.toLeader = send
+}
+
+func (d *memberDriver) mayLeave() bool {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	return d.member.MayLeave()
+}
+
+func (d *memberDriver) leaderAbsence() (time.Duration, bool) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	return d.member.LeaderAbsence()
+}
+
+// follow answers the leader at an address, until ctx ends.
+func (d *memberDriver) follow(ctx context.Context, key *peer.Key, hello snapshotmsg.Hello, address func() string) {
+	var endpoint *peer.Endpoint[snapshotmsg.Request, fromMember]
+	var last atomic.Int64
+	endpoint = peer.New(ctx, peer.Options[snapshotmsg.Request, fromMember]{
+		Framing: newMemberCodec, Key: key, WriteTimeout: writeTimeout,
+		Handle: func(event peer.Event[snapshotmsg.Request]) {
+			link := snapshot.Link(event.Link)
+			switch event.Kind {
+			case peer.Opened:
+				last.Store(int64(link))
+				endpoint.Send(event.Link, fromMember{hello: &hello})
+			case peer.Received:
+				d.step(snapshot.RequestReceived{Link: link, Request: snapshot.RequestFrom(event.Message)})
+			case peer.Closed:
+				d.step(snapshot.LeaderLost{Link: link})
+			}
+		},
+	})
+	d.setLeader(func(envelope snapshot.AnswerEnvelope) {
+		endpoint.Send(peer.Link(envelope.To), fromMember{answer: new(envelope.Answer.Wire())})
+	})
+	endpoint.Dial(peer.Target{Network: "tcp", Address: address})
+	if link := last.Load(); link != 0 {
+		d.step(snapshot.LeaderLost{Link: snapshot.Link(link)})
+	}
+}

@@ -1,0 +1,281 @@
+// Package sidecar is the container jobwire-checkpoint. It drives a snapshot.Member, and in the lowest rank's pod a snapshot.Leader too.
+package sidecar
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"jobwire.io/jobwire/internal/agent/container"
+	"jobwire.io/jobwire/internal/agent/journal"
+	"jobwire.io/jobwire/internal/agent/peer"
+	"jobwire.io/jobwire/internal/agent/snapshot"
+	"jobwire.io/jobwire/internal/agent/snapshot/operations"
+	"jobwire.io/jobwire/internal/agent/workdir"
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
+	"jobwire.io/jobwire/internal/storage/checkpoint"
+)
+
+const (
+	// memoryFile is in the folder of the sidecar's state.
+	memoryFile = "keeper"
+	// resignTimeout is how long a leader that is leaving may take to prune and to free the URL.
+	resignTimeout = 3 * time.Second
+	// leavingPollInterval is how often a sidecar that has been told to stop asks whether it may.
+	leavingPollInterval = 20 * time.Millisecond
+)
+
+// Options are a sidecar's surroundings.
+type Options struct {
+	snapshot.Config
+	// Claim is the leader's. Released is when the pod got its rank.
+	Claim    checkpoint.Claim
+	Released time.Time
+
+	// Directory is /checkpoints, State a folder that the program does not see, and Socket where the wrappers connect.
+	Directory, State, Socket string
+	// Key is nil for a member that has a checkpoint of its own. Listen is the leader's address.
+	Key    *peer.Key
+	Listen string
+	// Group returns who shares the checkpoint. Its Leader is an address with a port. GroupChanged is signalled when that may have changed.
+	Group        func() protocol.Keepers
+	GroupChanged container.Wakeup
+
+	Open       func(context.Context) (checkpoint.Place, error)
+	Unfinished checkpoint.Unfinished
+	// Report gets what users should know, whenever that changes.
+	Report func(protocol.CheckpointReport, []string)
+}
+
+// ErrNoLongerLeader ends a sidecar whose pod is no longer the lowest rank's. It starts again, and follows.
+var ErrNoLongerLeader = errors.New("another member leads the checkpoint now, and this sidecar starts again")
+
+type sidecar struct {
+	Options
+	member *memberDriver
+
+	mutex sync.Mutex
+	// leader is nil while the member follows another pod's.
+	leader   *leaderDriver
+	report   protocol.CheckpointReport
+	warnings []string
+}
+
+// Run keeps a pod's directory until stop is closed and the last files are safe. Work goes on until then, or until ctx ends.
+// It reports whether the pod has led.
+func Run(ctx context.Context, stop <-chan struct{}, options Options) (led bool, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	s := &sidecar{Options: options}
+	if err := s.startMember(ctx); err != nil {
+		return false, err
+	}
+	go func() {
+		select {
+		case <-stop:
+			s.member.step(snapshot.Stopping{})
+		case <-ctx.Done():
+		}
+	}()
+	if s.Key != nil && !s.follow(ctx, stop) {
+		return false, nil
+	}
+	return true, s.lead(ctx, stop)
+}
+
+func (s *sidecar) hello() snapshotmsg.Hello {
+	return snapshotmsg.Hello{Rank: s.Rank, Released: s.Released, Features: []string{snapshotmsg.FeatureJournal}}
+}
+
+func (s *sidecar) startMember(ctx context.Context) error {
+	memory, err := s.loadMemory()
+	if err != nil {
+		return err
+	}
+	known := map[string]journal.Stamp{}
+	for name, held := range memory.Held {
+		known[name] = held.Stamp
+	}
+	d := &memberDriver{ctx: ctx, outbox: newMailbox(ctx), member: snapshot.NewMember(time.Now(), s.Config, memory), cancels: map[snapshot.OperationID]context.CancelFunc{}}
+	s.member = d
+	d.wrappers = newWrappers(ctx, s.programChanged)
+
+	// The directory is observed from the moment that it is open, and the member must not act on that before it is complete.
+	d.mutex.Lock()
+	d.directory, err = workdir.Open(ctx, workdir.Options{
+		Path: s.Directory, Ignore: s.Ignore, Spool: s.State, StorageLimit: s.StorageLimit, Known: known,
+		Observe: func(observed snapshot.Observed) { d.step(observed) },
+	})
+	d.performer = &operations.Performer{Open: s.Open, Disk: d.directory, StoreMemory: s.storeMemory}
+	d.mutex.Unlock()
+	if err != nil {
+		return err
+	}
+	listener, err := peer.ListenInPod(s.Socket)
+	if err != nil {
+		return err
+	}
+	d.step(snapshot.Tick{})
+	go d.wrappers.endpoint.Serve(listener)
+	go container.Every(ctx, snapshot.MemberTickInterval, func() { d.step(snapshot.Tick{}) })
+	return nil
+}
+
+func (s *sidecar) programChanged(p protocol.Program) {
+	s.member.step(snapshot.ProgramChanged{Program: p})
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.leader != nil {
+		s.leader.post(snapshot.PollNow{})
+	}
+}
+
+func (s *sidecar) loadMemory() (*snapshot.Memory, error) {
+	memory := &snapshot.Memory{}
+	data, _ := os.ReadFile(filepath.Join(s.State, memoryFile)) // there is none in the sidecar's first life
+	if len(data) == 0 {
+		return memory, nil
+	}
+	return memory, gob.NewDecoder(bytes.NewReader(data)).Decode(memory)
+}
+
+func (s *sidecar) storeMemory(memory *snapshot.Memory) {
+	file := filepath.Join(s.State, memoryFile)
+	var data bytes.Buffer
+	if err := cmp.Or(gob.NewEncoder(&data).Encode(memory), container.ReplaceFile(file, data.Bytes())); err != nil {
+		slog.Warn("cannot store the sidecar's state, so nothing would be saved after its restart", "error", err)
+		_ = os.Remove(file) // there is nothing more to try
+	}
+}
+
+// tell passes on what users should know, if it has changed.
+func (s *sidecar) tell(report protocol.CheckpointReport, warnings []string) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if report != s.report || !slices.Equal(warnings, s.warnings) {
+		s.report, s.warnings = report, warnings
+		s.Report(report, warnings)
+	}
+}
+
+// follow answers another pod's leader. It returns true when this pod is to lead, and false when it may leave.
+func (s *sidecar) follow(ctx context.Context, stop <-chan struct{}) bool {
+	// A wrapper connects once it is past the barrier. Asked any sooner for the leader's name, DNS would remember that there is none.
+	select {
+	case <-s.member.wrappers.connected:
+	case <-stop:
+	case <-ctx.Done():
+	}
+	following, cancel := context.WithCancel(ctx)
+	var dialling sync.WaitGroup
+	defer dialling.Wait()
+	defer cancel()
+	dialling.Go(func() {
+		s.member.follow(following, s.Key, s.hello(), func() string {
+			if group := s.Group(); group.LeaderRank != s.Rank {
+				return group.Leader
+			}
+			return ""
+		})
+	})
+	for group := s.Group(); group.LeaderRank != s.Rank; {
+		if s.member.mayLeave() || ctx.Err() != nil {
+			return false
+		}
+		s.reportAbsentLeader(group.LeaderRank)
+		if s.pause(ctx, stop) {
+			group = s.Group()
+		}
+	}
+	s.tell(protocol.CheckpointReport{}, nil)
+	return true
+}
+
+func (s *sidecar) reportAbsentLeader(leaderRank int) {
+	absence, attemptWaits := s.member.leaderAbsence()
+	if warning := snapshot.LeaderAbsent(absence, attemptWaits, s.Rank, leaderRank); warning != "" && leaderRank >= 0 {
+		s.tell(protocol.CheckpointReport{Waiting: attemptWaits}, []string{warning})
+	} else {
+		s.tell(protocol.CheckpointReport{}, nil)
+	}
+}
+
+// pause waits for a while, and less long once the sidecar has been told to stop. It reports whether the group may have changed.
+func (s *sidecar) pause(ctx context.Context, stop <-chan struct{}) (groupChanged bool) {
+	interval := 2 * time.Second
+	select {
+	case <-stop:
+		interval, stop = leavingPollInterval, nil
+	default:
+	}
+	select {
+	case <-s.GroupChanged:
+		return true
+	case <-stop:
+	case <-ctx.Done():
+	case <-time.After(interval):
+	}
+	return false
+}
+
+// lead runs the leader until the sidecar may leave.
+func (s *sidecar) lead(ctx context.Context, stop <-chan struct{}) error {
+	var listener net.Listener
+	if s.Key != nil {
+		var err error
+		if listener, err = peer.Listen(ctx, s.Listen); err != nil {
+			return fmt.Errorf("jobwire.io/checkpoint needs port %d: %w", protocol.CheckpointPort, err)
+		}
+	}
+	gone := container.NewWakeup()
+	d := &leaderDriver{
+		ctx: ctx, own: s.member, leader: snapshot.NewLeader(time.Now(), s.Config, s.Claim, rand.Text()),
+		performer: &operations.Performer{Open: s.Open, Unfinished: s.Unfinished},
+		stepped: func(leader *snapshot.Leader) {
+			s.tell(leader.Status())
+			if leader.Gone() {
+				gone.Signal()
+			}
+		},
+	}
+	d.start(s.hello())
+	if listener != nil {
+		d.serve(listener, s.Key)
+	}
+	s.mutex.Lock()
+	s.leader = d
+	s.mutex.Unlock()
+
+	for changed := true; !s.member.mayLeave() && ctx.Err() == nil; changed = s.pause(ctx, stop) {
+		if !changed {
+			continue
+		}
+		group := s.Group()
+		// A signal that is being replaced reads as empty, and names no leader.
+		if group.LeaderRank != s.Rank && group.LeaderRank >= 0 {
+			return ErrNoLongerLeader
+		}
+		if group.LeaderRank == s.Rank {
+			d.post(snapshot.RanksExpected{Ranks: group.Ranks})
+		}
+	}
+	d.post(snapshot.Resign{})
+	select {
+	case <-gone:
+	case <-ctx.Done():
+	case <-time.After(resignTimeout):
+	}
+	return nil
+}

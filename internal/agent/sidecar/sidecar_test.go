@@ -1,0 +1,289 @@
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/checkpoint"
+	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/internal/storage/store/volume"
+	"jobwire.io/jobwire/test/expect"
+	"jobwire.io/jobwire/test/servers"
+)
+
+func TestATreeComesBackFromEachStore(t *testing.T) {
+	servers.EachStore(t, func(t *testing.T, s store.Store) {
+		j, then := newJob(t, 2, func(j *job) { j.store = s }), time.Unix(1e9, 123)
+		p, large := j.pods[1], strings.Repeat("0123456789", checkpoint.PieceSize/4)
+		for name, content := range map[string]string{"a b/large": large, "a b/\xff%#?\n": "odd", "empty": "", "locked/secret": "s"} {
+			p.write(name, content)
+		}
+		expect.Error(t, errors.Join(os.Mkdir(p.file("nothing"), 0o711), os.Symlink("/nowhere", p.file("last")), os.Link(p.file("a b/large"), p.file("linked")),
+			os.Chmod(p.file("locked/secret"), 0o400), os.Chtimes(p.file("empty"), then, then), os.Chtimes(p.file("locked"), then, then), os.Chmod(p.file("locked"), 0o500)), "")
+		describe := func(p *pod) (all []string) {
+			defer os.Chmod(p.file("locked"), 0o700) //nolint:errcheck // only so that the folder can be removed
+			_ = fs.WalkDir(os.DirFS(p.directory), ".", func(name string, entry fs.DirEntry, _ error) error {
+				if target, err := os.Readlink(p.file(name)); err == nil {
+					all = append(all, name+" -> "+target)
+				} else if info := expect.Must(entry.Info()); name != "." {
+					content, _ := os.ReadFile(p.file(name))
+					all = append(all, fmt.Sprint(name, info.Mode(), info.ModTime().UnixNano(), string(content) == large, string(content[:min(len(content), 9)])))
+				}
+				return nil
+			})
+			return all
+		}
+		j.succeed()
+		want := describe(p)
+		j.resize(1)
+		j.start()
+		expect.Equal(t, describe(j.pods[0]), want)
+	})
+}
+
+// gated holds back the uploads of files until it is opened.
+type gated struct {
+	store.Store
+	waiting atomic.Bool
+	open    chan struct{}
+}
+
+func withGate(g *gated) func(*job) {
+	return func(j *job) {
+		g.Store, g.open = j.store, make(chan struct{})
+		j.store = g
+	}
+}
+
+func (g *gated) Put(ctx context.Context, key string, content *io.SectionReader, expected store.Version) error {
+	if strings.Contains(key, "/data/") {
+		g.waiting.Store(true)
+		select {
+		case <-g.open:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return g.Store.Put(ctx, key, content, expected)
+}
+
+// large is more than is read at once, so that an upload which is held back has yet to read some of it.
+const large = (store.ObjectsAtOnce + 2) * checkpoint.PieceSize
+
+func TestASaveThatIsOverwrittenOrRemovedDuringItsUploadArrivesWhole(t *testing.T) {
+	t.Parallel()
+	gate := &gated{}
+	j := newJob(t, 1, withGate(gate))
+	p := j.pods[0]
+	p.write("overwritten", strings.Repeat("a", large))
+	p.write("removed", strings.Repeat("b", large))
+	p.write("small", "c")
+	j.eventually("the upload", gate.waiting.Load)
+	p.write("overwritten", "half")
+	p.write("small", "")
+	expect.Error(t, os.Remove(p.file("removed")), "")
+	open := expect.Must(os.Create(p.file("open")))
+	defer open.Close()
+	close(gate.open)
+	j.awaitGeneration(1)
+	j.resize(1)
+	j.start()
+	j.expectFiles(fmt.Sprintf("overwritten=a*%d removed=b*%[1]d small=c", large))
+}
+
+func TestARestartTakesTheLastSaveFromTheBytesThatAreHeld(t *testing.T) {
+	t.Parallel()
+	gate := &gated{}
+	j := newJob(t, 1, withGate(gate))
+	p := j.pods[0]
+	p.write("model", strings.Repeat("a", large))
+	p.write("kept.ignored", "1")
+	j.eventually("the upload", gate.waiting.Load)
+	p.write("model", "half")
+	notice := j.crash()
+	expect.Equal(t, notice.Resumed && strings.HasSuffix(notice.Origin, "/checkpoints/model of rank 0 was in no whole save, and has been set aside"), true)
+	j.expectFiles(fmt.Sprint("kept.ignored=1 model=a*", large))
+	close(gate.open)
+	j.awaitGeneration(1)
+	j.resize(1)
+	j.start()
+	j.expectFiles(fmt.Sprint("model=a*", large))
+}
+
+// Whatever the sidecar has time to see of a program that never rests, no generation may mix two of its steps.
+func TestSavesWithNoRestAreNeverMixed(t *testing.T) {
+	t.Parallel()
+	for name, write := range map[string]func(p *pod, name, content string){
+		"in place": (*pod).write,
+		"renamed": func(p *pod, name, content string) {
+			p.write(name+".tmp", content)
+			expect.Must(0, os.Rename(p.file(name+".tmp"), p.file(name)))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			j := newJob(t, 1, func(j *job) { j.Keep = 1000 })
+			for step := 0; len(expect.Must(j.place().Numbers(t.Context()))) < 5; step++ {
+				for name, size := range map[string]int{"model": 300 << 10, "optim": 100} {
+					write(j.pods[0], name, strings.Repeat(string(rune('a'+step%26)), size))
+				}
+				time.Sleep(time.Duration(step%7) * 20 * time.Millisecond)
+			}
+			for _, number := range expect.Must(j.place().Numbers(t.Context())) {
+				reader := &pod{directory: t.TempDir()}
+				g := expect.Must(j.place().Generation(t.Context(), number))
+				expect.Error(t, j.place().Download(t.Context(), expect.Must(os.OpenRoot(reader.directory)), g.Entries), "")
+				files := reader.files()
+				expect.Equal(t, files, fmt.Sprintf("model=%c*307200 optim=%[1]c*100", files[len("model=")]))
+			}
+		})
+	}
+}
+
+func TestAFolderThatRank0RenamesHasEveryRanksPart(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 2)
+	for step := 1; step <= 2; step++ {
+		for rank, p := range j.pods {
+			p.write(fmt.Sprint("tmp/part-", rank), fmt.Sprint(step))
+		}
+		time.Sleep(100 * time.Millisecond)
+		expect.Error(t, errors.Join(os.Rename(j.pods[0].file("tmp"), j.pods[0].file(fmt.Sprint("step", step))), os.RemoveAll(j.pods[0].file(fmt.Sprint("step", step-1)))), "")
+		j.awaitGeneration(step)
+	}
+	j.eventually("rank 1's disk to follow", func() bool { return j.pods[1].files() == "step2/part-1=2 tmp/" })
+	j.crash()
+	j.expectFiles("step2/part-0=2 step2/part-1=2", "step2/part-0=2 step2/part-1=2")
+}
+
+func TestLogsStayWholeAndEventFilesAreNeverCutBack(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 1)
+	p := j.pods[0]
+	add := func(name, line string) {
+		file := expect.Must(os.OpenFile(p.file(name), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644))
+		expect.Must(file.WriteString(line))
+		expect.Error(t, file.Close(), "")
+	}
+	p.write("model", "1")
+	for report, _ := j.status(); report.Generation == 0; report, _ = j.status() {
+		add("history", ".")
+		time.Sleep(50 * time.Millisecond)
+	}
+	add("events.out.tfevents.1", "a")
+	whole := p.files()
+	j.crash()
+	j.expectFiles(whole)
+
+	add("history", "+")
+	add("events.out.tfevents.1", "b")
+	p.write("model", "")
+	j.crash()
+	j.expectFiles(strings.Replace(whole, "=a ", "=ab ", 1))
+}
+
+func TestWhatIsWrittenThroughAMappingIsSaved(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 1)
+	j.pods[0].write("array", "0000")
+	j.awaitGeneration(1)
+	file := expect.Must(os.OpenFile(j.pods[0].file("array"), os.O_RDWR, 0))
+	mapped := expect.Must(syscall.Mmap(int(file.Fd()), 0, 4, syscall.PROT_WRITE, syscall.MAP_SHARED))
+	copy(mapped, "1111")
+	expect.Error(t, errors.Join(file.Close(), syscall.Munmap(mapped)), "")
+	j.awaitGeneration(2)
+	j.resize(1)
+	j.start()
+	j.expectFiles("array=1111")
+}
+
+func TestAChmodOfACopyDoesNotMakeItOnesOwn(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 2)
+	j.pods[0].write("last", "1")
+	j.awaitGeneration(1)
+	j.crash()
+	expect.Error(t, os.Chmod(j.pods[1].file("last"), 0o666), "")
+	j.pods[0].write("last", "22")
+	j.awaitGeneration(2)
+	j.crash()
+	j.expectFiles("last=22", "last=22")
+}
+
+func TestASidecarThatIsRestartedGoesOn(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 2)
+	j.pods[1].write("model", "1")
+	j.awaitGeneration(1)
+	for rank := range j.pods {
+		j.pods[rank].kill()
+		j.pods[1].write("model", fmt.Sprint("2", rank))
+		j.startSidecar(rank)
+		j.say(j.pods[rank], protocol.ProgramRunning)
+		j.awaitGeneration(2 + rank)
+	}
+	j.resize(1)
+	j.start()
+	j.expectFiles("model=21")
+}
+
+func TestACheckpointOfRelease4af02a2IsContinued(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	expect.Error(t, os.CopyFS(folder, os.DirFS(fixtures+"checkpoint")), "")
+	j := newJob(t, 3, func(j *job) { j.store = expect.Must(volume.OpenFolder(folder)) })
+	const files = "config.json={} empty= last= odd \xff=odd state=of rank %d step-2/shard-0=two0 step-2/shard-1=two1"
+	j.expectFiles(fmt.Sprintf(files, 0), fmt.Sprintf(files, 1), fmt.Sprintf(files, 0))
+	j.pods[2].write("step-3/shard-2", "three")
+	j.succeed()
+	j.eventually("the pruning", func() bool { return len(expect.Must(j.place().Numbers(t.Context()))) == 2 })
+	j.resize(1)
+	j.start()
+	j.expectFiles(fmt.Sprintf(files, 0) + " step-3/shard-2=three")
+}
+
+// smallDisk returns a folder on a file system of 1 MiB.
+func smallDisk(t *testing.T) string {
+	t.Helper()
+	folder := t.TempDir()
+	if err := syscall.Mount("tmpfs", folder, "tmpfs", 0, "size=1m"); err != nil && os.Getenv("CI") != "true" {
+		t.Skip("mounting a small disk needs root:", err)
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = syscall.Unmount(folder, syscall.MNT_DETACH) })
+	return folder
+}
+
+func TestAFullStoreKeepsItsLastGeneration(t *testing.T) {
+	t.Parallel()
+	disk := smallDisk(t)
+	j := newJob(t, 1, func(j *job) { j.store = expect.Must(volume.OpenFolder(disk)) })
+	j.pods[0].write("model", "small")
+	j.awaitGeneration(1)
+	j.pods[0].write("model", strings.Repeat("large", 1<<20))
+	j.awaitWarning("no space left on device")
+	j.resize(1)
+	j.start()
+	j.expectFiles("model=small")
+}
+
+func TestAProgramThatFillsItsDiskIsRestoredAllTheSame(t *testing.T) {
+	t.Parallel()
+	disk := smallDisk(t)
+	j := newJob(t, 2, func(j *job) { j.home = disk })
+	j.pods[0].write("model", "whole")
+	j.awaitGeneration(1)
+	expect.Equal(t, errors.Is(os.WriteFile(j.pods[0].file("model"), make([]byte, 2<<20), 0o644), syscall.ENOSPC), true)
+	j.crash()
+	j.expectFiles("model=whole", "model=whole")
+}

@@ -1,0 +1,354 @@
+package simulation
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"jobwire.io/jobwire/internal/agent/journal"
+	"jobwire.io/jobwire/internal/agent/pathtree"
+	"jobwire.io/jobwire/internal/agent/saves"
+	"jobwire.io/jobwire/internal/agent/saves/format"
+	"jobwire.io/jobwire/internal/agent/snapshot"
+	"jobwire.io/jobwire/internal/agent/snapshot/operations"
+	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
+	"jobwire.io/jobwire/internal/storage/checkpoint"
+)
+
+// disk is a pod's /checkpoints, and plays package workdir.
+type disk struct {
+	world *world
+	pod   *pod
+	files *pathtree.Tree[*file]
+	// hung keeps every operation from ending.
+	hung bool
+
+	observed   []journal.Observation
+	held       map[journal.Handle]string
+	lastHandle journal.Handle
+	staged     map[string]string
+	// changes makes each stamp differ from the last.
+	changes int64
+}
+
+var _ operations.Disk = (*disk)(nil)
+
+type file struct {
+	content string
+	stamp   journal.Stamp
+	open    bool
+	history saves.History
+	// traits stand in for the content of a file that is replayed from a trace.
+	traits *snapshotmsg.Event
+}
+
+func newDisk(w *world, p *pod) *disk { return &disk{world: w, pod: p, files: pathtree.New[*file]()} }
+
+func (d *disk) now() time.Time { return d.world.now.Add(d.pod.clock) }
+
+func (d *disk) restamp(f *file, mode uint32) {
+	d.changes++
+	f.stamp = journal.Stamp{Mode: mode, Inode: uint64(d.changes), Size: int64(len(f.content)), Modified: d.now().UnixNano(), Changed: d.now().UnixNano()}
+}
+
+// watch is a sidecar's start: it holds nothing, and finds how the files differ from its memory.
+func (d *disk) watch(memory *snapshot.Memory) {
+	d.observed, d.held = nil, map[journal.Handle]string{}
+	known := map[string]snapshot.HeldFile{}
+	if memory != nil {
+		known = memory.Held
+	}
+	for _, name := range slices.Sorted(maps.Keys(known)) {
+		if _, there := d.files.Get(name); !there {
+			d.emit(journal.Observation{Event: snapshotmsg.Event{Kind: snapshotmsg.Removed, Path: name, Folder: known[name].Stamp.IsFolder()}})
+		}
+	}
+	for _, name := range d.files.Within(".") {
+		if f := d.files.Values()[name]; f.stamp != known[name].Stamp && !(f.stamp.IsFolder() && known[name].Stamp.IsFolder()) {
+			d.observe(name, f, false)
+		}
+	}
+}
+
+func (d *disk) emit(o journal.Observation) {
+	o.At = d.now()
+	d.observed = append(d.observed, o)
+	if len(d.observed) == 1 {
+		d.world.after(d.world.upTo(5*time.Millisecond), d.flush)
+	}
+}
+
+func (d *disk) flush() {
+	if observed := d.observed; len(observed) > 0 && !d.hung {
+		d.observed = nil
+		d.world.stepSidecar(d.pod.sidecar, snapshot.Observed{Observations: observed})
+	}
+}
+
+func (d *disk) hold(content string) journal.Handle {
+	d.lastHandle++
+	d.held[d.lastHandle] = content
+	return d.lastHandle
+}
+
+func (d *disk) release(handles []journal.Handle) {
+	for _, handle := range handles {
+		delete(d.held, handle)
+	}
+}
+
+func (f *file) role(name string) snapshotmsg.Role {
+	if f.traits != nil {
+		return f.traits.Role
+	}
+	return f.history.Role(name, []byte(f.content))
+}
+
+func (f *file) integrity(name string) snapshotmsg.Integrity {
+	if f.traits != nil {
+		return f.traits.Integrity
+	}
+	return format.Check(name, strings.NewReader(f.content), int64(len(f.content)))
+}
+
+func (d *disk) observe(name string, f *file, appended bool) {
+	o := journal.Observation{Event: snapshotmsg.Event{Kind: snapshotmsg.FolderMade, Path: name, Folder: true}, Stamp: f.stamp}
+	if f.stamp.IsFolder() {
+		d.emit(o)
+		return
+	}
+	o.Event = snapshotmsg.Event{Kind: snapshotmsg.Written, Path: name, Size: f.stamp.Size, Role: f.role(name), Appended: appended, Text: saves.IsText([]byte(f.content))}
+	if f.traits != nil {
+		o.Size, o.Text = f.traits.Size, f.traits.Text
+	}
+	if !f.open {
+		o.Kind, o.Integrity = snapshotmsg.Closed, f.integrity(name)
+	}
+	if !f.open || o.Role == snapshotmsg.Log || o.Role == snapshotmsg.EventFile {
+		o.Handle = d.hold(f.content)
+	}
+	d.emit(o)
+}
+
+// The methods below are what a program does.
+
+func (d *disk) makeFolder(name string) {
+	if _, there := d.files.Get(name); there || name == "." {
+		return
+	}
+	d.makeFolder(path.Dir(name))
+	f := &file{}
+	d.restamp(f, journal.TypeFolder|0o755)
+	d.files.Set(name, f)
+	d.observe(name, f, false)
+}
+
+// write replaces a file's content, or appends to it. It leaves the file open, or closes it.
+func (d *disk) write(name, content string, appending, leaveOpen bool, traits *snapshotmsg.Event) {
+	d.makeFolder(path.Dir(name))
+	f, _ := d.files.Get(name)
+	if f == nil {
+		f = &file{}
+		d.files.Set(name, f)
+	}
+	appended := appending && f.content != "" && !f.open
+	if appended {
+		f.history.Appended(name)
+	} else if !f.open && f.content != "" {
+		f.history.Rewritten()
+	}
+	if !appending {
+		f.content = ""
+	}
+	f.content += content
+	f.open, f.traits = leaveOpen, traits
+	d.restamp(f, journal.TypeFile|0o644)
+	d.observe(name, f, appended)
+}
+
+// closeAll is what a process's end does.
+func (d *disk) closeAll() {
+	for _, name := range d.files.Within(".") {
+		if f := d.files.Values()[name]; f.open {
+			f.open = false
+			d.observe(name, f, false)
+		}
+	}
+}
+
+func (d *disk) rename(from, to string) {
+	f, there := d.files.Get(from)
+	if !there {
+		return
+	}
+	if replaced, _ := d.files.Get(to); replaced != nil {
+		f.history = replaced.history
+		f.history.Rewritten()
+	}
+	for _, name := range d.files.Within(from) {
+		d.files.Set(pathtree.Moved(name, from, to), d.files.Values()[name])
+		d.files.Delete(name)
+	}
+	o := journal.Observation{Event: snapshotmsg.Event{Kind: snapshotmsg.Renamed, Path: from, To: to, Folder: f.stamp.IsFolder()}}
+	if !o.Folder {
+		o.Role, o.Integrity = f.role(from), f.integrity(to)
+		o.Stamp = f.stamp
+	}
+	d.emit(o)
+}
+
+func (d *disk) removeAll(name string) {
+	for _, inner := range slices.Backward(d.files.Within(name)) {
+		f := d.files.Values()[inner]
+		d.files.Delete(inner)
+		o := journal.Observation{Event: snapshotmsg.Event{Kind: snapshotmsg.Removed, Path: inner, Folder: f.stamp.IsFolder()}}
+		if !o.Folder {
+			o.Role = f.role(inner)
+		}
+		d.emit(o)
+	}
+}
+
+// contents returns the files, without the folders.
+func (d *disk) contents() map[string]string {
+	contents := map[string]string{}
+	for name, f := range d.files.Values() {
+		if !f.stamp.IsFolder() {
+			contents[name] = f.content
+		}
+	}
+	return contents
+}
+
+func (d *disk) clone() *pathtree.Tree[*file] {
+	files := pathtree.New[*file]()
+	for name, f := range d.files.Values() {
+		files.Set(name, new(*f))
+	}
+	return files
+}
+
+// String lists each file as name=content, and each empty folder as name/.
+func (d *disk) String() string {
+	var all []string
+	for _, name := range d.files.Within(".") {
+		if f := d.files.Values()[name]; !f.stamp.IsFolder() {
+			all = append(all, name+"="+f.content)
+		} else if !d.files.HasChildren(name) {
+			all = append(all, name+"/")
+		}
+	}
+	return strings.Join(all, " ")
+}
+
+// The methods below are what the sidecar does.
+
+func (d *disk) Sync(_ bool, done func(snapshot.Result)) {
+	d.flush()
+	done(snapshot.Result{Through: d.now()})
+}
+
+func (d *disk) Capture(groups [][]string, done func(snapshot.Result)) {
+	d.flush()
+	captured := make([][]journal.Observation, len(groups))
+	for i, group := range groups {
+		for _, name := range group {
+			if f, there := d.files.Get(name); there {
+				event := snapshotmsg.Event{Kind: snapshotmsg.Closed, Path: name, Role: snapshotmsg.Database}
+				captured[i] = append(captured[i], journal.Observation{Event: event, Stamp: f.stamp, Handle: d.hold(f.content)})
+			}
+		}
+	}
+	done(snapshot.Result{Captured: captured})
+}
+
+func (d *disk) Size(s snapshot.Source) int64 { return s.Entry.Size }
+
+func (d *disk) Read(s snapshot.Source, buffer []byte, offset int64) error {
+	content, there := d.held[s.Handle]
+	if f, _ := d.files.Get(s.Path); s.Handle == 0 && f != nil && f.stamp.Inode == s.Stamp.Inode {
+		content, there = f.content, true
+	}
+	if !there {
+		return fmt.Errorf("%s %w", s.Entry.Path, snapshot.ErrOverwritten)
+	}
+	copy(buffer, content[offset:])
+	return nil
+}
+
+func (d *disk) Stage(_ context.Context, _ func(context.Context) (checkpoint.Place, error), r snapshot.Restore) (err error) {
+	d.staged = map[string]string{}
+	for _, e := range r.Entries {
+		handle, isHeld := r.Held[e.Path]
+		content, stillHeld := d.held[handle]
+		switch {
+		case r.Present[e.Path] || e.Kind != checkpoint.File:
+		case isHeld && !stillHeld && e.Size > 0:
+			return fmt.Errorf("%s %w", e.Path, snapshot.ErrOverwritten)
+		case isHeld:
+			d.staged[e.Path] = content
+		default:
+			if d.staged[e.Path], err = d.world.store.content(checkpointKey, e); err != nil {
+				return err
+			}
+			d.world.store.downloaded += int(e.Size)
+		}
+	}
+	return nil
+}
+
+func (d *disk) Apply(r snapshot.Restore, done func(snapshot.Result)) {
+	d.flush()
+	d.world.check(d.pod.wrapper.program == nil, "a directory is restored under a running program")
+	before, stamps := d.files, map[string]journal.Stamp{}
+	after := pathtree.New[*file]()
+	for _, e := range r.Entries {
+		f, _ := before.Get(e.Path)
+		content, isStaged := d.staged[e.Path]
+		if e.Kind == checkpoint.File && !isStaged && (f == nil || !r.Present[e.Path]) {
+			done(snapshot.Result{Err: fmt.Errorf("%s has not been staged", e.Path)})
+			return
+		}
+		if f == nil || !r.Present[e.Path] {
+			f = &file{content: content}
+			d.restamp(f, journal.StoredFile(e).Stamp.Mode)
+		}
+		f.stamp.Modified = e.Time.UnixNano()
+		f.history = saves.History{}
+		after.Set(e.Path, f)
+		stamps[e.Path] = f.stamp
+	}
+	d.files, d.staged = after, nil
+	done(snapshot.Result{Stamps: stamps})
+	for _, name := range before.Within(".") {
+		if _, there := after.Get(name); !there && saves.IsEventFile(name) {
+			d.write(name, before.Values()[name].content, false, false, nil)
+		}
+	}
+}
+
+func (d *disk) Tidy(tidyings []journal.Tidying, done func(snapshot.Result)) {
+	d.flush()
+	stamps := map[string]journal.Stamp{}
+	for _, t := range tidyings {
+		f, _ := d.files.Get(t.Path)
+		_, isTaken := d.files.Get(t.To)
+		if f == nil || isTaken || d.files.HasChildren(t.Path) || (!f.stamp.IsFolder() && f.stamp.Inode != t.Stamp.Inode) {
+			continue
+		}
+		d.files.Delete(t.Path)
+		stamps[t.Path] = f.stamp
+		if t.To == "" {
+			continue
+		}
+		d.files.Set(t.To, f)
+		for folder := path.Dir(t.To); folder != "." && d.files.Values()[folder] == nil; folder = path.Dir(folder) {
+			d.files.Set(folder, &file{stamp: journal.Stamp{Mode: journal.TypeFolder | 0o755}})
+		}
+	}
+	done(snapshot.Result{Stamps: stamps})
+}

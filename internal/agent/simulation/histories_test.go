@@ -1,0 +1,224 @@
+package simulation
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+var (
+	histories = flag.Int("histories", 300, "how many histories of both protocols to simulate")
+	firstSeed = flag.Uint64("seed", 0, "the first seed")
+)
+
+func TestMain(m *testing.M) {
+	slog.SetDefault(slog.New(slog.DiscardHandler))
+	m.Run()
+}
+
+// tally counts what has happened over many seeds.
+type tally struct {
+	mutex  sync.Mutex
+	counts map[string]int
+}
+
+func (t *tally) add(what string, n int) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	t.counts[what] += n
+}
+
+// eachSeed runs seeds side by side, until one has failed.
+func eachSeed(t *testing.T, count int, run func(seed uint64, counts *tally)) map[string]int {
+	counts := &tally{counts: map[string]int{}}
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for seed := *firstSeed; seed < *firstSeed+uint64(count) && !t.Failed(); seed++ {
+		group.Go(func() error {
+			run(seed, counts)
+			return nil
+		})
+	}
+	_ = group.Wait() // no goroutine returns an error
+	for _, what := range slices.Sorted(maps.Keys(counts.counts)) {
+		t.Logf("%8d %s", counts.counts[what], what)
+	}
+	return counts.counts
+}
+
+// steadyWay returns a way of saving of which every save can be found, so that any half of one is the protocols' fault.
+func steadyWay(random *rand.Rand, ranks int, quietOnly bool) way {
+	y := randomWay(random, ranks)
+	y.PauseAt = 0
+	y.Metrics = false
+	// A sidecar that is away misses the start of a save, and with it the program's rhythm.
+	y.Arguments = false
+	if quietOnly {
+		y.Period = 7 * time.Second
+		y.Log = ""
+		y.Marker = ""
+	}
+	// Release 4af02a2 renames nothing for another member.
+	if quietOnly && (y.Publishing == folderRename || y.Publishing == removeFirst) {
+		y.Publishing = inPlace
+	}
+	return y
+}
+
+// simulate runs one job to its end, through faults.
+func simulate(seed uint64) *training {
+	random := rand.New(rand.NewPCG(seed, 1))
+	j := job{size: 2 + random.IntN(3), maxRestarts: random.IntN(6), stallTimeout: 20 * time.Second, inPlace: random.IntN(2) == 0}
+	if seed%2 == 0 {
+		j.staged = random.IntN(3) == 0
+		j.until = j.staged && random.IntN(2) == 0
+	} else {
+		// A role may have no checkpoint.
+		j.keepers = j.size - random.IntN(2)
+		j.withoutJournal = map[int]bool{j.keepers - 1: random.IntN(6) == 0}
+	}
+	y := steadyWay(random, max(j.keepers, 1), j.withoutJournal[j.keepers-1])
+	j.checkpoint = protocol.Checkpoint{Keep: 1 + random.IntN(3), Quiet: protocol.DefaultQuiet, Auto: true, Marker: y.Marker}
+
+	w := newWorld(seed, j)
+	t := newTraining(w, y, 2+random.IntN(5))
+	t.note(fmt.Sprintf("%+v", y))
+	t.note(fmt.Sprintf("%+v", j))
+	t.onSIGTERM = pick(random, dies, dies, ignores, finishes)
+	t.flakiness = pick(random, 0, 0.1, 0.3)
+	t.crashesWithPeers = random.IntN(2) == 0
+	w.skew = pick(random, 0, time.Hour)
+	w.store.transferTime = pick(random, 50*time.Millisecond, 3*time.Second)
+	faults := 0
+	if seed%10 > 1 {
+		faults = random.IntN(8)
+		w.lateMessages = true
+		w.store.flakiness = pick(random, 0, 0.02, 0.1)
+	}
+	w.calmAt = w.now.Add(w.upTo(2 * time.Minute))
+	for range faults {
+		w.after(w.upTo(w.calmAt.Sub(w.now)), t.strike)
+	}
+	t.onResume = t.checkRestore
+	w.onCommit = t.checkGenerations
+	w.createPods()
+	w.check(w.runUntil(30*time.Minute, func() bool { return len(w.exits) == w.size }), "the history does not end")
+	if w.broken == "" {
+		t.audit(seed%10 > 1)
+	}
+	return t
+}
+
+// checkRestore holds an attempt's start against the store.
+func (t *training) checkRestore(r *run) {
+	t.check(r.whole, "an attempt starts from half a save")
+	if numbers := t.store.numbers(); len(numbers) > 0 && !slices.ContainsFunc(r.inOrder(), func(p *program) bool { return !p.isRunning() }) {
+		_, files, _ := t.store.read(numbers[0])
+		stored, _ := t.saver.load(files)
+		t.check(r.from >= stored, "an attempt starts from an older save than the store has")
+	}
+}
+
+// checkGenerations reads the newest as an outsider would.
+func (t *training) checkGenerations() {
+	if numbers := t.store.numbers(); len(numbers) > 0 {
+		_, files, err := t.store.read(numbers[0])
+		t.check(err == nil, fmt.Sprint("the newest generation is damaged: ", err))
+		_, whole := t.saver.load(files)
+		t.check(whole, fmt.Sprint("generation ", numbers[0], " is half a save: ", slices.Sorted(maps.Keys(files))))
+	}
+}
+
+// audit holds the verdict and the count of restarts against what happened.
+func (t *training) audit(hadFaults bool) {
+	verdict, restarts := t.manager.attempts.Verdict, t.manager.attempts.Tally.Restarts
+	failures := 0
+	for _, r := range t.runs {
+		if r.failed {
+			failures++
+		}
+	}
+	// Programs that have ended, and wait in vain for a sidecar, count as stalled.
+	for _, attempt := range t.manager.attempts.History {
+		if r := t.runs[attempt.Number]; hadFaults && t.keepers > 0 && r != nil && r.succeeded > 0 && attempt.Cause != nil && attempt.Cause.Kind == protocol.Stalled {
+			failures++
+		}
+	}
+	t.check(restarts <= t.maxRestarts, "the budget of restarts is overdrawn")
+	if verdict.Cause == nil {
+		t.auditSuccess(t.runs[verdict.Attempt])
+	} else {
+		t.check(restarts == t.maxRestarts, "the job fails with restarts left")
+		restarts++
+	}
+	t.check(restarts <= failures+t.deaths, "a restart is used with no failure")
+	if hadFaults {
+		return
+	}
+	// A member that nobody waits for may fail after the success.
+	failedForGood := restarts - t.manager.attempts.Tally.Restarts
+	t.check(restarts == verdict.Attempt+failedForGood, "an attempt fails and uses no restart")
+	ownCodes := 0
+	for _, code := range t.exits {
+		if code == 1 {
+			ownCodes++
+		}
+		t.check(t.until || (code == 0) == (verdict.Cause == nil), "a member's exit code belies the verdict")
+	}
+	t.check(t.until || ownCodes == failedForGood, "not just the first to fail exits with its own code")
+}
+
+func (t *training) auditSuccess(r *run) {
+	waitedFor := t.size
+	if t.until {
+		waitedFor = 1
+	}
+	t.check(r.succeeded == waitedFor, "the job succeeds, and not every program has in that attempt")
+	if t.keepers > 0 {
+		_, files, _ := t.store.read(append(t.store.numbers(), 0)[0])
+		step, whole := t.saver.load(files)
+		t.check(whole && step == t.steps, fmt.Sprint("the job succeeds, and the store has step ", step))
+	}
+}
+
+func TestSimulatedHistories(t *testing.T) {
+	counts := eachSeed(t, *histories, func(seed uint64, counts *tally) {
+		h := simulate(seed)
+		if h.broken != "" {
+			t.Errorf("seed %d: %s\n%s", seed, h.broken, h.history())
+		}
+		for _, attempt := range h.manager.attempts.History {
+			counts.add("attempts ended by "+string(cmp.Or(attempt.Cause, &protocol.Cause{Kind: "success"}).Kind), 1)
+		}
+		counts.add("attempts given up during a restore", h.abandonedRestores)
+		counts.add("histories", 1)
+	})
+	for _, what := range []string{"success", "exited", "died", "stalled", "stopped", "lost"} {
+		if counts["attempts ended by "+what] == 0 && *histories >= 300 {
+			t.Errorf("no attempt was ended by %q", what)
+		}
+	}
+	if counts["attempts given up during a restore"] == 0 && *histories >= 300 {
+		t.Error("no attempt ended during a restore")
+	}
+}
+
+func TestEachSeedGivesTheSameHistoryTwice(t *testing.T) {
+	eachSeed(t, *histories/3, func(seed uint64, _ *tally) {
+		if first, second := simulate(seed).history(), simulate(seed).history(); first != second {
+			t.Errorf("seed %d gave two histories:\n%s\n\nand\n\n%s", seed, first, second)
+		}
+	})
+}

@@ -1,0 +1,252 @@
+package simulation
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"jobwire.io/jobwire/internal/agent/restart"
+	"jobwire.io/jobwire/internal/agent/snapshot"
+	"jobwire.io/jobwire/internal/agent/snapshot/operations"
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
+	"jobwire.io/jobwire/internal/storage/checkpoint"
+)
+
+// sidecar plays package sidecar: it drives the checkpoint machines.
+type sidecar struct {
+	process
+	member     *snapshot.Member
+	performer  *operations.Performer
+	memory     *snapshot.Memory
+	notice     protocol.Notice
+	connection *end
+	// frozen says that its process does nothing, while its connections stay open.
+	frozen bool
+	// left is called when a sidecar that has been told to stop has exited.
+	left func()
+
+	leader   *snapshot.Leader
+	accepted map[snapshot.Link]*end
+	nextTick time.Time
+	resigned bool
+	report   protocol.CheckpointReport
+	warnings []string
+}
+
+func (s *sidecar) now(w *world) time.Time { return w.now.Add(s.pod.clock) }
+
+func (w *world) startSidecar(pod *pod) {
+	s := &sidecar{process: process{pod: pod}, accepted: map[snapshot.Link]*end{}}
+	if pod.sidecar != nil {
+		s.memory = pod.sidecar.memory
+	}
+	pod.sidecar = s
+	config := snapshot.Config{Checkpoint: w.checkpoint, Rank: pod.Rank, Namespace: "ns", Job: cmp.Or(w.name, "job"), Run: cmp.Or(w.run, "first")}
+	s.member = snapshot.NewMember(s.now(w), config, s.memory)
+	s.performer = &operations.Performer{
+		Open: func(context.Context) (checkpoint.Place, error) { return w.store.place(), nil }, Disk: pod.disk,
+		Unfinished: func(_ context.Context, claim checkpoint.Claim) (bool, error) {
+			return w.store.unfinished[claim.Job], nil
+		},
+		StoreMemory: func(memory *snapshot.Memory) { s.memory = memory },
+	}
+	pod.disk.watch(s.memory)
+	if pod.Rank == 0 {
+		claim := checkpoint.Claim{Namespace: "ns", Job: config.Job, Holder: config.Job + "/" + config.Run + "/" + pod.Pod, Workloads: []string{config.Job}}
+		s.leader = snapshot.NewLeader(s.now(w), config, claim, fmt.Sprint(pod.Pod, "@", w.count))
+		w.stepLeader(s, snapshot.RanksExpected{Ranks: [][2]int{{0, w.keepers - 1}}})
+	}
+	if p := pod.wrapper; p != nil && !p.dead && p.state.State != "" {
+		w.programChanged(s, p.state)
+	}
+	var tick func()
+	tick = func() {
+		w.tickSidecar(s)
+		w.in(&s.process, snapshot.MemberTickInterval, tick)
+	}
+	w.in(&s.process, w.upTo(50*time.Millisecond), tick)
+}
+
+func (w *world) tickSidecar(s *sidecar) {
+	w.stepSidecar(s, snapshot.Tick{})
+	if !s.dead && !s.frozen && (s.connection == nil || s.connection.closed) {
+		w.dialLeader(s)
+	}
+}
+
+func (w *world) dialLeader(s *sidecar) {
+	to := w.dialLowestRank(s.pod, func(pod *pod) bool { return !pod.sidecar.dead })
+	if to == nil {
+		return
+	}
+	server := to.sidecar
+	clients, servers := w.connect(&s.process, &server.process)
+	link := snapshot.Link(clients.link)
+	s.connection, server.accepted[link] = clients, servers
+	clients.onClose = func() { w.stepSidecar(s, snapshot.LeaderLost{Link: link}) }
+	servers.onClose = func() { w.stepLeader(server, snapshot.MemberLeft{Link: link}) }
+	hello := snapshot.Hello{Rank: s.pod.Rank, Released: s.pod.Released}
+	if !w.withoutJournal[s.pod.Rank] {
+		hello.Features = []string{snapshotmsg.FeatureJournal}
+	}
+	w.send(clients, func() { w.stepLeader(server, snapshot.MemberJoined{Link: link, Hello: hello}) })
+}
+
+func (w *world) programChanged(s *sidecar, p protocol.Program) {
+	w.stepSidecar(s, snapshot.ProgramChanged{Program: p})
+	w.stepLeader(s, snapshot.PollNow{})
+}
+
+func (w *world) stepSidecar(s *sidecar, event snapshot.MemberEvent) {
+	if s.dead || s.frozen {
+		return
+	}
+	effects := s.member.Step(s.now(w), event)
+	for _, operation := range effects.Start {
+		w.perform(s, operation.Work, func(r snapshot.Result) { w.stepSidecar(s, snapshot.Completed{ID: operation.ID, Result: r}) },
+			func() { w.stepSidecar(s, snapshot.Progressed{ID: operation.ID}) })
+	}
+	s.pod.disk.release(effects.Release)
+	for _, envelope := range effects.Answers {
+		if from := s.connection; from != nil && from.link == int(envelope.To) {
+			answer := snapshot.AnswerFrom(envelope.Answer.Wire())
+			w.send(from, func() {
+				w.stepLeader(from.other.process.pod.sidecar, snapshot.AnswerReceived{Link: envelope.To, Answer: answer})
+			})
+		}
+	}
+	if effects.Notice != nil {
+		s.notice = *effects.Notice
+		w.deliverNotice(s.pod, s.notice)
+	}
+	w.leaveIfDone(s)
+}
+
+func (w *world) deliverNotice(pod *pod, notice protocol.Notice) {
+	w.after(0, func() {
+		if p := pod.wrapper; !p.dead {
+			if notice.Progress != p.notice.Progress {
+				w.stepMember(p, restart.Progressed{})
+			}
+			p.notice = notice
+			w.followNotice(p)
+		}
+	})
+}
+
+func (w *world) stepLeader(s *sidecar, event snapshot.LeaderEvent) {
+	if s.leader == nil || s.dead || s.frozen {
+		return
+	}
+	effects := s.leader.Step(s.now(w), event)
+	for _, line := range effects.Log {
+		w.note(s.pod.Pod + ": " + line)
+	}
+	for _, operation := range effects.Start {
+		w.perform(s, operation.Work, func(r snapshot.Result) { w.stepLeader(s, snapshot.Completed{ID: operation.ID, Result: r}) }, func() {})
+	}
+	for _, envelope := range effects.Requests {
+		request, from := snapshot.RequestFrom(envelope.Request.Wire()), s.accepted[envelope.To]
+		w.send(from, func() {
+			member := from.other.process.pod.sidecar
+			w.beforeRequest(member.pod, request)
+			w.stepSidecar(member, snapshot.RequestReceived{Link: envelope.To, Request: request})
+		})
+	}
+	for _, link := range effects.Close {
+		w.hangUp(s.accepted[link])
+	}
+	if due := effects.NextTick.Add(-s.pod.clock); !s.nextTick.After(w.now) || due.Before(s.nextTick) {
+		s.nextTick = due
+		w.in(&s.process, due.Sub(w.now), func() {
+			if s.nextTick.Equal(w.now) {
+				w.stepLeader(s, snapshot.Tick{})
+			}
+		})
+	}
+	report, warnings := s.leader.Status()
+	if !slices.Equal(warnings, s.warnings) {
+		w.note(s.pod.Pod + " warns: " + w.store.withoutRandomNames(strings.Join(warnings, " | ")))
+	}
+	s.report, s.warnings = report, warnings
+	w.leaveIfDone(s)
+}
+
+func (w *world) beforeRequest(to *pod, request snapshot.Request) {
+	if w.onRequest != nil {
+		w.onRequest(to, request)
+	}
+}
+
+// perform does an operation after the time that it takes. The store may fail it, before or after it has had its effect.
+func (w *world) perform(s *sidecar, work snapshot.Work, done func(snapshot.Result), progressed func()) {
+	takes, onDisk := w.upTo(2*time.Millisecond), true
+	switch work.(type) {
+	case snapshot.Sync, snapshot.Capture, snapshot.Apply, snapshot.Tidy, snapshot.StoreMemory:
+	case snapshot.Upload, snapshot.Stage:
+		takes = w.store.latency + w.upTo(w.store.transferTime)
+	default:
+		takes, onDisk = w.upTo(w.store.latency), false
+	}
+	for passed := time.Second; passed < takes; passed += time.Second {
+		w.in(&s.process, passed, progressed)
+	}
+	var run func()
+	run = func() {
+		if onDisk && s.pod.disk.hung {
+			w.in(&s.process, time.Second, run)
+			return
+		}
+		w.store.beginOperation(work, !w.isReachable(s.pod), w.random)
+		s.performer.Perform(context.Background(), work, done)
+		if _, isCommit := work.(snapshot.Commit); isCommit && w.onCommit != nil {
+			w.onCommit()
+		}
+	}
+	w.in(&s.process, takes, run)
+}
+
+// stopSidecar sends SIGTERM, as the kubelet does once the pod's other containers have gone.
+func (w *world) stopSidecar(pod *pod, left func()) {
+	const grace = 30 * time.Second
+	s := pod.sidecar
+	if s == nil || s.dead {
+		left()
+		return
+	}
+	pod.terminating = true
+	s.left = left
+	w.in(&s.process, time.Millisecond, func() { w.stepSidecar(s, snapshot.Stopping{}) })
+	w.in(&s.process, grace, func() { w.killSidecar(s, true) })
+}
+
+func (w *world) leaveIfDone(s *sidecar) {
+	switch {
+	case s.dead || s.left == nil || !s.member.MayLeave():
+	case s.leader == nil || s.leader.Gone():
+		w.killSidecar(s, true)
+	case !s.resigned:
+		s.resigned = true
+		w.stepLeader(s, snapshot.Resign{})
+	}
+}
+
+func (w *world) killSidecar(s *sidecar, heard bool) {
+	if s == nil || s.dead {
+		return
+	}
+	ends := []*end{s.connection}
+	for _, link := range slices.Sorted(maps.Keys(s.accepted)) {
+		ends = append(ends, s.accepted[link])
+	}
+	w.closeEnds(ends, heard)
+	s.dead = true
+	if s.left != nil {
+		s.left()
+	}
+}

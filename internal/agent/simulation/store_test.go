@@ -1,0 +1,174 @@
+package simulation
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"jobwire.io/jobwire/internal/agent/snapshot"
+	"jobwire.io/jobwire/internal/storage/checkpoint"
+	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/test/expect"
+)
+
+const checkpointKey = "p/.jobwire-checkpoint/"
+
+var errStoreAway = retry.Permanent(errors.New("the store is away"))
+
+// memoryStore is a bucket. All requests of one operation fare alike, so the order of goroutines decides nothing.
+type memoryStore struct {
+	store.Store
+	latency, transferTime time.Duration
+	// flakiness is the chance that an operation fails. refuses says which always do.
+	flakiness float64
+	refuses   func(snapshot.Work) bool
+	// unfinished has the other jobs that the manager knows to be unfinished.
+	unfinished map[string]bool
+
+	mutex   sync.Mutex
+	objects map[string][]byte
+	// away fails each request. losesReplies fails each write after it has had its effect.
+	away, losesReplies bool
+	// uploaded and downloaded count the bytes of files.
+	uploaded, downloaded int
+}
+
+func newMemoryStore() *memoryStore {
+	return &memoryStore{objects: map[string][]byte{}, latency: 10 * time.Millisecond, transferTime: 20 * time.Millisecond, refuses: refusesNothing, unfinished: map[string]bool{}}
+}
+
+func refusesNothing(snapshot.Work) bool    { return false }
+func refusesEverything(snapshot.Work) bool { return true }
+
+func (s *memoryStore) place() checkpoint.Place {
+	return checkpoint.Place{Retrying: store.WithRetry(s, 0), Path: "p"}
+}
+
+func (s *memoryStore) beginOperation(work snapshot.Work, unreachable bool, random *rand.Rand) {
+	roll := random.Float64()
+	_, isPrune := work.(snapshot.Prune)
+	s.away = unreachable || s.refuses(work) || roll < s.flakiness/2
+	s.losesReplies = roll < s.flakiness && !isPrune
+}
+
+// inspect returns the place for an outsider, whom no fault strikes.
+func (s *memoryStore) inspect() checkpoint.Place {
+	s.away, s.losesReplies = false, false
+	return s.place()
+}
+
+func (s *memoryStore) Put(_ context.Context, key string, content *io.SectionReader, expected store.Version) error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	present, there := s.objects[key]
+	switch {
+	case s.away:
+		return errStoreAway
+	case expected == store.IfNotExists && there, expected != store.IfNotExists && expected != store.Unconditional && versionOf(present) != expected:
+		return retry.Permanent(store.ErrChanged)
+	}
+	s.objects[key] = expect.Must(io.ReadAll(content))
+	if strings.Contains(key, "/data/") {
+		s.uploaded += len(s.objects[key])
+	}
+	if s.losesReplies {
+		return errStoreAway
+	}
+	return nil
+}
+
+func versionOf(data []byte) store.Version { return store.Version(fmt.Sprint("v", string(data))) }
+
+func (s *memoryStore) Get(_ context.Context, key string, _ store.Span) (store.Content, error) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	data, there := s.objects[key]
+	if s.away {
+		return store.Content{}, errStoreAway
+	}
+	if !there {
+		return store.Content{}, retry.Permanent(fs.ErrNotExist)
+	}
+	return store.Content{ReadCloser: io.NopCloser(bytes.NewReader(data)), Version: versionOf(data), Size: int64(len(data))}, nil
+}
+
+func (s *memoryStore) Delete(_ context.Context, key string, _ store.Version) error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.away {
+		return errStoreAway
+	}
+	delete(s.objects, key)
+	return nil
+}
+
+func (s *memoryStore) List(_ context.Context, prefix string) (objects []store.Object, _ error) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.away {
+		return nil, errStoreAway
+	}
+	for _, key := range slices.Sorted(maps.Keys(s.objects)) {
+		if strings.HasPrefix(key, prefix) {
+			objects = append(objects, store.Object{Key: key, Size: int64(len(s.objects[key]))})
+		}
+	}
+	return objects, nil
+}
+
+// content returns a file of a generation, whose objects are below a key.
+func (s *memoryStore) content(below string, e checkpoint.Entry) (content string, err error) {
+	if s.away && len(e.Pieces) > 0 {
+		return "", errStoreAway
+	}
+	for _, piece := range e.Pieces {
+		object := s.objects[below+"data/"+piece.Object]
+		if int64(len(object)) < piece.Offset+piece.Size || fmt.Sprintf("%x", sha256.Sum256(object[piece.Offset:][:piece.Size])) != piece.SHA256 {
+			return "", fmt.Errorf("%w: an object of %q is not whole", checkpoint.ErrDamaged, e.Path)
+		}
+		content += string(object[piece.Offset:][:piece.Size])
+	}
+	return content, nil
+}
+
+// numbers returns those of the generations, newest first.
+func (s *memoryStore) numbers() []int { return expect.Must(s.inspect().Numbers(context.Background())) }
+
+// read returns a generation with the files that it gives a new member.
+func (s *memoryStore) read(number int) (g *checkpoint.Generation, files map[string]string, err error) {
+	if g, err = s.inspect().Generation(context.Background(), number); err != nil {
+		return nil, nil, err
+	}
+	files = map[string]string{}
+	for _, e := range slices.Backward(g.Entries) {
+		if e.Kind == checkpoint.File {
+			if files[e.Path], err = s.content(checkpointKey, e); err != nil {
+				return nil, nil, err
+			}
+		}
+	}
+	return g, files, nil
+}
+
+func manifestKey(number int) string {
+	return fmt.Sprintf("%sgenerations/%08d.json", checkpointKey, number)
+}
+
+var objectName = regexp.MustCompile(`\d{8}-[a-z0-9]{26}`)
+
+// withoutRandomNames leaves out of a text what no seed decides.
+func (*memoryStore) withoutRandomNames(text string) string {
+	return objectName.ReplaceAllString(text, "OBJECT")
+}

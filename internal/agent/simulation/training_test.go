@@ -1,0 +1,249 @@
+package simulation
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"jobwire.io/jobwire/internal/agent/restart"
+)
+
+// saver is a program's way with its directory: a generated way, or a trace.
+type saver interface {
+	prologue() []action
+	training(step int) []action
+	saving(step int, random *rand.Rand) []action
+	afterwards(step int) []action
+	load(files map[string]string) (step int, whole bool)
+}
+
+// onSIGTERM is what a program does when it is told to stop.
+type onSIGTERM string
+
+const (
+	dies    onSIGTERM = "dies"
+	ignores onSIGTERM = "ignores it"
+	// finishes goes on to the end of its next save, and exits 0.
+	finishes onSIGTERM = "finishes a save"
+)
+
+// training is a workload whose programs move in step, save, and resume from what they find.
+type training struct {
+	*world
+	saver saver
+	steps int
+	onSIGTERM
+	// flakiness is the chance that a program fails by itself. With crashesWithPeers, one may also fail because another has ended.
+	flakiness        float64
+	crashesWithPeers bool
+	// exitDelay is how long a launcher outlives the writer that has died.
+	exitDelay time.Duration
+	// onAction is called before each action, with their count so far.
+	onAction func(count int)
+	actions  int
+	// onResume gets the step that an attempt starts from.
+	onResume func(r *run)
+
+	runs map[int]*run
+	// shared is the volume that the contract compares with: one that all pods have. finished is the last save that was completed on it.
+	shared        *disk
+	finished      int
+	finishedAt    map[int]time.Time
+	firstPrunedAt time.Time
+}
+
+// run is one attempt of all programs.
+type run struct {
+	attempt  int
+	programs map[int]*program
+	// from is the step that it resumed from, and whole whether that save was.
+	from  int
+	whole bool
+	step  int
+	ahead []action
+	// saveEnds is how many of those actions are left when the step's save has ended.
+	saveEnds int
+	// failed says that a program has failed by itself, or hung. succeeded counts those that have not.
+	failed    bool
+	succeeded int
+}
+
+func newTraining(w *world, s saver, steps int) *training {
+	t := &training{world: w, saver: s, steps: steps, onSIGTERM: dies, runs: map[int]*run{}, finishedAt: map[int]time.Time{}, onAction: func(int) {}, onResume: func(*run) {}}
+	t.shared = newDisk(&world{random: rand.New(rand.NewPCG(0, 0))}, &pod{})
+	t.shared.watch(nil)
+	w.workload = t
+	return t
+}
+
+func (t *training) started(p *program) {
+	r := t.runs[p.attempt]
+	if r == nil {
+		r = &run{attempt: p.attempt, programs: map[int]*program{}}
+		t.runs[p.attempt] = r
+	}
+	t.check(p.wrapper.pod.Stage == 0 || len(r.programs) >= t.size-1, "a stage starts before the one that it waits for")
+	r.programs[p.wrapper.pod.Rank] = p
+	t.in(&p.wrapper.process, t.upTo(time.Second), func() {
+		if p.isRunning() {
+			t.stepMember(p.wrapper, restart.Listening{})
+		}
+	})
+	if t.random.Float64() < t.flakiness {
+		t.after(t.upTo(pick(t.random, 100*time.Millisecond, 8*time.Second)), func() { t.crash(p) })
+	}
+	if len(r.programs) == t.size {
+		t.resume(r)
+	}
+}
+
+// resume checks what each member has been given, and begins to train.
+func (t *training) resume(r *run) {
+	r.whole = true
+	for rank := range t.keepers {
+		step, whole := t.saver.load(r.programs[rank].wrapper.pod.disk.contents())
+		t.check(rank == 0 || step == r.from, "members resume from different steps")
+		t.check(step == 0 || r.programs[rank].resumed, "JOBWIRE_RESUMED is false although there is a save")
+		r.from, r.whole = step, r.whole && whole
+	}
+	t.note(fmt.Sprintf("attempt %d resumes from step %d, whole: %t", r.attempt, r.from, r.whole))
+	t.onResume(r)
+	if t.keepers > 0 {
+		t.shared.files = r.programs[0].wrapper.pod.disk.clone()
+	}
+	t.finished = r.from
+	r.step = r.from
+	r.ahead = t.saver.prologue()
+	r.saveEnds = -1
+	t.next(r)
+}
+
+func (t *training) next(r *run) {
+	if len(r.ahead) == r.saveEnds {
+		t.endSave(r)
+	}
+	if len(r.ahead) == 0 && r.step >= t.steps {
+		t.succeed(r)
+		return
+	}
+	if len(r.ahead) == 0 {
+		r.step++
+		afterwards := t.saver.afterwards(r.step)
+		r.ahead = slices.Concat(t.saver.training(r.step), t.saver.saving(r.step, t.random), afterwards)
+		r.saveEnds = len(afterwards)
+	}
+	t.after(r.ahead[0].pause+100*time.Microsecond, func() {
+		t.actions++
+		t.onAction(t.actions)
+		t.act(r)
+	})
+}
+
+func (p *program) isWorking() bool { return p.isRunning() && !p.hung }
+
+// act takes the next action, if its rank still can. Nobody gets past a barrier without the others.
+func (t *training) act(r *run) {
+	a := r.ahead[0]
+	r.ahead = r.ahead[1:]
+	if a.kind == barrier && slices.ContainsFunc(r.inOrder(), func(p *program) bool { return !p.isWorking() }) {
+		for _, p := range r.programs {
+			p.hung = true
+		}
+		return
+	}
+	if p := r.programs[a.rank]; !p.isWorking() && !a.aside {
+		r.saveEnds = -1
+	} else if p.isWorking() && a.kind != barrier && a.rank < t.keepers {
+		t.note(a.String())
+		a.applyTo(p.wrapper.pod.disk)
+		a.applyTo(t.shared)
+		if a.kind == removePath && a.aside && !p.terminated && t.firstPrunedAt.IsZero() {
+			t.firstPrunedAt = t.now
+		}
+	}
+	t.next(r)
+}
+
+func (r *run) inOrder() (programs []*program) {
+	for _, rank := range slices.Sorted(maps.Keys(r.programs)) {
+		programs = append(programs, r.programs[rank])
+	}
+	return programs
+}
+
+func (t *training) endSave(r *run) {
+	r.saveEnds = -1
+	t.finished = r.step
+	t.finishedAt[r.step] = t.now
+	t.note(fmt.Sprint("step ", r.step, " is saved"))
+	for _, p := range r.inOrder() {
+		if p.terminated && t.onSIGTERM == finishes && p.isWorking() {
+			t.after(t.upTo(time.Second), func() { t.endProgram(p, 0) })
+			p.hung = true
+		}
+	}
+}
+
+func (t *training) succeed(r *run) {
+	for _, p := range r.inOrder() {
+		if !p.isWorking() || p.wrapper.pod.Until {
+			continue
+		}
+		t.after(t.upTo(time.Second), func() {
+			if p.isWorking() && !p.terminated {
+				r.succeeded++
+			}
+			if p.isWorking() {
+				t.endProgram(p, 0)
+			}
+		})
+	}
+}
+
+// crash is a program's own failure.
+func (t *training) crash(p *program) {
+	if !p.isRunning() {
+		return
+	}
+	t.runs[p.attempt].failed = t.runs[p.attempt].failed || !p.terminated
+	t.die(p, 1)
+}
+
+// die ends the writer, which closes its files, and then the launcher in front of it.
+func (t *training) die(p *program, code int) {
+	p.hung = true
+	if d := p.wrapper.pod.disk; d != nil {
+		d.closeAll()
+	}
+	t.after(t.exitDelay, func() { t.endProgram(p, code) })
+}
+
+func (t *training) hang(p *program) {
+	if p.isRunning() {
+		p.hung = true
+		t.runs[p.attempt].failed = true
+	}
+}
+
+func (t *training) terminated(p *program) {
+	if t.onSIGTERM == dies {
+		t.after(t.upTo(5*time.Millisecond), func() {
+			if p.isRunning() {
+				t.die(p, pick(t.random, 143, 143, 1))
+			}
+		})
+	}
+}
+
+func (t *training) ended(p *program, code int) {
+	if code == 0 || !t.crashesWithPeers {
+		return
+	}
+	for _, peer := range t.runs[p.attempt].inOrder() {
+		if t.oneIn(2) {
+			t.after(t.upTo(pick(t.random, time.Millisecond, 15*time.Second)), func() { t.endProgram(peer, 1) })
+		}
+	}
+}

@@ -1,0 +1,104 @@
+package snapshot
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"jobwire.io/jobwire/internal/agent/saves"
+	"jobwire.io/jobwire/internal/storage/checkpoint"
+)
+
+// buildGeneration returns the manifest that follows from the members' uploads.
+func (l *Leader) buildGeneration(c *commitment, answers []Answer) *checkpoint.Generation {
+	save := c.info.Save
+	g := &checkpoint.Generation{
+		Number: c.number, Parent: c.base.Number, SnapshotID: c.info.ID, Taken: c.info.At.UTC(),
+		Namespace: l.Namespace, Job: l.Job, Run: l.Run, Inherited: l.inheritance(c.base),
+		Attempt: save.Attempt, Members: save.Members,
+		Evidence: save.Evidence, NothingToResume: save.NothingToResume, Shapes: storedShapes(save.Shapes),
+		Entries: c.base.After(convert(answers, func(a Answer) checkpoint.Changes { return a.Changes }), l.members.isExpected),
+	}
+	if isLegacy := save.Members == 0; isLegacy {
+		g.Attempt, g.Members = c.holders[0].state.Released.Number, len(answers)
+		return g
+	}
+	if save.ID == cmp.Or(c.base.SaveID, c.base.SnapshotID) {
+		g.SaveID = save.ID
+	}
+	// A generation that only added to logs is of no use once another exists, and must not push a save out of those that are kept.
+	if c.base.LogsOnly() {
+		g.Parent = c.base.Parent
+	}
+	l.settleSharedPaths(g, answers)
+	return g
+}
+
+// settleSharedPaths handles a path that all members once wrote, and that only some have written in the last save.
+// Members that move in step all get the later file. Others keep their own, and users are told.
+func (l *Leader) settleSharedPaths(g *checkpoint.Generation, answers []Answer) {
+	latest := map[string][]int{}
+	for _, a := range answers {
+		for _, name := range a.Journal.Latest {
+			latest[name] = append(latest[name], a.State.Rank)
+		}
+	}
+	isOlder := func(e checkpoint.Entry) bool {
+		return e.Kind != checkpoint.Folder && len(latest[e.Path]) > 0 && !slices.Contains(latest[e.Path], e.Rank)
+	}
+	if l.InStep && !l.Own {
+		g.Entries = slices.DeleteFunc(g.Entries, isOlder)
+		return
+	}
+	if g.LogsOnly() {
+		return
+	}
+	l.warnings.sharedPath = ""
+	if i := slices.IndexFunc(g.Entries, isOlder); i >= 0 && !l.Own {
+		e := g.Entries[i]
+		l.warnings.sharedPath = fmt.Sprintf("rank %d has written %s again and rank %d has not, so after a restart each gets its own version; "+
+			"if the later one is meant for all, set jobwire.io/framework, or let only one rank write it", latest[e.Path][0], saves.Shown(e.Path), e.Rank)
+	}
+}
+
+// inheritance says whose work a run goes on from, if that may be by accident.
+func (l *Leader) inheritance(g *checkpoint.Generation) string {
+	switch {
+	case g.Number == 0:
+		return ""
+	case g.Namespace != l.Namespace || g.Job != l.Job:
+		return fmt.Sprintf("generation %d of another job, %s/%s", g.Number, g.Namespace, g.Job)
+	case g.Run == l.Run:
+		return g.Inherited
+	case g.Run != "" && g.Run == l.claim.Succeeded:
+		return fmt.Sprintf("generation %d of an earlier run, which had succeeded", g.Number)
+	}
+	return ""
+}
+
+// replaceMissingPieces puts pieces that were uploaded again in place of those that the store has lost.
+func replaceMissingPieces(g *checkpoint.Generation, lost map[string]bool, answers []Answer) error {
+	if len(lost) == 0 {
+		return nil
+	}
+	reuploaded := &checkpoint.Known{}
+	for _, a := range answers {
+		reuploaded.Add(a.Reuploaded...)
+		reuploaded.Add(piecesOf(a.Changes.Written)...)
+	}
+	for i := range g.Entries {
+		e := &g.Entries[i]
+		e.Pieces = slices.Clone(e.Pieces)
+		for j, piece := range e.Pieces {
+			if !lost[piece.Object] {
+				continue
+			}
+			again, found := reuploaded.Find(piece.SHA256, lost)
+			if !found {
+				return fmt.Errorf("the store has lost a part of %s, and no member has that file; write it again, or delete it", saves.Shown(e.Path))
+			}
+			e.Pieces[j] = again
+		}
+	}
+	return nil
+}

@@ -1,0 +1,233 @@
+package snapshot
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"jobwire.io/jobwire/internal/agent/saves"
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
+	"jobwire.io/jobwire/internal/storage/checkpoint"
+)
+
+// session is the leader's reading of the members' journals in one attempt. It ends if any event may have been missed.
+type session struct {
+	id       string
+	attempt  protocol.AttemptID
+	ranks    []int
+	detector *saves.Detector
+	// received has the Seq of each rank's last event.
+	received    map[int]int
+	lastEventAt time.Time
+	concern     saves.Concern
+	// paused says that the present round reads no events.
+	paused bool
+	// finished says that the attempt's last snapshot has been taken.
+	finished bool
+}
+
+func (l *Leader) newSession(members []*remote, attempt protocol.AttemptID) *session {
+	ranks := convert(members, func(m *remote) int { return m.Rank })
+	seesEveryWrite := !slices.ContainsFunc(members, func(m *remote) bool { return m.state.Journal.Polling })
+	settings := saves.Settings{Quiet: cmp.Or(l.Quiet, protocol.DefaultQuiet), Cycles: l.Auto && seesEveryWrite, Marker: l.Marker, Ranks: ranks, Since: l.now}
+	settings.HasSave = l.lastSave != nil && l.lastSave.ID != "" && !l.lastSave.NothingToResume
+	if l.lastSave != nil && l.lastSave.Members == len(ranks) {
+		settings.Shapes = l.lastSave.Shapes
+	}
+	return &session{id: l.newID(), attempt: attempt, ranks: ranks, detector: saves.New(settings), received: map[int]int{}}
+}
+
+func (s *session) isFinished() bool { return s != nil && s.finished }
+
+// request returns a member's part of a request for its status.
+func (s *session) request(m *remote) snapshotmsg.JournalRequest {
+	if s == nil || s.finished || s.paused {
+		return snapshotmsg.JournalRequest{}
+	}
+	return snapshotmsg.JournalRequest{Session: s.id, Received: s.received[m.Rank], UploadUnverified: s.concern.Endless}
+}
+
+// checkSession ends a session that no longer fits the members. While one is away, the others keep their events.
+func (l *Leader) checkSession(r *round) {
+	s := l.session
+	if s == nil {
+		return
+	}
+	s.paused = !r.complete() || l.restore.running
+	sameRanks := slices.EqualFunc(r.members, s.ranks, func(m *remote, rank int) bool { return m.Rank == rank })
+	if !l.members.allHaveJournals() || s.detector.Overflowed() || (!s.paused && !sameRanks) {
+		l.session = nil
+	}
+}
+
+// followSession gives the detector the members' events, and takes a snapshot if it finds that a save has ended.
+func (l *Leader) followSession(r *round, answers []Answer, then func(error)) {
+	s, states := l.session, statesOf(r.members)
+	if s != nil && s.attempt == states[0].Released && (s.finished || s.paused) {
+		then(nil)
+		return
+	}
+	if s == nil || s.attempt != states[0].Released || slices.ContainsFunc(answers, func(a Answer) bool { return a.Journal.Session != s.id }) {
+		l.beginSessionLate(r, then)
+		return
+	}
+	through := l.now
+	for i, m := range r.members {
+		events := answers[i].Journal.Events
+		for j := range events {
+			events[j].At = events[j].At.Add(m.clock.offset)
+			s.received[m.Rank] = events[j].Seq
+			s.lastEventAt = l.now
+		}
+		s.detector.Add(m.Rank, events)
+		if own := answers[i].Journal.Through.Add(m.clock.offset); own.Before(through) {
+			through = own
+		}
+	}
+	r.busy = l.now.Sub(s.lastEventAt) < idlePollInterval
+	s.detector.Advance(through, slackOf(r.members))
+	s.concern = s.detector.Concern()
+
+	// The states must be those that came with the events, and not any later.
+	policy := policyOf(convert(answers, func(a Answer) State { return a.State }))
+	if policy.programsEnded() && policy != never {
+		s.concern = saves.Concern{}
+		if why := s.detector.Finish(endingOf(policy, states)); why != "" && policy == finalAlways {
+			l.skip(why, true)
+		} else if why != "" {
+			l.warnings.attempt = "the programs' last files are in no generation: " + why
+		}
+	}
+	cut := s.detector.TakeCut()
+	done := func(err error) {
+		s.finished = policy.programsEnded()
+		// The cut has been used up, so only a new session can find it again.
+		if err != nil && l.session == s {
+			l.session = nil
+		}
+		then(err)
+	}
+	if cut == nil {
+		done(nil)
+		return
+	}
+	l.snapshotCut(r, cut, policy, done)
+}
+
+// beginSessionLate begins a session in an attempt that is under way, as after a sidecar's restart.
+func (l *Leader) beginSessionLate(r *round, then func(error)) {
+	begin := func() {
+		l.session = l.newSession(r.members, r.members[0].state.Released)
+		l.pollSoon()
+		then(nil)
+	}
+	if pending := pendingSnapshot(statesOf(r.members), true); l.lastSave == nil && pending != nil && pending.Save.Members > 0 {
+		l.lastSave = &pending.Save
+	}
+	if l.lastSave != nil {
+		begin()
+		return
+	}
+	base := slices.MaxFunc(statesOf(r.members), func(a, b State) int { return a.Base - b.Base }).Base
+	l.try(ReadGeneration{base}, func(result Result) {
+		// With the store away, saves are still found, though nothing is known of their shape.
+		l.lastSave = &snapshotmsg.Save{ID: r.members[0].state.BaseSnapshotID}
+		if result.Err == nil {
+			l.lastSave = saveOf(result.Generation)
+			l.setBase(result.Generation)
+		}
+		begin()
+	})
+}
+
+func endingOf(policy snapshotPolicy, states []State) saves.Ending {
+	switch {
+	case policy == finalAlways:
+		return saves.Succeeded
+	case policy == finalIfWhole:
+		return saves.ExitedZero
+	case policy == finalLogsOnly:
+		return saves.Failed
+	case anyProgram(states, func(p protocol.Program) bool { return p.Killed }):
+		return saves.Killed
+	}
+	return saves.Exited
+}
+
+// snapshotCut has each member take its part of a cut. If all can, it accepts the snapshot.
+func (l *Leader) snapshotCut(r *round, cut *saves.Cut, policy snapshotPolicy, then func(error)) {
+	id, sessionID := l.newID(), l.session.id
+	l.tryAsking(r.members, func(m *remote) Request {
+		return Request{Op: OpSnapshot, SnapshotID: id, Final: policy.programsEnded(), Journal: snapshotmsg.JournalRequest{Session: sessionID, Cut: cut.Members[m.Rank]}}
+	}, func(answers []Answer, err error) {
+		if err != nil {
+			then(err)
+			return
+		}
+		why := refusalIn(answers)
+		if why == "" && !slices.ContainsFunc(answers, func(a Answer) bool { return a.Journal.Changed }) {
+			then(nil)
+			return
+		}
+		// A later cut of logs alone includes this save, whether or not it is accepted now.
+		save := l.describeSave(id, cut, answers)
+		save.Succeeded = policy == finalAlways
+		l.lastSave = &save
+		if why != "" {
+			l.skip(why, save.Succeeded)
+			then(nil)
+			return
+		}
+		keep := []string{l.committing, newestBase(statesOf(r.members)).BaseSnapshotID}
+		l.tryAsking(r.members, func(*remote) Request {
+			return Request{Op: OpAccept, SnapshotID: id, Journal: snapshotmsg.JournalRequest{Save: save, Keep: keep}}
+		}, func(_ []Answer, err error) { then(err) })
+	})
+}
+
+// describeSave says what a snapshot has, from what the members have answered about it.
+func (l *Leader) describeSave(id string, cut *saves.Cut, answers []Answer) snapshotmsg.Save {
+	save := snapshotmsg.Save{ID: id, Evidence: string(cut.Evidence)}
+	if cut.Evidence == "" {
+		last := l.lastSave
+		hasSave := last.ID != "" && !last.NothingToResume
+		switch {
+		// A program that saves only by appending, or to a database, has no other saves to keep.
+		case cut.Resumable && (!hasSave || last.Evidence == checkpoint.LogsAlone):
+			save.Evidence = checkpoint.LogsAlone
+		case hasSave:
+			save.ID, save.Evidence = last.ID, last.Evidence
+		default:
+			save.Evidence, save.NothingToResume = checkpoint.LogsAlone, true
+		}
+	}
+	save.Attempt = l.session.attempt.Number
+	save.Members = len(answers)
+	save.Shapes = cut.Shapes
+	save.SelfContained = true
+	for _, a := range answers {
+		if a.Journal.Wrote {
+			save.Writers = append(save.Writers, a.State.Rank)
+		}
+		needsOthers := !a.State.Journal.HasWholeView || (!l.Own && a.Journal.Paths != answers[0].Journal.Paths)
+		save.SelfContained = save.SelfContained && (len(answers) == 1 || !needsOthers)
+	}
+	return save
+}
+
+// saveOf describes the save in a generation.
+func saveOf(g *checkpoint.Generation) *snapshotmsg.Save {
+	return &snapshotmsg.Save{
+		ID: cmp.Or(g.SaveID, g.SnapshotID), Evidence: g.Evidence, Members: g.Members, NothingToResume: g.NothingToResume,
+		Shapes: convert(g.Shapes, func(s checkpoint.Shape) snapshotmsg.Shape {
+			return snapshotmsg.Shape{Repeated: s.Repeated, Parts: convert(s.Parts, func(p checkpoint.ShapePart) snapshotmsg.ShapePart { return snapshotmsg.ShapePart(p) })}
+		}),
+	}
+}
+
+func storedShapes(shapes []snapshotmsg.Shape) []checkpoint.Shape {
+	return convert(shapes, func(s snapshotmsg.Shape) checkpoint.Shape {
+		return checkpoint.Shape{Repeated: s.Repeated, Parts: convert(s.Parts, func(p snapshotmsg.ShapePart) checkpoint.ShapePart { return checkpoint.ShapePart(p) })}
+	})
+}

@@ -1,0 +1,114 @@
+package snapshot
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
+)
+
+// syncState is what waits for the journal to catch up with the directory.
+type syncState struct {
+	running bool
+	// through is the time up to which the journal is known to be complete. err is why the directory cannot be read.
+	through time.Time
+	err     error
+
+	programs []protocol.Program
+	statuses []*call
+}
+
+// status answers once the journal has caught up, or after syncTimeout.
+func (m *Member) status(c *call) {
+	m.nothingToWaitFor = c.request.NothingToWaitFor
+	m.unverified.requested = c.request.Journal.UploadUnverified
+	m.sync.statuses = append(m.sync.statuses, c)
+	m.startSync()
+}
+
+func (m *Member) startSync() {
+	if m.sync.running {
+		return
+	}
+	m.sync.running = true
+	programs := len(m.sync.programs)
+	m.perform(Sync{Rescan: slices.ContainsFunc(m.sync.programs, hasEnded)}, func(r Result) {
+		m.sync.running = false
+		m.sync.err = r.Err
+		for _, p := range m.sync.programs[:programs] {
+			m.applyProgram(p)
+		}
+		m.sync.programs = m.sync.programs[programs:]
+		// The leader must not take the time until a program's failure for quiet.
+		if len(m.sync.programs) > 0 {
+			m.startSync()
+			return
+		}
+		m.sync.through = r.Through
+		m.answerStatuses()
+	})
+}
+
+func (m *Member) answerOverdueStatus() {
+	if len(m.sync.statuses) > 0 && m.now.Sub(m.sync.statuses[0].receivedAt) >= syncTimeout {
+		m.answerStatuses()
+	}
+}
+
+func (m *Member) answerStatuses() {
+	for _, c := range m.sync.statuses {
+		if session := c.request.Journal.Session; session != "" {
+			c.answer.Journal = m.journalAnswer(session, c.request.Journal.Received)
+		}
+		m.reply(c, nil)
+	}
+	m.sync.statuses = nil
+}
+
+func (m *Member) journalAnswer(session string, received int) snapshotmsg.JournalAnswer {
+	if received == 0 && !m.journal.InSession(session) {
+		m.journal.Events(session, 0)
+		for _, p := range m.currentPrograms() {
+			m.noteProgram(p)
+		}
+	}
+	events, ok := m.journal.Events(session, received)
+	if !ok {
+		return snapshotmsg.JournalAnswer{}
+	}
+	return snapshotmsg.JournalAnswer{Session: session, Events: events, Through: m.sync.through}
+}
+
+func (m *Member) state() State {
+	activity := m.journal.Activity()
+	s := State{
+		Rank: m.Rank, Now: m.now, Base: m.memory.Base, BaseSnapshotID: m.memory.BaseTake,
+		Released: m.memory.Released, Wanted: m.wanted(), Programs: m.currentPrograms(), Until: m.Until, Finished: m.memory.Settled,
+		Changes: activity.SaveChanges, LastChanged: activity.LastPath, QuietFor: max(m.sync.through.Sub(activity.LastAt), 0),
+		Journal: snapshotmsg.JournalState{HasWholeView: m.hasWholeView, Polling: m.polling, Rewound: snapshotmsg.AttemptID(m.memory.Rewound), Warning: m.warning()},
+	}
+	if !activity.UnsavedSince.IsZero() {
+		s.UnsavedFor = max(m.now.Sub(activity.UnsavedSince), 1)
+	}
+	if err := cmp.Or(m.hang(), m.sync.err); err != nil {
+		s.Unreadable = err.Error()
+	}
+	for _, held := range m.snapshots {
+		s.Snapshots = append(s.Snapshots, held.Info)
+	}
+	return s
+}
+
+func (m *Member) warning() string {
+	for _, name := range m.Containers {
+		if p := m.programs.latest[name]; p.State == protocol.ProgramRunning && p.Attempt != m.memory.Released {
+			return "its sidecar has been restarted and has lost track of its files, so nothing is saved until the next attempt"
+		}
+	}
+	if m.polling && m.Auto {
+		return "its node has run out of inotify instances or watches, so a save counts only after the quiet time; raise fs.inotify.max_user_instances and max_user_watches there"
+	}
+	return cmp.Or(m.storageWarning, m.captureWarning)
+}

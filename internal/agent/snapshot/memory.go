@@ -1,0 +1,58 @@
+package snapshot
+
+import (
+	"jobwire.io/jobwire/internal/agent/journal"
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/checkpoint"
+)
+
+// Memory is what a member keeps across the restarts of its sidecar. It is stored as gob, so the fields keep the names
+// that release 4af02a2 gave them.
+type Memory struct {
+	// Base is the generation that the directory goes on from, and BaseTake the ID of that generation's snapshot.
+	Base     int
+	BaseTake string
+	// Held has each path as that generation has it, with its stamp on this disk.
+	Held map[string]HeldFile
+	// Released is the attempt whose programs may run. Settled says that no more snapshots are taken in it.
+	Released protocol.AttemptID
+	Settled  bool
+	// Resumed says that the attempt began with files to resume from.
+	Resumed bool
+	// Unsaved is why its last files are lost, if they are.
+	Unsaved string
+	// Rewound is the attempt for which the directory was returned to a snapshot that was not yet committed.
+	Rewound protocol.AttemptID
+}
+
+// HeldFile is a file of the base generation.
+type HeldFile struct {
+	Stamp journal.Stamp
+	Entry checkpoint.Entry
+}
+
+func (m *Memory) baseFiles() journal.Files {
+	files := journal.Files{}
+	for name, held := range m.Held {
+		f := journal.StoredFile(held.Entry)
+		f.Stamp = held.Stamp
+		files[name] = f
+	}
+	return files
+}
+
+// storeMemory stores a state with the present base generation's files, and then goes on.
+func (m *Member) storeMemory(state Memory, then func()) {
+	state.Held = make(map[string]HeldFile, len(m.journal.Base()))
+	for name, f := range m.journal.Base() {
+		stamp := f.Stamp
+		// A rename or a restore changes a stamp, and not the content.
+		if onDisk := m.journal.OnDisk()[name]; onDisk != nil && onDisk.Content == f.Content && onDisk.Stamp.Modified == stamp.Modified && onDisk.Stamp.Mode == stamp.Mode {
+			stamp = onDisk.Stamp
+		}
+		if f.Content.Stored || f.Stamp.Kind() != checkpoint.File {
+			state.Held[name] = HeldFile{stamp, f.Entry(name)}
+		}
+	}
+	m.perform(StoreMemory{&state}, func(Result) { then() })
+}

@@ -1,0 +1,142 @@
+// Package operations does the slow work that the checkpoint's leader and members ask for, on a store and a disk.
+package operations
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"jobwire.io/jobwire/internal/agent/journal"
+	"jobwire.io/jobwire/internal/agent/snapshot"
+	"jobwire.io/jobwire/internal/storage/checkpoint"
+	"jobwire.io/jobwire/internal/storage/retry"
+)
+
+// Disk is a member's directory. The methods that take done call it in order with the directory's observations.
+type Disk interface {
+	Sync(rescan bool, done func(snapshot.Result))
+	Capture(groups [][]string, done func(snapshot.Result))
+	Apply(r snapshot.Restore, done func(snapshot.Result))
+	Tidy(tidyings []journal.Tidying, done func(snapshot.Result))
+	// Stage calls open only if it needs the store.
+	Stage(ctx context.Context, open func(context.Context) (checkpoint.Place, error), r snapshot.Restore) error
+	// Size returns how many bytes a source has. Read fills a buffer with some of them.
+	Size(s snapshot.Source) int64
+	Read(s snapshot.Source, buffer []byte, offset int64) error
+}
+
+// Performer does one sidecar's work. A leader's needs only Open and Unfinished.
+type Performer struct {
+	// Open returns the checkpoint's place.
+	Open        func(context.Context) (checkpoint.Place, error)
+	Unfinished  checkpoint.Unfinished
+	Disk        Disk
+	StoreMemory func(*snapshot.Memory)
+
+	mutex sync.Mutex
+	// known has the pieces of the generation knownOf, and those that have been uploaded since.
+	known   *checkpoint.Known
+	knownOf *checkpoint.Generation
+}
+
+// Perform does some work, and calls done with its result.
+func (p *Performer) Perform(ctx context.Context, work snapshot.Work, done func(snapshot.Result)) {
+	switch w := work.(type) {
+	case snapshot.Sync:
+		p.Disk.Sync(w.Rescan, done)
+	case snapshot.Capture:
+		p.Disk.Capture(w.Groups, done)
+	case snapshot.Apply:
+		p.Disk.Apply(w.Restore, done)
+	case snapshot.Tidy:
+		p.Disk.Tidy(w.Tidyings, done)
+	case snapshot.Stage:
+		done(snapshot.Result{Err: p.Disk.Stage(ctx, p.Open, w.Restore)})
+	case snapshot.StoreMemory:
+		p.StoreMemory(w.Memory)
+		done(snapshot.Result{})
+	default:
+		place, err := p.Open(ctx)
+		if err != nil {
+			done(snapshot.Result{Err: err})
+			return
+		}
+		done(p.inStore(ctx, place, work))
+	}
+}
+
+func (p *Performer) inStore(ctx context.Context, place checkpoint.Place, work snapshot.Work) (r snapshot.Result) {
+	switch w := work.(type) {
+	case snapshot.ReadGeneration:
+		r.Generation, r.Err = place.Generation(ctx, w.Number)
+	case snapshot.ListGenerations:
+		r.Numbers, r.Err = place.Numbers(ctx)
+	case snapshot.FindLostObjects:
+		r.Lost, r.Err = place.Lost(ctx, w.Of)
+	case snapshot.WriteClaim:
+		if w.TakeOver {
+			r.Claim, r.Err = place.Claim(ctx, w.Claim, p.Unfinished)
+		} else {
+			r.Claim, r.Err = place.Renew(ctx, w.Claim)
+		}
+	case snapshot.Commit:
+		r.Err = place.Commit(ctx, w.Generation)
+	case snapshot.Prune:
+		r.Err = place.Prune(ctx, w.Newest, w.Keep)
+	case snapshot.Upload:
+		r.Entries, r.Err = p.upload(ctx, place, w.Files, checkpoint.Upload{Number: w.Number, Known: p.piecesOf(w.Base), Lost: w.Lost})
+	case snapshot.UploadUnverified:
+		r.Err = p.uploadUnverified(ctx, place.Unverified(w.Name), w)
+	case snapshot.DeleteUnverified:
+		r.Err = place.Unverified(w.Name).Clear(ctx)
+	default:
+		r.Err = fmt.Errorf("unknown work %T", work)
+	}
+	return r
+}
+
+// piecesOf keeps what it has for as long as the base stays the same, so that an upload which is tried again goes on where it was.
+func (p *Performer) piecesOf(base *checkpoint.Generation) *checkpoint.Known {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if p.knownOf != base {
+		p.known, p.knownOf = checkpoint.PiecesOf(base), base
+	}
+	return p.known
+}
+
+func (p *Performer) upload(ctx context.Context, place checkpoint.Place, files []snapshot.Source, upload checkpoint.Upload) ([]checkpoint.Entry, error) {
+	upload.Entries = make([]checkpoint.Entry, len(files))
+	for i, f := range files {
+		upload.Entries[i] = f.Entry
+		upload.Entries[i].Size = p.Disk.Size(f)
+	}
+	upload.Read = func(entry int, buffer []byte, offset int64) error {
+		retry.Progress(ctx, int64(len(buffer)))
+		return p.Disk.Read(files[entry], buffer, offset)
+	}
+	return upload.Entries, place.Upload(ctx, upload)
+}
+
+// uploadUnverified makes the files the next generation of a place of their own, so that only what is new travels.
+func (p *Performer) uploadUnverified(ctx context.Context, place checkpoint.Place, w snapshot.UploadUnverified) error {
+	numbers, err := place.Numbers(ctx)
+	if err != nil {
+		return err
+	}
+	before, err := place.Generation(ctx, append(numbers, 0)[0])
+	if err != nil {
+		return err
+	}
+	g := w.Header
+	g.Number = before.Number + 1
+	entries, err := p.upload(ctx, place, w.Files, checkpoint.Upload{Number: g.Number, Known: checkpoint.PiecesOf(before)})
+	if err != nil {
+		return err
+	}
+	g.Entries = checkpoint.WithFolders(entries)
+	if err := place.Commit(ctx, &g); err != nil {
+		return err
+	}
+	return place.Prune(ctx, &g, 1)
+}

@@ -1,0 +1,188 @@
+package workdir
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"maps"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"jobwire.io/jobwire/internal/agent/journal"
+)
+
+const (
+	// maxDelay is how long a program is held back while the save that it is about to overwrite is copied.
+	// It leaves some of the promised 2 s for the sidecar to be scheduled.
+	maxDelay = 1800 * time.Millisecond
+	// delayRefill is the share of the time between copies that may be spent on more, so that a save of many files is not delayed many times.
+	delayRefill = 0.5
+	// copyChunk is how much is copied between two looks at the clock.
+	copyChunk = 16 << 20
+
+	// roomShare is how full the disk, or the pod's storage limit, may get before held bytes give way.
+	roomShare = 0.8
+	// negligibleBytes never give way, since they would free next to nothing.
+	negligibleBytes = 64 << 20
+)
+
+func wakeLeaseHolders() { _ = syscall.Kill(os.Getpid(), syscall.SIGIO) } // a process may always signal itself
+
+// answerLeaseBreaks copies each leased file that a writer wants, and then lets the writer go on.
+// The kernel's signal does not say which file that is.
+func (h *holder) answerLeaseBreaks(ctx context.Context) {
+	breaks := make(chan os.Signal, 1)
+	signal.Notify(breaks, syscall.SIGIO)
+	go func() {
+		defer signal.Stop(breaks)
+		budget, lastCopy := maxDelay, time.Now()
+		for {
+			select {
+			case <-ctx.Done():
+				h.release(h.handles())
+				return
+			case <-breaks:
+			}
+			for _, b := range h.wanted() {
+				began := time.Now()
+				budget = min(budget+time.Duration(delayRefill*float64(began.Sub(lastCopy))), maxDelay)
+				h.replaceSource(b, h.copyOf(b, began.Add(budget)))
+				lastCopy = time.Now()
+				budget = max(budget-lastCopy.Sub(began), 0)
+			}
+		}
+	}()
+}
+
+func (h *holder) handles() []journal.Handle {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	return slices.Collect(maps.Keys(h.held))
+}
+
+// wanted returns the held files that a writer is waiting for.
+func (h *holder) wanted() []*heldBytes {
+	h.mutex.Lock()
+	leased := slices.Collect(maps.Keys(h.leased))
+	h.mutex.Unlock()
+	return slices.DeleteFunc(leased, func(b *heldBytes) bool {
+		b.reading.RLock()
+		defer b.reading.RUnlock()
+		return b.source == nil || !isLeaseWanted(b.source.file)
+	})
+}
+
+// copyOf returns a copy of held bytes, or nil if there is no room or time for one.
+func (h *holder) copyOf(b *heldBytes, deadline time.Time) *source {
+	b.reading.RLock()
+	defer b.reading.RUnlock()
+	if b.source == nil {
+		return nil
+	}
+	copied, err := h.copyFile(b.source.file, b.size, deadline)
+	if err != nil {
+		slog.Debug("a save is skipped", "file", b.name, "error", err)
+		return nil
+	}
+	return &source{file: copied, users: 1, size: b.size}
+}
+
+var (
+	errNoRoom = errors.New("there is no room for a copy")
+	errNoTime = errors.New("a copy would take too long")
+)
+
+// copyFile copies a file into the spool, and gives up as soon as it is clear that this would not end by a deadline.
+// The kernel shares the blocks where the file system can.
+func (h *holder) copyFile(from *os.File, size int64, deadline time.Time) (*os.File, error) {
+	if size > negligibleBytes && !h.hasRoomFor(size) {
+		return nil, errNoRoom
+	}
+	to, err := h.newSpoolFile()
+	if err != nil {
+		return nil, err
+	}
+	_, err = from.Seek(0, io.SeekStart)
+	began := time.Now()
+	for done := int64(0); done < size && err == nil; {
+		var n int64
+		n, err = io.CopyN(to, from, min(copyChunk, size-done))
+		done += n
+		// The first chunks say little about the speed.
+		elapsed := time.Since(began)
+		hopeless := elapsed > maxDelay/8 && began.Add(time.Duration(float64(elapsed)*float64(size)/float64(max(done, 1)))).After(deadline.Add(maxDelay))
+		if err == nil && done < size && (time.Now().After(deadline) || hopeless) {
+			err = errNoTime
+		}
+	}
+	if err != nil {
+		to.Close()
+		return nil, err
+	}
+	return to, nil
+}
+
+func (h *holder) hasRoomFor(bytes int64) bool {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	return bytes <= h.room
+}
+
+// checkRoom gives up the bytes that only the holder keeps, if the disk or the pod's limit is nearly full.
+// visible is the size of the program's own files.
+func (h *holder) checkRoom(limit, visible int64) {
+	if time.Since(h.roomCheckedAt) < maxWait/2 {
+		return
+	}
+	h.roomCheckedAt = time.Now()
+	var disk unix.Statfs_t
+	if unix.Statfs(h.spool, &disk) != nil {
+		return
+	}
+	extra, bytes := h.extra()
+	room := int64(float64(disk.Bavail)-(1-roomShare)*float64(disk.Blocks)) * disk.Bsize
+	if limit > 0 {
+		room = min(room, int64(roomShare*float64(limit))-visible-bytes)
+	}
+	if room < 0 && (bytes > negligibleBytes || limit > 0) && len(extra) > 0 {
+		slog.Warn("the disk or the pod's storage limit is nearly full, so files that were held for an upload or set aside are given up", "bytes", bytes)
+		h.giveUp(extra)
+	}
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	h.room = room
+}
+
+// extra returns the large held files that take room of their own: copies, and files that the program has removed.
+func (h *holder) extra() (extra []*heldBytes, bytes int64) {
+	h.mutex.Lock()
+	var large []*heldBytes
+	for _, b := range h.held {
+		if b.size > smallFile && !b.isLog {
+			large = append(large, b)
+		}
+	}
+	h.mutex.Unlock()
+	for _, b := range large {
+		var s unix.Stat_t
+		b.reading.RLock()
+		if b.source != nil && unix.Fstat(int(b.source.file.Fd()), &s) == nil && s.Nlink == 0 {
+			extra = append(extra, b)
+			bytes += b.size
+		}
+		b.reading.RUnlock()
+	}
+	return extra, bytes
+}
+
+func (h *holder) giveUp(all []*heldBytes) {
+	for _, b := range all {
+		h.replaceSource(b, nil)
+	}
+}

@@ -1,0 +1,183 @@
+package snapshotmsg
+
+import "time"
+
+// FeatureJournal says that a member reports its file events, takes snapshots of past moments,
+// and answers several requests at once, each with its ID.
+const FeatureJournal = "journal"
+
+// JournalRequest is the part of a request that needs FeatureJournal.
+type JournalRequest struct {
+	// Session names the leader's reading of the journal. A member that gets a new one tells its state afresh.
+	Session string
+	// Received is the Seq of the last event that the leader has.
+	Received int
+	// UploadUnverified says that the end of a save cannot be found, so the files should be uploaded as they are.
+	UploadUnverified bool
+
+	// Cut is the moment of a snapshot. Without one, that is the present.
+	Cut *Cut
+	// Save describes a snapshot that is accepted. Keep names the earlier ones that are still needed.
+	Save Save
+	Keep []string
+	// Origin tells people what an attempt starts from.
+	Origin string
+}
+
+// JournalAnswer is the part of an answer that needs FeatureJournal.
+type JournalAnswer struct {
+	// Session is the request's, or empty if the member cannot continue it.
+	Session string
+	Events  []Event
+	// Through is the time, by the member's clock, up to which all events have been sent.
+	Through time.Time
+
+	// Changed says that a snapshot differs from the base generation.
+	Changed bool
+	// Wrote says that a snapshot has a file of the member's, other than a log, that no generation holds.
+	Wrote bool
+	// Paths is a digest of those files' paths.
+	Paths string
+	// Latest has the uploaded paths that were written in the snapshot's last save.
+	Latest []string
+	// SetAside counts the files that a restore has set aside, and Example names one.
+	SetAside int
+	Example  string
+}
+
+// JournalState is the part of a member's state that needs FeatureJournal.
+type JournalState struct {
+	// HasWholeView says that the member's directory had all that a restore of its base generation would give it.
+	HasWholeView bool
+	// Polling says that it finds changes by looking now and then, and so may miss some.
+	Polling bool
+	// Rewound is the attempt for which the directory was returned to a snapshot that the member holds.
+	Rewound AttemptID
+	// Warning is something that users should know about this member.
+	Warning string
+}
+
+// Event is something that has happened in a member's directory, or to one of its programs.
+type Event struct {
+	// Seq is the event's position in the member's journal.
+	Seq  int
+	At   time.Time
+	Kind EventKind
+	Path string
+	// To is the new path of a rename.
+	To     string
+	Folder bool
+	Size   int64
+	Role   Role
+	// Found says that the change was made before the session began. At is then the file's own time.
+	Found bool
+	// Appended says that the file's earlier content is still at its start.
+	Appended bool
+	// Text says that the file begins with lines of text.
+	Text      bool
+	Integrity Integrity
+}
+
+// EventKind is what has happened.
+type EventKind string
+
+// The kinds of event.
+const (
+	// Existing is a file or folder that was there before the session.
+	Existing EventKind = "existing"
+	// Written is a change to a file that is still open, and Closed the end of that.
+	Written EventKind = "written"
+	Closed  EventKind = "closed"
+	// Touched is a change of mode or time alone.
+	Touched    EventKind = "touched"
+	FolderMade EventKind = "folder"
+	Renamed    EventKind = "renamed"
+	Removed    EventKind = "removed"
+	// Failing and Interrupted say why a program is stopping. Ended says that none of its processes is left.
+	Failing     EventKind = "failing"
+	Interrupted EventKind = "interrupted"
+	Ended       EventKind = "ended"
+)
+
+// Role is what a file is for, as far as its name, its content and its history show.
+type Role string
+
+// The roles. Only an Ordinary file can be half of a save.
+const (
+	Ordinary Role = ""
+	Log      Role = "log"
+	// EventFile is a log of TensorBoard's, which a restore never cuts back or erases.
+	EventFile Role = "events"
+	Database  Role = "database"
+)
+
+// Integrity is what a file's own content says about whether it is complete.
+type Integrity string
+
+// Most formats say nothing.
+const (
+	Unchecked Integrity = ""
+	Whole     Integrity = "whole"
+	CutShort  Integrity = "cut"
+)
+
+// Cut is one member's part in a moment at which a save had ended.
+type Cut struct {
+	// Position is the Seq of the last event that the snapshot includes.
+	Position int
+	// SaveBegan is the position at which the save before the last had ended.
+	SaveBegan int
+	// LogsThrough is a later position, up to which the snapshot includes logs and databases, or zero.
+	LogsThrough int
+	// AsItIs includes open files and empty folders, as after the programs' success.
+	AsItIs bool
+	// StayOpen has the files that stay open from save to save, although their role is Ordinary.
+	StayOpen []string
+	// Foreign has what other members have done to this one's files, in order.
+	Foreign []ForeignChange
+}
+
+// ForeignChange is a rename or a deletion by another member.
+type ForeignChange struct {
+	// Position is where it falls in this member's journal.
+	Position int
+	Path     string
+	// To is empty for a deletion.
+	To string
+}
+
+// Save describes the save in a snapshot. Every member keeps it, so that any leader can commit the snapshot.
+type Save struct {
+	// ID is that of the snapshot that first had the save. A later one may differ only in its logs.
+	ID       string
+	Evidence string
+	Attempt  int
+	// Succeeded says that the programs had succeeded.
+	Succeeded bool
+	// Members is the size of the job, and Writers are the ranks without which the snapshot is not whole.
+	Members int
+	Writers []int
+	// SelfContained says that no member needs a file from another to resume from the snapshot.
+	SelfContained bool
+	// NothingToResume says that the snapshot has only logs that a program cannot resume from.
+	NothingToResume bool
+	Shapes          []Shape
+}
+
+// Shape is the files that are saved together.
+type Shape struct {
+	// Repeated says that the program has been seen to save them more than once.
+	Repeated bool
+	Parts    []ShapePart
+}
+
+// ShapePart is the files that one member writes under one name.
+type ShapePart struct {
+	Rank int
+	// Name is a path with # in place of each number.
+	Name  string
+	Count int
+	Bytes int64
+	// Steps has a bit for each of the numbers that tell one save from the next.
+	Steps uint32
+}
