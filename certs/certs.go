@@ -135,7 +135,8 @@ func (k *Keeper) watch(ctx context.Context, changed chan<- struct{}) (stop func(
 				o.FieldSelector = fields.OneTermEqualSelector("metadata.name", name).String()
 			}))
 	}
-	secrets, configurations := named(k.options.Secret), named(k.options.Configuration)
+	secrets := named(k.options.Secret)
+	configurations := named(k.options.Configuration)
 	for _, informer := range []cache.SharedIndexInformer{
 		secrets.Core().V1().Secrets().Informer(),
 		configurations.Admissionregistration().V1().MutatingWebhookConfigurations().Informer(),

@@ -37,7 +37,8 @@ func load(data map[string][]byte, host string) (*material, error) {
 	if err != nil {
 		return nil, err
 	}
-	roots, intermediates := x509.NewCertPool(), x509.NewCertPool()
+	roots := x509.NewCertPool()
+	intermediates := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM(data[caCertKey]) {
 		return nil, errors.New("it has no ca.crt; use an issuer that supplies one")
 	}
@@ -62,14 +63,17 @@ func renewal(c *x509.Certificate) time.Time {
 
 // issue returns a Secret's data with a new certificate, under the old CA if that is sound and young enough.
 func issue(old map[string][]byte, hosts []string, options Options) (map[string][]byte, error) {
-	caPEM, caKey := old[caCertKey], old[caKeyKey]
+	caPEM := old[caCertKey]
+	caKey := old[caKeyKey]
 	ca, err := tls.X509KeyPair(caPEM, caKey)
 	if err != nil || !ca.Leaf.IsCA || time.Now().After(renewal(ca.Leaf)) {
 		authority := &x509.Certificate{Subject: pkix.Name{CommonName: "jobwire CA"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}
-		if caPEM, caKey, err = sign(authority, options.CALifetime, nil); err != nil {
+		caPEM, caKey, err = sign(authority, options.CALifetime, nil)
+		if err != nil {
 			return nil, err
 		}
-		if ca, err = tls.X509KeyPair(caPEM, caKey); err != nil {
+		ca, err = tls.X509KeyPair(caPEM, caKey)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -91,10 +95,13 @@ func sign(template *x509.Certificate, lifetime time.Duration, ca *tls.Certificat
 	if err != nil {
 		return nil, nil, err
 	}
-	template.NotBefore, template.NotAfter = time.Now().Add(-skew), time.Now().Add(lifetime)
-	parent, signer := template, crypto.PrivateKey(key)
+	template.NotBefore = time.Now().Add(-skew)
+	template.NotAfter = time.Now().Add(lifetime)
+	parent := template
+	signer := crypto.PrivateKey(key)
 	if ca != nil {
-		parent, signer = ca.Leaf, ca.PrivateKey
+		parent = ca.Leaf
+		signer = ca.PrivateKey
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)
 	if err != nil {

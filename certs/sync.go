@@ -34,7 +34,8 @@ func (k *Keeper) sync(ctx context.Context) (time.Duration, error) {
 
 	if serving := k.serving.Load(); serving != nil && !bytes.Equal(serving.caPEM, current.caPEM) {
 		if k.pending != string(current.caPEM) {
-			k.pending, k.pendingSince = string(current.caPEM), time.Now()
+			k.pending = string(current.caPEM)
+			k.pendingSince = time.Now()
 		}
 		if wait := time.Until(k.pendingSince.Add(settle)); wait > 0 {
 			return wait, nil
@@ -62,7 +63,8 @@ func (k *Keeper) material(ctx context.Context) (*material, error) {
 		return current, nil
 	}
 
-	if secret.Data, err = issue(secret.Data, append([]string{host}, k.options.Hosts...), k.options); err != nil {
+	secret.Data, err = issue(secret.Data, append([]string{host}, k.options.Hosts...), k.options)
+	if err != nil {
 		return nil, err
 	}
 	if secret.UID == "" {

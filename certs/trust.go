@@ -73,7 +73,8 @@ func (k *Keeper) publish(ctx context.Context, configurations []configuration, cu
 	for _, c := range configurations {
 		stale := k.fillPaths(c)
 		for _, client := range c.clients {
-			stale, client.CABundle = stale || !bytes.Equal(client.CABundle, bundle), bundle
+			stale = stale || !bytes.Equal(client.CABundle, bundle)
+			client.CABundle = bundle
 		}
 		if !stale {
 			continue
@@ -93,7 +94,8 @@ func (k *Keeper) fillPaths(c configuration) (filled bool) {
 			continue
 		}
 		if client.Service.Path == nil {
-			client.Service.Path, filled = new("/"+name+"/"+strings.ToLower(rand.Text())), true
+			client.Service.Path = new("/" + name + "/" + strings.ToLower(rand.Text()))
+			filled = true
 		}
 		k.paths.Store(name, *client.Service.Path)
 	}

@@ -21,7 +21,8 @@ type added struct {
 }
 
 func addContainers(w *wiring) {
-	a, spec := &w.added, &w.pod.Spec
+	a := &w.added
+	spec := &w.pod.Spec
 	if task := a.setup; task.Hold || task.Hosts || task.Install || len(task.Inputs) > 0 || task.Wait > 0 {
 		name := protocol.SetupContainer
 		if task.Wait > 0 {
@@ -48,8 +49,11 @@ func addContainers(w *wiring) {
 func (w *wiring) agent(name, command string, task protocol.Task, volumes ...volume) corev1.Container {
 	task.Indexed = isIndexed(w.pod)
 	if task.Output != nil || task.Checkpoint != nil || len(task.Inputs) > 0 {
-		task.Namespace, task.Container, task.Manager = w.pod.Namespace, name, "https://"+w.options.ManagerService+protocol.ReportPath
-		volumes, w.settings.Reports = append(slices.Clip(volumes), tokenVolume), true
+		task.Namespace = w.pod.Namespace
+		task.Container = name
+		task.Manager = "https://" + w.options.ManagerService + protocol.ReportPath
+		volumes = append(slices.Clip(volumes), tokenVolume)
+		w.settings.Reports = true
 	}
 	c := corev1.Container{
 		Name:                     name,
@@ -80,7 +84,9 @@ func (w *wiring) sidecar(name, command string, task protocol.Task, volumes ...vo
 
 // inImage makes an added container run in an image of the user's.
 func (w *wiring) inImage(c *corev1.Container, image string, pull corev1.PullPolicy) {
-	c.Image, c.ImagePullPolicy, c.Command[0] = image, pull, protocol.Wrapper
+	c.Image = image
+	c.ImagePullPolicy = pull
+	c.Command[0] = protocol.Wrapper
 	c.VolumeMounts = append(c.VolumeMounts, w.use(w.wrapperVolume()))
 }
 
@@ -88,7 +94,8 @@ func (w *wiring) inImage(c *corev1.Container, image string, pull corev1.PullPoli
 func (w *wiring) wrapperVolume() volume {
 	bin := scratch(protocol.BinVolume, protocol.BinDir)
 	if !w.added.setup.Install {
-		w.added.setup.Install, w.added.setup.Small = true, true
+		w.added.setup.Install = true
+		w.added.setup.Small = true
 		w.added.volumes = append(w.added.volumes, bin)
 	}
 	return bin.locked()

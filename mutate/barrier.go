@@ -7,12 +7,16 @@ import (
 )
 
 func addBarrier(w *wiring) {
-	wait, a, main := w.settings.Wait, &w.added, w.programs()[0]
+	wait := w.settings.Wait
+	a := &w.added
+	main := w.programs()[0]
 	if wait == nil {
 		return
 	}
 	first := len(w.pod.Spec.InitContainers) == 0 && len(a.before) == 0
-	wait.Timeout, wait.In, wait.InImage = w.settings.WaitTimeout, protocol.BarrierContainer, first && wait.Ready == "" && len(a.setup.Inputs) == 0
+	wait.Timeout = w.settings.WaitTimeout
+	wait.In = protocol.BarrierContainer
+	wait.InImage = first && wait.Ready == "" && len(a.setup.Inputs) == 0
 	switch {
 	case w.canWaitInCommand():
 		wait.In = main.Name

@@ -41,7 +41,8 @@ func checkCheckpoint(w *wiring) {
 
 // addCheckpoint adds a sidecar, which outlasts the programs and so can send their last files.
 func addCheckpoint(w *wiring) {
-	s, main := w.settings, w.programs()[0]
+	s := w.settings
+	main := w.programs()[0]
 	if s.Checkpoint == "" {
 		return
 	}
@@ -49,7 +50,8 @@ func addCheckpoint(w *wiring) {
 	s.Keeps.Until = len(s.Until) > 0
 	s.Keeps.InStep = len(s.Frameworks) > 0
 	s.Keeps.StorageLimit = w.storageLimit()
-	files, run := scratch(protocol.CheckpointsVolume, protocol.CheckpointsDir), scratch(protocol.RunVolume, protocol.RunDir)
+	files := scratch(protocol.CheckpointsVolume, protocol.CheckpointsDir)
+	run := scratch(protocol.RunVolume, protocol.RunDir)
 	for _, c := range w.programs() {
 		w.mount(c, files, run)
 	}
@@ -77,7 +79,9 @@ func (w *wiring) shareUser(c *corev1.Container, main container) {
 	who := w.userOf(main)
 	if who.id == nil {
 		w.inImage(c, main.Image, main.ImagePullPolicy)
-		c.SecurityContext.RunAsUser, c.SecurityContext.RunAsNonRoot, w.added.setup.Small = nil, new(who.nonRoot), false
+		c.SecurityContext.RunAsUser = nil
+		c.SecurityContext.RunAsNonRoot = new(who.nonRoot)
+		w.added.setup.Small = false
 	}
 	// A program that is root can make files that only root's usual rights can read.
 	if own := main.SecurityContext; !who.nonRoot && (own == nil || own.Capabilities == nil) {

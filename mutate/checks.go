@@ -32,7 +32,8 @@ func checkSize(w *wiring) {
 }
 
 func checkDNS(w *wiring) {
-	s, spec := w.settings, &w.pod.Spec
+	s := w.settings
+	spec := &w.pod.Spec
 	switch {
 	case spec.HostNetwork && (spec.DNSPolicy == "" || spec.DNSPolicy == corev1.DNSClusterFirst):
 		s.Faults.Add("spec.dnsPolicy", string(corev1.DNSClusterFirst), "with hostNetwork this cannot resolve the job's members; write ClusterFirstWithHostNet")
@@ -139,7 +140,8 @@ func checkNames(w *wiring) {
 
 // checkWired refuses a pod that the wiring has taken past a limit of the API server's or the kubelet's.
 func checkWired(w *wiring) {
-	spec, faults := &w.pod.Spec, &w.settings.Faults
+	spec := &w.pod.Spec
+	faults := &w.settings.Faults
 	job.CheckFQDN(faults, spec, spec.Hostname, w.pod.Namespace, w.options.ClusterDomain)
 	if spec.OS != nil && spec.OS.Name == corev1.Windows && slices.ContainsFunc(spec.InitContainers, isAdded) {
 		faults.Add("spec.os.name", string(spec.OS.Name), "the containers that jobwire adds run on Linux alone; remove nodeName, and the annotations that need them")

@@ -56,7 +56,8 @@ func names(containers []container) []string {
 }
 
 func selectContainers(w *wiring) {
-	s, all := w.settings, w.containers()
+	s := w.settings
+	all := w.containers()
 	for _, name := range s.Containers {
 		if !slices.Contains(names(all), name) {
 			s.Refuse("containers", fmt.Sprintf("the pod has no container %q; %s", name, job.Suggest(name, names(all))))

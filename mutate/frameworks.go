@@ -57,7 +57,8 @@ func addReadiness(w *wiring, port int32) {
 
 // addLaunching lets the pod start commands in its peers.
 func addLaunching(w *wiring) {
-	s, spec := w.settings, &w.pod.Spec
+	s := w.settings
+	spec := &w.pod.Spec
 	for _, c := range w.programs() {
 		w.mount(c, w.wrapperVolume(), secretVolume(protocol.KeyVolume, protocol.KeyDir, job.Key(s.ID)))
 	}

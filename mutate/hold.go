@@ -9,7 +9,8 @@ import (
 )
 
 func addHold(w *wiring) {
-	spec, gate := &w.pod.Spec, corev1.PodSchedulingGate{Name: protocol.Gate}
+	spec := &w.pod.Spec
+	gate := corev1.PodSchedulingGate{Name: protocol.Gate}
 	switch {
 	// The API server refuses a gate on a pod that needs no scheduler.
 	case spec.NodeName != "":

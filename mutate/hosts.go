@@ -30,8 +30,11 @@ func addHostsFiles(w *wiring) {
 	// No ConfigMap holds that many names, so the pod gets ranges, and writes them out.
 	if declared > job.MaxListed {
 		own := scratch(protocol.OwnHostsVolume, protocol.HostsDir)
-		hosts.folder, w.settings.OwnHosts, w.added.setup.Hosts = protocol.RangesDir, true, true
-		w.added.volumes, hosts = append(w.added.volumes, hosts, own), own.locked()
+		hosts.folder = protocol.RangesDir
+		w.settings.OwnHosts = true
+		w.added.setup.Hosts = true
+		w.added.volumes = append(w.added.volumes, hosts, own)
+		hosts = own.locked()
 	}
 	w.mountEverywhere(hosts)
 }

@@ -14,7 +14,8 @@ import (
 )
 
 func addInputs(w *wiring) {
-	s, a := w.settings, &w.added
+	s := w.settings
+	a := &w.added
 	if len(s.Inputs) == 0 {
 		return
 	}

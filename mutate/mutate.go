@@ -64,7 +64,8 @@ func Pod(pod *corev1.Pod, options Options, namespace Namespace) (Result, error) 
 	for _, inject := range injections {
 		inject(w)
 	}
-	if checkWired(w); len(w.settings.Faults) > 0 {
+	checkWired(w)
+	if len(w.settings.Faults) > 0 {
 		return Result{}, w.settings.Faults
 	}
 	if copied != nil && equality.Semantic.DeepEqual(copied, pod) {
@@ -96,7 +97,8 @@ func (w *wiring) resolve() error {
 	faults := loadProfiles(w)
 	w.settings = job.Parse(w.pod.Labels, w.pod.Annotations, defaults)
 	s := w.settings
-	s.Faults, s.Membership = append(faults, s.Faults...), membership
+	s.Faults = append(faults, s.Faults...)
+	s.Membership = membership
 	if !s.Has("network-policy") {
 		s.Open = w.options.NoNetworkPolicy
 	}

@@ -21,7 +21,8 @@ func addOutput(w *wiring) {
 	if s.Output.Scheme == "" {
 		return
 	}
-	s.Saved, s.SavedTo = names(w.programs()), s.Output.String()
+	s.Saved = names(w.programs())
+	s.SavedTo = s.Output.String()
 	output := &protocol.Output{To: s.Output, Containers: s.Saved, Always: s.OutputAlways, Timeout: s.OutputTimeout}
 	if s.Output.Scheme == location.Secret {
 		output.Manager = "https://" + w.options.ManagerService + protocol.PublishPath
@@ -37,7 +38,8 @@ func addOutput(w *wiring) {
 	// If root is forbidden and only the image knows its user, only that image can read private files.
 	if main := w.programs()[0]; !w.mayBeRoot() && w.userOf(main).id == nil {
 		w.inImage(&persist, main.Image, main.ImagePullPolicy)
-		persist.SecurityContext.RunAsUser, w.added.setup.Small = nil, false
+		persist.SecurityContext.RunAsUser = nil
+		w.added.setup.Small = false
 	}
 
 	waiter := w.agent(protocol.WaiterContainer, protocol.Await, protocol.Task{}, stateVolume.locked())

@@ -107,7 +107,8 @@ func fill[T any](p *patch, path string, field **T, from *T) {
 		return
 	}
 	merged := **field
-	to, source := reflect.ValueOf(&merged).Elem(), reflect.ValueOf(from).Elem()
+	to := reflect.ValueOf(&merged).Elem()
+	source := reflect.ValueOf(from).Elem()
 	for i := range to.NumField() {
 		if to.Field(i).IsZero() && !source.Field(i).IsZero() {
 			to.Field(i).Set(source.Field(i))

@@ -53,7 +53,8 @@ func (w *wiring) fillKeys(path string, values *map[string]string, from map[strin
 }
 
 func addProfileSpec(w *wiring, from *corev1.PodSpec) {
-	p, spec := &w.patch, &w.pod.Spec
+	p := &w.patch
+	spec := &w.pod.Spec
 	extend(p, "/spec/volumes", &spec.Volumes, absent(spec.Volumes, from.Volumes, func(a, b *corev1.Volume) bool { return a.Name == b.Name })...)
 	extend(p, "/spec/imagePullSecrets", &spec.ImagePullSecrets, absent(spec.ImagePullSecrets, from.ImagePullSecrets, equal)...)
 	extend(p, "/spec/tolerations", &spec.Tolerations, absent(spec.Tolerations, from.Tolerations, (*corev1.Toleration).MatchToleration)...)
@@ -97,7 +98,8 @@ func (w *wiring) fillContainer(c container, entries []corev1.Container, name str
 	if i < 0 {
 		return
 	}
-	p, from := &w.patch, &entries[i]
+	p := &w.patch
+	from := &entries[i]
 	w.addEnv(c, from.Env...)
 	prepend(p, c.path+"/envFrom", &c.EnvFrom, absent(c.EnvFrom, from.EnvFrom, equal)...)
 	extend(p, c.path+"/volumeMounts", &c.VolumeMounts, absent(c.VolumeMounts, from.VolumeMounts, func(a, b *corev1.VolumeMount) bool {

@@ -55,7 +55,8 @@ func ParseProfile(configMap *corev1.ConfigMap) (*Profile, error) {
 	for _, fault := range unknown {
 		faults = append(faults, fault.Error()+": check its spelling and its place in a pod template")
 	}
-	if faults = append(faults, profile.faults()...); len(faults) > 0 {
+	faults = append(faults, profile.faults()...)
+	if len(faults) > 0 {
 		return nil, fmt.Errorf("%s: %s", profileKey, strings.Join(faults, "; "))
 	}
 	return profile, nil

@@ -39,12 +39,14 @@ func (w *wiring) initResources() corev1.ResourceRequirements {
 	// Whole CPUs would be pinned to some NUMA node, which the main container would then have to share, wherever its devices are.
 	if cpu := r.Limits[corev1.ResourceCPU]; (r.Requests.Cpu().IsZero() || cpu.Equal(*r.Requests.Cpu())) && !cpu.IsZero() && cpu.MilliValue()%1000 == 0 {
 		shared := w.allowed(corev1.ResourceCPU, *resource.NewMilliQuantity(cpu.MilliValue()-1, resource.DecimalSI))
-		r.Requests[corev1.ResourceCPU], r.Limits[corev1.ResourceCPU] = shared, shared
+		r.Requests[corev1.ResourceCPU] = shared
+		r.Limits[corev1.ResourceCPU] = shared
 	}
 	// A small program's limit would kill the agent.
 	if limit, ok := r.Limits[corev1.ResourceMemory]; ok && limit.Cmp(w.options.SidecarMemory) < 0 {
 		memory := w.allowed(corev1.ResourceMemory, w.options.SidecarMemory)
-		r.Requests[corev1.ResourceMemory], r.Limits[corev1.ResourceMemory] = memory, memory
+		r.Requests[corev1.ResourceMemory] = memory
+		r.Limits[corev1.ResourceMemory] = memory
 	}
 	return r
 }

@@ -45,7 +45,8 @@ func addRestarts(w *wiring) {
 	if s.Restarts == nil {
 		return
 	}
-	s.Restarts.Containers, s.Reports = names(w.programs()), true
+	s.Restarts.Containers = names(w.programs())
+	s.Reports = true
 	for _, c := range w.programs() {
 		w.addEnv(c, framework.FromField(protocol.NodeVariable, "spec.nodeName"))
 		w.mount(c, secretVolume(protocol.KeyVolume, protocol.KeyDir, job.Key(s.ID)), attemptsVolume, scratch(protocol.RunVolume, protocol.RunDir))

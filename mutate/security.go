@@ -70,7 +70,8 @@ func (w *wiring) letRead(c *corev1.Container) {
 	if w.oneUser() || !w.mayBeRoot() {
 		return
 	}
-	c.SecurityContext.RunAsUser, c.SecurityContext.RunAsNonRoot = new(int64(0)), new(false)
+	c.SecurityContext.RunAsUser = new(int64(0))
+	c.SecurityContext.RunAsNonRoot = new(false)
 	// Some policies refuse to add any capability, and others demand that all be dropped. The main container shows which may hold.
 	if own := w.programs()[0].SecurityContext; own != nil && own.Capabilities != nil && slices.Contains(own.Capabilities.Drop, "ALL") {
 		c.SecurityContext.Capabilities.Add = []corev1.Capability{"DAC_OVERRIDE"}

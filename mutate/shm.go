@@ -17,7 +17,8 @@ func addSharedMemory(w *wiring) {
 		return
 	}
 	shm := scratch(protocol.ShmVolume, sharedMemoryDir)
-	shm.source.EmptyDir.Medium, shm.source.EmptyDir.SizeLimit = corev1.StorageMediumMemory, size
+	shm.source.EmptyDir.Medium = corev1.StorageMediumMemory
+	shm.source.EmptyDir.SizeLimit = size
 	for _, c := range w.programs() {
 		if limit, limited := c.Resources.Limits[corev1.ResourceMemory]; c.hasMount(sharedMemoryDir) {
 			w.warn(fmt.Sprintf("jobwire.io/shm has no effect on the container %q, which mounts its own %s", c.Name, sharedMemoryDir))

@@ -50,7 +50,8 @@ func Pods(options Options) http.Handler {
 		for i, op := range result.Patch {
 			operations[i] = operation(op)
 		}
-		if response.Patch, err = json.Marshal(operations, encoding); err != nil {
+		response.Patch, err = json.Marshal(operations, encoding)
+		if err != nil {
 			return refuse(err)
 		}
 		response.PatchType = new(admissionv1.PatchTypeJSONPatch)

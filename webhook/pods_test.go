@@ -108,7 +108,8 @@ func somePod(t *rapid.T) []byte {
 
 // within reports whether all of one JSON value is in another, with lists in their order.
 func within(part, whole reflect.Value) bool {
-	if part, whole = part.Elem(), whole.Elem(); part.Kind() != whole.Kind() {
+	part, whole = part.Elem(), whole.Elem()
+	if part.Kind() != whole.Kind() {
 		return false
 	}
 	switch part.Kind() {
@@ -171,7 +172,8 @@ func TestGolden(t *testing.T) {
 		first, _, _ := bytes.Cut(golden, []byte("\n---\n"))
 		_, _ = yaml.Unmarshal(text, &pod), yaml.Unmarshal(first, &want)
 		admitted, _, err := admit(reviews.JSON(workload.FirstPod(&pod)))
-		if _ = json.Unmarshal(admitted, &got); err != nil || cmp.Diff(want, got) != "" {
+		_ = json.Unmarshal(admitted, &got)
+		if err != nil || cmp.Diff(want, got) != "" {
 			t.Errorf("%s: %v\n%s", input, err, cmp.Diff(want, got))
 		}
 	}

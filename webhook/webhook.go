@@ -62,7 +62,8 @@ var (
 
 func handler[T any](options Options, decide func(context.Context, *request[T]) admissionv1.AdmissionResponse) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		start, result := time.Now(), "malformed"
+		start := time.Now()
+		result := "malformed"
 		if options.Observe != nil {
 			defer func() { options.Observe(result, time.Since(start)) }()
 		}
@@ -75,7 +76,9 @@ func handler[T any](options Options, decide func(context.Context, *request[T]) a
 			return
 		}
 		response := decide(r.Context(), req)
-		if response.UID, result = req.UID, "refused"; response.Allowed {
+		response.UID = req.UID
+		result = "refused"
+		if response.Allowed {
 			result = "allowed"
 		}
 		w.Header().Set("Content-Type", "application/json")

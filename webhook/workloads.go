@@ -28,7 +28,8 @@ func Workloads(options Options) http.Handler {
 		object.SetNamespace(req.Namespace)
 
 		// A profile may follow, or be corrected, later in the same "kubectl apply".
-		namespace, unsure := options.namespace(ctx, req.Namespace), false
+		namespace := options.namespace(ctx, req.Namespace)
+		unsure := false
 		find := namespace.Profile
 		namespace.Profile = func(name string) (profile *mutate.Profile, err error) {
 			if find != nil {

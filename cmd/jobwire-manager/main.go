@@ -39,7 +39,8 @@ func command() *cobra.Command {
 		Use: "jobwire-manager", Short: "Serve jobwire's webhooks and run its controller",
 		Version: release.Version, Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			o.Pods.SidecarCPU, o.Pods.SidecarMemory = cpu.Quantity, memory.Quantity
+			o.Pods.SidecarCPU = cpu.Quantity
+			o.Pods.SidecarMemory = memory.Quantity
 			// Left alone, Go lets the heap grow to twice what is in use. The rest is for the program's own pages.
 			if !limit.IsZero() && os.Getenv("GOMEMLIMIT") == "" {
 				debug.SetMemoryLimit(limit.Value() / 8 * 7)

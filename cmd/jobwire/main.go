@@ -15,7 +15,8 @@ import (
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := cli.New(os.Args[0]).ExecuteContext(ctx)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "Error:", err)
 		exit, _ := errors.AsType[cli.ExitError](err)
 		os.Exit(cmp.Or(exit.Code, 1))

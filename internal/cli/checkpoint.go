@@ -71,7 +71,8 @@ func (d *downloader) checkpointsOf(ctx context.Context, what string) (sources []
 	pods, err := d.cluster.podsOf(ctx, what, "; once they are gone, name the checkpoint's URL")
 	// The newest pod of each rank counts.
 	slices.SortFunc(pods, func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-	byRank, places := map[string]location.Location{}, map[location.Location]bool{}
+	byRank := map[string]location.Location{}
+	places := map[location.Location]bool{}
 	for i := range pods {
 		if at, known := facts.CheckpointOf(&pods[i]); known {
 			byRank[pods[i].Annotations[protocol.RankAnnotation]] = at
@@ -93,7 +94,8 @@ func (d *downloader) checkpointsOf(ctx context.Context, what string) (sources []
 }
 
 func (d *downloader) eachCheckpoint(cmd *cobra.Command, what string, use func(context.Context, source, checkpoint.Place) error) error {
-	d.out, d.progress = cmd.OutOrStdout(), cmd.ErrOrStderr()
+	d.out = cmd.OutOrStdout()
+	d.progress = cmd.ErrOrStderr()
 	sources, err := d.checkpointsOf(cmd.Context(), what)
 	if err != nil {
 		return fmt.Errorf("%s: %w", location.Redact(what), err)

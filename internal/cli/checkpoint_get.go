@@ -66,7 +66,8 @@ func (d *downloader) downloadGeneration(ctx context.Context, s source, place che
 	case !slices.Contains(numbers, number):
 		err = fmt.Errorf("there is no generation %d; there are %v", number, numbers)
 	default:
-		if g, err = place.Generation(ctx, number); err == nil {
+		g, err = place.Generation(ctx, number)
+		if err == nil {
 			err = download(g)
 		}
 	}

@@ -56,10 +56,12 @@ func (c cluster) connect() (api status.Cluster, namespace string, err error) {
 	if err != nil {
 		return api, "", err
 	}
-	if namespace, _, err = c.ToRawKubeConfigLoader().Namespace(); err != nil {
+	namespace, _, err = c.ToRawKubeConfigLoader().Namespace()
+	if err != nil {
 		return api, "", err
 	}
-	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	config.QPS = -1
+	config.WarningHandler = rest.NoWarnings{}
 	core, err := corev1client.NewForConfig(config)
 	if err != nil {
 		return api, "", err
@@ -107,7 +109,8 @@ func (f *format) String() string { return f.value }
 func (f *format) Type() string   { return "format" }
 
 func (f *format) Set(value string) error {
-	if f.value = strings.ToLower(value); !slices.Contains(f.choices, f.value) {
+	f.value = strings.ToLower(value)
+	if !slices.Contains(f.choices, f.value) {
 		return errors.New(job.Suggest(value, f.choices))
 	}
 	return nil

@@ -41,7 +41,8 @@ func logsCommand(cluster cluster) *cobra.Command {
 		cmd.MarkFlagsMutuallyExclusive("failed", other)
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx, name := cmd.Context(), args[0]
+		ctx := cmd.Context()
+		name := args[0]
 		api, namespace, err := cluster.connect()
 		if err != nil {
 			return err
@@ -52,7 +53,9 @@ func logsCommand(cluster cluster) *cobra.Command {
 		if tail >= 0 {
 			v.Tail = &tail
 		}
-		v.Out, v.Colour, v.Cluster = cmd.OutOrStdout(), usesColour(cmd.OutOrStdout()), logsOf(api, namespace, name)
+		v.Out = cmd.OutOrStdout()
+		v.Colour = usesColour(cmd.OutOrStdout())
+		v.Cluster = logsOf(api, namespace, name)
 		v.Warn = func(warning string) { cmd.PrintErrln("Warning:", status.Plain(warning)) }
 		jobs, err := status.List(ctx, api, namespace, name)
 		switch {
@@ -69,7 +72,10 @@ func logsCommand(cluster cluster) *cobra.Command {
 			if first.Pod != "" && !slices.ContainsFunc(jobs[0].Members, func(m status.Member) bool { return m.Pod == first.Pod }) {
 				return fmt.Errorf("pod %s has gone, and its log with it", first.Pod)
 			}
-			v.Pod, v.Container, v.Attempt, v.Tail = first.Pod, first.Container, first.Attempt, cmp.Or(v.Tail, new(failedTail))
+			v.Pod = first.Pod
+			v.Container = first.Container
+			v.Attempt = first.Attempt
+			v.Tail = cmp.Or(v.Tail, new(failedTail))
 		}
 		return v.Show(ctx)
 	}

@@ -42,11 +42,15 @@ type downloader struct {
 // get downloads what a job's name or a URL stands for.
 func (d *downloader) get(ctx context.Context, what string) (err error) {
 	what, succeeded := strings.CutSuffix(what, "#succeeded")
-	sources, choice := []source{{folder: "."}}, result.Choice{}
-	if !strings.Contains(what, "://") {
+	sources := []source{{folder: "."}}
+	choice := result.Choice{}
+	if strings.Contains(what, "://") {
+		sources[0].from, err = location.Parse(what)
+		if err != nil {
+			return fmt.Errorf("%s: %w", location.Redact(what), err)
+		}
+	} else {
 		sources, choice, err = d.outputsOf(ctx, what)
-	} else if sources[0].from, err = location.Parse(what); err != nil {
-		err = fmt.Errorf("%s: %w", location.Redact(what), err)
 	}
 	if err == nil && succeeded {
 		err = choice.CheckSucceeded()
@@ -81,7 +85,8 @@ func (d *downloader) download(ctx context.Context, s source) error {
 		get = d.fromSecret
 	}
 	files, err := get(ctx, s)
-	if s.from.Query = ""; err != nil {
+	s.from.Query = ""
+	if err != nil {
 		return fmt.Errorf("%s: %s", s.from, status.Plain(location.Redact(err.Error())))
 	}
 	_, err = fmt.Fprintf(d.out, "%s: %d verified, in %s\n", s.from, files, filepath.Join(d.folder, s.folder))
@@ -160,7 +165,8 @@ func (d *downloader) fromStore(ctx context.Context, s source) (files int, err er
 		return 0, err
 	}
 	// When a job was named, get reports the doubts once, from its pods.
-	if d.warn(listing.LeftOut...); s.author == nil {
+	d.warn(listing.LeftOut...)
+	if s.author == nil {
 		d.warn(listing.Doubts...)
 	}
 	root, err := d.openFolder(s.folder)
@@ -222,7 +228,8 @@ Only the job's newest run is taken. With #succeeded after the job or URL, one th
 		Args:              cobra.RangeArgs(1, 2),
 		ValidArgsFunction: completeJobs(cluster),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			d.out, d.progress = cmd.OutOrStdout(), cmd.ErrOrStderr()
+			d.out = cmd.OutOrStdout()
+			d.progress = cmd.ErrOrStderr()
 			d.folder = append(args, "outputs")[1]
 			return d.get(cmd.Context(), args[0])
 		},

@@ -47,16 +47,21 @@ func sourcesOf(pods []corev1.Pod) (sources []source, choice result.Choice, err e
 	// Newest first, since a retry replaces what an earlier pod saved.
 	slices.SortFunc(pods, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
 	var entries []result.Entry
-	byFolder, places := map[string]source{}, map[location.Location]bool{}
+	byFolder := map[string]source{}
+	places := map[location.Location]bool{}
 	for i := range pods {
 		pod := facts.NewPod(&pods[i], nil, "")
-		outcome, writer := pod.Outcome(), pod.Signal().Writer
+		outcome := pod.Outcome()
+		writer := pod.Signal().Writer
 		if outcome == nil || outcome.ExitCode != 0 || writer == nil {
 			continue
 		}
 		origin := result.OriginOf(*writer)
-		origin.Job, origin.Pod, origin.Depth = pod.Labels[job.IDLabel], pod.Name, 2
-		origin.Outcome, origin.SavedAt = result.OutcomeOf(pod.Signal().Save), outcome.At
+		origin.Job = pod.Labels[job.IDLabel]
+		origin.Pod = pod.Name
+		origin.Depth = 2
+		origin.Outcome = result.OutcomeOf(pod.Signal().Save)
+		origin.SavedAt = outcome.At
 		destinations := facts.Destinations(pod.Pod)
 		saved := outcome.Completed(destinations).Saved
 		for _, container := range slices.Sorted(maps.Keys(destinations)) {
@@ -65,19 +70,23 @@ func sourcesOf(pods []corev1.Pod) (sources []source, choice result.Choice, err e
 			s.from.Bucket = cmp.Or(receipt.Secret, s.from.Bucket)
 			entry := result.Entry{Origin: &origin, Folder: s.folder, State: result.Empty}
 			if _, taken := byFolder[s.folder]; has && !taken && !places[s.from] {
-				byFolder[s.folder], places[s.from], entry.State = s, true, result.Whole
+				byFolder[s.folder] = s
+				places[s.from] = true
+				entry.State = result.Whole
 			}
 			if entry.State == result.Whole || origin.Outcome == result.Succeeded {
 				entries = append(entries, entry)
 			}
 		}
 	}
-	if choice, err = result.Choose(entries, ""); err != nil {
+	choice, err = result.Choose(entries, "")
+	if err != nil {
 		return nil, choice, err
 	}
 	for _, entry := range choice.Entries {
 		s := byFolder[entry.Folder]
-		if s.from, err = trusted(s.from); err != nil {
+		s.from, err = trusted(s.from)
+		if err != nil {
 			return nil, choice, err
 		}
 		sources = append(sources, s)

@@ -28,10 +28,12 @@ It needs no cluster, takes profiles from its input, and exits with 1 if anything
 	f.StringVar(&in.Home, "jobwire-namespace", "jobwire-system", "the namespace of cluster/ profiles")
 	f.StringVar(&in.Options.ClusterDomain, "cluster-domain", "cluster.local", "the cluster's DNS domain")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if in.Paths = append(in.Paths, args...); len(in.Paths) == 0 {
+		in.Paths = append(in.Paths, args...)
+		if len(in.Paths) == 0 {
 			return errors.New(`name a file or folder with -f, or "-f -" for standard input`)
 		}
-		in.Stdin, in.Namespace = cmd.InOrStdin(), cmp.Or(*cluster.Namespace, "default")
+		in.Stdin = cmd.InOrStdin()
+		in.Namespace = cmp.Or(*cluster.Namespace, "default")
 		result, err := render.Render(in)
 		for _, warning := range result.Warnings {
 			fmt.Fprintln(cmd.ErrOrStderr(), "Warning:", warning)

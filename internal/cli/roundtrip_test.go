@@ -68,7 +68,8 @@ func fill(t *rapid.T, root *os.Root) {
 			dir := expect.Must(root.Open(folder))
 			err = errors.Join(unix.Mkfifoat(int(dir.Fd()), path.Base(name), 0o600), dir.Close())
 		}
-		if all = append(all, name); err != nil {
+		all = append(all, name)
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -116,7 +117,10 @@ func TestAnyTreeComesBackFromEachStoreOrTheSaveSaysWhatItLeftOut(t *testing.T) {
 		scheme, saves := path.Base(t.Name()), 0
 		newRoot := func() *os.Root { return expect.Must(os.OpenRoot(t.TempDir())) }
 		rapid.Check(t, func(rt *rapid.T) {
-			outputs, byCLI, byInputs, tree := newRoot(), newRoot(), newRoot(), &result.Tree{}
+			outputs := newRoot()
+			byCLI := newRoot()
+			byInputs := newRoot()
+			tree := &result.Tree{}
 			defer func() { _ = errors.Join(outputs.Close(), byCLI.Close(), byInputs.Close()) }()
 			fill(rt, outputs)
 			// Two in three replace an earlier result.

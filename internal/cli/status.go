@@ -36,7 +36,9 @@ func statusCommand(cluster cluster) *cobra.Command {
 		if all {
 			namespace = ""
 		}
-		name, out, shown := append(args, "")[0], cmd.OutOrStdout(), ""
+		name := append(args, "")[0]
+		out := cmd.OutOrStdout()
+		shown := ""
 		style := status.Style{Wide: format.value == "wide", Namespaces: all, Colour: usesColour(out)}
 		for {
 			jobs, err := status.List(cmd.Context(), api, namespace, name)
@@ -73,7 +75,8 @@ func printStatus(out io.Writer, jobs []status.Job, format string, style status.S
 	switch {
 	case format == "json":
 		text, err = json.MarshalIndent(document, "", "  ")
-		text, separator = append(text, '\n'), ""
+		text = append(text, '\n')
+		separator = ""
 	case format == "yaml":
 		text, err = yaml.Marshal(document)
 		separator = "---\n"

@@ -56,7 +56,8 @@ func await(ctx context.Context, say io.Writer, look func() ([]status.Job, error)
 		started := time.Now()
 		jobs, err := look()
 		if err == nil {
-			j, seen = jobs[0], time.Now()
+			j = jobs[0]
+			seen = time.Now()
 		}
 		switch {
 		case j.State == status.Succeeded:

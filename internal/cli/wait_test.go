@@ -19,8 +19,12 @@ func TestWaitExitsWithTheJobsResult(t *testing.T) {
 		err error
 	}
 	in := func(state string) answer { return answer{Job: status.Job{Name: "j", State: state, Problem: "why"}} }
-	failed, endless, away := in(status.Failed), in(status.Running), answer{err: errors.New("away")}
-	failed.Attempts, endless.Endless, endless.Workloads = []status.Attempt{{State: status.Failed, ExitCode: 3}}, true, []string{"Deployment d"}
+	failed := in(status.Failed)
+	endless := in(status.Running)
+	away := answer{err: errors.New("away")}
+	failed.Attempts = []status.Attempt{{State: status.Failed, ExitCode: 3}}
+	endless.Endless = true
+	endless.Workloads = []string{"Deployment d"}
 	for want, answers := range map[string][]answer{
 		"0 Stuck: why\n<nil>":                        {in(status.Stuck), in(status.Stuck), away, in(status.Suspended), in(status.Succeeded)},
 		"3 job j has failed: why":                    {in(status.Running), failed},

@@ -22,7 +22,8 @@ func Check(pattern string) error {
 
 func parse(pattern string) (text string, negated, onlyFolders bool) {
 	text, negated = strings.CutPrefix(pattern, "!")
-	if text, onlyFolders = strings.CutSuffix(text, "/"); !strings.Contains(text, "/") {
+	text, onlyFolders = strings.CutSuffix(text, "/")
+	if !strings.Contains(text, "/") {
 		text = "**/" + text
 	}
 	// To git, this is all that the folder holds, and not the folder itself.

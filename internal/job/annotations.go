@@ -148,7 +148,8 @@ func (p *PerContainer[T]) set(container string, items []T) {
 // either parses a choice between a default and the word that sets a field.
 func either(usual, other string, field func(*Settings) *bool) annotation {
 	return single(func(s *Settings, value string) error {
-		if *field(s) = strings.EqualFold(value, other); *field(s) || strings.EqualFold(value, usual) {
+		*field(s) = strings.EqualFold(value, other)
+		if *field(s) || strings.EqualFold(value, usual) {
 			return nil
 		}
 		return fmt.Errorf("write %q or %q", usual, other)
@@ -201,7 +202,8 @@ func parseSharedMemory(s *Settings, value string) error {
 var sizePattern = regexp.MustCompile(`^\d{1,6}(\.\d{1,3})?[MGT]i?B?$`)
 
 func parseSlots(s *Settings, value string) (err error) {
-	if s.Slots, err = strconv.Atoi(value); err != nil || s.Slots < 1 {
+	s.Slots, err = strconv.Atoi(value)
+	if err != nil || s.Slots < 1 {
 		return errors.New("write the number of processes in each pod, 1 or more")
 	}
 	return nil

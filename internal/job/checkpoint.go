@@ -70,14 +70,17 @@ func (s *Settings) completeCheckpoint() {
 	if c.To.Scheme == "" {
 		return
 	}
-	c.Keep, c.Ignore = cmp.Or(c.Keep, defaultKeep), slices.Concat(alwaysIgnored, c.Ignore)
+	c.Keep = cmp.Or(c.Keep, defaultKeep)
+	c.Ignore = slices.Concat(alwaysIgnored, c.Ignore)
 	if c.Marker == "" {
 		c.Auto = c.Quiet == 0
 		c.Quiet = cmp.Or(c.Quiet, protocol.DefaultQuiet)
 	} else if glob.Patterns(c.Ignore).Cover(c.Marker, false) {
 		s.Refuse("checkpoint-ignore", "this ignores the marker "+strconv.Quote(c.Marker)+", which would never be seen; leave that out")
 	}
-	if s.Checkpoint, s.Shared = c.To.String(), !c.To.PerMember(); s.Shared {
+	s.Checkpoint = c.To.String()
+	s.Shared = !c.To.PerMember()
+	if s.Shared {
 		s.Restarts = cmp.Or(s.Restarts, &protocol.Restarts{})
 	}
 }

@@ -20,7 +20,8 @@ func IsGrouped(annotations map[string]string) bool {
 }
 
 func parseScope(s *Settings, value string) error {
-	if s.Scope = strings.ToLower(value); s.Scope != GroupScope && s.Scope != "workload" {
+	s.Scope = strings.ToLower(value)
+	if s.Scope != GroupScope && s.Scope != "workload" {
 		return errors.New(`write "workload" or "group"`)
 	}
 	return nil

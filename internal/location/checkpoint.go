@@ -10,7 +10,8 @@ import (
 
 // ParseCheckpoint is ParseKept for the annotation, which gives each job a folder of its own.
 func ParseCheckpoint(text string) (l Location, keep int, err error) {
-	if l, keep, err = ParseKept(text); err == nil && !strings.Contains(l.Path, "{") {
+	l, keep, err = ParseKept(text)
+	if err == nil && !strings.Contains(l.Path, "{") {
 		l.Path = path.Join(l.Path, "{namespace}/{job}")
 	}
 	return l, keep, err
@@ -28,7 +29,8 @@ func ParseKept(text string) (l Location, keep int, err error) {
 		parameters.Del("keep")
 		query = parameters.Encode()
 	}
-	switch l, err = Parse(text + "?" + query); {
+	l, err = Parse(text + "?" + query)
+	switch {
 	case l.Scheme == Secret:
 		return Location{}, 0, errors.New("a Secret is too small for a checkpoint; write a URL that starts with " + FileStores)
 	case err != nil:

@@ -48,7 +48,8 @@ var (
 
 func (in *Input) parseOption(text string) error {
 	key, value, _ := strings.Cut(text, "=")
-	key, lower := strings.ToLower(strings.TrimSpace(key)), strings.ToLower(value)
+	key = strings.ToLower(strings.TrimSpace(key))
+	lower := strings.ToLower(value)
 	switch isSwitch := lower == "" || lower == "true" || lower == "false"; {
 	case key == "unpack" && isSwitch:
 		in.Unpack = lower != "false"
@@ -113,7 +114,8 @@ func ParseInput(name, text string) (in Input, err error) {
 	if _, known := stores[scheme]; !known {
 		return in, errors.New("write a URL that starts with https://, http://, hf://, " + FileStores)
 	}
-	if in.Store, err = Parse(text); in.Store.Has("container") {
+	in.Store, err = Parse(text)
+	if in.Store.Has("container") {
 		err = errors.New("containers share their inputs; write the container's name in place of {container}")
 	} else if in.Store.Has("run") {
 		err = errors.New("an input comes from another run; write that run's name in place of {run}")

@@ -45,7 +45,8 @@ func newServer(ctx context.Context, options Options, keeper *certs.Keeper) *serv
 		Host: options.Host, Port: options.Port, WebhookMux: mux,
 		TLSOpts: []func(*tls.Config){func(c *tls.Config) {
 			// An API server calls a Service by HTTP/1.1 anyway, and HTTP/2 is more to attack.
-			c.GetCertificate, c.NextProtos = keeper.GetCertificate, []string{"http/1.1"}
+			c.GetCertificate = keeper.GetCertificate
+			c.NextProtos = []string{"http/1.1"}
 		}},
 	})}
 }

@@ -17,7 +17,9 @@ import (
 // answer asks the API server the job's questions. Users' objects carry no label of ours, and so are in no cache.
 func (o *Observer) answer(ctx context.Context, j *Observation) error {
 	questions := j.Questions()
-	j.Absent, j.Services, j.Published = map[facts.Need]bool{}, map[string]*corev1.Service{}, map[string]map[string][]string{}
+	j.Absent = map[facts.Need]bool{}
+	j.Services = map[string]*corev1.Service{}
+	j.Published = map[string]map[string][]string{}
 	j.NotReady = map[string]bool{}
 	var failures []error
 	exists := func(name string, object client.Object) bool {
@@ -42,7 +44,8 @@ func (o *Observer) answer(ctx context.Context, j *Observation) error {
 	for _, name := range questions.Nodes {
 		if node := (&corev1.Node{}); o.SeesNodes {
 			err := o.Live.Get(ctx, types.NamespacedName{Name: name}, node)
-			failures, j.NotReady[name] = append(failures, client.IgnoreNotFound(err)), !isReady(node)
+			failures = append(failures, client.IgnoreNotFound(err))
+			j.NotReady[name] = !isReady(node)
 		}
 	}
 	return cmp.Or(failures...)

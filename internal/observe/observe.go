@@ -133,7 +133,8 @@ func (o *owners) readPods(ctx context.Context, seen *Observation) error {
 	if err := o.list(ctx, seen.Job, &pods); err != nil {
 		return err
 	}
-	parsed, faults := map[string]*protocol.PodSettings{}, map[string]error{}
+	parsed := map[string]*protocol.PodSettings{}
+	faults := map[string]error{}
 	for i := range pods.Items {
 		pod := &pods.Items[i]
 		text, admitted := pod.Annotations[protocol.SettingsAnnotation]
@@ -143,12 +144,14 @@ func (o *owners) readPods(ctx context.Context, seen *Observation) error {
 		if parsed[text] == nil {
 			// A pod whose settings cannot be read must still keep its rank.
 			settings, err := protocol.ParsePodSettings(text)
-			parsed[text], faults[text] = cmp.Or(settings, &protocol.PodSettings{}), err
+			parsed[text] = cmp.Or(settings, &protocol.PodSettings{})
+			faults[text] = err
 		}
 		read := facts.NewPod(pod, parsed[text], "")
 		if read.Settings.Membership.Kind == "" {
 			var err error
-			if read.Owner, err = o.of(ctx, pod); err != nil {
+			read.Owner, err = o.of(ctx, pod)
+			if err != nil {
 				return err
 			}
 		}

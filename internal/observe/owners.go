@@ -39,7 +39,8 @@ func (o *owners) of(ctx context.Context, pod *corev1.Pod) (types.UID, error) {
 	if err != nil {
 		return "", err
 	}
-	o.tops[owner.UID], o.workloads[w.UID] = w.UID, w
+	o.tops[owner.UID] = w.UID
+	o.workloads[w.UID] = w
 	return w.UID, nil
 }
 
@@ -69,7 +70,8 @@ func (o *owners) addIdle(ctx context.Context, seen *Observation) error {
 		refs = append(refs, role.Workload)
 	}
 	// So far, a job with no pods has only the parts of its sets.
-	if seen.Abandoned = len(seen.Pods) == 0 && len(o.workloads) == 0; seen.Abandoned {
+	seen.Abandoned = len(seen.Pods) == 0 && len(o.workloads) == 0
+	if seen.Abandoned {
 		for _, object := range seen.Existing {
 			for _, owner := range object.GetOwnerReferences() {
 				refs = append(refs, workload.RefTo(&owner))

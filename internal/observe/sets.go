@@ -29,7 +29,8 @@ func keyOf(m protocol.Membership) setKey { return setKey{m.Kind, m.Name, m.Repli
 // readSets finds the workloads of the pods whose scope is the group. A set is read from the API server at each pass, and
 // not watched, so its CRD may come and go. What matters of its changes shows in its pods and Jobs, which are watched.
 func (o *owners) readSets(ctx context.Context, seen *Observation) error {
-	newest, hasPods := map[setKey]protocol.Membership{}, map[setKey]bool{}
+	newest := map[setKey]protocol.Membership{}
+	hasPods := map[setKey]bool{}
 	for _, role := range seen.State.Roles {
 		if role.Settings != nil && role.Settings.Membership.Kind != "" {
 			newest[keyOf(role.Settings.Membership)] = role.Settings.Membership
@@ -39,7 +40,8 @@ func (o *owners) readSets(ctx context.Context, seen *Observation) error {
 	for _, leaving := range []bool{true, false} {
 		for _, pod := range seen.Pods {
 			if m := pod.Settings.Membership; m.Kind != "" && (pod.DeletionTimestamp != nil) == leaving {
-				newest[keyOf(m)], hasPods[keyOf(m)] = m, true
+				newest[keyOf(m)] = m
+				hasPods[keyOf(m)] = true
 			}
 		}
 	}
@@ -51,7 +53,8 @@ func (o *owners) readSets(ctx context.Context, seen *Observation) error {
 		} else if set == nil || (set.Surplus && !hasPods[key]) {
 			continue
 		}
-		if uids[key] = set.UID; !set.Gone {
+		uids[key] = set.UID
+		if !set.Gone {
 			if err := o.addParts(ctx, seen, set); err != nil {
 				return err
 			}
@@ -59,7 +62,8 @@ func (o *owners) readSets(ctx context.Context, seen *Observation) error {
 	}
 	for _, pod := range seen.Pods {
 		if m := pod.Settings.Membership; m.Kind != "" {
-			if pod.Owner = workload.PartUID(uids[keyOf(m)], m); o.workloads[pod.Owner] == nil {
+			pod.Owner = workload.PartUID(uids[keyOf(m)], m)
+			if o.workloads[pod.Owner] == nil {
 				o.workloads[pod.Owner] = &workload.Workload{Ref: workload.Ref{Kind: m.Kind, Name: m.Name, UID: pod.Owner}, Gone: true}
 			}
 		}

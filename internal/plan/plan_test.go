@@ -79,7 +79,8 @@ func TestNoRankIsHeldTwiceAndEveryPodGetsOne(t *testing.T) {
 				t.Fatalf("%s is held for ever: %+v", pod.Name, w.Plan.Notes)
 			}
 		}
-		if w.Pass(true); len(w.Plan.Updates) > 0 {
+		w.Pass(true)
+		if len(w.Plan.Updates) > 0 {
 			t.Fatalf("the plan does not settle: %+v", w.Plan.Updates[0])
 		}
 	})

@@ -141,7 +141,8 @@ const (
 func (c *Cause) Failure() bool { return c.Kind == Exited || c.Kind == Died || c.Kind == Stalled }
 
 func (c *Cause) String() string {
-	who, how := cmp.Or(c.Member, "the coordinator"), ""
+	who := cmp.Or(c.Member, "the coordinator")
+	how := ""
 	if c.Node != "" {
 		who += " on node " + c.Node
 	}

@@ -30,7 +30,8 @@ func RangesOf(text string) Ranges {
 		label, _, _ := strings.Cut(line, ".")
 		start := strings.LastIndexByte(label, '-') + 1
 		number, err := strconv.Atoi(label[start:])
-		next, last := Range{line[:start], number, 1, line[len(label):]}, len(r.Lines)-1
+		next := Range{line[:start], number, 1, line[len(label):]}
+		last := len(r.Lines) - 1
 		switch {
 		case err != nil || strconv.Itoa(number) != label[start:]:
 			r.Lines = append(r.Lines, Range{Before: line})

@@ -24,7 +24,9 @@ func fetch(b *testing.B, url string, env []string, seen medians) {
 	defer os.RemoveAll(root)
 	agent := exec.Command(protocol.ImageAgent, protocol.Prepare, protocol.Task{Inputs: []location.Input{must(location.ParseInput("data", url))}}.Arg())
 	var said bytes.Buffer
-	agent.Env, agent.SysProcAttr, agent.Stderr = env, &syscall.SysProcAttr{Chroot: root}, &said
+	agent.Env = env
+	agent.SysProcAttr = &syscall.SysProcAttr{Chroot: root}
+	agent.Stderr = &said
 	syscall.Sync()
 	start, ended := time.Now(), make(chan error)
 	check(agent.Start())
@@ -51,7 +53,9 @@ func BenchmarkFetch(b *testing.B) {
 	for _, c := range []struct{ files, size int }{{1, 2 << 30}, {10000, 4 << 10}} {
 		b.Run(fmt.Sprint(c.files, "x", c.size), func(b *testing.B) {
 			root, seen := container(b, `{"save":{"exitCodes":{"main":0}}}`), medians{}
-			outputs, ours, theirs := filepath.Join(root, protocol.SavedDir, "main"), fmt.Sprint("ours", c.files), fmt.Sprint("theirs", c.files)
+			outputs := filepath.Join(root, protocol.SavedDir, "main")
+			ours := fmt.Sprint("ours", c.files)
+			theirs := fmt.Sprint("theirs", c.files)
 			fill(outputs, c.files, c.size)
 			persist(b, root, s3, ours)
 			rclone(b, s3, outputs, inBucket(s3, theirs))

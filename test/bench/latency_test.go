@@ -38,7 +38,8 @@ func BenchmarkCreation(b *testing.B) {
 					times[name] = append(times[name], timeCreations(n, labelled(label), requests, clients)...)
 				}
 			}
-			if admitted = m.Metric("jobwire_admissions_total") - admitted; admitted != rounds*requests {
+			admitted = m.Metric("jobwire_admissions_total") - admitted
+			if admitted != rounds*requests {
 				b.Fatalf("%v pods reached jobwire, and %d had its label", admitted, rounds*requests)
 			}
 			for name, list := range times {
@@ -52,7 +53,10 @@ func BenchmarkCreation(b *testing.B) {
 
 func labelled(key string) *corev1.Pod {
 	pod := reviews.Pod(40)
-	pod.Namespace, pod.ManagedFields, pod.OwnerReferences, pod.Labels = "", nil, nil, map[string]string{key: "j"}
+	pod.Namespace = ""
+	pod.ManagedFields = nil
+	pod.OwnerReferences = nil
+	pod.Labels = map[string]string{key: "j"}
 	return pod
 }
 

@@ -33,14 +33,19 @@ func BenchmarkScale(b *testing.B) {
 	}{{"indexed", 1, 100}, {"observed", 1, 100}, {"indexed", 1, 1000}, {"observed", 1, 1000}, {"indexed", 1, 10000}, {"observed", 1, 10000}, {"indexed", 1000, 4}, {"indexed", 1, 100_000}} {
 		b.Run(fmt.Sprint(c.kind, "-", c.jobs, "x", c.size), func(b *testing.B) {
 			m, n := install(b)
-			member, jobs, total := kube.Script("auto", "", fmt.Sprint("roles=worker=", c.size)), make([]*batchv1.Job, c.jobs), c.jobs*c.size
+			member := kube.Script("auto", "", fmt.Sprint("roles=worker=", c.size))
+			jobs := make([]*batchv1.Job, c.jobs)
+			total := c.jobs * c.size
 			concurrently(c.jobs, creators, func(i int) error {
-				if jobs[i] = member.Job(fmt.Sprint("language-model-", i), int32(c.size)); c.kind == "indexed" {
+				jobs[i] = member.Job(fmt.Sprint("language-model-", i), int32(c.size))
+				if c.kind == "indexed" {
 					jobs[i].Spec.CompletionMode = new(batchv1.IndexedCompletion)
 				}
 				return n.API.Create(b.Context(), jobs[i])
 			})
-			writes, start, small := m.Writes(), time.Now(), make(chan time.Duration, 1)
+			writes := m.Writes()
+			start := time.Now()
+			small := make(chan time.Duration, 1)
 			concurrently(total, creators, func(i int) error {
 				if i == total/2 {
 					go func() { small <- timeSmallJob(n) }()

@@ -17,7 +17,9 @@ import (
 
 // The manual's manifest is also the test of format 1, so it must never need a change.
 func TestTheManualsCheckpointOpensWithAndWithoutJobwire(t *testing.T) {
-	page, folder, restored := read(t, "../../docs/checkpoints.md"), t.TempDir(), t.TempDir()
+	page := read(t, "../../docs/checkpoints.md")
+	folder := t.TempDir()
+	restored := t.TempDir()
 	stored := filepath.Join(folder, ".jobwire-checkpoint")
 	expect.Error(t, os.CopyFS(stored, fstest.MapFS{
 		"generations/00000007.json": {Data: []byte(found("(?s)```json\n(.*?)```", page)[0])}, "data/7-a1": {Data: []byte("....weights..")},

@@ -69,7 +69,8 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 	for _, page := range pages() {
 		for _, link := range found(`\]\(([^):]+)\)`, read(t, page)) {
 			name, anchor, _ := strings.Cut(link, "#")
-			if name = filepath.Join(filepath.Dir(page), name); link[0] == '#' {
+			name = filepath.Join(filepath.Dir(page), name)
+			if link[0] == '#' {
 				name = page
 			}
 			if _, err := os.Stat(name); err != nil {

@@ -57,7 +57,9 @@ func BenchmarkSubmitToAllConnected(b *testing.B) {
 	needsNode(b)
 	for _, size := range []int32{4, 16} {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
-			s, hand, wired := alone(b), []float64{}, []float64{}
+			s := alone(b)
+			hand := []float64{}
+			wired := []float64{}
 			connect := func(hosts string) string {
 				return "httpd -p 8000; for host in " + hosts + "; do until nc $host 8000 </dev/null 2>/dev/null; do sleep 0.2; done; done; " + clock + kube.Linger
 			}
@@ -142,7 +144,10 @@ func (s *space) timeline(j *batchv1.Job) map[string]float64 {
 	changes, err := watcher.Watch(s.Context(), &corev1.PodList{}, fromCache, client.InNamespace(s.ID), client.MatchingLabels{"job-name": j.Name})
 	s.Must(err)
 	defer changes.Stop()
-	start, steps, seen, ended := time.Now(), map[string]float64{}, map[string]bool{}, int32(0)
+	start := time.Now()
+	steps := map[string]float64{}
+	seen := map[string]bool{}
+	ended := int32(0)
 	s.Create(j)
 	for timeout := time.After(kube.Patience); ended < *j.Spec.Completions; {
 		var pod *facts.Pod
@@ -162,7 +167,8 @@ func (s *space) timeline(j *batchv1.Job) map[string]float64 {
 			"7-saved": pod.Container(protocol.WaiterContainer).State.Terminated != nil, "8-ended": pod.Stopped(),
 		} {
 			if reached && !seen[string(pod.UID)+step] {
-				if seen[string(pod.UID)+step], steps[step] = true, time.Since(start).Seconds(); step == "8-ended" {
+				seen[string(pod.UID)+step], steps[step] = true, time.Since(start).Seconds()
+				if step == "8-ended" {
 					ended++
 				}
 			}

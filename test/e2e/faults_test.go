@@ -112,12 +112,14 @@ func (f *faultRun) read(name string, complete bool) string {
 	for _, member := range members {
 		first, _ := os.ReadFile(member + "/first")
 		own := 0
-		if _, _ = fmt.Sscan(string(first), &own); own == 0 {
+		_, _ = fmt.Sscan(string(first), &own)
+		if own == 0 {
 			// The program was stopped in its first instant.
 			whole = false
 			continue
 		}
-		if run = cmp.Or(run, own); own != run {
+		run = cmp.Or(run, own)
+		if own != run {
 			f.Errorf("%s: runs %d and %d are mixed", name, run, own)
 		}
 		for _, file := range []string{"f1", "f30", "last"} {

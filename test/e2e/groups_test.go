@@ -24,7 +24,8 @@ import (
 // needsAddons installs other projects' controllers. Kueue looks for the others' kinds as it starts, so it comes last.
 func needsAddons(t *testing.T) *space {
 	t.Helper()
-	if needsNode(t); !long() {
+	needsNode(t)
+	if !long() {
 		t.Skip(`this is for "make test-groups"`)
 	}
 	s := alone(t)

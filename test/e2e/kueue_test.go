@@ -64,7 +64,9 @@ func TestGroupsKueueAdmitsPlainPodsAndAJobSet(t *testing.T) {
 	s := withQueue(t)
 	for _, name := range []string{"first", "second"} {
 		pod := kube.Script("plain", greeting, "roles=worker=2", "wait=peers").With(halfTheQuota).Pod(name)
-		pod.Labels["kueue.x-k8s.io/queue-name"], pod.Labels["kueue.x-k8s.io/pod-group-name"], pod.Annotations["kueue.x-k8s.io/pod-group-total-count"] = "queue", "plain", "2"
+		pod.Labels["kueue.x-k8s.io/queue-name"] = "queue"
+		pod.Labels["kueue.x-k8s.io/pod-group-name"] = "plain"
+		pod.Annotations["kueue.x-k8s.io/pod-group-total-count"] = "2"
 		s.Create(pod)
 	}
 	s.Equal(s.logs(&s.AwaitPods("jobwire.io/id=plain", 2, kube.In(corev1.PodSucceeded))[1], "main"), "rank 1 of 2\n")

@@ -100,7 +100,9 @@ func command(env []string, program string, args ...string) (string, error) {
 	defer cancel()
 	cmd := exec.CommandContext(ctx, program, args...)
 	var out, errs bytes.Buffer
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), env...), &out, &errs
+	cmd.Env = append(os.Environ(), env...)
+	cmd.Stdout = &out
+	cmd.Stderr = &errs
 	if err := cmd.Run(); err != nil {
 		return out.String(), fmt.Errorf("%s %s: %w: %s", program, strings.Join(args, " "), err, errs.String())
 	}
@@ -155,7 +157,8 @@ func (s *space) ending(name string) (end batchv1.JobConditionType) {
 		var j batchv1.Job
 		err := s.Get(name, &j)
 		for _, c := range j.Status.Conditions {
-			if end = c.Type; c.Status == corev1.ConditionTrue && (end == batchv1.JobComplete || end == batchv1.JobFailed) {
+			end = c.Type
+			if c.Status == corev1.ConditionTrue && (end == batchv1.JobComplete || end == batchv1.JobFailed) {
 				return nil
 			}
 		}

@@ -138,7 +138,8 @@ func TestUninstallLeavesNoGateAndNoWebhook(t *testing.T) {
 		t.Errorf("left behind:\n%s", left)
 	}
 
-	if s.Delete(held); !strings.Contains(s.home("get", "nodes"), "onenode") {
+	s.Delete(held)
+	if !strings.Contains(s.home("get", "nodes"), "onenode") {
 		s.must(command(nil, "test/cluster/install"))
 		return
 	}

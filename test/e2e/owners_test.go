@@ -105,7 +105,8 @@ func TestRosterFollowsScalingAndRollouts(t *testing.T) {
 		pods := s.AwaitPods("app=web", size, kube.In(corev1.PodRunning))
 		var hosts []string
 		for i, pod := range pods {
-			if hosts = append(hosts, pod.Name+".web-peers"); i > 0 && kube.Rank(&pod) == kube.Rank(&pods[i-1]) {
+			hosts = append(hosts, pod.Name+".web-peers")
+			if i > 0 && kube.Rank(&pod) == kube.Rank(&pods[i-1]) {
 				t.Errorf("two pods have rank %d", kube.Rank(&pod))
 			}
 		}

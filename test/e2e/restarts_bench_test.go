@@ -110,7 +110,9 @@ func BenchmarkRestart(b *testing.B) {
 						main.Command, main.Env = []string{"/shared/agent"}, []corev1.EnvVar{
 							{Name: "WORKER_COMMAND", Value: noting}, {Name: "SHELL", Value: "sh"}, {Name: "JOBSET_NAME", Value: j.Name}, framework.FromField("POD_NAME", "metadata.name"),
 						}
-						j.Spec.BackoffLimit, j.Spec.PodReplacementPolicy, j.Spec.Template.Spec.RestartPolicy = new(int32(math.MaxInt32)), new(batchv1.Failed), corev1.RestartPolicyOnFailure
+						j.Spec.BackoffLimit = new(int32(math.MaxInt32))
+						j.Spec.PodReplacementPolicy = new(batchv1.Failed)
+						j.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyOnFailure
 						made = s.jobSet(j, "InPlaceRestart")
 					}
 					for crash, took := range s.crashTwice(folder, int(size)) {

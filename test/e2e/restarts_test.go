@@ -227,7 +227,8 @@ func TestRestartsOutliveANode(t *testing.T) {
 }
 
 func TestFaultsRestartsOutliveACut(t *testing.T) {
-	if needsNode(t); !long() {
+	needsNode(t)
+	if !long() {
 		t.Skip(`this is for "make test-faults"`)
 	}
 	s := alone(t)

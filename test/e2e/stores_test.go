@@ -106,7 +106,8 @@ func (s *space) behindValve(store *servers.Store) *valve {
 			v.others.Add(1)
 		}
 		body, _ := io.ReadAll(r.Body)
-		if r.Body = io.NopCloser(bytes.NewReader(body)); bytes.Contains(body, []byte(stuck)) && !v.open.Load() {
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		if bytes.Contains(body, []byte(stuck)) && !v.open.Load() {
 			v.refused.Add(1)
 			w.WriteHeader(http.StatusServiceUnavailable)
 			return

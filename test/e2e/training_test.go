@@ -53,12 +53,15 @@ func (s *space) weights(job string) string {
 }
 
 func TestTrainingEndsWithTheSameWeightsWhateverHappens(t *testing.T) {
-	if needsNode(t); !long() {
+	needsNode(t)
+	if !long() {
 		t.Skip(`this is for "make test-training"`)
 	}
 	s := alone(t)
 	s.use(servers.S3(s, nodeIP))
-	programs, calm, want := s.bring("training"), map[string]*batchv1.Job{}, map[string]string{}
+	programs := s.bring("training")
+	calm := map[string]*batchv1.Job{}
+	want := map[string]string{}
 	var jobs []*batchv1.Job
 	for _, name := range []string{"trainer", "sharded", "lightning", "loop"} {
 		j := s.prepareExample("training/"+name, programs, "checkpoint-when=quiet:2s")[0]

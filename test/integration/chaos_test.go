@@ -29,7 +29,8 @@ func TestJobsConvergeWhileLeadersDie(t *testing.T) {
 	var jobs []*batchv1.Job
 	for name := range 4 {
 		j := kube.Script("auto", "").Job(fmt.Sprint("j", name), 3)
-		if j.Spec.Completions = nil; name%2 == 0 {
+		j.Spec.Completions = nil
+		if name%2 == 0 {
 			j = kube.Script("auto", "").IndexedJob(j.Name, 3)
 		}
 		j.Spec.Template.Spec.TerminationGracePeriodSeconds = new(int64(3600))
@@ -49,7 +50,8 @@ func TestJobsConvergeWhileLeadersDie(t *testing.T) {
 		}
 		leader := awaitLeader(n, managers)
 		time.Sleep(time.Duration(random.IntN(150)) * time.Millisecond)
-		if leader.Crash(); round == 2 {
+		leader.Crash()
+		if round == 2 {
 			n.Must(i.CrashAPIServer())
 		}
 		n.Eventually(n.Probe)

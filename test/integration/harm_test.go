@@ -118,7 +118,8 @@ func TestTheLabelAloneKeepsAValidPodValidOrIsRefusedAtApply(t *testing.T) {
 			}
 		}
 	})
-	if t.Log(outcomes); outcomes["admitted"] < 100 || outcomes["refused"] < 50 {
+	t.Log(outcomes)
+	if outcomes["admitted"] < 100 || outcomes["refused"] < 50 {
 		t.Error("too few cases of one kind")
 	}
 }

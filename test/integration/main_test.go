@@ -61,15 +61,18 @@ func run(m *testing.M) (int, error) {
 	program = filepath.Join(folder, "jobwire-manager")
 	// Under make test-race, GOFLAGS gives the manager the race detector too.
 	build := exec.Command("go", "build", "-o", program, "../../cmd/jobwire-manager")
-	if build.Stderr = os.Stderr; build.Run() != nil {
+	build.Stderr = os.Stderr
+	if build.Run() != nil {
 		return 1, nil
 	}
 	shared = &installation{}
-	if shared.Plane, err = plane.Start(release); err != nil {
+	shared.Plane, err = plane.Start(release)
+	if err != nil {
 		return 0, err
 	}
 	defer func() { _ = shared.Stop() }()
-	if shared.manager, err = shared.StartManager(program, shared.Address, &logs, "--lease=2m"); err != nil {
+	shared.manager, err = shared.StartManager(program, shared.Address, &logs, "--lease=2m")
+	if err != nil {
 		return 0, err
 	}
 	defer shared.manager.Stop()

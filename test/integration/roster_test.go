@@ -121,7 +121,8 @@ func TestWritesAreFewAndMetricsTell(t *testing.T) {
 	n.Create(kube.Secret("late"))
 	n.AwaitPods(members, size, kube.Released)
 	n.Equal(fmt.Sprint(m.Metric("jobwire_admissions_total", "pods")-admissions), fmt.Sprint(size))
-	if writes = m.Writes() - writes; writes > 1.5*size {
+	writes = m.Writes() - writes
+	if writes > 1.5*size {
 		t.Errorf("%d members took %.0f writes", size, writes)
 	}
 }

@@ -66,7 +66,8 @@ func TestTheManagerCannotListSecretsOrWriteInKubeSystem(t *testing.T) {
 			review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
 				ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: namespace, Verb: verb, Resource: "secrets"},
 			}}
-			if n.Must(manager.Create(t.Context(), review)); review.Status.Allowed {
+			n.Must(manager.Create(t.Context(), review))
+			if review.Status.Allowed {
 				t.Fatalf("the manager may %s the Secrets of %q", verb, namespace)
 			}
 		}
@@ -101,7 +102,9 @@ func TestOnlyTheAPIServerLearnsOfANamespace(t *testing.T) {
 		return status + answer + string(review.Response.Patch)
 	}
 	guessed, workload := profiled.Pod("guess"), profiled.Job("j", 1)
-	guessed.Annotations["status.jobwire.io/pass"], workload.APIVersion, workload.Kind = "guess", "batch/v1", "Job"
+	guessed.Annotations["status.jobwire.io/pass"] = "guess"
+	workload.APIVersion = "batch/v1"
+	workload.Kind = "Job"
 	workload.Spec.Template.Annotations["jobwire.io/secrets.other"] = "s"
 	for _, answer := range []string{ask("/pods", profiled.Pod("p")), ask("/pods", guessed), ask("/pods", saving.Pod("p")), ask("/workloads", workload)} {
 		if !strings.HasPrefix(answer, "200") || strings.Contains(answer, "hush") || strings.Contains(answer, "777m") {

@@ -98,7 +98,8 @@ func (t Template) IndexedJob(name string, size int32) *batchv1.Job {
 // Serving returns the template and selector of a workload that runs for ever.
 func (t Template) Serving(name string) (corev1.PodTemplateSpec, *metav1.LabelSelector) {
 	own := t.DeepCopy()
-	own.Labels["app"], own.Spec.RestartPolicy = name, corev1.RestartPolicyAlways
+	own.Labels["app"] = name
+	own.Spec.RestartPolicy = corev1.RestartPolicyAlways
 	return *own, &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}}
 }
 

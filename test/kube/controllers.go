@@ -14,8 +14,10 @@ import (
 // PodOf returns the pod that a workload's controller would create, for an API server that has none.
 // The index counts only under an indexed workload.
 func PodOf(owner client.Object, index int) *corev1.Pod {
-	w, pod := workload.Of(owner), workload.FirstPod(owner)
-	pod.Name, pod.OwnerReferences[0].UID = "", owner.GetUID()
+	w := workload.Of(owner)
+	pod := workload.FirstPod(owner)
+	pod.Name = ""
+	pod.OwnerReferences[0].UID = owner.GetUID()
 	if w.Indexed {
 		pod.Spec.Hostname = w.Name + "-" + strconv.Itoa(index)
 		pod.GenerateName = pod.Spec.Hostname + "-"

@@ -39,12 +39,14 @@ func New(tb testing.TB, config *rest.Config) *Namespace {
 	tb.Helper()
 	n := &Namespace{TB: tb}
 	config = rest.CopyConfig(config)
-	config.QPS, config.WarningHandler = -1, n
+	config.QPS = -1
+	config.WarningHandler = n
 	api, err := client.New(config, client.Options{})
 	n.Must(err)
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}
 	n.Must(api.Create(tb.Context(), namespace))
-	n.ID, n.API = namespace.Name, client.NewNamespacedClient(api, namespace.Name)
+	n.ID = namespace.Name
+	n.API = client.NewNamespacedClient(api, namespace.Name)
 	// Pods are refused until it exists, and not every test cluster has the controller that makes it.
 	n.Must(client.IgnoreAlreadyExists(n.API.Create(tb.Context(), &corev1.ServiceAccount{ObjectMeta: Named("default")})))
 	tb.Cleanup(func() { _ = api.Delete(context.Background(), namespace) })
@@ -214,7 +216,8 @@ func (n *Namespace) Event(reason string, words ...string) {
 		err := n.API.List(n.Context(), &events, client.MatchingFields{"reason": reason})
 		var messages []string
 		for _, e := range events.Items {
-			if messages = append(messages, e.Message); !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(e.Message, word) }) {
+			messages = append(messages, e.Message)
+			if !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(e.Message, word) }) {
 				return nil
 			}
 		}

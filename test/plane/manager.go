@@ -33,12 +33,14 @@ type Manager struct {
 func (p *Plane) StartManager(program, address string, log io.Writer, flags ...string) (*Manager, error) {
 	host, port, _ := net.SplitHostPort(address)
 	ctx, stop := context.WithCancel(context.Background())
-	health, m := servers.FreeAddress(host), &Manager{metrics: servers.FreeAddress(host), stop: stop}
+	health := servers.FreeAddress(host)
+	m := &Manager{metrics: servers.FreeAddress(host), stop: stop}
 	flags = append(flags, "--host="+host, "--port="+port, "--certificate-hosts="+host, "--health-address="+health, "--metrics-address="+m.metrics)
 	m.running.Go(func() {
 		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
 			cmd := exec.CommandContext(ctx, program, flags...)
-			cmd.Env, cmd.Stderr = append(os.Environ(), "KUBECONFIG="+filepath.Join(p.folder, "kubeconfig")), log
+			cmd.Env = append(os.Environ(), "KUBECONFIG="+filepath.Join(p.folder, "kubeconfig"))
+			cmd.Stderr = log
 			if cmd.Start() == nil {
 				m.process.Store(cmd.Process)
 				_ = cmd.Wait()

@@ -54,7 +54,8 @@ func Start(release string, values ...string) (*Plane, error) {
 	p.ControlPlane.Etcd = &envtest.Etcd{Path: "/usr/bin/etcd", StartTimeout: kube.Patience}
 	// 100,000 pods and their releases come close to the default of 2 GiB.
 	p.ControlPlane.Etcd.Configure().Set("quota-backend-bytes", fmt.Sprint(8<<30))
-	p.ControlPlaneStartTimeout, p.ControlPlaneStopTimeout = kube.Patience, kube.Patience
+	p.ControlPlaneStartTimeout = kube.Patience
+	p.ControlPlaneStopTimeout = kube.Patience
 	server := p.ControlPlane.GetAPIServer()
 	server.Path = filepath.Join(tools, "bin/kube-apiserver")
 	server.Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none").Set("shutdown-watch-termination-grace-period", "1s").
@@ -76,10 +77,12 @@ func tool(args ...string) ([]byte, error) {
 
 func (p *Plane) install(values []string) (err error) {
 	p.Config.QPS = -1
-	if p.API, err = client.New(p.Config, client.Options{}); err != nil {
+	p.API, err = client.New(p.Config, client.Options{})
+	if err != nil {
 		return err
 	}
-	if p.folder, err = os.MkdirTemp("", "jobwire-plane"); err != nil {
+	p.folder, err = os.MkdirTemp("", "jobwire-plane")
+	if err != nil {
 		return err
 	}
 	user, err := p.AddUser(envtest.User{Name: "system:serviceaccount:" + Home + ":jobwire", Groups: []string{"system:serviceaccounts"}}, p.Config)
@@ -145,7 +148,8 @@ func (p *Plane) CrashAPIServer() error {
 // Stop ends the control plane.
 func (p *Plane) Stop() error {
 	if p.restarted != nil {
-		_, _ = p.restarted.Process.Kill(), p.restarted.Wait()
+		_ = p.restarted.Process.Kill()
+		_ = p.restarted.Wait()
 	}
 	return errors.Join(p.Environment.Stop(), os.RemoveAll(p.folder))
 }

@@ -39,7 +39,9 @@ const largeFile = 1000
 
 // StartHub returns one with no commits.
 func StartHub(tb testing.TB, host string) *Hub {
-	h, mux, cdn := &Hub{Token: "only-for-this-test", commits: map[string]map[string][]byte{}}, http.NewServeMux(), http.NewServeMux()
+	h := &Hub{Token: "only-for-this-test", commits: map[string]map[string][]byte{}}
+	mux := http.NewServeMux()
+	cdn := http.NewServeMux()
 	for kind, prefix := range map[string]string{"models": "", "datasets": "/datasets"} {
 		mux.HandleFunc("/api/"+kind+"/team/model/revision/{revision}", h.at(h.revision))
 		mux.HandleFunc("/api/"+kind+"/team/model/tree/{revision}", h.at(h.tree))
@@ -54,7 +56,8 @@ func StartHub(tb testing.TB, host string) *Hub {
 		_, files := h.find(r.PathValue("commit"))
 		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(files[r.PathValue("path")]))
 	})
-	h.URL, h.cdn = Serve(tb, host, mux), Serve(tb, host, cdn)
+	h.URL = Serve(tb, host, mux)
+	h.cdn = Serve(tb, host, cdn)
 	return h
 }
 
@@ -125,7 +128,8 @@ func (h *Hub) tree(w http.ResponseWriter, r *http.Request, _ string, files map[s
 	var entries []string
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		rest, inside := strings.CutPrefix(name, strings.TrimPrefix(r.PathValue("path")+"/", "/"))
-		data, more := files[name], ""
+		data := files[name]
+		more := ""
 		if folder, _, deeper := strings.Cut(rest, "/"); inside && deeper && !strings.EqualFold(r.FormValue("recursive"), "true") {
 			entries = append(entries, fmt.Sprintf(`{"type": "directory", "oid": "0", "path": %q}`, path.Join(r.PathValue("path"), folder)))
 		} else if inside {

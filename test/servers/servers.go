@@ -70,7 +70,8 @@ func start(tb testing.TB, address string, env []string, args ...string) *Process
 func (p *Process) Start() {
 	p.tb.Helper()
 	p.cmd = exec.CommandContext(context.Background(), p.args[0], p.args[1:]...)
-	p.cmd.Env, p.cmd.SysProcAttr = append(os.Environ(), p.env...), &syscall.SysProcAttr{Setpgid: true}
+	p.cmd.Env = append(os.Environ(), p.env...)
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	err := p.cmd.Start()
 	for deadline := time.Now().Add(2 * time.Minute); err == nil; time.Sleep(50 * time.Millisecond) {
 		if connection, refused := net.Dial("tcp", p.Address); refused == nil {

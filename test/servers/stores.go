@@ -69,7 +69,9 @@ func S3(tb testing.TB, host string) *Store {
 // Azure starts Azurite.
 func Azure(tb testing.TB, host string) *Store {
 	tb.Helper()
-	account, key, address := "tester", base64.StdEncoding.EncodeToString([]byte("only-for-this-test")), FreeAddress(host)
+	account := "tester"
+	key := base64.StdEncoding.EncodeToString([]byte("only-for-this-test"))
+	address := FreeAddress(host)
 	_, port, _ := net.SplitHostPort(address)
 	azurite := tool(tb, "azurite", "azurite-blob")
 	process := start(tb, address, []string{"AZURITE_ACCOUNTS=" + account + ":" + key}, filepath.Join(filepath.Dir(azurite), "node"), azurite,

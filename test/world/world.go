@@ -46,8 +46,12 @@ func (w *World) Workload(name string, size int, indexed bool) *workload.Workload
 func (w *World) Pod(o *workload.Workload, index int, settings protocol.PodSettings) *corev1.Pod {
 	w.created++
 	pod := &corev1.Pod{Spec: corev1.PodSpec{Hostname: fmt.Sprint(o.Name, "-", index), Subdomain: "j-peers", NodeName: "node", RestartPolicy: corev1.RestartPolicyNever}}
-	pod.Name, pod.UID, pod.CreationTimestamp.Time, pod.Status.PodIP = pod.Spec.Hostname, types.UID(fmt.Sprint(w.created)), w.Now, fmt.Sprint("ip", w.created)
-	pod.Labels, pod.Annotations = map[string]string{protocol.CanonicalRoleLabel: o.Name}, map[string]string{}
+	pod.Name = pod.Spec.Hostname
+	pod.UID = types.UID(fmt.Sprint(w.created))
+	pod.CreationTimestamp.Time = w.Now
+	pod.Status.PodIP = fmt.Sprint("ip", w.created)
+	pod.Labels = map[string]string{protocol.CanonicalRoleLabel: o.Name}
+	pod.Annotations = map[string]string{}
 	w.Pods = append(w.Pods, facts.NewPod(pod, &settings, o.UID))
 	return pod
 }
@@ -64,7 +68,8 @@ func (w *World) Pass(tell bool) {
 			}
 		}
 	}
-	if w.Plan = plan.For(&w.Job); len(w.Plan.Objects) > 0 {
+	w.Plan = plan.For(&w.Job)
+	if len(w.Plan.Objects) > 0 {
 		w.State, _ = facts.ParseState(w.Plan.Objects[0].(*corev1.ConfigMap))
 		w.Attempts = protocol.ParseAttempts(w.Data(job.Attempts(w.ID))[protocol.AttemptsKey])
 	}
@@ -72,7 +77,8 @@ func (w *World) Pass(tell bool) {
 		if !tell {
 			break
 		}
-		if maps.Copy(u.Pod.Annotations, u.Annotations); u.Fail {
+		maps.Copy(u.Pod.Annotations, u.Annotations)
+		if u.Fail {
 			u.Pod.Spec.ActiveDeadlineSeconds = new(int64(1))
 		}
 	}

@@ -28,7 +28,8 @@ func Post(ctx context.Context, tokenDir, url, body string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	roots, signal := x509.NewCertPool(), Signal()
+	roots := x509.NewCertPool()
+	signal := Signal()
 	if !roots.AppendCertsFromPEM([]byte(signal.CA + "\n" + cmp.Or(signal.Save, &protocol.Save{}).CA)) {
 		return nil, errors.New("the controller has not sent the manager's CA")
 	}

@@ -24,7 +24,8 @@ func (j *Journal) Commit(s *Snapshot, uploaded []checkpoint.Entry, g *checkpoint
 	for _, e := range uploaded {
 		// A log that was rewritten meanwhile is stored as it is now, which is not the version in the snapshot.
 		if f := s.Files[e.Path]; f != nil && e.Size == f.Entry(e.Path).Size {
-			f.Content.Stored, f.Content.Pieces = true, e.Pieces
+			f.Content.Stored = true
+			f.Content.Pieces = e.Pieces
 		}
 	}
 	remaining := make(map[string]bool, len(g.Entries))

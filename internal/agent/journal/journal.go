@@ -80,7 +80,8 @@ func (j *Journal) Reset(base, atCut, onDisk Files) {
 		f.Content.replacedAt = time.Time{}
 	}
 	j.records = nil
-	j.cutSeq, j.acceptedSeq = j.seq, j.seq
+	j.cutSeq = j.seq
+	j.acceptedSeq = j.seq
 	j.EndSession()
 	j.recheckUnsaved()
 }

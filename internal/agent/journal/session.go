@@ -94,7 +94,8 @@ func (r record) event(atCut Files) snapshotmsg.Event {
 		e.Folder = atCut[r.path] != nil && atCut[r.path].Stamp.IsFolder()
 		return e
 	case f.Stamp.IsFolder():
-		e.Kind, e.Folder = snapshotmsg.FolderMade, true
+		e.Kind = snapshotmsg.FolderMade
+		e.Folder = true
 		return e
 	case f.Open:
 		e.Kind = snapshotmsg.Written

@@ -47,7 +47,9 @@ func Run(ctx context.Context, address string, key Key, command string, streams S
 	if err != nil {
 		return 0, err
 	}
-	session.Stdin, session.Stdout, session.Stderr = streams.In, streams.Out, streams.Err
+	session.Stdin = streams.In
+	session.Stdout = streams.Out
+	session.Stderr = streams.Err
 	err = session.Run(command)
 	if exit, ok := errors.AsType[*ssh.ExitError](err); ok {
 		return exit.ExitStatus(), nil

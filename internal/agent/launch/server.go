@@ -44,7 +44,8 @@ func serveConnection(connection net.Conn, config *ssh.ServerConfig, start Starte
 	defer connection.Close()
 	cutOff := time.AfterFunc(handshakeTime, func() { connection.Close() })
 	_, channels, requests, err := ssh.NewServerConn(connection, config)
-	if cutOff.Stop(); err != nil {
+	cutOff.Stop()
+	if err != nil {
 		return
 	}
 	go ssh.DiscardRequests(requests)
@@ -63,7 +64,8 @@ func serveSession(channel ssh.Channel, requests <-chan *ssh.Request, start Start
 	for request := range requests {
 		var payload struct{ Command string }
 		accepted := request.Type == "exec" && ssh.Unmarshal(request.Payload, &payload) == nil
-		if _ = request.Reply(accepted, nil); !accepted {
+		_ = request.Reply(accepted, nil)
+		if !accepted {
 			continue
 		}
 		go ssh.DiscardRequests(requests)

@@ -54,12 +54,14 @@ func newTap(pattern *regexp.Regexp, progressed func()) (*tap, error) {
 // standIn returns the two ends of something that a program cannot report from the real stream.
 func standIn(stream *os.File) (from, to *os.File, err error) {
 	if !term.IsTerminal(int(stream.Fd())) {
-		if from, to, err = os.Pipe(); err == nil {
+		from, to, err = os.Pipe()
+		if err == nil {
 			_, _ = unix.FcntlInt(from.Fd(), unix.F_SETPIPE_SZ, chunk) // the usual size is only slower
 		}
 		return from, to, err
 	}
-	if from, to, err = pty.Open(); err == nil {
+	from, to, err = pty.Open()
+	if err == nil {
 		// The real terminal turns line ends into its own, which must not happen twice.
 		_, err = term.MakeRaw(int(to.Fd()))
 		_ = pty.InheritSize(stream, to) // it has none until somebody attaches
@@ -125,7 +127,8 @@ func (p *progress) matches(output []byte) bool {
 		line, rest, _ := bytes.Cut(output, []byte("\n"))
 		for part := range bytes.SplitSeq(line, []byte("\r")) {
 			if len(start) > 0 {
-				part, start = append(start[:len(start):len(start)], part...), nil
+				part = append(start[:len(start):len(start)], part...)
+				start = nil
 			}
 			if len(part) > 0 && p.pattern.Match(part) {
 				return true

@@ -194,7 +194,8 @@ func (r *Run) startStep(cmd *exec.Cmd, allowed func() bool) (<-chan int, error) 
 		return nil, errStopped
 	}
 	if r.tap != nil {
-		cmd.Stdout, cmd.Stderr = r.tap.out, r.tap.err
+		cmd.Stdout = r.tap.out
+		cmd.Stderr = r.tap.err
 	}
 	exited, err := r.reaper.start(cmd)
 	if err == nil {

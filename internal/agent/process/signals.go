@@ -47,7 +47,8 @@ func descendants() []descendant {
 // readStat reads "PID (NAME) STATE PARENT GROUP …". The name may hold any character.
 func readStat(file string) (d descendant, alive bool) {
 	stat, _ := os.ReadFile(file)
-	start, end := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
+	start := bytes.IndexByte(stat, '(')
+	end := bytes.LastIndexByte(stat, ')')
 	fields := strings.Fields(string(stat[end+1:]))
 	if start < 0 || len(fields) < 3 {
 		return d, false

@@ -136,7 +136,8 @@ func (c *Coordinator) startAttempt() {
 }
 
 func (c *Coordinator) startNextStage() {
-	next, last := math.MaxInt, 0
+	next := math.MaxInt
+	last := 0
 	for _, p := range c.peers {
 		last = max(last, p.Stage)
 		if p.Stage > c.attempt.stage {

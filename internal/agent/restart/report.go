@@ -39,9 +39,11 @@ func (c *Coordinator) reportMissing() {
 func (c *Coordinator) missingRanks() (missing, lost []int) {
 	for _, span := range c.expected {
 		for rank := span[0]; rank <= span[1] && len(missing) < protocol.MaxMissing; rank++ {
-			containers, lastHeardAt := 1, c.createdAt
+			containers := 1
+			lastHeardAt := c.createdAt
 			if p := c.newest[rank]; p != nil {
-				containers, lastHeardAt = p.Containers, p.lastHeardAt
+				containers = p.Containers
+				lastHeardAt = p.lastHeardAt
 			}
 			if c.containers[rank] >= containers {
 				continue

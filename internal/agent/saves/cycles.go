@@ -82,7 +82,8 @@ func longestGap(writes []*write) (index int, gap time.Duration) {
 	var busyUntil time.Time
 	for i, w := range writes {
 		if pause := w.beganAt.Sub(busyUntil); i > 0 && pause > gap {
-			index, gap = i, pause
+			index = i
+			gap = pause
 		}
 		busyUntil = latest(busyUntil, w.lastActiveAt())
 	}
@@ -225,7 +226,9 @@ func splitNewSave(save []*write) (parts [][]*write) {
 // splitPrologue sets apart the small files that came well before the rest, such as a program's arguments.
 func splitPrologue(save []*write) (prologue, main []*write) {
 	const smallShare = 8
-	total, sofar, end := totalSize(save), int64(0), 0
+	total := totalSize(save)
+	sofar := int64(0)
+	end := 0
 	var busyUntil time.Time
 	for i, w := range save {
 		if i > 0 && smallShare*sofar <= total && w.beganAt.Sub(busyUntil) > burstGap {

@@ -46,7 +46,8 @@ func (d *Detector) Finish(ending Ending) (uncut string) {
 		return ""
 	}
 	if !d.stopped() {
-		d.stoppedAt, d.aliveUntil = d.now, d.now.Add(-deathNotice)
+		d.stoppedAt = d.now
+		d.aliveUntil = d.now.Add(-deathNotice)
 	}
 	d.cutIfRoomWasMade()
 	d.confirmProposals()
@@ -55,7 +56,8 @@ func (d *Detector) Finish(ending Ending) (uncut string) {
 	}
 	switch last := pending(d.writes); {
 	case len(last) > 0 && ending != Failed:
-		if uncut = d.whyNotLastSave(last, ending); uncut == "" {
+		uncut = d.whyNotLastSave(last, ending)
+		if uncut == "" {
 			d.cutLastSave()
 		}
 	case d.onlyLogsChanged():
@@ -186,7 +188,8 @@ func (d *Detector) doubtAfterSIGTERM(last []*write) string {
 			after = append(after, w)
 		}
 	}
-	earlier, written := &series{shape: map[name]extent{}}, shapeOf(after)
+	earlier := &series{shape: map[name]extent{}}
+	written := shapeOf(after)
 	for n, e := range shapeOf(before) {
 		if strings.Contains(n.pattern, "#") {
 			earlier.shape[n] = extent{1, e.bytes / int64(e.count)}
@@ -222,7 +225,8 @@ func (d *Detector) hasMarkedShape(last []*write) bool {
 	if len(d.rhythm.series) != 1 {
 		return false
 	}
-	marked, written := d.rhythm.series[0], shapeOf(last)
+	marked := d.rhythm.series[0]
+	written := shapeOf(last)
 	differs := marked.firstName(func(n name) bool {
 		return !format.IsMarker(n.pattern, patternOf(d.Marker)) && written[n].count != marked.shape[n].count
 	})

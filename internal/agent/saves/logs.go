@@ -80,7 +80,8 @@ func (d *Detector) openWrites() (open []*write) {
 // lead is how long before the save such a file must have been opened, unless it is text.
 func (d *Detector) releaseOpenFiles(save []*write, now time.Time, lead time.Duration) {
 	_, save = splitPrologue(save)
-	began, ended := save[0].beganAt, lastActiveAt(save)
+	began := save[0].beganAt
+	ended := lastActiveAt(save)
 	for _, w := range d.openWrites() {
 		if w.firstStep > save[0].firstStep {
 			continue

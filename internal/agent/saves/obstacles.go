@@ -139,7 +139,8 @@ func (s *series) shrunkIn(writes []*write, share float64) *name {
 		unchecked[w.name] = unchecked[w.name] || w.integrity != snapshotmsg.Whole
 	}
 	return s.firstName(func(n name) bool {
-		now, usual := written[n].bytes, s.shape[n].bytes
+		now := written[n].bytes
+		usual := s.shape[n].bytes
 		return unchecked[n] && float64(now) < share*float64(usual) && (usual > smallest || now == 0)
 	})
 }

@@ -139,7 +139,8 @@ func (r *rhythm) record(s *series, save []*write) *series {
 	s.underWay = false
 	clear(s.begunNames)
 	s.beganBefore = s.beganAt
-	s.beganAt, s.endedAt = save[0].beganAt, lastActiveAt(save)
+	s.beganAt = save[0].beganAt
+	s.endedAt = lastActiveAt(save)
 	var detached *series
 	for _, n := range before.names() {
 		if _, kept := s.shape[n]; kept {

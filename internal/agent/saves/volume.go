@@ -205,7 +205,8 @@ func (d *Detector) publishes(e event, all []affected) bool {
 
 // publish returns the write that a rename completes. A file that was written before the last cut counts as written anew.
 func (d *Detector) publish(a affected, to string, e event) *write {
-	m, w := d.members[a.rank], a.write
+	m := d.members[a.rank]
+	w := a.write
 	if w == nil || w.settled || w.dropped {
 		earlier := w
 		w = d.newWrite(event{Event: snapshotmsg.Event{Seq: m.handled + 1}, rank: a.rank, at: e.at}, to)

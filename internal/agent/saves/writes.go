@@ -71,12 +71,14 @@ func (d *Detector) written(e event) {
 		d.logWritten(e)
 		return
 	}
-	w, isNew := m.open[e.Path], false
+	w := m.open[e.Path]
+	isNew := false
 	if h := d.volume.holdingOf(e.Path, e.rank); w == nil && e.Appended && h.write != nil && !h.write.settled {
 		w = h.write
 	}
 	if w == nil {
-		w, isNew = d.newWrite(e, e.Path), true
+		w = d.newWrite(e, e.Path)
+		isNew = true
 		m.lastOpened = e.Seq
 		delete(m.stayedOpen, e.Path)
 	}

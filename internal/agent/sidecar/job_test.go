@@ -89,7 +89,9 @@ func (j *job) resize(size int) {
 }
 
 func (j *job) startSidecar(rank int) {
-	p, size, released := j.pods[rank], len(j.pods), time.Now()
+	p := j.pods[rank]
+	size := len(j.pods)
+	released := time.Now()
 	options := Options{
 		Config: snapshot.Config{Checkpoint: j.Checkpoint, Rank: rank, Namespace: "ns", Job: "job"},
 		Claim:  checkpoint.Claim{Namespace: "ns", Job: "job", Holder: p.directory}, Released: released,

@@ -165,7 +165,8 @@ func (s *sidecar) tell(report protocol.CheckpointReport, warnings []string) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if report != s.report || !slices.Equal(warnings, s.warnings) {
-		s.report, s.warnings = report, warnings
+		s.report = report
+		s.warnings = warnings
 		s.Report(report, warnings)
 	}
 }
@@ -217,7 +218,8 @@ func (s *sidecar) pause(ctx context.Context, stop <-chan struct{}) (groupChanged
 	interval := 2 * time.Second
 	select {
 	case <-stop:
-		interval, stop = leavingPollInterval, nil
+		interval = leavingPollInterval
+		stop = nil
 	default:
 	}
 	select {
@@ -235,7 +237,8 @@ func (s *sidecar) lead(ctx context.Context, stop <-chan struct{}) error {
 	var listener net.Listener
 	if s.Key != nil {
 		var err error
-		if listener, err = peer.Listen(ctx, s.Listen); err != nil {
+		listener, err = peer.Listen(ctx, s.Listen)
+		if err != nil {
 			return fmt.Errorf("jobwire.io/checkpoint needs port %d: %w", protocol.CheckpointPort, err)
 		}
 	}

@@ -292,7 +292,8 @@ func (d *disk) Stage(_ context.Context, _ func(context.Context) (checkpoint.Plac
 		case isHeld:
 			d.staged[e.Path] = content
 		default:
-			if d.staged[e.Path], err = d.world.store.content(checkpointKey, e); err != nil {
+			d.staged[e.Path], err = d.world.store.content(checkpointKey, e)
+			if err != nil {
 				return err
 			}
 			d.world.store.downloaded += int(e.Size)

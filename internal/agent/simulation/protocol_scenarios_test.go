@@ -294,7 +294,9 @@ func (s *script) another(name string) *script {
 	j := s.job
 	j.name = name
 	other := &script{T: s.T, world: newWorld(1, j)}
-	other.store, other.now, other.workload = s.store, s.now, other
+	other.store = s.store
+	other.now = s.now
+	other.workload = other
 	other.createPods()
 	return other
 }

@@ -74,7 +74,8 @@ func strikeAt(seed uint64, s saver, ranks, steps, at int, f fault, marker string
 	}
 	resumed := false
 	t.onResume = func(r *run) {
-		if resumed = o.struck; resumed {
+		resumed = o.struck
+		if resumed {
 			o.found, o.foundWhole = r.from, r.whole
 			o.lastWhole = t.finished
 			_, o.sharedWhole = s.load(t.shared.contents())

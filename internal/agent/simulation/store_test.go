@@ -148,13 +148,15 @@ func (s *memoryStore) numbers() []int { return expect.Must(s.inspect().Numbers(c
 
 // read returns a generation with the files that it gives a new member.
 func (s *memoryStore) read(number int) (g *checkpoint.Generation, files map[string]string, err error) {
-	if g, err = s.inspect().Generation(context.Background(), number); err != nil {
+	g, err = s.inspect().Generation(context.Background(), number)
+	if err != nil {
 		return nil, nil, err
 	}
 	files = map[string]string{}
 	for _, e := range slices.Backward(g.Entries) {
 		if e.Kind == checkpoint.File {
-			if files[e.Path], err = s.content(checkpointKey, e); err != nil {
+			files[e.Path], err = s.content(checkpointKey, e)
+			if err != nil {
 				return nil, nil, err
 			}
 		}

@@ -20,7 +20,8 @@ func (l *Leader) buildGeneration(c *commitment, answers []Answer) *checkpoint.Ge
 		Entries: c.base.After(convert(answers, func(a Answer) checkpoint.Changes { return a.Changes }), l.members.isExpected),
 	}
 	if isLegacy := save.Members == 0; isLegacy {
-		g.Attempt, g.Members = c.holders[0].state.Released.Number, len(answers)
+		g.Attempt = c.holders[0].state.Released.Number
+		g.Members = len(answers)
 		return g
 	}
 	if save.ID == cmp.Or(c.base.SaveID, c.base.SnapshotID) {

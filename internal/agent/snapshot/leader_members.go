@@ -106,7 +106,8 @@ func (l *Leader) admit(link Link, hello Hello) {
 	}
 	m := &remote{Hello: hello, link: link, hasJournal: slices.Contains(hello.Features, snapshotmsg.FeatureJournal), timeout: answerTimeout}
 	m.state.Rank = hello.Rank
-	l.members.byRank[hello.Rank], l.members.byLink[link] = m, m
+	l.members.byRank[hello.Rank] = m
+	l.members.byLink[link] = m
 	l.pollSoon()
 }
 
@@ -206,7 +207,8 @@ func refusalIn(answers []Answer) string {
 // tryAsking sends each of some members a request, and goes on when all have answered or gone.
 // The error is the first member's, but damage is reported only if there is no other.
 func (l *Leader) tryAsking(members []*remote, request func(*remote) Request, then func([]Answer, error)) {
-	answers, failures := make([]Answer, len(members)), make([]error, len(members))
+	answers := make([]Answer, len(members))
+	failures := make([]error, len(members))
 	waiting := 1
 	arrived := func() {
 		waiting--
@@ -226,7 +228,8 @@ func (l *Leader) tryAsking(members []*remote, request func(*remote) Request, the
 		r := request(m)
 		r.ID = l.lastID
 		m.calls = append(m.calls, &outstanding{id: r.ID, op: r.Op, sentAt: l.now, deliver: func(a Answer, err error) {
-			answers[i], failures[i] = a, err
+			answers[i] = a
+			failures[i] = err
 			arrived()
 		}})
 		l.effects.Requests = append(l.effects.Requests, RequestEnvelope{m.link, r})

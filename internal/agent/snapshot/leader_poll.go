@@ -91,7 +91,8 @@ func (l *Leader) startWork(r *round, snapshotErr error) {
 		return
 	}
 	states := statesOf(r.members)
-	pending, next := pendingSnapshot(states, r.complete()), wantedAttempt(states)
+	pending := pendingSnapshot(states, r.complete())
+	next := wantedAttempt(states)
 	mustCommit := pending != nil || len(l.laggards(r.members)) > 0
 	if !mustCommit && !l.commit.running {
 		l.commit.forgetFailure()

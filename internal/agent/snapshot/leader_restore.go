@@ -183,7 +183,8 @@ func (l *Leader) applyGeneration(r *restoration, g *checkpoint.Generation) {
 // releaseMembers lets the programs start. restored has the members' answers to the restore.
 func (l *Leader) releaseMembers(r *restoration, origin string, restored []Answer) {
 	origin = withSetAside(origin, r.attempt, restored)
-	l.report.Since, l.report.Resumed = l.now.UTC(), origin
+	l.report.Since = l.now.UTC()
+	l.report.Resumed = origin
 	if origin != "" {
 		l.log(origin)
 	}
@@ -203,7 +204,8 @@ func (l *Leader) releaseMembers(r *restoration, origin string, restored []Answer
 
 // withSetAside adds to what users are told of an attempt's origin which files no save had.
 func withSetAside(origin string, attempt protocol.AttemptID, restored []Answer) string {
-	count, example := 0, ""
+	count := 0
+	example := ""
 	for _, a := range slices.Backward(restored) {
 		if a.Journal.SetAside > 0 {
 			count += a.Journal.SetAside

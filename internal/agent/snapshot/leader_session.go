@@ -63,7 +63,8 @@ func (l *Leader) checkSession(r *round) {
 
 // followSession gives the detector the members' events, and takes a snapshot if it finds that a save has ended.
 func (l *Leader) followSession(r *round, answers []Answer, then func(error)) {
-	s, states := l.session, statesOf(r.members)
+	s := l.session
+	states := statesOf(r.members)
 	if s != nil && s.attempt == states[0].Released && (s.finished || s.paused) {
 		then(nil)
 		return
@@ -197,9 +198,11 @@ func (l *Leader) describeSave(id string, cut *saves.Cut, answers []Answer) snaps
 		case cut.Resumable && (!hasSave || last.Evidence == checkpoint.LogsAlone):
 			save.Evidence = checkpoint.LogsAlone
 		case hasSave:
-			save.ID, save.Evidence = last.ID, last.Evidence
+			save.ID = last.ID
+			save.Evidence = last.Evidence
 		default:
-			save.Evidence, save.NothingToResume = checkpoint.LogsAlone, true
+			save.Evidence = checkpoint.LogsAlone
+			save.NothingToResume = true
 		}
 	}
 	save.Attempt = l.session.attempt.Number

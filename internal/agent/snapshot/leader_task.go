@@ -90,7 +90,8 @@ func (l *Leader) withGeneration(t *task, number int, then func(*checkpoint.Gener
 
 func (l *Leader) setBase(g *checkpoint.Generation) {
 	l.base = g
-	l.report.Generation, l.report.Taken = g.Number, g.Taken
+	l.report.Generation = g.Number
+	l.report.Taken = g.Taken
 }
 
 // withClaim goes on once the URL is known to be this leader's. It takes the URL over only if this leader has not had it.
@@ -111,7 +112,8 @@ func (l *Leader) claimFor(attempt protocol.AttemptID, renewed time.Time) checkpo
 	claim := l.claim
 	claim.Renewed = renewed
 	if claim.Run == "" {
-		claim.Run, claim.Turn = attempt.Epoch, int64(attempt.Number)
+		claim.Run = attempt.Epoch
+		claim.Turn = int64(attempt.Number)
 	}
 	return claim
 }

@@ -102,16 +102,19 @@ func (l *Leader) updateAbsence(r *round) {
 
 // Status returns what users should know: the newest generation, and the warnings, gravest first.
 func (l *Leader) Status() (protocol.CheckpointReport, []string) {
-	w, report := &l.warnings, l.report
+	w := &l.warnings
+	report := l.report
 	failure := cmp.Or(l.restore.err, l.commit.err, l.poll.err)
 	trouble := ""
 	switch {
 	case w.absence != "" && w.attemptWaits:
-		report.Waiting, trouble = true, "the attempt waits for "+w.absence
+		report.Waiting = true
+		trouble = "the attempt waits for " + w.absence
 	case w.absence != "":
 		trouble = "the checkpoint cannot be saved without " + w.absence
 	case failure != nil && w.attemptWaits:
-		report.Waiting, trouble = true, "the attempt waits, since the checkpoint cannot be restored: "+failure.Error()
+		report.Waiting = true
+		trouble = "the attempt waits, since the checkpoint cannot be restored: " + failure.Error()
 	case failure != nil:
 		trouble = "the checkpoint cannot be saved: " + failure.Error()
 	default:

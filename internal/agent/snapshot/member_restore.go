@@ -33,7 +33,8 @@ func (m *Member) targetOf(g *checkpoint.Generation) journal.Files {
 		f.Role = new(saves.History).Role(e.Path, nil)
 		if onDisk := m.journal.OnDisk()[e.Path]; onDisk != nil && onDisk.Content.Stored && e.SameContent(onDisk.Entry(e.Path)) {
 			f.Content = onDisk.Content
-			f.Content.Pieces, f.Content.Owner = e.Pieces, e.Rank
+			f.Content.Pieces = e.Pieces
+			f.Content.Owner = e.Rank
 		}
 		target[e.Path] = f
 	}
@@ -44,7 +45,8 @@ func (m *Member) targetOf(g *checkpoint.Generation) journal.Files {
 func (m *Member) planRestore(target journal.Files) Restore {
 	restore := Restore{Present: map[string]bool{}, Held: map[string]journal.Handle{}}
 	for _, name := range slices.Sorted(maps.Keys(target)) {
-		f, onDisk := target[name], m.journal.OnDisk()[name]
+		f := target[name]
+		onDisk := m.journal.OnDisk()[name]
 		isThere := m.sync.err == nil && onDisk != nil && (onDisk.Content == f.Content || (onDisk.Stamp.IsFolder() && f.Stamp.IsFolder()))
 		if onDisk != nil && !isThere && saves.IsEventFile(name) && !onDisk.Stamp.IsFolder() {
 			continue
@@ -77,7 +79,8 @@ func (m *Member) apply(c *call) {
 			m.snapshots = nil
 			m.replaceFiles(c, m.targetOf(g), func(target, onDisk journal.Files) {
 				m.journal.Reset(target, target, onDisk)
-				m.memory.Base, m.memory.BaseTake = g.Number, g.SnapshotID
+				m.memory.Base = g.Number
+				m.memory.BaseTake = g.SnapshotID
 				m.resumable = g.Number > 0 && !g.NothingToResume
 				m.compareWithView(g)
 			})
@@ -124,7 +127,8 @@ func (m *Member) replaceFiles(c *call, target journal.Files, replaced func(targe
 				if restored.Stamp.Kind() == checkpoint.Link {
 					restored.Stamp.Modified = target[name].Stamp.Modified
 				}
-				target[name], onDisk[name] = &restored, &restored
+				target[name] = &restored
+				onDisk[name] = &restored
 			}
 			m.sync.err = nil
 			replaced(target, onDisk)

@@ -202,7 +202,8 @@ func (m *Member) committed(c *call) {
 		s := m.snapshots[i]
 		m.snapshots = m.snapshots[i+1:]
 		tidyings := m.journal.Commit(s.Snapshot, s.uploaded, g, convert(m.snapshots, func(s *heldSnapshot) *journal.Snapshot { return s.Snapshot }))
-		m.memory.Base, m.memory.BaseTake = g.Number, s.ID
+		m.memory.Base = g.Number
+		m.memory.BaseTake = s.ID
 		m.compareWithView(g)
 		if !g.LogsOnly() {
 			m.dropUnverified()

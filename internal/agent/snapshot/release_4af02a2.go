@@ -52,7 +52,8 @@ func changeCounts(states []State) []int {
 // snapshotThePresentIfDue is the leader's side.
 func (l *Leader) snapshotThePresentIfDue(r *round, then func(error)) {
 	states := statesOf(r.members)
-	policy, pending := policyOf(states), pendingSnapshot(states, true)
+	policy := policyOf(states)
+	pending := pendingSnapshot(states, true)
 	l.lastSave = nil
 	l.legacy.concern = l.legacyConcern(states, policy)
 	isDue := policy == finalAlways || policy == finalIfWhole || policy == finalIfVerified || (policy == whenSaveEnds && l.areQuiet(states))
@@ -88,7 +89,8 @@ func (l *Leader) areQuiet(states []State) bool {
 }
 
 func (l *Leader) snapshotAllAtPresent(r *round, base *checkpoint.Generation, pendingID string, then func(error)) {
-	before, began := statesOf(r.members), l.now
+	before := statesOf(r.members)
+	began := l.now
 	policy := policyOf(before)
 	request := Request{Op: OpSnapshot, SnapshotID: l.newID(), PendingID: pendingID, Final: policy.programsEnded()}
 	l.tryAsking(r.members, func(*remote) Request { return request }, func(answers []Answer, err error) {
@@ -100,7 +102,8 @@ func (l *Leader) snapshotAllAtPresent(r *round, base *checkpoint.Generation, pen
 			then(err)
 			return
 		}
-		why, hasChanges := refusalIn(answers), true
+		why := refusalIn(answers)
+		hasChanges := true
 		if why == "" {
 			l.legacy.refused = changeCounts(before)
 			why, hasChanges = l.validateSnapshot(r.members, base, answers, policy)

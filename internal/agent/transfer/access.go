@@ -46,7 +46,8 @@ func (s *saver) check(ctx context.Context, writer protocol.Writer) error {
 
 // warnIfForeign is for a result that this pod replaces, or is going to.
 func (s *saver) warnIfForeign(at location.Location, present *result.Origin) {
-	if at.Query = ""; present != nil && present.Namespace != "" && present.Namespace != s.task.Namespace {
+	at.Query = ""
+	if present != nil && present.Namespace != "" && present.Namespace != s.task.Namespace {
 		s.warnings = s.reporter.warn(protocol.SharedPlace, fmt.Sprintf(
 			"saving to %s replaces the result of a job in the namespace %s; put {namespace} in jobwire.io/output", at, present.Namespace))
 	}
@@ -56,7 +57,8 @@ func (s *saver) warnIfForeign(at location.Location, present *result.Origin) {
 func (s *saver) withRenewal(ctx context.Context, at location.Location, use func(result.Place) error) error {
 	for firstFailure := (time.Time{}); ; time.Sleep(2 * time.Second) {
 		err := s.withPlace(ctx, at, use)
-		if firstFailure = cmp.Or(firstFailure, time.Now()); time.Since(firstFailure) >= s.renewalTime(err) {
+		firstFailure = cmp.Or(firstFailure, time.Now())
+		if time.Since(firstFailure) >= s.renewalTime(err) {
 			return err
 		}
 		s.reporter.retrying(err)

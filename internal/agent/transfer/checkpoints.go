@@ -89,7 +89,8 @@ func sidecarOptions(ctx context.Context, task protocol.Task, id protocol.Identit
 		Unfinished: askManagerAboutClaims(task.Manager),
 	}
 	if task.Checkpoint.To.PerMember() {
-		options.Claim.Run, options.Claim.Turn = writer.Workload+"/"+id.Rank, writer.Released.UnixMilli()
+		options.Claim.Run = writer.Workload + "/" + id.Rank
+		options.Claim.Turn = writer.Released.UnixMilli()
 		options.Group = func() protocol.Keepers { return protocol.Keepers{LeaderRank: rank, Ranks: [][2]int{{rank, rank}}} }
 		return options, nil
 	}
@@ -148,7 +149,8 @@ func (p *placeOpener) open(ctx context.Context) (checkpoint.Place, error) {
 		if err != nil {
 			return checkpoint.Place{}, err
 		}
-		p.opened, p.openedAt = opened, time.Now()
+		p.opened = opened
+		p.openedAt = time.Now()
 	}
 	return checkpoint.Place{Retrying: store.WithRetry(p.opened, checkpointRetryTimeout), Path: p.to.Path}, nil
 }
@@ -179,7 +181,8 @@ func (s *checkpointStatus) update(report protocol.CheckpointReport, texts []stri
 		for i, text := range texts {
 			messages[i] = at.String() + ": " + text
 		}
-		s.texts, s.warnedAt = texts, time.Now()
+		s.texts = texts
+		s.warnedAt = time.Now()
 		s.warnings = s.reporter.warn(protocol.CheckpointTrouble, messages...)
 	}
 	s.reporter.change(func(r *protocol.Report) { r.Checkpoint = &report })

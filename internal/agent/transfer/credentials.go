@@ -27,7 +27,8 @@ func loadCredentials() error {
 		return err
 	}
 	for _, entry := range entries {
-		name, file := entry.Name(), path.Join(protocol.CredentialsDir, entry.Name())
+		name := entry.Name()
+		file := path.Join(protocol.CredentialsDir, entry.Name())
 		// Names that start with two dots are the kubelet's own.
 		if strings.HasPrefix(name, "..") || name == privateCA {
 			continue
@@ -39,7 +40,8 @@ func loadCredentials() error {
 		// "echo key | base64" leaves a line break, which would fail every signature.
 		value := strings.TrimSpace(string(data))
 		if name == googleKey || path.Ext(name) == ".json" {
-			name, value = googleKey, file
+			name = googleKey
+			value = file
 		}
 		if err := os.Setenv(name, value); err != nil {
 			return errors.New("the key " + name + " of jobwire.io/storage-secret is not text")

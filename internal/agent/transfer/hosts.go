@@ -25,7 +25,8 @@ func writeHosts(from, to string) error {
 		data, err := os.ReadFile(path.Join(from, entry.Name()))
 		if err == nil && ranged {
 			var ranges protocol.Ranges
-			if err = json.Unmarshal(data, &ranges); ranges.Version != protocol.Version {
+			err = json.Unmarshal(data, &ranges)
+			if ranges.Version != protocol.Version {
 				return fmt.Errorf("%s has format %d and this program reads %d", entry.Name(), ranges.Version, protocol.Version)
 			}
 			data = ranges.Text()

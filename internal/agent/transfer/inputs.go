@@ -44,7 +44,8 @@ func fetchInputs(ctx context.Context, task protocol.Task, id protocol.Identity) 
 		group, ctx = errgroup.WithContext(ctx)
 	}
 	group.SetLimit(inputsAtOnce)
-	doubts, pins := make([][]protocol.Warning, len(task.Inputs)), make([][]protocol.Warning, len(task.Inputs))
+	doubts := make([][]protocol.Warning, len(task.Inputs))
+	pins := make([][]protocol.Warning, len(task.Inputs))
 	defer meter.Begin(ctx, 0)()
 	for i, in := range task.Inputs {
 		in.Store = in.Store.Expand(task.Placeholders(id, ""))
@@ -75,8 +76,10 @@ func fetchInputs(ctx context.Context, task protocol.Task, id protocol.Identity) 
 // fetchInput fills a hidden folder and exchanges it for the visible one. The old content
 // stays until the next change, for a program that is still reading it.
 func fetchInput(ctx context.Context, in location.Input) (got fetch.Fetched, err error) {
-	visible, versionFile := path.Join(protocol.InputsDir, in.Name), "input-"+in.Name
-	next, previous := path.Join(protocol.InputsDir, protocol.ReservedPrefix+"next-"+in.Name), path.Join(protocol.InputsDir, protocol.ReservedPrefix+"previous-"+in.Name)
+	visible := path.Join(protocol.InputsDir, in.Name)
+	versionFile := "input-" + in.Name
+	next := path.Join(protocol.InputsDir, protocol.ReservedPrefix+"next-"+in.Name)
+	previous := path.Join(protocol.InputsDir, protocol.ReservedPrefix+"previous-"+in.Name)
 	if err := errors.Join(os.RemoveAll(next), os.Mkdir(next, 0o755)); err != nil {
 		return got, err
 	}
@@ -87,20 +90,28 @@ func fetchInput(ctx context.Context, in location.Input) (got fetch.Fetched, err 
 	}
 	defer root.Close()
 
-	known, start := string(readState(versionFile)), time.Now()
-	if got, err = fetch.Input(ctx, in, known, root); err != nil || fetch.Unchanged(known, got.Version) {
+	known := string(readState(versionFile))
+	start := time.Now()
+	got, err = fetch.Input(ctx, in, known, root)
+	if err != nil || fetch.Unchanged(known, got.Version) {
 		return got, err
 	}
-	if _, err = os.Lstat(visible); errors.Is(err, fs.ErrNotExist) {
-		err = os.Rename(next, visible)
-	} else if err = unix.Renameat2(unix.AT_FDCWD, next, unix.AT_FDCWD, visible, unix.RENAME_EXCHANGE); err == nil {
-		err = errors.Join(os.RemoveAll(previous), os.Rename(next, previous))
-	}
-	if err != nil {
+	if err := swapIn(next, visible, previous); err != nil {
 		return got, err
 	}
 	slog.Info("fetched", "input", in.Name, "took", time.Since(start).Round(time.Millisecond))
 	return got, writeState(versionFile, []byte(got.Version))
+}
+
+// swapIn makes the next version of an input visible in one step. The version that it replaces becomes the previous one.
+func swapIn(next, visible, previous string) error {
+	if _, err := os.Lstat(visible); errors.Is(err, fs.ErrNotExist) {
+		return os.Rename(next, visible)
+	}
+	if err := unix.Renameat2(unix.AT_FDCWD, next, unix.AT_FDCWD, visible, unix.RENAME_EXCHANGE); err != nil {
+		return err
+	}
+	return errors.Join(os.RemoveAll(previous), os.Rename(next, previous))
 }
 
 // refresh keeps the inputs new. A failure leaves the last good ones in place.

@@ -58,7 +58,8 @@ func persist(ctx context.Context, task protocol.Task) container.Exit {
 		// kubectl shows how the first container by name ended, which is often the waiter.
 		for _, name := range task.Output.Containers {
 			if code := cmp.Or(container.Signal().Save, &protocol.Save{}).ExitCodes[name]; exit.Code == 0 && code != 0 {
-				exit.Code, exit.PassedOn = int(code), true
+				exit.Code = int(code)
+				exit.PassedOn = true
 			}
 		}
 		for writeState(outcomeFile, []byte(protocol.Encode(outcome{exit.Code, exit.Sentence, exit.Ending}))) != nil && ctx.Err() == nil {
@@ -67,8 +68,10 @@ func persist(ctx context.Context, task protocol.Task) container.Exit {
 		}
 		slog.Info(exit.Sentence)
 	}
-	if <-ctx.Done(); exit.PassedOn {
-		exit.Code, exit.PassedOn = 0, false
+	<-ctx.Done()
+	if exit.PassedOn {
+		exit.Code = 0
+		exit.PassedOn = false
 	}
 	return exit
 }

@@ -53,7 +53,8 @@ func prepare(ctx context.Context, task protocol.Task) container.Exit {
 		}
 	}
 	end := wrapper.Wait(ctx, task)
-	if end.Warnings = warnings; len(warnings) > 0 {
+	end.Warnings = warnings
+	if len(warnings) > 0 {
 		end.Sentence = cmp.Or(end.Sentence, "the inputs were fetched; the pod's Events say more")
 	}
 	return end

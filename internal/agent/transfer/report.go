@@ -101,7 +101,8 @@ func (r *reporter) pass(all []protocol.Warning) (passed []protocol.Warning) {
 		if w.Kind == protocol.InputPinned {
 			log = slog.Info
 		}
-		if log(container.Sentence(w.Message)); len(passed) < maxWarnings {
+		log(container.Sentence(w.Message))
+		if len(passed) < maxWarnings {
 			w.Message = abridged(w.Message)
 			passed = append(passed, w)
 		}
@@ -133,7 +134,8 @@ func (r *reporter) follow(ctx context.Context, transfers *meter.Meter) {
 
 // abridged cuts out a long message's middle, since an error's cause is at its end.
 func abridged(message string) string {
-	if message = container.Sentence(message); len(message) <= maxWarning {
+	message = container.Sentence(message)
+	if len(message) <= maxWarning {
 		return message
 	}
 	return protocol.Shorten(message, maxWarning/2) + " … " + strings.ToValidUTF8(message[len(message)-maxWarning/2:], "")

@@ -51,7 +51,8 @@ func (s *saver) destinations() []destination {
 
 // save tries every destination, so that one container's fault does not lose another's result.
 func (s *saver) save(ctx context.Context) container.Exit {
-	outcome, receipts := result.OutcomeOf(s.signal.Save), map[string]protocol.Receipt{}
+	outcome := result.OutcomeOf(s.signal.Save)
+	receipts := map[string]protocol.Receipt{}
 	var saved, unsaved, failed []string
 	for _, d := range s.destinations() {
 		summary, receipt, err := s.saveTo(ctx, d)
@@ -64,7 +65,8 @@ func (s *saver) save(ctx context.Context) container.Exit {
 		case err != nil:
 			failed = append(failed, fmt.Sprintf("%s: %v", d.place, err))
 		case receipt != nil:
-			saved, receipts[d.containers[0]] = append(saved, summary), *receipt
+			saved = append(saved, summary)
+			receipts[d.containers[0]] = *receipt
 		case summary != "":
 			unsaved = append(unsaved, summary)
 		}
@@ -106,10 +108,13 @@ func (s *saver) saveTo(ctx context.Context, d destination) (summary string, rece
 		return summary, nil, s.saveNothing(ctx, d)
 	}
 
-	receipt, shown := &protocol.Receipt{}, d.place
-	if shown.Query = ""; toSecret {
+	receipt = &protocol.Receipt{}
+	shown := d.place
+	shown.Query = ""
+	if toSecret {
 		*receipt, err = publish(ctx, s.task.Output, d.containers[0], tree)
-		shown.Bucket, tree.Skipped = receipt.Secret, append(tree.Skipped, beyondSecrets(tree)...)
+		shown.Bucket = receipt.Secret
+		tree.Skipped = append(tree.Skipped, beyondSecrets(tree)...)
 	} else {
 		err = s.withRenewal(ctx, d.place, func(place result.Place) error { return s.upload(ctx, d, place, tree) })
 	}
@@ -141,10 +146,16 @@ func (s *saver) writer() protocol.Writer { return *cmp.Or(s.signal.Writer, &prot
 // about returns the manifest, but for its files.
 func (s *saver) about() result.Manifest {
 	o := result.OriginOf(s.writer())
-	o.Job, o.Namespace, o.Pod, o.Outcome = s.id.Job, s.task.Namespace, s.id.Pod, result.OutcomeOf(s.signal.Save)
-	o.Released, o.Depth, o.Places = cmp.Or(o.Released, s.started.UTC()), s.task.Output.To.Depth(), len(s.destinations())
+	o.Job = s.id.Job
+	o.Namespace = s.task.Namespace
+	o.Pod = s.id.Pod
+	o.Outcome = result.OutcomeOf(s.signal.Save)
+	o.Released = cmp.Or(o.Released, s.started.UTC())
+	o.Depth = s.task.Output.To.Depth()
+	o.Places = len(s.destinations())
 	// In a place that members share, only one of them saves.
-	if o.Roles = slices.Clone(o.Roles); !s.task.Output.To.PerMember() {
+	o.Roles = slices.Clone(o.Roles)
+	if !s.task.Output.To.PerMember() {
 		for i := range o.Roles {
 			o.Roles[i].Members = 0
 		}

@@ -86,7 +86,8 @@ func watch(root string, isIgnored func(string, bool) bool) *events {
 	if err != nil {
 		e.fallBackToPolling(err)
 	} else {
-		e.file, e.fd = os.NewFile(uintptr(fd), "inotify"), fd
+		e.file = os.NewFile(uintptr(fd), "inotify")
+		e.fd = fd
 	}
 	e.forgetAll()
 	return e
@@ -230,7 +231,8 @@ func (e *events) pathOf(r *rawEvent) string {
 }
 
 func (e *events) translate(r *rawEvent, targets map[uint32]*rawEvent, c change) {
-	c.path, c.folder = e.pathOf(r), r.mask&unix.IN_ISDIR != 0
+	c.path = e.pathOf(r)
+	c.folder = r.mask&unix.IN_ISDIR != 0
 	switch {
 	case r.mask&unix.IN_Q_OVERFLOW != 0:
 		e.overflowed = true
@@ -238,7 +240,8 @@ func (e *events) translate(r *rawEvent, targets map[uint32]*rawEvent, c change) 
 		delete(e.watches, r.wd)
 	case c.path == "":
 	case r.mask&unix.IN_MOVED_FROM != 0 && targets[r.cookie] != nil && e.pathOf(targets[r.cookie]) != "":
-		c.kind, c.to = renamed, e.pathOf(targets[r.cookie])
+		c.kind = renamed
+		c.to = e.pathOf(targets[r.cookie])
 		targets[r.cookie].name = ""
 		e.move(c.path, c.to)
 		e.enqueue(c, c.to)
@@ -250,7 +253,8 @@ func (e *events) translate(r *rawEvent, targets map[uint32]*rawEvent, c change) 
 		c.kind = folderMade
 		e.enqueue(c, c.path)
 	case r.mask&unix.IN_MOVED_TO != 0:
-		c.kind, c.found = closed, true
+		c.kind = closed
+		c.found = true
 		e.markGone(c.path)
 		e.enqueue(c, c.path)
 	case r.mask&unix.IN_ATTRIB != 0:
@@ -263,7 +267,9 @@ func (e *events) translate(r *rawEvent, targets map[uint32]*rawEvent, c change) 
 
 // enqueueWrite merges an event into the last change, if that is of the same write.
 func (e *events) enqueueWrite(c change, mask uint32) {
-	c.kind, c.modified, c.created = written, mask&unix.IN_MODIFY != 0, mask&unix.IN_CREATE != 0
+	c.kind = written
+	c.modified = mask&unix.IN_MODIFY != 0
+	c.created = mask&unix.IN_CREATE != 0
 	if mask&unix.IN_CLOSE_WRITE != 0 {
 		c.kind = closed
 	}
@@ -286,7 +292,8 @@ func (e *events) track(c change, now string) *change {
 		e.trackers.Set(now, t)
 	}
 	t.changes++
-	c.tracker, c.version = t, t.version
+	c.tracker = t
+	c.version = t.version
 	return &c
 }
 

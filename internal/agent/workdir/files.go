@@ -68,7 +68,8 @@ func (d *Directory) list(folder string) (own journal.Stamp, children map[string]
 		return own, nil, err
 	}
 	defer dir.Close()
-	if own, err = stampOfOpen(dir); err != nil {
+	own, err = stampOfOpen(dir)
+	if err != nil {
 		return own, nil, err
 	}
 	names, err := dir.Readdirnames(0)

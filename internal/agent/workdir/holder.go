@@ -116,7 +116,8 @@ func (h *holder) copyToSegment(b *heldBytes, file *os.File) error {
 	if _, err := h.segment.file.WriteAt(data, h.segment.size); err != nil || int64(len(data)) < b.size {
 		return errors.Join(err, io.ErrShortWrite)
 	}
-	b.source, b.offset = h.segment, h.segment.size
+	b.source = h.segment
+	b.offset = h.segment.size
 	h.segment.size += b.size
 	return nil
 }
@@ -187,7 +188,8 @@ func (h *holder) replaceSource(b *heldBytes, next *source) {
 		next.file.Close()
 		return
 	}
-	b.source, b.offset = next, 0
+	b.source = next
+	b.offset = 0
 	if before != nil && h.leave(b, before) {
 		before.file.Close()
 	}

@@ -41,7 +41,8 @@ func (h *holder) answerLeaseBreaks(ctx context.Context) {
 	signal.Notify(breaks, syscall.SIGIO)
 	go func() {
 		defer signal.Stop(breaks)
-		budget, lastCopy := maxDelay, time.Now()
+		budget := maxDelay
+		lastCopy := time.Now()
 		for {
 			select {
 			case <-ctx.Done():

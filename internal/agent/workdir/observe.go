@@ -46,7 +46,8 @@ func (d *Directory) handle(c *change) {
 		}
 		found := *c
 		found.path = cmp.Or(c.to, c.path)
-		found.kind, found.found = closed, true
+		found.kind = closed
+		found.found = true
 		found.modified = true
 		d.observeNew(&found)
 	case c.kind == touched:
@@ -160,7 +161,8 @@ func (d *Directory) observeFolder(c *change) {
 	}
 	var found []*change
 	for _, name := range oldestFirst(children) {
-		now, then := path.Join(c.tracker.path, name), path.Join(c.path, name)
+		now := path.Join(c.tracker.path, name)
+		then := path.Join(c.path, name)
 		if known, _ := d.known.Get(then); !d.events.hasPendingChange(now) && (known == nil || known.stamp != children[name]) {
 			found = append(found, d.events.track(foundChange(then, children[name], c.after), now))
 		}

@@ -209,7 +209,8 @@ func (d *Directory) identify(name string, stamp journal.Stamp) (fingerprint, sna
 func (d *Directory) openTracked(c *change) (file *os.File, stamp journal.Stamp, err error) {
 	for !c.tracker.gone {
 		at := c.tracker.path
-		if stamp, err = d.stat(at); err == nil && stamp.Kind() == checkpoint.File {
+		stamp, err = d.stat(at)
+		if err == nil && stamp.Kind() == checkpoint.File {
 			file, stamp, err = d.openWithStamp(at)
 		}
 		// What was opened is the tracked file, unless a rename or a removal came first.

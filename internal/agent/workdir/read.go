@@ -99,7 +99,8 @@ func (d *Directory) captureGroup(name string) (group []journal.Observation) {
 // captureFile holds text as a log, which needs no copy, and copies anything else.
 func (d *Directory) captureFile(name string) (o journal.Observation, err error) {
 	var file, copied *os.File
-	if file, o.Stamp, err = d.openWithStamp(name); err != nil {
+	file, o.Stamp, err = d.openWithStamp(name)
+	if err != nil {
 		return o, err
 	}
 	head := headOf(file, o.Stamp.Size)
@@ -110,7 +111,8 @@ func (d *Directory) captureFile(name string) (o journal.Observation, err error) 
 		return o, nil
 	}
 	defer file.Close()
-	if copied, err = d.holder.copyFile(file, o.Size, time.Now().Add(captureTimeout)); err == nil {
+	copied, err = d.holder.copyFile(file, o.Size, time.Now().Add(captureTimeout))
+	if err == nil {
 		o.Handle = d.holder.holdCopy(name, copied, o.Size)
 	}
 	return o, err

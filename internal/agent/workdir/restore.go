@@ -48,7 +48,8 @@ func (d *Directory) stage(ctx context.Context, open func(context.Context) (check
 	// A restore that needs nothing from the store must not wait for one that is away.
 	var place checkpoint.Place
 	if len(downloads) > 0 {
-		if place, err = open(ctx); err != nil {
+		place, err = open(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -72,7 +73,8 @@ func (d *Directory) stageHeld(ctx context.Context, e checkpoint.Entry, handle jo
 	buffer := make([]byte, min(size, checkpoint.PieceSize))
 	for offset := int64(0); offset < size && err == nil; offset += checkpoint.PieceSize {
 		part := buffer[:min(size-offset, checkpoint.PieceSize)]
-		if err = d.holder.read(handle, e.Path, part, offset); err == nil {
+		err = d.holder.read(handle, e.Path, part, offset)
+		if err == nil {
 			_, err = to.Write(part)
 		}
 		retry.Progress(ctx, int64(len(part)))
@@ -157,7 +159,8 @@ func (d *Directory) Tidy(tidyings []journal.Tidying, done func(snapshot.Result))
 
 func (d *Directory) tidy(t journal.Tidying, known *knownFile) (stamp journal.Stamp, err error) {
 	if t.To == "" {
-		if err = d.root.Remove(t.Path); err == nil {
+		err = d.root.Remove(t.Path)
+		if err == nil {
 			d.forget(t.Path)
 		}
 		return stamp, err

@@ -57,7 +57,8 @@ func (d *Directory) scan() {
 	if len(e.queue) > 0 {
 		return
 	}
-	began, moves := time.Now(), e.moves
+	began := time.Now()
+	moves := e.moves
 	found, err := d.walk(maxKnown, func(folder string, _ journal.Stamp) {
 		c := e.track(change{}, folder)
 		e.watchFolder(c.tracker)
@@ -92,7 +93,8 @@ func (d *Directory) scan() {
 		}
 		c := foundChange(name, found[name], time.Time{})
 		if known, _ := d.known.Get(name); known != nil && onlyMetadataDiffers(known, found[name]) {
-			c.kind, c.modified = touched, false
+			c.kind = touched
+			c.modified = false
 		}
 		e.enqueue(c, name)
 	}

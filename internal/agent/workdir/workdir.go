@@ -100,7 +100,8 @@ func (d *Directory) adopt(stamps map[string]journal.Stamp) {
 		f := &knownFile{}
 		if before != nil && before.Values()[name] != nil && before.Values()[name].stamp.Inode == stamp.Inode {
 			earlier := before.Values()[name]
-			f.fingerprint, f.role = earlier.fingerprint, earlier.role
+			f.fingerprint = earlier.fingerprint
+			f.role = earlier.role
 		} else if stamp.Kind() == checkpoint.File {
 			f.fingerprint, f.role = d.identify(name, stamp)
 		}

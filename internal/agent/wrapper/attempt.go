@@ -40,7 +40,8 @@ func (a *attempt) execute() {
 	plan.Beside = a.besideProgram
 	plan.ProgramEnded = a.onProgramEnd
 	if a.Together.Stall > 0 {
-		plan.Progressed, plan.Pattern = a.progressed, a.pattern
+		plan.Progressed = a.progressed
+		plan.Pattern = a.pattern
 	}
 	outcome := a.run.Execute(plan)
 	if outcome.ExitedZero && !outcome.Terminated {

@@ -30,7 +30,8 @@ func nameServer() (string, error) {
 func resolvesTo(ctx context.Context, server, name, address string) bool {
 	ip, _ := netip.ParseAddr(address) // no answer equals one that is invalid
 	question := dnsmessage.Question{Type: dnsmessage.TypeA, Class: dnsmessage.ClassINET}
-	if question.Name, _ = dnsmessage.NewName(strings.TrimSuffix(name, ".") + "."); ip.Is6() {
+	question.Name, _ = dnsmessage.NewName(strings.TrimSuffix(name, ".") + ".")
+	if ip.Is6() {
 		question.Type = dnsmessage.TypeAAAA
 	}
 	answers := ask(ctx, server, question)

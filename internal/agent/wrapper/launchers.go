@@ -58,7 +58,8 @@ func forDeepSpeed(args []string, on machine) []string {
 func withLaunchers(names, words []string) (folders, changed []string) {
 	changed = slices.Clone(words)
 	for _, name := range names {
-		if folders = append(folders, path.Join(protocol.LaunchersDir, name)); len(words) > 0 && path.Base(words[0]) == name && words[0] != name {
+		folders = append(folders, path.Join(protocol.LaunchersDir, name))
+		if len(words) > 0 && path.Base(words[0]) == name && words[0] != name {
 			changed = append(words[:1:1], launchers[name](words[1:], thisMachine())...)
 		}
 	}

@@ -46,7 +46,8 @@ func (t *together) join(signal protocol.Signal) container.Exit {
 	t.roleSize = cmp.Or(t.roleSize, m.group.RoleSize)
 	m.member = &memberDriver{member: restart.NewMember(time.Now(), m.self, t.loadMemory(m.group.Epoch)), store: t.storeMemory, act: m.act}
 
-	host, port := m.group.Coordinator+".", strconv.Itoa(protocol.GroupPort)
+	host := m.group.Coordinator + "."
+	port := strconv.Itoa(protocol.GroupPort)
 	if m.self.Rank == m.group.CoordinatorRank {
 		host = "127.0.0.1"
 	}

@@ -70,7 +70,8 @@ func TestSignalsArePassedOn(t *testing.T) {
 		_ = cmd.Process.Signal(signal)
 	}
 	rest, _ := io.ReadAll(out)
-	if got = fmt.Sprint(got, string(rest), cmd.Wait()); got != "ready\nusr1\npost 9\nexit status 9" {
+	got = fmt.Sprint(got, string(rest), cmd.Wait())
+	if got != "ready\nusr1\npost 9\nexit status 9" {
 		t.Errorf("got %q", got)
 	}
 }

@@ -85,7 +85,8 @@ func (s *sidecar) update(change func(*protocol.Program)) {
 func (s *sidecar) await(ctx context.Context, met func(protocol.Notice) bool, waiting func()) (protocol.Notice, bool) {
 	for {
 		s.mutex.Lock()
-		notice, noticed := s.notice, s.noticed
+		notice := s.notice
+		noticed := s.noticed
 		current := notice.Attempt == s.program.Attempt
 		s.mutex.Unlock()
 		if current && met(notice) {

@@ -40,7 +40,8 @@ func (w *wrapper) runTogether() container.Exit {
 	}
 	t := &together{wrapper: w, key: key, updates: make(chan protocol.Signal)}
 	if w.Together.Pattern != "" {
-		if t.pattern, err = regexp.Compile(w.Together.Pattern); err != nil {
+		t.pattern, err = regexp.Compile(w.Together.Pattern)
+		if err != nil {
 			return container.Fail(protocol.ExitNotStarted, err)
 		}
 	}

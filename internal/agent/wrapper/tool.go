@@ -54,7 +54,8 @@ func copyEntry(from, to string) error {
 		return os.Symlink(target, to)
 	case fs.ModeDir:
 		// A read-only folder gets its mode only once it is full.
-		if err = errors.Join(os.MkdirAll(to, 0o700), os.Chmod(to, 0o700)); err == nil {
+		err = errors.Join(os.MkdirAll(to, 0o700), os.Chmod(to, 0o700))
+		if err == nil {
 			err = errors.Join(copyFolder(from, to), os.Chmod(to, mode))
 		}
 	case 0:

@@ -87,7 +87,8 @@ func (v *Viewer) Follow(ctx context.Context, every time.Duration) error {
 			v.Warn(err.Error())
 			err = nil
 		}
-		if err = cmp.Or(err, v.failure()); err != nil {
+		err = cmp.Or(err, v.failure())
+		if err != nil {
 			return err
 		}
 		// The job's end is asked for before the pods are, so that a last pod's lines are not missed.
@@ -127,7 +128,8 @@ func (v *Viewer) find(ctx context.Context) (found []*source, err error) {
 			if !pod.HasRun(name) {
 				continue
 			}
-			key, member := string(pod.UID)+"/"+name, pod.Role+"-"+strconv.Itoa(pod.Index)
+			key := string(pod.UID) + "/" + name
+			member := pod.Role + "-" + strconv.Itoa(pod.Index)
 			if !pod.Told {
 				member = pod.Name
 			}
@@ -136,7 +138,8 @@ func (v *Viewer) find(ctx context.Context) (found []*source, err error) {
 			}
 			s := cmp.Or(known[key], &source{member: member, rank: pod.Rank, container: name, attempt: noAttempt})
 			s.pod.Store(pod)
-			v.sources[key], found = s, append(found, s)
+			v.sources[key] = s
+			found = append(found, s)
 			v.fit(member)
 		}
 	}

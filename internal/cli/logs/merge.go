@@ -50,7 +50,8 @@ func (v *Viewer) merge(ctx context.Context, sources []*source) error {
 	for len(queue) > 0 && ctx.Err() == nil && v.failure() == nil {
 		b := queue[len(queue)-1]
 		v.print(b.source, b.next)
-		if queue = queue[:len(queue)-1]; b.advance() {
+		queue = queue[:len(queue)-1]
+		if b.advance() {
 			i, _ := slices.BinarySearchFunc(queue, b, later)
 			queue = slices.Insert(queue, i, b)
 		}
@@ -59,10 +60,13 @@ func (v *Viewer) merge(ctx context.Context, sources []*source) error {
 }
 
 func (v *Viewer) store(ctx context.Context, b *backlog) (err error) {
-	if b.file, err = os.CreateTemp("", "jobwire-logs-"); err != nil {
+	b.file, err = os.CreateTemp("", "jobwire-logs-")
+	if err != nil {
 		return err
 	}
-	buffered, pod, options := bufio.NewWriter(b.file), b.pod.Load(), corev1.PodLogOptions{}
+	buffered := bufio.NewWriter(b.file)
+	pod := b.pod.Load()
+	options := corev1.PodLogOptions{}
 	// Only the whole log shows where an attempt begins.
 	if v.Tail != nil && v.Attempt == nil {
 		options.TailLines = new(int64(max(*v.Tail, 1)))
@@ -71,9 +75,11 @@ func (v *Viewer) store(ctx context.Context, b *backlog) (err error) {
 	defer cancel(nil)
 	silence := time.AfterFunc(readTime, func() { cancel(errors.New("its node does not answer")) })
 	defer silence.Stop()
-	encoder, count := gob.NewEncoder(buffered), 0
+	encoder := gob.NewEncoder(buffered)
+	count := 0
 	keep := func(l line) {
-		if silence.Reset(readTime); v.wants(l) {
+		silence.Reset(readTime)
+		if v.wants(l) {
 			_ = encoder.Encode(l) // Flush tells of a failure
 			if !l.Starts {
 				count++
@@ -96,7 +102,8 @@ func (v *Viewer) store(ctx context.Context, b *backlog) (err error) {
 
 func (b *backlog) advance() bool {
 	for {
-		if b.next = (line{}); b.lines.Decode(&b.next) != nil {
+		b.next = (line{})
+		if b.lines.Decode(&b.next) != nil {
 			return false
 		} else if b.next.Starts || b.skip <= 0 {
 			return true

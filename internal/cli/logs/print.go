@@ -31,14 +31,17 @@ func (p *Printer) print(s *source, l line) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	const bold, green, colours = 1, 32, 5
-	head, colour := fmt.Sprintf("%-*s | ", p.width, s.member), green+s.rank%colours
+	head := fmt.Sprintf("%-*s | ", p.width, s.member)
+	colour := green + s.rank%colours
 	if l.Starts {
 		if p.marked[l.Attempt] {
 			return
 		} else if p.marked == nil {
 			p.marked = map[int]bool{}
 		}
-		head, colour, p.marked[l.Attempt] = fmt.Sprintf("--- attempt %d ---", l.Attempt), bold, true
+		head = fmt.Sprintf("--- attempt %d ---", l.Attempt)
+		colour = bold
+		p.marked[l.Attempt] = true
 	}
 	if p.Colour {
 		head = fmt.Sprintf("\x1b[%dm%s\x1b[0m", colour, head)

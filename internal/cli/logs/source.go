@@ -59,7 +59,9 @@ func (s *source) unread(pod *facts.Pod) bool { return s.ended == "" || s.ended !
 // read passes on the lines that are later than any read before.
 func (s *source) read(ctx context.Context, c Cluster, pod *facts.Pod, options corev1.PodLogOptions, use func(line)) error {
 	before := s.latest
-	if options.Container, options.Timestamps = s.container, true; !before.IsZero() {
+	options.Container = s.container
+	options.Timestamps = true
+	if !before.IsZero() {
 		options.SinceTime = &metav1.Time{Time: before}
 	}
 	stream, err := c.Open(ctx, pod.Pod, &options)
@@ -105,7 +107,8 @@ func (s *source) take(l line, use func(line)) {
 		use(l)
 		return
 	}
-	if l.Text = before; before != "" {
+	l.Text = before
+	if before != "" {
 		use(l)
 	}
 	s.attempt = number

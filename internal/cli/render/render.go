@@ -42,7 +42,8 @@ type Result struct {
 // Render returns every refusal in its error, each with its file and object.
 func Render(in Input) (*Result, error) {
 	documents, warnings, err := read(in.Paths, in.Recursive, in.Stdin, in.Namespace)
-	r, faults := &Result{Warnings: warnings}, []error{err}
+	r := &Result{Warnings: warnings}
+	faults := []error{err}
 	for _, d := range documents {
 		if madeByAnother(d, documents) {
 			continue
@@ -56,7 +57,8 @@ func Render(in Input) (*Result, error) {
 			faults = append(faults, fmt.Errorf("%s: %w", d.origin, err))
 		}
 		for _, part := range admitted {
-			r.Workloads, warnings = append(r.Workloads, part), append(warnings, part.Warnings...)
+			r.Workloads = append(r.Workloads, part)
+			warnings = append(warnings, part.Warnings...)
 		}
 		for _, warning := range warnings {
 			r.Warnings = append(r.Warnings, d.origin+": "+warning)
@@ -65,7 +67,8 @@ func Render(in Input) (*Result, error) {
 	if err := errors.Join(faults...); err != nil {
 		return r, err
 	}
-	if r.Objects, warnings = preview.Objects(r.Workloads, in.Options.ClusterDomain); len(r.Workloads) == 0 {
+	r.Objects, warnings = preview.Objects(r.Workloads, in.Options.ClusterDomain)
+	if len(r.Workloads) == 0 {
 		warnings = []string{"no pod or pod template has the label " + job.NameLabel}
 	}
 	r.Warnings = append(r.Warnings, warnings...)

@@ -33,7 +33,8 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 	}
 	j.Endless = len(owners) > 0 && !slices.ContainsFunc(owners, func(o *owner) bool { return o.Kind == "Job" })
 	for _, o := range owners {
-		if j.Workloads = append(j.Workloads, o.String()); o.Created.Before(j.Created) {
+		j.Workloads = append(j.Workloads, o.String())
+		if o.Created.Before(j.Created) {
 			j.Created = o.Created
 		}
 		if o.refused(seen) {
@@ -46,7 +47,8 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 	waits := j.takeNotes(seen, later, &found)
 	for _, pod := range seen.Plan.Pods {
 		p := retrying{Pod: pod, evidence: evidence, now: seen.Now, waitingFor: waits[pod], suspended: cmp.Or(seen.Workloads[pod.Owner], &workload.Workload{}).Suspended}
-		if j.Members = append(j.Members, describePod(p, later.retried(pod), &found)); pod.CreationTimestamp.Time.Before(j.Created) {
+		j.Members = append(j.Members, describePod(p, later.retried(pod), &found))
+		if pod.CreationTimestamp.Time.Before(j.Created) {
 			j.Created = pod.CreationTimestamp.Time
 		}
 	}
@@ -54,7 +56,8 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 		if m.Pod == nil && !m.Done {
 			absent := Member{Role: m.Role, Rank: &m.Rank, Host: m.Host(), State: NoPod}
 			if owner := m.Of.Owner; owner.Suspended {
-				absent.State, absent.WaitingFor = Suspended, owner.String()+" is suspended"
+				absent.State = Suspended
+				absent.WaitingFor = owner.String() + " is suspended"
 			}
 			j.Members = append(j.Members, absent)
 		}
@@ -76,12 +79,16 @@ func (j *Job) takeAttempts(attempts protocol.Attempts, found *problems) {
 		case a.Ended.IsZero():
 			shown.State = Interrupted
 		case a.Cause != nil && (a.Final || a.Cause.Failure()):
-			shown.State, shown.Cause = Failed, a.Cause.String()
+			shown.State = Failed
+			shown.Cause = a.Cause.String()
 		case a.Cause != nil:
-			shown.State, shown.Cause = Interrupted, a.Cause.String()
+			shown.State = Interrupted
+			shown.Cause = a.Cause.String()
 		}
 		if a.Cause != nil {
-			shown.Pod, shown.Container, shown.ExitCode = a.Cause.Pod, a.Cause.Container, a.Cause.ExitCode
+			shown.Pod = a.Cause.Pod
+			shown.Container = a.Cause.Container
+			shown.ExitCode = a.Cause.ExitCode
 		}
 		j.Attempts = append(j.Attempts, shown)
 	}
@@ -163,14 +170,17 @@ func describePod(p retrying, retried bool, found *problems) Member {
 	if d.cause != "" && !p.Stopped() {
 		m.Since = cmp.Or(d.since, p.CreationTimestamp.Time)
 	}
-	if m.Progress = p.progress(); m.Progress != nil && d.state != Retrying {
+	m.Progress = p.progress()
+	if m.Progress != nil && d.state != Retrying {
 		m.WaitingFor = cmp.Or(d.cause, "transferring") + ": " + m.Progress.String()
 	}
 	for _, s := range p.statuses() {
 		m.Restarts += s.RestartCount
 	}
 	if container, end := p.failure(); end != nil && d.state != Succeeded {
-		m.ExitCode, m.Failed, m.FailedAt = &end.ExitCode, container, end.FinishedAt.Time
+		m.ExitCode = &end.ExitCode
+		m.Failed = container
+		m.FailedAt = end.FinishedAt.Time
 	} else if p.Status.Phase == corev1.PodSucceeded {
 		m.ExitCode = new(int32(0))
 	}
@@ -207,13 +217,17 @@ func (j *Job) conclude(owners []*owner, found problems) {
 	paused := slices.IndexFunc(owners, func(o *owner) bool { return o.Suspended && o.Finished.IsZero() })
 	switch failed := slices.IndexFunc(owners, func(o *owner) bool { return o.Failed }); {
 	case failed >= 0 && !j.unsettled:
-		j.State, problems = Failed, slices.Concat(found.causes, found.failures, found.effects, []string{owners[failed].String() + ": " + owners[failed].Failure})
+		j.State = Failed
+		problems = slices.Concat(found.causes, found.failures, found.effects, []string{owners[failed].String() + ": " + owners[failed].Failure})
 	case over && len(owners) == 0 && in(Failed, Interrupted) > 0:
-		j.State, problems = Failed, slices.Concat(found.causes, found.failures)
+		j.State = Failed
+		problems = slices.Concat(found.causes, found.failures)
 	case over:
-		j.State, problems = Succeeded, nil
+		j.State = Succeeded
+		problems = nil
 	case paused >= 0 && in(NodeLost) == 0:
-		j.State, problems = Suspended, []string{owners[paused].String() + " is suspended; whoever suspended it, such as a queue, resumes it by setting spec.suspend to false"}
+		j.State = Suspended
+		problems = []string{owners[paused].String() + " is suspended; whoever suspended it, such as a queue, resumes it by setting spec.suspend to false"}
 	case len(problems) > 0:
 		j.State = Stuck
 	case in(Held, Pending, Pulling, Fetching, Waiting) > 0:
@@ -222,7 +236,8 @@ func (j *Job) conclude(owners []*owner, found problems) {
 		j.State = Running
 	// Its workload is about to try again.
 	case len(found.failures) > 0:
-		j.State, problems = Starting, found.failures
+		j.State = Starting
+		problems = found.failures
 	default:
 		j.State = Idle
 	}

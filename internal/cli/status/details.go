@@ -128,7 +128,8 @@ func (s Style) attempts(j Job) (rows [][]string, footer string) {
 	const width = 24
 	attempts := j.Attempts
 	if earlier := len(attempts) - maxAttempts; earlier > 0 && !s.Wide {
-		attempts, footer = attempts[earlier:], fmt.Sprintf("and %d earlier; -o wide shows all\n", earlier)
+		attempts = attempts[earlier:]
+		footer = fmt.Sprintf("and %d earlier; -o wide shows all\n", earlier)
 	}
 	end := func(a Attempt) time.Time {
 		if a.State == Running {
@@ -139,14 +140,17 @@ func (s Style) attempts(j Job) (rows [][]string, footer string) {
 	rows = [][]string{{"ATTEMPT", "STATE", "STARTED", "TOOK", "TIMELINE", "WHY"}}
 	var origin time.Time
 	for _, a := range attempts {
-		took, bar := "", ""
-		if origin = cmp.Or(origin, a.Started); !a.Started.IsZero() {
+		took := ""
+		bar := ""
+		origin = cmp.Or(origin, a.Started)
+		if !a.Started.IsZero() {
 			span := max(end(attempts[len(attempts)-1]).Sub(origin), 1)
 			// Nodes' clocks differ.
 			cell := func(at time.Time) int { return min(max(int(width*at.Sub(origin).Seconds()/span.Seconds()), 0), width) }
 			from := min(cell(a.Started), width-1)
 			length := max(cell(end(a))-from, 1)
-			took, bar = duration.HumanDuration(max(end(a).Sub(a.Started), 0)), strings.Repeat("·", from)+strings.Repeat("█", length)+strings.Repeat("·", width-from-length)
+			took = duration.HumanDuration(max(end(a).Sub(a.Started), 0))
+			bar = strings.Repeat("·", from) + strings.Repeat("█", length) + strings.Repeat("·", width-from-length)
 		}
 		rows = append(rows, []string{number(&a.Number), a.State, s.age(a.Started), took, bar, a.Cause})
 	}

@@ -81,7 +81,8 @@ func TestTheFirstFailure(t *testing.T) {
 func TestAJobThatIsRunAgainUnderAnotherNameForgetsTheOldResult(t *testing.T) {
 	ownerOf := func(name, role string, created, finished int64) *owner {
 		o := &owner{Workload: &workload.Workload{Ref: workload.Ref{Name: name}, Created: time.Unix(created, 0), Template: &corev1.PodTemplateSpec{}}}
-		if o.Template.Labels = map[string]string{job.RoleLabel: role}; finished > 0 {
+		o.Template.Labels = map[string]string{job.RoleLabel: role}
+		if finished > 0 {
 			o.Finished = time.Unix(finished, 0)
 		}
 		return o

@@ -60,10 +60,12 @@ func (s *surroundings) of(ctx context.Context, seen *observe.Observation) (f evi
 		return pod.Stopped() || pod.Spec.NodeName == "" || (pod.Condition(corev1.PodReady).Status == corev1.ConditionTrue && pod.DeletionTimestamp == nil)
 	})
 	if len(unready) > 0 {
-		if f.events, err = s.eventsIn(ctx, seen.Namespace); err != nil {
+		f.events, err = s.eventsIn(ctx, seen.Namespace)
+		if err != nil {
 			return f, err
 		}
-		if f.nodes, err = s.allNodes(ctx); err != nil {
+		f.nodes, err = s.allNodes(ctx)
+		if err != nil {
 			return f, err
 		}
 	}
@@ -77,7 +79,8 @@ func (s *surroundings) allNodes(ctx context.Context) (map[string]*corev1.Node, e
 	}
 	var list corev1.NodeList
 	err := s.List(ctx, &list)
-	if s.forbidden = apierrors.IsForbidden(err); s.forbidden {
+	s.forbidden = apierrors.IsForbidden(err)
+	if s.forbidden {
 		return nil, nil
 	}
 	s.nodes = map[string]*corev1.Node{}
@@ -113,7 +116,8 @@ const maxLogs = 32
 func (s *surroundings) lookups(ctx context.Context, seen *observe.Observation) map[types.UID][]string {
 	unresolved := map[types.UID][]string{}
 	for _, pod := range seen.Pods {
-		wait, start := pod.Settings.Wait, pod.Signal().Start
+		wait := pod.Settings.Wait
+		start := pod.Signal().Start
 		if wait == nil || start == nil || !pod.Active() || len(unresolved) == maxLogs || pod.Condition(corev1.ContainersReady).Status != pod.Condition(corev1.PodReady).Status {
 			continue
 		}

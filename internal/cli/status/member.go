@@ -123,14 +123,16 @@ func (p retrying) ended() *diagnosis {
 }
 
 func (p retrying) onLostNode() *diagnosis {
-	name, what := p.Spec.NodeName, ""
+	name := p.Spec.NodeName
+	what := ""
 	since := p.Condition(corev1.PodReady).LastTransitionTime.Time
 	switch node, event := p.nodes[name], p.events[p.UID]; {
 	case name == "":
 	case node != nil:
 		for _, c := range node.Status.Conditions {
 			if c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue {
-				what, since = fmt.Sprintf("is NotReady (%s)", strings.TrimSuffix(c.Message, ".")), c.LastTransitionTime.Time
+				what = fmt.Sprintf("is NotReady (%s)", strings.TrimSuffix(c.Message, "."))
+				since = c.LastTransitionTime.Time
 			}
 		}
 	case p.nodes != nil:
@@ -210,7 +212,8 @@ const steady = time.Minute
 func (p retrying) crashing() *diagnosis {
 	always := p.Spec.RestartPolicy == corev1.RestartPolicyAlways
 	for i, s := range p.statuses() {
-		last, running := cmp.Or(s.State.Terminated, s.LastTerminationState.Terminated), s.State.Running
+		last := cmp.Or(s.State.Terminated, s.LastTerminationState.Terminated)
+		running := s.State.Running
 		switch regular := i >= len(p.Status.InitContainerStatuses); {
 		case last == nil || (running != nil && p.now.Sub(running.StartedAt.Time) > steady):
 		case s.State.Terminated != nil && (p.Spec.RestartPolicy == corev1.RestartPolicyNever || (last.ExitCode == 0 && (!always || !regular))):
@@ -334,7 +337,8 @@ func (p retrying) keptAlive() *diagnosis {
 			main = &p.Spec.Containers[i]
 		}
 		if p.Container(c.Name).State.Running != nil && !protocol.IsReserved(c.Name) {
-			running, wired = append(running, c.Name), wired || isWired
+			running = append(running, c.Name)
+			wired = wired || isWired
 		}
 	}
 	if main == nil || p.Container(main.Name).State.Terminated == nil || len(running) == 0 {

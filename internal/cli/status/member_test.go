@@ -200,7 +200,9 @@ func TestAJobsFirstLine(t *testing.T) {
 		"Suspended: Job j is suspended; whoever suspended it, such as a queue, resumes it by setting spec.suspend to false: Suspended": {owner: workload.Workload{Suspended: true}},
 	} {
 		c.owner.Template = &corev1.PodTemplateSpec{}
-		c.owner.Ref, c.owner.Size, c.owner.Indexed = workload.Ref{Kind: "Job", Name: "j", UID: "w"}, 1, true
+		c.owner.Ref = workload.Ref{Kind: "Job", Name: "j", UID: "w"}
+		c.owner.Size = 1
+		c.owner.Indexed = true
 		j := &facts.Job{ID: "j", Now: now, Workloads: map[types.UID]*workload.Workload{"w": &c.owner}, State: facts.State{Roles: []facts.RoleState{{Name: "worker", Workload: c.owner.Ref}}}}
 		if c.pod != "" {
 			j.Pods = []*facts.Pod{wired(t, "", "hostname: j-0", c.pod)}

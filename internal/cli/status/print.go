@@ -89,9 +89,12 @@ func colourOf(state string) string {
 
 // table is Table with its column STATE in colour, which must come after the aligning.
 func (s Style) table(rows [][]string) string {
-	lines, column := strings.SplitAfter(Table(rows), "\n"), slices.Index(rows[0], "STATE")
+	lines := strings.SplitAfter(Table(rows), "\n")
+	column := slices.Index(rows[0], "STATE")
 	for i := 1; i < len(rows) && column >= 0; i++ {
-		line, at, state := []rune(lines[i]), strings.Index(lines[0], "STATE"), rows[i][column]
+		line := []rune(lines[i])
+		at := strings.Index(lines[0], "STATE")
+		state := rows[i][column]
 		lines[i] = string(line[:at]) + s.paint(colourOf(state), state) + string(line[at+len(state):])
 	}
 	return strings.Join(lines, "")

@@ -124,10 +124,12 @@ func List(ctx context.Context, c Cluster, namespace, name string) ([]Job, error)
 		}
 	}
 
-	jobs, around := []Job{}, &surroundings{Cluster: c, events: map[string]map[types.UID]*corev1.Event{}}
+	jobs := []Job{}
+	around := &surroundings{Cluster: c, events: map[string]map[types.UID]*corev1.Event{}}
 	var names []string
 	for _, key := range slices.SortedFunc(maps.Keys(workloads), func(a, b types.NamespacedName) int { return cmp.Compare(a.String(), b.String()) }) {
-		if names = append(names, key.Name); name != "" && key.Name != job.ID(name, name) {
+		names = append(names, key.Name)
+		if name != "" && key.Name != job.ID(name, name) {
 			continue
 		}
 		seen, err := look(ctx, c, key)

@@ -30,7 +30,8 @@ func findWorkloads(ctx context.Context, c client.Client, namespace string) (map[
 	}
 	slices.SortFunc(events.Items, byTime)
 
-	jobs, byUID := map[types.NamespacedName][]*owner{}, map[types.UID]*owner{}
+	jobs := map[types.NamespacedName][]*owner{}
+	byUID := map[types.UID]*owner{}
 	for _, kind := range workload.Kinds {
 		list := kind.List().(client.ObjectList)
 		if err := c.List(ctx, list, client.InNamespace(namespace)); err != nil {
@@ -64,7 +65,8 @@ func (o *owner) refused(seen *observe.Observation) bool {
 	if o.refusal == nil || !o.Finished.IsZero() || o.Suspended {
 		return false
 	}
-	active, newer := 0, false
+	active := 0
+	newer := false
 	for _, pod := range seen.Pods {
 		if maker := metav1.GetControllerOfNoCopy(pod.Pod); (pod.Owner == o.UID || (maker != nil && maker.UID == o.UID)) && pod.Active() {
 			active++

@@ -28,7 +28,8 @@ func torchEnv(framework string) func(slots int) []corev1.EnvVar {
 }
 
 func torchShared(peers []Peer) Shared {
-	size, leader := strconv.Itoa(len(peers)), peers[0].FQDN
+	size := strconv.Itoa(len(peers))
+	leader := peers[0].FQDN
 	return Shared{Env: map[string]string{
 		"PET_NNODES":           size,
 		"PET_MASTER_ADDR":      leader,

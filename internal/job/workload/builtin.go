@@ -14,22 +14,29 @@ import (
 func describeJob(w *Workload, j *batchv1.Job) {
 	w.Template = &j.Spec.Template
 	w.Indexed = ptr.Deref(j.Spec.CompletionMode, "") == batchv1.IndexedCompletion
-	w.Parallelism, w.Suspended = int(ptr.Deref(j.Spec.Parallelism, 1)), ptr.Deref(j.Spec.Suspend, false)
-	w.Succeeded, w.Completed, w.FailurePolicy = int(j.Status.Succeeded), spans(j.Status.CompletedIndexes), j.Spec.PodFailurePolicy
-	w.Size, w.EndsEarly = w.Parallelism, j.Spec.SuccessPolicy != nil
+	w.Parallelism = int(ptr.Deref(j.Spec.Parallelism, 1))
+	w.Suspended = ptr.Deref(j.Spec.Suspend, false)
+	w.Succeeded = int(j.Status.Succeeded)
+	w.Completed = spans(j.Status.CompletedIndexes)
+	w.FailurePolicy = j.Spec.PodFailurePolicy
+	w.Size = w.Parallelism
+	w.EndsEarly = j.Spec.SuccessPolicy != nil
 	if j.Spec.BackoffLimitPerIndex == nil {
 		w.BackoffLimit = cmp.Or(j.Spec.BackoffLimit, new(int32(6)))
 	}
 	if j.Spec.Completions != nil {
 		w.Completions = int(*j.Spec.Completions)
-		if w.Size = min(w.Parallelism, w.Completions); w.Indexed {
+		w.Size = min(w.Parallelism, w.Completions)
+		if w.Indexed {
 			w.Size = w.Completions
 		}
 	}
 	for _, c := range j.Status.Conditions {
 		failed := c.Type == batchv1.JobFailed || c.Type == batchv1.JobFailureTarget
 		if c.Status == corev1.ConditionTrue && (failed || c.Type == batchv1.JobComplete || c.Type == batchv1.JobSuccessCriteriaMet) {
-			w.Finished, w.Failed, w.Failure = c.LastTransitionTime.Time, failed, c.Message
+			w.Finished = c.LastTransitionTime.Time
+			w.Failed = failed
+			w.Failure = c.Message
 			return
 		}
 	}
@@ -49,12 +56,15 @@ func spans(text string) (list [][2]int) {
 
 // replicate describes a workload whose pods all run at once.
 func (w *Workload) replicate(template *corev1.PodTemplateSpec, replicas *int32) {
-	w.Template, w.Size, w.Parallelism = template, int(ptr.Deref(replicas, 1)), int(ptr.Deref(replicas, 1))
+	w.Template = template
+	w.Size = int(ptr.Deref(replicas, 1))
+	w.Parallelism = int(ptr.Deref(replicas, 1))
 }
 
 func describeStatefulSet(w *Workload, s *appsv1.StatefulSet) {
 	w.replicate(&s.Spec.Template, s.Spec.Replicas)
-	w.Indexed, w.Ordered = true, s.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
+	w.Indexed = true
+	w.Ordered = s.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
 	w.Updates = s.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType
 	w.FirstOrdinal = int(cmp.Or(s.Spec.Ordinals, &appsv1.StatefulSetOrdinals{}).Start)
 }
@@ -62,7 +72,8 @@ func describeStatefulSet(w *Workload, s *appsv1.StatefulSet) {
 func describeDeployment(w *Workload, d *appsv1.Deployment) {
 	w.replicate(&d.Spec.Template, d.Spec.Replicas)
 	surge := cmp.Or(d.Spec.Strategy.RollingUpdate, &appsv1.RollingUpdateDeployment{}).MaxSurge.String()
-	w.Rolls, w.Through = d.Spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType, "the ReplicaSets of "
+	w.Rolls = d.Spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType
+	w.Through = "the ReplicaSets of "
 	w.Surges = w.Rolls && surge != "0" && surge != "0%"
 }
 
@@ -71,8 +82,10 @@ func describeReplicaSet(w *Workload, s *appsv1.ReplicaSet) {
 }
 
 func describeDaemonSet(w *Workload, s *appsv1.DaemonSet) {
-	if w.replicate(&s.Spec.Template, &s.Status.DesiredNumberScheduled); s.Status.ObservedGeneration == 0 {
-		w.Size, w.Parallelism = Uncounted, Uncounted
+	w.replicate(&s.Spec.Template, &s.Status.DesiredNumberScheduled)
+	if s.Status.ObservedGeneration == 0 {
+		w.Size = Uncounted
+		w.Parallelism = Uncounted
 	}
 }
 

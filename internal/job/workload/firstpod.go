@@ -27,7 +27,8 @@ func FirstPod(object Object) *corev1.Pod {
 	} else {
 		return nil
 	}
-	pod.APIVersion, pod.Kind = "v1", "Pod"
+	pod.APIVersion = "v1"
+	pod.Kind = "Pod"
 	if pod.Name == "" && pod.GenerateName != "" {
 		pod.Name = job.GeneratedName(pod.GenerateName, randomSuffix)
 	}
@@ -46,7 +47,8 @@ func (w *Workload) firstPod(object Object) *corev1.Pod {
 		pod.Spec.Hostname = name + "-" + strconv.Itoa(w.FirstOrdinal)
 	}
 	if set, ok := object.(*appsv1.StatefulSet); ok {
-		pod.Name, pod.Spec.Subdomain = pod.Spec.Hostname, set.Spec.ServiceName
+		pod.Name = pod.Spec.Hostname
+		pod.Spec.Subdomain = set.Spec.ServiceName
 	} else if w.Indexed {
 		pod.GenerateName = pod.Spec.Hostname + "-"
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, batchv1.JobCompletionIndexAnnotation, "0")

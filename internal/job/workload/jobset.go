@@ -60,16 +60,19 @@ func describeJobSet(s *Set, object *unstructured.Unstructured, _ protocol.Member
 	if err := decode(object, &js); err != nil {
 		return err
 	}
-	s.Revision, s.Suspended = fmt.Sprint(s.UID, ".", js.Status.Restarts), js.Spec.Suspend
+	s.Revision = fmt.Sprint(s.UID, ".", js.Status.Restarts)
+	s.Suspended = js.Spec.Suspend
 	if c := meta.FindStatusCondition(js.Status.Conditions, "Failed"); c != nil && c.Status == metav1.ConditionTrue {
-		s.Finished, s.Failure = c.LastTransitionTime.Time, cmp.Or(c.Message, c.Type)
+		s.Finished = c.LastTransitionTime.Time
+		s.Failure = cmp.Or(c.Message, c.Type)
 	} else if c := meta.FindStatusCondition(js.Status.Conditions, "Completed"); c != nil && c.Status == metav1.ConditionTrue {
 		s.Finished = c.LastTransitionTime.Time
 	}
 	for _, replicated := range js.Spec.ReplicatedJobs {
 		p := Part{Name: replicated.Name, Stem: s.Name + "-" + replicated.Name, Count: ptr.Deref(replicated.Replicas, 1), Before: map[string]string{}}
 		first := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: object.GetNamespace(), Name: p.Stem + "-0"}, Spec: replicated.Template.Spec}
-		spec, pod := &first.Spec, &first.Spec.Template
+		spec := &first.Spec
+		pod := &first.Spec.Template
 		spec.CompletionMode = cmp.Or(spec.CompletionMode, new(batchv1.IndexedCompletion))
 		spec.Completions = cmp.Or(spec.Completions, spec.Parallelism, new(int32(1)))
 		pod.Spec.RestartPolicy = cmp.Or(pod.Spec.RestartPolicy, corev1.RestartPolicyOnFailure)

@@ -57,7 +57,8 @@ func Of(object Object) *Workload {
 		return nil
 	}
 	w := &Workload{Ref: Kinds[i].Ref, Created: object.GetCreationTimestamp().Time, Gone: object.GetDeletionTimestamp() != nil}
-	w.Name, w.UID = object.GetName(), object.GetUID()
+	w.Name = object.GetName()
+	w.UID = object.GetUID()
 	Kinds[i].describe(w, object)
 	return w
 }

@@ -32,7 +32,8 @@ var leaderWorkerSet = SetKind{
 		m.Size, _ = strconv.Atoi(pod.Annotations[lwsSize])
 		// A leader gets its replica's label only from the owner's webhook, which may run after ours.
 		if pod.Labels[lwsWorker] == "0" {
-			m.Part, m.Replica = "leader", pod.Name[strings.LastIndexByte(pod.Name, '-')+1:]
+			m.Part = "leader"
+			m.Replica = pod.Name[strings.LastIndexByte(pod.Name, '-')+1:]
 		}
 		return m, m.Name != "" && m.Replica != ""
 	},
@@ -70,8 +71,12 @@ func describeLeaderWorkerSet(s *Set, object *unstructured.Unstructured, newest p
 	spec := &lws.Spec
 	replica, _ := strconv.Atoi(newest.Replica)
 	// A rolling update changes one replica after another, so only its pods know a replica's revision and size.
-	s.Replica, s.Revision, s.Surplus = strconv.Itoa(replica), newest.Revision, replica >= ptr.Deref(spec.Replicas, 1)
-	size, leader, subdomain := cmp.Or(newest.Size, spec.Template.Size, 1), s.Name+"-"+s.Replica, s.Name
+	s.Replica = strconv.Itoa(replica)
+	s.Revision = newest.Revision
+	s.Surplus = replica >= ptr.Deref(spec.Replicas, 1)
+	size := cmp.Or(newest.Size, spec.Template.Size, 1)
+	leader := s.Name + "-" + s.Replica
+	subdomain := s.Name
 	if spec.Network.SubdomainPolicy == lwsUnique {
 		subdomain = leader
 	}
@@ -87,7 +92,8 @@ func describeLeaderWorkerSet(s *Set, object *unstructured.Unstructured, newest p
 	}
 	template := *cmp.Or(spec.Template.Leader, &spec.Template.Worker)
 	template.Labels = withKeys(template.Labels, map[string]string{lwsWorker: "0"})
-	if s.Parts = []Part{part("leader", s.Name, template, replica, 1)}; size > 1 {
+	s.Parts = []Part{part("leader", s.Name, template, replica, 1)}
+	if size > 1 {
 		s.Parts = append(s.Parts, part("worker", leader, spec.Template.Worker, 1, size-1))
 	}
 	if spec.StartupPolicy == "LeaderReady" {

@@ -94,7 +94,8 @@ func SetOf(object Object, newest protocol.Membership) (*Set, error) {
 		return nil, nil
 	}
 	s := &Set{Ref: kind.Ref, Created: raw.GetCreationTimestamp().Time, Gone: raw.GetDeletionTimestamp() != nil}
-	s.Name, s.UID = cmp.Or(raw.GetName(), raw.GetGenerateName()+randomSuffix), raw.GetUID()
+	s.Name = cmp.Or(raw.GetName(), raw.GetGenerateName()+randomSuffix)
+	s.UID = raw.GetUID()
 	return s, kind.describe(s, raw, newest)
 }
 
@@ -132,15 +133,27 @@ func (s *Set) Role(p Part) (role, id string) {
 // Workload returns a part as one workload. made are those of its own that exist, by their number, and may be nil.
 func (s *Set) Workload(p Part, made []*Workload) *Workload {
 	w := Of(p.First)
-	w.Ref, w.Created, w.Gone, w.Suspended, w.Updates = s.Ref, s.Created, s.Gone, s.Suspended, false
-	w.UID, w.Stem, w.Unsettled = PartUID(s.UID, s.Membership(p)), p.First.GetName(), s.Finished.IsZero()
+	w.Ref = s.Ref
+	w.Created = s.Created
+	w.Gone = s.Gone
+	w.Suspended = s.Suspended
+	w.Updates = false
+	w.UID = PartUID(s.UID, s.Membership(p))
+	w.Stem = p.First.GetName()
+	w.Unsettled = s.Finished.IsZero()
 	if p.Stem != "" {
-		w.Stem, w.Each, w.Through = p.Stem, w.Size, "the Jobs of "
-		w.Size, w.Parallelism, w.Completions = p.Count*w.Size, p.Count*min(w.Parallelism, w.Size), p.Count*w.Completions
+		w.Stem = p.Stem
+		w.Each = w.Size
+		w.Through = "the Jobs of "
+		w.Parallelism = p.Count * min(w.Parallelism, w.Size)
+		w.Size *= p.Count
+		w.Completions *= p.Count
 		w.addProgress(made)
 	}
 	if w.Finished.IsZero() && !s.Finished.IsZero() {
-		w.Finished, w.Failed, w.Failure = s.Finished, s.Failure != "", s.Failure
+		w.Finished = s.Finished
+		w.Failed = s.Failure != ""
+		w.Failure = s.Failure
 	}
 	_, id := s.Role(p)
 	for _, other := range s.Parts {
@@ -167,9 +180,12 @@ func (w *Workload) addProgress(made []*Workload) {
 			w.Completed = append(w.Completed, [2]int{i*w.Each + span[0], i*w.Each + span[1]})
 		}
 		if j.Failed {
-			w.Finished, w.Failed, w.Failure = j.Finished, true, j.Failure
+			w.Finished = j.Finished
+			w.Failed = true
+			w.Failure = j.Failure
 		} else if !j.Finished.IsZero() {
-			completed, last = completed+1, slices.MaxFunc([]time.Time{last, j.Finished}, time.Time.Compare)
+			completed = completed + 1
+			last = slices.MaxFunc([]time.Time{last, j.Finished}, time.Time.Compare)
 		}
 	}
 	if completed == len(made) && !w.Failed {

@@ -103,7 +103,8 @@ const Uncounted = -1
 func (w *Workload) Hostname(index int) string {
 	stem := cmp.Or(w.Stem, w.Name) + "-"
 	if w.Each > 0 {
-		stem, index = stem+strconv.Itoa(index/w.Each)+"-", index%w.Each
+		stem = stem + strconv.Itoa(index/w.Each) + "-"
+		index = index % w.Each
 	}
 	return stem + strconv.Itoa(w.FirstOrdinal+index)
 }

@@ -39,7 +39,10 @@ func TestWhatEachKindSaysOfItsPods(t *testing.T) {
 		expect.Equal(t, got.LongestHostname(cmp.Or(first.Spec.Hostname, first.Name)), c.hostname)
 		expect.Equal(t, Of(RefTo(&first.OwnerReferences[0]).Empty()).Kind, got.Kind)
 		expect.Equal(t, got.BackoffLimit != nil, got.Kind == "Job")
-		got.Ref, got.Template, got.Through, got.BackoffLimit = Ref{}, nil, "", nil
+		got.Ref = Ref{}
+		got.Template = nil
+		got.Through = ""
+		got.BackoffLimit = nil
 		expect.Equal(t, *got, c.want)
 	}
 	expect.Equal(t, Of(&corev1.Secret{}), nil)

@@ -96,15 +96,20 @@ func copyContent(to, from client.Object) (changed bool) {
 	switch to := to.(type) {
 	case *corev1.ConfigMap:
 		want := from.(*corev1.ConfigMap).Data
-		changed, to.Data = !maps.Equal(to.Data, want), want
+		changed = !maps.Equal(to.Data, want)
+		to.Data = want
 	case *networkingv1.NetworkPolicy:
 		want := from.(*networkingv1.NetworkPolicy).Spec
-		changed, to.Spec = !equality.Semantic.DeepEqual(to.Spec, want), want
+		changed = !equality.Semantic.DeepEqual(to.Spec, want)
+		to.Spec = want
 	case *corev1.Service:
-		want, spec := from.(*corev1.Service).Spec, &to.Spec
+		want := from.(*corev1.Service).Spec
+		spec := &to.Spec
 		changed = spec.PublishNotReadyAddresses != want.PublishNotReadyAddresses ||
 			!maps.Equal(spec.Selector, want.Selector) || !equality.Semantic.DeepEqual(spec.Ports, want.Ports)
-		spec.PublishNotReadyAddresses, spec.Selector, spec.Ports = want.PublishNotReadyAddresses, want.Selector, want.Ports
+		spec.PublishNotReadyAddresses = want.PublishNotReadyAddresses
+		spec.Selector = want.Selector
+		spec.Ports = want.Ports
 	}
 	return changed
 }

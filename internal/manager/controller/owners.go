@@ -37,7 +37,8 @@ func ownersOf(seen *observe.Observation) owners {
 			if !serves(pod) {
 				continue
 			}
-			if o.holding[pod.UID] = true; len(o.anchors) < maxAnchors {
+			o.holding[pod.UID] = true
+			if len(o.anchors) < maxAnchors {
 				o.anchors = append(o.anchors, metav1.OwnerReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID})
 			}
 		}

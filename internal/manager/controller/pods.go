@@ -43,7 +43,9 @@ type podPatch struct {
 
 func patchFor(u *lifecycle.Update) client.Patch {
 	var p podPatch
-	p.Metadata.UID, p.Metadata.Annotations, p.Metadata.Labels = u.Pod.UID, u.Annotations, u.Labels
+	p.Metadata.UID = u.Pod.UID
+	p.Metadata.Annotations = u.Annotations
+	p.Metadata.Labels = u.Labels
 	if u.Release && len(u.Pod.Spec.SchedulingGates) > 0 {
 		p.Spec.SchedulingGates = []map[string]string{{"$patch": "delete", "name": protocol.Gate}}
 	}
@@ -99,7 +101,8 @@ func (r *reconciler) applyUpdate(ctx context.Context, u *lifecycle.Update, write
 	if err := r.client.Patch(ctx, pod, patchFor(u)); err != nil {
 		return err
 	}
-	if writes.add(pod, false); u.Release {
+	writes.add(pod, false)
+	if u.Release {
 		r.metrics.Release.Observe(time.Since(pod.CreationTimestamp.Time).Seconds())
 	}
 	return nil
@@ -113,7 +116,8 @@ func (r *reconciler) remove(ctx context.Context, lost *facts.Pod) error {
 		} `json:"metadata"`
 		Status corev1.PodStatus `json:"status"`
 	}
-	patch.Metadata.UID, patch.Status = lost.UID, corev1.PodStatus{Phase: corev1.PodFailed, Conditions: []corev1.PodCondition{{
+	patch.Metadata.UID = lost.UID
+	patch.Status = corev1.PodStatus{Phase: corev1.PodFailed, Conditions: []corev1.PodCondition{{
 		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: facts.LostReason, LastTransitionTime: metav1.Now(),
 		Message: "Kubernetes and the job's other members have lost the pod's node",
 	}}}

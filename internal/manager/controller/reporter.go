@@ -59,14 +59,16 @@ func (r *reporter) report(ctx context.Context, seen *observe.Observation) (due t
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	key := types.NamespacedName{Namespace: seen.Namespace, Name: seen.ID}
-	before, now := r.jobs[key], report{said: map[subject]*saying{}, waiting: map[note.Reason]int{}}
+	before := r.jobs[key]
+	now := report{said: map[subject]*saying{}, waiting: map[note.Reason]int{}}
 	counts := map[note.Reason]int{}
 	r.metrics.Checkpoints.Set(key, seen.UnsavedSince())
 	for _, n := range seen.Plan.Notes {
 		if n.Waiting {
 			now.waiting[n.Reason]++
 		}
-		if counts[n.Reason]++; (n.At.IsZero() || n.Reason.IsDoubt()) && counts[n.Reason] > podsPerReason {
+		counts[n.Reason]++
+		if (n.At.IsZero() || n.Reason.IsDoubt()) && counts[n.Reason] > podsPerReason {
 			continue
 		}
 		for _, object := range regarded(seen.Namespace, n) {
@@ -79,7 +81,8 @@ func (r *reporter) report(ctx context.Context, seen *observe.Observation) (due t
 			if now.said[s] != nil {
 				continue
 			}
-			if now.said[s] = before.said[s]; now.said[s] == nil {
+			now.said[s] = before.said[s]
+			if now.said[s] == nil {
 				now.said[s] = &saying{first: seen.Now}
 			}
 			due = note.Earlier(due, r.say(ctx, now.said[s], object, n, seen.Now))
@@ -91,7 +94,8 @@ func (r *reporter) report(ctx context.Context, seen *observe.Observation) (due t
 	for reason, count := range now.waiting {
 		r.metrics.Waiting.WithLabelValues(string(reason)).Add(float64(count))
 	}
-	if r.jobs[key] = now; len(seen.Plan.Notes) == 0 {
+	r.jobs[key] = now
+	if len(seen.Plan.Notes) == 0 {
 		delete(r.jobs, key)
 	}
 	return due
@@ -141,6 +145,7 @@ func (r *reporter) say(ctx context.Context, s *saying, object *corev1.ObjectRefe
 	}
 	r.events.Event(object, kind, string(n.Reason), protocol.Shorten(n.Message, maxMessage))
 	log.FromContext(ctx).Info("sent an Event", "on", object.Kind+" "+object.Name, "reason", n.Reason, "message", n.Message)
-	s.message, s.last = n.Message, now
+	s.message = n.Message
+	s.last = now
 	return now.Add(repeat)
 }

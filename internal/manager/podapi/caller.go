@@ -103,9 +103,11 @@ func (c *callers) authenticate(ctx context.Context, r *http.Request) (*corev1.Po
 	}
 	errUnauthorized := refusal{http.StatusUnauthorized, errors.New("send a token that is bound to a running pod, for the audience " + c.audience)}
 	// Junk costs nobody's share: to use any, a token must name a member with its UID, which only its namespace knows.
-	token, said := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), claims{}
+	token := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+	said := claims{}
 	_, _, err := jwt.NewParser().ParseUnverified(token, &said)
-	key, uid := types.NamespacedName{Namespace: said.Kubernetes.Namespace, Name: said.Kubernetes.Pod.Name}, said.Kubernetes.Pod.UID
+	key := types.NamespacedName{Namespace: said.Kubernetes.Namespace, Name: said.Kubernetes.Pod.Name}
+	uid := said.Kubernetes.Pod.UID
 	var member corev1.Pod
 	if err != nil || c.cached.Get(ctx, key, &member, client.UnsafeDisableDeepCopy) != nil || member.UID != uid {
 		return nil, errUnauthorized

@@ -56,7 +56,8 @@ func (s *series) try(ctx context.Context, files map[string][]byte) (string, erro
 		if err := s.checkRivals(head.ObjectMeta, newest); err != nil {
 			return "", err
 		}
-		version, exists = version+1, false
+		version = version + 1
+		exists = false
 	}
 	name := s.versionName(version)
 	if !exists {
@@ -116,7 +117,8 @@ func (s *series) newest(ctx context.Context, head metav1.ObjectMeta) (newest met
 			return newest, false, err
 		}
 		if found != nil {
-			newest, isVersion = *found, true
+			newest = *found
+			isVersion = true
 		}
 	}
 	return newest, isVersion, nil
@@ -148,7 +150,10 @@ func (s *series) checkRivals(secrets ...metav1.ObjectMeta) error {
 }
 
 func (s *series) fill(secret *corev1.Secret, name string, version int, files map[string][]byte) {
-	secret.Namespace, secret.Name, secret.Type, secret.Data = s.namespace, name, corev1.SecretTypeOpaque, files
+	secret.Namespace = s.namespace
+	secret.Name = name
+	secret.Type = corev1.SecretTypeOpaque
+	secret.Data = files
 	meta := &secret.ObjectMeta
 	metav1.SetMetaDataLabel(meta, job.ManagedByLabel, job.Manager)
 	metav1.SetMetaDataLabel(meta, job.OutputLabel, s.label())
@@ -182,8 +187,10 @@ func (s *series) point(ctx context.Context, head *corev1.Secret, version int, fi
 func (s *series) prune(ctx context.Context, newest int) error {
 	for version, absent := newest-s.keep(), 0; s.keep() > 0 && version > 0 && absent < maxGap; version-- {
 		found, err := s.version(ctx, version)
-		if absent++; found != nil {
-			absent, err = 0, s.client.Delete(ctx, &corev1.Secret{ObjectMeta: *found}, client.Preconditions{UID: &found.UID})
+		absent++
+		if found != nil {
+			absent = 0
+			err = s.client.Delete(ctx, &corev1.Secret{ObjectMeta: *found}, client.Preconditions{UID: &found.UID})
 		}
 		if client.IgnoreNotFound(err) != nil {
 			return err

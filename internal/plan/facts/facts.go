@@ -63,14 +63,18 @@ type Questions struct {
 
 // Questions asks for no more than a plan may use, since each answer costs the API server a request.
 func (j *Job) Questions() Questions {
-	needs, subdomains := sets.New[Need](), sets.New[string]()
-	waiting, urgent, addressed := false, false, true
+	needs := sets.New[Need]()
+	subdomains := sets.New[string]()
+	waiting := false
+	urgent := false
+	addressed := true
 	for _, pod := range j.Pods {
 		if !pod.Active() {
 			continue
 		}
 		subdomains.Insert(pod.Spec.Subdomain)
-		if addressed = addressed && pod.Status.PodIP != ""; !pod.Told {
+		addressed = addressed && pod.Status.PodIP != ""
+		if !pod.Told {
 			needs.Insert(pod.Needs()...)
 		}
 		if wait := pod.Settings.Wait; wait != nil {

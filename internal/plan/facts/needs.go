@@ -28,7 +28,8 @@ func (p *Pod) Needs() []Need { return needsOf(&p.Spec) }
 
 func needsOf(spec *corev1.PodSpec) needs {
 	var n needs
-	containers, syncs := slices.Concat(spec.InitContainers, spec.Containers), false
+	containers := slices.Concat(spec.InitContainers, spec.Containers)
+	syncs := false
 	for i, v := range spec.Volumes {
 		// The kubelet passes over a volume that no container mounts.
 		if slices.ContainsFunc(containers, func(c corev1.Container) bool {

@@ -37,7 +37,8 @@ func AgentEnd(status corev1.ContainerStatus) *Ending {
 
 // Outcome returns how saving ended, or nil if it has not.
 func (p *Pod) Outcome() *Ending {
-	waiter, sidecar := AgentEnd(p.Container(protocol.WaiterContainer)), p.Container(protocol.PersistContainer)
+	waiter := AgentEnd(p.Container(protocol.WaiterContainer))
+	sidecar := p.Container(protocol.PersistContainer)
 	if waiter != nil && waiter.ExitCode != protocol.ExitInterrupted {
 		return waiter
 	}

@@ -45,7 +45,9 @@ func NewPod(pod *corev1.Pod, settings *protocol.PodSettings, owner types.UID) *P
 		const bits = 18
 		rank, badRank := strconv.ParseUint(text, 10, bits)
 		index, badIndex := strconv.ParseUint(pod.Annotations[protocol.IndexAnnotation], 10, bits)
-		p.Told, p.Index, p.Rank = badRank == nil && badIndex == nil, int(index), int(rank)
+		p.Told = badRank == nil && badIndex == nil
+		p.Index = int(index)
+		p.Rank = int(rank)
 	}
 	return p
 }
@@ -152,17 +154,25 @@ func (p *Pod) Wires(c corev1.Container) bool {
 
 // Trim cuts a pod down to what a plan reads, so that a cache of members stays small whatever their size.
 func Trim(pod *corev1.Pod) {
-	spec, status := pod.Spec, pod.Status
+	spec := pod.Spec
+	status := pod.Status
 	annotations := map[string]string{}
 	for key, value := range pod.Annotations {
 		if strings.HasPrefix(key, protocol.StatusPrefix) {
 			annotations[key] = value
 		}
 	}
-	pod.Labels, pod.Annotations, pod.ManagedFields, pod.Finalizers, pod.GenerateName = shared(pod.Labels), shared(annotations), nil, nil, ""
+	pod.Labels = shared(pod.Labels)
+	pod.Annotations = shared(annotations)
+	pod.ManagedFields = nil
+	pod.Finalizers = nil
+	pod.GenerateName = ""
 	for i := range pod.OwnerReferences {
 		owner := &pod.OwnerReferences[i]
-		owner.APIVersion, owner.Kind, owner.Name, owner.UID = interned(owner.APIVersion), interned(owner.Kind), interned(owner.Name), interned(owner.UID)
+		owner.APIVersion = interned(owner.APIVersion)
+		owner.Kind = interned(owner.Kind)
+		owner.Name = interned(owner.Name)
+		owner.UID = interned(owner.UID)
 	}
 
 	pod.Spec = corev1.PodSpec{

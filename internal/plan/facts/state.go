@@ -90,7 +90,8 @@ func (s Seats) MarshalJSON() ([]byte, error) {
 			end++
 		}
 		if end-i >= shortest {
-			stored, i = append(stored, storedSeat{s[i], end - i - 1}), end
+			stored = append(stored, storedSeat{s[i], end - i - 1})
+			i = end
 		}
 		for ; i < end; i++ {
 			stored = append(stored, storedSeat{Seat: s[i]})

@@ -23,7 +23,8 @@ const (
 // signalStart answers the pods at the barrier. None may ask DNS before the names are published,
 // because a cache would remember "no such name".
 func (p *step) signalStart() {
-	arrivals, firstStart := &arrivals{step: p, groups: map[protocol.Wait]*group{}}, p.FirstStart()
+	arrivals := &arrivals{step: p, groups: map[protocol.Wait]*group{}}
+	firstStart := p.FirstStart()
 	for i := range p.Members {
 		m := &p.Members[i]
 		pod := m.Pod
@@ -53,7 +54,8 @@ func (p *step) atBarrier(pod *facts.Pod) bool {
 }
 
 func (p *step) answer(m *ranks.Member, arrivals *arrivals, replacement bool) {
-	pod, wait := m.Pod, m.Pod.Settings.Wait
+	pod := m.Pod
+	wait := m.Pod.Settings.Wait
 	if why := p.impossible(wait); why != "" {
 		p.refuse(pod, why, true)
 		return
@@ -67,9 +69,11 @@ func (p *step) answer(m *ranks.Member, arrivals *arrivals, replacement bool) {
 		wait = &protocol.Wait{Group: true, Timeout: wait.Timeout, In: wait.In}
 	}
 	own := &group{members: []*ranks.Member{m}}
-	awaited, missing := own, []string(nil)
+	awaited := own
+	missing := []string(nil)
 	if wait.Ready != "" || !replacement {
-		awaited, missing = arrivals.group(wait), p.Lacking(m.Of, pod, wait.Ready)
+		awaited = arrivals.group(wait)
+		missing = p.Lacking(m.Of, pod, wait.Ready)
 	}
 	if len(missing) == 0 {
 		missing = p.VacanciesFor(pod)

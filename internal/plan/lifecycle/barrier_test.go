@@ -25,7 +25,9 @@ func told(pod *corev1.Pod) peers {
 func TestAReplacementWaitsOnlyForItsOwnNameWhileTheJobRuns(t *testing.T) {
 	w, waits := world.New(), waitsFor("")
 	o := w.Workload("a", 3, true)
-	first, second, third := w.Pod(o, 0, waits), w.Pod(o, 1, waits), w.Pod(o, 2, waits)
+	first := w.Pod(o, 0, waits)
+	second := w.Pod(o, 1, waits)
+	third := w.Pod(o, 2, waits)
 	w.After(0)
 	expect.Equal(t, told(first), peers{"a-0.j-peers": "ip2", "a-1.j-peers": "ip3", "a-2.j-peers": "ip4"})
 	w.Remove(second)
@@ -60,7 +62,9 @@ func TestTheBarrierNamesWhoIsMissingAndThenGivesUp(t *testing.T) {
 		},
 		"a-0 is not published by the Service j-peers; a-1 is not published by the Service j-peers": func(w *world.World, _ *corev1.Pod) { w.Unpublished = true },
 		"the Service own names only pods that are Ready, and none can be before it starts; set its publishNotReadyAddresses to true": func(w *world.World, pod *corev1.Pod) {
-			w.Unpublished, pod.Spec.Subdomain, w.Pods[0].Spec.Subdomain = true, "own", "own"
+			w.Unpublished = true
+			pod.Spec.Subdomain = "own"
+			w.Pods[0].Spec.Subdomain = "own"
 			w.Services = map[string]*corev1.Service{"own": {Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone, Selector: pod.Labels}}}
 		},
 	} {

@@ -68,7 +68,8 @@ func (p *step) update(pod *facts.Pod, why string) *Update {
 	u := p.byPod[pod]
 	if u == nil {
 		u = &Update{Pod: pod, Annotations: map[string]string{}}
-		p.byPod[pod], p.updates = u, append(p.updates, u)
+		p.byPod[pod] = u
+		p.updates = append(p.updates, u)
 	}
 	if !slices.Contains(u.Why, why) {
 		u.Why = append(u.Why, why)
@@ -81,7 +82,8 @@ func (p *step) tell(pod *facts.Pod, why string) *protocol.Signal {
 	u := p.update(pod, why)
 	if u.signal == nil {
 		u.signal = protocol.ParseSignal(pod.Annotations[protocol.SignalAnnotation])
-		u.signal.Sent, u.signal.Repeats = p.Job.Now.UnixMilli(), 0
+		u.signal.Sent = p.Job.Now.UnixMilli()
+		u.signal.Repeats = 0
 	}
 	return u.signal
 }
@@ -102,7 +104,8 @@ func (p *step) repeatSignals() {
 		signal := pod.Signal()
 		if signal.Repeats < repeatsWanted(pod) && p.Passed(time.UnixMilli(signal.Sent).Add(interval<<signal.Repeats)) {
 			again := p.tell(pod, "hear its last signal again, which has shown no effect")
-			again.Sent, again.Repeats = signal.Sent, signal.Repeats+1
+			again.Sent = signal.Sent
+			again.Repeats = signal.Repeats + 1
 		}
 	}
 }
@@ -110,7 +113,9 @@ func (p *step) repeatSignals() {
 func repeatsWanted(p *facts.Pod) int {
 	// A signal is repeated four times while the pod's status shows that it was missed, and once where the status cannot show that.
 	const unheard, unknown = 4, 1
-	signal, wait, saving := p.Signal(), p.Settings.Wait, p.Report(protocol.PersistContainer)
+	signal := p.Signal()
+	wait := p.Settings.Wait
+	saving := p.Report(protocol.PersistContainer)
 	switch {
 	// A save that takes longer than the first interval reports its progress, or its trouble.
 	case signal.Save != nil && (p.Outcome() != nil || saving.Progress != nil || saving.Retrying != ""):

@@ -57,7 +57,9 @@ func TestUntilHeedsOnlyItsOwnRun(t *testing.T) {
 	}{
 		{func(w *world.World, o *workload.Workload, _ *corev1.Pod) { o.Finished = w.Now }, protocol.Stop{Reason: "launcher succeeded"}},
 		{func(w *world.World, o *workload.Workload, pod *corev1.Pod) {
-			o.Finished, o.Failed, pod.Status.Phase = w.Now, true, corev1.PodFailed
+			o.Finished = w.Now
+			o.Failed = true
+			pod.Status.Phase = corev1.PodFailed
 			w.Exit(pod, "main", 7, "")
 		}, protocol.Stop{ExitCode: 7, Reason: "launcher failed with exit code 7"}},
 		{func(_ *world.World, o *workload.Workload, _ *corev1.Pod) { o.Gone = true }, protocol.Stop{ExitCode: 1, Reason: "launcher went away without finishing"}},
@@ -101,7 +103,9 @@ func TestAPodIsToldWhoItIsAndThenToSave(t *testing.T) {
 	w.CA = "second"
 	w.After(0)
 	w.After(time.Hour)
-	want.CA, want.Save, want.Repeats = "second", &protocol.Save{ExitCodes: map[string]int32{"main": 0}, CA: "second"}, 3
+	want.CA = "second"
+	want.Save = &protocol.Save{ExitCodes: map[string]int32{"main": 0}, CA: "second"}
+	want.Repeats = 3
 	expect.Equal(t, world.Signal(pod), want)
 }
 

@@ -27,7 +27,8 @@ func (p *step) release() {
 		if pod == nil || pod.Told || pod.Held || !pod.Active() {
 			continue
 		}
-		rank, index := strconv.Itoa(m.Rank), strconv.Itoa(m.Index)
+		rank := strconv.Itoa(m.Rank)
+		index := strconv.Itoa(m.Index)
 		if holder := cmp.Or(holders[rank], holders[m.Role+"/"+index]); holder != nil {
 			p.waitForHolder(pod, holder)
 			continue
@@ -40,7 +41,9 @@ func (p *step) release() {
 
 		u := p.update(pod, releaseWhy)
 		u.Release = true
-		u.Annotations[protocol.RankAnnotation], u.Annotations[protocol.IndexAnnotation], u.Annotations[protocol.FilesAnnotation] = rank, index, p.stored.Files
+		u.Annotations[protocol.RankAnnotation] = rank
+		u.Annotations[protocol.IndexAnnotation] = index
+		u.Annotations[protocol.FilesAnnotation] = p.stored.Files
 		if pod.Settings.PortsOnLeader {
 			u.Labels = map[string]string{protocol.IndexLabel: index}
 		}

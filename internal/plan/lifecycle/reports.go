@@ -50,7 +50,8 @@ func (p *step) notePin(pod *facts.Pod, news protocol.Warning, pins map[[2]string
 	if end := cmp.Or(facts.AgentEnd(pod.Container(protocol.SetupContainer)), facts.AgentEnd(pod.Container(protocol.BarrierContainer))); end != nil {
 		at = end.At
 	}
-	refreshed, key := pod.HasRun(protocol.FetcherContainer), [2]string{pod.Role, news.Input}
+	refreshed := pod.HasRun(protocol.FetcherContainer)
+	key := [2]string{pod.Role, news.Input}
 	if refreshed && pod.Active() {
 		at = time.Time{}
 	}

@@ -28,7 +28,8 @@ func (p *step) signalGroup() {
 			Awaited: slices.ContainsFunc(g.Roles, func(other *ranks.Role) bool { return other.Settings.Wait != nil && other.Settings.Wait.Ready == r.Name }),
 		}
 		if m := g.Coordinator; m != nil {
-			common.Coordinator, common.CoordinatorRank = m.Host()+"."+p.Job.Domain(), m.Rank
+			common.Coordinator = m.Host() + "." + p.Job.Domain()
+			common.CoordinatorRank = m.Rank
 		}
 		keepers := g.Keepers[r.Settings.Checkpoint]
 		earlier := map[int][]*facts.Pod{}
@@ -48,13 +49,15 @@ func (p *step) signalGroup() {
 
 func (p *step) tellGroup(pod *facts.Pod, want protocol.Group, rank int, earlier []*facts.Pod) {
 	const why = "know the members that it restarts together with"
-	attempts, told := &p.Group.Attempts, pod.Signal()
+	attempts := &p.Group.Attempts
+	told := pod.Signal()
 	if rank == want.CoordinatorRank {
 		want.Ranks = p.Group.Ranks
 	}
 	if ended, all := pod.Programs(); attempts.Verdict != nil && told.Group != nil && told.Group.Epoch == want.Epoch {
 		// Members finish at different moments, which is no news to the rest.
-		if want = *told.Group; ended == all && pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
+		want = *told.Group
+		if ended == all && pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
 			return
 		}
 	}
@@ -161,7 +164,8 @@ func (p *step) noteAttempts() {
 		case attempt.Cause == nil:
 			continue
 		case attempt.Final:
-			n.Reason, n.Message = note.FailedForGood, fmt.Sprintf("the job has failed for good in attempt %d: %s", attempt.Number, attempt.Cause)
+			n.Reason = note.FailedForGood
+			n.Message = fmt.Sprintf("the job has failed for good in attempt %d: %s", attempt.Number, attempt.Cause)
 		case attempt.Cause.Failure():
 			n.Message = fmt.Sprintf("attempt %d failed, and all members restart: %s", attempt.Number, attempt.Cause)
 		default:

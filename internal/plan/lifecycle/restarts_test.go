@@ -32,7 +32,9 @@ func TestAGroupLeavesOtherRolesAloneAndARestartWritesToNoPod(t *testing.T) {
 		{Action: batchv1.PodFailurePolicyActionCount, OnExitCodes: &batchv1.PodFailurePolicyOnExitCodesRequirement{Operator: "In", Values: []int32{2}}},
 		{Action: batchv1.PodFailurePolicyActionFailJob, OnExitCodes: &batchv1.PodFailurePolicyOnExitCodesRequirement{Operator: "In", Values: []int32{2, 3}}},
 	}}
-	outsider, first, second := w.Pod(other, 0, protocol.PodSettings{}), w.Pod(a, 0, restarting()), w.Pod(a, 1, restarting())
+	outsider := w.Pod(other, 0, protocol.PodSettings{})
+	first := w.Pod(a, 0, restarting())
+	second := w.Pod(a, 1, restarting())
 	outsider.Status.PodIP = "ip0"
 	w.After(0)
 	want := protocol.Group{Epoch: w.Attempts.Epoch, Coordinator: "a-0.j-peers.n.svc.c", CoordinatorRank: 1, RoleSize: 2, Fatal: map[string][]byte{"main": {3}}}
@@ -50,7 +52,9 @@ func TestAGroupLeavesOtherRolesAloneAndARestartWritesToNoPod(t *testing.T) {
 }
 
 func TestALauncherStartsAfterItsWorkersAndNoAttemptStartsWithoutIt(t *testing.T) {
-	w, works, launches := world.New(), restarting(), restarting()
+	w := world.New()
+	works := restarting()
+	launches := restarting()
 	works.Until, launches.Wait = []string{"launcher"}, waitsFor("worker").Wait
 	worker := w.Pod(w.Workload("worker", 1, true), 0, works)
 	w.After(time.Second)
@@ -95,7 +99,9 @@ func TestAVerdictReachesLatePodsAndOutlastsARole(t *testing.T) {
 	w, saves := world.New(), restarting()
 	saves.Saved = []string{"main"}
 	a, b := w.Workload("a", 1, true), w.Workload("b", 2, true)
-	done, saved, lost := w.Pod(a, 0, saves), w.Pod(b, 0, saves), w.Pod(b, 1, saves)
+	done := w.Pod(a, 0, saves)
+	saved := w.Pod(b, 0, saves)
+	lost := w.Pod(b, 1, saves)
 	w.After(0)
 	verdict := &protocol.Verdict{}
 	w.Report(protocol.AttemptsReport{Tally: protocol.Tally{Started: 1, Settled: 1}, Verdict: verdict})
@@ -106,7 +112,10 @@ func TestAVerdictReachesLatePodsAndOutlastsARole(t *testing.T) {
 
 	w.Exit(saved, "main", 0, "")
 	w.Exit(saved, protocol.PersistContainer, 0, protocol.Ending{Sentence: "saved", Saved: map[string]protocol.Receipt{"main": {}}}.Message())
-	done.Status.Phase, saved.Status.Phase, lost.Status.Phase, a.Finished = corev1.PodSucceeded, corev1.PodFailed, corev1.PodFailed, w.Now
+	done.Status.Phase = corev1.PodSucceeded
+	saved.Status.Phase = corev1.PodFailed
+	lost.Status.Phase = corev1.PodFailed
+	a.Finished = w.Now
 	first, second := w.Pod(b, 0, saves), w.Pod(b, 1, saves)
 	newcomer := w.Pod(w.Workload("c", 1, true), 0, saves)
 	w.After(time.Second)
@@ -115,7 +124,9 @@ func TestAVerdictReachesLatePodsAndOutlastsARole(t *testing.T) {
 		expect.Equal(t, world.Signal(pod).Group.Saved, want)
 	}
 	expect.Equal(t, world.Signal(newcomer).Group, nil)
-	b.Finished, first.Status.Phase, second.Status.Phase = w.Now, corev1.PodSucceeded, corev1.PodSucceeded
+	b.Finished = w.Now
+	first.Status.Phase = corev1.PodSucceeded
+	second.Status.Phase = corev1.PodSucceeded
 	w.After(time.Second)
 	expect.Equal(t, world.Signal(newcomer).Group.Verdict, nil)
 	expect.Equal(t, w.Attempts.Tally, protocol.Tally{})

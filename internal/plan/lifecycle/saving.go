@@ -92,7 +92,8 @@ func (p *step) completeWriters() {
 				p.tell(pod, "learn of its run").Writer = p.writer(r, pod, pod.Created())
 			} else if told.RunID == "" {
 				told = p.tell(pod, "learn of its run").Writer
-				told.RunID, told.Released = r.Run, pod.Created().UTC()
+				told.RunID = r.Run
+				told.Released = pod.Created().UTC()
 				p.describeRun(told, pod)
 			}
 		}

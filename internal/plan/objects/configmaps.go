@@ -32,7 +32,8 @@ const (
 )
 
 func (p *step) ownConfigMaps() (files, variables []*corev1.ConfigMap) {
-	all, byRole := make([]string, len(p.Members)), map[string][]string{}
+	all := make([]string, len(p.Members))
+	byRole := map[string][]string{}
 	for _, r := range p.Roles {
 		byRole[r.Name] = nil
 	}
@@ -43,7 +44,8 @@ func (p *step) ownConfigMaps() (files, variables []*corev1.ConfigMap) {
 	}
 
 	unique := distinct(all)
-	hosts, roleFiles := map[string]string{"hosts": lines(unique)}, map[string]string{}
+	hosts := map[string]string{"hosts": lines(unique)}
+	roleFiles := map[string]string{}
 	env := map[string]string{"JOBWIRE_SIZE": strconv.Itoa(len(all)), "JOBWIRE_HOSTS": strings.Join(unique, ",")}
 	if len(all) > 0 {
 		env["JOBWIRE_LEADER"] = all[0] + "." + p.Job.Domain()
@@ -55,7 +57,8 @@ func (p *step) ownConfigMaps() (files, variables []*corev1.ConfigMap) {
 		env["JOBWIRE_"+job.Variable(name)+"_HOSTS"] = strings.Join(own, ",")
 	}
 
-	hosts, roleFiles = p.asRanges(hosts), p.asRanges(roleFiles)
+	hosts = p.asRanges(hosts)
+	roleFiles = p.asRanges(roleFiles)
 	files = []*corev1.ConfigMap{p.configMap(job.Hosts(p.Job.ID), hosts)}
 	if size(hosts)+size(roleFiles) > maxConfigMap {
 		files = append(files, p.configMap(job.Overflow(p.Job.ID), roleFiles))
@@ -101,7 +104,8 @@ func (p *step) fitting(env map[string]string) map[string]string {
 
 func (p *step) peers(f *framework.Framework) []framework.Peer {
 	var peers []framework.Peer
-	domain, members := p.Job.Domain(), p.Members
+	domain := p.Job.Domain()
+	members := p.Members
 	// A container that restarts while a seat is empty must find the size too large, and wait, and not run in a smaller world.
 	if f.Numbered && len(p.Vacancies) > 0 {
 		members = slices.SortedFunc(slices.Values(slices.Concat(members, p.Vacancies)), ranks.ByRank)

@@ -49,11 +49,15 @@ func Objects(workloads []*Admitted, clusterDomain string) (objects []workload.Ob
 
 // join adds the pods of the nth workload to a job.
 func (a *Admitted) join(j *facts.Job, n int) {
-	owner, count := types.UID(""), 1
+	owner := types.UID("")
+	count := 1
 	if a.Owner != nil {
 		owner = types.UID(fmt.Sprint("workload-", n))
 		fresh := *a.Owner
-		fresh.UID, fresh.Gone, fresh.Finished, fresh.Created = owner, false, time.Time{}, time.Unix(int64(n), 0)
+		fresh.UID = owner
+		fresh.Gone = false
+		fresh.Finished = time.Time{}
+		fresh.Created = time.Unix(int64(n), 0)
 		if fresh.Stem == "" {
 			fresh.Name = a.Pod.OwnerReferences[0].Name
 		}
@@ -64,7 +68,9 @@ func (a *Admitted) join(j *facts.Job, n int) {
 	}
 	for i := range count {
 		pod := &corev1.Pod{Spec: a.Pod.Spec}
-		pod.Name, pod.Labels, pod.UID = a.Pod.Name, a.Pod.Labels, types.UID(fmt.Sprint(n, "-", i))
+		pod.Name = a.Pod.Name
+		pod.Labels = a.Pod.Labels
+		pod.UID = types.UID(fmt.Sprint(n, "-", i))
 		if i > 0 && a.Pod.Annotations[protocol.HostnameAnnotation] != "" {
 			pod.Spec.Hostname = job.Hostname(fmt.Sprintf("%s%05d", cmp.Or(a.Pod.GenerateName, a.Pod.Name), i))
 		}

@@ -57,7 +57,8 @@ func (p *step) gatherRole(r *Role, running bool) {
 			pod.GaveUp = p.Passed(pod.Created().Add(limit))
 		}
 		// When the oldest pod's time is up, all are released, so that the hosts files change once and not for each pod.
-		if expired = expired || p.Passed(pod.Created().Add(limit)); !expired && !seated[facts.Short(pod.UID)] {
+		expired = expired || p.Passed(pod.Created().Add(limit))
+		if !expired && !seated[facts.Short(pod.UID)] {
 			p.hold(pod, note.WaitingForMembers, "waiting for members: "+note.Some(missing))
 		}
 	}
@@ -80,7 +81,8 @@ func (p *Roster) Lacking(r *Role, pod *facts.Pod, only string) []string {
 
 // Present counts the pods that exist or have done their work, across all of a Deployment's ReplicaSets.
 func (r *Role) Present() int {
-	active, succeeded := 0, 0
+	active := 0
+	succeeded := 0
 	for _, pod := range r.Pods {
 		if pod.Active() {
 			active++

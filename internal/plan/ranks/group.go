@@ -95,7 +95,8 @@ func (p *step) endIfRoleHasLeft() {
 
 func (p *step) placeGroup() {
 	g := &p.Group
-	g.Circle, g.Keepers = p.circleOf(g.Roles), map[string]Circle{}
+	g.Circle = p.circleOf(g.Roles)
+	g.Keepers = map[string]Circle{}
 	for _, r := range g.Roles {
 		if url := r.Settings.Checkpoint; r.Settings.Shared {
 			g.Keepers[url] = p.circleOf(slices.DeleteFunc(slices.Clone(g.Roles), func(other *Role) bool { return other.Settings.Checkpoint != url }))

@@ -25,19 +25,22 @@ func (p *step) list() {
 			m := Member{Role: r.Name, Index: i, Rank: seat.Rank, Subdomain: r.Subdomain, Pod: r.Occupants[i], Of: r}
 			switch {
 			case m.Pod == nil && !r.Owner.Indexed && (seat.Done == "" || i >= r.Size):
-				if m.Hostname = "vacant-" + strconv.Itoa(m.Rank); seat.Done == "" {
+				m.Hostname = "vacant-" + strconv.Itoa(m.Rank)
+				if seat.Done == "" {
 					p.Vacancies = append(p.Vacancies, m)
 				}
 				continue
 			case i >= r.Size && r.Owner.Indexed:
 				continue
 			case m.Pod != nil:
-				m.Hostname, m.Subdomain = m.Pod.Spec.Hostname, m.Pod.Spec.Subdomain
+				m.Hostname = m.Pod.Spec.Hostname
+				m.Subdomain = m.Pod.Spec.Subdomain
 			case r.Owner.Indexed:
 				m.Hostname = r.Owner.Hostname(i)
 				m.Pod, m.Done = done[i]
 			default:
-				m.Hostname, m.Done = seat.Done, true
+				m.Hostname = seat.Done
+				m.Done = true
 			}
 			p.Members = append(p.Members, m)
 			named.Insert(m.Settings().Frameworks...)
@@ -98,11 +101,14 @@ const noRank = -1
 
 // rank gives each new seat the lowest rank that is free. While no pod runs, the job is laid out afresh.
 func (p *step) rank() {
-	used, settled := map[int]bool{}, map[*facts.Seat]bool{}
+	used := map[int]bool{}
+	settled := map[*facts.Seat]bool{}
 	for _, r := range p.Roles {
 		for i, pod := range r.Occupants {
 			if pod != nil && pod.Told {
-				r.Seats[i].Rank, used[pod.Rank], settled[&r.Seats[i]] = pod.Rank, true, true
+				r.Seats[i].Rank = pod.Rank
+				used[pod.Rank] = true
+				settled[&r.Seats[i]] = true
 			}
 		}
 	}
@@ -110,8 +116,10 @@ func (p *step) rank() {
 	// An overdue pod may never stop, so it keeps its rank and its replacement gets another. Under an indexed owner the replacement must wait.
 	for _, pod := range p.Leaving {
 		if r := p.Role(pod.Role); (r == nil || r.Owner == nil || !r.Owner.Indexed) && p.Passed(pod.OverdueAt()) {
-			if used[pod.Rank] = true; r != nil && pod.Index < len(r.Seats) && r.Occupants[pod.Index] == nil {
-				r.Seats[pod.Index].Rank, settled[&r.Seats[pod.Index]] = pod.Rank, true
+			used[pod.Rank] = true
+			if r != nil && pod.Index < len(r.Seats) && r.Occupants[pod.Index] == nil {
+				r.Seats[pod.Index].Rank = pod.Rank
+				settled[&r.Seats[pod.Index]] = true
 			}
 		}
 	}
@@ -132,6 +140,7 @@ func (p *step) rank() {
 		for used[next] {
 			next++
 		}
-		seat.Rank, used[next] = next, true
+		seat.Rank = next
+		used[next] = true
 	}
 }

@@ -29,7 +29,8 @@ func (p *step) keepNumbering(r *Role, lost map[int]bool) {
 			free++
 		case pod == nil:
 		case !pod.Told && i >= r.Size:
-			r.Occupants[i], r.unseated = nil, append(r.unseated, pod)
+			r.Occupants[i] = nil
+			r.unseated = append(r.unseated, pod)
 		// A rank lasts for a pod's life, so only a new pod can take the free one.
 		case i >= r.Size && free > 0:
 			p.Misnumbered = append(p.Misnumbered, pod)

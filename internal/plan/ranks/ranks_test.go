@@ -183,7 +183,9 @@ func TestANumberedFrameworkNeverGetsARankBeyondItsSize(t *testing.T) {
 	w, torch := world.New(), protocol.PodSettings{Frameworks: []string{"pytorch"}, Wait: &protocol.Wait{In: protocol.BarrierContainer, Timeout: time.Hour}}
 	o := w.Workload("a", 3, false)
 	o.Kind = "Deployment"
-	_, second, third := w.Pod(o, 0, torch), w.Pod(o, 1, torch), w.Pod(o, 2, torch)
+	_ = w.Pod(o, 0, torch)
+	second := w.Pod(o, 1, torch)
+	third := w.Pod(o, 2, torch)
 	w.After(0)
 	surge := w.Pod(o, 3, torch)
 	w.After(time.Minute)

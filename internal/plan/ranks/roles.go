@@ -40,7 +40,8 @@ type claim struct {
 
 // findRoles gives each role to one live workload.
 func (p *step) findRoles() {
-	claims, ends := p.claims(), map[string]facts.End{}
+	claims := p.claims()
+	ends := map[string]facts.End{}
 	for _, name := range slices.Sorted(maps.Keys(claims)) {
 		before := p.Job.State.Role(name)
 		var live []*claim
@@ -87,7 +88,8 @@ func (p *step) claims() map[string][]*claim {
 	}
 	for _, e := range p.Job.Expected {
 		if !hasPods[e.Owner] {
-			claims[e.Role], hasPods[e.Owner] = append(claims[e.Role], &claim{Owner: p.Job.Workloads[e.Owner], expected: e}), true
+			claims[e.Role] = append(claims[e.Role], &claim{Owner: p.Job.Workloads[e.Owner], expected: e})
+			hasPods[e.Owner] = true
 		}
 	}
 	for _, r := range p.Job.State.Roles {
@@ -103,7 +105,8 @@ func (p *step) claims() map[string][]*claim {
 func (p *step) ownerless(name string, pods []*facts.Pod) *workload.Workload {
 	w := &workload.Workload{Opaque: true, Ref: workload.Ref{UID: pods[0].UID}, Created: pods[0].Created()}
 	if i := slices.IndexFunc(pods, (*facts.Pod).Active); i >= 0 {
-		w.UID, w.Created = pods[i].UID, pods[i].Created()
+		w.UID = pods[i].UID
+		w.Created = pods[i].Created()
 	}
 	before := p.Job.State.Role(name)
 	seated := map[string]bool{}
@@ -151,14 +154,17 @@ func (p *step) award(before facts.RoleState, live []*claim) *Role {
 	if before.Workload.UID != r.Owner.UID {
 		r.vacate()
 	}
-	r.Workload, r.Interrupted = r.Owner.Ref, winner.interrupted
+	r.Workload = r.Owner.Ref
+	r.Interrupted = winner.interrupted
 	for _, newest := range slices.Backward(r.Pods) {
 		if newest.Unreadable == nil {
-			r.Settings, r.Subdomain = newest.Settings, newest.Spec.Subdomain
+			r.Settings = newest.Settings
+			r.Subdomain = newest.Spec.Subdomain
 			break
 		}
 	}
-	r.Settings, r.Subdomain = cmp.Or(r.Settings, winner.expected.Settings, &protocol.PodSettings{}), cmp.Or(r.Subdomain, winner.expected.Subdomain)
+	r.Settings = cmp.Or(r.Settings, winner.expected.Settings, &protocol.PodSettings{})
+	r.Subdomain = cmp.Or(r.Subdomain, winner.expected.Subdomain)
 	return r
 }
 

@@ -36,7 +36,8 @@ type step struct {
 
 // Assign makes the roster. Roles come first, then seats within them, then ranks across them.
 func Assign(job *facts.Job) (*Roster, note.Journal) {
-	p, copies := &step{Journal: note.Journal{Job: job}}, make([]facts.Pod, len(job.Pods))
+	p := &step{Journal: note.Journal{Job: job}}
+	copies := make([]facts.Pod, len(job.Pods))
 	for i, pod := range job.Pods {
 		copies[i] = *pod
 		p.Pods = append(p.Pods, &copies[i])

@@ -20,8 +20,10 @@ func (p *step) joinRuns() {
 	// If the state has been lost, the pods remember.
 	for _, r := range p.Live() {
 		if r.Run == "" {
-			if r.Run = r.toldRun(); r.Run != "" && r.Run >= run.ID {
-				run.ID, run.Workloads[r.Name] = r.Run, r.Owner.UID
+			r.Run = r.toldRun()
+			if r.Run != "" && r.Run >= run.ID {
+				run.ID = r.Run
+				run.Workloads[r.Name] = r.Owner.UID
 			}
 		}
 	}
@@ -32,7 +34,8 @@ func (p *step) joinRuns() {
 		if holder, known := run.Workloads[r.Name]; run.ID == "" || (known && holder != r.Owner.UID) {
 			run = facts.Run{ID: p.newRunID(r, run.ID), Workloads: map[string]types.UID{}}
 		}
-		r.Run, run.Workloads[r.Name] = run.ID, r.Owner.UID
+		r.Run = run.ID
+		run.Workloads[r.Name] = r.Owner.UID
 	}
 	p.Run = run
 }

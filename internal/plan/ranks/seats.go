@@ -35,7 +35,8 @@ func (p *step) seat() {
 			r.seatByArrival(vacating, lost)
 		}
 		for n := len(r.Seats); n > r.Size && r.Occupants[n-1] == nil; n-- {
-			r.Seats, r.Occupants = r.Seats[:n-1], r.Occupants[:n-1]
+			r.Seats = r.Seats[:n-1]
+			r.Occupants = r.Occupants[:n-1]
 		}
 	}
 }
@@ -49,7 +50,8 @@ func (r *Role) grow(seats int) {
 
 func (r *Role) occupy(index int, pod *facts.Pod) {
 	r.grow(index + 1)
-	r.Occupants[index], pod.Index = pod, index
+	r.Occupants[index] = pod
+	pod.Index = index
 }
 
 func (p *step) seatByOrdinal(r *Role) {
@@ -74,11 +76,13 @@ func (p *step) seatByOrdinal(r *Role) {
 
 // vacating returns the indexes of pods that are still stopping, and of those that may never stop.
 func (p *step) vacating(r *Role) (vacating, lost map[int]bool) {
-	vacating, lost = map[int]bool{}, map[int]bool{}
+	vacating = map[int]bool{}
+	lost = map[int]bool{}
 	for _, pod := range p.Leaving {
 		if pod.Role == r.Name {
 			r.grow(pod.Index + 1)
-			vacating[pod.Index], lost[pod.Index] = true, p.Passed(pod.OverdueAt())
+			vacating[pod.Index] = true
+			lost[pod.Index] = p.Passed(pod.OverdueAt())
 		}
 	}
 	return vacating, lost
@@ -93,7 +97,8 @@ func (r *Role) keepSeats(lost map[int]bool) {
 	for _, pod := range r.Pods {
 		if pod.Active() && pod.Told {
 			r.occupy(pod.Index, pod)
-			r.Seats[pod.Index].Pod, r.Seats[pod.Index].Done = facts.Short(pod.UID), ""
+			r.Seats[pod.Index].Pod = facts.Short(pod.UID)
+			r.Seats[pod.Index].Done = ""
 		}
 	}
 	for _, pod := range r.Pods {
@@ -141,6 +146,7 @@ func (r *Role) seatByArrival(vacating, lost map[int]bool) {
 		if seat.Done != "" {
 			seat.Turn++
 		}
-		seat.Pod, seat.Done = facts.Short(pod.UID), ""
+		seat.Pod = facts.Short(pod.UID)
+		seat.Done = ""
 	}
 }

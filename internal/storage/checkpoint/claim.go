@@ -83,7 +83,8 @@ func (p Place) writeClaim(ctx context.Context, mine Claim, whenAnothers func(Cla
 		text, read, err := p.GetBytes(ctx, p.key(claimName))
 		// A damaged claim is nobody's.
 		if errors.Is(err, fs.ErrNotExist) {
-			read, err = store.IfNotExists, nil
+			read = store.IfNotExists
+			err = nil
 		} else if err == nil && json.Unmarshal(text, &present) == nil && present.Holder != mine.Holder {
 			err = whenAnothers(present)
 		}

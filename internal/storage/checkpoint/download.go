@@ -38,15 +38,18 @@ func (p Place) Newest(ctx context.Context, use func(*Generation) error) (g *Gene
 		case i < 0:
 			return nil, nil, AllDamaged(passedOver[0])
 		}
-		if g, err = p.Generation(ctx, numbers[i]); err == nil {
+		g, err = p.Generation(ctx, numbers[i])
+		if err == nil {
 			err = use(g)
 		}
 		if err == nil {
 			return g, slices.DeleteFunc(passedOver, func(string) bool { return i == 0 }), nil
 		}
-		if err = fmt.Errorf("generation %d: %w", numbers[i], err); !errors.Is(err, ErrDamaged) {
+		err = fmt.Errorf("generation %d: %w", numbers[i], err)
+		if !errors.Is(err, ErrDamaged) {
 			return nil, nil, err
 		}
-		tried[numbers[i]], passedOver = true, append(passedOver, err.Error())
+		tried[numbers[i]] = true
+		passedOver = append(passedOver, err.Error())
 	}
 }

@@ -123,7 +123,8 @@ func (e Entry) FileMode() fs.FileMode {
 func Size(entries []Entry) (files int, bytes int64) {
 	for _, e := range entries {
 		if e.Kind == File {
-			files, bytes = files+1, bytes+e.Size
+			files = files + 1
+			bytes = bytes + e.Size
 		}
 	}
 	return files, bytes

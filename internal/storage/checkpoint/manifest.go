@@ -63,7 +63,8 @@ var objectName = regexp.MustCompile(`^(\d+)-[a-z0-9]+$`)
 func (e Entry) impossible() bool {
 	size := int64(0)
 	for _, p := range e.Pieces {
-		if size += p.Size; !objectName.MatchString(p.Object) || p.Offset < 0 || p.Size <= 0 || p.Size > PieceSize-p.Offset {
+		size += p.Size
+		if !objectName.MatchString(p.Object) || p.Offset < 0 || p.Size <= 0 || p.Size > PieceSize-p.Offset {
 			return true
 		}
 	}

@@ -94,7 +94,8 @@ func (p Place) Commit(ctx context.Context, g *Generation) error {
 // Lost returns the objects that a generation needs, and that have gone from the store or been cut short.
 func (p Place) Lost(ctx context.Context, g *Generation) (map[string]bool, error) {
 	objects, err := p.List(ctx, p.key(data))
-	sizes, lost := map[string]int64{}, map[string]bool{}
+	sizes := map[string]int64{}
+	lost := map[string]bool{}
 	for _, o := range objects {
 		sizes[path.Base(o.Key)] = o.Size
 	}

@@ -47,7 +47,8 @@ func (p Place) Prune(ctx context.Context, newest *Generation, keep int) error {
 
 // retained returns the generations that stay, and the objects that they need. One with only newer logs does not count towards keep.
 func (p Place) retained(ctx context.Context, newest *Generation, keep int) (kept map[int]bool, needed map[string]bool, err error) {
-	kept, needed = map[int]bool{}, map[string]bool{}
+	kept = map[int]bool{}
+	needed = map[string]bool{}
 	saves := 0
 	for g := newest; g.Number > 0 && !kept[g.Number]; {
 		kept[g.Number] = true

@@ -38,18 +38,22 @@ type want struct {
 // Stage downloads and verifies files, and changes nothing else in the folder. It downloads no piece that the folder's
 // present file of that path has. It fails with ErrDamaged if the store does not have them whole.
 func (p Place) Stage(ctx context.Context, to *os.Root, entries []Entry) error {
-	byObject, names := map[string][]want{}, map[string]bool{}
+	byObject := map[string][]want{}
+	names := map[string]bool{}
 	var objects, empty []string
 	for _, e := range entries {
-		file, at := StagedPath(e), int64(0)
-		if names[file] = true; e.Kind == File && e.Size == 0 {
+		file := StagedPath(e)
+		at := int64(0)
+		names[file] = true
+		if e.Kind == File && e.Size == 0 {
 			empty = append(empty, file)
 		}
 		for _, piece := range e.Pieces {
 			if byObject[piece.Object] == nil {
 				objects = append(objects, piece.Object)
 			}
-			byObject[piece.Object], at = append(byObject[piece.Object], want{piece, e.Path, file, at}), at+piece.Size
+			byObject[piece.Object] = append(byObject[piece.Object], want{piece, e.Path, file, at})
+			at = at + piece.Size
 		}
 	}
 	left, _ := fs.ReadDir(to.FS(), Staging) // there is usually none
@@ -105,7 +109,8 @@ func (p Place) stageObject(ctx context.Context, to *os.Root, wants []want, again
 	object := buffer[:copied.Size]
 	meter.Add(ctx, -copied.Size)
 	for _, w := range wants {
-		if meter.Add(ctx, w.Size); err != nil {
+		meter.Add(ctx, w.Size)
+		if err != nil {
 			break
 		}
 		if w.Offset+w.Size > int64(len(object)) || checksum(object[w.Offset:][:w.Size]) != w.SHA256 {

@@ -138,7 +138,8 @@ func (s Upload) reusePieces(e *Entry) bool {
 func (p Place) uploadObject(ctx context.Context, s Upload, slots []slot) error {
 	buffer := buffers.Get().(*[PieceSize]byte)
 	defer buffers.Put(buffer)
-	name, used := fmt.Sprintf("%08d-%s", s.Number, strings.ToLower(rand.Text())), int64(0)
+	name := fmt.Sprintf("%08d-%s", s.Number, strings.ToLower(rand.Text()))
+	used := int64(0)
 	var fresh []Piece
 	for _, at := range slots {
 		piece := &s.Entries[at.entry].Pieces[at.piece]

@@ -8,7 +8,8 @@ const Nobody = -1
 // View returns what a member's folder holds: of each path its own entry, or else the lowest rank's.
 // With own, it holds no others' but the folders that lead to its own.
 func (g *Generation) View(rank int, own bool) (view []Entry) {
-	chosen, leading := map[string]Entry{}, map[string]bool{}
+	chosen := map[string]Entry{}
+	leading := map[string]bool{}
 	for _, e := range g.Entries {
 		if _, known := chosen[e.Path]; !known || e.Rank == rank {
 			chosen[e.Path] = e

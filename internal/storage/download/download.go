@@ -59,7 +59,8 @@ func (o Object) Copy(ctx context.Context, to Target) (copied Copied, err error) 
 	// In the end it asks for no spans, since the servers behind one name may each give the same file another version.
 	for changes := range maxChanges + 1 {
 		t := &transfer{Object: o, to: to, plain: changes == maxChanges}
-		if copied, err = t.run(ctx); !errors.Is(err, errChanged) {
+		copied, err = t.run(ctx)
+		if !errors.Is(err, errChanged) {
 			break
 		}
 		meter.Add(ctx, -t.moved.Load())
@@ -85,13 +86,15 @@ type part struct {
 
 func (t *transfer) run(ctx context.Context) (Copied, error) {
 	group, ctx := errgroup.WithContext(ctx)
-	head, streams := &part{}, semaphore.NewWeighted(Streams)
+	head := &part{}
+	streams := semaphore.NewWeighted(Streams)
 	var rest []*part
 	streams.TryAcquire(1)
 	group.Go(func() error {
 		// The first request is for all of it, which suits a small object, and tells the size of a large one.
 		err := t.fill(ctx, head, func() {
-			if rest = t.split(head); len(rest) > 0 {
+			rest = t.split(head)
+			if len(rest) > 0 {
 				group.Go(func() error { return t.fillAll(ctx, group, streams, rest) })
 			}
 		})
@@ -175,7 +178,10 @@ func (t *transfer) fill(ctx context.Context, p *part, begin func()) error {
 
 func (t *transfer) begin(ctx context.Context, head *part, content store.Content) error {
 	meter.Add(ctx, -t.moved.Swap(0))
-	if t.first, head.length, head.done = content, content.Size, 0; t.Digest != nil {
+	t.first = content
+	head.length = content.Size
+	head.done = 0
+	if t.Digest != nil {
 		t.digest = t.Digest(content.Size)
 	}
 	if t.Opened == nil {

@@ -56,7 +56,8 @@ type cutting struct {
 func (c *cutting) Write(p []byte) (int, error) {
 	n, err := c.ResponseWriter.Write(p[:min(len(p), c.left)])
 	c.sent.Add(int64(n))
-	if c.left -= n; n < len(p) {
+	c.left -= n
+	if n < len(p) {
 		_ = http.NewResponseController(c.ResponseWriter).Flush()
 		panic(http.ErrAbortHandler)
 	}
@@ -65,7 +66,9 @@ func (c *cutting) Write(p []byte) (int, error) {
 
 func TestFromServersThatMisbehave(t *testing.T) {
 	const mebibyte = 1 << 20
-	large, small, other := random(1, 28*mebibyte+1), random(2, 5*mebibyte), random(3, 25*mebibyte)
+	large := random(1, 28*mebibyte+1)
+	small := random(2, 5*mebibyte)
+	other := random(3, 25*mebibyte)
 	type answer struct {
 		data []byte
 		tag  string
@@ -102,7 +105,8 @@ func TestFromServersThatMisbehave(t *testing.T) {
 			url := servers.Serve(t, "127.0.0.1", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				a := c.answer(int(requests.Add(1)) - 1)
 				w.Header().Set("ETag", a.tag)
-				if w = (&cutting{w, cmp.Or(a.cut, math.MaxInt), &sent}); a.plain {
+				w = (&cutting{w, cmp.Or(a.cut, math.MaxInt), &sent})
+				if a.plain {
 					_, _ = w.Write(a.data)
 				} else {
 					http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(a.data))

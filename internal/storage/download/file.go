@@ -64,7 +64,8 @@ func (f File) Save(ctx context.Context, to *os.Root) error {
 	if info, _ := file.Stat(); err == nil && (info == nil || info.Size() != copied.Size) {
 		err = file.Truncate(copied.Size)
 	}
-	if err = errors.Join(err, file.Close()); err != nil {
+	err = errors.Join(err, file.Close())
+	if err != nil {
 		return errors.Join(err, to.Remove(partial))
 	}
 	return to.Rename(partial, f.Path)

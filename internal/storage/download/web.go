@@ -69,7 +69,8 @@ func (w Web) Get(ctx context.Context, address, bytes string) (*http.Response, er
 		return response, err
 	}
 	response.Body.Close()
-	err, wait := &StatusError{address, response.Status, response.StatusCode, response.Header}, response.Header.Get("Retry-After")
+	err = &StatusError{address, response.Status, response.StatusCode, response.Header}
+	wait := response.Header.Get("Retry-After")
 	if found := rateLimit.FindStringSubmatch(response.Header.Get("RateLimit")); found != nil && wait == "" && response.StatusCode == http.StatusTooManyRequests {
 		wait = found[1]
 	}
@@ -87,7 +88,8 @@ func (w Web) Source(address string) store.Source {
 	var last atomic.Pointer[string]
 	last.Store(&address)
 	return func(ctx context.Context, span store.Span) (store.Content, error) {
-		bytes, direct := fmt.Sprint(span.Offset, "-"), *last.Load()
+		bytes := fmt.Sprint(span.Offset, "-")
+		direct := *last.Load()
 		if span.Length > 0 {
 			bytes += fmt.Sprint(span.Offset + span.Length - 1)
 		}
@@ -114,7 +116,8 @@ func contentOf(response *http.Response, span store.Span) (store.Content, error) 
 	if response.StatusCode == http.StatusPartialContent {
 		var first, last int64
 		_, err := fmt.Sscanf(strings.Replace(response.Header.Get("Content-Range"), "/*", "/-1", 1), "bytes %d-%d/%d", &first, &last, &content.Size)
-		if content.Spans = true; err != nil || first != span.Offset {
+		content.Spans = true
+		if err != nil || first != span.Offset {
 			response.Body.Close()
 			return content, retry.Permanent(fmt.Errorf("the server sent the range %q in place of the one from byte %d", response.Header.Get("Content-Range"), span.Offset))
 		}

@@ -17,18 +17,21 @@ func fromCheckpoint(ctx context.Context, place checkpoint.Place, in location.Inp
 		return got, fmt.Errorf("%s is a checkpoint, and sha256, unpack and succeeded are not for those; remove them", in.Store)
 	}
 	_, got.Warnings, err = place.Newest(ctx, func(g *checkpoint.Generation) error {
-		if got.Version = g.SnapshotID; Unchanged(known, got.Version) {
+		got.Version = g.SnapshotID
+		if Unchanged(known, got.Version) {
 			return nil
 		}
 		view := g.View(checkpoint.Nobody, false)
 		if in.Chooses() {
-			if view = wantedOf(view, in); len(view) == 0 {
+			view = wantedOf(view, in)
+			if len(view) == 0 {
 				return errNoneWanted
 			}
 		}
 		// The program's user may be known only to its image.
 		for i, e := range view {
-			if view[i].Mode |= 0o444; e.Kind == checkpoint.Folder {
+			view[i].Mode |= 0o444
+			if e.Kind == checkpoint.Folder {
 				view[i].Mode |= 0o755
 			}
 		}

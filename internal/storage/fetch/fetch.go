@@ -81,7 +81,8 @@ func fromWeb(ctx context.Context, in location.Input, known string, to *os.Root) 
 	defer meter.Begin(ctx, 0)()
 	var size int64
 	opened := func(content store.Content) error {
-		if version = cmp.Or(in.SHA256, string(content.Version)); Unchanged(known, version) {
+		version = cmp.Or(in.SHA256, string(content.Version))
+		if Unchanged(known, version) {
 			return errKnown
 		}
 		meter.Expect(ctx, max(content.Size, 0)-size)
@@ -135,13 +136,16 @@ func FromPlace(ctx context.Context, place result.Place, in location.Input, known
 		return Fetched{}, err
 	}
 	if listing.Single {
-		file, wanted := &listing.Files[0], single(in, listing.Files[0].Path)
+		file := &listing.Files[0]
+		wanted := single(in, listing.Files[0].Path)
 		if wanted.SHA256 != "" && file.SHA256 != "" && wanted.SHA256 != file.SHA256 {
 			return Fetched{}, fmt.Errorf("%s was saved with the checksum %s, and should have %s", file.Path, file.SHA256, wanted.SHA256)
 		}
-		file.Path, file.SHA256 = wanted.Path, cmp.Or(wanted.SHA256, file.SHA256)
+		file.Path = wanted.Path
+		file.SHA256 = cmp.Or(wanted.SHA256, file.SHA256)
 	} else if in.Chooses() {
-		if listing.Keep(in.Wants); len(listing.Files) == 0 {
+		listing.Keep(in.Wants)
+		if len(listing.Files) == 0 {
 			return Fetched{}, errNoneWanted
 		}
 	}

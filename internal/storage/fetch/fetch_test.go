@@ -34,7 +34,8 @@ func got(root *os.Root, err error) (listing string) {
 
 func TestFromTheWeb(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch w.Header().Set("ETag", "v1"); r.URL.Path {
+		w.Header().Set("ETag", "v1")
+		switch r.URL.Path {
 		case "/denied":
 			w.WriteHeader(http.StatusForbidden)
 		case "/huge":

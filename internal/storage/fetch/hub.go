@@ -52,7 +52,8 @@ func fromHub(ctx context.Context, in location.Input, known string, to *os.Root) 
 		return Fetched{}, h.explain(cmp.Or(err, errors.New("the answer names no commit; is HF_ENDPOINT right?")))
 	}
 	got := Fetched{Version: revision.SHA, Commit: revision.SHA}
-	if h.Revision = revision.SHA; Unchanged(known, got.Version) {
+	h.Revision = revision.SHA
+	if Unchanged(known, got.Version) {
 		return got, nil
 	}
 	files, size, err := h.files(ctx, in)
@@ -97,7 +98,8 @@ func (h hub) files(ctx context.Context, in location.Input) (files []download.Fil
 			name = single(in, path.Base(f.Path)).Path
 		}
 		if isFile || in.Wants(name, false) {
-			files, size = append(files, h.file(f, name)), size+f.Size
+			files = append(files, h.file(f, name))
+			size = size + f.Size
 		}
 	}
 	if len(files) == 0 {
@@ -114,7 +116,8 @@ func (h hub) file(f hubFile, name string) download.File {
 	address := h.endpoint + (&url.URL{Path: "/" + path.Join(repository, "resolve", h.Revision, f.Path)}).EscapedPath()
 	file := download.File{Object: download.Object{From: h.web.Source(address), Timeout: timeout}, Path: name, Mode: 0o644, Sum: f.LFS.OID}
 	if file.Sum == "" {
-		file.Sum, file.Digest = f.OID, func(int64) hash.Hash {
+		file.Sum = f.OID
+		file.Digest = func(int64) hash.Hash {
 			digest := sha1.New()
 			fmt.Fprintf(digest, "blob %d\x00", f.Size)
 			return digest
@@ -128,7 +131,8 @@ func verify(to *os.Root, f download.File, want string) error {
 	got := f.Sum
 	if f.Digest != nil {
 		data, err := to.ReadFile(f.Path) // the Hub keeps only small files in git
-		if got = fmt.Sprintf("%x", sha256.Sum256(data)); err != nil {
+		got = fmt.Sprintf("%x", sha256.Sum256(data))
+		if err != nil {
 			return err
 		}
 	}

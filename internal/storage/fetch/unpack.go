@@ -168,7 +168,8 @@ func (u *unpacker) addZipped(member *zip.File) error {
 }
 
 func (u *unpacker) count(size uint64) error {
-	if u.used.files++; u.used.files > u.limits.files || size > u.limits.bytes-u.used.bytes {
+	u.used.files++
+	if u.used.files > u.limits.files || size > u.limits.bytes-u.used.bytes {
 		return fmt.Errorf("the archive unpacks to more than %d bytes or %d files", u.limits.bytes, u.limits.files)
 	}
 	u.used.bytes += size

@@ -29,7 +29,9 @@ var sample = fstest.MapFS{
 
 func archives() map[string][]byte {
 	var plain, packed, zipped bytes.Buffer
-	t, g, z := tar.NewWriter(&plain), gzip.NewWriter(&packed), zip.NewWriter(&zipped)
+	t := tar.NewWriter(&plain)
+	g := gzip.NewWriter(&packed)
+	z := zip.NewWriter(&zipped)
 	_, _ = t.AddFS(sample), t.Close()
 	_, _ = g.Write(plain.Bytes())
 	for name, file := range sample {

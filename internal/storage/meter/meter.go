@@ -42,7 +42,8 @@ func Begin(ctx context.Context, total int64) (end func()) {
 	m := of(ctx)
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	if m.open++; m.open == 1 {
+	m.open++
+	if m.open == 1 {
 		m.since = time.Now()
 		m.done.Store(0)
 		m.total.Store(0)
@@ -69,7 +70,8 @@ func Add(ctx context.Context, bytes int64) { of(ctx).done.Add(bytes) }
 func (m *Meter) Read(least time.Duration) *protocol.Progress {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	took, done := time.Since(m.since), m.done.Load()
+	took := time.Since(m.since)
+	done := m.done.Load()
 	if m.open == 0 || took <= least {
 		return nil
 	}

@@ -20,7 +20,8 @@ import (
 
 // Download copies a listing's contents into a folder, and checks each file that has a checksum.
 func (p Place) Download(ctx context.Context, l *Listing, to *os.Root) error {
-	links, files := slices.Clone(l.Links), []File{}
+	links := slices.Clone(l.Links)
+	files := []File{}
 	for _, f := range l.Files {
 		if f.Target == "" {
 			files = append(files, f)

@@ -75,7 +75,11 @@ func (p pod) writer() protocol.Writer {
 
 func (p pod) about() Manifest {
 	o := OriginOf(p.writer())
-	o.Job, o.Pod, o.Outcome, o.Depth, o.Places = "job", fmt.Sprint("pod", p.number), cmp.Or(p.outcome, Succeeded), 2, p.places
+	o.Job = "job"
+	o.Pod = fmt.Sprint("pod", p.number)
+	o.Outcome = cmp.Or(p.outcome, Succeeded)
+	o.Depth = 2
+	o.Places = p.places
 	return Manifest{Origin: o}
 }
 
@@ -162,7 +166,8 @@ func (m memory) step(request string, do func() error) error {
 	}
 	m.Lock()
 	err := do()
-	if m.Unlock(); err == nil && m.after != nil {
+	m.Unlock()
+	if err == nil && m.after != nil {
 		return m.after()
 	}
 	return retry.Permanent(err)
@@ -180,7 +185,8 @@ func (m memory) Put(_ context.Context, key string, content *io.SectionReader, ex
 
 func (m memory) Get(_ context.Context, key string, _ store.Span) (content store.Content, err error) {
 	err = m.step("get "+key, func() error {
-		if content = (store.Content{ReadCloser: io.NopCloser(strings.NewReader(m.data[key])), Version: m.versions[key], Size: int64(len(m.data[key]))}); content.Version == "" {
+		content = (store.Content{ReadCloser: io.NopCloser(strings.NewReader(m.data[key])), Version: m.versions[key], Size: int64(len(m.data[key]))})
+		if content.Version == "" {
 			return fs.ErrNotExist
 		}
 		return nil

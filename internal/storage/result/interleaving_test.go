@@ -63,8 +63,11 @@ func (h *history) play(budgets []int, check func()) {
 			i = own
 		}
 		r := h.waiting[i]
-		h.waiting, h.log, turn = slices.Delete(h.waiting, i, i+1), append(h.log, r.name), r.actor
-		if budgets[r.actor]--; budgets[r.actor] < 0 {
+		h.waiting = slices.Delete(h.waiting, i, i+1)
+		h.log = append(h.log, r.name)
+		turn = r.actor
+		budgets[r.actor]--
+		if budgets[r.actor] < 0 {
 			r.leave <- errCut
 		} else {
 			r.leave <- nil
@@ -168,7 +171,8 @@ func TestAReaderGetsOneWholeResultHoweverSavesAreCutAndInterleaved(t *testing.T)
 					budgets[i] = random.IntN(40)
 				}
 			}
-			if race(t, roots, seed, old, budgets); t.Failed() {
+			race(t, roots, seed, old, budgets)
+			if t.Failed() {
 				return
 			}
 		}

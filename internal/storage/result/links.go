@@ -25,10 +25,12 @@ func resolve(root *os.Root, name string) (string, fs.FileInfo, error) {
 	if err != nil || info.Mode()&fs.ModeSymlink == 0 {
 		return name, info, err
 	}
-	at, ahead := path.Join(protocol.OutputsDir, path.Dir(name)), []string{path.Base(name)}
+	at := path.Join(protocol.OutputsDir, path.Dir(name))
+	ahead := []string{path.Base(name)}
 	for links := 0; len(ahead) > 0; {
 		next := path.Join(at, ahead[0])
-		if ahead = ahead[1:]; next == "/" {
+		ahead = ahead[1:]
+		if next == "/" {
 			at = next
 			continue
 		}
@@ -37,7 +39,8 @@ func resolve(root *os.Root, name string) (string, fs.FileInfo, error) {
 			return "", nil, errNowhere
 		}
 		name = path.Clean(inside)
-		switch info, err = root.Lstat(name); {
+		info, err = root.Lstat(name)
+		switch {
 		case errors.Is(err, fs.ErrPermission):
 			return "", nil, err
 		case err != nil || (info.Mode()&(fs.ModeDir|fs.ModeSymlink) == 0 && len(ahead) > 0):
@@ -47,10 +50,12 @@ func resolve(root *os.Root, name string) (string, fs.FileInfo, error) {
 			continue
 		}
 		target, err := root.Readlink(name)
-		if links++; err != nil || links > maxLinks {
+		links++
+		if err != nil || links > maxLinks {
 			return "", nil, errNowhere
 		}
-		if ahead = append(strings.Split(target, "/"), ahead...); path.IsAbs(target) {
+		ahead = append(strings.Split(target, "/"), ahead...)
+		if path.IsAbs(target) {
 			at = "/"
 		}
 	}

@@ -49,7 +49,8 @@ func (p Place) List(ctx context.Context) (*Listing, error) {
 		return nil, err
 	}
 	l := &Listing{}
-	if l.Choice, err = Choose(entries, p.Path); err != nil {
+	l.Choice, err = Choose(entries, p.Path)
+	if err != nil {
 		return nil, err
 	}
 	for _, folder := range checkpoints[:min(len(checkpoints), 1)] {
@@ -86,20 +87,24 @@ func (p Place) entries(ctx context.Context, objects []store.Object) (map[string]
 		_, name := split(o.Key)
 		return name != ManifestName && name != emptyName && !strings.HasPrefix(name, markerPrefix)
 	})
-	entries, read := make([]Entry, len(ours)), make([]*Manifest, len(ours))
+	entries := make([]Entry, len(ours))
+	read := make([]*Manifest, len(ours))
 	err := store.Each(ctx, ours, func(ctx context.Context, i int) (err error) {
 		folder, name := split(ours[i].Key)
 		if strings.HasPrefix(name, markerPrefix) {
 			m, err := p.marker(ctx, ours[i].Key)
-			if entries[i] = (Entry{Folder: folder, State: Unfinished, Origin: &Origin{}}); m != nil && m.Origin != nil {
+			entries[i] = (Entry{Folder: folder, State: Unfinished, Origin: &Origin{}})
+			if m != nil && m.Origin != nil {
 				entries[i].Origin = m.Origin
 			}
 			return err
 		}
-		if read[i], _, err = p.readManifest(ctx, ours[i].Key); read[i] == nil {
+		read[i], _, err = p.readManifest(ctx, ours[i].Key)
+		if read[i] == nil {
 			return cmp.Or(err, fmt.Errorf("%s was removed while it was being read", ours[i].Key))
 		}
-		if entries[i] = (Entry{Folder: folder, Origin: &read[i].Origin}); name == emptyName {
+		entries[i] = (Entry{Folder: folder, Origin: &read[i].Origin})
+		if name == emptyName {
 			entries[i].State = Empty
 		}
 		return nil
@@ -128,7 +133,9 @@ func (l *Listing) add(m *Manifest, folder, part, prefix string) {
 	}
 	for _, f := range m.Files {
 		if name, below := placed(f.Path); below {
-			if f.Key, f.Path = inFolder(folder, f.key()), name; f.Staged != "" {
+			f.Key = inFolder(folder, f.key())
+			f.Path = name
+			if f.Staged != "" {
 				f.Staged = inFolder(folder, f.Staged)
 			}
 			// What it leads to may lie outside the part.
@@ -177,11 +184,14 @@ func (p Place) addFromAbove(ctx context.Context, l *Listing) (bool, error) {
 }
 
 func (l *Listing) addPart(m *Manifest, folder, name string) (found bool) {
-	part, before := m.follow(name), len(l.Files)+len(l.Links)+len(l.Folders)
+	part := m.follow(name)
+	before := len(l.Files) + len(l.Links) + len(l.Folders)
 	if i := slices.IndexFunc(m.Files, func(f File) bool { return f.Path == part }); i >= 0 {
 		l.add(&Manifest{Contents: Contents{Files: m.Files[i : i+1]}}, folder, "", "")
 		f := &l.Files[len(l.Files)-1]
-		l.Single, f.Path, f.Target = true, path.Base(name), ""
+		l.Single = true
+		f.Path = path.Base(name)
+		f.Target = ""
 	} else if part == "." {
 		l.add(m, folder, "", "")
 	} else {
@@ -192,7 +202,8 @@ func (l *Listing) addPart(m *Manifest, folder, name string) (found bool) {
 		return false
 	}
 	own, _ := Choose([]Entry{{Origin: &m.Origin, Folder: folder}}, inFolder(folder, name)) // a whole entry is never refused
-	l.Entries, l.Doubts = append(l.Entries, own.Entries...), append(l.Doubts, own.Doubts...)
+	l.Entries = append(l.Entries, own.Entries...)
+	l.Doubts = append(l.Doubts, own.Doubts...)
 	return true
 }
 

@@ -31,7 +31,8 @@ func (p Place) loose(objects []store.Object, entries []Entry) []store.Object {
 
 // addPlain takes in objects that no manifest lists, whose keys need not make a tree.
 func (p Place) addPlain(l *Listing, objects []store.Object) error {
-	folders, keys := map[string]bool{".": true}, map[string]string{}
+	folders := map[string]bool{".": true}
+	keys := map[string]string{}
 	nameOf := func(o store.Object) string {
 		return strings.Join(strings.FieldsFunc(p.relative(o.Key), func(r rune) bool { return r == '/' }), "/")
 	}
@@ -74,7 +75,9 @@ func (p Place) addObject(ctx context.Context, l *Listing) error {
 		if err != nil {
 			return err
 		}
-		l.Single, l.Version, l.Files = true, string(content.Version), []File{{Path: path.Base(p.Path), Key: p.Path, Size: max(content.Size, 0)}}
+		l.Single = true
+		l.Version = string(content.Version)
+		l.Files = []File{{Path: path.Base(p.Path), Key: p.Path, Size: max(content.Size, 0)}}
 		return content.Close()
 	})
 	if errors.Is(err, fs.ErrNotExist) {

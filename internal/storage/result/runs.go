@@ -153,7 +153,8 @@ func (e Entry) succeeded() bool { return e.State != Unfinished && e.Outcome == S
 
 // succeededRoles says, by workload, whether as many members have succeeded as there should be.
 func succeededRoles(witness Entry, byAuthor map[protocol.Author][]Entry) map[string]bool {
-	successes, done := map[string]int{}, map[string]bool{}
+	successes := map[string]int{}
+	done := map[string]bool{}
 	for author, entries := range byAuthor {
 		if slices.ContainsFunc(entries, Entry.succeeded) {
 			successes[author.Workload]++
@@ -187,7 +188,8 @@ func (m *members) add(entries []Entry) error {
 	if whole := filter(finished, func(e Entry) bool { return e.succeeded() && e.State == Whole }); len(whole) > 0 {
 		finished = whole
 	}
-	best, places := slices.MaxFunc(finished, byAge), 0
+	best := slices.MaxFunc(finished, byAge)
+	places := 0
 	for _, e := range entries {
 		own := e.samePod(best.Origin)
 		switch {

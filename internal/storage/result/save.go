@@ -45,7 +45,8 @@ type saving struct {
 // about says whose it is. After an error, Save may be called again.
 func (p Place) Save(ctx context.Context, tree *Tree, about Manifest, writer protocol.Writer) (replaced *Origin, err error) {
 	defer meter.Begin(ctx, tree.Size())()
-	about.Contents, about.Skipped = tree.Contents, tree.Skipped
+	about.Contents = tree.Contents
+	about.Skipped = tree.Skipped
 	about.Files = append([]File{}, tree.Files...)
 	s := &saving{Place: p, tree: tree, manifest: about, writer: writer, created: make([]string, len(tree.Files))}
 	err = s.claim(ctx)
@@ -149,7 +150,8 @@ func (s *saving) commit(ctx context.Context) (replaced *Origin, err error) {
 			sent = true
 			continue
 		}
-		s.manifest.Stale, s.manifest.SavedAt = s.stale(present), time.Now().UTC().Truncate(time.Second)
+		s.manifest.Stale = s.stale(present)
+		s.manifest.SavedAt = time.Now().UTC().Truncate(time.Second)
 		if err := s.retrying().PutBytes(ctx, s.key(ManifestName), s.manifest.encode(), version); !errors.Is(err, store.ErrChanged) {
 			return replaced, err
 		}
@@ -176,7 +178,8 @@ func (s *saving) send(ctx context.Context, i int) (err error) {
 	}
 	staging := s.staging.Load()
 	if !staging {
-		if err = s.upload(ctx, f, f.key(), store.IfNotExists); err == nil {
+		err = s.upload(ctx, f, f.key(), store.IfNotExists)
+		if err == nil {
 			s.created[i] = f.key()
 		}
 	}
@@ -202,10 +205,12 @@ func (s *saving) upload(ctx context.Context, f *File, name string, expected stor
 	if err != nil {
 		return err
 	}
-	size, digest := before.Size(), sha256.New()
+	size := before.Size()
+	digest := sha256.New()
 	if size <= smallFile {
 		data := make([]byte, size)
-		if _, err = io.ReadFull(io.TeeReader(file, digest), data); err == nil {
+		_, err = io.ReadFull(io.TeeReader(file, digest), data)
+		if err == nil {
 			err = s.retrying().Put(ctx, s.key(name), meter.Source(ctx, bytes.NewReader(data), size), size, expected)
 		}
 	} else {
@@ -215,7 +220,8 @@ func (s *saving) upload(ctx context.Context, f *File, name string, expected stor
 			_, err := io.CopyBuffer(digest, io.NewSectionReader(file, 0, size), make([]byte, smallFile))
 			hashed <- err
 		}()
-		if err = s.retrying().Put(ctx, s.key(name), meter.Source(ctx, file, size), size, expected); err == nil {
+		err = s.retrying().Put(ctx, s.key(name), meter.Source(ctx, file, size), size, expected)
+		if err == nil {
 			err = <-hashed
 		}
 	}
@@ -225,6 +231,7 @@ func (s *saving) upload(ctx context.Context, f *File, name string, expected stor
 	if after, err := file.Stat(); err != nil || after.Size() != size || !after.ModTime().Equal(before.ModTime()) {
 		return fmt.Errorf("%s changed while it was being saved; list the container that writes it in jobwire.io/containers", f.Path)
 	}
-	f.Size, f.SHA256 = size, hex.EncodeToString(digest.Sum(nil))
+	f.Size = size
+	f.SHA256 = hex.EncodeToString(digest.Sum(nil))
 	return nil
 }

@@ -27,7 +27,9 @@ func TestWhoReplacesWhom(t *testing.T) {
 		"not another member":               {pod{number: 1}, pod{number: 2, member: "worker-1"}, "the member worker-0 writes to the same place; put {member} or {rank} in jobwire.io/output"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			m, old, next := newMemory(files{main0 + "/theirs": "kept"}), files{"both": "1", "old": "1"}, files{"both": "2", "new/file": "2"}
+			m := newMemory(files{main0 + "/theirs": "kept"})
+			old := files{"both": "1", "old": "1"}
+			next := files{"both": "2", "new/file": "2"}
 			expect.Error(t, c.present.save(t, m.at(main0), old), "")
 			expect.Error(t, c.next.save(t, m.at(main0), next), c.refusal)
 			if c.refusal != "" {

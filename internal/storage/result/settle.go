@@ -55,7 +55,8 @@ func (s *saving) moveIn(ctx context.Context, m *Manifest, version store.Version)
 		f.Staged = ""
 		return nil
 	})
-	if m.Stale = nil; err != nil {
+	m.Stale = nil
+	if err != nil {
 		return err
 	}
 	// The manifest is read once more, since some stores ignore the condition on writing it.

@@ -47,7 +47,8 @@ func (t *Tree) addFolder(root *os.Root, folder string) (filled bool, err error) 
 		return false, unreadable(folder, err)
 	}
 	names, err := dir.Readdirnames(-1)
-	if err = errors.Join(err, dir.Close()); err != nil {
+	err = errors.Join(err, dir.Close())
+	if err != nil {
 		return false, unreadable(folder, err)
 	}
 	slices.Sort(names)
@@ -76,12 +77,14 @@ func (t *Tree) addEntry(root *os.Root, name string) error {
 	target, info, err := resolve(root, name)
 	switch {
 	case errors.Is(err, errNowhere) || (err == nil && ignored(target)):
-		t.Skipped, t.Lost = append(t.Skipped, name+" (a link to nothing inside "+protocol.OutputsDir+")"), true
+		t.Skipped = append(t.Skipped, name+" (a link to nothing inside "+protocol.OutputsDir+")")
+		t.Lost = true
 		return nil
 	case err != nil:
 		return unreadable(name, err)
 	case !info.IsDir() && !info.Mode().IsRegular():
-		t.Skipped, t.Lost = append(t.Skipped, name+" (not a regular file)"), true
+		t.Skipped = append(t.Skipped, name+" (not a regular file)")
+		t.Lost = true
 		return nil
 	}
 	isFolder := info.IsDir() && target == name
@@ -102,7 +105,8 @@ func (t *Tree) addEntry(root *os.Root, name string) error {
 		return nil
 	}
 	f := File{Path: name, Size: info.Size(), Executable: info.Mode()&0o100 != 0}
-	if f.Mode = modeOf(info.Mode(), f.usualMode()); target != name {
+	f.Mode = modeOf(info.Mode(), f.usualMode())
+	if target != name {
 		f.Target = portable(root, name, target)
 	} else if info.Mode()&(fs.ModeSetuid|fs.ModeSetgid) != 0 {
 		t.Skipped = append(t.Skipped, name+" (only its setuid or setgid bit)")

@@ -9,7 +9,9 @@ import (
 )
 
 func TestLinksAreFollowedAsTheContainerSawThem(t *testing.T) {
-	m, large, tree := newMemory(nil), strings.Repeat("x", smallFile+1), &Tree{}
+	m := newMemory(nil)
+	large := strings.Repeat("x", smallFile+1)
+	tree := &Tree{}
 	root := folder(t, files{
 		"a/b/model": large, "a/note": "inner", "note": "outer", "latest": "->/outputs/a/b", "best": "->latest/model", "tricky": "->latest/../note",
 		"round": "->../outputs/note", "token": "->/etc/passwd", "up": "->../../../../etc/passwd", "loop": "->loop", "dangling": "->nothing",

@@ -95,7 +95,8 @@ func Do(ctx context.Context, limit time.Duration, try func(Attempt) error) (err 
 	var best, waits int64
 	_, _ = backoff.Retry(ctx, func() (none struct{}, _ error) {
 		var reached atomic.Int64
-		mark, reported := best, watched && !failingSince.IsZero()
+		mark := best
+		reported := watched && !failingSince.IsZero()
 		err = once(ctx, min(stall, max(limit, 10*time.Second)), try, func(by int64) {
 			if now := reached.Add(by); reported && now > mark && now-by <= mark {
 				watcher(nil)
@@ -105,19 +106,23 @@ func Do(ctx context.Context, limit time.Duration, try func(Attempt) error) (err 
 			return none, nil
 		}
 		if failingSince.IsZero() || reached.Load() > best {
-			failingSince, best = time.Now(), reached.Load()
+			failingSince = time.Now()
+			best = reached.Load()
 			delays.Reset()
 		}
 		asked, told := errors.AsType[waitError](err)
-		if told = told && waits < maxWaits; !told && time.Since(failingSince) >= limit {
+		told = told && waits < maxWaits
+		if !told && time.Since(failingSince) >= limit {
 			err = Permanent(fmt.Errorf("gave up after %s: %w", limit, err))
 			return none, nil
 		}
-		if slog.Warn("trying again", "error", location.Redact(err.Error())); watched {
+		slog.Warn("trying again", "error", location.Redact(err.Error()))
+		if watched {
 			watcher(err)
 		}
 		if told {
-			failingSince, waits = time.Now().Add(asked.wait), waits+1
+			failingSince = time.Now().Add(asked.wait)
+			waits = waits + 1
 			return none, &backoff.RetryAfterError{Duration: asked.wait}
 		}
 		return none, err

@@ -28,7 +28,8 @@ func TestHowLongItTries(t *testing.T) {
 		"one that hangs":      {func(_ int, a Attempt) error { return hang(a) }, "gave up after 10m0s: the other side stopped answering 12m0s <nil>"},
 		"one that gets further each time": {func(tries int, a Attempt) error {
 			time.Sleep(time.Minute)
-			if Progress(a, int64(tries)); tries < 29 {
+			Progress(a, int64(tries))
+			if tries < 29 {
 				return away
 			}
 			return nil
@@ -49,7 +50,9 @@ func TestHowLongItTries(t *testing.T) {
 		}, "<nil> 1h0m0s unheard"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			start, tries, heard := time.Now().UTC(), -1, errors.New("unheard")
+			start := time.Now().UTC()
+			tries := -1
+			heard := errors.New("unheard")
 			err := Do(Watched(t.Context(), func(err error) { heard = err }), 10*time.Minute, func(a Attempt) error { tries++; return c.try(tries, a) })
 			expect.Equal(t, fmt.Sprint(name, ": ", err, " ", time.Since(start).Truncate(time.Minute), " ", heard), name+": "+c.want)
 		})

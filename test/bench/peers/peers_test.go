@@ -23,7 +23,9 @@ func BenchmarkAdmission(b *testing.B) {
 	for _, size := range reviews.Sizes {
 		pod := reviews.Pod(size.Variables)
 		worker := pod.DeepCopy()
-		worker.Labels[lws.SetNameLabelKey], worker.Labels[lws.GroupIndexLabelKey], worker.Spec.Subdomain = "train", "0", "train"
+		worker.Labels[lws.SetNameLabelKey] = "train"
+		worker.Labels[lws.GroupIndexLabelKey] = "0"
+		worker.Spec.Subdomain = "train"
 		worker.Annotations = map[string]string{lws.SizeAnnotationKey: "4", lws.LeaderPodNameAnnotationKey: "train"}
 		b.Run("pod="+size.Name+"/handler=lws", func(b *testing.B) {
 			reviews.Measure(b, admission.WithDefaulter[*corev1.Pod](scheme.Scheme, webhooks.NewPodWebhook(nil)), worker, true)

@@ -100,7 +100,8 @@ func (f Files) has(folder, name string) bool {
 func (f Files) lastChange(of func(name string) bool) (which string, last time.Time) {
 	for name, at := range f.Changed {
 		if of(name) && (at.After(last) || (at.Equal(last) && name > which)) {
-			which, last = name, at
+			which = name
+			last = at
 		}
 	}
 	return which, last

@@ -24,7 +24,8 @@ func written(text string) Files {
 			continue
 		}
 		name, folder := strings.CutSuffix(word, "/")
-		if f.Paths[name], f.Paths[path.Dir(name)] = folder, true; !at.IsZero() {
+		f.Paths[name], f.Paths[path.Dir(name)] = folder, true
+		if !at.IsZero() {
 			at = at.Add(time.Second)
 			f.Changed[name] = at
 		}

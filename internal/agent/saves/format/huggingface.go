@@ -20,7 +20,8 @@ var configs = []string{"config.json", "generation_config.json", "adapter_config.
 func huggingFace(f Files) (saves []save) {
 	const state, incomplete = trainerState, "checkpoint-is-incomplete.txt"
 	// Other programs name their folders in the same way.
-	trainers, filled := map[string]bool{}, map[string]bool{}
+	trainers := map[string]bool{}
+	filled := map[string]bool{}
 	for name := range f.Paths {
 		folder := path.Dir(name)
 		filled[folder] = filled[folder] || !slices.Contains(configs, path.Base(name))
@@ -41,7 +42,8 @@ func huggingFace(f Files) (saves []save) {
 			saves = append(saves, save{folder: folder, unfinished: folder + " has no new " + state})
 		default:
 			if hasRandomStates(f, folder) {
-				s.proves, s.conclusive = []string{folder}, true
+				s.proves = []string{folder}
+				s.conclusive = true
 			}
 			saves = append(saves, s)
 		}

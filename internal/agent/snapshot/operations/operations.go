@@ -100,7 +100,8 @@ func (p *Performer) piecesOf(base *checkpoint.Generation) *checkpoint.Known {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	if p.knownOf != base {
-		p.known, p.knownOf = checkpoint.PiecesOf(base), base
+		p.known = checkpoint.PiecesOf(base)
+		p.knownOf = base
 	}
 	return p.known
 }

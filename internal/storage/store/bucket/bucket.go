@@ -78,7 +78,8 @@ func (b *ReadWriter) Put(ctx context.Context, key string, content *io.SectionRea
 	if err != nil {
 		return b.Classify(err, true)
 	}
-	if _, err = io.Copy(w, content); err != nil {
+	_, err = io.Copy(w, content)
+	if err != nil {
 		cancel()
 	}
 	return b.Classify(errors.Join(err, w.Close()), true)
@@ -155,7 +156,8 @@ func (b *Reader) List(ctx context.Context, prefix string) ([]store.Object, error
 		} else if err != nil {
 			return nil, b.Classify(err, true)
 		}
-		if retry.Progress(ctx, 1); b.Folders.Is != nil && b.Folders.Is(entry.As) && !strings.HasSuffix(entry.Key, "/") {
+		retry.Progress(ctx, 1)
+		if b.Folders.Is != nil && b.Folders.Is(entry.As) && !strings.HasSuffix(entry.Key, "/") {
 			entry.Key += "/"
 		}
 		objects = append(objects, store.Object{Key: entry.Key, Size: entry.Size, Version: b.Dialect.Version(entry.As)})

@@ -64,7 +64,8 @@ func testConditions(t *testing.T, s store.Store) {
 		step := func(what string, err, wantErr error, want string) store.Version {
 			t.Helper()
 			got, version := get(t, s, key)
-			if got = strings.TrimRight(got, "\x00"); !errors.Is(err, wantErr) || got != want {
+			got = strings.TrimRight(got, "\x00")
+			if !errors.Is(err, wantErr) || got != want {
 				t.Fatalf("%s, with %d bytes more: got %q and %v, want %q and %v", what, padding, got, err, want, wantErr)
 			}
 			return version

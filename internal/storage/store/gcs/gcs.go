@@ -50,7 +50,8 @@ func findIdentity(ctx context.Context, at location.Location) (option.ClientOptio
 	}
 	var found *auth.Credentials
 	err := bucket.AwaitCredentials(ctx, "a service account's key.json", func(attempt retry.Attempt) (err error) {
-		if found, err = credentials.DetectDefault(&credentials.DetectOptions{Scopes: []string{"https://www.googleapis.com/auth/cloud-platform"}}); err != nil {
+		found, err = credentials.DetectDefault(&credentials.DetectOptions{Scopes: []string{"https://www.googleapis.com/auth/cloud-platform"}})
+		if err != nil {
 			return retry.Permanent(err)
 		}
 		_, err = found.Token(attempt)

@@ -75,7 +75,8 @@ func (b *driver) region(ctx context.Context) string {
 }
 
 func openRegion(ctx context.Context, at location.Location, parameters url.Values) (*driver, error) {
-	at.Path, at.Query = "", parameters.Encode()
+	at.Path = ""
+	at.Query = parameters.Encode()
 	opened, err := blob.OpenBucket(ctx, at.String())
 	if err != nil {
 		return nil, bucket.OpenError(err)

@@ -98,9 +98,11 @@ func (b *driver) Delete(ctx context.Context, key string, expected store.Version)
 // expecting sends a request with its condition. For a store that takes none, it looks first.
 func (b *driver) expecting(ctx context.Context, key string, expected store.Version, send func(ifMatch, ifNoneMatch *string) error) error {
 	if expected != store.Unconditional && !b.unconditional.Load() {
-		ifMatch, ifNoneMatch := new(string(expected)), (*string)(nil)
+		ifMatch := new(string(expected))
+		ifNoneMatch := (*string)(nil)
 		if expected == store.IfNotExists {
-			ifMatch, ifNoneMatch = nil, new("*")
+			ifMatch = nil
+			ifNoneMatch = new("*")
 		}
 		err := send(ifMatch, ifNoneMatch)
 		if status, noBucket := b.Explain(err); status == http.StatusNotFound && !noBucket {
@@ -124,7 +126,8 @@ func (b *driver) compare(ctx context.Context, key string, expected store.Version
 		return nil
 	}
 	found, err := b.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &b.Name, Key: escapeKey(key)})
-	switch err = b.Classify(err, false); {
+	err = b.Classify(err, false)
+	switch {
 	case errors.Is(err, fs.ErrNotExist) && expected == store.IfNotExists:
 		return nil
 	case errors.Is(err, fs.ErrNotExist):
@@ -163,7 +166,8 @@ func (b *driver) inParts(ctx context.Context, key string, total int64, expected 
 		})
 	}
 	// MinIO ignores a condition on the last step.
-	if err = cmp.Or(group.Wait(), b.compare(ctx, key, expected)); err == nil {
+	err = cmp.Or(group.Wait(), b.compare(ctx, key, expected))
+	if err == nil {
 		err = b.expecting(ctx, key, expected, func(ifMatch, ifNoneMatch *string) error {
 			_, err := b.client.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
 				Bucket: &b.Name, Key: escapeKey(key), UploadId: upload.UploadId, MultipartUpload: &types.CompletedMultipartUpload{Parts: parts},

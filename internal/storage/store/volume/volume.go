@@ -50,7 +50,8 @@ func (v volume) Put(_ context.Context, key string, content *io.SectionReader, ex
 	_, err = io.Copy(file, content)
 	// The kernel's own times are too coarse to tell two quick writes apart. Not every volume lets them be set.
 	_ = v.Chtimes(partial, time.Time{}, time.Now())
-	switch err = errors.Join(err, file.Sync(), file.Close()); {
+	err = errors.Join(err, file.Sync(), file.Close())
+	switch {
 	case err != nil:
 	case expected == store.IfNotExists:
 		err = v.create(partial, key)
@@ -157,7 +158,8 @@ func (v volume) Get(_ context.Context, key string, span store.Span) (store.Conte
 	if err != nil {
 		return store.Content{}, retry.Permanent(err)
 	}
-	if info, err = file.Stat(); err == nil {
+	info, err = file.Stat()
+	if err == nil {
 		_, err = file.Seek(span.Offset, io.SeekStart)
 	}
 	if err != nil {
