@@ -12,7 +12,7 @@ RELEASED := 28bd219 4af02a2
 # All but the race detector share one set of flags, and so compile each dependency once.
 # The tag leaves out Cloud Storage's gRPC transport, which is unused.
 export CGO_ENABLED := 0
-export GOFLAGS := $(shell go env GOFLAGS) -trimpath -tags=disable_grpc_modules
+export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath -tags=disable_grpc_modules)
 export AWS_EC2_METADATA_DISABLED := true
 export AZURE_TOKEN_CREDENTIALS := EnvironmentCredential
 # The lint target vets everything, which go test would do once more for every dependency.
@@ -20,7 +20,7 @@ TEST := go test -vet=off
 INTEGRATION := -count=1 -timeout 15m -tags disable_grpc_modules,integration ./test/integration
 RACE := CGO_ENABLED=1 GOFLAGS='$(GOFLAGS) -race' $(TEST)
 
-.PHONY: help build dist push generate demo demo-down lint test test-unit test-integration test-e2e test-race test-frameworks test-groups test-faults test-training test-upgrade fuzz bench clean
+.PHONY: help build dist push generate traces demo demo-down lint test test-unit test-integration test-e2e test-race test-frameworks test-groups test-faults test-training test-upgrade fuzz bench clean
 .NOTPARALLEL:
 
 help: ## List the tasks
@@ -50,6 +50,11 @@ generate: ## Write the kustomize base from the chart, and the golden files from 
 	config/generate config/chart >config/kustomize/jobwire.yaml
 	go test ./internal/cli/render -run Golden -update
 
+traces: ## Record the file events of real programs again, for the simulation to replay
+	go build -o bin/ ./test/traces
+	for program in $(or $(PROGRAMS),test/traces/programs/*.py); do \
+	  PYTHONPATH=test/traces PATH=$$($(TOOL) install training)/bin:$$PATH bin/traces $$program >internal/agent/simulation/testdata/traces/$$(basename $$program .py).tsv || exit; done
+
 demo: dist ## Start a local cluster, install jobwire, run an example and show its result
 	$(CLUSTER) up
 	$(CLUSTER) exec test/cluster/demo
@@ -62,7 +67,8 @@ lint: ## Run go vet, golangci-lint and actionlint
 	for module in $(MODULES); do (cd $$module && $(CURDIR)/$(TOOL) run golangci-lint run) || exit; done
 	$(TOOL) run actionlint
 
-test: test-unit test-integration test-e2e ## Run the unit, integration and end-to-end tests
+test: ## Run the unit, integration and end-to-end tests
+	for target in test-unit test-integration test-e2e; do test/phase $$target $(MAKE) $$target || exit; done
 
 # Of the concurrent packages, these link neither client-go nor a cloud SDK, which take minutes to compile again.
 test-unit: ## Run the tests that need no cluster, and the agent's under the race detector too

@@ -12,15 +12,19 @@ data:
             self.layer = torch.nn.Linear(32, 32)
 
         def training_step(self, batch):
-            return self.layer(batch).square().mean()
+            loss = self.layer(batch).square().mean()
+            self.log("loss", loss)
+            return loss
 
         def configure_optimizers(self):
             return torch.optim.Adam(self.parameters())
 
     pl.seed_everything(0)
-    model, data = Model(), torch.utils.data.DataLoader(torch.randn(160, 32), batch_size=8)
+    model = Model()
+    data = torch.utils.data.DataLoader(torch.randn(160, 32), batch_size=8, num_workers=1)
     trainer = pl.Trainer(
-        accelerator="cpu", strategy="ddp", max_epochs=15, logger=False, enable_progress_bar=False,
+        accelerator="cpu", strategy="ddp", max_epochs=15, enable_progress_bar=False,
+        logger=pl.loggers.CSVLogger("/checkpoints"), log_every_n_steps=5,
         callbacks=[pl.callbacks.ModelCheckpoint("/checkpoints", save_last="link")])
     trainer.fit(model, data, ckpt_path="last")
     print("weights", sum(p.double().abs().sum().item() for p in model.parameters()))
@@ -41,6 +45,7 @@ spec:
       annotations:
         jobwire.io/framework: pytorch
         jobwire.io/configmaps: lightning:/code
+        jobwire.io/shm: 256Mi
         jobwire.io/max-restarts: "10"
         jobwire.io/checkpoint: s3://results/checkpoints
         jobwire.io/storage-secret: store

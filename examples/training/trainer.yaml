@@ -4,7 +4,8 @@ kind: ConfigMap
 metadata: {name: trainer}
 data:
   train.py: |
-    import os, torch, transformers
+    import torch, transformers
+    from transformers.trainer_utils import get_last_checkpoint
 
     # Only on CPUs: the Trainer resumes onto the device "cpu:0", which PyTorch does not know.
     torch.serialization.register_package(11, lambda _: None, lambda storage, device: storage if device == "cpu:0" else None)
@@ -14,9 +15,10 @@ data:
     data = [{"input_ids": ids, "labels": ids[0] % 2} for ids in torch.randint(50, (400, 8))]
     arguments = transformers.TrainingArguments(
         output_dir="/checkpoints", max_steps=150, save_steps=10, save_total_limit=2,
+        report_to="tensorboard", logging_steps=5, dataloader_num_workers=1,
         learning_rate=1e-3, use_cpu=True, ddp_backend="gloo", disable_tqdm=True)
     trainer = transformers.Trainer(model, arguments, train_dataset=data)
-    trainer.train(resume_from_checkpoint=os.environ["JOBWIRE_RESUMED"] == "true")
+    trainer.train(resume_from_checkpoint=get_last_checkpoint("/checkpoints"))
     print("weights", sum(p.double().abs().sum().item() for p in model.parameters()))
 ---
 apiVersion: batch/v1
@@ -35,6 +37,7 @@ spec:
       annotations:
         jobwire.io/framework: pytorch
         jobwire.io/configmaps: trainer:/code
+        jobwire.io/shm: 256Mi
         jobwire.io/max-restarts: "10"
         jobwire.io/checkpoint: s3://results/checkpoints
         jobwire.io/storage-secret: store
@@ -43,4 +46,4 @@ spec:
       containers:
       - name: main
         image: trainer:1
-        command: [python, -u, /code/train.py]
+        command: [torchrun, /code/train.py]

@@ -42,7 +42,7 @@ type Options struct {
 	ProfilingAddress string
 	// Drain is how long to go on serving after SIGTERM, while the cluster stops sending requests.
 	Drain time.Duration
-	// Lease is how long a dead leader keeps pods waiting.
+	// Lease is how long a dead active replica keeps pods waiting.
 	Lease time.Duration
 }
 
@@ -110,7 +110,7 @@ func namespaces(names []string) map[string]cache.Config {
 	return configs
 }
 
-// everyReplica is work that does not wait for the leader's lease. It starts once the caches are full.
+// everyReplica is work that does not wait to be the active replica. It starts once the caches are full.
 type everyReplica func(context.Context) error
 
 func (f everyReplica) Start(ctx context.Context) error { return f(ctx) }

@@ -60,8 +60,8 @@ type Group struct {
 	Awaited bool `json:"awaited,omitempty"`
 	// Fatal has, by container, the exit codes that the Job's podFailurePolicy answers with FailJob.
 	Fatal map[string][]byte `json:"fatal,omitempty"`
-	// Keepers is set for a pod that shares a checkpoint.
-	Keepers *Keepers `json:"keepers,omitempty"`
+	// Sidecars is set for a pod that shares a checkpoint.
+	Sidecars *Sidecars `json:"keepers,omitempty"`
 	// Verdict is set for a pod that may not have heard it from the coordinator. Saved says that an earlier pod has saved this member's outputs.
 	Verdict *Verdict `json:"verdict,omitempty"`
 	Saved   bool     `json:"saved,omitempty"`

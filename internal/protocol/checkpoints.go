@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// CheckpointPort is where the leader of the checkpoint sidecars listens for holders of the job's key.
+	// CheckpointPort is where the committer of the checkpoint sidecars listens for holders of the job's key.
 	CheckpointPort = 2024
 	// CheckpointSocket is where a sidecar hears each Program of its pod, and answers with each Notice, as lines of JSON.
 	CheckpointSocket = RunDir + "/checkpoints"
@@ -40,12 +40,12 @@ type Checkpoint struct {
 	Until bool `json:"until,omitempty"`
 }
 
-// Keepers are the members of a group that have the same checkpoint.
-type Keepers struct {
-	// Leader is the fully qualified name of the one with the rank LeaderRank, which alone gets the Ranks.
-	Leader     string   `json:"leader"`
-	LeaderRank int      `json:"leaderRank"`
-	Ranks      [][2]int `json:"ranks,omitempty"`
+// Sidecars are the members of a group that have the same checkpoint.
+type Sidecars struct {
+	// Committer is the fully qualified name of the one with the rank CommitterRank, which alone gets the Ranks.
+	Committer     string   `json:"leader"`
+	CommitterRank int      `json:"leaderRank"`
+	Ranks         [][2]int `json:"ranks,omitempty"`
 }
 
 // ClaimQuestion asks whether the job that has claimed a checkpoint's URL is still unfinished.
@@ -109,7 +109,7 @@ type Notice struct {
 	Progress int `json:"progress,omitempty"`
 }
 
-// CheckpointReport is what a leader knows of its checkpoint.
+// CheckpointReport is what a committer knows of its checkpoint.
 type CheckpointReport struct {
 	// Generation is the newest, which was Taken then. Since is when the present attempt was let go.
 	Generation int       `json:"generation,omitempty"`

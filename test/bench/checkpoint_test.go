@@ -20,8 +20,8 @@ import (
 	"jobwire.io/jobwire/test/servers"
 )
 
-// keeper is the real sidecar, to which the benchmark is the wrapper.
-type keeper struct {
+// sidecar is the real sidecar, to which the benchmark is the wrapper.
+type sidecar struct {
 	folder  string
 	pid     int
 	socket  net.Conn
@@ -29,52 +29,56 @@ type keeper struct {
 	program protocol.Program
 }
 
-func startKeeper(b *testing.B, s3 *servers.Store, path string) *keeper {
+// onlyAtTheEnd leaves it to the benchmark to say when a save has ended.
+var onlyAtTheEnd = protocol.Checkpoint{Quiet: time.Hour}
+
+func startSidecar(b *testing.B, s3 *servers.Store, path string, settings protocol.Checkpoint) *sidecar {
+	settings.To = location.Location{Scheme: location.S3, Bucket: servers.Bucket, Path: path + "/{rank}"}
+	settings.Containers = []string{"main"}
+	settings.Keep = 2
 	root := container(b, `{"writer":{"runID":"r"}}`)
-	agent := exec.CommandContext(b.Context(), protocol.ImageAgent, protocol.Keep, protocol.Task{Checkpoint: &protocol.Checkpoint{
-		To: location.Location{Scheme: location.S3, Bucket: servers.Bucket, Path: path + "/{rank}"}, Containers: []string{"main"}, Keep: 2, Quiet: time.Hour, Ignore: []string{"*.tfevents.*", "/lost+found"},
-	}}.Arg())
+	agent := exec.CommandContext(b.Context(), protocol.ImageAgent, protocol.Keep, protocol.Task{Checkpoint: &settings}.Arg())
 	agent.Env, agent.SysProcAttr = s3.Environ(), &syscall.SysProcAttr{Chroot: root}
 	check(agent.Start())
-	k := &keeper{folder: root + protocol.CheckpointsDir, pid: agent.Process.Pid, program: protocol.Program{Container: "main"}}
-	for ; k.socket == nil; time.Sleep(10 * time.Millisecond) {
-		k.socket, _ = net.Dial("unix", root+protocol.CheckpointSocket)
+	s := &sidecar{folder: root + protocol.CheckpointsDir, pid: agent.Process.Pid, program: protocol.Program{Container: "main"}}
+	for ; s.socket == nil; time.Sleep(10 * time.Millisecond) {
+		s.socket, _ = net.Dial("unix", root+protocol.CheckpointSocket)
 	}
-	check(k.socket.SetDeadline(time.Now().Add(20 * time.Minute)))
-	k.notices = json.NewDecoder(k.socket)
-	return k
+	check(s.socket.SetDeadline(time.Now().Add(20 * time.Minute)))
+	s.notices = json.NewDecoder(s.socket)
+	return s
 }
 
-func (k *keeper) say(state protocol.ProgramState, until func(protocol.Notice) bool) float64 {
+func (s *sidecar) say(state protocol.ProgramState, until func(protocol.Notice) bool) float64 {
 	syscall.Sync()
 	start := time.Now()
-	k.program.State = state
-	check(json.NewEncoder(k.socket).Encode(k.program))
-	for notice := (protocol.Notice{}); until != nil && (notice.Attempt != k.program.Attempt || !until(notice)); {
+	s.program.State = state
+	check(json.NewEncoder(s.socket).Encode(s.program))
+	for notice := (protocol.Notice{}); until != nil && (notice.Attempt != s.program.Attempt || !until(notice)); {
 		notice = protocol.Notice{}
-		check(k.notices.Decode(&notice))
+		check(s.notices.Decode(&notice))
 	}
 	return time.Since(start).Seconds()
 }
 
-func (k *keeper) restore() float64 {
-	k.program.Attempt = protocol.AttemptID{Epoch: strconv.Itoa(rand.Int())}
-	defer k.say(protocol.ProgramRunning, nil)
-	return k.say(protocol.ProgramWaiting, func(protocol.Notice) bool { return true })
+func (s *sidecar) restore() float64 {
+	s.program.Attempt = protocol.AttemptID{Epoch: strconv.Itoa(rand.Int())}
+	defer s.say(protocol.ProgramRunning, nil)
+	return s.say(protocol.ProgramWaiting, func(protocol.Notice) bool { return true })
 }
 
-func (k *keeper) save() float64 {
-	return k.say(protocol.ProgramSucceeded, func(n protocol.Notice) bool { return n.Settled })
+func (s *sidecar) save() float64 {
+	return s.say(protocol.ProgramSucceeded, func(n protocol.Notice) bool { return n.Settled })
 }
 
 // change rewrites one byte in a hundred: whole files if there are many, and else one stretch.
-func (k *keeper) change(files, size int) {
+func (s *sidecar) change(files, size int) {
 	length := size
 	if files == 1 {
 		length /= 100
 	}
 	for i := 0; i < files; i += 100 {
-		file := must(os.OpenFile(filepath.Join(k.folder, strconv.Itoa(i)), os.O_WRONLY, 0))
+		file := must(os.OpenFile(filepath.Join(s.folder, strconv.Itoa(i)), os.O_WRONLY, 0))
 		must(io.CopyN(io.NewOffsetWriter(file, int64(size-length)/3), rand.NewChaCha8([32]byte{1, byte(i / 100)}), int64(length)))
 		check(file.Close())
 	}
@@ -94,7 +98,7 @@ func BenchmarkCheckpoint(b *testing.B) {
 					}
 					return bytes
 				}
-				first := startKeeper(b, s3, path)
+				first := startSidecar(b, s3, path, onlyAtTheEnd)
 				first.restore()
 				fill(first.folder, c.files, c.size)
 				seen.add("s-save", first.save())
@@ -117,7 +121,7 @@ func BenchmarkCheckpoint(b *testing.B) {
 				peak := memory(first.pid, "VmHWM")
 				check(syscall.Kill(first.pid, syscall.SIGKILL))
 
-				second := startKeeper(b, s3, path)
+				second := startSidecar(b, s3, path, onlyAtTheEnd)
 				seen.add("s-restore", second.restore())
 				seen.add("MiB", max(peak, memory(second.pid, "VmHWM")))
 				check(errors.Join(syscall.Kill(second.pid, syscall.SIGKILL), os.RemoveAll(copied), os.RemoveAll(first.folder), os.RemoveAll(second.folder)))

@@ -5,10 +5,12 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"testing"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"jobwire.io/jobwire/internal/cli/status"
@@ -103,6 +105,63 @@ func TestCheckpointsWaitForAStoreThatIsAway(t *testing.T) {
 	}
 	store.Start()
 	s.Contains(s.logs(&s.completes("train")[0], "main"), "found whole whole\n")
+}
+
+func TestCheckpointsOfASuspendedJobKeepTheirURL(t *testing.T) {
+	s, store := withS3(t)
+	s.use(store)
+	member := func(name string) *batchv1.Job {
+		script := `echo found $(cat /checkpoints/weights); echo $JOBWIRE_JOB >/checkpoints/weights; ` + working
+		return retried(kube.Script(name, script, "checkpoint=s3://results/shared/{rank}", quickly, credentials).With(grace(5)).IndexedJob(name, 1))
+	}
+	owner := member("a")
+	s.Create(owner)
+	s.awaitGeneration("a", 1)
+	s.Patch(owner, `{"spec":{"suspend":true}}`)
+	s.AwaitPods("job-name=a", 0, func(*corev1.Pod) bool { return true })
+
+	s.Create(member("b"))
+	s.diagnoses("b", "the attempt waits", s.ID+"/a")
+	s.Patch(owner, `{"spec":{"suspend":false}}`)
+	resumed := s.AwaitPods("job-name=a", 1, kube.In(corev1.PodRunning))[0]
+	s.awaitLog(&resumed, "found a\n")
+	s.open(resumed)
+	s.completes("a")
+
+	heir := s.Pods("job-name=b")[0]
+	s.awaitLog(&heir, "found a\n")
+	s.Event("CheckpointTrouble", "this job began from")
+	s.open(heir)
+	s.completes("b")
+}
+
+// The program saves twice a second and keeps a log open. It is killed between the two files of a save.
+func TestCheckpointsOfAProgramThatIsNeverQuiet(t *testing.T) {
+	s, store := withS3(t)
+	s.use(store)
+	s.Create(kube.Script("train", `cd /checkpoints; [ $JOBWIRE_ATTEMPT = 0 ] || { echo found $(cat model-* optimizer-*); exit 0; }
+		exec 3>>train-$JOBWIRE_RANK.log
+		for step in 11 12 13 14 15 16; do
+			sleep 0.5; echo step $step >&3; echo $step >model-$JOBWIRE_RANK
+			[ $step != 16 ] || kill -9 $$$$
+			echo $step >optimizer-$JOBWIRE_RANK
+		done`, "checkpoint=s3://results", "max-restarts=1", credentials).IndexedJob("train", 1))
+	s.Contains(s.logs(&s.completes("train")[0], "main"), "found 15 15\n", "set aside")
+	s.Contains(s.jobwire("checkpoint", "list", "train"), "EVIDENCE", " cycle\n")
+}
+
+func TestCheckpointsWithAMisspeltMarkerAreKeptAsUnverified(t *testing.T) {
+	s, store := withS3(t)
+	s.use(store)
+	s.Create(kube.Script("train", `echo weights >/checkpoints/model; touch /checkpoints/done; `+working+`exit 1`,
+		"checkpoint=s3://results", "checkpoint-when=marker:DONE", credentials).IndexedJob("train", 1))
+	s.Event("CheckpointTrouble", "may have to be marker:done")
+	s.open(s.Pods("job-name=train")...)
+	s.Equal(string(s.ending("train")), "Failed")
+
+	url := "s3://results/" + s.ID + "/train"
+	name := regexp.MustCompile(`\S+-attempt-0-rank-0`).FindString(s.jobwire("checkpoint", "list", url))
+	s.Equal(s.kept(url, "--unverified", name), "done: model: weights\n")
 }
 
 func TestTheSweepExample(t *testing.T) {

@@ -213,15 +213,20 @@ func TestRestartsNeedNoManagerButTheVerdictDoes(t *testing.T) {
 	s.Event("Restarted", "attempt 0 failed")
 }
 
-// In one job the coordinator is on the node that is lost, and in the other it is not.
-func TestRestartsOutliveANode(t *testing.T) {
+// Three jobs share one lost node, since losing it takes over a minute.
+func TestALostNodeIsOutlivedByRestartsAndNamedByStatus(t *testing.T) {
 	needsNode(t)
 	s := alone(t)
+	followAdvice := alone(t).onNodeToBeLost()
 	s.outliveNode(func() (mend func()) {
 		s.must(command(nil, onenode, "kill", "1"))
 		return func() {
-			s.must(command(nil, onenode, "join", "1"))
-			s.kubectl("wait", "--for=condition=Ready", "node/"+secondNode, "--timeout=3m")
+			defer func() {
+				_, _ = s.try("kubectl", "taint", "node", secondNode, "node.kubernetes.io/out-of-service-") // a failed test may have set none
+				s.must(command(nil, onenode, "join", "1"))
+				s.kubectl("wait", "--for=condition=Ready", "node/"+secondNode, "--timeout=3m")
+			}()
+			followAdvice()
 		}
 	})
 }
@@ -235,6 +240,7 @@ func TestFaultsRestartsOutliveACut(t *testing.T) {
 	s.outliveNode(s.cut)
 }
 
+// outliveNode runs two jobs. In one the coordinator is on the node that is lost, and in the other it is not.
 func (s *space) outliveNode(lose func() (mend func())) {
 	s.use(servers.S3(s, nodeIP))
 	jobs := map[string]string{"coordinator": "roles=far,near", "other": "roles=near,far"}
@@ -271,8 +277,11 @@ func onFirstNode(spec *corev1.PodSpec, _ *corev1.Container) {
 	spec.NodeSelector = map[string]string{corev1.LabelHostname: firstNode}
 }
 
-func TestRestartsOfTorchrun(t *testing.T) {
+func TestTrainingRestartsUnderTorchrun(t *testing.T) {
 	needsNode(t)
+	if !long() {
+		t.Skip(`this is for "make test-training"`)
+	}
 	s := parallel(t)
 	s.runExample("pytorch", "pytorch", func(_ *corev1.PodSpec, main *corev1.Container) {
 		// Importing torch can take a busy machine longer than the stall-timeout, so that counts as progress.

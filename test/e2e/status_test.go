@@ -22,23 +22,20 @@ func (s *space) shows(job, pattern string) {
 	})
 }
 
-func TestStatusNamesALostNodeAndItsAdviceWorks(t *testing.T) {
-	needsNode(t)
-	s := alone(t)
+// onNodeToBeLost starts a job without restarts on the second node. Once that node is lost, followAdvice checks that
+// "jobwire status" names it, and that its advice works. That leaves the node tainted.
+func (s *space) onNodeToBeLost() (followAdvice func()) {
 	s.Create(retried(kube.Script("train", kube.Linger).With(preferSecondNode).With(grace(1)).IndexedJob("train", 1)))
 	lost := s.AwaitPods("job-name=train", 1, kube.In(corev1.PodRunning))[0]
-	s.must(command(nil, onenode, "kill", "1"))
-	defer func() {
-		s.kubectl("taint", "node", secondNode, "node.kubernetes.io/out-of-service-")
-		s.must(command(nil, onenode, "join", "1"))
-	}()
-	s.Delete(&lost)
-	s.diagnoses("train", "Stuck", "its node "+secondNode+" is NotReady", "make sure that the machine is off")
-	s.shows("train", secondNode+" NodeLost")
-	first, _, _ := strings.Cut(s.jobwire("status", "train"), "\n")
-	_, advice, _ := strings.Cut(first, "run: kubectl ")
-	s.kubectl(strings.Fields(advice)...)
-	s.shows("train", firstNode+" Running")
+	return func() {
+		s.Delete(&lost)
+		s.diagnoses("train", "Stuck", "its node "+secondNode+" is NotReady", "make sure that the machine is off")
+		s.shows("train", secondNode+" NodeLost")
+		first, _, _ := strings.Cut(s.jobwire("status", "train"), "\n")
+		_, advice, _ := strings.Cut(first, "run: kubectl ")
+		s.kubectl(strings.Fields(advice)...)
+		s.shows("train", firstNode+" Running")
+	}
 }
 
 func TestStatusNamesACrashLoopASuspensionAndAPodThatIsKeptAlive(t *testing.T) {

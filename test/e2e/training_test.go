@@ -25,7 +25,7 @@ def hook(*_):
     steps += 1
     if steps != 15 or attempt > 4:
         return
-    time.sleep(8)
+    time.sleep(6)
     print("running", attempt)
     if attempt == 0 and rank == 1:
         os.kill(os.getpid(), signal.SIGKILL)
@@ -36,6 +36,23 @@ def hook(*_):
         signal.pause()
 register_optimizer_step_post_hook(hook)
 runpy.run_path("/code/train.py", run_name="__main__")`
+
+// failsEarly leaves a file that is no save, which is restored all the same.
+const failsEarly = `
+import os, runpy, sys, time
+if os.environ["JOBWIRE_ATTEMPT"] == "0":
+    with open("/checkpoints/args.json", "w") as arguments:
+        arguments.write("{}")
+    time.sleep(12)
+    sys.exit(1)
+runpy.run_path("/code/train.py", run_name="__main__")`
+
+// runFirst has an example's launcher run a script in place of the example's own.
+func runFirst(j *batchv1.Job, script string) {
+	main := &j.Spec.Template.Spec.Containers[0]
+	launcher := map[string][]string{"torchrun": {"torchrun", "--no-python"}}[main.Command[0]]
+	main.Command = append(launcher, "python", "-uc", script)
+}
 
 func onBothNodes(j *batchv1.Job) {
 	j.Spec.Template.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
@@ -64,11 +81,11 @@ func TestTrainingEndsWithTheSameWeightsWhateverHappens(t *testing.T) {
 	want := map[string]string{}
 	var jobs []*batchv1.Job
 	for _, name := range []string{"trainer", "sharded", "lightning", "loop"} {
-		j := s.prepareExample("training/"+name, programs, "checkpoint-when=quiet:2s")[0]
+		j := s.prepareExample("training/"+name, programs)[0]
 		j.Spec.BackoffLimit, j.Spec.Template.Spec.TerminationGracePeriodSeconds = new(int32(10)), new(int64(15))
 		calm[name], jobs = j.DeepCopy(), append(jobs, j)
 		calm[name].Name += "-calm"
-		j.Spec.Template.Spec.Containers[0].Command = []string{"python", "-uc", disturbed}
+		runFirst(j, disturbed)
 		onBothNodes(j)
 		s.Create(calm[name].DeepCopy())
 	}
@@ -95,9 +112,14 @@ func TestTrainingEndsWithTheSameWeightsWhateverHappens(t *testing.T) {
 	for _, j := range jobs {
 		s.Equal(j.Name+" "+s.weights(j.Name), j.Name+" "+want[j.Name])
 		s.hadAttempts(j.Name, 2, "Failed", "Failed", "Interrupted", "Interrupted", "Interrupted", "Succeeded")
-		s.Contains(s.jobwire("status", j.Name, "-o", "json"), "attempt 5 resumes from generation 5")
+		s.Contains(s.jobwire("status", j.Name, "-o", "json"), "attempt 5 resumes from generation")
 		s.Log(j.Name, want[j.Name])
 	}
+
+	early := calm["trainer"].DeepCopy()
+	early.Name = "early"
+	runFirst(early, failsEarly)
+	s.Create(early)
 
 	larger := calm["sharded"]
 	s.kubectl("delete", "job", larger.Name, "--cascade=foreground")
@@ -105,4 +127,53 @@ func TestTrainingEndsWithTheSameWeightsWhateverHappens(t *testing.T) {
 	s.Create(larger)
 	s.Equal(s.weights(larger.Name), want["sharded"])
 	s.Event("Resumed", larger.Name, "with a size of 2")
+
+	s.Equal(s.weights(early.Name), want["trainer"])
+	s.hadAttempts(early.Name, 1, "Failed", "Succeeded")
+}
+
+// savesOnSIGTERM takes the seconds in its first argument for its last save, and has as many DataLoader workers as its second says.
+const savesOnSIGTERM = `
+import itertools, os, signal, sys, time, torch
+if os.path.exists("/checkpoints/last.pt"):
+    print("found", torch.load("/checkpoints/last.pt")[0])
+    sys.exit()
+class Slow:
+    def __reduce__(self):
+        time.sleep(int(sys.argv[1]))
+        return set, ()
+stopping = []
+signal.signal(signal.SIGTERM, lambda *_: stopping.append(True))
+torch.save(["the save before", set()], "/checkpoints/last.pt")
+for step, _ in enumerate(torch.utils.data.DataLoader(torch.zeros(100000), num_workers=int(sys.argv[2]))):
+    time.sleep(0.1)
+    if step == 20:
+        print("training")
+    if stopping:
+        torch.save(["the save on SIGTERM", Slow()], "/checkpoints/last.pt")
+        sys.exit()`
+
+func TestTrainingKeepsASaveOnSIGTERM(t *testing.T) {
+	needsNode(t)
+	if !long() {
+		t.Skip(`this is for "make test-training"`)
+	}
+	for name, command := range map[string][]string{
+		"torchrun":             {"torchrun", "--no-python", "python", "-uc", savesOnSIGTERM, "3", "0"},
+		"torchrun, slowly":     {"torchrun", "--no-python", "python", "-uc", savesOnSIGTERM, "40", "0"},
+		"python, with workers": {"python", "-uc", savesOnSIGTERM, "3", "2"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, store := withS3(t)
+			s.use(store)
+			s.Create(undisturbed(kube.Script("train", "", "framework=pytorch", "shm=64Mi", "checkpoint=s3://results", credentials).
+				With(s.bring("training")).With(grace(120)).With(func(_ *corev1.PodSpec, main *corev1.Container) { main.Command = command }).IndexedJob("train", 1)))
+			first := s.AwaitPods("job-name=train", 1, kube.In(corev1.PodRunning))[0]
+			s.awaitLog(&first, "training")
+			s.awaitGeneration("train", 1)
+			s.evict(&first)
+			s.completes("train")
+			s.Contains(s.logs(&s.AwaitPods("job-name=train", 1, kube.In(corev1.PodSucceeded))[0], "main"), "found the save on SIGTERM")
+		})
+	}
 }

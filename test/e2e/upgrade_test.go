@@ -30,22 +30,34 @@ func retried(j *batchv1.Job) *batchv1.Job {
 	return j
 }
 
-// TestUpgrade starts jobs under the released commit, and finishes them under this one. "make test-upgrade" runs it.
-func TestUpgrade(t *testing.T) {
+// releasedDist returns the folder with the packages of a released commit.
+func releasedDist(t *testing.T) string {
+	t.Helper()
 	released := os.Getenv("JOBWIRE_RELEASED")
 	if released == "" {
 		t.Skip(`this is for "make test-upgrade"`)
 	}
 	needsNode(t)
-	s, store := alone(t), servers.S3(t, nodeIP)
-	s.use(store)
-	archives, _ := filepath.Glob(released + "/images/*.tar")
+	return released
+}
+
+func (s *space) installReleased(dist string) {
+	s.Helper()
+	archives, _ := filepath.Glob(dist + "/images/*.tar")
 	for _, archive := range archives {
 		s.must(command(nil, onenode, "load", archive))
 	}
 	s.must(command(nil, "helm", "uninstall", "jobwire", "-n", "jobwire-system", "--wait"))
-	s.must(command([]string{"JOBWIRE_DIST=" + released}, "test/cluster/install"))
+	s.must(command([]string{"JOBWIRE_DIST=" + dist}, "test/cluster/install"))
 	s.scaleManager(2)
+}
+
+// TestUpgrade starts jobs under a released commit, and finishes them under this one.
+func TestUpgrade(t *testing.T) {
+	released := releasedDist(t)
+	s := alone(t)
+	s.use(servers.S3(t, nodeIP))
+	s.installReleased(released)
 
 	const result = `echo "$JOBWIRE_JOB $JOBWIRE_RANK of $JOBWIRE_SIZE" >/outputs/result`
 	s.Create(

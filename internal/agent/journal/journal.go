@@ -34,7 +34,7 @@ type Journal struct {
 	// cutSeq is the position of the last cut, and acceptedSeq that of the last whose snapshot was accepted.
 	cutSeq, acceptedSeq int
 
-	// session is the leader's reading, and events has what that leader has not confirmed.
+	// session is the committer's reading, and events has what that committer has not confirmed.
 	session string
 	events  []snapshotmsg.Event
 
@@ -126,7 +126,7 @@ func (j *Journal) Observe(o Observation) {
 	}
 }
 
-// Note adds an event of a program's, so that the leader can tell what came before it.
+// Note adds an event of a program's, so that the committer can tell what came before it.
 func (j *Journal) Note(kind snapshotmsg.EventKind, at time.Time) {
 	j.seq++
 	j.publish(snapshotmsg.Event{Kind: kind, At: at})

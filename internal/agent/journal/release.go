@@ -7,7 +7,7 @@ import (
 
 const (
 	// replacedLifetime is how long the old bytes of a file are held for a cut that has not come.
-	// The leader finds a cut within a second of the next save's start.
+	// The committer finds a cut within a second of the next save's start.
 	replacedLifetime = 15 * time.Second
 	// maxReplacedVersions bounds the old versions of one large file that are held for such a cut.
 	maxReplacedVersions = 2

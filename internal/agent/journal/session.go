@@ -10,7 +10,7 @@ import (
 	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
 )
 
-// Events returns the events after one that a leader has received. It reports false if the session has had to end.
+// Events returns the events after one that a committer has received. It reports false if the session has had to end.
 // A session that is new begins with the directory's state.
 func (j *Journal) Events(session string, received int) (events []snapshotmsg.Event, ok bool) {
 	if session != j.session {
@@ -24,10 +24,10 @@ func (j *Journal) Events(session string, received int) (events []snapshotmsg.Eve
 	return slices.Clone(j.events), true
 }
 
-// InSession reports whether a leader's reading is the present one.
+// InSession reports whether a committer's reading is the present one.
 func (j *Journal) InSession(session string) bool { return session != "" && session == j.session }
 
-// EndSession makes the leader begin anew, because some events have been missed.
+// EndSession makes the committer begin anew, because some events have been missed.
 func (j *Journal) EndSession() {
 	j.session = ""
 	j.events = nil

@@ -30,6 +30,9 @@ const (
 // wellBefore is how long before its writer's end a file must have been closed, for the end not to be what closed it.
 const wellBefore = 500 * time.Millisecond
 
+// quickestHandler is less than a program takes to save an archive in a handler and exit.
+const quickestHandler = 50 * time.Millisecond
+
 // Finish handles the last events of an attempt. It returns why the last files are in no cut, if they are not.
 func (d *Detector) Finish(ending Ending) (uncut string) {
 	through := d.now
@@ -203,7 +206,8 @@ func (d *Detector) doubtAfterSIGTERM(last []*write) string {
 
 // wasClosedByItsWriter reports whether a file of a save on SIGTERM is known to be complete.
 func (d *Detector) wasClosedByItsWriter(w *write) bool {
-	if w.integrity == snapshotmsg.Whole {
+	// A program that SIGTERM has ended at once has no handler, and was in a save of its own accord.
+	if w.integrity == snapshotmsg.Whole && (w.beganAt.Before(d.stoppedAt) || d.members[w.rank].endedAt.Sub(d.stoppedAt) >= quickestHandler) {
 		return true
 	}
 	// SIGTERM itself ends a writer that has no handler for it.

@@ -20,7 +20,12 @@ func byName(a, b name) int {
 }
 
 var (
-	number = regexp.MustCompile(`\d+(\.\d+)?`)
+	// number also matches the hashes and UUIDs with which some libraries name the parts of a save.
+	number = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}|\d+(\.\d+)?`)
+	// stepWord matches what comes before a number that says that it is a step.
+	stepWord = regexp.MustCompile(`(?i)(step|epoch|iter|iteration)s?[-_=]?$`)
+	// checkpointWord does the same for a folder. A file of that name may be one rank's part.
+	checkpointWord = regexp.MustCompile(`(?i)checkpoint[-_]$`)
 	// temporaryName matches what programs call a file or folder that they will rename when it is complete.
 	temporaryName = regexp.MustCompile(`(?i)te?mp|incomplete|staging|pending|progress|writing|(^|[._-])(new|next|part|partial|wip)$|~$`)
 	// temporarySuffix matches what programs add to a file's own name while they write it.
@@ -48,6 +53,19 @@ const maxSlots = 32
 type steps uint32
 
 func (s steps) has(slot int) bool { return slot < maxSlots && s&(1<<slot) != 0 }
+
+// namedSteps returns the first numbers of a pattern, as far as words such as "epoch" show them to be steps.
+func namedSteps(pattern string) (s steps) {
+	before := strings.Split(pattern, "#")
+	for slot := range min(len(before)-1, maxSlots) {
+		isSavesFolder := checkpointWord.MatchString(before[slot]) && strings.HasPrefix(before[slot+1], "/")
+		if !isSavesFolder && !stepWord.MatchString(before[slot]) {
+			break
+		}
+		s |= 1 << slot
+	}
+	return s
+}
 
 // identity returns what a path has in common with its counterpart in other saves.
 func (s steps) identity(file string) string {

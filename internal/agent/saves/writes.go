@@ -122,10 +122,11 @@ func (d *Detector) newWrite(e event, file string) *write {
 // keyOf returns what a write has in common with its counterpart in other saves, going by the name that it will most likely end with.
 func (r *rhythm) keyOf(w *write) name {
 	final := temporarySuffix.ReplaceAllString(w.path, "")
-	if final == w.path {
-		return name{w.rank, r.steps[w.name].identity(final)}
+	n := w.name
+	if final != w.path {
+		n.pattern = patternOf(final)
 	}
-	return name{w.rank, r.steps[name{w.rank, patternOf(final)}].identity(final)}
+	return name{w.rank, (r.steps[n] | namedSteps(n.pattern)).identity(final)}
 }
 
 // markEnd notes the event with which a write has ended, so far.

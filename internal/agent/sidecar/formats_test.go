@@ -35,7 +35,7 @@ func next[In, Out any](codec peer.Codec[In, Out]) In { return expect.Must(expect
 
 // Gob matches fields by name in both directions, so what reads every field of a release also writes every field for it.
 func TestTheRequestsOfRelease4af02a2AreReadWhole(t *testing.T) {
-	codec := newMemberCodec(fixture(fixtures + "port2024-leader.gob"))
+	codec := newMemberCodec(fixture(fixtures + "port2024-committer.gob"))
 	wire := next(codec)
 	want := snapshot.Request{
 		Op: snapshot.OpSnapshot, NothingToWaitFor: true, SnapshotID: "new", PendingID: "pending", Final: true, Generation: 7,
@@ -52,7 +52,7 @@ func TestTheRequestsOfRelease4af02a2AreReadWhole(t *testing.T) {
 }
 
 func TestTheAnswersOfRelease4af02a2AreReadWhole(t *testing.T) {
-	codec := newLeaderCodec(fixture(fixtures + "port2024-member.gob"))
+	codec := newCommitterCodec(fixture(fixtures + "port2024-member.gob"))
 	expect.Equal(t, *next(codec).hello, snapshot.Hello{Rank: 3, Released: at(3)})
 	wire := *next(codec).answer
 	want := snapshot.Answer{

@@ -37,17 +37,17 @@ func receive[T any](s gobStream) (*T, error) {
 
 func decoded[T any](message T) peer.Frame[T] { return func() (T, error) { return message, nil } }
 
-// leaderCodec is the leader's end of a connection.
-type leaderCodec struct {
+// committerCodec is the committer's end of a connection.
+type committerCodec struct {
 	gobStream
 	greeted bool
 }
 
-func newLeaderCodec(stream io.ReadWriter) peer.Codec[fromMember, snapshotmsg.Request] {
-	return &leaderCodec{gobStream: newGobStream(stream)}
+func newCommitterCodec(stream io.ReadWriter) peer.Codec[fromMember, snapshotmsg.Request] {
+	return &committerCodec{gobStream: newGobStream(stream)}
 }
 
-func (c *leaderCodec) Read() (peer.Frame[fromMember], error) {
+func (c *committerCodec) Read() (peer.Frame[fromMember], error) {
 	if !c.greeted {
 		c.greeted = true
 		hello, err := receive[snapshotmsg.Hello](c.gobStream)
@@ -57,7 +57,7 @@ func (c *leaderCodec) Read() (peer.Frame[fromMember], error) {
 	return decoded(fromMember{answer: answer}), err
 }
 
-func (c *leaderCodec) Write(request snapshotmsg.Request) error { return c.encoder.Encode(request) }
+func (c *committerCodec) Write(request snapshotmsg.Request) error { return c.encoder.Encode(request) }
 
 // memberCodec is a member's end.
 type memberCodec struct{ gobStream }

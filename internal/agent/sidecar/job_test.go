@@ -97,8 +97,10 @@ func (j *job) startSidecar(rank int) {
 		Claim:  checkpoint.Claim{Namespace: "ns", Job: "job", Holder: p.directory}, Released: released,
 		Directory: p.directory, State: p.state, Socket: filepath.Join(p.state, "socket"),
 		Key: expect.Must(peer.NewKey([]byte(strings.Repeat("a", 32)))), Listen: j.address,
-		Group: func() protocol.Keepers { return protocol.Keepers{Leader: j.address, Ranks: [][2]int{{0, size - 1}}} },
-		Open:  func(context.Context) (checkpoint.Place, error) { return j.place(), nil },
+		Group: func() protocol.Sidecars {
+			return protocol.Sidecars{Committer: j.address, Ranks: [][2]int{{0, size - 1}}}
+		},
+		Open: func(context.Context) (checkpoint.Place, error) { return j.place(), nil },
 		Report: func(report protocol.CheckpointReport, warnings []string) {
 			j.mutex.Lock()
 			defer j.mutex.Unlock()

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// ownLink joins a leader to the member in its own process. Connections count from 1.
+	// ownLink joins a committer to the member in its own process. Connections count from 1.
 	ownLink = 0
 	// writeTimeout allows for a peer that is busy with a large message.
 	writeTimeout = 20 * time.Second
@@ -35,8 +35,8 @@ type memberDriver struct {
 	mutex   sync.Mutex
 	member  *snapshot.Member
 	cancels map[snapshot.OperationID]context.CancelFunc
-	// toLeader sends an answer. It changes when the member's own pod begins to lead.
-	toLeader func(snapshot.AnswerEnvelope)
+	// toCommitter sends an answer. It changes when the member's own pod becomes the committer.
+	toCommitter func(snapshot.AnswerEnvelope)
 }
 
 func (d *memberDriver) step(event snapshot.MemberEvent) {
@@ -57,7 +57,7 @@ func (d *memberDriver) step(event snapshot.MemberEvent) {
 		go d.directory.Release(effects.Release)
 	}
 	for _, envelope := range effects.Answers {
-		send := d.toLeader
+		send := d.toCommitter
 		d.outbox.post(func() { send(envelope) })
 	}
 	if effects.Notice != nil {
@@ -77,10 +77,10 @@ func (d *memberDriver) start(operation snapshot.Operation) {
 	go d.performer.Perform(ctx, operation.Work, func(result snapshot.Result) { d.step(snapshot.Completed{ID: operation.ID, Result: result}) })
 }
 
-func (d *memberDriver) setLeader(send func(snapshot.AnswerEnvelope)) {
+func (d *memberDriver) setCommitter(send func(snapshot.AnswerEnvelope)) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
-	d.toLeader = send
+	d.toCommitter = send
 }
 
 func (d *memberDriver) mayLeave() bool {
@@ -89,13 +89,13 @@ func (d *memberDriver) mayLeave() bool {
 	return d.member.MayLeave()
 }
 
-func (d *memberDriver) leaderAbsence() (time.Duration, bool) {
+func (d *memberDriver) committerAbsence() (time.Duration, bool) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
-	return d.member.LeaderAbsence()
+	return d.member.CommitterAbsence()
 }
 
-// follow answers the leader at an address, until ctx ends.
+// follow answers the committer at an address, until ctx ends.
 func (d *memberDriver) follow(ctx context.Context, key *peer.Key, hello snapshotmsg.Hello, address func() string) {
 	var endpoint *peer.Endpoint[snapshotmsg.Request, fromMember]
 	var last atomic.Int64
@@ -110,15 +110,15 @@ func (d *memberDriver) follow(ctx context.Context, key *peer.Key, hello snapshot
 			case peer.Received:
 				d.step(snapshot.RequestReceived{Link: link, Request: snapshot.RequestFrom(event.Message)})
 			case peer.Closed:
-				d.step(snapshot.LeaderLost{Link: link})
+				d.step(snapshot.CommitterLost{Link: link})
 			}
 		},
 	})
-	d.setLeader(func(envelope snapshot.AnswerEnvelope) {
+	d.setCommitter(func(envelope snapshot.AnswerEnvelope) {
 		endpoint.Send(peer.Link(envelope.To), fromMember{answer: new(envelope.Answer.Wire())})
 	})
 	endpoint.Dial(peer.Target{Network: "tcp", Address: address})
 	if link := last.Load(); link != 0 {
-		d.step(snapshot.LeaderLost{Link: snapshot.Link(link)})
+		d.step(snapshot.CommitterLost{Link: snapshot.Link(link)})
 	}
 }

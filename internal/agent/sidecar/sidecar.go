@@ -1,4 +1,4 @@
-// Package sidecar is the container jobwire-checkpoint. It drives a snapshot.Member, and in the lowest rank's pod a snapshot.Leader too.
+// Package sidecar is the container jobwire-checkpoint. It drives a snapshot.Member, and in the lowest rank's pod a snapshot.Committer too.
 package sidecar
 
 import (
@@ -31,7 +31,7 @@ import (
 const (
 	// memoryFile is in the folder of the sidecar's state.
 	memoryFile = "keeper"
-	// resignTimeout is how long a leader that is leaving may take to prune and to free the URL.
+	// resignTimeout is how long a committer that is leaving may take to prune and to free the URL.
 	resignTimeout = 3 * time.Second
 	// leavingPollInterval is how often a sidecar that has been told to stop asks whether it may.
 	leavingPollInterval = 20 * time.Millisecond
@@ -40,17 +40,17 @@ const (
 // Options are a sidecar's surroundings.
 type Options struct {
 	snapshot.Config
-	// Claim is the leader's. Released is when the pod got its rank.
+	// Claim is the committer's. Released is when the pod got its rank.
 	Claim    checkpoint.Claim
 	Released time.Time
 
 	// Directory is /checkpoints, State a folder that the program does not see, and Socket where the wrappers connect.
 	Directory, State, Socket string
-	// Key is nil for a member that has a checkpoint of its own. Listen is the leader's address.
+	// Key is nil for a member that has a checkpoint of its own. Listen is the committer's address.
 	Key    *peer.Key
 	Listen string
-	// Group returns who shares the checkpoint. Its Leader is an address with a port. GroupChanged is signalled when that may have changed.
-	Group        func() protocol.Keepers
+	// Group returns who shares the checkpoint. Its Committer is an address with a port. GroupChanged is signalled when that may have changed.
+	Group        func() protocol.Sidecars
 	GroupChanged container.Wakeup
 
 	Open       func(context.Context) (checkpoint.Place, error)
@@ -59,18 +59,18 @@ type Options struct {
 	Report func(protocol.CheckpointReport, []string)
 }
 
-// ErrNoLongerLeader ends a sidecar whose pod is no longer the lowest rank's. It starts again, and follows.
-var ErrNoLongerLeader = errors.New("another member leads the checkpoint now, and this sidecar starts again")
+// ErrNoLongerCommitter ends a sidecar whose pod is no longer the lowest rank's. It starts again, and follows.
+var ErrNoLongerCommitter = errors.New("another member is the committer now, and this sidecar starts again")
 
 type sidecar struct {
 	Options
 	member *memberDriver
 
 	mutex sync.Mutex
-	// leader is nil while the member follows another pod's.
-	leader   *leaderDriver
-	report   protocol.CheckpointReport
-	warnings []string
+	// committer is nil while the member follows another pod's.
+	committer *committerDriver
+	report    protocol.CheckpointReport
+	warnings  []string
 }
 
 // Run keeps a pod's directory until stop is closed and the last files are safe. Work goes on until then, or until ctx ends.
@@ -92,7 +92,7 @@ func Run(ctx context.Context, stop <-chan struct{}, options Options) (led bool, 
 	if s.Key != nil && !s.follow(ctx, stop) {
 		return false, nil
 	}
-	return true, s.lead(ctx, stop)
+	return true, s.runCommitter(ctx, stop)
 }
 
 func (s *sidecar) hello() snapshotmsg.Hello {
@@ -137,8 +137,8 @@ func (s *sidecar) programChanged(p protocol.Program) {
 	s.member.step(snapshot.ProgramChanged{Program: p})
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if s.leader != nil {
-		s.leader.post(snapshot.PollNow{})
+	if s.committer != nil {
+		s.committer.post(snapshot.PollNow{})
 	}
 }
 
@@ -171,9 +171,9 @@ func (s *sidecar) tell(report protocol.CheckpointReport, warnings []string) {
 	}
 }
 
-// follow answers another pod's leader. It returns true when this pod is to lead, and false when it may leave.
+// follow answers another pod's committer. It returns true when this pod is to be the committer, and false when it may leave.
 func (s *sidecar) follow(ctx context.Context, stop <-chan struct{}) bool {
-	// A wrapper connects once it is past the barrier. Asked any sooner for the leader's name, DNS would remember that there is none.
+	// A wrapper connects once it is past the barrier. Asked any sooner for the committer's name, DNS would remember that there is none.
 	select {
 	case <-s.member.wrappers.connected:
 	case <-stop:
@@ -185,17 +185,17 @@ func (s *sidecar) follow(ctx context.Context, stop <-chan struct{}) bool {
 	defer cancel()
 	dialling.Go(func() {
 		s.member.follow(following, s.Key, s.hello(), func() string {
-			if group := s.Group(); group.LeaderRank != s.Rank {
-				return group.Leader
+			if group := s.Group(); group.CommitterRank != s.Rank {
+				return group.Committer
 			}
 			return ""
 		})
 	})
-	for group := s.Group(); group.LeaderRank != s.Rank; {
+	for group := s.Group(); group.CommitterRank != s.Rank; {
 		if s.member.mayLeave() || ctx.Err() != nil {
 			return false
 		}
-		s.reportAbsentLeader(group.LeaderRank)
+		s.reportAbsentCommitter(group.CommitterRank)
 		if s.pause(ctx, stop) {
 			group = s.Group()
 		}
@@ -204,9 +204,9 @@ func (s *sidecar) follow(ctx context.Context, stop <-chan struct{}) bool {
 	return true
 }
 
-func (s *sidecar) reportAbsentLeader(leaderRank int) {
-	absence, attemptWaits := s.member.leaderAbsence()
-	if warning := snapshot.LeaderAbsent(absence, attemptWaits, s.Rank, leaderRank); warning != "" && leaderRank >= 0 {
+func (s *sidecar) reportAbsentCommitter(committerRank int) {
+	absence, attemptWaits := s.member.committerAbsence()
+	if warning := snapshot.CommitterAbsent(absence, attemptWaits, s.Rank, committerRank); warning != "" && committerRank >= 0 {
 		s.tell(protocol.CheckpointReport{Waiting: attemptWaits}, []string{warning})
 	} else {
 		s.tell(protocol.CheckpointReport{}, nil)
@@ -232,8 +232,8 @@ func (s *sidecar) pause(ctx context.Context, stop <-chan struct{}) (groupChanged
 	return false
 }
 
-// lead runs the leader until the sidecar may leave.
-func (s *sidecar) lead(ctx context.Context, stop <-chan struct{}) error {
+// runCommitter runs until the sidecar may leave.
+func (s *sidecar) runCommitter(ctx context.Context, stop <-chan struct{}) error {
 	var listener net.Listener
 	if s.Key != nil {
 		var err error
@@ -243,12 +243,12 @@ func (s *sidecar) lead(ctx context.Context, stop <-chan struct{}) error {
 		}
 	}
 	gone := container.NewWakeup()
-	d := &leaderDriver{
-		ctx: ctx, own: s.member, leader: snapshot.NewLeader(time.Now(), s.Config, s.Claim, rand.Text()),
+	d := &committerDriver{
+		ctx: ctx, own: s.member, committer: snapshot.NewCommitter(time.Now(), s.Config, s.Claim, rand.Text()),
 		performer: &operations.Performer{Open: s.Open, Unfinished: s.Unfinished},
-		stepped: func(leader *snapshot.Leader) {
-			s.tell(leader.Status())
-			if leader.Gone() {
+		stepped: func(committer *snapshot.Committer) {
+			s.tell(committer.Status())
+			if committer.Gone() {
 				gone.Signal()
 			}
 		},
@@ -258,7 +258,7 @@ func (s *sidecar) lead(ctx context.Context, stop <-chan struct{}) error {
 		d.serve(listener, s.Key)
 	}
 	s.mutex.Lock()
-	s.leader = d
+	s.committer = d
 	s.mutex.Unlock()
 
 	for changed := true; !s.member.mayLeave() && ctx.Err() == nil; changed = s.pause(ctx, stop) {
@@ -266,11 +266,11 @@ func (s *sidecar) lead(ctx context.Context, stop <-chan struct{}) error {
 			continue
 		}
 		group := s.Group()
-		// A signal that is being replaced reads as empty, and names no leader.
-		if group.LeaderRank != s.Rank && group.LeaderRank >= 0 {
-			return ErrNoLongerLeader
+		// A signal that is being replaced reads as empty, and names no committer.
+		if group.CommitterRank != s.Rank && group.CommitterRank >= 0 {
+			return ErrNoLongerCommitter
 		}
-		if group.LeaderRank == s.Rank {
+		if group.CommitterRank == s.Rank {
 			d.post(snapshot.RanksExpected{Ranks: group.Ranks})
 		}
 	}

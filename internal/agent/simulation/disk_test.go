@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"path"
 	"slices"
 	"strings"
@@ -47,6 +48,13 @@ type file struct {
 }
 
 func newDisk(w *world, p *pod) *disk { return &disk{world: w, pod: p, files: pathtree.New[*file]()} }
+
+// newLoneDisk returns one that no sidecar watches.
+func newLoneDisk() *disk {
+	d := newDisk(&world{random: rand.New(rand.NewPCG(0, 0))}, &pod{})
+	d.watch(nil)
+	return d
+}
 
 func (d *disk) now() time.Time { return d.world.now.Add(d.pod.clock) }
 
@@ -102,8 +110,8 @@ func (d *disk) release(handles []journal.Handle) {
 }
 
 func (f *file) role(name string) snapshotmsg.Role {
-	if f.traits != nil {
-		return f.traits.Role
+	if f.traits != nil && f.traits.Role == snapshotmsg.Database {
+		return snapshotmsg.Database
 	}
 	return f.history.Role(name, []byte(f.content))
 }

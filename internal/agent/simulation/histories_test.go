@@ -86,10 +86,10 @@ func simulate(seed uint64) *training {
 		j.until = j.staged && random.IntN(2) == 0
 	} else {
 		// A role may have no checkpoint.
-		j.keepers = j.size - random.IntN(2)
-		j.withoutJournal = map[int]bool{j.keepers - 1: random.IntN(6) == 0}
+		j.sharers = j.size - random.IntN(2)
+		j.withoutJournal = map[int]bool{j.sharers - 1: random.IntN(6) == 0}
 	}
-	y := steadyWay(random, max(j.keepers, 1), j.withoutJournal[j.keepers-1])
+	y := steadyWay(random, max(j.sharers, 1), j.withoutJournal[j.sharers-1])
 	j.checkpoint = protocol.Checkpoint{Keep: 1 + random.IntN(3), Quiet: protocol.DefaultQuiet, Auto: true, Marker: y.Marker}
 
 	w := newWorld(seed, j)
@@ -152,7 +152,7 @@ func (t *training) audit(hadFaults bool) {
 	}
 	// Programs that have ended, and wait in vain for a sidecar, count as stalled.
 	for _, attempt := range t.manager.attempts.History {
-		if r := t.runs[attempt.Number]; hadFaults && t.keepers > 0 && r != nil && r.succeeded > 0 && attempt.Cause != nil && attempt.Cause.Kind == protocol.Stalled {
+		if r := t.runs[attempt.Number]; hadFaults && t.sharers > 0 && r != nil && r.succeeded > 0 && attempt.Cause != nil && attempt.Cause.Kind == protocol.Stalled {
 			failures++
 		}
 	}
@@ -186,7 +186,7 @@ func (t *training) auditSuccess(r *run) {
 		waitedFor = 1
 	}
 	t.check(r.succeeded == waitedFor, "the job succeeds, and not every program has in that attempt")
-	if t.keepers > 0 {
+	if t.sharers > 0 {
 		_, files, _ := t.store.read(append(t.store.numbers(), 0)[0])
 		step, whole := t.saver.load(files)
 		t.check(whole && step == t.steps, fmt.Sprint("the job succeeds, and the store has step ", step))

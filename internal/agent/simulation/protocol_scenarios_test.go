@@ -12,7 +12,7 @@ import (
 )
 
 func TestAnAttemptThatEndsDuringItsRestoreIsFollowedByTheNext(t *testing.T) {
-	s := newScript(t, 3, func(j *job) { j.keepers = 2 })
+	s := newScript(t, 3, func(j *job) { j.sharers = 2 })
 	s.write(1, "model=1")
 	s.expectAfterQuiet(1)
 	s.store.latency = 5 * time.Second
@@ -57,12 +57,12 @@ func TestAMemberWhoseSidecarIsAbsentIsNamedWithinAMinute(t *testing.T) {
 	s.expectWarning("")
 }
 
-func TestALeaderThatIsAbsentIsNamedWithinAMinute(t *testing.T) {
+func TestACommitterThatIsAbsentIsNamedWithinAMinute(t *testing.T) {
 	s := newScript(t, 2)
 	s.restartSidecar(s.pods[0], time.Hour)
 	s.pass(45 * time.Second)
-	absence, waits := s.pods[1].sidecar.member.LeaderAbsence()
-	expect.Equal(t, snapshot.LeaderAbsent(absence, waits, 1, 0), "the checkpoint cannot be saved without the checkpoint sidecar of rank 0, which the others need to reach on port 2024")
+	absence, waits := s.pods[1].sidecar.member.CommitterAbsence()
+	expect.Equal(t, snapshot.CommitterAbsent(absence, waits, 1, 0), "the checkpoint cannot be saved without the checkpoint sidecar of rank 0, which the others need to reach on port 2024")
 }
 
 func TestAllMembersMustBeQuietAtOneMoment(t *testing.T) {
@@ -100,13 +100,13 @@ func TestPruningSparesLaterObjects(t *testing.T) {
 	first, _, _ := s.store.read(1)
 	s.write(0, "model=2")
 	s.expectAfterQuiet(2)
-	// A leader that was frozen before it could prune wakes up.
+	// A committer that was frozen before it could prune wakes up.
 	expect.Error(t, s.store.inspect().Prune(context.Background(), first, 1), "")
 	s.lose(0)
 	s.expectFiles("model=2")
 }
 
-func TestALeaderThatHasBeenReplacedCommitsNothing(t *testing.T) {
+func TestACommitterThatHasBeenReplacedCommitsNothing(t *testing.T) {
 	s := newScript(t, 1)
 	old := s.pods[0]
 	s.store.refuses = func(work snapshot.Work) bool { _, isUpload := work.(snapshot.Upload); return isUpload }

@@ -16,7 +16,7 @@ func sized(word string) string { return word + strings.Repeat(".", 40-len(word))
 // expectFile checks the start of one file of each rank.
 func (s *script) expectFile(name, want string) {
 	s.Helper()
-	for rank := range s.keepers {
+	for rank := range s.sharers {
 		content, there := s.disk(rank).contents()[name]
 		if !there {
 			content = "absent"

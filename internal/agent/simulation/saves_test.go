@@ -43,7 +43,7 @@ type outcome struct {
 func strikeAt(seed uint64, s saver, ranks, steps, at int, f fault, marker string) *outcome {
 	random := rand.New(rand.NewPCG(seed, 2))
 	w := newWorld(seed, job{
-		size: ranks, keepers: ranks, maxRestarts: 1, stallTimeout: 20 * time.Second,
+		size: ranks, sharers: ranks, maxRestarts: 1, stallTimeout: 20 * time.Second,
 		checkpoint: protocol.Checkpoint{Keep: 2, Quiet: protocol.DefaultQuiet, Auto: true, Marker: marker},
 	})
 	w.skew = pick(random, 0, time.Hour)
@@ -129,9 +129,10 @@ func (y way) exception(o *outcome) string {
 		step = o.found - 1
 	}
 	hasPruned := !o.firstPrunedAt.IsZero() && (o.fault != lostPod || o.struckAt.Sub(o.firstPrunedAt) > timeToUpload) && (o.foundWhole || o.found > y.Keep+1)
+	namesItsSteps := y.Stem == "step-" || y.Stem == "iter_000" || y.Stem == "epoch="
 	hasPauses := y.Period >= protocol.DefaultQuiet
 	hasRepeated := (y.Pointer != "" || y.Publishing == folderRename) && step > 1
-	switch isOneSlowSave := y.isNumbered() && !hasPauses && !hasPruned && !hasRepeated; {
+	switch isOneSlowSave := y.isNumbered() && !namesItsSteps && !hasPauses && !hasPruned && !hasRepeated; {
 	case isOneSlowSave && o.foundWhole:
 		return "ever-new names with no pause and no deletion"
 	case isOneSlowSave && (y.PauseAt == o.found || o.fault == hang):

@@ -20,7 +20,7 @@ type script struct {
 
 func newScript(t *testing.T, size int, change ...func(*job)) *script {
 	t.Helper()
-	j := job{size: size, keepers: size, maxRestarts: 100, inPlace: true, checkpoint: protocol.Checkpoint{Keep: 2, Quiet: protocol.DefaultQuiet, Auto: true}}
+	j := job{size: size, sharers: size, maxRestarts: 100, inPlace: true, checkpoint: protocol.Checkpoint{Keep: 2, Quiet: protocol.DefaultQuiet, Auto: true}}
 	for _, do := range change {
 		do(&j)
 	}
@@ -169,7 +169,7 @@ func (s *script) expectEvidence(want string) {
 func (s *script) expectFiles(want ...string) {
 	s.Helper()
 	var got []string
-	for rank := range s.keepers {
+	for rank := range s.sharers {
 		got = append(got, s.disk(rank).String())
 	}
 	expect.Equal(s, got, want)

@@ -30,12 +30,12 @@ type sidecar struct {
 	// left is called when a sidecar that has been told to stop has exited.
 	left func()
 
-	leader   *snapshot.Leader
-	accepted map[snapshot.Link]*end
-	nextTick time.Time
-	resigned bool
-	report   protocol.CheckpointReport
-	warnings []string
+	committer *snapshot.Committer
+	accepted  map[snapshot.Link]*end
+	nextTick  time.Time
+	resigned  bool
+	report    protocol.CheckpointReport
+	warnings  []string
 }
 
 func (s *sidecar) now(w *world) time.Time { return w.now.Add(s.pod.clock) }
@@ -58,8 +58,8 @@ func (w *world) startSidecar(pod *pod) {
 	pod.disk.watch(s.memory)
 	if pod.Rank == 0 {
 		claim := checkpoint.Claim{Namespace: "ns", Job: config.Job, Holder: config.Job + "/" + config.Run + "/" + pod.Pod, Workloads: []string{config.Job}}
-		s.leader = snapshot.NewLeader(s.now(w), config, claim, fmt.Sprint(pod.Pod, "@", w.count))
-		w.stepLeader(s, snapshot.RanksExpected{Ranks: [][2]int{{0, w.keepers - 1}}})
+		s.committer = snapshot.NewCommitter(s.now(w), config, claim, fmt.Sprint(pod.Pod, "@", w.count))
+		w.stepCommitter(s, snapshot.RanksExpected{Ranks: [][2]int{{0, w.sharers - 1}}})
 	}
 	if p := pod.wrapper; p != nil && !p.dead && p.state.State != "" {
 		w.programChanged(s, p.state)
@@ -75,11 +75,11 @@ func (w *world) startSidecar(pod *pod) {
 func (w *world) tickSidecar(s *sidecar) {
 	w.stepSidecar(s, snapshot.Tick{})
 	if !s.dead && !s.frozen && (s.connection == nil || s.connection.closed) {
-		w.dialLeader(s)
+		w.dialCommitter(s)
 	}
 }
 
-func (w *world) dialLeader(s *sidecar) {
+func (w *world) dialCommitter(s *sidecar) {
 	to := w.dialLowestRank(s.pod, func(pod *pod) bool { return !pod.sidecar.dead })
 	if to == nil {
 		return
@@ -88,18 +88,18 @@ func (w *world) dialLeader(s *sidecar) {
 	clients, servers := w.connect(&s.process, &server.process)
 	link := snapshot.Link(clients.link)
 	s.connection, server.accepted[link] = clients, servers
-	clients.onClose = func() { w.stepSidecar(s, snapshot.LeaderLost{Link: link}) }
-	servers.onClose = func() { w.stepLeader(server, snapshot.MemberLeft{Link: link}) }
+	clients.onClose = func() { w.stepSidecar(s, snapshot.CommitterLost{Link: link}) }
+	servers.onClose = func() { w.stepCommitter(server, snapshot.MemberLeft{Link: link}) }
 	hello := snapshot.Hello{Rank: s.pod.Rank, Released: s.pod.Released}
 	if !w.withoutJournal[s.pod.Rank] {
 		hello.Features = []string{snapshotmsg.FeatureJournal}
 	}
-	w.send(clients, func() { w.stepLeader(server, snapshot.MemberJoined{Link: link, Hello: hello}) })
+	w.send(clients, func() { w.stepCommitter(server, snapshot.MemberJoined{Link: link, Hello: hello}) })
 }
 
 func (w *world) programChanged(s *sidecar, p protocol.Program) {
 	w.stepSidecar(s, snapshot.ProgramChanged{Program: p})
-	w.stepLeader(s, snapshot.PollNow{})
+	w.stepCommitter(s, snapshot.PollNow{})
 }
 
 func (w *world) stepSidecar(s *sidecar, event snapshot.MemberEvent) {
@@ -116,7 +116,7 @@ func (w *world) stepSidecar(s *sidecar, event snapshot.MemberEvent) {
 		if from := s.connection; from != nil && from.link == int(envelope.To) {
 			answer := snapshot.AnswerFrom(envelope.Answer.Wire())
 			w.send(from, func() {
-				w.stepLeader(from.other.process.pod.sidecar, snapshot.AnswerReceived{Link: envelope.To, Answer: answer})
+				w.stepCommitter(from.other.process.pod.sidecar, snapshot.AnswerReceived{Link: envelope.To, Answer: answer})
 			})
 		}
 	}
@@ -139,16 +139,16 @@ func (w *world) deliverNotice(pod *pod, notice protocol.Notice) {
 	})
 }
 
-func (w *world) stepLeader(s *sidecar, event snapshot.LeaderEvent) {
-	if s.leader == nil || s.dead || s.frozen {
+func (w *world) stepCommitter(s *sidecar, event snapshot.CommitterEvent) {
+	if s.committer == nil || s.dead || s.frozen {
 		return
 	}
-	effects := s.leader.Step(s.now(w), event)
+	effects := s.committer.Step(s.now(w), event)
 	for _, line := range effects.Log {
 		w.note(s.pod.Pod + ": " + line)
 	}
 	for _, operation := range effects.Start {
-		w.perform(s, operation.Work, func(r snapshot.Result) { w.stepLeader(s, snapshot.Completed{ID: operation.ID, Result: r}) }, func() {})
+		w.perform(s, operation.Work, func(r snapshot.Result) { w.stepCommitter(s, snapshot.Completed{ID: operation.ID, Result: r}) }, func() {})
 	}
 	for _, envelope := range effects.Requests {
 		request, from := snapshot.RequestFrom(envelope.Request.Wire()), s.accepted[envelope.To]
@@ -165,11 +165,11 @@ func (w *world) stepLeader(s *sidecar, event snapshot.LeaderEvent) {
 		s.nextTick = due
 		w.in(&s.process, due.Sub(w.now), func() {
 			if s.nextTick.Equal(w.now) {
-				w.stepLeader(s, snapshot.Tick{})
+				w.stepCommitter(s, snapshot.Tick{})
 			}
 		})
 	}
-	report, warnings := s.leader.Status()
+	report, warnings := s.committer.Status()
 	if !slices.Equal(warnings, s.warnings) {
 		w.note(s.pod.Pod + " warns: " + w.store.withoutRandomNames(strings.Join(warnings, " | ")))
 	}
@@ -228,11 +228,11 @@ func (w *world) stopSidecar(pod *pod, left func()) {
 func (w *world) leaveIfDone(s *sidecar) {
 	switch {
 	case s.dead || s.left == nil || !s.member.MayLeave():
-	case s.leader == nil || s.leader.Gone():
+	case s.committer == nil || s.committer.Gone():
 		w.killSidecar(s, true)
 	case !s.resigned:
 		s.resigned = true
-		w.stepLeader(s, snapshot.Resign{})
+		w.stepCommitter(s, snapshot.Resign{})
 	}
 }
 

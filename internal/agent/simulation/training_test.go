@@ -72,8 +72,7 @@ type run struct {
 
 func newTraining(w *world, s saver, steps int) *training {
 	t := &training{world: w, saver: s, steps: steps, onSIGTERM: dies, runs: map[int]*run{}, finishedAt: map[int]time.Time{}, onAction: func(int) {}, onResume: func(*run) {}}
-	t.shared = newDisk(&world{random: rand.New(rand.NewPCG(0, 0))}, &pod{})
-	t.shared.watch(nil)
+	t.shared = newLoneDisk()
 	w.workload = t
 	return t
 }
@@ -102,7 +101,7 @@ func (t *training) started(p *program) {
 // resume checks what each member has been given, and begins to train.
 func (t *training) resume(r *run) {
 	r.whole = true
-	for rank := range t.keepers {
+	for rank := range t.sharers {
 		step, whole := t.saver.load(r.programs[rank].wrapper.pod.disk.contents())
 		t.check(rank == 0 || step == r.from, "members resume from different steps")
 		t.check(step == 0 || r.programs[rank].resumed, "JOBWIRE_RESUMED is false although there is a save")
@@ -110,7 +109,7 @@ func (t *training) resume(r *run) {
 	}
 	t.note(fmt.Sprintf("attempt %d resumes from step %d, whole: %t", r.attempt, r.from, r.whole))
 	t.onResume(r)
-	if t.keepers > 0 {
+	if t.sharers > 0 {
 		t.shared.files = r.programs[0].wrapper.pod.disk.clone()
 	}
 	t.finished = r.from
@@ -155,7 +154,7 @@ func (t *training) act(r *run) {
 	}
 	if p := r.programs[a.rank]; !p.isWorking() && !a.aside {
 		r.saveEnds = -1
-	} else if p.isWorking() && a.kind != barrier && a.rank < t.keepers {
+	} else if p.isWorking() && a.kind != barrier && a.rank < t.sharers {
 		t.note(a.String())
 		a.applyTo(p.wrapper.pod.disk)
 		a.applyTo(t.shared)

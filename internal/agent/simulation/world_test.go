@@ -26,8 +26,8 @@ type job struct {
 	staged, until bool
 	// inPlace restarts a container that has died, where otherwise its pod is replaced.
 	inPlace bool
-	// keepers is how many of the lowest ranks share a checkpoint.
-	keepers    int
+	// sharers is how many of the lowest ranks share a checkpoint.
+	sharers    int
 	checkpoint protocol.Checkpoint
 	// withoutJournal has the ranks whose sidecars use no more than release 4af02a2 can do.
 	withoutJournal map[int]bool
@@ -178,7 +178,7 @@ func (w *world) createPod(rank int, before *pod, died bool) {
 	}
 	w.pods[rank] = p
 	w.everyPod = append(w.everyPod, p)
-	if rank < w.keepers {
+	if rank < w.sharers {
 		p.clock = w.upTo(w.skew)
 		p.disk = newDisk(w, p)
 		w.startSidecar(p)

@@ -9,7 +9,7 @@ const (
 	clockSampleLifetime = time.Minute
 )
 
-// clock turns a member's times into the leader's.
+// clock turns a member's times into the committer's.
 type clock struct {
 	offset time.Duration
 	// roundTrip is that of the measurement, which was made at measuredAt. The offset is right to within half of it.

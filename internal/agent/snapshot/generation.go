@@ -10,34 +10,34 @@ import (
 )
 
 // buildGeneration returns the manifest that follows from the members' uploads.
-func (l *Leader) buildGeneration(c *commitment, answers []Answer) *checkpoint.Generation {
-	save := c.info.Save
+func (c *Committer) buildGeneration(underway *commitment, answers []Answer) *checkpoint.Generation {
+	save := underway.info.Save
 	g := &checkpoint.Generation{
-		Number: c.number, Parent: c.base.Number, SnapshotID: c.info.ID, Taken: c.info.At.UTC(),
-		Namespace: l.Namespace, Job: l.Job, Run: l.Run, Inherited: l.inheritance(c.base),
+		Number: underway.number, Parent: underway.base.Number, SnapshotID: underway.info.ID, Taken: underway.info.At.UTC(),
+		Namespace: c.Namespace, Job: c.Job, Run: c.Run, Inherited: c.inheritance(underway.base),
 		Attempt: save.Attempt, Members: save.Members,
 		Evidence: save.Evidence, NothingToResume: save.NothingToResume, Shapes: storedShapes(save.Shapes),
-		Entries: c.base.After(convert(answers, func(a Answer) checkpoint.Changes { return a.Changes }), l.members.isExpected),
+		Entries: underway.base.After(convert(answers, func(a Answer) checkpoint.Changes { return a.Changes }), c.members.isExpected),
 	}
 	if isLegacy := save.Members == 0; isLegacy {
-		g.Attempt = c.holders[0].state.Released.Number
+		g.Attempt = underway.holders[0].state.Released.Number
 		g.Members = len(answers)
 		return g
 	}
-	if save.ID == cmp.Or(c.base.SaveID, c.base.SnapshotID) {
+	if save.ID == cmp.Or(underway.base.SaveID, underway.base.SnapshotID) {
 		g.SaveID = save.ID
 	}
 	// A generation that only added to logs is of no use once another exists, and must not push a save out of those that are kept.
-	if c.base.LogsOnly() {
-		g.Parent = c.base.Parent
+	if underway.base.LogsOnly() {
+		g.Parent = underway.base.Parent
 	}
-	l.settleSharedPaths(g, answers)
+	c.settleSharedPaths(g, answers)
 	return g
 }
 
 // settleSharedPaths handles a path that all members once wrote, and that only some have written in the last save.
 // Members that move in step all get the later file. Others keep their own, and users are told.
-func (l *Leader) settleSharedPaths(g *checkpoint.Generation, answers []Answer) {
+func (c *Committer) settleSharedPaths(g *checkpoint.Generation, answers []Answer) {
 	latest := map[string][]int{}
 	for _, a := range answers {
 		for _, name := range a.Journal.Latest {
@@ -47,31 +47,31 @@ func (l *Leader) settleSharedPaths(g *checkpoint.Generation, answers []Answer) {
 	isOlder := func(e checkpoint.Entry) bool {
 		return e.Kind != checkpoint.Folder && len(latest[e.Path]) > 0 && !slices.Contains(latest[e.Path], e.Rank)
 	}
-	if l.InStep && !l.Own {
+	if c.InStep && !c.Own {
 		g.Entries = slices.DeleteFunc(g.Entries, isOlder)
 		return
 	}
 	if g.LogsOnly() {
 		return
 	}
-	l.warnings.sharedPath = ""
-	if i := slices.IndexFunc(g.Entries, isOlder); i >= 0 && !l.Own {
+	c.warnings.sharedPath = ""
+	if i := slices.IndexFunc(g.Entries, isOlder); i >= 0 && !c.Own {
 		e := g.Entries[i]
-		l.warnings.sharedPath = fmt.Sprintf("rank %d has written %s again and rank %d has not, so after a restart each gets its own version; "+
+		c.warnings.sharedPath = fmt.Sprintf("rank %d has written %s again and rank %d has not, so after a restart each gets its own version; "+
 			"if the later one is meant for all, set jobwire.io/framework, or let only one rank write it", latest[e.Path][0], saves.Shown(e.Path), e.Rank)
 	}
 }
 
 // inheritance says whose work a run goes on from, if that may be by accident.
-func (l *Leader) inheritance(g *checkpoint.Generation) string {
+func (c *Committer) inheritance(g *checkpoint.Generation) string {
 	switch {
 	case g.Number == 0:
 		return ""
-	case g.Namespace != l.Namespace || g.Job != l.Job:
+	case g.Namespace != c.Namespace || g.Job != c.Job:
 		return fmt.Sprintf("generation %d of another job, %s/%s", g.Number, g.Namespace, g.Job)
-	case g.Run == l.Run:
+	case g.Run == c.Run:
 		return g.Inherited
-	case g.Run != "" && g.Run == l.claim.Succeeded:
+	case g.Run != "" && g.Run == c.claim.Succeeded:
 		return fmt.Sprintf("generation %d of an earlier run, which had succeeded", g.Number)
 	}
 	return ""

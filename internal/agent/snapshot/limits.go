@@ -6,11 +6,11 @@ const (
 	// MemberTickInterval is how often a member must get a Tick.
 	MemberTickInterval = 500 * time.Millisecond
 
-	// idlePollInterval is how often the leader asks for the members' state, and busyPollInterval how often while files change.
+	// idlePollInterval is how often the committer asks for the members' state, and busyPollInterval how often while files change.
 	// Together they let the upload of a proven save begin within half a second.
 	idlePollInterval = 250 * time.Millisecond
 	busyPollInterval = 80 * time.Millisecond
-	// pollIntervalPerMember keeps a large job's leader from doing nothing else.
+	// pollIntervalPerMember keeps a large job's committer from doing nothing else.
 	pollIntervalPerMember = time.Millisecond
 	// syncTimeout is how long a member waits for its latest file events before it answers with those that it has.
 	syncTimeout = time.Second

@@ -11,7 +11,7 @@ import (
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
-// Config is what a member and a leader know of their pod.
+// Config is what a member and a committer know of their pod.
 type Config struct {
 	protocol.Checkpoint
 	Rank           int
@@ -25,13 +25,13 @@ type MemberEvent interface{ memberEvent() }
 
 // The events of a member.
 type (
-	// RequestReceived is a message from the leader.
+	// RequestReceived is a message from the committer.
 	RequestReceived struct {
 		Link    Link
 		Request Request
 	}
-	// LeaderLost says that a connection to the leader has ended.
-	LeaderLost struct{ Link Link }
+	// CommitterLost says that a connection to the committer has ended.
+	CommitterLost struct{ Link Link }
 	// ProgramChanged is a message from a wrapper.
 	ProgramChanged struct{ Program protocol.Program }
 	// Observed has changes to the directory, in order.
@@ -50,7 +50,7 @@ func (Tick) memberEvent()            {}
 func (Completed) memberEvent()       {}
 func (Stopping) memberEvent()        {}
 func (RequestReceived) memberEvent() {}
-func (LeaderLost) memberEvent()      {}
+func (CommitterLost) memberEvent()   {}
 func (ProgramChanged) memberEvent()  {}
 func (Observed) memberEvent()        {}
 func (Progressed) memberEvent()      {}
@@ -107,8 +107,8 @@ type Member struct {
 	// storageWarning and captureWarning are empty while all is well.
 	storageWarning, captureWarning string
 
-	// leaderSeenAt is when the last request came. linked says that its connection still stands.
-	leaderSeenAt     time.Time
+	// committerSeenAt is when the last request came. linked says that its connection still stands.
+	committerSeenAt  time.Time
 	linked           bool
 	nothingToWaitFor bool
 	stoppingSince    time.Time
@@ -121,7 +121,7 @@ type pendingOperation struct {
 
 // NewMember returns a member. memory is that of the sidecar's last life, or nil.
 func NewMember(now time.Time, config Config, memory *Memory) *Member {
-	m := &Member{Config: config, operations: map[OperationID]*pendingOperation{}, programs: newPrograms(), leaderSeenAt: now}
+	m := &Member{Config: config, operations: map[OperationID]*pendingOperation{}, programs: newPrograms(), committerSeenAt: now}
 	if memory != nil {
 		m.memory = *memory
 	}
@@ -141,8 +141,8 @@ func (m *Member) Step(now time.Time, event MemberEvent) MemberEffects {
 		m.tick()
 	case RequestReceived:
 		m.receive(e.Link, e.Request)
-	case LeaderLost:
-		m.loseLeader(e.Link)
+	case CommitterLost:
+		m.loseCommitter(e.Link)
 	case ProgramChanged:
 		m.programChanged(e.Program)
 	case Observed:
@@ -228,32 +228,32 @@ func (m *Member) releaseBytes() {
 	for _, c := range m.calls.all() {
 		inUse = append(inUse, c.reads)
 	}
-	// Once the programs stop, the last cut may be found only when the leader is back.
+	// Once the programs stop, the last cut may be found only when the committer is back.
 	expire := slices.ContainsFunc(m.currentPrograms(), func(p protocol.Program) bool { return p.State == protocol.ProgramRunning })
 	m.effects.Release = append(m.effects.Release, m.journal.Release(m.now, inUse, expire)...)
 	m.nextRelease = time.Time{}
 }
 
 // MayLeave reports whether a sidecar that has been told to stop has done its part.
-func (m *Member) MayLeave() bool { return m.leaderNeedsNothing() && m.unverified.done }
+func (m *Member) MayLeave() bool { return m.committerNeedsNothing() && m.unverified.done }
 
-// leaderlessTimeout is how long a sidecar that is being stopped waits for a leader to be back.
-const leaderlessTimeout = 2 * time.Second
+// committerlessTimeout is how long a sidecar that is being stopped waits for a committer to be back.
+const committerlessTimeout = 2 * time.Second
 
-func (m *Member) leaderNeedsNothing() bool {
+func (m *Member) committerNeedsNothing() bool {
 	if m.stoppingSince.IsZero() {
 		return false
 	}
-	leaderless := !m.linked && m.now.Sub(m.stoppingSince) >= leaderlessTimeout && m.now.Sub(m.leaderSeenAt) >= leaderlessTimeout
+	committerless := !m.linked && m.now.Sub(m.stoppingSince) >= committerlessTimeout && m.now.Sub(m.committerSeenAt) >= committerlessTimeout
 	isFinished := m.memory.Settled && !slices.ContainsFunc(m.snapshots, func(s *heldSnapshot) bool { return s.Accepted && m.memory.Unsaved == "" })
-	return leaderless || m.nothingToWaitFor || isFinished || m.memory.Released == (protocol.AttemptID{})
+	return committerless || m.nothingToWaitFor || isFinished || m.memory.Released == (protocol.AttemptID{})
 }
 
-// LeaderAbsence says how long the member has needed a leader and had none, and whether an attempt waits for one.
-func (m *Member) LeaderAbsence() (absence time.Duration, attemptWaits bool) {
+// CommitterAbsence says how long the member has needed a committer and had none, and whether an attempt waits for one.
+func (m *Member) CommitterAbsence() (absence time.Duration, attemptWaits bool) {
 	state := m.state()
-	if m.linked || m.programs.neededSince.IsZero() || !needsLeader(state) {
+	if m.linked || m.programs.neededSince.IsZero() || !needsCommitter(state) {
 		return 0, false
 	}
-	return min(m.now.Sub(m.leaderSeenAt), m.now.Sub(m.programs.neededSince)), state.Wanted != protocol.AttemptID{}
+	return min(m.now.Sub(m.committerSeenAt), m.now.Sub(m.programs.neededSince)), state.Wanted != protocol.AttemptID{}
 }

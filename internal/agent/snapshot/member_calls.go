@@ -38,7 +38,7 @@ func (r refusal) Error() string { return string(r) }
 
 func (m *Member) receive(link Link, request Request) {
 	m.linked = true
-	m.leaderSeenAt = m.now
+	m.committerSeenAt = m.now
 	c := &call{link: link, request: request, receivedAt: m.now}
 	switch hang := m.hang(); {
 	case request.Op == OpStatus:
@@ -144,10 +144,10 @@ func (m *Member) failCalls(err error) {
 	}
 }
 
-// loseLeader gives up the calls that came over a connection.
-func (m *Member) loseLeader(link Link) {
+// loseCommitter gives up the calls that came over a connection.
+func (m *Member) loseCommitter(link Link) {
 	m.linked = false
-	m.leaderSeenAt = m.now
+	m.committerSeenAt = m.now
 	for _, c := range m.calls.all() {
 		if c.link != link {
 			continue

@@ -135,8 +135,8 @@ func isAlive(p protocol.Program) bool {
 	return p.State == protocol.ProgramRunning || p.State == protocol.ProgramStopping
 }
 
-// needsLeader reports whether a member's programs wait for a restore, are running, or wait for their last files to be saved.
-func needsLeader(s State) bool {
+// needsCommitter reports whether a member's programs wait for a restore, are running, or wait for their last files to be saved.
+func needsCommitter(s State) bool {
 	awaitsSave := s.UnsavedFor > 0 && slices.ContainsFunc(s.Programs, func(p protocol.Program) bool { return p.State == protocol.ProgramSucceeded })
 	return s.Wanted != (protocol.AttemptID{}) || (!s.Finished && (awaitsSave || slices.ContainsFunc(s.Programs, isAlive)))
 }

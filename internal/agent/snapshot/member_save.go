@@ -85,7 +85,7 @@ func (m *Member) snapshotAt(c *call, cut snapshotmsg.Cut, then func(s *journal.S
 	})
 }
 
-// describeChanges tells the leader whether a snapshot needs this member, and whether all members have written the same paths.
+// describeChanges tells the committer whether a snapshot needs this member, and whether all members have written the same paths.
 func (m *Member) describeChanges(s *journal.Snapshot, changed []string) (wrote bool, digest string) {
 	paths := sha256.New()
 	for _, name := range changed {

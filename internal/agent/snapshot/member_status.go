@@ -41,7 +41,7 @@ func (m *Member) startSync() {
 			m.applyProgram(p)
 		}
 		m.sync.programs = m.sync.programs[programs:]
-		// The leader must not take the time until a program's failure for quiet.
+		// The committer must not take the time until a program's failure for quiet.
 		if len(m.sync.programs) > 0 {
 			m.startSync()
 			return

@@ -20,7 +20,7 @@ type unverifiedFiles struct {
 	uploading *fileSet
 	uploaded  []string
 
-	// requested says that the leader cannot find the end of a save. nextAt paces the uploads that follow from that.
+	// requested says that the committer cannot find the end of a save. nextAt paces the uploads that follow from that.
 	requested bool
 	nextAt    time.Time
 	// committed says that a save of the present attempt is in a generation.
@@ -75,7 +75,7 @@ func (m *Member) unsavedFiles(target journal.Files) fileSet {
 	return set
 }
 
-// setAside keeps what a restore is about to remove, and tells the leader.
+// setAside keeps what a restore is about to remove, and tells the committer.
 func (m *Member) setAside(c *call, target journal.Files) {
 	u := &m.unverified
 	if set := m.unsavedFiles(target); len(set.files) > 0 && !slices.ContainsFunc(u.setAside, func(s fileSet) bool { return s.attempt == set.attempt }) {
@@ -108,7 +108,7 @@ func (m *Member) uploadUnverifiedIfDue() {
 	if u.uploading != nil || u.done {
 		return
 	}
-	if !u.leaving && m.leaderNeedsNothing() {
+	if !u.leaving && m.committerNeedsNothing() {
 		u.leaving = true
 		// An interruption often leaves half a save. That is not worth delaying the pod's replacement if saves do reach the store.
 		jobEnded := slices.ContainsFunc(m.Containers, func(name string) bool { return m.programs.latest[name].JobEnded })

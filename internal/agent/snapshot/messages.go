@@ -42,7 +42,7 @@ const (
 // Hello opens a member's connection.
 type Hello = snapshotmsg.Hello
 
-// Request is each message from the leader.
+// Request is each message from the committer.
 type Request struct {
 	// ID is repeated in the answer.
 	ID uint64

@@ -28,7 +28,7 @@ type (
 	ListGenerations struct{}
 	// FindLostObjects gives Result.Lost.
 	FindLostObjects struct{ Of *checkpoint.Generation }
-	// WriteClaim gives Result.Claim, as it was written. It fails if the URL is another's. With TakeOver, it may take it from an earlier leader or job.
+	// WriteClaim gives Result.Claim, as it was written. It fails if the URL is another's. With TakeOver, it may take it from an earlier committer or job.
 	WriteClaim struct {
 		Claim    checkpoint.Claim
 		TakeOver bool

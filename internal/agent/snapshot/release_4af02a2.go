@@ -32,7 +32,7 @@ func legacyTimeout(op Op) time.Duration {
 	return answerTimeout
 }
 
-// legacyState is what the leader remembers between two snapshots of the present.
+// legacyState is what the committer remembers between two snapshots of the present.
 type legacyState struct {
 	// refused has the members' counts of changes at a snapshot that would be refused again. notBefore paces the others.
 	refused   []int
@@ -49,53 +49,53 @@ func changeCounts(states []State) []int {
 	return convert(states, func(s State) int { return s.Changes })
 }
 
-// snapshotThePresentIfDue is the leader's side.
-func (l *Leader) snapshotThePresentIfDue(r *round, then func(error)) {
+// snapshotThePresentIfDue is the committer's side.
+func (c *Committer) snapshotThePresentIfDue(r *round, then func(error)) {
 	states := statesOf(r.members)
 	policy := policyOf(states)
 	pending := pendingSnapshot(states, true)
-	l.lastSave = nil
-	l.legacy.concern = l.legacyConcern(states, policy)
-	isDue := policy == finalAlways || policy == finalIfWhole || policy == finalIfVerified || (policy == whenSaveEnds && l.areQuiet(states))
+	c.lastSave = nil
+	c.legacy.concern = c.legacyConcern(states, policy)
+	isDue := policy == finalAlways || policy == finalIfWhole || policy == finalIfVerified || (policy == whenSaveEnds && c.areQuiet(states))
 	sameBase := !slices.ContainsFunc(states, func(s State) bool { return s.Base != states[0].Base })
-	l.legacy.finished = l.legacy.finished || policy == finalLogsOnly || (pending != nil && pending.Final)
-	if !sameBase && len(l.laggards(r.members)) == 0 {
+	c.legacy.finished = c.legacy.finished || policy == finalLogsOnly || (pending != nil && pending.Final)
+	if !sameBase && len(c.laggards(r.members)) == 0 {
 		then(errLostTrack)
 		return
 	}
-	if !isDue || !sameBase || l.legacy.finished {
+	if !isDue || !sameBase || c.legacy.finished {
 		then(nil)
 		return
 	}
-	snapshot := func(base *checkpoint.Generation) { l.snapshotAllAtPresent(r, base, cmp.Or(pending, &Info{}).ID, then) }
-	if l.base != nil && l.base.Number == states[0].Base {
-		snapshot(l.base)
+	snapshot := func(base *checkpoint.Generation) { c.snapshotAllAtPresent(r, base, cmp.Or(pending, &Info{}).ID, then) }
+	if c.base != nil && c.base.Number == states[0].Base {
+		snapshot(c.base)
 		return
 	}
-	l.try(ReadGeneration{states[0].Base}, func(read Result) {
+	c.try(ReadGeneration{states[0].Base}, func(read Result) {
 		if read.Err != nil {
 			then(inGeneration(states[0].Base, read.Err))
 			return
 		}
-		l.setBase(read.Generation)
+		c.setBase(read.Generation)
 		snapshot(read.Generation)
 	})
 }
 
-func (l *Leader) areQuiet(states []State) bool {
+func (c *Committer) areQuiet(states []State) bool {
 	unsaved := slices.ContainsFunc(states, func(s State) bool { return s.UnsavedFor > 0 })
-	restless := slices.ContainsFunc(states, func(s State) bool { return s.QuietFor < l.Quiet })
-	return unsaved && !restless && !l.now.Before(l.legacy.notBefore) && !slices.Equal(changeCounts(states), l.legacy.refused)
+	restless := slices.ContainsFunc(states, func(s State) bool { return s.QuietFor < c.Quiet })
+	return unsaved && !restless && !c.now.Before(c.legacy.notBefore) && !slices.Equal(changeCounts(states), c.legacy.refused)
 }
 
-func (l *Leader) snapshotAllAtPresent(r *round, base *checkpoint.Generation, pendingID string, then func(error)) {
+func (c *Committer) snapshotAllAtPresent(r *round, base *checkpoint.Generation, pendingID string, then func(error)) {
 	before := statesOf(r.members)
-	began := l.now
+	began := c.now
 	policy := policyOf(before)
-	request := Request{Op: OpSnapshot, SnapshotID: l.newID(), PendingID: pendingID, Final: policy.programsEnded()}
-	l.tryAsking(r.members, func(*remote) Request { return request }, func(answers []Answer, err error) {
+	request := Request{Op: OpSnapshot, SnapshotID: c.newID(), PendingID: pendingID, Final: policy.programsEnded()}
+	c.tryAsking(r.members, func(*remote) Request { return request }, func(answers []Answer, err error) {
 		// Each snapshot reads every directory, and must not keep the members busy.
-		l.legacy.notBefore = l.now.Add(10 * l.now.Sub(began))
+		c.legacy.notBefore = c.now.Add(10 * c.now.Sub(began))
 		// Only if nothing has happened between each member's two answers was there one moment at which all were quiet.
 		after := statesOf(r.members)
 		if err != nil || policyOf(after) != policy || (policy == whenSaveEnds && !slices.Equal(changeCounts(before), changeCounts(after))) {
@@ -105,33 +105,33 @@ func (l *Leader) snapshotAllAtPresent(r *round, base *checkpoint.Generation, pen
 		why := refusalIn(answers)
 		hasChanges := true
 		if why == "" {
-			l.legacy.refused = changeCounts(before)
-			why, hasChanges = l.validateSnapshot(r.members, base, answers, policy)
+			c.legacy.refused = changeCounts(before)
+			why, hasChanges = c.validateSnapshot(r.members, base, answers, policy)
 		}
-		l.legacy.lastRefusal = why
+		c.legacy.lastRefusal = why
 		if why != "" && policy.programsEnded() {
-			l.warnings.attempt = "the programs' last files are in no generation: " + why
+			c.warnings.attempt = "the programs' last files are in no generation: " + why
 		}
 		if why != "" && policy == finalAlways {
-			l.warnings.lastFilesLost = why
+			c.warnings.lastFilesLost = why
 		}
 		if why != "" || !hasChanges {
-			l.legacy.finished = request.Final
+			c.legacy.finished = request.Final
 			then(nil)
 			return
 		}
-		l.tryAsking(r.members, func(*remote) Request { return Request{Op: OpAccept, SnapshotID: request.SnapshotID} }, func(_ []Answer, err error) {
+		c.tryAsking(r.members, func(*remote) Request { return Request{Op: OpAccept, SnapshotID: request.SnapshotID} }, func(_ []Answer, err error) {
 			if err != nil {
-				l.legacy.refused = nil
+				c.legacy.refused = nil
 			}
-			l.legacy.finished = request.Final && err == nil
+			c.legacy.finished = request.Final && err == nil
 			then(err)
 		})
 	})
 }
 
 // validateSnapshot returns why the members' changes make no generation, if they do not, and whether any file has been written.
-func (l *Leader) validateSnapshot(members []*remote, base *checkpoint.Generation, answers []Answer, policy snapshotPolicy) (why string, written bool) {
+func (c *Committer) validateSnapshot(members []*remote, base *checkpoint.Generation, answers []Answer, policy snapshotPolicy) (why string, written bool) {
 	files := format.Files{Paths: map[string]bool{}, Changed: map[string]time.Time{}, Slack: slackOf(members) + fileClockTick, Members: len(answers)}
 	for i, a := range answers {
 		files.CutShort = append(files.CutShort, a.CutShort...)
@@ -142,30 +142,30 @@ func (l *Leader) validateSnapshot(members []*remote, base *checkpoint.Generation
 			}
 		}
 	}
-	for _, e := range base.After(convert(answers, func(a Answer) checkpoint.Changes { return a.Changes }), l.members.isExpected) {
+	for _, e := range base.After(convert(answers, func(a Answer) checkpoint.Changes { return a.Changes }), c.members.isExpected) {
 		files.Paths[e.Path] = e.Kind == checkpoint.Folder
 	}
 	unmarked := "no format or marker proves that the save is finished, and not every program has exited 0"
-	if l.Marker != "" {
-		unmarked = format.Unmarked(files, l.Marker)
+	if c.Marker != "" {
+		unmarked = format.Unmarked(files, c.Marker)
 	}
 	switch verdict := format.Judge(files); {
 	case !written || policy == finalAlways:
 	case verdict.Unfinished != "":
 		why = "the save is unfinished: " + verdict.Unfinished
-	case l.Marker != "" || (policy == finalIfVerified && !verdict.Proven):
+	case c.Marker != "" || (policy == finalIfVerified && !verdict.Proven):
 		why = unmarked
 	}
 	return why, written
 }
 
-func (l *Leader) legacyConcern(states []State, policy snapshotPolicy) string {
+func (c *Committer) legacyConcern(states []State, policy snapshotPolicy) string {
 	unsavedFor := slices.MaxFunc(states, func(a, b State) int { return cmp.Compare(a.UnsavedFor, b.UnsavedFor) }).UnsavedFor
-	if policy != whenSaveEnds || unsavedFor <= max(legacyConcernDelay, 3*l.Quiet) {
+	if policy != whenSaveEnds || unsavedFor <= max(legacyConcernDelay, 3*c.Quiet) {
 		return ""
 	}
 	busiest := slices.MinFunc(states, func(a, b State) int { return cmp.Compare(a.QuietFor, b.QuietFor) })
-	why := cmp.Or(l.legacy.lastRefusal, fmt.Sprintf("rank %d: %s is never quiet for %s", busiest.Rank, saves.Shown(busiest.LastChanged), l.Quiet))
+	why := cmp.Or(c.legacy.lastRefusal, fmt.Sprintf("rank %d: %s is never quiet for %s", busiest.Rank, saves.Shown(busiest.LastChanged), c.Quiet))
 	return why + "; some pods are of an earlier release of jobwire, which needs all files to be closed and quiet"
 }
 

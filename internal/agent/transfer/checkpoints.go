@@ -28,7 +28,7 @@ import (
 )
 
 const (
-	// checkpointRetryTimeout is short, since the leader tries again, and takes newer snapshots meanwhile.
+	// checkpointRetryTimeout is short, since the committer tries again, and takes newer snapshots meanwhile.
 	checkpointRetryTimeout = 10 * time.Second
 	// credentialsLifetime is how long a store is used before its credentials are read again, since they may be rotated.
 	credentialsLifetime = time.Minute
@@ -40,7 +40,7 @@ const (
 func keepCheckpoint(stopping context.Context, task protocol.Task) container.Exit {
 	debug.SetGCPercent(gcPercent)
 	ctx, reporter := startReporter(context.WithoutCancel(stopping), task)
-	// Retries are not reported one by one: the leader says what is failing.
+	// Retries are not reported one by one: the committer says what is failing.
 	ctx = retry.Watched(ctx, func(error) {})
 	id, writer, ok := awaitRun(stopping)
 	if !ok {
@@ -56,7 +56,7 @@ func keepCheckpoint(stopping context.Context, task protocol.Task) container.Exit
 	options.Report = status.update
 
 	switch led, err := sidecar.Run(ctx, stopping.Done(), options); {
-	case errors.Is(err, sidecar.ErrNoLongerLeader):
+	case errors.Is(err, sidecar.ErrNoLongerCommitter):
 		return container.Say(0, err.Error())
 	case err != nil:
 		return container.Fail(1, err)
@@ -91,7 +91,7 @@ func sidecarOptions(ctx context.Context, task protocol.Task, id protocol.Identit
 	if task.Checkpoint.To.PerMember() {
 		options.Claim.Run = writer.Workload + "/" + id.Rank
 		options.Claim.Turn = writer.Released.UnixMilli()
-		options.Group = func() protocol.Keepers { return protocol.Keepers{LeaderRank: rank, Ranks: [][2]int{{rank, rank}}} }
+		options.Group = func() protocol.Sidecars { return protocol.Sidecars{CommitterRank: rank, Ranks: [][2]int{{rank, rank}}} }
 		return options, nil
 	}
 	options.Listen = fmt.Sprint(":", protocol.CheckpointPort)
@@ -106,10 +106,10 @@ func sidecarOptions(ctx context.Context, task protocol.Task, id protocol.Identit
 }
 
 // signalledGroup returns who shares the pod's checkpoint, as far as the controller has said.
-func signalledGroup() protocol.Keepers {
-	group := *cmp.Or(cmp.Or(container.Signal().Group, &protocol.Group{}).Keepers, &protocol.Keepers{LeaderRank: -1})
-	if group.Leader != "" {
-		group.Leader = net.JoinHostPort(group.Leader+".", strconv.Itoa(protocol.CheckpointPort))
+func signalledGroup() protocol.Sidecars {
+	group := *cmp.Or(cmp.Or(container.Signal().Group, &protocol.Group{}).Sidecars, &protocol.Sidecars{CommitterRank: -1})
+	if group.Committer != "" {
+		group.Committer = net.JoinHostPort(group.Committer+".", strconv.Itoa(protocol.CheckpointPort))
 	}
 	return group
 }
@@ -195,7 +195,7 @@ func (s *checkpointStatus) areNews(texts []string) bool {
 	return !sameKinds || (!slices.Equal(texts, s.texts) && time.Since(s.warnedAt) >= repeatAfter)
 }
 
-// ending returns the leader's last word.
+// ending returns the committer's last word.
 func (s *checkpointStatus) ending() container.Exit {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()

@@ -79,7 +79,7 @@ func persist(ctx context.Context, task protocol.Task) container.Exit {
 func saveWhenDue(ctx context.Context, task protocol.Task) container.Exit {
 	unix.Umask(0o002) // members with different users share a volume's folders through its group
 	id, err := container.AwaitIdentity(ctx)
-	// The controller of release 28bd219 names no run, and may still be the leader during an upgrade.
+	// The controller of release 28bd219 names no run, and may still be the active one during an upgrade.
 	if err == nil && task.Output.To.Has("run") && !container.Await(ctx, protocol.SignalDir, container.Idle, func() bool { id.Run = container.Writer().RunID; return id.Run != "" }) {
 		err = errors.New("interrupted before the pod's run had a name")
 	}

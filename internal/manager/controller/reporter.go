@@ -120,7 +120,7 @@ var saveResults = map[note.Reason]map[bool]string{note.OutputSaved: {true: "save
 func (r *reporter) say(ctx context.Context, s *saying, object *corev1.ObjectReference, n note.Note, now time.Time) time.Time {
 	var due time.Time
 	switch outcome := !n.At.IsZero(); {
-	// An outcome is sent once. One from before this process started was sent by the leader before it.
+	// An outcome is sent once. One from before this process started was sent by the replica that was active before it.
 	case outcome && (s.message != "" || n.At.Before(r.started.Add(-time.Minute))):
 		return time.Time{}
 	case outcome:

@@ -39,7 +39,7 @@ type Options struct {
 	Metrics        *metrics.Metrics
 }
 
-// Setup adds the controller to a manager. Its caches fill on every replica, so that a new leader starts at once.
+// Setup adds the controller to a manager. Its caches fill on every replica, so that one which becomes active starts at once.
 func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	r := &reconciler{
 		client: mgr.GetClient(), metrics: options.Metrics,

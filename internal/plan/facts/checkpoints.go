@@ -10,7 +10,7 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-// Checkpoint returns the last word of a pod's checkpoint sidecar. It is empty unless that is a leader.
+// Checkpoint returns the last word of a pod's checkpoint sidecar. It is empty unless that is a committer.
 func (p *Pod) Checkpoint() protocol.CheckpointReport {
 	if p.Settings.Checkpoint == "" {
 		return protocol.CheckpointReport{}

@@ -6,16 +6,16 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-// keepersFor returns what the member with a rank is told of those that share its checkpoint.
-func (p *step) keepersFor(circle ranks.Circle, rank int) *protocol.Keepers {
+// sidecarsFor returns what the member with a rank is told of those that share its checkpoint.
+func (p *step) sidecarsFor(circle ranks.Circle, rank int) *protocol.Sidecars {
 	if circle.Coordinator == nil {
 		return nil
 	}
-	keepers := &protocol.Keepers{Leader: circle.Coordinator.Host() + "." + p.Job.Domain(), LeaderRank: circle.Coordinator.Rank}
-	if rank == keepers.LeaderRank {
-		keepers.Ranks = circle.Ranks
+	sidecars := &protocol.Sidecars{Committer: circle.Coordinator.Host() + "." + p.Job.Domain(), CommitterRank: circle.Coordinator.Rank}
+	if rank == sidecars.CommitterRank {
+		sidecars.Ranks = circle.Ranks
 	}
-	return keepers
+	return sidecars
 }
 
 // noteCheckpoints says what each attempt has resumed from, and what one waits for.

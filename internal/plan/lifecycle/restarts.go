@@ -31,7 +31,7 @@ func (p *step) signalGroup() {
 			common.Coordinator = m.Host() + "." + p.Job.Domain()
 			common.CoordinatorRank = m.Rank
 		}
-		keepers := g.Keepers[r.Settings.Checkpoint]
+		sidecars := g.Sidecars[r.Settings.Checkpoint]
 		earlier := map[int][]*facts.Pod{}
 		for _, pod := range r.Pods {
 			if pod.Told && !pod.Active() {
@@ -40,7 +40,7 @@ func (p *step) signalGroup() {
 		}
 		for index, pod := range r.Occupants {
 			if pod != nil && pod.Active() && pod.Settings.Restarts != nil && p.released(pod) && (g.Coordinator != nil || g.Attempts.Verdict != nil) {
-				common.Keepers = p.keepersFor(keepers, r.Seats[index].Rank)
+				common.Sidecars = p.sidecarsFor(sidecars, r.Seats[index].Rank)
 				p.tellGroup(pod, common, r.Seats[index].Rank, earlier[index])
 			}
 		}

@@ -21,8 +21,8 @@ type Group struct {
 	// Attempts is what to store. It has no Epoch if the job has never had a group.
 	Attempts protocol.Attempts
 	Circle
-	// Keepers has, by URL, the members that share a checkpoint.
-	Keepers map[string]Circle
+	// Sidecars has, by URL, the members that share a checkpoint.
+	Sidecars map[string]Circle
 }
 
 // Circle is some members of which one keeps the others in step.
@@ -96,10 +96,10 @@ func (p *step) endIfRoleHasLeft() {
 func (p *step) placeGroup() {
 	g := &p.Group
 	g.Circle = p.circleOf(g.Roles)
-	g.Keepers = map[string]Circle{}
+	g.Sidecars = map[string]Circle{}
 	for _, r := range g.Roles {
 		if url := r.Settings.Checkpoint; r.Settings.Shared {
-			g.Keepers[url] = p.circleOf(slices.DeleteFunc(slices.Clone(g.Roles), func(other *Role) bool { return other.Settings.Checkpoint != url }))
+			g.Sidecars[url] = p.circleOf(slices.DeleteFunc(slices.Clone(g.Roles), func(other *Role) bool { return other.Settings.Checkpoint != url }))
 		}
 	}
 }

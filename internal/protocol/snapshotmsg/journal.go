@@ -8,9 +8,9 @@ const FeatureJournal = "journal"
 
 // JournalRequest is the part of a request that needs FeatureJournal.
 type JournalRequest struct {
-	// Session names the leader's reading of the journal. A member that gets a new one tells its state afresh.
+	// Session names the committer's reading of the journal. A member that gets a new one tells its state afresh.
 	Session string
-	// Received is the Seq of the last event that the leader has.
+	// Received is the Seq of the last event that the committer has.
 	Received int
 	// UploadUnverified says that the end of a save cannot be found, so the files should be uploaded as they are.
 	UploadUnverified bool
@@ -146,7 +146,7 @@ type ForeignChange struct {
 	To string
 }
 
-// Save describes the save in a snapshot. Every member keeps it, so that any leader can commit the snapshot.
+// Save describes the save in a snapshot. Every member keeps it, so that any committer can commit the snapshot.
 type Save struct {
 	// ID is that of the snapshot that first had the save. A later one may differ only in its logs.
 	ID       string

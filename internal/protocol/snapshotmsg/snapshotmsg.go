@@ -1,4 +1,4 @@
-// Package snapshotmsg has the messages of port 2024, between the checkpoint sidecars of a job and their leader.
+// Package snapshotmsg has the messages of port 2024, between the checkpoint sidecars of a job and their committer.
 //
 // They travel as gob, in which a field's name is its format: a renamed field is dropped with no error. An upgrade mixes
 // releases within a job, so no name in this package ever changes, and fields are only added.
@@ -11,11 +11,11 @@ import "time"
 type Hello struct {
 	Rank     int
 	Released time.Time
-	// Features lists what the member can do beyond release 4af02a2. A leader uses one only if all members have it.
+	// Features lists what the member can do beyond release 4af02a2. A committer uses one only if all members have it.
 	Features []string
 }
 
-// Request is each message from the leader.
+// Request is each message from the committer.
 type Request struct {
 	Step        string
 	Short       bool

@@ -11,7 +11,7 @@ import (
 )
 
 // Prune keeps a generation and its ancestors, up to keep saves in all, and removes the earlier ones.
-// It leaves alone whatever is later than that generation, so that a leader which has been replaced can do no harm.
+// It leaves alone whatever is later than that generation, so that a committer which has been replaced can do no harm.
 // Manifests go first, so that none outlasts its objects.
 func (p Place) Prune(ctx context.Context, newest *Generation, keep int) error {
 	kept, needed, err := p.retained(ctx, newest, keep)

@@ -31,3 +31,18 @@ func accelerate(f Files) (saves []save) {
 	}
 	return saves
 }
+
+// randomStatesFolder finds the folders in which some process has finished its part of save_state.
+var randomStatesFolder = firstGroup(regexp.MustCompile(`^(.*)/random_states_\d+\.pkl$`))
+
+// accelerateMainProcess is for save_state without FSDP. The main process writes the model, and the others do not wait for it.
+func accelerateMainProcess(f Files) (saves []save) {
+	for _, folder := range f.changedFolders(randomStatesFolder) {
+		s := save{folder: folder}
+		if !f.has(folder, "random_states_0.pkl") {
+			s.unfinished = folder + " has no random_states_0.pkl"
+		}
+		saves = append(saves, s)
+	}
+	return saves
+}

@@ -11,10 +11,10 @@ import (
 )
 
 // formats each find their own saves among the changes.
-var formats = []func(Files) []save{huggingFace, accelerate, distributedCheckpoint, deepSpeed, orbax, lightning, cutShort}
+var formats = []func(Files) []save{huggingFace, accelerate, accelerateMainProcess, distributedCheckpoint, deepSpeed, orbax, lightning, cutShort}
 
 // lastFiles matches the names with which a save of some format may end.
-var lastFiles = regexp.MustCompile(`^(trainer_state\.json|rng_state(_\d+)?\.pth|random_states_\d+\.pkl|(__\d+)?\.metadata|latest|epoch=\d+.*\.ckpt)$`)
+var lastFiles = regexp.MustCompile(`^(trainer_state\.json|rng_state(_\d+)?\.pth|random_states_\d+\.pkl|(__\d+)?\.metadata|latest|(epoch=\d+.*|last(-v\d+)?)\.ckpt)$`)
 
 // MayEndSave reports whether the files are worth judging once this one has been written.
 func MayEndSave(name string) bool { return lastFiles.MatchString(path.Base(name)) }

@@ -10,6 +10,8 @@ import (
 
 var trainerFolder = regexp.MustCompile(`^((?:.*/)?checkpoint-\d+)(?:/|$)`)
 
+var randomStateFile = regexp.MustCompile(`/rng_state(_\d+)?\.pth$`)
+
 const trainerState = "trainer_state.json"
 
 // configs are the files that the Trainer writes before the weights.
@@ -25,7 +27,7 @@ func huggingFace(f Files) (saves []save) {
 	for name := range f.Paths {
 		folder := path.Dir(name)
 		filled[folder] = filled[folder] || !slices.Contains(configs, path.Base(name))
-		if slices.Contains([]string{state, incomplete, "training_args.bin"}, path.Base(name)) {
+		if slices.Contains([]string{state, incomplete, "training_args.bin"}, path.Base(name)) || randomStateFile.MatchString(name) {
 			trainers[path.Dir(folder)] = true
 		}
 	}

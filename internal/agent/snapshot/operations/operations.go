@@ -1,4 +1,4 @@
-// Package operations does the slow work that the checkpoint's leader and members ask for, on a store and a disk.
+// Package operations does the slow work that the checkpoint's committer and members ask for, on a store and a disk.
 package operations
 
 import (
@@ -25,7 +25,7 @@ type Disk interface {
 	Read(s snapshot.Source, buffer []byte, offset int64) error
 }
 
-// Performer does one sidecar's work. A leader's needs only Open and Unfinished.
+// Performer does one sidecar's work. A committer's needs only Open and Unfinished.
 type Performer struct {
 	// Open returns the checkpoint's place.
 	Open        func(context.Context) (checkpoint.Place, error)

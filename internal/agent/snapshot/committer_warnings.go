@@ -10,7 +10,7 @@ import (
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
-// warnings is what the leader has to tell users, beyond the failures of its tasks. Each is empty while it is not true.
+// warnings is what the committer has to tell users, beyond the failures of its tasks. Each is empty while it is not true.
 type warnings struct {
 	// absence names a member that is missing.
 	absence string
@@ -62,38 +62,38 @@ func (w *warnings) beginAttempt() {
 }
 
 // skip notes a snapshot that has come to nothing. afterSuccess says that no other will follow.
-func (l *Leader) skip(why string, afterSuccess bool) {
-	w := &l.warnings
+func (c *Committer) skip(why string, afterSuccess bool) {
+	w := &c.warnings
 	if w.consecutiveSkips == 0 {
-		w.firstSkipAt = l.now
+		w.firstSkipAt = c.now
 	}
 	w.consecutiveSkips++
 	w.lastSkipReason = why
-	l.legacy.refused = nil
+	c.legacy.refused = nil
 	if afterSuccess {
 		w.lastFilesLost = why
 	}
 }
 
 // updateAbsence names a member that has long been missing while the others need it.
-func (l *Leader) updateAbsence(r *round) {
+func (c *Committer) updateAbsence(r *round) {
 	states := statesOf(r.members)
-	w := &l.warnings
+	w := &c.warnings
 	w.attemptWaits = wantedAttempt(states) != protocol.AttemptID{}
 	w.member = ""
 	if i := slices.IndexFunc(states, func(s State) bool { return s.Journal.Warning != "" }); i >= 0 {
 		w.member = fmt.Sprintf("rank %d: %s", states[i].Rank, states[i].Journal.Warning)
 	}
 
-	_, missing := l.members.present()
-	if missing == "" || !slices.ContainsFunc(states, needsLeader) {
-		l.members.completeAt = l.now
+	_, missing := c.members.present()
+	if missing == "" || !slices.ContainsFunc(states, needsCommitter) {
+		c.members.completeAt = c.now
 	}
-	all := l.members.inOrder()
+	all := c.members.inOrder()
 	switch silent := slices.IndexFunc(all, func(m *remote) bool { return m.silent }); {
-	case silent >= 0 && l.members.completeAt != l.now:
+	case silent >= 0 && c.members.completeAt != c.now:
 		w.absence = fmt.Sprintf("the checkpoint sidecar of rank %d, which is connected and does not answer; its disk or its node may hang", all[silent].Rank)
-	case l.now.Sub(l.members.completeAt) > absenceTimeout:
+	case c.now.Sub(c.members.completeAt) > absenceTimeout:
 		w.absence = fmt.Sprintf("the checkpoint sidecar of %s, which needs to reach port %d of the lowest rank", missing, protocol.CheckpointPort)
 	default:
 		w.absence = ""
@@ -101,10 +101,10 @@ func (l *Leader) updateAbsence(r *round) {
 }
 
 // Status returns what users should know: the newest generation, and the warnings, gravest first.
-func (l *Leader) Status() (protocol.CheckpointReport, []string) {
-	w := &l.warnings
-	report := l.report
-	failure := cmp.Or(l.restore.err, l.commit.err, l.poll.err)
+func (c *Committer) Status() (protocol.CheckpointReport, []string) {
+	w := &c.warnings
+	report := c.report
+	failure := cmp.Or(c.restore.err, c.commit.err, c.poll.err)
 	trouble := ""
 	switch {
 	case w.absence != "" && w.attemptWaits:
@@ -118,40 +118,40 @@ func (l *Leader) Status() (protocol.CheckpointReport, []string) {
 	case failure != nil:
 		trouble = "the checkpoint cannot be saved: " + failure.Error()
 	default:
-		if why := l.whyNoGeneration(); why != "" {
+		if why := c.whyNoGeneration(); why != "" {
 			trouble = "no generation is saved: " + why
 		}
 	}
 	pruning := ""
-	if l.prune.err != nil {
-		pruning = "old generations could not be removed: " + l.prune.err.Error()
+	if c.prune.err != nil {
+		pruning = "old generations could not be removed: " + c.prune.err.Error()
 	}
 	all := []string{trouble, w.attempt, w.passedOver, w.member, w.sharedPath, w.inherited, pruning}
 	return report, slices.DeleteFunc(all, func(text string) bool { return text == "" })
 }
 
-func (l *Leader) whyNoGeneration() string {
+func (c *Committer) whyNoGeneration() string {
 	// Saves that come faster than they can be held are skipped, which matters only if all are.
 	const skipsAreChronic = 10 * time.Second
-	w := &l.warnings
+	w := &c.warnings
 	switch {
-	case l.session != nil && l.session.concern.Why != "":
-		return l.session.concern.Why
+	case c.session != nil && c.session.concern.Why != "":
+		return c.session.concern.Why
 	case w.lastFilesLost != "":
 		return w.lastFilesLost
-	case w.consecutiveSkips > 1 && l.now.Sub(w.firstSkipAt) >= skipsAreChronic:
+	case w.consecutiveSkips > 1 && c.now.Sub(w.firstSkipAt) >= skipsAreChronic:
 		return w.lastSkipReason
 	}
-	return l.legacy.concern
+	return c.legacy.concern
 }
 
-// LeaderAbsent returns what a member should tell users if it has long had no leader, or "".
+// CommitterAbsent returns what a member should tell users if it has long had no committer, or "".
 // High ranks wait longer, so that a large job does not swamp the manager.
-func LeaderAbsent(absence time.Duration, attemptWaits bool, rank, leaderRank int) string {
-	if absence < 2*absenceTimeout+time.Duration(rank-leaderRank)*250*time.Millisecond {
+func CommitterAbsent(absence time.Duration, attemptWaits bool, rank, committerRank int) string {
+	if absence < 2*absenceTimeout+time.Duration(rank-committerRank)*250*time.Millisecond {
 		return ""
 	}
-	who := fmt.Sprintf("the checkpoint sidecar of rank %d, which the others need to reach on port %d", leaderRank, protocol.CheckpointPort)
+	who := fmt.Sprintf("the checkpoint sidecar of rank %d, which the others need to reach on port %d", committerRank, protocol.CheckpointPort)
 	if attemptWaits {
 		return "the attempt waits for " + who
 	}

@@ -11,7 +11,7 @@ import (
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
-// session is the leader's reading of the members' journals in one attempt. It ends if any event may have been missed.
+// session is the committer's reading of the members' journals in one attempt. It ends if any event may have been missed.
 type session struct {
 	id       string
 	attempt  protocol.AttemptID
@@ -27,15 +27,15 @@ type session struct {
 	finished bool
 }
 
-func (l *Leader) newSession(members []*remote, attempt protocol.AttemptID) *session {
+func (c *Committer) newSession(members []*remote, attempt protocol.AttemptID) *session {
 	ranks := convert(members, func(m *remote) int { return m.Rank })
 	seesEveryWrite := !slices.ContainsFunc(members, func(m *remote) bool { return m.state.Journal.Polling })
-	settings := saves.Settings{Quiet: cmp.Or(l.Quiet, protocol.DefaultQuiet), Cycles: l.Auto && seesEveryWrite, Marker: l.Marker, Ranks: ranks, Since: l.now}
-	settings.HasSave = l.lastSave != nil && l.lastSave.ID != "" && !l.lastSave.NothingToResume
-	if l.lastSave != nil && l.lastSave.Members == len(ranks) {
-		settings.Shapes = l.lastSave.Shapes
+	settings := saves.Settings{Quiet: cmp.Or(c.Quiet, protocol.DefaultQuiet), Cycles: c.Auto && seesEveryWrite, Marker: c.Marker, Ranks: ranks, Since: c.now}
+	settings.HasSave = c.lastSave != nil && c.lastSave.ID != "" && !c.lastSave.NothingToResume
+	if c.lastSave != nil && c.lastSave.Members == len(ranks) {
+		settings.Shapes = c.lastSave.Shapes
 	}
-	return &session{id: l.newID(), attempt: attempt, ranks: ranks, detector: saves.New(settings), received: map[int]int{}}
+	return &session{id: c.newID(), attempt: attempt, ranks: ranks, detector: saves.New(settings), received: map[int]int{}}
 }
 
 func (s *session) isFinished() bool { return s != nil && s.finished }
@@ -49,44 +49,44 @@ func (s *session) request(m *remote) snapshotmsg.JournalRequest {
 }
 
 // checkSession ends a session that no longer fits the members. While one is away, the others keep their events.
-func (l *Leader) checkSession(r *round) {
-	s := l.session
+func (c *Committer) checkSession(r *round) {
+	s := c.session
 	if s == nil {
 		return
 	}
-	s.paused = !r.complete() || l.restore.running
+	s.paused = !r.complete() || c.restore.running
 	sameRanks := slices.EqualFunc(r.members, s.ranks, func(m *remote, rank int) bool { return m.Rank == rank })
-	if !l.members.allHaveJournals() || s.detector.Overflowed() || (!s.paused && !sameRanks) {
-		l.session = nil
+	if !c.members.allHaveJournals() || s.detector.Overflowed() || (!s.paused && !sameRanks) {
+		c.session = nil
 	}
 }
 
 // followSession gives the detector the members' events, and takes a snapshot if it finds that a save has ended.
-func (l *Leader) followSession(r *round, answers []Answer, then func(error)) {
-	s := l.session
+func (c *Committer) followSession(r *round, answers []Answer, then func(error)) {
+	s := c.session
 	states := statesOf(r.members)
 	if s != nil && s.attempt == states[0].Released && (s.finished || s.paused) {
 		then(nil)
 		return
 	}
 	if s == nil || s.attempt != states[0].Released || slices.ContainsFunc(answers, func(a Answer) bool { return a.Journal.Session != s.id }) {
-		l.beginSessionLate(r, then)
+		c.beginSessionLate(r, then)
 		return
 	}
-	through := l.now
+	through := c.now
 	for i, m := range r.members {
 		events := answers[i].Journal.Events
 		for j := range events {
 			events[j].At = events[j].At.Add(m.clock.offset)
 			s.received[m.Rank] = events[j].Seq
-			s.lastEventAt = l.now
+			s.lastEventAt = c.now
 		}
 		s.detector.Add(m.Rank, events)
 		if own := answers[i].Journal.Through.Add(m.clock.offset); own.Before(through) {
 			through = own
 		}
 	}
-	r.busy = l.now.Sub(s.lastEventAt) < idlePollInterval
+	r.busy = c.now.Sub(s.lastEventAt) < idlePollInterval
 	s.detector.Advance(through, slackOf(r.members))
 	s.concern = s.detector.Concern()
 
@@ -95,17 +95,17 @@ func (l *Leader) followSession(r *round, answers []Answer, then func(error)) {
 	if policy.programsEnded() && policy != never {
 		s.concern = saves.Concern{}
 		if why := s.detector.Finish(endingOf(policy, states)); why != "" && policy == finalAlways {
-			l.skip(why, true)
+			c.skip(why, true)
 		} else if why != "" {
-			l.warnings.attempt = "the programs' last files are in no generation: " + why
+			c.warnings.attempt = "the programs' last files are in no generation: " + why
 		}
 	}
 	cut := s.detector.TakeCut()
 	done := func(err error) {
 		s.finished = policy.programsEnded()
 		// The cut has been used up, so only a new session can find it again.
-		if err != nil && l.session == s {
-			l.session = nil
+		if err != nil && c.session == s {
+			c.session = nil
 		}
 		then(err)
 	}
@@ -113,30 +113,30 @@ func (l *Leader) followSession(r *round, answers []Answer, then func(error)) {
 		done(nil)
 		return
 	}
-	l.snapshotCut(r, cut, policy, done)
+	c.snapshotCut(r, cut, policy, done)
 }
 
 // beginSessionLate begins a session in an attempt that is under way, as after a sidecar's restart.
-func (l *Leader) beginSessionLate(r *round, then func(error)) {
+func (c *Committer) beginSessionLate(r *round, then func(error)) {
 	begin := func() {
-		l.session = l.newSession(r.members, r.members[0].state.Released)
-		l.pollSoon()
+		c.session = c.newSession(r.members, r.members[0].state.Released)
+		c.pollSoon()
 		then(nil)
 	}
-	if pending := pendingSnapshot(statesOf(r.members), true); l.lastSave == nil && pending != nil && pending.Save.Members > 0 {
-		l.lastSave = &pending.Save
+	if pending := pendingSnapshot(statesOf(r.members), true); c.lastSave == nil && pending != nil && pending.Save.Members > 0 {
+		c.lastSave = &pending.Save
 	}
-	if l.lastSave != nil {
+	if c.lastSave != nil {
 		begin()
 		return
 	}
 	base := slices.MaxFunc(statesOf(r.members), func(a, b State) int { return a.Base - b.Base }).Base
-	l.try(ReadGeneration{base}, func(result Result) {
+	c.try(ReadGeneration{base}, func(result Result) {
 		// With the store away, saves are still found, though nothing is known of their shape.
-		l.lastSave = &snapshotmsg.Save{ID: r.members[0].state.BaseSnapshotID}
+		c.lastSave = &snapshotmsg.Save{ID: r.members[0].state.BaseSnapshotID}
 		if result.Err == nil {
-			l.lastSave = saveOf(result.Generation)
-			l.setBase(result.Generation)
+			c.lastSave = saveOf(result.Generation)
+			c.setBase(result.Generation)
 		}
 		begin()
 	})
@@ -157,9 +157,9 @@ func endingOf(policy snapshotPolicy, states []State) saves.Ending {
 }
 
 // snapshotCut has each member take its part of a cut. If all can, it accepts the snapshot.
-func (l *Leader) snapshotCut(r *round, cut *saves.Cut, policy snapshotPolicy, then func(error)) {
-	id, sessionID := l.newID(), l.session.id
-	l.tryAsking(r.members, func(m *remote) Request {
+func (c *Committer) snapshotCut(r *round, cut *saves.Cut, policy snapshotPolicy, then func(error)) {
+	id, sessionID := c.newID(), c.session.id
+	c.tryAsking(r.members, func(m *remote) Request {
 		return Request{Op: OpSnapshot, SnapshotID: id, Final: policy.programsEnded(), Journal: snapshotmsg.JournalRequest{Session: sessionID, Cut: cut.Members[m.Rank]}}
 	}, func(answers []Answer, err error) {
 		if err != nil {
@@ -172,26 +172,26 @@ func (l *Leader) snapshotCut(r *round, cut *saves.Cut, policy snapshotPolicy, th
 			return
 		}
 		// A later cut of logs alone includes this save, whether or not it is accepted now.
-		save := l.describeSave(id, cut, answers)
+		save := c.describeSave(id, cut, answers)
 		save.Succeeded = policy == finalAlways
-		l.lastSave = &save
+		c.lastSave = &save
 		if why != "" {
-			l.skip(why, save.Succeeded)
+			c.skip(why, save.Succeeded)
 			then(nil)
 			return
 		}
-		keep := []string{l.committing, newestBase(statesOf(r.members)).BaseSnapshotID}
-		l.tryAsking(r.members, func(*remote) Request {
+		keep := []string{c.committing, newestBase(statesOf(r.members)).BaseSnapshotID}
+		c.tryAsking(r.members, func(*remote) Request {
 			return Request{Op: OpAccept, SnapshotID: id, Journal: snapshotmsg.JournalRequest{Save: save, Keep: keep}}
 		}, func(_ []Answer, err error) { then(err) })
 	})
 }
 
 // describeSave says what a snapshot has, from what the members have answered about it.
-func (l *Leader) describeSave(id string, cut *saves.Cut, answers []Answer) snapshotmsg.Save {
+func (c *Committer) describeSave(id string, cut *saves.Cut, answers []Answer) snapshotmsg.Save {
 	save := snapshotmsg.Save{ID: id, Evidence: string(cut.Evidence)}
 	if cut.Evidence == "" {
-		last := l.lastSave
+		last := c.lastSave
 		hasSave := last.ID != "" && !last.NothingToResume
 		switch {
 		// A program that saves only by appending, or to a database, has no other saves to keep.
@@ -205,7 +205,7 @@ func (l *Leader) describeSave(id string, cut *saves.Cut, answers []Answer) snaps
 			save.NothingToResume = true
 		}
 	}
-	save.Attempt = l.session.attempt.Number
+	save.Attempt = c.session.attempt.Number
 	save.Members = len(answers)
 	save.Shapes = cut.Shapes
 	save.SelfContained = true
@@ -213,7 +213,7 @@ func (l *Leader) describeSave(id string, cut *saves.Cut, answers []Answer) snaps
 		if a.Journal.Wrote {
 			save.Writers = append(save.Writers, a.State.Rank)
 		}
-		needsOthers := !a.State.Journal.HasWholeView || (!l.Own && a.Journal.Paths != answers[0].Journal.Paths)
+		needsOthers := !a.State.Journal.HasWholeView || (!c.Own && a.Journal.Paths != answers[0].Journal.Paths)
 		save.SelfContained = save.SelfContained && (len(answers) == 1 || !needsOthers)
 	}
 	return save

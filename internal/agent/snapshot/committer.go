@@ -9,14 +9,14 @@ import (
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
-// LeaderEvent is something that has happened to a leader.
-type LeaderEvent interface{ leaderEvent() }
+// CommitterEvent is something that has happened to a committer.
+type CommitterEvent interface{ committerEvent() }
 
-// The events of a leader.
+// The events of a committer.
 type (
 	// RanksExpected gives the ranks that share the checkpoint, as the first and last of each span.
 	RanksExpected struct{ Ranks [][2]int }
-	// MemberJoined is a member's first message. The leader's own member joins like any other.
+	// MemberJoined is a member's first message. The committer's own member joins like any other.
 	MemberJoined struct {
 		Link  Link
 		Hello Hello
@@ -34,23 +34,23 @@ type (
 	Resign struct{}
 )
 
-func (Tick) leaderEvent()           {}
-func (Completed) leaderEvent()      {}
-func (RanksExpected) leaderEvent()  {}
-func (MemberJoined) leaderEvent()   {}
-func (MemberLeft) leaderEvent()     {}
-func (AnswerReceived) leaderEvent() {}
-func (PollNow) leaderEvent()        {}
-func (Resign) leaderEvent()         {}
+func (Tick) committerEvent()           {}
+func (Completed) committerEvent()      {}
+func (RanksExpected) committerEvent()  {}
+func (MemberJoined) committerEvent()   {}
+func (MemberLeft) committerEvent()     {}
+func (AnswerReceived) committerEvent() {}
+func (PollNow) committerEvent()        {}
+func (Resign) committerEvent()         {}
 
-// LeaderEffects are what a leader's driver must do.
-type LeaderEffects struct {
+// CommitterEffects are what a committer's driver must do.
+type CommitterEffects struct {
 	Start    []Operation
 	Requests []RequestEnvelope
 	Close    []Link
 	// Log has lines for the sidecar's log.
 	Log []string
-	// NextTick is when the leader next needs a Tick.
+	// NextTick is when the committer next needs a Tick.
 	NextTick time.Time
 }
 
@@ -60,21 +60,21 @@ type RequestEnvelope struct {
 	Request Request
 }
 
-// Leader decides when snapshots are taken and committed, and what each attempt starts from.
+// Committer decides when snapshots are taken and committed, and what each attempt starts from.
 //
 // It has five tasks, of which each runs at most once at a time. poll reads the members' states and events, takes snapshots,
 // and starts the others: commit, restore, prune and renewal.
-type Leader struct {
+type Committer struct {
 	Config
 	// claim has all but the Run and Turn of a group, which come with each attempt.
 	claim checkpoint.Claim
-	// idPrefix makes the IDs of snapshots and sessions differ from those of any other leader.
+	// idPrefix makes the IDs of snapshots and sessions differ from those of any other committer.
 	idPrefix string
 	lastID   uint64
 
 	// now and effects belong to the step that is being taken.
 	now     time.Time
-	effects LeaderEffects
+	effects CommitterEffects
 
 	members    members
 	operations map[OperationID]func(Result)
@@ -103,71 +103,71 @@ type Leader struct {
 	warnings warnings
 }
 
-// NewLeader returns a leader. idPrefix must be random.
-func NewLeader(now time.Time, config Config, claim checkpoint.Claim, idPrefix string) *Leader {
-	return &Leader{Config: config, claim: claim, idPrefix: idPrefix, now: now, members: newMembers(now), operations: map[OperationID]func(Result){}}
+// NewCommitter returns a committer. idPrefix must be random.
+func NewCommitter(now time.Time, config Config, claim checkpoint.Claim, idPrefix string) *Committer {
+	return &Committer{Config: config, claim: claim, idPrefix: idPrefix, now: now, members: newMembers(now), operations: map[OperationID]func(Result){}}
 }
 
 // Step takes an event, and returns what must be done about it.
-func (l *Leader) Step(now time.Time, event LeaderEvent) LeaderEffects {
-	l.now = now
-	l.effects = LeaderEffects{}
+func (c *Committer) Step(now time.Time, event CommitterEvent) CommitterEffects {
+	c.now = now
+	c.effects = CommitterEffects{}
 	switch e := event.(type) {
 	case Tick:
-		l.giveUpOverdueCalls()
+		c.giveUpOverdueCalls()
 	case RanksExpected:
-		l.members.expected = e.Ranks
+		c.members.expected = e.Ranks
 	case MemberJoined:
-		l.admit(e.Link, e.Hello)
+		c.admit(e.Link, e.Hello)
 	case MemberLeft:
-		l.disconnect(e.Link)
+		c.disconnect(e.Link)
 	case AnswerReceived:
-		l.receive(e.Link, e.Answer)
+		c.receive(e.Link, e.Answer)
 	case Completed:
-		if then := l.operations[e.ID]; then != nil {
-			delete(l.operations, e.ID)
+		if then := c.operations[e.ID]; then != nil {
+			delete(c.operations, e.ID)
 			then(e.Result)
 		}
 	case PollNow:
-		l.pollSoon()
+		c.pollSoon()
 	case Resign:
-		l.resigned = true
+		c.resigned = true
 	}
-	l.startDueTasks()
-	l.effects.NextTick = l.nextTick()
-	return l.effects
+	c.startDueTasks()
+	c.effects.NextTick = c.nextTick()
+	return c.effects
 }
 
-// Gone reports whether a leader that has resigned has nothing left to do.
-func (l *Leader) Gone() bool {
-	return l.resigned && !l.prune.running && !l.renewal.running && l.claimed == (protocol.AttemptID{})
+// Gone reports whether a committer that has resigned has nothing left to do.
+func (c *Committer) Gone() bool {
+	return c.resigned && !c.prune.running && !c.renewal.running && c.claimed == (protocol.AttemptID{})
 }
 
-func (l *Leader) startDueTasks() {
-	if l.unpruned != nil && l.prune.isDue(l.now) {
-		l.startPrune()
+func (c *Committer) startDueTasks() {
+	if c.unpruned != nil && c.prune.isDue(c.now) {
+		c.startPrune()
 	}
-	if l.claimed != (protocol.AttemptID{}) && !l.renewal.running && ((l.resigned && !l.prune.running) || l.renewal.isDue(l.now)) {
-		l.startRenewal()
+	if c.claimed != (protocol.AttemptID{}) && !c.renewal.running && ((c.resigned && !c.prune.running) || c.renewal.isDue(c.now)) {
+		c.startRenewal()
 	}
 	// A member of release 4af02a2 takes one request at a time, and holds one snapshot.
-	mustWait := !l.members.allHaveJournals() && (l.commit.running || l.restore.running)
-	if l.poll.isDue(l.now) && !l.resigned && !mustWait {
-		l.startPoll()
+	mustWait := !c.members.allHaveJournals() && (c.commit.running || c.restore.running)
+	if c.poll.isDue(c.now) && !c.resigned && !mustWait {
+		c.startPoll()
 	}
 }
 
-func (l *Leader) nextTick() time.Time {
-	next := l.now.Add(time.Second)
-	if !l.poll.running && l.poll.notBefore.After(l.now) {
-		next = earliest(next, l.poll.notBefore)
+func (c *Committer) nextTick() time.Time {
+	next := c.now.Add(time.Second)
+	if !c.poll.running && c.poll.notBefore.After(c.now) {
+		next = earliest(next, c.poll.notBefore)
 	}
 	return next
 }
 
-func (l *Leader) newID() string {
-	l.lastID++
-	return fmt.Sprint(l.idPrefix, "-", l.lastID)
+func (c *Committer) newID() string {
+	c.lastID++
+	return fmt.Sprint(c.idPrefix, "-", c.lastID)
 }
 
-func (l *Leader) log(line string) { l.effects.Log = append(l.effects.Log, line) }
+func (c *Committer) log(line string) { c.effects.Log = append(c.effects.Log, line) }

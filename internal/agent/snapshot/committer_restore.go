@@ -23,134 +23,134 @@ type restoration struct {
 	repaired   bool
 }
 
-func (l *Leader) newRestoration(members []*remote, attempt protocol.AttemptID) *restoration {
-	l.restore.running = true
-	l.rewinding = false
+func (c *Committer) newRestoration(members []*remote, attempt protocol.AttemptID) *restoration {
+	c.restore.running = true
+	c.rewinding = false
 	return &restoration{attempt: attempt, members: members, late: those(members, func(s State) bool { return s.Released != attempt })}
 }
 
 // canRewind reports whether every member can restore a snapshot from its own disk.
-func (l *Leader) canRewind(members []*remote, pending *Info, attempt protocol.AttemptID) bool {
-	return pending != nil && pending.Save.SelfContained && pending.Save.Members == len(members) && pending.ID != l.unrewindable &&
+func (c *Committer) canRewind(members []*remote, pending *Info, attempt protocol.AttemptID) bool {
+	return pending != nil && pending.Save.SelfContained && pending.Save.Members == len(members) && pending.ID != c.unrewindable &&
 		!slices.ContainsFunc(members, func(m *remote) bool { return !m.state.holds(pending.ID) || m.state.Released == attempt })
 }
 
 // hasRewound reports whether all members have rewound for an attempt, and some have been released for it.
-func (l *Leader) hasRewound(members []*remote, attempt protocol.AttemptID) bool {
+func (c *Committer) hasRewound(members []*remote, attempt protocol.AttemptID) bool {
 	return slices.ContainsFunc(members, func(m *remote) bool { return m.state.Released == attempt }) &&
 		!slices.ContainsFunc(members, func(m *remote) bool { return protocol.AttemptID(m.state.Journal.Rewound) != attempt })
 }
 
 // startRewind starts an attempt from a snapshot whose upload goes on meanwhile.
-func (l *Leader) startRewind(members []*remote, from Info, attempt protocol.AttemptID) {
-	r := l.newRestoration(members, attempt)
-	l.rewinding = true
+func (c *Committer) startRewind(members []*remote, from Info, attempt protocol.AttemptID) {
+	r := c.newRestoration(members, attempt)
+	c.rewinding = true
 	request := Request{Op: OpRewind, SnapshotID: from.ID, Attempt: attempt, Journal: snapshotmsg.JournalRequest{Save: from.Save}}
-	l.tryAsking(members, func(*remote) Request { return request }, func(answers []Answer, err error) {
+	c.tryAsking(members, func(*remote) Request { return request }, func(answers []Answer, err error) {
 		if err != nil || refusalIn(answers) != "" {
 			// The attempt then waits for the upload, and starts from the generation.
-			l.unrewindable = from.ID
-			l.end(&l.restore, nil)
+			c.unrewindable = from.ID
+			c.end(&c.restore, nil)
 			return
 		}
-		l.lastSave = &from.Save
+		c.lastSave = &from.Save
 		origin := fmt.Sprintf("attempt %d resumes from the save of %s, which is still being uploaded", attempt.Number, from.At.UTC().Format(time.RFC3339))
 		if from.Save.NothingToResume {
 			origin = ""
 		}
-		l.releaseMembers(r, origin, answers)
+		c.releaseMembers(r, origin, answers)
 	})
 }
 
 // startRestore gives every member the same generation, and then lets the attempt start.
-func (l *Leader) startRestore(members []*remote, attempt protocol.AttemptID) {
-	r := l.newRestoration(members, attempt)
-	if l.hasRewound(members, attempt) {
-		l.releaseMembers(r, "", nil)
+func (c *Committer) startRestore(members []*remote, attempt protocol.AttemptID) {
+	r := c.newRestoration(members, attempt)
+	if c.hasRewound(members, attempt) {
+		c.releaseMembers(r, "", nil)
 		return
 	}
-	l.withClaim(&l.restore, attempt, true, func() {
+	c.withClaim(&c.restore, attempt, true, func() {
 		// If some have been released already, the rest must get what those have.
 		if early := those(members, func(s State) bool { return s.Released == attempt }); len(early) > 0 {
-			l.download(r, early[0].state.Base, func(err error) { l.end(&l.restore, err) })
+			c.download(r, early[0].state.Base, func(err error) { c.end(&c.restore, err) })
 			return
 		}
-		l.restoreNewest(r)
+		c.restoreNewest(r)
 	})
 }
 
 // restoreNewest lists the generations each time, since pruning may have gone on meanwhile.
-func (l *Leader) restoreNewest(r *restoration) {
-	l.perform(&l.restore, ListGenerations{}, func(listed Result) {
+func (c *Committer) restoreNewest(r *restoration) {
+	c.perform(&c.restore, ListGenerations{}, func(listed Result) {
 		i := slices.IndexFunc(listed.Numbers, func(number int) bool { return !slices.Contains(r.tried, number) })
 		switch had := newestBase(statesOf(r.members)).Base; {
 		case len(listed.Numbers) == 0 && had > 0:
 			// The members' directories must not be emptied because somebody has emptied the store.
-			l.end(&l.restore, fmt.Errorf("generation %d has gone from the store, and the pods may have the only copy of its files; to begin again, make the job again", had))
+			c.end(&c.restore, fmt.Errorf("generation %d has gone from the store, and the pods may have the only copy of its files; to begin again, make the job again", had))
 		case len(listed.Numbers) == 0:
-			l.applyGeneration(r, &checkpoint.Generation{})
+			c.applyGeneration(r, &checkpoint.Generation{})
 		case i < 0:
-			l.end(&l.restore, checkpoint.AllDamaged(r.passedOver[0]))
+			c.end(&c.restore, checkpoint.AllDamaged(r.passedOver[0]))
 		default:
 			if i == 0 {
 				r.passedOver = nil
 			}
 			number := listed.Numbers[i]
-			l.download(r, number, func(err error) { l.passOver(r, number, i == 0, err) })
+			c.download(r, number, func(err error) { c.passOver(r, number, i == 0, err) })
 		}
 	})
 }
 
 // download has the late members fetch a generation, and goes on to apply it. It calls failed if they cannot.
-func (l *Leader) download(r *restoration, number int, failed func(error)) {
-	l.try(ReadGeneration{number}, func(read Result) {
+func (c *Committer) download(r *restoration, number int, failed func(error)) {
+	c.try(ReadGeneration{number}, func(read Result) {
 		if read.Err != nil {
 			failed(inGeneration(number, read.Err))
 			return
 		}
-		l.tryAsking(r.late, func(*remote) Request { return Request{Op: OpDownload, Generation: number} }, func(_ []Answer, err error) {
+		c.tryAsking(r.late, func(*remote) Request { return Request{Op: OpDownload, Generation: number} }, func(_ []Answer, err error) {
 			if err != nil {
 				failed(inGeneration(number, err))
 				return
 			}
-			l.applyGeneration(r, read.Generation)
+			c.applyGeneration(r, read.Generation)
 		})
 	})
 }
 
 // passOver goes on after a generation could not be downloaded. Only a damaged one gives way to the one before.
-func (l *Leader) passOver(r *restoration, number int, isNewest bool, err error) {
+func (c *Committer) passOver(r *restoration, number int, isNewest bool, err error) {
 	if !errors.Is(err, checkpoint.ErrDamaged) {
-		l.end(&l.restore, err)
+		c.end(&c.restore, err)
 		return
 	}
 	next := func() {
 		r.tried = append(r.tried, number)
 		r.passedOver = append(r.passedOver, err.Error())
-		l.restoreNewest(r)
+		c.restoreNewest(r)
 	}
 	if isNewest && !r.repaired {
 		r.repaired = true
-		l.repair(r, number, next)
+		c.repair(r, number, next)
 	} else {
 		next()
 	}
 }
 
 // repair makes a whole generation of one that has lost objects, if members still have the files. It calls failed if they do not.
-func (l *Leader) repair(r *restoration, number int, failed func()) {
+func (c *Committer) repair(r *restoration, number int, failed func()) {
 	holders := slices.DeleteFunc(slices.Clone(r.members), func(m *remote) bool { return !m.hasJournal || m.state.Base != number })
 	if len(holders) == 0 {
 		failed()
 		return
 	}
-	l.try(ReadGeneration{number}, func(read Result) {
+	c.try(ReadGeneration{number}, func(read Result) {
 		if read.Err != nil {
 			failed()
 			return
 		}
-		l.perform(&l.restore, FindLostObjects{read.Generation}, func(found Result) {
-			l.ask(&l.restore, holders, Request{Op: OpRepair, Generation: number + 1, LostObjects: found.Lost}, func(answers []Answer) {
+		c.perform(&c.restore, FindLostObjects{read.Generation}, func(found Result) {
+			c.ask(&c.restore, holders, Request{Op: OpRepair, Generation: number + 1, LostObjects: found.Lost}, func(answers []Answer) {
 				g := *read.Generation
 				g.Number = number + 1
 				g.Entries = slices.Clone(g.Entries)
@@ -158,48 +158,48 @@ func (l *Leader) repair(r *restoration, number int, failed func()) {
 					failed()
 					return
 				}
-				l.withClaim(&l.restore, r.attempt, false, func() {
-					l.perform(&l.restore, Commit{&g}, func(Result) { l.restoreNewest(r) })
+				c.withClaim(&c.restore, r.attempt, false, func() {
+					c.perform(&c.restore, Commit{&g}, func(Result) { c.restoreNewest(r) })
 				})
 			})
 		})
 	})
 }
 
-func (l *Leader) applyGeneration(r *restoration, g *checkpoint.Generation) {
-	l.ask(&l.restore, r.late, Request{Op: OpApply, Generation: g.Number}, func(answers []Answer) {
-		l.setBase(g)
-		l.lastSave = saveOf(g)
-		l.warnings.restored(l.inheritance(g), g.Number, r.passedOver)
+func (c *Committer) applyGeneration(r *restoration, g *checkpoint.Generation) {
+	c.ask(&c.restore, r.late, Request{Op: OpApply, Generation: g.Number}, func(answers []Answer) {
+		c.setBase(g)
+		c.lastSave = saveOf(g)
+		c.warnings.restored(c.inheritance(g), g.Number, r.passedOver)
 		origin := ""
 		if g.Number > 0 && !g.NothingToResume {
 			origin = fmt.Sprintf("attempt %d resumes from generation %d, which the job %s/%s saved at %s with a size of %d",
 				r.attempt.Number, g.Number, g.Namespace, g.Job, g.Taken.Format(time.RFC3339), g.Members)
 		}
-		l.releaseMembers(r, origin, answers)
+		c.releaseMembers(r, origin, answers)
 	})
 }
 
 // releaseMembers lets the programs start. restored has the members' answers to the restore.
-func (l *Leader) releaseMembers(r *restoration, origin string, restored []Answer) {
+func (c *Committer) releaseMembers(r *restoration, origin string, restored []Answer) {
 	origin = withSetAside(origin, r.attempt, restored)
-	l.report.Since = l.now.UTC()
-	l.report.Resumed = origin
+	c.report.Since = c.now.UTC()
+	c.report.Resumed = origin
 	if origin != "" {
-		l.log(origin)
+		c.log(origin)
 	}
-	l.warnings.beginAttempt()
-	l.commit.forgetFailure()
-	l.restore.forgetFailure()
-	l.legacy = legacyState{}
+	c.warnings.beginAttempt()
+	c.commit.forgetFailure()
+	c.restore.forgetFailure()
+	c.legacy = legacyState{}
 	request := Request{Op: OpRelease, Attempt: r.attempt, Journal: snapshotmsg.JournalRequest{Origin: origin}}
-	l.session = nil
-	if l.members.allHaveJournals() && len(r.late) == len(r.members) {
-		l.session = l.newSession(r.members, r.attempt)
-		l.session.paused = true
-		request.Journal.Session = l.session.id
+	c.session = nil
+	if c.members.allHaveJournals() && len(r.late) == len(r.members) {
+		c.session = c.newSession(r.members, r.attempt)
+		c.session.paused = true
+		request.Journal.Session = c.session.id
 	}
-	l.ask(&l.restore, r.late, request, func([]Answer) { l.end(&l.restore, nil) })
+	c.ask(&c.restore, r.late, request, func([]Answer) { c.end(&c.restore, nil) })
 }
 
 // withSetAside adds to what users are told of an attempt's origin which files no save had.

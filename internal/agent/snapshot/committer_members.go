@@ -12,7 +12,7 @@ import (
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
-// remote is a member as the leader sees it.
+// remote is a member as the committer sees it.
 type remote struct {
 	Hello
 	link       Link
@@ -94,89 +94,89 @@ func those(members []*remote, chosen func(State) bool) []*remote {
 }
 
 // admit lets a member in. Of two pods with one rank, the one that was released later counts.
-func (l *Leader) admit(link Link, hello Hello) {
-	before := l.members.byRank[hello.Rank]
+func (c *Committer) admit(link Link, hello Hello) {
+	before := c.members.byRank[hello.Rank]
 	if before != nil && hello.Released.Before(before.Released) {
-		l.effects.Close = append(l.effects.Close, link)
+		c.effects.Close = append(c.effects.Close, link)
 		return
 	}
 	if before != nil {
-		l.effects.Close = append(l.effects.Close, before.link)
-		l.disconnect(before.link)
+		c.effects.Close = append(c.effects.Close, before.link)
+		c.disconnect(before.link)
 	}
 	m := &remote{Hello: hello, link: link, hasJournal: slices.Contains(hello.Features, snapshotmsg.FeatureJournal), timeout: answerTimeout}
 	m.state.Rank = hello.Rank
-	l.members.byRank[hello.Rank] = m
-	l.members.byLink[link] = m
-	l.pollSoon()
+	c.members.byRank[hello.Rank] = m
+	c.members.byLink[link] = m
+	c.pollSoon()
 }
 
-func (l *Leader) disconnect(link Link) {
-	m := l.members.byLink[link]
+func (c *Committer) disconnect(link Link) {
+	m := c.members.byLink[link]
 	if m == nil {
 		return
 	}
 	m.gone = true
-	delete(l.members.byLink, link)
-	delete(l.members.byRank, m.Rank)
-	l.giveUpCalls(m)
+	delete(c.members.byLink, link)
+	delete(c.members.byRank, m.Rank)
+	c.giveUpCalls(m)
 }
 
 // errUnreachable is for a member that has not answered, which is usual while pods are replaced.
 var errUnreachable = errors.New("a member's sidecar is out of touch")
 
-func (l *Leader) giveUpCalls(m *remote) {
-	for _, c := range slices.Clone(m.calls) {
-		if deliver := c.deliver; deliver != nil {
-			c.deliver = nil
+func (c *Committer) giveUpCalls(m *remote) {
+	for _, o := range slices.Clone(m.calls) {
+		if deliver := o.deliver; deliver != nil {
+			o.deliver = nil
 			deliver(Answer{}, errUnreachable)
 		}
 	}
 }
 
-func (l *Leader) giveUpOverdueCalls() {
-	for _, m := range l.members.inOrder() {
-		if !m.silent && slices.ContainsFunc(m.calls, func(c *outstanding) bool { return m.isOverdue(c, l.now) }) {
+func (c *Committer) giveUpOverdueCalls() {
+	for _, m := range c.members.inOrder() {
+		if !m.silent && slices.ContainsFunc(m.calls, func(o *outstanding) bool { return m.isOverdue(o, c.now) }) {
 			m.silent = true
-			l.giveUpCalls(m)
+			c.giveUpCalls(m)
 		}
 	}
 }
 
 // isOverdue leaves most requests to a member with a journal, which times its own operations and answers for their status meanwhile.
-func (m *remote) isOverdue(c *outstanding, now time.Time) bool {
-	if c.deliver == nil {
+func (m *remote) isOverdue(o *outstanding, now time.Time) bool {
+	if o.deliver == nil {
 		return false
 	}
 	if m.hasJournal {
-		return c.op == OpStatus && now.Sub(c.sentAt) >= m.timeout
+		return o.op == OpStatus && now.Sub(o.sentAt) >= m.timeout
 	}
-	return now.Sub(c.sentAt) >= max(m.timeout, legacyTimeout(c.op))
+	return now.Sub(o.sentAt) >= max(m.timeout, legacyTimeout(o.op))
 }
 
-func (l *Leader) receive(link Link, answer Answer) {
-	m := l.members.byLink[link]
+func (c *Committer) receive(link Link, answer Answer) {
+	m := c.members.byLink[link]
 	if m == nil {
 		return
 	}
-	i := slices.IndexFunc(m.calls, func(c *outstanding) bool { return !m.hasJournal || c.id == answer.ID })
+	i := slices.IndexFunc(m.calls, func(o *outstanding) bool { return !m.hasJournal || o.id == answer.ID })
 	if i < 0 {
 		return
 	}
-	c := m.calls[i]
+	o := m.calls[i]
 	m.calls = slices.Delete(m.calls, i, i+1)
 	m.state = answer.State
-	if c.op == OpStatus {
-		m.clock.measure(c.sentAt, l.now, answer.State.Now)
+	if o.op == OpStatus {
+		m.clock.measure(o.sentAt, c.now, answer.State.Now)
 	}
 	if m.silent {
 		m.silent = false
 		if !m.hasJournal {
-			m.timeout = max(m.timeout, 2*l.now.Sub(c.sentAt))
+			m.timeout = max(m.timeout, 2*c.now.Sub(o.sentAt))
 		}
 	}
-	if c.deliver != nil {
-		c.deliver(answer, failureIn(answer))
+	if o.deliver != nil {
+		o.deliver(answer, failureIn(answer))
 	}
 }
 
@@ -206,7 +206,7 @@ func refusalIn(answers []Answer) string {
 
 // tryAsking sends each of some members a request, and goes on when all have answered or gone.
 // The error is the first member's, but damage is reported only if there is no other.
-func (l *Leader) tryAsking(members []*remote, request func(*remote) Request, then func([]Answer, error)) {
+func (c *Committer) tryAsking(members []*remote, request func(*remote) Request, then func([]Answer, error)) {
 	answers := make([]Answer, len(members))
 	failures := make([]error, len(members))
 	waiting := 1
@@ -224,15 +224,15 @@ func (l *Leader) tryAsking(members []*remote, request func(*remote) Request, the
 			continue
 		}
 		waiting++
-		l.lastID++
+		c.lastID++
 		r := request(m)
-		r.ID = l.lastID
-		m.calls = append(m.calls, &outstanding{id: r.ID, op: r.Op, sentAt: l.now, deliver: func(a Answer, err error) {
+		r.ID = c.lastID
+		m.calls = append(m.calls, &outstanding{id: r.ID, op: r.Op, sentAt: c.now, deliver: func(a Answer, err error) {
 			answers[i] = a
 			failures[i] = err
 			arrived()
 		}})
-		l.effects.Requests = append(l.effects.Requests, RequestEnvelope{m.link, r})
+		c.effects.Requests = append(c.effects.Requests, RequestEnvelope{m.link, r})
 	}
 	arrived()
 }

@@ -12,10 +12,10 @@ import (
 	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
 )
 
-// leaderDriver runs a snapshot.Leader with a real store, network and clock. All its steps are taken in its mailbox.
-type leaderDriver struct {
+// committerDriver runs a snapshot.Committer with a real store, network and clock. All its steps are taken in its mailbox.
+type committerDriver struct {
 	ctx       context.Context
-	leader    *snapshot.Leader
+	committer *snapshot.Committer
 	performer *operations.Performer
 	own       *memberDriver
 	// endpoint is nil for a member that has a checkpoint of its own.
@@ -23,14 +23,14 @@ type leaderDriver struct {
 	inbox    *mailbox
 	timer    *time.Timer
 	// stepped is called after each step.
-	stepped func(*snapshot.Leader)
+	stepped func(*snapshot.Committer)
 }
 
-// start joins the leader to the member in its own process.
-func (d *leaderDriver) start(hello snapshotmsg.Hello) {
+// start joins the committer to the member in its own process.
+func (d *committerDriver) start(hello snapshotmsg.Hello) {
 	d.inbox = newMailbox(d.ctx)
 	d.timer = time.AfterFunc(time.Hour, func() { d.post(snapshot.Tick{}) })
-	d.own.setLeader(func(envelope snapshot.AnswerEnvelope) {
+	d.own.setCommitter(func(envelope snapshot.AnswerEnvelope) {
 		if envelope.To == ownLink {
 			d.post(snapshot.AnswerReceived{Link: ownLink, Answer: envelope.Answer})
 		}
@@ -39,13 +39,13 @@ func (d *leaderDriver) start(hello snapshotmsg.Hello) {
 }
 
 // serve lets in the other members.
-func (d *leaderDriver) serve(listener net.Listener, key *peer.Key) {
-	endpoint := peer.New(d.ctx, peer.Options[fromMember, snapshotmsg.Request]{Framing: newLeaderCodec, Key: key, WriteTimeout: writeTimeout, Handle: d.handle})
+func (d *committerDriver) serve(listener net.Listener, key *peer.Key) {
+	endpoint := peer.New(d.ctx, peer.Options[fromMember, snapshotmsg.Request]{Framing: newCommitterCodec, Key: key, WriteTimeout: writeTimeout, Handle: d.handle})
 	d.inbox.post(func() { d.endpoint = endpoint })
 	go endpoint.Serve(listener)
 }
 
-func (d *leaderDriver) handle(event peer.Event[fromMember]) {
+func (d *committerDriver) handle(event peer.Event[fromMember]) {
 	link := snapshot.Link(event.Link)
 	switch {
 	case event.Kind == peer.Closed:
@@ -57,10 +57,10 @@ func (d *leaderDriver) handle(event peer.Event[fromMember]) {
 	}
 }
 
-func (d *leaderDriver) post(event snapshot.LeaderEvent) { d.inbox.post(func() { d.step(event) }) }
+func (d *committerDriver) post(event snapshot.CommitterEvent) { d.inbox.post(func() { d.step(event) }) }
 
-func (d *leaderDriver) step(event snapshot.LeaderEvent) {
-	effects := d.leader.Step(time.Now(), event)
+func (d *committerDriver) step(event snapshot.CommitterEvent) {
+	effects := d.committer.Step(time.Now(), event)
 	for _, line := range effects.Log {
 		slog.Info(line)
 	}
@@ -80,5 +80,5 @@ func (d *leaderDriver) step(event snapshot.LeaderEvent) {
 		}
 	}
 	d.timer.Reset(time.Until(effects.NextTick))
-	d.stepped(d.leader)
+	d.stepped(d.committer)
 }

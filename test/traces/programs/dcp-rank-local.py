@@ -1,0 +1,8 @@
+"""Distributed checkpoints with no collectives, so that each rank writes metadata of its own."""
+import torch.distributed.checkpoint as dcp
+from recording import folder, rank, saving, start, train
+
+model, optimizer = start()
+for step in train(model, optimizer):
+    with saving():
+        dcp.save(model.state_dict(), checkpoint_id=f"{folder}/step-{step}", use_collectives=False)
