@@ -64,9 +64,10 @@ func TestCheckpointsOutliveAnEvictionInEachStore(t *testing.T) {
 			s.Event("Resumed", "attempt 1 resumes from generation 2")
 
 			url := scheme + "://results/kept/" + s.ID + "/train"
-			s.Contains(s.jobwire("checkpoint", "list", "train"), url+"\nGENERATION", "\n4 ", "\n3 ")
+			// The later generations only add to a file, and so do not push the first one out.
+			s.Contains(s.jobwire("checkpoint", "list", "train"), url+"\nGENERATION", "\n4 ", "\n1 ")
 			s.Equal(s.kept("train"), "shard: start\nstop\nstart\nend\n")
-			s.Equal(s.kept(url, "--generation=3"), "shard: start\nstop\nstart\n")
+			s.Equal(s.kept(url, "--generation=1"), "shard: start\n")
 			s.Create(kube.Script("serve", "tail -1 /inputs/model/shard", "inputs=model="+url, credentials).With(kube.Restricted).Job("serve", 1))
 			s.Equal(s.logs(&s.completes("serve")[0], "main"), "end\n")
 		})
@@ -83,7 +84,7 @@ func TestCheckpointsOfASweepAreEachMembersOwn(t *testing.T) {
 	s.open(pods[0])
 	s.awaitLog(&pods[0], "trial 0")
 	s.Delete(&pods[1])
-	s.Equal(s.logs(&s.completes("sweep")[1], "main"), "trial 1\n")
+	s.Contains(s.logs(&s.completes("sweep")[1], "main"), "jobwire: attempt 0 resumes from generation 1", "trial 1\n")
 	s.Equal(s.kept("sweep"), "0/DONE: 0/state: trial 0\n1/DONE: 1/state: trial 1\n")
 }
 

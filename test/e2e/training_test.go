@@ -133,6 +133,7 @@ func TestTrainingEndsWithTheSameWeightsWhateverHappens(t *testing.T) {
 }
 
 // savesOnSIGTERM takes the seconds in its first argument for its last save, and has as many DataLoader workers as its second says.
+// Under torchrun, which signals them too, they ignore SIGTERM, as docs/how-to/preemption.md advises.
 const savesOnSIGTERM = `
 import itertools, os, signal, sys, time, torch
 if os.path.exists("/checkpoints/last.pt"):
@@ -145,7 +146,8 @@ class Slow:
 stopping = []
 signal.signal(signal.SIGTERM, lambda *_: stopping.append(True))
 torch.save(["the save before", set()], "/checkpoints/last.pt")
-for step, _ in enumerate(torch.utils.data.DataLoader(torch.zeros(100000), num_workers=int(sys.argv[2]))):
+ignore = (lambda _: signal.signal(signal.SIGTERM, signal.SIG_IGN)) if "TORCHELASTIC_RUN_ID" in os.environ else None
+for step, _ in enumerate(torch.utils.data.DataLoader(torch.zeros(100000), num_workers=int(sys.argv[2]), worker_init_fn=ignore)):
     time.sleep(0.1)
     if step == 20:
         print("training")
@@ -159,9 +161,9 @@ func TestTrainingKeepsASaveOnSIGTERM(t *testing.T) {
 		t.Skip(`this is for "make test-training"`)
 	}
 	for name, command := range map[string][]string{
-		"torchrun":             {"torchrun", "--no-python", "python", "-uc", savesOnSIGTERM, "3", "0"},
-		"torchrun, slowly":     {"torchrun", "--no-python", "python", "-uc", savesOnSIGTERM, "40", "0"},
-		"python, with workers": {"python", "-uc", savesOnSIGTERM, "3", "2"},
+		"torchrun, with workers": {"torchrun", "--no-python", "python", "-uc", savesOnSIGTERM, "3", "2"},
+		"torchrun, slowly":       {"torchrun", "--no-python", "python", "-uc", savesOnSIGTERM, "40", "0"},
+		"python, with workers":   {"python", "-uc", savesOnSIGTERM, "3", "2"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, store := withS3(t)
