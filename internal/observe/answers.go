@@ -14,7 +14,7 @@ import (
 	"jobwire.io/jobwire/internal/plan/facts"
 )
 
-// answer asks the API server the job's questions. Users' objects carry no label of ours, and so are in no cache.
+// answer reads the objects that facts.Questions names from the API server. They are users' own, so no cache holds them.
 func (o *Observer) answer(ctx context.Context, j *Observation) error {
 	questions := j.Questions()
 	j.Absent = map[facts.Need]bool{}
@@ -57,7 +57,7 @@ func isReady(node *corev1.Node) bool {
 	})
 }
 
-// addresses returns, by hostname, those that DNS gives.
+// addresses returns a Service's published addresses, by hostname.
 func addresses(list []discoveryv1.EndpointSlice) map[string][]string {
 	found := map[string][]string{}
 	for _, slice := range list {

@@ -26,14 +26,14 @@ import (
 
 // Observer reads jobs.
 type Observer struct {
-	// Cached may lag, and hold only labelled objects. Live does neither.
+	// Cached reads the cache, which may lag and holds only labelled objects. Live reads the API server.
 	Cached, Live client.Reader
 	// Select narrows a list from Cached to one job's objects.
 	Select        func(id string) client.ListOption
 	ClusterDomain string
-	// NoSecrets takes every Secret to exist, without looking.
+	// NoSecrets assumes that every Secret exists, for a reader with no right to read them.
 	NoSecrets bool
-	// SeesNodes says that it may read nodes. If not, none is taken for lost, and no pod is removed.
+	// SeesNodes says that it may read nodes. Without that, no node counts as lost and no pod is removed.
 	SeesNodes bool
 	CA        func() string
 	Clock     clock.PassiveClock
@@ -77,7 +77,7 @@ func (o *Observer) Observe(ctx context.Context, key types.NamespacedName) (*Obse
 	return seen, o.readKey(ctx, seen)
 }
 
-// readKey looks for the job's key, if the job has or had a use for one.
+// readKey reads the Secret with the job's key, if the job needs one or once did.
 func (o *Observer) readKey(ctx context.Context, seen *Observation) error {
 	key := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: seen.Namespace, Name: job.Key(seen.ID)}}
 	if o.NoSecrets || (!seen.State.Keyed() && Find(seen.Plan.Objects, key) == nil) {

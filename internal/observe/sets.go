@@ -36,7 +36,7 @@ func (o *owners) readSets(ctx context.Context, seen *Observation) error {
 			newest[keyOf(role.Settings.Membership)] = role.Settings.Membership
 		}
 	}
-	// A pod that is on its way out does not say what the set is now, unless there is no other.
+	// A terminating pod may be of an earlier revision, so it is used only if there is no other.
 	for _, leaving := range []bool{true, false} {
 		for _, pod := range seen.Pods {
 			if m := pod.Settings.Membership; m.Kind != "" && (pod.DeletionTimestamp != nil) == leaving {

@@ -19,7 +19,7 @@ type Plan struct {
 	note.Journal
 }
 
-// For plans for a job, which it leaves as it is.
+// For returns the plan for a job. It does not change the job.
 func For(job *facts.Job) *Plan {
 	roster, first := ranks.Assign(job)
 	set, second := objects.Build(job, roster)
@@ -29,7 +29,7 @@ func For(job *facts.Job) *Plan {
 	}}
 }
 
-// HoldAll takes back the plan's releases, because the job's objects cannot be made.
+// HoldAll cancels the plan's releases. It is for when the job's objects cannot be created.
 func (p *Plan) HoldAll(reason note.Reason, cause error) {
 	p.Updates = slices.DeleteFunc(p.Updates, func(u *lifecycle.Update) bool { return u.Release })
 	later := p.Notes

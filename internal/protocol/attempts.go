@@ -14,7 +14,7 @@ const (
 	GroupPort = 2023
 	// AttemptsPath is the manager's route for an AttemptsReport.
 	AttemptsPath = "/v1/attempts"
-	// AttemptsAudience is that of the token for the route, which programs can read, and which is good for nothing else.
+	// AttemptsAudience is the audience of the token for that route. Programs can read the token, so no other route accepts it.
 	AttemptsAudience = "jobwire.io/attempts"
 	// ExitPeerFailed is the exit code of a member whose job has failed for good through another's fault.
 	ExitPeerFailed = 76
@@ -90,7 +90,7 @@ type Tally struct {
 	Quick int `json:"quick,omitempty"`
 }
 
-// Later returns the tally that knows more.
+// Later returns the more recent of two tallies.
 func (t Tally) Later(other Tally) Tally {
 	if cmp.Or(other.Started-t.Started, other.Settled-t.Settled) > 0 {
 		return other

@@ -84,7 +84,7 @@ func TestFrameworks(t *testing.T) {
 		{"xgboost", "xgboost", "xgboost", "mean 2.0"},
 		{"tensorflow", "tensorflow", "tensorflow-chief tensorflow-worker", "sum 6"},
 	} {
-		if example.set != "pytorch" && !long() {
+		if example.name != "pytorch" && !long() {
 			continue
 		}
 		t.Run(example.name, func(t *testing.T) {
@@ -113,6 +113,9 @@ func TestFrameworks(t *testing.T) {
 		s.Contains(s.logs(&s.completes("pytorch")[0], "main"), "sum 21 of 6 ranks")
 	})
 	t.Run("pytorch with c10d", func(t *testing.T) {
+		if !long() {
+			t.Skip(`this is for "make test-frameworks"`)
+		}
 		s := alone(t)
 		s.runExample("pytorch", "pytorch", func(_ *corev1.PodSpec, main *corev1.Container) {
 			main.Command = []string{"torchrun", "--rdzv-backend=c10d", "--rdzv-endpoint=$(JOBWIRE_LEADER)", "/code/train.py"}
@@ -123,6 +126,9 @@ func TestFrameworks(t *testing.T) {
 
 func TestFrameworkPyTorchUnderPlainPython(t *testing.T) {
 	needsNode(t)
+	if !long() {
+		t.Skip(`this is for "make test-frameworks"`)
+	}
 	t.Parallel()
 	expectOnRanks := func(s *space, format string) {
 		for rank, pod := range s.completes("lightning") {

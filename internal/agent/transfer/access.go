@@ -20,7 +20,7 @@ import (
 // rotationTime lets a changed Secret reach the pod, which takes the kubelet up to 90 s.
 const rotationTime = 2 * time.Minute
 
-// check finds what would keep the outputs from being saved now, and not after hours of work. A store that is only away is no fault yet.
+// check probes the destinations at the pod's start, so that a lasting fault shows before hours of work. An unreachable store is not yet a fault.
 func (s *saver) check(ctx context.Context, writer protocol.Writer) error {
 	to := s.destinations()[0].place
 	if to.Scheme == location.Secret {
@@ -44,7 +44,7 @@ func (s *saver) check(ctx context.Context, writer protocol.Writer) error {
 	return nil
 }
 
-// warnIfForeign is for a result that this pod replaces, or is going to.
+// warnIfForeign warns if the result that this pod replaces is another job's.
 func (s *saver) warnIfForeign(at location.Location, present *result.Origin) {
 	at.Query = ""
 	if present != nil && present.Namespace != "" && present.Namespace != s.task.Namespace {

@@ -155,7 +155,7 @@ func (p *placeOpener) open(ctx context.Context) (checkpoint.Place, error) {
 	return checkpoint.Place{Retrying: store.WithRetry(p.opened, checkpointRetryTimeout), Path: p.to.Path}, nil
 }
 
-// checkpointStatus passes on what the sidecar has to say.
+// checkpointStatus passes the sidecar's state and warnings to the reporter.
 type checkpointStatus struct {
 	reporter *reporter
 	at       location.Location
@@ -195,7 +195,7 @@ func (s *checkpointStatus) areNews(texts []string) bool {
 	return !sameKinds || (!slices.Equal(texts, s.texts) && time.Since(s.warnedAt) >= repeatAfter)
 }
 
-// ending returns the committer's last word.
+// ending returns the sidecar's exit, with its last report in the termination message.
 func (s *checkpointStatus) ending() container.Exit {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()

@@ -50,7 +50,7 @@ func loadCredentials() error {
 	return nil
 }
 
-// direct is what no proxy can reach: the cluster's Services, and the clouds' sources of identity.
+// direct lists the hosts that must bypass a proxy: the cluster's Services, and the clouds' metadata servers.
 const direct = ".svc,.local,169.254.0.0/16,fd00:ec2::/32,metadata.google.internal"
 
 // adoptProxy makes the main container's proxy this process's own, unless it has been given one. The storage Secret can still overrule it.

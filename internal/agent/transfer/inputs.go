@@ -32,7 +32,7 @@ const (
 	inputsAtOnce = 4
 )
 
-// fetchInputs returns what there is to say of the inputs that arrived: first the doubts, and then the commits.
+// fetchInputs fetches all inputs. It returns their warnings, and then the Hub commits that they were read at.
 func fetchInputs(ctx context.Context, task protocol.Task, id protocol.Identity) ([]protocol.Warning, error) {
 	if err := loadCredentials(); err != nil {
 		return nil, err

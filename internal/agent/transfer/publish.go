@@ -35,7 +35,7 @@ func publish(ctx context.Context, output *protocol.Output, name string, tree *re
 	return receipt, err
 }
 
-// beyondSecrets names what a Secret leaves out of a tree that it can hold.
+// beyondSecrets lists the parts of a tree that are lost when it is stored in a Secret.
 func beyondSecrets(tree *result.Tree) (names []string) {
 	for _, f := range tree.Files {
 		if f.Executable {

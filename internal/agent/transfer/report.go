@@ -20,7 +20,7 @@ const (
 	maxWarnings, maxWarning = 4, 400
 )
 
-// reporter tells the manager what a container that is still running has to say. Nothing waits for it.
+// reporter posts a running container's progress and warnings to the manager, in the background.
 type reporter struct {
 	mutex   sync.Mutex
 	report  protocol.Report
@@ -72,7 +72,7 @@ func (r *reporter) change(change func(*protocol.Report)) {
 	r.changed.Signal()
 }
 
-// retrying takes nil for a transfer that is no longer failing.
+// retrying records why a transfer is being retried. A nil error means that it has recovered.
 func (r *reporter) retrying(err error) {
 	r.change(func(report *protocol.Report) {
 		if err == nil {

@@ -143,7 +143,7 @@ func (s *saver) ownsPlace() bool {
 
 func (s *saver) writer() protocol.Writer { return *cmp.Or(s.signal.Writer, &protocol.Writer{}) }
 
-// about returns the manifest, but for its files.
+// about returns the manifest without its list of files.
 func (s *saver) about() result.Manifest {
 	o := result.OriginOf(s.writer())
 	o.Job = s.id.Job

@@ -30,7 +30,7 @@ type reconciler struct {
 	reporter *reporter
 	metrics  *metrics.Metrics
 	pace     pace
-	// writing holds a token for each write to a pod that is under way.
+	// writing is a semaphore that limits the writes to pods.
 	writing chan struct{}
 }
 

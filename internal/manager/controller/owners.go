@@ -18,7 +18,7 @@ const maxAnchors = 8
 type owners struct {
 	required []metav1.OwnerReference
 	anchors  []metav1.OwnerReference
-	// holding are the pods that would serve as an anchor.
+	// holding are the pods that can serve as anchors.
 	holding map[types.UID]bool
 }
 

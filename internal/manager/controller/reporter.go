@@ -101,7 +101,7 @@ func (r *reporter) report(ctx context.Context, seen *observe.Observation) (due t
 	return due
 }
 
-// regarded returns the objects that a note's Events are about. Good news of one pod is for that alone.
+// regarded returns the objects that get a note's Events. A normal Event about one pod goes to that pod alone.
 func regarded(namespace string, n note.Note) []*corev1.ObjectReference {
 	var objects []*corev1.ObjectReference
 	if pod := n.Pod; pod != nil {
@@ -116,7 +116,7 @@ func regarded(namespace string, n note.Note) []*corev1.ObjectReference {
 // saveResults has the label of a save's metric, by the note's reason and by whether that is usual.
 var saveResults = map[note.Reason]map[bool]string{note.OutputSaved: {true: "saved", false: "saved"}, note.OutputNotSaved: {true: "nothing", false: "failed"}}
 
-// say sends a note if it is due, and returns when it will next be.
+// say sends a note's Events if they are due, and returns when they are next due.
 func (r *reporter) say(ctx context.Context, s *saying, object *corev1.ObjectReference, n note.Note, now time.Time) time.Time {
 	var due time.Time
 	switch outcome := !n.At.IsZero(); {

@@ -89,7 +89,7 @@ func Observer(mgr manager.Manager, options Options) *observe.Observer {
 	}
 }
 
-// Cached returns what the manager's cache must hold: labelled objects, and the gist of every workload.
+// Cached returns what the manager's cache must hold: labelled objects, and a trimmed copy of every workload.
 func Cached() map[client.Object]cache.ByObject {
 	labelled, _ := labels.Parse(job.IDLabel) // a constant
 	trimmed := cache.ByObject{Label: labelled, Transform: trim}

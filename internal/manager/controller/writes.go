@@ -15,7 +15,7 @@ import (
 // cacheLag is the longest to wait for the cache. Going on without it costs repeated writes and nothing worse.
 const cacheLag = 5 * time.Second
 
-// writes are what one pass has written. The next must see them, or it would write them again.
+// writes are the objects that one reconciliation has written. The next waits until the cache has them, or it would write them again.
 type writes struct {
 	mutex sync.Mutex
 	list  []write

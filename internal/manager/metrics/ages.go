@@ -16,7 +16,7 @@ type Ages struct {
 
 var _ prometheus.Collector = (*Ages)(nil)
 
-// Set takes zero for a job that has no such moment any more.
+// Set records a job's time. The zero time removes the job from the gauge.
 func (a *Ages) Set(job types.NamespacedName, moment time.Time) {
 	if moment.IsZero() {
 		a.moments.Delete(job)

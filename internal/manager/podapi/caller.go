@@ -102,7 +102,7 @@ func (c *callers) authenticate(ctx context.Context, r *http.Request) (*corev1.Po
 		return nil, refusal{http.StatusMethodNotAllowed, errors.New("use POST")}
 	}
 	errUnauthorized := refusal{http.StatusUnauthorized, errors.New("send a token that is bound to a running pod, for the audience " + c.audience)}
-	// Junk costs nobody's share: to use any, a token must name a member with its UID, which only its namespace knows.
+	// A forged token must not use up a namespace's rate limit. So it must first name a member and its UID, which only that namespace knows.
 	token := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
 	said := claims{}
 	_, _, err := jwt.NewParser().ParseUnverified(token, &said)

@@ -31,7 +31,7 @@ type series struct {
 }
 
 // add stores files as the newest version, unless they already are, and returns that version's name.
-// Creating a version is what settles a race, and each step can be repeated after a crash.
+// Of two racing writers, only one can create a version. Each step can be repeated after a crash.
 func (s *series) add(ctx context.Context, files map[string][]byte) (name string, err error) {
 	lostRace := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 	err = retry.OnError(retry.DefaultBackoff, lostRace, func() error {

@@ -10,7 +10,7 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-// Checkpoint returns the last word of a pod's checkpoint sidecar. It is empty unless that is a committer.
+// Checkpoint returns the latest report of a pod's checkpoint sidecar. It is empty unless that sidecar is the committer.
 func (p *Pod) Checkpoint() protocol.CheckpointReport {
 	if p.Settings.Checkpoint == "" {
 		return protocol.CheckpointReport{}

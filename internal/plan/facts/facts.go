@@ -61,7 +61,7 @@ type Questions struct {
 	Nodes []string
 }
 
-// Questions asks for no more than a plan may use, since each answer costs the API server a request.
+// Questions returns the objects that a plan may need. It lists no others, since each costs a request to the API server.
 func (j *Job) Questions() Questions {
 	needs := sets.New[Need]()
 	subdomains := sets.New[string]()

@@ -23,7 +23,7 @@ func (n *needs) add(kind, name string, optional *bool) {
 	}
 }
 
-// Needs returns what the kubelet would wait for, and what the pod cannot itself bring about.
+// Needs returns the Secrets and ConfigMaps that the kubelet would wait for. It omits those that the pod may create itself.
 func (p *Pod) Needs() []Need { return needsOf(&p.Spec) }
 
 func needsOf(spec *corev1.PodSpec) needs {
@@ -31,7 +31,7 @@ func needsOf(spec *corev1.PodSpec) needs {
 	containers := slices.Concat(spec.InitContainers, spec.Containers)
 	syncs := false
 	for i, v := range spec.Volumes {
-		// The kubelet passes over a volume that no container mounts.
+		// The kubelet ignores a volume that no container mounts.
 		if slices.ContainsFunc(containers, func(c corev1.Container) bool {
 			return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == v.Name })
 		}) {
@@ -43,7 +43,7 @@ func needsOf(spec *corev1.PodSpec) needs {
 	if i := slices.IndexFunc(containers, func(c corev1.Container) bool { return !protocol.IsReserved(c.Name) }); i >= 0 {
 		n.addVariables(&containers[i])
 	}
-	// The Secrets Store CSI driver and its kin create Secrets once their volume is mounted.
+	// Some CSI drivers, such as the Secrets Store's, create Secrets once their volume is mounted.
 	return slices.DeleteFunc(n, func(need Need) bool { return syncs && need.Kind == "Secret" })
 }
 
@@ -83,7 +83,7 @@ func (n *needs) addVolume(v *corev1.Volume) {
 	}
 }
 
-// asContainer is the smallest spec with these needs.
+// asContainer returns a container that has these needs and nothing else.
 func (n needs) asContainer() corev1.Container {
 	var c corev1.Container
 	for _, need := range n {

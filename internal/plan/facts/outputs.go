@@ -15,7 +15,7 @@ import (
 // Ending is how the agent ended a container.
 type Ending struct {
 	protocol.Ending
-	// ExitCode is the agent's own, and not one that it has passed on.
+	// ExitCode is the agent's own exit code, and never that of a program which it wraps.
 	ExitCode int32
 	At       time.Time
 }
@@ -53,7 +53,7 @@ func (p *Pod) Outcome() *Ending {
 	return waiter
 }
 
-// Report returns what an added container last said while it ran.
+// Report returns the last report that an added container posted.
 func (p *Pod) Report(container string) (report protocol.Report) {
 	if text := p.Annotations[protocol.ReportAnnotation(container)]; text != "" {
 		_ = json.Unmarshal([]byte(text), &report) // the manager has checked it
@@ -61,7 +61,7 @@ func (p *Pod) Report(container string) (report protocol.Report) {
 	return report
 }
 
-// Warnings returns those of all added containers, running or ended.
+// Warnings returns the warnings of all added containers, whether running or ended.
 func (p *Pod) Warnings() (all []protocol.Warning) {
 	for _, container := range append(slices.Clip(protocol.Reporters), protocol.WaiterContainer) {
 		warnings := p.Report(container).Warnings

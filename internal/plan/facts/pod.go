@@ -19,12 +19,12 @@ import (
 type Pod struct {
 	*corev1.Pod
 	Settings *protocol.PodSettings
-	// Unreadable is why Settings is empty, if it is.
+	// Unreadable is the error from parsing the pod's settings. Settings is then empty.
 	Unreadable error
 	// Owner is the UID of its workload, or empty.
 	Owner types.UID
 	Role  string
-	// Told says that the pod has its Index and Rank, for life.
+	// Told says that Index and Rank have been written to the pod. They never change after that.
 	Told        bool
 	Index, Rank int
 	// Interrupted says that it was told to stop before it had finished, whatever its phase says.
@@ -103,7 +103,7 @@ func (p *Pod) Signal() *protocol.Signal {
 	return p.signal
 }
 
-// MayStart reports whether the pod has leave to pass its barrier, if it has one.
+// MayStart reports whether the pod has no barrier, or has been signalled to pass it.
 func (p *Pod) MayStart() bool {
 	return p.Settings.Wait == nil || (p.Signal().Start != nil && p.Signal().Start.Refusal == "")
 }
@@ -191,7 +191,7 @@ func Trim(pod *corev1.Pod) {
 	}
 }
 
-// shared makes members hold one copy of the texts that they have in common.
+// shared interns the strings that members have in common, to save memory.
 func shared(values map[string]string) map[string]string {
 	small := make(map[string]string, len(values))
 	for key, value := range values {

@@ -17,7 +17,7 @@ func (j *Job) Lost() (lost []*Pod) {
 		return nil
 	}
 	for _, pod := range j.Pods {
-		// Whoever has lost the coordinator has lost all the others with it.
+		// A member that has lost the coordinator cannot hear any other member either.
 		if g := pod.Signal().Group; g != nil && pod.Spec.NodeName != "" && !pod.Stopped() &&
 			(slices.Contains(j.Attempts.Lost, pod.Rank) || slices.Contains(j.Attempts.Lost, g.CoordinatorRank)) {
 			lost = append(lost, pod)
@@ -39,7 +39,7 @@ func (p *Pod) Programs() (ended, all int) {
 	return ended, len(p.Settings.Restarts.Containers)
 }
 
-// Death returns the first of those containers to have ended with no word from the wrapper, as on OOM, and how.
+// Death returns the first of those containers that ended with no termination message from the wrapper, as on OOM, and how it ended.
 func (p *Pod) Death() (string, *corev1.ContainerStateTerminated) {
 	if p.Settings.Restarts == nil || p.Interrupted {
 		return "", nil

@@ -127,10 +127,10 @@ type End struct {
 	Unfinished bool `json:"unfinished,omitempty"`
 }
 
-// Short keeps 48 random bits of a UID, which is plenty within one job.
+// Short abbreviates a UID to 48 random bits, which are enough to tell one job's pods apart.
 func Short(uid types.UID) string { return string(uid[:min(len(uid), 13)]) }
 
-// ParseState reads a job's roster ConfigMap. Damage is no error, because the pods hold their own ranks.
+// ParseState reads a job's roster ConfigMap. A damaged one sets Damaged and is no error, because the pods hold their own ranks.
 func ParseState(configMap *corev1.ConfigMap) (State, error) {
 	var state State
 	if json.Unmarshal([]byte(configMap.Data[stateKey]), &state) != nil {
@@ -152,7 +152,7 @@ func (s State) Role(name string) RoleState {
 	return RoleState{Name: name}
 }
 
-// Keyed reports whether the job has had a use for a key.
+// Keyed reports whether the job has ever needed a key.
 func (s State) Keyed() bool {
 	return slices.ContainsFunc(s.Roles, func(r RoleState) bool { return framework.Keyed(r.Settings) })
 }

@@ -17,7 +17,7 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-// advise warns of what does not stop the job, and is unlikely to be meant.
+// advise warns of likely mistakes that do not stop the job.
 func (p *step) advise() {
 	for _, r := range p.Live() {
 		i := slices.IndexFunc(r.Pods, (*facts.Pod).Active)

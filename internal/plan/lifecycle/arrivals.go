@@ -11,7 +11,7 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-// arrivals works out who has arrived, once for all the pods that ask.
+// arrivals caches which members have arrived at a barrier, so that this is worked out once for all pods.
 type arrivals struct {
 	*step
 	groups map[protocol.Wait]*group

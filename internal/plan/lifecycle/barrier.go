@@ -20,7 +20,7 @@ const (
 	staleAnswers = time.Minute
 )
 
-// signalStart answers the pods at the barrier. None may ask DNS before the names are published,
+// signalStart signals the pods that may pass the barrier. None may ask DNS before the names are published,
 // because a cache would remember "no such name".
 func (p *step) signalStart() {
 	arrivals := &arrivals{step: p, groups: map[protocol.Wait]*group{}}
@@ -148,7 +148,7 @@ func (p *step) impossible(wait *protocol.Wait) string {
 	return ""
 }
 
-// correct takes back the addresses of members that have finished or moved since the pod's signal.
+// correct removes from a pod's signal the addresses of members that have since finished or moved.
 func (p *step) correct(pod *facts.Pod, arrivals *arrivals) {
 	start := pod.Signal().Start
 	for host, address := range start.Peers {

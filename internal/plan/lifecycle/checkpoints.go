@@ -18,7 +18,7 @@ func (p *step) sidecarsFor(circle ranks.Circle, rank int) *protocol.Sidecars {
 	return sidecars
 }
 
-// noteCheckpoints says what each attempt has resumed from, and what one waits for.
+// noteCheckpoints adds notes on what each attempt has resumed from, and on why an attempt waits for its restore.
 func (p *step) noteCheckpoints() {
 	for _, pod := range p.Pods {
 		report := pod.Checkpoint()

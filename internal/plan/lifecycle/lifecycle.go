@@ -43,7 +43,7 @@ var stages = []func(*step){
 	(*step).failBroken, (*step).removeLost, (*step).noteAttempts, (*step).noteCheckpoints, (*step).advise,
 }
 
-// Advance returns the writes that take each pod on.
+// Advance returns the updates that move each pod to its next stage.
 func Advance(job *facts.Job, roster *ranks.Roster, set objects.Set) ([]*Update, note.Journal) {
 	p := &step{Roster: roster, Journal: note.Journal{Job: job}, stored: set.State, byPod: map[*facts.Pod]*Update{}}
 	if len(set.Objects) > 0 {
@@ -77,7 +77,7 @@ func (p *step) update(pod *facts.Pod, why string) *Update {
 	return u
 }
 
-// tell returns the pod's next signal, to be changed.
+// tell returns the signal that this plan will write to a pod. The caller changes it in place.
 func (p *step) tell(pod *facts.Pod, why string) *protocol.Signal {
 	u := p.update(pod, why)
 	if u.signal == nil {

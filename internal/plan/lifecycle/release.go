@@ -14,7 +14,7 @@ import (
 
 const releaseWhy = "take a rank, since all that it needs exists"
 
-// release tells each seated pod its rank, once nothing is in its way.
+// release writes the rank to each pod that has a seat and is not held.
 func (p *step) release() {
 	holders := map[string]*facts.Pod{}
 	for _, pod := range p.Leaving {

@@ -13,7 +13,7 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-// noteReports passes on what the added containers have said.
+// noteReports turns the added containers' reports into notes.
 func (p *step) noteReports() {
 	pins := map[[2]string]pin{}
 	for _, pod := range p.Pods {
@@ -76,7 +76,7 @@ func (p *step) noteOutcome(pod *facts.Pod) {
 	}
 }
 
-// failStuck ends the pods in which the agent has failed for good, and which would not end by themselves.
+// failStuck fails the pods whose agent has failed for good, if the kubelet would otherwise restart it for ever.
 func (p *step) failStuck() {
 	for _, pod := range p.Misnumbered {
 		p.fail(pod, "its rank is beyond the size")

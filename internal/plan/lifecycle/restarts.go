@@ -16,7 +16,7 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-// verdictSpreads is how long the coordinator has to tell the members, which costs no write.
+// verdictSpreads is how long the controller leaves it to the coordinator to announce a verdict. That saves a write to each pod.
 const verdictSpreads = 3 * time.Second
 
 // signalGroup tells each pod of the group who the others are. A restart changes nothing of that.
@@ -55,7 +55,7 @@ func (p *step) tellGroup(pod *facts.Pod, want protocol.Group, rank int, earlier 
 		want.Ranks = p.Group.Ranks
 	}
 	if ended, all := pod.Programs(); attempts.Verdict != nil && told.Group != nil && told.Group.Epoch == want.Epoch {
-		// Members finish at different moments, which is no news to the rest.
+		// Members finish at different moments, and that must not cost a write to each of the others.
 		want = *told.Group
 		if ended == all && pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
 			return
@@ -131,7 +131,7 @@ func keptAlive(pod *facts.Pod) bool {
 	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Running != nil && !protocol.IsReserved(s.Name) })
 }
 
-// removeLost makes way for the replacements of the pods that both Kubernetes and another member have lost.
+// removeLost removes a pod if its node is not Ready and another member reports it as lost, so that its owner replaces it.
 func (p *step) removeLost() {
 	remove := func(pod *facts.Pod) {
 		p.update(pod, "go, since its node is lost and its program must have stopped").Remove = true
@@ -152,7 +152,7 @@ func (p *step) removeLost() {
 	}
 }
 
-// noteAttempts tells how each attempt has ended, and whom the next one waits for.
+// noteAttempts adds notes on how each attempt has ended, and on the members that the next one waits for.
 func (p *step) noteAttempts() {
 	g := &p.Group
 	if len(g.Roles) == 0 {

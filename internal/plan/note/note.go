@@ -1,4 +1,4 @@
-// Package note is what a plan has to say to users.
+// Package note has a plan's messages to users, which become Events and lines of "jobwire status".
 package note
 
 import (
@@ -62,7 +62,7 @@ type Note struct {
 	Message  string
 	// Waiting says that Pod cannot go on until this changes.
 	Waiting bool
-	// Usual marks what every healthy job goes through.
+	// Usual marks a wait that every healthy job goes through.
 	Usual bool
 	// At is when it happened, if it is an outcome and not a condition.
 	At time.Time
@@ -87,7 +87,7 @@ func LostNodeAdvice(node string) string {
 		"then run: kubectl taint node %s node.kubernetes.io/out-of-service=nodeshutdown:NoExecute", node)
 }
 
-// Journal gathers what one step has to say beside its result.
+// Journal collects the notes of one step of a plan, and the time at which to plan again.
 type Journal struct {
 	Job   *facts.Job
 	Notes []Note
@@ -104,12 +104,12 @@ func (j *Journal) On(pod *facts.Pod, note Note) {
 	j.Notes = append(j.Notes, note)
 }
 
-// Hold says why a pod is not released.
+// Hold adds a note on why a pod is not released.
 func (j *Journal) Hold(pod *facts.Pod, reason Reason, message string) {
 	j.On(pod, Note{Reason: reason, Message: message, Waiting: true, Usual: reason == WaitingForMembers || reason == WaitingForRank})
 }
 
-// Warn tells a workload, and the first of its pods.
+// Warn adds a warning for a workload and for its first pod.
 func (j *Journal) Warn(owner workload.Ref, pods []*facts.Pod, reason Reason, message string) {
 	note := Note{Workload: owner, Reason: reason, Message: message}
 	if len(pods) > 0 {
@@ -118,7 +118,7 @@ func (j *Journal) Warn(owner workload.Ref, pods []*facts.Pod, reason Reason, mes
 	j.Notes = append(j.Notes, note)
 }
 
-// Passed reports whether a moment has come, and if not, asks to plan again when it does. Zero never comes.
+// Passed reports whether a time has passed. If it has not, it schedules another plan for then. The zero time never passes.
 func (j *Journal) Passed(moment time.Time) bool {
 	if j.Job.Now.Before(moment) {
 		j.Recheck = Earlier(j.Recheck, moment)
@@ -126,12 +126,12 @@ func (j *Journal) Passed(moment time.Time) bool {
 	return !moment.IsZero() && !j.Job.Now.Before(moment)
 }
 
-// Poll asks to plan again for something that sends no event: soon at first, and ever less often.
+// Poll schedules another plan, for a change that sends no watch event. The interval grows with the time already waited.
 func (j *Journal) Poll(since time.Time, least time.Duration) {
 	j.Passed(j.Job.Now.Add(min(max(j.Job.Now.Sub(since)/30, least), 5*time.Second)))
 }
 
-// Earlier returns the earlier of two moments, and takes zero for never.
+// Earlier returns the earlier of two times. The zero time means never.
 func Earlier(a, b time.Time) time.Time {
 	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
 		return b

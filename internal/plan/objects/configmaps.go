@@ -73,7 +73,7 @@ func (p *step) takesRanges() bool {
 	return len(p.Members) > 0 && !slices.ContainsFunc(p.Members, func(m ranks.Member) bool { return !m.Settings().OwnHosts })
 }
 
-// asRanges shortens the files of protocol.HostsDir, if all members can read them so.
+// asRanges encodes the files of protocol.HostsDir as ranges, if every member can expand those.
 func (p *step) asRanges(files map[string]string) map[string]string {
 	if !p.takesRanges() {
 		return files

@@ -31,7 +31,7 @@ type step struct {
 	note.Journal
 }
 
-// Build returns an empty set if there is nobody to build it for, or it cannot fit.
+// Build returns the job's objects. The set is empty if the job has no members, or its files do not fit in a ConfigMap.
 func Build(j *facts.Job, roster *ranks.Roster) (set Set, _ note.Journal) {
 	p := &step{roster, note.Journal{Job: j}}
 	if len(p.Members) == 0 && (len(j.State.Roles) == 0 || len(p.Live()) == 0) {

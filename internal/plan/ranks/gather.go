@@ -11,7 +11,7 @@ import (
 	"jobwire.io/jobwire/internal/plan/note"
 )
 
-// Patience is how long pods with no barrier wait for the rest to be created.
+// Patience is how long pods with no barrier are held while the rest of the job is created.
 const Patience = 5 * time.Second
 
 // shortfall is a role with fewer pods than expected.

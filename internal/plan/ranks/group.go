@@ -25,11 +25,11 @@ type Group struct {
 	Sidecars map[string]Circle
 }
 
-// Circle is some members of which one keeps the others in step.
+// Circle is a set of members with one coordinator: those that restart together, or those that share a checkpoint.
 type Circle struct {
 	// Coordinator is nil while there is no member to be one.
 	Coordinator *Member
-	// Ranks has the first and last of each span of them. It is empty while a role is known to be missing.
+	// Ranks has the first and last rank of each consecutive run. It is empty while a role is known to be missing.
 	Ranks [][2]int
 }
 
@@ -38,7 +38,7 @@ func (g *Group) Has(role string) bool {
 	return slices.ContainsFunc(g.Roles, func(r *Role) bool { return r.Name == role })
 }
 
-// formGroup goes on with the stored epoch, unless a workload has come that is not in it.
+// formGroup keeps the stored epoch, unless the group has a workload that is not part of that epoch.
 func (p *step) formGroup() {
 	g := &p.Group
 	g.Attempts = p.Job.Attempts
@@ -79,7 +79,7 @@ func newEpoch(roles []*Role) protocol.Attempts {
 	return a
 }
 
-// endIfRoleHasLeft gives the verdict that no coordinator could, since it would wait for that role for ever.
+// endIfRoleHasLeft fails the group if one of its roles has left the job. The coordinator would wait for that role for ever.
 func (p *step) endIfRoleHasLeft() {
 	a := &p.Group.Attempts
 	for _, r := range p.Group.Roles {

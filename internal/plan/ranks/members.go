@@ -70,7 +70,7 @@ func (r *Role) completed() map[int]*facts.Pod {
 	return done
 }
 
-// Settings returns the member's pod's, or for one with no pod, its role's.
+// Settings returns the settings of the member's pod, or those of its role if it has no pod.
 func (m *Member) Settings() *protocol.PodSettings {
 	if m.Pod != nil {
 		return m.Pod.Settings

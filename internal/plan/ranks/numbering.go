@@ -14,7 +14,7 @@ import (
 	"jobwire.io/jobwire/internal/plan/note"
 )
 
-// keepNumbering sees to it that no program of a numbered framework starts with a rank beyond the size,
+// keepNumbering ensures that no program of a numbered framework starts with a rank beyond the size,
 // or with a leader that is about to go. Only owners that roll out and scale down lead to that.
 func (p *step) keepNumbering(r *Role, lost map[int]bool) {
 	name := framework.Numbered(r.Settings.Frameworks)

@@ -101,7 +101,7 @@ func (p *step) claims() map[string][]*claim {
 	return claims
 }
 
-// ownerless makes one workload of a role's bare pods. It lasts while any pod that it seated exists.
+// ownerless treats a role's bare pods as one workload. That workload lasts while any pod with a seat in it exists.
 func (p *step) ownerless(name string, pods []*facts.Pod) *workload.Workload {
 	w := &workload.Workload{Opaque: true, Ref: workload.Ref{UID: pods[0].UID}, Created: pods[0].Created()}
 	if i := slices.IndexFunc(pods, (*facts.Pod).Active); i >= 0 {
@@ -127,7 +127,7 @@ func (p *step) dismiss(pods []*facts.Pod) {
 	}
 }
 
-// award gives a role to whoever runs in it, else to its last holder, else to the oldest claimant.
+// award chooses the workload for a role: one with running pods in it, or else its last holder, or else the oldest.
 func (p *step) award(before facts.RoleState, live []*claim) *Role {
 	strength := func(c *claim) int {
 		switch {

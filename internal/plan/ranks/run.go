@@ -11,13 +11,13 @@ import (
 	"jobwire.io/jobwire/internal/plan/facts"
 )
 
-// runTime starts a run's ID, which so sorts by time and can be part of any name.
+// runTime is the layout of the time at the start of a run's ID. IDs then sort by time, and are valid in any name.
 const runTime = "20060102-150405"
 
-// joinRuns gives each workload its run, for life.
+// joinRuns assigns each workload to a run. That never changes afterwards.
 func (p *step) joinRuns() {
 	run := facts.Run{ID: p.Job.State.Run.ID, Workloads: maps.Collect(maps.All(p.Job.State.Run.Workloads))}
-	// If the state has been lost, the pods remember.
+	// If the stored state has been lost, the run is read from the pods' signals.
 	for _, r := range p.Live() {
 		if r.Run == "" {
 			r.Run = r.toldRun()

@@ -128,7 +128,7 @@ func (t *transfer) split(head *part) (rest []*part) {
 	return rest
 }
 
-// resumes reports whether a second request can be known to be for the same content.
+// resumes reports whether a later request is sure to get the same version, so that a download can continue after a cut.
 func (t *transfer) resumes() bool {
 	return !t.plain && t.first.Spans && t.first.Size > 0 && (t.first.Version != "" || t.Digest != nil)
 }

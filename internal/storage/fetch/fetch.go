@@ -30,7 +30,7 @@ const archiveName = protocol.ReservedPrefix + "archive"
 
 // Fetched describes an input that has arrived.
 type Fetched struct {
-	// Version changes when the content does. An empty one is never taken for known.
+	// Version changes when the content does. It is empty if the source gives none, and the input is then always fetched.
 	Version string
 	// Warnings say why it may not be what the user expects.
 	Warnings []string
@@ -117,7 +117,7 @@ func fromStore(ctx context.Context, in location.Input, known string, to *os.Root
 	return FromPlace(ctx, result.Place{Store: opened, Path: in.Store.Path, Timeout: timeout}, in, known, to)
 }
 
-// FromPlace is Input for a store that is open, but for the unpacking.
+// FromPlace is like Input for a store that is already open. It does not unpack.
 func FromPlace(ctx context.Context, place result.Place, in location.Input, known string, to *os.Root) (Fetched, error) {
 	listing, err := place.List(ctx)
 	if errors.Is(err, result.ErrCheckpoint) {

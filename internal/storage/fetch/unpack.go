@@ -49,7 +49,7 @@ type unpacker struct {
 	to           *os.Root
 	limits, used limits
 	wanted       func(name string, folder bool) bool
-	// chosen and skipped say whether any entry was.
+	// chosen says that some entry was unpacked, and skipped that some entry was left out.
 	chosen, skipped bool
 }
 

@@ -79,7 +79,7 @@ func (p Place) receive(ctx context.Context, f File, to *os.Root) error {
 // ErrReplaced says that what a place holds has changed since it was listed.
 var ErrReplaced = errors.New("it was replaced while it was being read; try again")
 
-// explain tells a result that has been replaced from one that is damaged.
+// explain works out whether a failed download means that the result was replaced, or is damaged.
 func (p Place) explain(ctx context.Context, l *Listing, failure error) error {
 	if _, wrong := errors.AsType[download.ChecksumError](failure); wrong || errors.Is(failure, fs.ErrNotExist) {
 		if now, err := p.List(ctx); err == nil && now.Version != l.Version {

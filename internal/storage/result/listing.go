@@ -26,7 +26,7 @@ type Listing struct {
 	Version string
 }
 
-// ErrNothing says that a place holds nothing to read.
+// ErrNothing says that a place is empty.
 var ErrNothing = errors.New("there is nothing there")
 
 // ErrCheckpoint says that a place holds a checkpoint, and nothing else.

@@ -136,7 +136,7 @@ func (m Manifest) encode() []byte {
 	return append(data, '\n')
 }
 
-// damagedError says that a manifest is there and is no manifest.
+// damagedError says that a manifest exists and cannot be parsed.
 type damagedError struct{ error }
 
 // readManifest returns nil and store.IfNotExists if there is none. A damaged one still has its version.

@@ -47,7 +47,7 @@ func (p Place) at(folder string) Place {
 
 func (p Place) retrying() store.Retrying { return store.WithRetry(p.Store, p.Timeout) }
 
-// list returns the objects in the folder whose names start so.
+// list returns the objects in the folder whose names have a prefix.
 func (p Place) list(ctx context.Context, start string) ([]store.Object, error) {
 	if p.Path != "" {
 		start = p.Path + "/" + start
