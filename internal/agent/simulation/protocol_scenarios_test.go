@@ -65,6 +65,19 @@ func TestACommitterThatIsAbsentIsNamedWithinAMinute(t *testing.T) {
 	expect.Equal(t, snapshot.CommitterAbsent(absence, waits, 1, 0), "the checkpoint cannot be saved without the checkpoint sidecar of rank 0, which the others need to reach on port 2024")
 }
 
+func TestACommitterThatIsFrozenIsNamedWithinAMinute(t *testing.T) {
+	s := newScript(t, 2)
+	warning := func() string {
+		absence, waits := s.pods[1].sidecar.member.CommitterAbsence()
+		return snapshot.CommitterAbsent(absence, waits, 1, 0)
+	}
+	s.pass(2 * time.Minute)
+	expect.Equal(t, warning(), "")
+	s.pods[0].sidecar.frozen = true
+	s.pass(50 * time.Second)
+	expect.Equal(t, warning(), "the checkpoint cannot be saved without the checkpoint sidecar of rank 0, which the others need to reach on port 2024")
+}
+
 func TestAllMembersMustBeQuietAtOneMoment(t *testing.T) {
 	s := newScript(t, 2)
 	for i := range 4 {

@@ -108,8 +108,10 @@ type Member struct {
 	storageWarning, captureWarning string
 
 	// committerSeenAt is when the last request came. linked says that its connection still stands.
-	committerSeenAt  time.Time
-	linked           bool
+	committerSeenAt time.Time
+	linked          bool
+	// isPolled says that the committer reads the journal, and so goes on polling during transfers.
+	isPolled         bool
 	nothingToWaitFor bool
 	stoppingSince    time.Time
 }
@@ -252,8 +254,13 @@ func (m *Member) committerNeedsNothing() bool {
 // CommitterAbsence says how long the member has needed a committer and had none, and whether an attempt waits for one.
 func (m *Member) CommitterAbsence() (absence time.Duration, attemptWaits bool) {
 	state := m.state()
-	if m.linked || m.programs.neededSince.IsZero() || !needsCommitter(state) {
+	if (m.linked && !m.isPolled) || m.programs.neededSince.IsZero() || !needsCommitter(state) {
 		return 0, false
 	}
-	return min(m.now.Sub(m.committerSeenAt), m.now.Sub(m.programs.neededSince)), state.Wanted != protocol.AttemptID{}
+	silence := m.now.Sub(m.committerSeenAt)
+	if m.linked {
+		// Its poll may be waiting for another member's answer.
+		silence = max(silence-answerTimeout/2, 0)
+	}
+	return min(silence, m.now.Sub(m.programs.neededSince)), state.Wanted != protocol.AttemptID{}
 }

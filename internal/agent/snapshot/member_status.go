@@ -23,6 +23,7 @@ type syncState struct {
 // status answers once the journal has caught up, or after syncTimeout.
 func (m *Member) status(c *call) {
 	m.nothingToWaitFor = c.request.NothingToWaitFor
+	m.isPolled = c.request.Journal.Session != ""
 	m.unverified.requested = c.request.Journal.UploadUnverified
 	m.sync.statuses = append(m.sync.statuses, c)
 	m.startSync()

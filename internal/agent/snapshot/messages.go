@@ -15,6 +15,7 @@ type Link int
 // Op is what a request asks for. The strings are those on the wire.
 type Op string
 
+// The operations.
 const (
 	// OpStatus asks for nothing but the State that every answer has, and the member's file events.
 	OpStatus Op = "look"

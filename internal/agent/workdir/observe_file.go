@@ -107,7 +107,9 @@ func (d *Directory) observeUnseenFile(c *change, known *knownFile) {
 func (d *Directory) classify(o *journal.Observation, known *knownFile, file *os.File) {
 	before := known.stamp
 	wasLog := known.role == snapshotmsg.Log
-	if beginsWrite := !known.open || wasLog; beginsWrite && before.Size > 0 && !(known.ahead && (before == o.Stamp || before.Inode == 0)) {
+	beginsWrite := !known.open || wasLog
+	alreadyClassified := known.ahead && (before == o.Stamp || before.Inode == 0)
+	if beginsWrite && before.Size > 0 && !alreadyClassified {
 		keptStart := before.Inode == o.Stamp.Inode && o.Size >= before.Size && fingerprintOf(file, before.Size) == known.fingerprint
 		o.Appended = keptStart && (o.Size > before.Size || known.open)
 		if o.Appended && !known.open {

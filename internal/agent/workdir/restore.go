@@ -145,7 +145,8 @@ func (d *Directory) Tidy(tidyings []journal.Tidying, done func(snapshot.Result))
 	for _, t := range tidyings {
 		known, _ := d.known.Get(t.Path)
 		now, err := d.stat(t.Path)
-		if known == nil || known.open || err != nil || (now != t.Stamp && !(now.IsFolder() && t.Stamp.IsFolder())) {
+		isUnchanged := now == t.Stamp || (now.IsFolder() && t.Stamp.IsFolder())
+		if known == nil || known.open || err != nil || !isUnchanged {
 			continue
 		}
 		if stamp, err := d.tidy(t, known); err == nil {

@@ -82,7 +82,7 @@ func (d *Directory) scan() {
 		case known != nil && stamp.IsFolder() && known.stamp.Inode == stamp.Inode:
 			d.changedFolders[name] = true
 			delete(found, name)
-		case e.hasPendingChange(name) || (known != nil && known.stamp == stamp && !(known.open && e.polling)):
+		case e.hasPendingChange(name) || (known != nil && known.stamp == stamp && (!known.open || !e.polling)):
 			delete(found, name)
 		}
 	}
