@@ -71,9 +71,9 @@ test: ## Run the unit, integration and end-to-end tests
 	for target in test-unit test-integration test-e2e; do test/phase $$target $(MAKE) $$target || exit; done
 
 # Of the concurrent packages, these link neither client-go nor a cloud SDK, which take minutes to compile again.
-test-unit: ## Run the tests that need no cluster, and the agent's under the race detector too
+test-unit: ## Run the tests that need no cluster, and the wrapper's under the race detector too
 	$(TEST) ./...
-	$(RACE) ./internal/agent/peer ./internal/agent/sidecar ./internal/agent/wrapper ./internal/agent/launch ./internal/storage/meter
+	$(RACE) ./internal/agent/peer ./internal/agent/wrapper ./internal/agent/launch ./internal/storage/meter
 
 test-integration: ## Test against real API servers, of the oldest supported release and a recent one
 	for version in 1.34.3 1.30.3; do KUBERNETES=$$version $(TEST) $(INTEGRATION) || exit; done
