@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -21,6 +22,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/checkpoint"
+	"jobwire.io/jobwire/internal/storage/store"
 	"jobwire.io/jobwire/test/servers"
 )
 
@@ -33,9 +36,20 @@ func onCore(core int) {
 	check(unix.SchedSetaffinity(0, &set))
 }
 
-// train computes for a fixed time and saves 1 GiB, six times over. It returns how many rounds of work it has done in each second.
-func train(folder string, nameOf func(step int) string) float64 {
-	const steps, computing, mebibytes = 6, 9 * time.Second, 1024
+const steps, computing = 4, 9 * time.Second
+
+// run is how much work a program has done, and how long that took with its saves.
+type run struct {
+	rounds float64
+	took   time.Duration
+}
+
+func (r run) speed() float64          { return r.rounds / r.took.Seconds() }
+func (r run) secondsForSave() float64 { return (r.took/steps - computing).Seconds() }
+
+// train computes for a fixed time and saves 1 GiB, in each step.
+func train(folder string, nameOf func(step int) string) run {
+	const mebibytes = 1024
 	piece := make([]byte, 1<<20)
 	must(rand.NewChaCha8([32]byte{}).Read(piece))
 	syscall.Sync()
@@ -56,20 +70,25 @@ func train(folder string, nameOf func(step int) string) float64 {
 			check(os.Remove(filepath.Join(folder, old)))
 		}
 	}
-	return float64(rounds) / time.Since(start).Seconds()
+	return run{float64(rounds), time.Since(start)}
 }
 
 // The program has one core. The sidecar and the store share another.
 func BenchmarkCheckpointOverhead(b *testing.B) {
+	// A thread that is locked ends with its goroutine, and takes its affinity with it.
+	runtime.LockOSThread()
+	onCore(1)
+	// A real store does not share the program's disk.
+	onDisk := os.TempDir()
+	b.Setenv("TMPDIR", "/dev/shm")
+	s3 := servers.S3(b, "127.0.0.1")
+	b.Setenv("TMPDIR", onDisk)
 	for name, nameOf := range map[string]func(int) string{
 		"rotating":    func(step int) string { return fmt.Sprint("step-", step) },
 		"overwriting": func(int) string { return "model" },
 	} {
 		b.Run(name, func(b *testing.B) {
-			// The thread ends with the goroutine, and takes its affinity with it.
 			runtime.LockOSThread()
-			onCore(1)
-			s3 := servers.S3(b, "127.0.0.1")
 			seen := medians{}
 			for b.Loop() {
 				onCore(0)
@@ -82,9 +101,13 @@ func BenchmarkCheckpointOverhead(b *testing.B) {
 				s := startSidecar(b, s3, path, byDefault)
 				s.restore()
 				onCore(0)
-				seen.add("%-slower", 100*(1-train(s.folder, nameOf)/alone))
-				manifests := must(s3.Open(b).List(b.Context(), path+"/0/"+protocol.CheckpointFolder+"/generations/"))
-				seen.add("generations", must(strconv.ParseFloat(strings.TrimSuffix(filepath.Base(manifests[len(manifests)-1].Key), ".json"), 64)))
+				watched := train(s.folder, nameOf)
+				seen.add("%-slower", 100*(1-watched.speed()/alone.speed()))
+				seen.add("%-slower-computing", 100*(1-watched.rounds/alone.rounds))
+				seen.add("s-save-alone", alone.secondsForSave())
+				seen.add("s-save", watched.secondsForSave())
+				place := checkpoint.Place{Retrying: store.WithRetry(s3.Open(b), time.Minute), Path: path + "/0"}
+				seen.add("generations", float64(slices.Max(append(must(place.Numbers(b.Context())), 0))))
 				check(syscall.Kill(s.pid, syscall.SIGKILL))
 			}
 			seen.report(b)

@@ -191,6 +191,39 @@ func TestLogsStayWholeAndEventFilesAreNeverCutBack(t *testing.T) {
 	j.expectFiles(strings.Replace(whole, "=a ", "=ab ", 1))
 }
 
+// Programs open a file again to sync it, and copying tools set its times. Neither writes to it.
+func TestAFileThatIsTouchedJustAfterItsWriteIsSaved(t *testing.T) {
+	t.Parallel()
+	for name, touch := range map[string]func(file string) error{
+		"opened again": func(file string) error { return expect.Must(os.OpenFile(file, os.O_RDWR, 0)).Close() },
+		// That goes on for long enough to fall between two looks at the file.
+		"given a time": func(file string) (err error) {
+			for began := time.Now(); time.Since(began) < 10*time.Millisecond && err == nil; {
+				err = os.Chtimes(file, began, time.Now().Add(-time.Hour))
+			}
+			return err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			j := newJob(t, 1)
+			p := j.pods[0]
+			for i := range 100 {
+				part := fmt.Sprint("part-", i)
+				p.write(part, "whole")
+				expect.Error(t, touch(p.file(part)), "")
+			}
+			whole := p.files()
+			j.eventually("a generation with all parts", func() bool {
+				g, _, _ := j.place().Newest(t.Context(), func(*checkpoint.Generation) error { return nil })
+				return g != nil && len(g.Entries) == 100
+			})
+			j.resize(1)
+			j.start()
+			j.expectFiles(whole)
+		})
+	}
+}
+
 func TestWhatIsWrittenThroughAMappingIsSaved(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, 1)

@@ -57,18 +57,23 @@ func (d *Directory) observeFile(c *change) {
 	known.role = o.Role
 	known.handle = o.Handle
 	known.observedAt = o.At
-	if !known.open {
+	if known.isUnheld() {
+		d.unconfirmed[c.path] = true
+	} else if !known.open {
 		delete(d.unconfirmed, c.path)
 	}
 	d.emit(o)
 }
+
+// isUnheld reports whether a file was observed as closed at a moment when its bytes could not be held. It must be observed again.
+func (f *knownFile) isUnheld() bool { return f.missed && !f.open }
 
 // isNoNews reports whether a change tells nothing that has not been observed.
 func (d *Directory) isNoNews(c *change, known *knownFile, stamp journal.Stamp) bool {
 	if stamp != known.stamp {
 		return false
 	}
-	if c.kind == closed && known.open {
+	if c.kind == closed && (known.open || known.isUnheld()) {
 		return false
 	}
 	isLog := known.role == snapshotmsg.Log || known.role == snapshotmsg.EventFile
@@ -128,6 +133,7 @@ func (d *Directory) classify(o *journal.Observation, known *knownFile, file *os.
 func (d *Directory) holdContent(c *change, o *journal.Observation, known *knownFile, file *os.File) {
 	known.ahead = c.isStale()
 	known.closeSeen = false
+	known.missed = false
 	isNew := o.Size == 0 && (c.created || c.found) && time.Since(time.Unix(0, o.Stamp.Changed)) < newFileGrace && (c.kind == written || c.found)
 	if c.kind == written || isNew {
 		o.Kind = snapshotmsg.Written
@@ -144,6 +150,7 @@ func (d *Directory) holdContent(c *change, o *journal.Observation, known *knownF
 	}
 	if o.Kind == snapshotmsg.Written || c.isStale() {
 		file.Close()
+		known.missed = o.Size > 0
 		return
 	}
 	leased, hasWriter := takeLease(file)
@@ -159,7 +166,9 @@ func (d *Directory) holdContent(c *change, o *journal.Observation, known *knownF
 	o.Handle = d.holder.hold(o.Path, file, o.Stamp, leased)
 	// With no writer, every write has been reported by now. If one came after this change, the content is not this version's.
 	d.events.read()
-	if c.isOverwritten() || err != nil || now.Size != o.Stamp.Size || now.Modified != o.Stamp.Modified {
+	// Under a lease, only utimes can have moved the file's time.
+	if c.isOverwritten() || err != nil || now.Size != o.Stamp.Size || (!leased && now.Modified != o.Stamp.Modified) {
+		known.missed = o.Size > 0
 		d.holder.release([]journal.Handle{o.Handle})
 		o.Handle = 0
 		o.Integrity = snapshotmsg.Unchecked

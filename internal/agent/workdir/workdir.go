@@ -49,7 +49,7 @@ type Directory struct {
 	// observed has what is yet to be passed on. changedFolders has the folders whose times may have moved.
 	observed       []journal.Observation
 	changedFolders map[string]bool
-	// unconfirmed has the files that seem to be open, and for which no event may come that says otherwise.
+	// unconfirmed has the files that seem to be open or are not held, and for which no further event may come.
 	unconfirmed map[string]bool
 	// failure is why some file cannot be observed. The next scan tries again.
 	failure error
@@ -69,6 +69,8 @@ type knownFile struct {
 	fingerprint fingerprint
 	// ahead says that the stamp is of a later write than the last that was observed.
 	ahead bool
+	// missed says that the last observation came without the file's bytes.
+	missed bool
 	// closeSeen says that a writer has closed the file, and that another seemed to have it open.
 	closeSeen bool
 }
