@@ -77,7 +77,17 @@ func (d *Detector) cutIfRoomWasMade() {
 		return slices.DeleteFunc(pending(d.writes), func(w *write) bool { return w.open || (w.text && w.endedAt.After(at)) })
 	}
 	i := slices.IndexFunc(d.trail, func(s step) bool {
-		return !s.prunes && slices.ContainsFunc(s.disturbs, isUnsettled) && s.at.Sub(lastActiveAt(closedBefore(s.at))) > burstGap
+		moved := slices.IndexFunc(s.disturbs, isUnsettled)
+		if s.prunes || moved < 0 {
+			return false
+		}
+		// Files of other series, such as metrics, may have been written a moment ago.
+		series := d.rhythm.seriesOf[s.disturbs[moved].name]
+		own := slices.DeleteFunc(closedBefore(s.at), func(w *write) bool {
+			other := d.rhythm.seriesOf[w.name]
+			return other != nil && other != series
+		})
+		return s.at.Sub(lastActiveAt(own)) > burstGap
 	})
 	if !d.Cycles || d.Marker != "" || i < 0 {
 		return
