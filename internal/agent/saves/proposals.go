@@ -102,7 +102,9 @@ func (d *Detector) confirmProposals() {
 func (d *Detector) isVouchedFor(p *proposal, w *write) bool {
 	byProof := !p.provenAt.IsZero() && !w.endedAt.After(p.provenAt)
 	// A member that goes on to another file is alive, unless it had been told to stop.
-	wentOn := d.members[w.rank].lastOpened > w.lastSeq && (!d.stopped() || w.endedAt.Before(d.stoppedAt))
+	// Even then it is, if it wrote this file after SIGTERM and the next save began well after that.
+	outlivedSIGTERM := d.interrupted && !w.beganAt.Before(d.stoppedAt) && p.next != nil && p.next.beganAt.Sub(w.endedAt) >= wellBefore
+	wentOn := d.members[w.rank].lastOpened > w.lastSeq && (!d.stopped() || w.endedAt.Before(d.stoppedAt) || outlivedSIGTERM)
 	return byProof || wentOn || w.integrity == snapshotmsg.Whole
 }
 

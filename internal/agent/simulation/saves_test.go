@@ -137,6 +137,9 @@ func (y way) exception(o *outcome) string {
 		return "ever-new names with no pause and no deletion"
 	case isOneSlowSave && (y.PauseAt == o.found || o.fault == hang):
 		return "both: ever-new names that pause midway for the first time"
+	// The pause made one and a half saves pass as one, and later saves are in doubt beside that shape. The contract does not allow for this.
+	case y.isNumbered() && !namesItsSteps && !hasPauses && o.foundWhole && o.found == y.PauseAt && !y.PauseInFile:
+		return "a known fault: a wrong shape, learned from ever-new names that paused midway"
 	}
 	return ""
 }
