@@ -102,13 +102,19 @@ func (d *Detector) confirmProposals() {
 func (d *Detector) isVouchedFor(p *proposal, w *write) bool {
 	byProof := !p.provenAt.IsZero() && !w.endedAt.After(p.provenAt)
 	// A member that goes on to another file is alive, unless it had been told to stop.
-	// Even then it is, if it wrote this file after SIGTERM and the next save began well after that.
-	outlivedSIGTERM := d.interrupted && !w.beganAt.Before(d.stoppedAt) && p.next != nil && p.next.beganAt.Sub(w.endedAt) >= wellBefore
-	wentOn := d.members[w.rank].lastOpened > w.lastSeq && (!d.stopped() || w.endedAt.Before(d.stoppedAt) || outlivedSIGTERM)
+	wentOn := d.members[w.rank].lastOpened > w.lastSeq && (!d.stopped() || w.endedAt.Before(d.stoppedAt) || d.liesBetweenSIGTERMAndNextSave(p, w))
 	return byProof || wentOn || w.integrity == snapshotmsg.Whole
 }
 
+// liesBetweenSIGTERMAndNextSave reports whether a file was written by programs that outlive SIGTERM and go on saving.
+func (d *Detector) liesBetweenSIGTERMAndNextSave(p *proposal, w *write) bool {
+	return d.interrupted && !w.beganAt.Before(d.stoppedAt) && p.next != nil && p.next.beganAt.Sub(w.endedAt) >= wellBefore
+}
+
 func (d *Detector) awaitsSignOfLife(p *proposal, w *write) bool {
+	if d.liesBetweenSIGTERMAndNextSave(p, w) {
+		return !d.isVouchedFor(p, w) && d.members[w.rank].endedAt.IsZero()
+	}
 	return !d.stopped() && !d.isVouchedFor(p, w) && d.now.Sub(w.endedAt) < deathNotice+d.slack
 }
 
