@@ -6,6 +6,10 @@ spec:
   completionMode: Indexed
   completions: 2
   parallelism: 2
+  podFailurePolicy:
+    rules:
+    - {action: Ignore, onPodConditions: [{type: DisruptionTarget}]}
+    - {action: FailJob, onExitCodes: {operator: In, values: [76]}}
   template:
     metadata:
       labels: {jobwire.io/job: count}

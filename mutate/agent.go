@@ -23,7 +23,7 @@ type added struct {
 func addContainers(w *wiring) {
 	a := &w.added
 	spec := &w.pod.Spec
-	if task := a.setup; task.Hold || task.Hosts || task.Install || len(task.Inputs) > 0 || task.Wait > 0 {
+	if task := a.setup; task.Hold || task.Hosts || task.EtcHosts || task.Install || len(task.Inputs) > 0 || task.Wait > 0 {
 		name := protocol.SetupContainer
 		if task.Wait > 0 {
 			name = protocol.BarrierContainer

@@ -58,3 +58,8 @@ func isIndexed(pod *corev1.Pod) bool {
 	_, numbered := pod.Annotations[batchv1.JobCompletionIndexAnnotation]
 	return (owner.Kind == "StatefulSet" && owner.APIVersion == "apps/v1") || (owner.APIVersion == "batch/v1" && numbered)
 }
+
+func isOfJob(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return owner != nil && owner.APIVersion == "batch/v1" && owner.Kind == "Job"
+}

@@ -11,6 +11,7 @@ import (
 
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/framework"
+	"jobwire.io/jobwire/internal/job/workload"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
@@ -27,8 +28,10 @@ func checkRestarts(w *wiring) {
 	if w.options.NoSecrets {
 		s.Refuse(s.RestartsKey(), "this installation of jobwire has no rights over Secrets, and members know each other by a key that is kept in one; set the chart value rbac.secrets")
 	}
-	if !isIndexed(w.pod) && !slices.ContainsFunc(w.frameworks, func(f *framework.Framework) bool { return f.Launches && f.Listens(s.Role) == 0 }) {
-		s.Refuse(s.RestartsKey(), "a member that is replaced must keep its name; use a Job with completionMode Indexed, or a StatefulSet"+map[string]string{"checkpoint": job.SweepAdvice}[s.RestartsKey()])
+	// Nobody needs the name of a Job's only pod. The pod does not show that it is that, so the Job is checked too.
+	mayBeAlone := isOfJob(w.pod) && len(s.Roles) <= 1
+	if !isIndexed(w.pod) && !mayBeAlone && !framework.IsLauncher(s.Frameworks, s.Role) {
+		s.Refuse(s.RestartsKey(), workload.RenamingAdvice+map[string]string{"checkpoint": job.SweepAdvice}[s.RestartsKey()])
 	}
 	for _, c := range w.programs() {
 		if c.RestartPolicy != nil {
@@ -50,6 +53,23 @@ func addRestarts(w *wiring) {
 	for _, c := range w.programs() {
 		w.addEnv(c, framework.FromField(protocol.NodeVariable, "spec.nodeName"))
 		w.mount(c, secretVolume(protocol.KeyVolume, protocol.KeyDir, job.Key(s.ID)), attemptsVolume, scratch(protocol.RunVolume, protocol.RunDir))
+	}
+	addEtcHosts(w)
+}
+
+// addEtcHosts gives the programs an /etc/hosts that the wrapper can write, whichever user it is.
+// The sidecars keep the kubelet's, so that no program can send their credentials elsewhere.
+func addEtcHosts(w *wiring) {
+	if slices.ContainsFunc(w.programs(), func(c container) bool { return c.hasMount(protocol.EtcHosts) }) {
+		return
+	}
+	w.settings.Restarts.EtcHosts = true
+	w.added.setup.EtcHosts = true
+	w.added.volumes = append(w.added.volumes, scratch(protocol.RunVolume, protocol.RunDir))
+	file := scratch(protocol.RunVolume, protocol.EtcHosts)
+	file.subPath = protocol.EtcHostsFile
+	for _, c := range w.programs() {
+		w.mount(c, file)
 	}
 }
 

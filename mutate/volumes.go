@@ -16,6 +16,8 @@ type volume struct {
 	name, folder string
 	source       corev1.VolumeSource
 	readOnly     bool
+	// subPath is the part of the volume to mount, if not all.
+	subPath string
 	// own is a mount of the user's whose volume stands in for this one.
 	own *corev1.VolumeMount
 }
@@ -38,7 +40,7 @@ func (w *wiring) use(v volume) corev1.VolumeMount {
 	if !slices.ContainsFunc(w.pod.Spec.Volumes, func(other corev1.Volume) bool { return other.Name == name }) {
 		extend(&w.patch, "/spec/volumes", &w.pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: v.source})
 	}
-	return corev1.VolumeMount{Name: name, MountPath: v.folder, ReadOnly: v.readOnly}
+	return corev1.VolumeMount{Name: name, SubPath: v.subPath, MountPath: v.folder, ReadOnly: v.readOnly}
 }
 
 // mount gives a container volumes, but for those whose folder it already uses.

@@ -62,6 +62,7 @@ func command() *cobra.Command {
 	f.BoolVar(&o.Pods.NoNetworkPolicy, "no-network-policy", false, `make "none" the default of jobwire.io/network-policy`)
 	f.BoolVar(&o.Pods.NoSecrets, "no-secrets", false, "do not read or write Secrets outside jobwire's namespace")
 	f.BoolVar(&o.RemoveLostPods, "remove-lost-pods", false, "fail and delete pods with jobwire.io/max-restarts whose node is lost")
+	f.BoolVar(&o.SkipBackoff, "skip-backoff", false, "remove its Job's finalizer from a disrupted pod with jobwire.io/max-restarts, so that no back-off delays its replacement")
 	f.BoolVar(&o.Certificates.External, "external-certificate", false, "leave the Secret jobwire-tls to cert-manager or another issuer")
 	f.StringSliceVar(&o.Certificates.Hosts, "certificate-hosts", nil, "further names or addresses in the certificate")
 	f.DurationVar(&o.Certificates.Lifetime, "certificate-lifetime", 0, "the life of a self-managed certificate (default 2160h)")

@@ -28,8 +28,10 @@ namespaces: []
 rbac:
   # Without rights over Secrets, secret://, mpi and max-restarts are refused, and no pod is held for a missing Secret.
   secrets: true
-  # The rights to read nodes, and to fail and delete a pod with jobwire.io/max-restarts whose node is lost.
+  # The rights to read nodes, and to fail and delete a pod with jobwire.io/max-restarts that is lost.
   removeLostPods: true
+  # The right to remove its Job's finalizer from a disrupted pod with jobwire.io/max-restarts, so that no back-off delays its replacement.
+  skipBackoff: true
   # The ValidatingAdmissionPolicies that confine the manager and protect its state on pods.
   policies: true
 

@@ -211,6 +211,7 @@ spec:
         - --sidecar-memory=128Mi
         - --memory-limit=1Gi
         - --remove-lost-pods
+        - --skip-backoff
         - --certificate-lifetime=2160h
         - --ca-lifetime=43800h
         ports:
@@ -400,12 +401,19 @@ spec:
       object.spec.?nodeSelector == oldObject.spec.?nodeSelector &&
       object.spec.?affinity == oldObject.spec.?affinity &&
       object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
-      object.metadata.?finalizers == oldObject.metadata.?finalizers &&
       (object.metadata.?labels == oldObject.metadata.?labels || [[object, oldObject], [oldObject, object]].all(pair,
       pair[0].metadata.?labels.orValue({}).all(k, k == 'status.jobwire.io/index' || pair[1].metadata.?labels[?k] == pair[0].metadata.?labels[?k]))) &&
       oldObject.spec.?schedulingGates.orValue([]).all(g, g.name == 'jobwire.io/hold' || object.spec.?schedulingGates.orValue([]).exists(h, h.name == g.name)) &&
       variables.now.all(k, k.startsWith('status.jobwire.io/') || (k in variables.before && variables.before[k] == variables.now[k])) &&
       variables.before.all(k, k.startsWith('status.jobwire.io/') || k in variables.now))
+  - message: jobwire may remove only the Job's finalizer, from a disrupted member with jobwire.io/max-restarts that is being deleted and has not succeeded
+    expression: >-
+      !variables.manager || object.metadata.?finalizers == oldObject.metadata.?finalizers || (
+      object.metadata.?finalizers.orValue([]) == oldObject.metadata.?finalizers.orValue([]).filter(f, f != 'batch.kubernetes.io/job-tracking') &&
+      has(oldObject.metadata.deletionTimestamp) && oldObject.status.phase != 'Succeeded' &&
+      oldObject.status.?conditions.orValue([]).exists(c, c.type == 'DisruptionTarget' && c.status == 'True') &&
+      variables.before[?'status.jobwire.io/member'].orValue('').contains('"restarts":') &&
+      !('batch.kubernetes.io/job-index-failure-count' in variables.before))
   - message: only jobwire may change jobwire.io/id and status.jobwire.io/*
     expression: >-
       variables.manager || [[object, oldObject], [oldObject, object]].all(pair,
@@ -518,9 +526,11 @@ spec:
     expression: >-
       oldObject.metadata.?labels[?'jobwire.io/id'].hasValue() &&
       oldObject.metadata.?annotations[?'status.jobwire.io/member'].orValue('').contains('"restarts":')
-  - message: jobwire may only fail a pod, and delete only one that has failed
+  - message: jobwire may only fail a pod or mark it as lost, and delete only such a pod
     expression: >-
-      object == null ? oldObject.status.phase == 'Failed' : (object.status.phase == 'Failed' &&
+      [object == null ? oldObject : object].all(pod, pod.status.phase == 'Failed' || (pod.status.phase == oldObject.status.phase &&
+      pod.status.?conditions.orValue([]).exists(c, c.type == 'DisruptionTarget' && c.?reason.orValue('') == 'LostByJobwire'))) &&
+      (object == null ||
       object.metadata.?labels == oldObject.metadata.?labels &&
       object.metadata.?annotations == oldObject.metadata.?annotations &&
       object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&

@@ -40,6 +40,7 @@ spec:
   podFailurePolicy:
     rules:
     - {action: Ignore, onPodConditions: [{type: DisruptionTarget}]}
+    - {action: FailJob, onExitCodes: {operator: In, values: [76]}}
   template:
     metadata:
       labels: {jobwire.io/job: auto}

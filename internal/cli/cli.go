@@ -40,7 +40,7 @@ func New(program string) *cobra.Command {
 		f.Hidden = !slices.Contains([]string{"namespace", "context", "kubeconfig"}, f.Name)
 	})
 
-	root.AddCommand(renderCommand(cluster), statusCommand(cluster), logsCommand(cluster), waitCommand(cluster), outputCommand(cluster), checkpointCommand(cluster), &cobra.Command{
+	root.AddCommand(renderCommand(cluster), statusCommand(cluster), logsCommand(cluster), waitCommand(cluster), restartCommand(cluster), outputCommand(cluster), checkpointCommand(cluster), &cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) {
 			fmt.Fprintln(cmd.OutOrStdout(), "jobwire version", release.Version)

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,9 +14,6 @@ import (
 	"jobwire.io/jobwire/internal/cli/status"
 )
 
-// failedTail is as much as a stack trace usually takes.
-const failedTail = 30
-
 func logsCommand(cluster cluster) *cobra.Command {
 	var v logs.Viewer
 	var follow, failed bool
@@ -30,7 +26,7 @@ func logsCommand(cluster cluster) *cobra.Command {
 	}
 	f := cmd.Flags()
 	f.BoolVarP(&follow, "follow", "f", false, "go on, through restarts and replacements, until the job has ended")
-	f.BoolVar(&failed, "failed", false, "show the end of the output of the member that failed first, in the last attempt that failed")
+	f.BoolVar(&failed, "failed", false, "show how the member that failed first did so, in the last attempt that failed")
 	f.IntSliceVar(&v.Ranks, "rank", nil, "only these ranks")
 	f.StringSliceVar(&v.Roles, "role", nil, "only these roles")
 	f.StringVarP(&v.Container, "container", "c", "", "this container, in place of the wired ones")
@@ -75,7 +71,7 @@ func logsCommand(cluster cluster) *cobra.Command {
 			v.Pod = first.Pod
 			v.Container = first.Container
 			v.Attempt = first.Attempt
-			v.Tail = cmp.Or(v.Tail, new(failedTail))
+			v.Failure = v.Tail == nil
 		}
 		return v.Show(ctx)
 	}

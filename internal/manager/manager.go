@@ -34,6 +34,8 @@ type Options struct {
 	Namespaces []string
 	// RemoveLostPods needs the rights to read nodes, and to fail and delete pods.
 	RemoveLostPods bool
+	// SkipBackoff needs the right to remove a Job's finalizer from a disrupted pod.
+	SkipBackoff bool
 
 	Host                          string
 	Port                          int
@@ -87,7 +89,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	context.AfterFunc(ctx, func() { time.AfterFunc(options.Drain, stop) })
 
 	controlling := controller.Options{
-		ClusterDomain: options.Pods.ClusterDomain, NoSecrets: options.Pods.NoSecrets, RemoveLostPods: options.RemoveLostPods,
+		ClusterDomain: options.Pods.ClusterDomain, NoSecrets: options.Pods.NoSecrets, RemoveLostPods: options.RemoveLostPods, SkipBackoff: options.SkipBackoff,
 		CA: keeper.Bundle, Events: events, Metrics: measures,
 	}
 	if err := controller.Setup(running, mgr, controlling); err != nil {

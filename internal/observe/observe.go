@@ -35,8 +35,10 @@ type Observer struct {
 	NoSecrets bool
 	// SeesNodes says that it may read nodes. Without that, no node counts as lost and no pod is removed.
 	SeesNodes bool
-	CA        func() string
-	Clock     clock.PassiveClock
+	// SkipsBackoff says that it may remove a Job's finalizer from a disrupted pod.
+	SkipsBackoff bool
+	CA           func() string
+	Clock        clock.PassiveClock
 }
 
 // Observation is a job, its plan, and the objects that it has now. The objects are the cache's own, and must not be changed.
@@ -65,7 +67,9 @@ func Kinds() []Kind {
 
 // Observe reads a job, by namespace and ID, and plans for it.
 func (o *Observer) Observe(ctx context.Context, key types.NamespacedName) (*Observation, error) {
-	seen := &Observation{Job: &facts.Job{Namespace: key.Namespace, ID: key.Name, ClusterDomain: o.ClusterDomain, Now: o.Clock.Now(), CA: o.CA()}}
+	seen := &Observation{Job: &facts.Job{
+		Namespace: key.Namespace, ID: key.Name, ClusterDomain: o.ClusterDomain, Now: o.Clock.Now(), CA: o.CA(), RemovesLostPods: o.SeesNodes, SkipsBackoff: o.SkipsBackoff,
+	}}
 	owners := &owners{Observer: o, job: key, workloads: map[types.UID]*workload.Workload{}, tops: map[types.UID]types.UID{}}
 	seen.Workloads = owners.workloads
 	for _, read := range []func(context.Context, *Observation) error{o.readObjects, owners.readPods, owners.readSets, owners.addIdle, o.answer} {

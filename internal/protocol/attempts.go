@@ -18,12 +18,16 @@ const (
 	AttemptsAudience = "jobwire.io/attempts"
 	// ExitPeerFailed is the exit code of a member whose job has failed for good through another's fault.
 	ExitPeerFailed = 76
+	// CulpritTimeout is how long those members wait at most for the pod that failed first to end.
+	CulpritTimeout = 10 * time.Minute
 	// NodeVariable has the name of the pod's node, which a Cause gives.
 	NodeVariable = "JOBWIRE_NODE_NAME"
 	// MaxHistory is how many attempts are remembered.
 	MaxHistory = 32
 	// MaxMissing is how many ranks a report names.
 	MaxMissing = 256
+	// MaxNamed is the largest group whose members learn each other's addresses without DNS. That costs the square of its size.
+	MaxNamed = 512
 )
 
 // AttemptLine marks an attempt's start in a container's log.
@@ -41,6 +45,8 @@ func CutAttemptLine(line string) (before string, number int, found bool) {
 type Restarts struct {
 	Max        int      `json:"max"`
 	Containers []string `json:"containers"`
+	// EtcHosts says that the wrapper writes the group's addresses to /etc/hosts.
+	EtcHosts bool `json:"etcHosts,omitempty"`
 }
 
 // Group tells a pod about the members that restart together.
@@ -52,6 +58,10 @@ type Group struct {
 	CoordinatorRank int    `json:"coordinatorRank"`
 	// Ranks has the first and last of each span of ranks. Only the coordinator gets them.
 	Ranks [][2]int `json:"ranks,omitempty"`
+	// Goals come from a successPolicy. An attempt has succeeded once all are reached. Only the coordinator gets them.
+	Goals []Goal `json:"goals,omitempty"`
+	// Optional says that the Goals can be reached without this pod.
+	Optional bool `json:"optional,omitempty"`
 	// RoleSize is the size of the pod's own role. A program's variables do not follow a change of it.
 	RoleSize int `json:"roleSize"`
 	// Stage is how many roles must be up, one after another, before this pod's program starts.
@@ -62,7 +72,8 @@ type Group struct {
 	Fatal map[string][]byte `json:"fatal,omitempty"`
 	// Sidecars is set for a pod that shares a checkpoint.
 	Sidecars *Sidecars `json:"keepers,omitempty"`
-	// Verdict is set for a pod that may not have heard it from the coordinator. Saved says that an earlier pod has saved this member's outputs.
+	// Verdict is set for a pod that may not have heard it from the coordinator. After a failure it also says that the pod may exit,
+	// since the one that failed first has ended. Saved says that an earlier pod has saved this member's outputs.
 	Verdict *Verdict `json:"verdict,omitempty"`
 	Saved   bool     `json:"saved,omitempty"`
 }
@@ -102,7 +113,10 @@ func (t Tally) Later(other Tally) Tally {
 type Attempt struct {
 	Number  int       `json:"number"`
 	Started time.Time `json:"started,omitzero"`
-	Ended   time.Time `json:"ended,omitzero"`
+	// Stopped is when its programs were told to stop, and Suspected the cause as it was known then. Ended is when it was settled.
+	Stopped   time.Time `json:"stopped,omitzero"`
+	Suspected *Cause    `json:"suspected,omitempty"`
+	Ended     time.Time `json:"ended,omitzero"`
 	// Cause is absent while it runs, and if it succeeded.
 	Cause *Cause `json:"cause,omitempty"`
 	// Final says that the job has failed for good with it.
@@ -111,50 +125,27 @@ type Attempt struct {
 	Recorded time.Time `json:"recorded,omitzero"`
 }
 
-// Cause is the first thing that went wrong in an attempt.
-type Cause struct {
-	Kind      CauseKind `json:"kind"`
-	Member    string    `json:"member,omitempty"`
-	Pod       string    `json:"pod,omitempty"`
-	Container string    `json:"container,omitempty"`
-	Node      string    `json:"node,omitempty"`
-	ExitCode  int       `json:"exitCode,omitempty"`
-	// Fatal says that no restart may follow.
-	Fatal bool `json:"fatal,omitempty"`
+// Reason returns why the attempt has ended, as far as is known yet, or nil.
+func (a Attempt) Reason() *Cause {
+	if a.Ended.IsZero() {
+		return a.Suspected
+	}
+	return a.Cause
 }
 
-// CauseKind is also the label of a metric.
-type CauseKind string
-
-// The first three are failures, and use a restart.
-const (
-	Exited  CauseKind = "exited"
-	Died    CauseKind = "died"
-	Stalled CauseKind = "stalled"
-	Stopped CauseKind = "stopped"
-	Lost    CauseKind = "lost"
-	Joined  CauseKind = "joined"
-	Left    CauseKind = "left"
-)
-
-// Failure reports whether the cause uses a restart.
-func (c *Cause) Failure() bool { return c.Kind == Exited || c.Kind == Died || c.Kind == Stalled }
-
-func (c *Cause) String() string {
-	who := cmp.Or(c.Member, "the coordinator")
-	how := ""
-	if c.Node != "" {
-		who += " on node " + c.Node
+// after returns the attempt with what an earlier report said of it, which a new coordinator does not know.
+func (a Attempt) after(earlier Attempt) Attempt {
+	a.Started = cmp.Or(earlier.Started, a.Started)
+	a.Stopped = cmp.Or(earlier.Stopped, a.Stopped)
+	seen := earlier.Suspected
+	switch {
+	case a.Ended.IsZero():
+		a.Suspected = cmp.Or(seen, a.Suspected)
+	case seen == nil || seen.Failure() || a.Cause == nil || a.Cause.Failure():
+	case seen.Kind == Suspended || (a.Cause.isGuess() && !seen.isGuess()):
+		a.Cause = seen
 	}
-	if c.ExitCode > 128 && c.ExitCode <= 128+64 {
-		how = fmt.Sprintf(" with %d (signal %d)", c.ExitCode, c.ExitCode-128)
-	} else if c.ExitCode != 0 || c.Kind == Exited {
-		how = fmt.Sprint(" with ", c.ExitCode)
-	}
-	return map[CauseKind]string{
-		Exited: who + " exited" + how, Died: "the container " + c.Container + " of " + who + " died" + how, Stalled: "no member showed progress within the stall-timeout",
-		Stopped: who + " was told to stop", Lost: who + " was lost", Joined: who + " joined", Left: "the role " + who + " has left the job",
-	}[c.Kind]
+	return a
 }
 
 // Verdict is a group's end.
@@ -173,14 +164,28 @@ type AttemptsReport struct {
 	// Missing are the ranks that the next attempt waits for. Lost are those that have been silent for long enough to have stopped.
 	Missing []int `json:"missing,omitempty"`
 	Lost    []int `json:"lost,omitempty"`
+	// Waits has the other ranks whose programs do not run.
+	Waits      []RankWait   `json:"waits,omitempty"`
+	Unkillable []Unkillable `json:"unkillable,omitempty"`
 }
+
+// MaxUnkillable is how many such processes a report names.
+const MaxUnkillable = 16
 
 // Valid keeps a report, which a program could forge, from filling a ConfigMap or a metric's labels.
 func (r AttemptsReport) Valid() bool {
-	const maxCause = 1024
+	const maxCause, maxProcess = 1536, 256
 	invalid := func(c *Cause) bool { return c != nil && (c.String() == "" || len(Encode(c)) > maxCause) }
-	return len(r.History) <= MaxHistory+1 && max(len(r.Missing), len(r.Lost)) <= MaxMissing && (r.Verdict == nil || !invalid(r.Verdict.Cause)) &&
-		!slices.ContainsFunc(r.History, func(a Attempt) bool { return invalid(a.Cause) })
+	switch {
+	case len(r.History) > MaxHistory+1, len(r.Missing) > MaxMissing, len(r.Lost) > MaxMissing, len(r.Waits) > len(waitTexts), len(r.Unkillable) > MaxUnkillable:
+	case r.Verdict != nil && invalid(r.Verdict.Cause):
+	case slices.ContainsFunc(r.History, func(a Attempt) bool { return invalid(a.Cause) || invalid(a.Suspected) }):
+	case slices.ContainsFunc(r.Waits, func(w RankWait) bool { return w.Kind.String() == "" || len(w.Ranks) > MaxSpans }):
+	case slices.ContainsFunc(r.Unkillable, func(u Unkillable) bool { return len(Encode(u)) > maxProcess }):
+	default:
+		return true
+	}
+	return false
 }
 
 // Attempts is all that a group has reported, as the manager stores it.
@@ -188,6 +193,8 @@ type Attempts struct {
 	Version int `json:"v"`
 	// Workloads are the UIDs of those that make the epoch.
 	Workloads []string `json:"workloads,omitempty"`
+	// SkipsBackoff tells "jobwire status" that the manager has the chart value rbac.skipBackoff.
+	SkipsBackoff bool `json:"skipsBackoff,omitempty"`
 	AttemptsReport
 	// LostAt is when Lost was last confirmed, and Decided when the Verdict was recorded.
 	LostAt  time.Time `json:"lostAt,omitzero"`
@@ -225,8 +232,7 @@ func (a Attempts) With(report AttemptsReport, now time.Time) Attempts {
 		if !found {
 			history = slices.Insert(history, i, attempt)
 		} else if history[i].Ended.IsZero() {
-			attempt.Started = cmp.Or(history[i].Started, attempt.Started)
-			history[i] = attempt
+			history[i] = attempt.after(history[i])
 		}
 	}
 	// Many members may report the same loss, which must not cost a write each.

@@ -107,6 +107,8 @@ type Notice struct {
 	Unsaved string `json:"unsaved,omitempty"`
 	// Progress counts the folder's changes, and the moments spent on sending its last files.
 	Progress int `json:"progress,omitempty"`
+	// Unreachable names the sidecar that this one has long failed to reach, with its port.
+	Unreachable string `json:"unreachable,omitempty"`
 }
 
 // CheckpointReport is what a committer knows of its checkpoint.

@@ -35,6 +35,11 @@ const (
 	ToolDir = "/.jobwire/tool"
 	// RunDir remembers across a container's restarts that it passed the barrier, and its last attempt.
 	RunDir = "/.jobwire/run"
+	// EtcHostsFile is the file in RunDir that a container which restarts with others has at EtcHosts.
+	EtcHostsFile = "hosts"
+	EtcHosts     = "/etc/hosts"
+	// ControlSocket is where the coordinator takes requests from "jobwire restart".
+	ControlSocket = RunDir + "/control"
 	// StateDir is shared by the added containers alone.
 	StateDir = "/.jobwire/state"
 	// SavedDir holds each wired container's /outputs under the container's name.

@@ -16,6 +16,8 @@ type Signal struct {
 	Save    *Save    `json:"save,omitempty"`
 	Group   *Group   `json:"group,omitempty"`
 	Joining *Joining `json:"joining,omitempty"`
+	// Addresses has those of the coordinator and of the committer, by their names in Group, so that no DNS cache delays a connection.
+	Addresses map[string]string `json:"addresses,omitempty"`
 	// CA verifies the manager, for a pod that sends it reports.
 	CA string `json:"ca,omitempty"`
 	// Sent is the Unix time, in milliseconds, of the last change. Repeats counts the times that it was sent again since.

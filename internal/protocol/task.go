@@ -9,7 +9,7 @@ import (
 	"jobwire.io/jobwire/internal/location"
 )
 
-// The agent's commands. All but Run take one Task.
+// The agent's commands. All but Run and Restart take one Task.
 const (
 	Prepare = "prepare"
 	Copy    = "copy"
@@ -19,6 +19,7 @@ const (
 	Keep    = "keep"
 	Await   = "await"
 	Run     = "run"
+	Restart = "restart"
 )
 
 // Task is the argument of an added container. Being in the pod's spec, it cannot change.
@@ -35,6 +36,8 @@ type Task struct {
 	Hold bool `json:"hold,omitempty"`
 	// Hosts writes the files of RangesDir out in full, to HostsDir.
 	Hosts bool `json:"hosts,omitempty"`
+	// EtcHosts copies the kubelet's /etc/hosts to RunDir.
+	EtcHosts bool `json:"etcHosts,omitempty"`
 	// Install copies the agent to BinDir, or with Small, the wrapper alone.
 	Install bool             `json:"install,omitempty"`
 	Small   bool             `json:"small,omitempty"`

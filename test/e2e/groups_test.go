@@ -202,3 +202,25 @@ func TestAServiceForTheLeaderAndSharedMemory(t *testing.T) {
 	pods := s.AwaitPods("app=server", 3, kube.In(corev1.PodRunning))
 	s.awaitOutput(&pods[2], `for i in $(seq 20); do wget -qO- server-worker:8000; done | uniq -c; df -m /dev/shm | awk 'END { print $2 }'`, "20 rank 0\n256")
 }
+
+func TestGroupsAJobSetsPoliciesHoldWithRestarts(t *testing.T) {
+	needsNode(t)
+	if !long() {
+		t.Skip(`this is for "make test-groups"`)
+	}
+	s := alone(t)
+	s.installJobSet()
+	member := func(script string) kube.Template { return kube.Script("auto", script, "scope=group", "max-restarts=1") }
+	s.apply("---\n" + jobSetOf("driven", "", "successPolicy: {operator: All, targetReplicatedJobs: [driver]},",
+		partOf("driver", "", 1, member("sleep 2")), partOf("worker", "", 2, member("sleep 3600"))))
+	s.setCompletes("driven")
+
+	// With a backoffLimit of 0, the eviction fails one Job, which the JobSet makes again.
+	s.apply("---\n" + jobSetOf("remade", "", "failurePolicy: {maxRestarts: 1, rules: [{name: one, action: RestartJob}]},", partOf("worker", "replicas: 2,", 1, member(working))))
+	before := s.running("remade", 0)
+	s.evict(&before[1])
+	after := s.running("remade", 1)
+	s.Equal(string(after[0].UID), string(before[0].UID))
+	s.open(after...)
+	s.setCompletes("remade")
+}

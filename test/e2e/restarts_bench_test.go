@@ -37,14 +37,14 @@ func sharing(folder string) func(*corev1.PodSpec, *corev1.Container) {
 	}
 }
 
-// installJobSet returns the folder with the agent of its in-place restart, which it switches on.
+// installJobSet returns the folder with the agent of its in-place restart, which it switches on with RestartJob.
 func (s *space) installJobSet() string {
 	folder := strings.TrimSpace(s.must(command(nil, "test/cluster/addon", "where", "jobset")))
 	s.must(command(nil, "test/cluster/addon", "install", "jobset"))
 	s.must(command(nil, "bash", "-ec", `kubectl() { command kubectl -n jobset-system "$@"; }
 		config=$(kubectl get configmap -l app.kubernetes.io/name=jobset -o yaml)
 		[[ $config != *InPlaceRestart* ]] || exit 0
-		sed 's/^\( *\)kind: Configuration$/&\n\1featureGates: {InPlaceRestart: true}/' <<<"$config" | kubectl replace -f -
+		sed 's/^\( *\)kind: Configuration$/&\n\1featureGates: {InPlaceRestart: true, RestartJob: true}/' <<<"$config" | kubectl replace -f -
 		kubectl rollout restart deployment; kubectl rollout status deployment --timeout=3m`))
 	s.Create(
 		&rbacv1.Role{ObjectMeta: kube.Named("agent"), Rules: []rbacv1.PolicyRule{{APIGroups: []string{"", "jobset.x-k8s.io"}, Resources: []string{"pods", "jobsets"}, Verbs: []string{"get", "list", "watch", "patch"}}}},
@@ -57,33 +57,35 @@ func (s *space) jobSet(j *batchv1.Job, strategy string) *unstructured.Unstructur
 	j.Spec.Template.Labels = nil
 	set := &unstructured.Unstructured{}
 	s.Must(yaml.Unmarshal(fmt.Appendf(nil, `{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, metadata: {name: %s, namespace: %s},
-		spec: {failurePolicy: {maxRestarts: 9, restartStrategy: %s}, replicatedJobs: [{name: worker, template: {spec: %s}}]}}`, j.Name, s.ID, strategy, protocol.Encode(j.Spec)), set))
+		spec: {failurePolicy: {maxRestarts: 99, restartStrategy: %s}, replicatedJobs: [{name: worker, template: {spec: %s}}]}}`, j.Name, s.ID, strategy, protocol.Encode(j.Spec)), set))
 	s.Eventually(func() error { return s.API.Create(s.Context(), set) })
 	return set
 }
 
+// lastStart waits until programs have noted some number of starts, and returns the time of the last.
+func (s *space) lastStart(folder string, count int) (latest float64) {
+	s.Eventually(func() error {
+		data, _ := os.ReadFile(filepath.Join(folder, "starts"))
+		starts := strings.Fields(string(data))
+		for _, start := range starts {
+			at, _ := strconv.ParseFloat(start, 64)
+			latest = max(latest, at)
+		}
+		return kube.Expect(len(starts) >= count, fmt.Sprint(count, " starts"), starts)
+	})
+	return latest
+}
+
 // crashTwice returns the seconds from each of two crashes until all programs run again.
 func (s *space) crashTwice(folder string, size int) (took [2]float64) {
-	lastStart := func(round int) (latest float64) {
-		s.Eventually(func() error {
-			data, _ := os.ReadFile(filepath.Join(folder, "starts"))
-			starts := strings.Fields(string(data))
-			for _, start := range starts {
-				at, _ := strconv.ParseFloat(start, 64)
-				latest = max(latest, at)
-			}
-			return kube.Expect(len(starts) >= round*size, fmt.Sprint(round*size, " starts"), starts)
-		})
-		return latest
-	}
-	lastStart(1)
+	s.lastStart(folder, size)
 	for i := range took {
 		time.Sleep(6 * time.Second)
 		pid, _ := strconv.Atoi(strings.TrimSpace(s.must(command(nil, "pgrep", "-nxf", "sleep 36001"))))
 		crashed := uptime()
 		s.Must(syscall.Kill(pid, syscall.SIGKILL))
 		// The clock's step is the least that can be claimed.
-		took[i] = max(lastStart(i+2)-crashed, 0.01)
+		took[i] = max(s.lastStart(folder, (i+2)*size)-crashed, 0.01)
 	}
 	return took
 }

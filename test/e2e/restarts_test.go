@@ -22,11 +22,9 @@ import (
 // working is a program that prints for as long as it runs, and succeeds once the test opens its gate.
 const working = "echo running $JOBWIRE_ATTEMPT; until [ -e /tmp/go ]; do echo step; sleep 0.5; done; "
 
-// undisturbed lets a Job replace any number of pods that were disrupted, and a few others.
+// undisturbed gives a Job the docs' rules, and lets it replace a few pods that fail otherwise.
 func undisturbed(j *batchv1.Job) *batchv1.Job {
-	j.Spec.PodFailurePolicy = &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
-		Action: batchv1.PodFailurePolicyActionIgnore, OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget}},
-	}}}
+	j.Spec.PodFailurePolicy = kube.FailurePolicy()
 	return retried(j)
 }
 
@@ -139,7 +137,7 @@ func TestRestartsFollowAProgramThatRanOutOfMemory(t *testing.T) {
 		}).IndexedJob("hungry", 2)))
 	s.completes("hungry")
 	s.hadAttempts("hungry", 1, "Failed ", "Succeeded")
-	s.Event("Restarted", "worker-1", "137")
+	s.Event("Restarted", "worker-1", "137", "ran out of memory")
 }
 
 // Under cgroup v2, running out of memory kills the wrapper too.
@@ -177,7 +175,7 @@ func TestRestartsAreNotUsedByInterruptions(t *testing.T) {
 
 	s.completes("train")
 	s.Equal(s.fetched("train"), "worker-0/main/attempt: 4\nworker-1/main/attempt: 4\n")
-	s.hadAttempts("train", 1, "Failed worker-1", "Interrupted worker-0", "Interrupted worker-1", "Interrupted", "Succeeded")
+	s.hadAttempts("train", 1, "Failed worker-1", "Interrupted worker-0", "Interrupted worker-1", "Interrupted Job train was suspended", "Succeeded")
 }
 
 func TestRestartsOfAStatefulSetOnATerminal(t *testing.T) {

@@ -3,11 +3,15 @@
 package integration
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/protocol"
@@ -27,18 +31,63 @@ func TestTheManagerRemovesOnlyFailedMembersThatRestartTogether(t *testing.T) {
 	}{
 		{"only members with", func() error { return manager.Status().Patch(ctx, plain.DeepCopy(), failed) }},
 		{"only members with", func() error { return manager.Delete(ctx, plain) }},
-		{"only one that has failed", func() error { return manager.Delete(ctx, member) }},
+		{"delete only such a pod", func() error { return manager.Delete(ctx, member) }},
 		{"only fail a pod", func() error {
 			return manager.Status().Patch(ctx, member.DeepCopy(), merge(`{"status":{"phase":"Succeeded"}}`))
 		}},
 		{"only fail a pod", func() error {
 			return manager.Status().Patch(ctx, member.DeepCopy(), merge(`{"metadata":{"labels":{"app":"db"}},"status":{"phase":"Failed"}}`))
 		}},
+		{"only fail a pod", func() error {
+			return manager.Status().Patch(ctx, member.DeepCopy(), merge(`{"status":{"conditions":[{"type":"Ready","status":"True"}]}}`))
+		}},
 		{"<nil>", func() error { return manager.Status().Patch(ctx, member.DeepCopy(), failed) }},
+		{"<nil>", func() error { return manager.Status().Patch(ctx, member.DeepCopy(), disruption("LostByJobwire")) }},
 	} {
 		n.Eventually(func() error {
 			err := c.try()
 			return kube.Expect(strings.Contains(fmt.Sprint(err), c.want), c.want, err)
+		})
+	}
+}
+
+func disruption(reason string) client.Patch {
+	return merge(`{"status":{"conditions":[{"type":"DisruptionTarget","status":"True","reason":"` + reason + `"}]}}`)
+}
+
+func TestTheManagerRemovesOnlyTheJobsFinalizerFromADisruptedMemberThatIsBeingDeleted(t *testing.T) {
+	n, ctx := parallel(t), t.Context()
+	manager := shared.asManager(n)
+	const refusal, other = "only the Job's finalizer", "example.test/other"
+	for name, c := range map[string]struct {
+		setting, annotation, phase, finalizer string
+		running, undisrupted                  bool
+	}{
+		"allowed":     {},
+		"running":     {running: true},
+		"undisrupted": {undisrupted: true},
+		"succeeded":   {phase: "Succeeded"},
+		"alone":       {setting: "max-restarts="},
+		"per-index":   {annotation: batchv1.JobIndexFailureCountAnnotation},
+		"another":     {finalizer: other},
+	} {
+		owner := kube.Script(name, "", cmp.Or(c.setting, "max-restarts=1")).IndexedJob(name, 1)
+		n.Create(owner)
+		pod := kube.PodOf(owner, 0)
+		pod.Finalizers = []string{batchv1.JobTrackingFinalizer, other}
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, cmp.Or(c.annotation, "unrelated"), "0")
+		n.Create(pod)
+		n.Must(n.API.Status().Patch(ctx, pod, merge(`{"status":{"phase":"`+cmp.Or(c.phase, "Running")+`"}}`)))
+		if !c.undisrupted {
+			n.Must(n.API.Status().Patch(ctx, pod, disruption("EvictionByEvictionAPI")))
+		}
+		if !c.running {
+			n.Delete(pod)
+		}
+		removal := merge(`{"metadata":{"$deleteFromPrimitiveList/finalizers":["` + cmp.Or(c.finalizer, batchv1.JobTrackingFinalizer) + `"]}}`)
+		n.Eventually(func() error {
+			err := manager.Patch(ctx, pod.DeepCopy(), removal)
+			return kube.Expect((name == "allowed" && err == nil) || (name != "allowed" && strings.Contains(fmt.Sprint(err), refusal)), name, err)
 		})
 	}
 }

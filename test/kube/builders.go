@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // Image is on every test cluster.
@@ -132,4 +134,14 @@ func Profile(name, text string) *corev1.ConfigMap {
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"jobwire.io/profile": "true"}},
 		Data:       map[string]string{"pod.yaml": text},
 	}
+}
+
+// FailurePolicy returns the docs' rules for a Job with jobwire.io/max-restarts.
+func FailurePolicy() *batchv1.PodFailurePolicy {
+	return &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{
+		{Action: batchv1.PodFailurePolicyActionIgnore, OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget}}},
+		{Action: batchv1.PodFailurePolicyActionFailJob, OnExitCodes: &batchv1.PodFailurePolicyOnExitCodesRequirement{
+			Operator: batchv1.PodFailurePolicyOnExitCodesOpIn, Values: []int32{protocol.ExitPeerFailed},
+		}},
+	}}
 }

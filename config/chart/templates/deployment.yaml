@@ -49,6 +49,9 @@ spec:
         {{- if .Values.rbac.removeLostPods }}
         - --remove-lost-pods
         {{- end }}
+        {{- if .Values.rbac.skipBackoff }}
+        - --skip-backoff
+        {{- end }}
         {{- if .Values.certificates.certManager.enabled }}
         - --external-certificate
         {{- else }}

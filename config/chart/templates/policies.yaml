@@ -55,7 +55,7 @@ spec:
       !variables.manager || (
       object.spec.containers.map(c, c.image) == oldObject.spec.containers.map(c, c.image) &&
       object.spec.?initContainers.orValue([]).map(c, c.image) == oldObject.spec.?initContainers.orValue([]).map(c, c.image) &&
-      {{- range list "spec.?tolerations" "spec.?nodeSelector" "spec.?affinity" "metadata.?ownerReferences" "metadata.?finalizers" }}
+      {{- range list "spec.?tolerations" "spec.?nodeSelector" "spec.?affinity" "metadata.?ownerReferences" }}
       object.{{ . }} == oldObject.{{ . }} &&
       {{- end }}
       (object.metadata.?labels == oldObject.metadata.?labels || [[object, oldObject], [oldObject, object]].all(pair,
@@ -63,6 +63,19 @@ spec:
       oldObject.spec.?schedulingGates.orValue([]).all(g, g.name == 'jobwire.io/hold' || object.spec.?schedulingGates.orValue([]).exists(h, h.name == g.name)) &&
       variables.now.all(k, k.startsWith('status.jobwire.io/') || (k in variables.before && variables.before[k] == variables.now[k])) &&
       variables.before.all(k, k.startsWith('status.jobwire.io/') || k in variables.now))
+  {{- if .Values.rbac.skipBackoff }}
+  - message: jobwire may remove only the Job's finalizer, from a disrupted member with jobwire.io/max-restarts that is being deleted and has not succeeded
+    expression: >-
+      !variables.manager || object.metadata.?finalizers == oldObject.metadata.?finalizers || (
+      object.metadata.?finalizers.orValue([]) == oldObject.metadata.?finalizers.orValue([]).filter(f, f != 'batch.kubernetes.io/job-tracking') &&
+      has(oldObject.metadata.deletionTimestamp) && oldObject.status.phase != 'Succeeded' &&
+      oldObject.status.?conditions.orValue([]).exists(c, c.type == 'DisruptionTarget' && c.status == 'True') &&
+      variables.before[?'status.jobwire.io/member'].orValue('').contains('"restarts":') &&
+      !('batch.kubernetes.io/job-index-failure-count' in variables.before))
+  {{- else }}
+  - message: jobwire may change no finalizer
+    expression: "!variables.manager || object.metadata.?finalizers == oldObject.metadata.?finalizers"
+  {{- end }}
   - message: only jobwire may change jobwire.io/id and status.jobwire.io/*
     expression: >-
       variables.manager || [[object, oldObject], [oldObject, object]].all(pair,
@@ -159,9 +172,11 @@ spec:
     expression: >-
       oldObject.metadata.?labels[?'jobwire.io/id'].hasValue() &&
       oldObject.metadata.?annotations[?'status.jobwire.io/member'].orValue('').contains('"restarts":')
-  - message: jobwire may only fail a pod, and delete only one that has failed
+  - message: jobwire may only fail a pod or mark it as lost, and delete only such a pod
     expression: >-
-      object == null ? oldObject.status.phase == 'Failed' : (object.status.phase == 'Failed' &&
+      [object == null ? oldObject : object].all(pod, pod.status.phase == 'Failed' || (pod.status.phase == oldObject.status.phase &&
+      pod.status.?conditions.orValue([]).exists(c, c.type == 'DisruptionTarget' && c.?reason.orValue('') == 'LostByJobwire'))) &&
+      (object == null ||
       {{- range list "labels" "annotations" "ownerReferences" "finalizers" }}
       object.metadata.?{{ . }} == oldObject.metadata.?{{ . }} &&
       {{- end }}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"path"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -22,6 +23,9 @@ func downward(name string) string {
 
 // Signal returns what the controller has told the pod.
 func Signal() protocol.Signal { return *protocol.ParseSignal(downward(protocol.SignalFile)) }
+
+// KnownAddress returns the IP address that the controller has given for a fully qualified name, or "".
+func KnownAddress(host string) string { return Signal().Addresses[strings.TrimSuffix(host, ".")] }
 
 // Writer returns who the pod is as a writer of results, as far as it has been told.
 func Writer() protocol.Writer { return *cmp.Or(Signal().Writer, &protocol.Writer{}) }

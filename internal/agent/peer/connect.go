@@ -16,8 +16,6 @@ import (
 )
 
 const (
-	// dialTimeout is short, because a name may still have the address of a pod that has gone.
-	dialTimeout = 3 * time.Second
 	// GreetingTimeout is how long a new connection may take for its handshake, and a dialler waits for the first message.
 	GreetingTimeout = 10 * time.Second
 	// maxHandshakes bounds memory, since a handshake takes several times as much as the connection that comes of it.
@@ -97,56 +95,4 @@ func (e *Endpoint[In, Out]) secure(socket net.Conn, side func(net.Conn, *tls.Con
 		return nil, err
 	}
 	return stream, nil
-}
-
-// Target says where a dialler connects to.
-type Target struct {
-	// Network is "tcp" or "unix".
-	Network string
-	// Address is asked before each try. It returns "" while there is nothing to connect to.
-	Address func() string
-	// MaxPause is the longest time between two tries. The default is a second.
-	MaxPause time.Duration
-	// ListenerGreets says that the listener speaks first, so that one which stays silent can be given up.
-	ListenerGreets bool
-}
-
-// Dial keeps one connection to a target, until the endpoint's context ends.
-func (e *Endpoint[In, Out]) Dial(target Target) {
-	if target.MaxPause == 0 {
-		target.MaxPause = time.Second
-	}
-	pauses := retry.NewBackoff(20*time.Millisecond, target.MaxPause)
-	for e.ctx.Err() == nil {
-		// A listener that sends no more than its greeting has turned this dialler away.
-		if address := target.Address(); address != "" && e.talk(target, address) > 1 {
-			pauses.Reset()
-		}
-		pauses.Wait(e.ctx)
-	}
-}
-
-// talk lasts as long as one connection, and returns the number of messages that came over it.
-func (e *Endpoint[In, Out]) talk(target Target, address string) (messages int) {
-	dialer := net.Dialer{Timeout: dialTimeout, KeepAliveConfig: keepAlive, Control: limitUnackedData}
-	socket, err := dialer.DialContext(e.ctx, target.Network, address)
-	if err != nil {
-		return 0
-	}
-	stream, err := e.secure(socket, tls.Client)
-	if err != nil {
-		return 0
-	}
-	link, codec := e.register(socket, stream)
-	ungreeted := time.AfterFunc(GreetingTimeout, func() {
-		if target.ListenerGreets {
-			e.Close(link)
-		}
-	})
-	defer ungreeted.Stop()
-	e.read(link, codec, func() {
-		ungreeted.Stop()
-		messages++
-	})
-	return messages
 }

@@ -22,8 +22,8 @@ type Codec[In, Out any] interface {
 // because thousands of readers would each keep the stack that decoding takes.
 type Frame[In any] func() (In, error)
 
-// maxLine is several times the longest message that travels as a line: an order to start, with all its addresses.
-const maxLine = 32 << 10
+// maxLine is above the longest message that travels as a line: an order to start, with the longest names of protocol.MaxNamed members.
+const maxLine = 256 << 10
 
 // JSONLines is the framing with one line of JSON for each message.
 func JSONLines[In, Out any](stream io.ReadWriter) Codec[In, Out] {

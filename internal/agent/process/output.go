@@ -2,9 +2,9 @@ package process
 
 import (
 	"bytes"
+	"context"
 	"os"
 	"regexp"
-	"sync"
 	"time"
 
 	"github.com/creack/pty"
@@ -19,39 +19,62 @@ const (
 	maxLine = 4 << 10
 	// progressInterval is how often progress is reported at most, which spares matching most lines.
 	progressInterval = 100 * time.Millisecond
+	// drainTimeout ends the wait for a writer that is not of the run, such as a shell of "kubectl exec". Its output is still passed on.
+	drainTimeout = 2 * time.Second
 )
 
 // tap passes a program's output on unchanged, and tells when it shows progress.
 type tap struct {
 	// out and err are for the program to write to.
 	out, err *os.File
-	copying  sync.WaitGroup
+	streams  []*stream
+}
+
+// stream is one of the wrapper's own, with a stand-in in its place. What is written to /proc/1/fd/1 is so seen too.
+type stream struct {
+	// number is that of the descriptor, and original what it stood for.
+	number   int
+	original *os.File
+	// from and to are the ends of the stand-in. relayed is closed once no writer is left.
+	from, to *os.File
+	relayed  chan struct{}
 }
 
 // newTap returns a tap on standard output and standard error. With no pattern, any output is progress.
 func newTap(pattern *regexp.Regexp, progressed func()) (*tap, error) {
 	t := &tap{}
-	for _, stream := range []struct {
-		end  **os.File
-		file *os.File
-	}{{&t.out, os.Stdout}, {&t.err, os.Stderr}} {
-		// A terminal has one stream, and two would mix up the order.
-		if t.out != nil && term.IsTerminal(int(os.Stdout.Fd())) {
-			t.err = t.out
-			break
-		}
-		from, to, err := standIn(stream.file)
+	for _, number := range []int{unix.Stdout, unix.Stderr} {
+		s, err := t.replace(number)
 		if err != nil {
 			t.close()
 			return nil, err
 		}
-		*stream.end = to
-		t.copying.Go(func() { relay(from, stream.file, &progress{pattern: pattern, report: progressed}) })
+		if s.from != nil {
+			go s.relay(&progress{pattern: pattern, report: progressed})
+		}
 	}
+	t.out = t.streams[0].to
+	t.err = t.streams[1].to
 	return t, nil
 }
 
-// standIn returns the two ends of something that a program cannot report from the real stream.
+func (t *tap) replace(number int) (*stream, error) {
+	original, err := unix.FcntlInt(uintptr(number), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	s := &stream{number: number, original: os.NewFile(uintptr(original), "output"), relayed: make(chan struct{})}
+	// A terminal has one stream, and two would mix up the order.
+	if len(t.streams) > 0 && term.IsTerminal(int(t.streams[0].original.Fd())) {
+		s.to = t.streams[0].to
+	} else if s.from, s.to, err = standIn(s.original); err != nil {
+		return nil, err
+	}
+	t.streams = append(t.streams, s)
+	return s, unix.Dup3(int(s.to.Fd()), number, 0)
+}
+
+// standIn returns the two ends of something that a program cannot tell from the real stream.
 func standIn(stream *os.File) (from, to *os.File, err error) {
 	if !term.IsTerminal(int(stream.Fd())) {
 		from, to, err = os.Pipe()
@@ -69,27 +92,44 @@ func standIn(stream *os.File) (from, to *os.File, err error) {
 	return from, to, err
 }
 
-func relay(from, to *os.File, p *progress) {
-	defer from.Close()
+func (s *stream) relay(p *progress) {
+	defer close(s.relayed)
+	defer s.from.Close()
 	buffer := make([]byte, chunk)
 	for {
-		n, err := from.Read(buffer)
+		n, err := s.from.Read(buffer)
 		if err != nil {
 			return
 		}
 		p.see(time.Now(), buffer[:n])
-		_, _ = to.Write(buffer[:n]) // the program must go on, even if its log cannot
+		_, _ = s.original.Write(buffer[:n]) // the program must go on, even if its log cannot
 	}
 }
 
 // resize follows the real terminal, if there is one.
-func (t *tap) resize() { _ = pty.InheritSize(os.Stdout, t.out) }
+func (t *tap) resize() { _ = pty.InheritSize(t.streams[0].original, t.out) }
 
-// close returns once all output has been passed on, which needs all processes to have ended.
+// close returns once all output has been passed on, which needs the run's processes to have ended.
 func (t *tap) close() {
-	t.out.Close()
-	t.err.Close()
-	t.copying.Wait()
+	for _, s := range t.streams {
+		_ = unix.Dup3(int(s.original.Fd()), s.number, 0) // both descriptors are open
+	}
+	for _, s := range t.streams {
+		s.to.Close()
+	}
+	deadline, cancel := context.WithTimeout(context.Background(), drainTimeout)
+	defer cancel()
+	for _, s := range t.streams {
+		if s.from == nil {
+			s.original.Close()
+			continue
+		}
+		select {
+		case <-s.relayed:
+			s.original.Close()
+		case <-deadline.Done():
+		}
+	}
 }
 
 // progress finds signs of progress in one stream.

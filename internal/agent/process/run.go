@@ -70,6 +70,8 @@ type Run struct {
 	terminatedGroup   int
 	killing, skipPost bool
 	postReached       bool
+	// killedAt has the processes that were there at the last SIGKILL.
+	killedAt map[int]time.Time
 }
 
 // NewRun returns a run that can be stopped before it is executed.
@@ -220,7 +222,7 @@ func (r *Run) awaitOthers() {
 	for hasDescendants() {
 		r.locked(func() {
 			if r.killing {
-				signalEach(descendants(), syscall.SIGKILL, everyProcess)
+				r.killAll()
 			} else {
 				signalEach(descendants(), syscall.SIGTERM, func(d descendant) bool { return d.isHelper() && !d.isSpared() })
 			}
@@ -246,7 +248,7 @@ func (r *Run) Kill(skipPost bool) {
 		r.cancel()
 		r.killing = true
 		r.skipPost = r.skipPost || skipPost
-		signalEach(descendants(), syscall.SIGKILL, everyProcess)
+		r.killAll()
 	})
 }
 
@@ -255,7 +257,7 @@ func (r *Run) KillBeforePost() {
 	r.locked(func() {
 		if !r.postReached {
 			r.killing = true
-			signalEach(descendants(), syscall.SIGKILL, everyProcess)
+			r.killAll()
 		}
 	})
 }

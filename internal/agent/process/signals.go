@@ -20,7 +20,7 @@ var helpers = []string{"pt_data_worker", "torch_shm_manag"}
 // descendant is a process below the wrapper.
 type descendant struct {
 	pid, parent, group int
-	name               string
+	name, state        string
 }
 
 // isSpared reports whether SIGTERM should pass a process over. A helper whose parent has gone is no longer spared.
@@ -54,6 +54,7 @@ func readStat(file string) (d descendant, alive bool) {
 		return d, false
 	}
 	d.name = string(stat[start+1 : end])
+	d.state = fields[0]
 	d.pid, _ = strconv.Atoi(filepath.Base(filepath.Dir(file)))
 	d.parent, _ = strconv.Atoi(fields[1])
 	d.group, _ = strconv.Atoi(fields[2])

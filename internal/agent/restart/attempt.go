@@ -32,6 +32,8 @@ type attemptState struct {
 	stallTimeout time.Duration
 	// hasFinishers says that some member is neither Until nor Always. Only those are then waited for.
 	hasFinishers bool
+	// goalsReached says that enough members have succeeded for a successPolicy.
+	goalsReached bool
 	startedAt    time.Time
 	lastProgress time.Time
 
@@ -80,6 +82,8 @@ func (c *Coordinator) advance() {
 	case c.state == recording && c.leaving:
 		c.state = gathering
 		c.sayGoodbye()
+	case c.attemptRuns() && c.attempt.goalsReached:
+		c.settle(nil)
 	case len(c.awaited) > 0:
 	case c.state == starting:
 		c.startNextStage()
@@ -88,6 +92,20 @@ func (c *Coordinator) advance() {
 	case c.state == gathering:
 		c.prepareNextAttempt()
 	}
+}
+
+func (c *Coordinator) goalsReached() bool {
+	done := map[int]int{}
+	var succeeded []int
+	for _, p := range c.peers {
+		if p.isIn(restartmsg.Done) {
+			done[p.Rank]++
+			if done[p.Rank] == p.Containers {
+				succeeded = append(succeeded, p.Rank)
+			}
+		}
+	}
+	return !slices.ContainsFunc(c.goals, func(goal protocol.Goal) bool { return !goal.Reached(succeeded) })
 }
 
 // prepareNextAttempt runs when every connected member is idle.
@@ -113,7 +131,8 @@ func (c *Coordinator) prepareNextAttempt() {
 }
 
 func (c *Coordinator) startAttempt() {
-	start := &restartmsg.Start{Attempt: c.tally.Started, Addresses: map[string]string{}}
+	start := &restartmsg.Start{Attempt: c.tally.Started, Addresses: map[string]string{}, Alone: c.isAlone()}
+	c.updateNames()
 	c.attempt = attemptState{start: start, stage: -1, startedAt: c.now, lastProgress: c.now}
 	for _, p := range c.peers {
 		if p.Fresh && p.IP != "" && start.Attempt > 0 && len(start.Addresses) < maxAddresses {
@@ -147,7 +166,7 @@ func (c *Coordinator) startNextStage() {
 	tally := new(c.tally)
 	for _, p := range c.peers {
 		if p.Stage == next {
-			c.send(p, restartmsg.Order{Start: c.attempt.start, Tally: tally})
+			c.send(p, restartmsg.Order{Start: c.startFor(p), Tally: tally})
 		}
 	}
 	c.attempt.stage = next
@@ -166,6 +185,13 @@ func (c *Coordinator) stopAttempt(cause *protocol.Cause, grace time.Duration) {
 	c.attempt.cause = cause
 	c.attempt.stoppedAt = c.now
 	c.attempt.witnessed = true
+	last := &c.history[len(c.history)-1]
+	last.Stopped = c.now.UTC()
+	last.Suspected = cause
+	// The pod may be killed before the programs have stopped, and nobody else may be left to say why they did.
+	if c.leaving {
+		c.report(c.tally, nil)
+	}
 	c.broadcast(restartmsg.Order{Stop: &restartmsg.Stop{Cause: cause, Grace: grace}})
 	c.enter(gathering)
 }

@@ -49,7 +49,7 @@ func graver(first, second *protocol.Cause) *protocol.Cause {
 
 // rootCause decides why the last attempt ended.
 func (c *Coordinator) rootCause() *protocol.Cause {
-	cause := cmp.Or(c.attempt.cause, &protocol.Cause{Kind: protocol.Lost})
+	cause := cmp.Or(c.attempt.cause, c.unseenLoss())
 	// Programs crash when a peer vanishes, so a loss at the same time explains a failure.
 	if cause.Failure() {
 		cause = cmp.Or(c.attempt.lostMember, c.lossUnderPredecessor(cause), cause)
@@ -62,6 +62,26 @@ func (c *Coordinator) rootCause() *protocol.Cause {
 	if death != nil && (cause.Kind == protocol.Lost || death.Fatal) {
 		return death
 	}
+	if cause.Kind == protocol.Lost && cause.Detail == "" && slices.ContainsFunc(c.peers, func(p *peer) bool { return !p.Fresh && p.Pod == cause.Pod && p.Container == cause.Container }) {
+		silence := *cause
+		silence.Kind = protocol.Silent
+		return &silence
+	}
+	return cause
+}
+
+// unseenLoss returns the cause of an attempt whose coordinator has gone without a word. The pod and the node that it had are unknown.
+func (c *Coordinator) unseenLoss() *protocol.Cause {
+	loss := &protocol.Cause{Kind: protocol.Lost}
+	if i := slices.IndexFunc(c.peers, func(p *peer) bool { return p.UID == c.id.PodUID }); i >= 0 {
+		loss.Member = c.peers[i].Name
+	}
+	return loss
+}
+
+func unkillable(p *peer) *protocol.Cause {
+	cause := p.Cause(protocol.Lost)
+	cause.Detail = "its process " + p.status.Unkillable + " outlived SIGKILL"
 	return cause
 }
 
@@ -72,7 +92,7 @@ func (c *Coordinator) lossUnderPredecessor(failure *protocol.Cause) *protocol.Ca
 	}
 	for _, p := range c.peers {
 		if p.Fresh && p.UID != c.id.PodUID {
-			return p.Cause(protocol.Lost)
+			return &protocol.Cause{Kind: protocol.Lost, Member: p.Name}
 		}
 	}
 	// A member that knows of another pod's failure has it from the earlier coordinator, which so outlived that failure.
@@ -82,5 +102,5 @@ func (c *Coordinator) lossUnderPredecessor(failure *protocol.Cause) *protocol.Ca
 	if relayed || failure.Kind != protocol.Exited {
 		return nil
 	}
-	return &protocol.Cause{Kind: protocol.Lost}
+	return c.unseenLoss()
 }

@@ -25,6 +25,10 @@ type Coordinator struct {
 	// greeted has the connections that have yet to say hello, with the time of the greeting.
 	greeted map[Link]time.Time
 	roster
+	goals []protocol.Goal
+	// names has the address of each member of the last attempt, and namesVersion counts its changes.
+	names        map[string]string
+	namesVersion int
 	// unaccounted has the members that went while their programs may have been running, with the time of their last message.
 	unaccounted map[containerID]time.Time
 
@@ -64,7 +68,10 @@ func (c *Coordinator) Step(now time.Time, event CoordinatorEvent) CoordinatorEff
 		c.tick()
 	case RanksExpected:
 		c.expected = e.Ranks
+		c.goals = e.Goals
 		c.advance()
+	case RestartRequested:
+		c.stopAttempt(&protocol.Cause{Kind: protocol.Requested}, e.Grace)
 	case LinkOpened:
 		c.greet(e.Link)
 	case LinkClosed:
@@ -79,6 +86,9 @@ func (c *Coordinator) Step(now time.Time, event CoordinatorEvent) CoordinatorEff
 
 // Finished reports whether the coordinator has sent its last orders, and every member has hung up.
 func (c *Coordinator) Finished() bool { return c.state == finished && len(c.peers) == 0 }
+
+// RunningAttempt returns the number of the attempt that runs, and reports whether one does.
+func (c *Coordinator) RunningAttempt() (int, bool) { return c.tally.Started - 1, c.attemptRuns() }
 
 func (c *Coordinator) clock() time.Duration { return c.now.Sub(c.createdAt) }
 
@@ -114,6 +124,7 @@ func (c *Coordinator) receive(link Link, status restartmsg.Status) {
 		return
 	}
 	status.Hello = nil
+	succeeds := status.Phase == restartmsg.Done && p.status.Phase != restartmsg.Done
 	p.status = status
 	p.lastHeardAt = c.now
 	// The lease counts from the coordinator's own clock, so a status that was long on its way proves no more than it should.
@@ -131,6 +142,10 @@ func (c *Coordinator) receive(link Link, status restartmsg.Status) {
 		c.interrupt(p)
 	case status.Failure != nil && p.commands > 0:
 		c.fail(p)
+	case status.Unkillable != "":
+		c.stopAttempt(unkillable(p), KillDelay)
+	case succeeds && len(c.goals) > 0:
+		c.attempt.goalsReached = c.goalsReached()
 	}
 	if c.satisfies(p) {
 		delete(c.awaited, p)
@@ -195,7 +210,7 @@ func (c *Coordinator) tick() {
 	}
 	slices.Sort(silent)
 	for _, p := range c.peers {
-		if !c.now.Before(p.leaseExpires) {
+		if !c.now.Before(p.leaseExpires) && !c.isAlone() {
 			silent = append(silent, p.link)
 		}
 	}
@@ -207,5 +222,5 @@ func (c *Coordinator) tick() {
 		c.stopAttempt(&protocol.Cause{Kind: protocol.Stalled}, KillDelay)
 	}
 	c.advance()
-	c.reportMissing()
+	c.reportWaits()
 }

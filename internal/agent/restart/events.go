@@ -22,7 +22,13 @@ type Tick struct{}
 // The events of a coordinator.
 type (
 	// RanksExpected gives the ranks that an attempt needs, as the first and last of each span. With none, no attempt starts.
-	RanksExpected struct{ Ranks [][2]int }
+	RanksExpected struct {
+		Ranks [][2]int
+		// Goals are set if it may succeed without some of them.
+		Goals []protocol.Goal
+	}
+	// RestartRequested ends the attempt as an interruption does.
+	RestartRequested struct{ Grace time.Duration }
 	// LinkOpened is a new connection whose other end holds the job's key.
 	LinkOpened struct{ Link Link }
 	// LinkClosed is a connection that has broken.
@@ -36,12 +42,13 @@ type (
 	VerdictRecorded struct{ Verdict *protocol.Verdict }
 )
 
-func (Tick) coordinatorEvent()            {}
-func (RanksExpected) coordinatorEvent()   {}
-func (LinkOpened) coordinatorEvent()      {}
-func (LinkClosed) coordinatorEvent()      {}
-func (StatusReceived) coordinatorEvent()  {}
-func (VerdictRecorded) coordinatorEvent() {}
+func (Tick) coordinatorEvent()             {}
+func (RanksExpected) coordinatorEvent()    {}
+func (RestartRequested) coordinatorEvent() {}
+func (LinkOpened) coordinatorEvent()       {}
+func (LinkClosed) coordinatorEvent()       {}
+func (StatusReceived) coordinatorEvent()   {}
+func (VerdictRecorded) coordinatorEvent()  {}
 
 // The events of a member.
 type (
@@ -51,6 +58,10 @@ type (
 	Disconnected struct{}
 	// Progressed says that the program has shown progress.
 	Progressed struct{}
+	// Waiting says what keeps the program from being started. It is empty once nothing does.
+	Waiting struct{ For protocol.WaitKind }
+	// KillFailed names a process that has outlived SIGKILL by the UnkillableDelay.
+	KillFailed struct{ Process string }
 	// Listening says that the program's port is open.
 	Listening struct{}
 	// Exited says that pre, the program or post has failed, or that all three have succeeded. Other processes may still run.
@@ -58,6 +69,8 @@ type (
 		Code int
 		// Fatal says that the Job's podFailurePolicy answers the code with FailJob.
 		Fatal bool
+		// Detail is what else is known of a failure.
+		Detail string
 	}
 	// ProcessesEnded says that no process of the attempt is left.
 	ProcessesEnded struct{}
@@ -78,6 +91,8 @@ func (Tick) memberEvent()           {}
 func (OrderReceived) memberEvent()  {}
 func (Disconnected) memberEvent()   {}
 func (Progressed) memberEvent()     {}
+func (Waiting) memberEvent()        {}
+func (KillFailed) memberEvent()     {}
 func (Listening) memberEvent()      {}
 func (Exited) memberEvent()         {}
 func (ProcessesEnded) memberEvent() {}

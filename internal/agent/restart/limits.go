@@ -13,6 +13,8 @@ const (
 	// FencingDelay is how long after its last message a member may still run a program:
 	// the lease expires (30 s), SIGKILL follows SIGTERM (10 s), and timers may be late (2 s).
 	FencingDelay = LeaseDuration + KillDelay + 4*TickInterval
+	// UnkillableDelay is how long a process may outlive SIGKILL, as one that frees much memory does, before its pod counts as lost.
+	UnkillableDelay = time.Minute
 
 	// heartbeatInterval lets fourteen heartbeats fail before a lease expires.
 	heartbeatInterval = 2 * time.Second
@@ -25,8 +27,8 @@ const (
 	// maxCrashBackoff is the longest pause between two attempts.
 	maxCrashBackoff = time.Minute
 
-	// missingReportDelay keeps a restart that waits for nobody from costing a second report.
-	missingReportDelay = 3 * time.Second
+	// waitReportDelay keeps a restart that waits for nothing from costing a second report.
+	waitReportDelay = 3 * time.Second
 	// lostReportInterval is well within protocol.LostFor, after which the manager forgets a report of lost ranks.
 	lostReportInterval = 10 * time.Second
 

@@ -25,6 +25,9 @@ type Member struct {
 	stopCause  *protocol.Cause
 	progressed bool
 	killAt     time.Time
+	// waits and unkillable are as in a Status.
+	waits      protocol.WaitKind
+	unkillable string
 
 	// leaving is set once the pod has been told to stop. grace is the time that it has for that.
 	leaving bool
@@ -48,6 +51,9 @@ type session struct {
 	lastOrderAt   time.Time
 	leaseExpires  time.Time
 	nextHeartbeat time.Time
+	// alone and names are those of the last order to start.
+	alone bool
+	names map[string]string
 }
 
 // NewMember returns a member. memory is that of the container's last life in this epoch, or nil.
@@ -77,6 +83,11 @@ func (m *Member) Step(now time.Time, event MemberEvent) MemberEffects {
 		m.disconnect()
 	case Progressed:
 		m.progressed = true
+	case Waiting:
+		m.waits = e.For
+	case KillFailed:
+		m.unkillable = e.Process
+		m.sendStatus()
 	case Listening:
 		m.listening()
 	case Exited:
@@ -88,7 +99,7 @@ func (m *Member) Step(now time.Time, event MemberEvent) MemberEffects {
 	case VerdictLearned:
 		m.applyVerdict(e.Verdict, e.OutputsSaved)
 	}
-	if !m.hasProcesses() {
+	if !m.HasProcesses() {
 		m.effects.Exit = m.exit
 	}
 	return m.effects
@@ -100,7 +111,14 @@ func (m *Member) Tally() protocol.Tally { return m.memory.Tally }
 // Finished reports whether the member has no more use for a coordinator.
 func (m *Member) Finished() bool { return m.verdict != nil || (m.exit != nil && m.session == nil) }
 
-func (m *Member) hasProcesses() bool { return m.phase != restartmsg.Idle && m.phase != restartmsg.Done }
+// HasProcesses reports whether an attempt has been started, and something of it is left.
+func (m *Member) HasProcesses() bool { return m.phase != restartmsg.Idle && m.phase != restartmsg.Done }
+
+// Connected reports whether the member is in touch with a coordinator.
+func (m *Member) Connected() bool { return m.session != nil }
+
+// Unkillable names the process that has outlived SIGKILL, or returns "".
+func (m *Member) Unkillable() string { return m.unkillable }
 
 func (m *Member) isRunning() bool { return m.phase == restartmsg.Running || m.phase == restartmsg.Up }
 
@@ -115,7 +133,7 @@ func (m *Member) send(hello *restartmsg.Hello) {
 	m.effects.Send = append(m.effects.Send, restartmsg.Status{
 		Hello: hello, Clock: m.now.Sub(m.createdAt), Ack: m.session.ack,
 		Phase: m.phase, Commands: m.session.commands, Failure: m.failure,
-		Leaving: m.leaving, Grace: m.grace, Progress: m.progressed,
+		Leaving: m.leaving, Grace: m.grace, Progress: m.progressed, Waits: m.waits, Unkillable: m.unkillable,
 	})
 	m.progressed = false
 	m.session.nextHeartbeat = m.now.Add(heartbeatInterval)
@@ -188,12 +206,17 @@ func (m *Member) start(start *restartmsg.Start) {
 	m.orphansUntil = time.Time{}
 	m.self.Stopped = ""
 	m.failure = nil
+	m.session.alone = start.Alone
+	if !start.SameNames {
+		m.session.names = start.Names
+	}
 	if m.exit == nil {
 		m.phase = restartmsg.Running
 		m.memory.Ran = start.Attempt + 1
 		// The stall-timeout counts from here, however long the order was on its way.
 		m.progressed = true
-		m.effects.Start = start
+		m.effects.Start = new(*start)
+		m.effects.Start.Names = m.session.names
 		m.storeMemory()
 	}
 	m.sendStatus()
@@ -201,7 +224,7 @@ func (m *Member) start(start *restartmsg.Start) {
 
 // stopProcesses sends SIGTERM now, and SIGKILL after a grace period at the latest.
 func (m *Member) stopProcesses(grace time.Duration) {
-	if !m.hasProcesses() {
+	if !m.HasProcesses() {
 		m.phase = restartmsg.Idle
 		return
 	}
@@ -238,12 +261,12 @@ func (m *Member) disconnect() {
 func (m *Member) tick() {
 	switch {
 	case m.session == nil:
-	case !m.now.Before(m.session.leaseExpires):
+	case !m.now.Before(m.session.leaseExpires) && !m.session.alone:
 		m.disconnect()
 	case !m.now.Before(m.session.nextHeartbeat):
 		m.sendStatus()
 	}
-	if m.hasProcesses() && !m.killAt.IsZero() && !m.now.Before(m.killAt) {
+	if m.HasProcesses() && !m.killAt.IsZero() && !m.now.Before(m.killAt) {
 		m.effects.Kill = true
 		m.effects.SkipPost = m.session == nil || m.leaving
 		// The kill is repeated for post, which runs after a program that had to be killed.
@@ -273,12 +296,15 @@ func (m *Member) exited(e Exited) {
 		m.failure = m.self.Cause(protocol.Exited)
 		m.failure.ExitCode = e.Code
 		m.failure.Fatal = e.Fatal
+		m.failure.Detail = e.Detail
 		m.sendStatus()
 	}
 }
 
 func (m *Member) processesEnded() {
 	m.killAt = time.Time{}
+	m.waits = ""
+	m.unkillable = ""
 	if m.phase != restartmsg.Stopping && m.memory.Succeeded == m.memory.Ran {
 		m.phase = restartmsg.Done
 	} else {

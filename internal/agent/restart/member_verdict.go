@@ -27,9 +27,9 @@ func (m *Member) applyVerdict(verdict *protocol.Verdict, outputsSaved bool) {
 		m.exitAfterStop(m.exitForFailure(verdict), KillDelay)
 	case tookPart && m.memory.Succeeded == m.memory.Ran:
 		m.exit = cmp.Or(m.exit, &Exit{})
-	case tookPart && m.isRunning() && (m.self.Until || m.self.Always):
+	case tookPart && m.isRunning() && (m.self.Until || m.self.Always || m.self.Optional):
 		// Nobody has waited for this program, and it goes on.
-	case outputsSaved || (tookPart && m.self.Until):
+	case outputsSaved || (tookPart && (m.self.Until || m.self.Optional)):
 		m.exitAfterStop(Exit{0, "the job has succeeded, and there is nothing left to run"}, KillDelay)
 	default:
 		m.exitAfterStop(Exit{protocol.ExitNotSaved, "the job has succeeded, and this member's outputs were lost before they were saved; run it again"}, KillDelay)

@@ -1,38 +1,102 @@
 package restart
 
 import (
+	"reflect"
 	"slices"
 	"time"
 
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/protocol/restartmsg"
 )
 
-// report is what the manager was last told of the ranks that the next attempt waits for.
+// report is what the manager was last told of why programs do not run.
 type report struct {
 	at            time.Time
 	missing, lost []int
+	waits         []protocol.RankWait
+	unkillable    []protocol.Unkillable
 }
 
 func (c *Coordinator) report(tally protocol.Tally, verdict *protocol.Verdict) {
 	c.lastReport.at = c.now
 	c.effects.Report = &protocol.AttemptsReport{
 		Epoch: c.epoch, Tally: tally, History: slices.Clone(c.history), Verdict: verdict,
-		Missing: c.lastReport.missing, Lost: c.lastReport.lost,
+		Missing: c.lastReport.missing, Lost: c.lastReport.lost, Waits: c.lastReport.waits, Unkillable: c.lastReport.unkillable,
 	}
 }
 
-// reportMissing tells the manager which ranks are waited for, and whose pods may be removed.
-func (c *Coordinator) reportMissing() {
-	if c.state != gathering || c.now.Sub(c.attempt.stoppedAt) < missingReportDelay {
+// reportWaits tells the manager what the members wait for, and whose pods may be removed.
+func (c *Coordinator) reportWaits() {
+	age := c.now.Sub(c.lastReport.at)
+	if c.state == recording || c.state == finished || age < waitReportDelay || c.now.Sub(c.attempt.stoppedAt) < waitReportDelay {
 		return
 	}
-	missing, lost := c.missingRanks()
-	changed := !slices.Equal(missing, c.lastReport.missing) || !slices.Equal(lost, c.lastReport.lost)
-	age := c.now.Sub(c.lastReport.at)
-	if (changed && age >= missingReportDelay) || (len(lost) > 0 && age >= lostReportInterval) {
-		c.lastReport = report{missing: missing, lost: lost}
+	next := report{at: c.lastReport.at, waits: c.waits(), unkillable: c.unkillables()}
+	if c.state == gathering {
+		next.missing, next.lost = c.missingRanks()
+	}
+	if !reflect.DeepEqual(next, c.lastReport) || (len(next.lost) > 0 && age >= lostReportInterval) {
+		c.lastReport = next
 		c.report(c.tally, nil)
 	}
+}
+
+// waits returns the connected ranks whose programs do not run, by what they wait for.
+func (c *Coordinator) waits() (waits []protocol.RankWait) {
+	idle := c.waitOfIdle()
+	for _, p := range c.peers {
+		kind := c.waitOf(p, idle)
+		if kind.String() == "" {
+			continue
+		}
+		i := slices.IndexFunc(waits, func(w protocol.RankWait) bool { return w.Kind == kind })
+		if i < 0 {
+			i = len(waits)
+			waits = append(waits, protocol.RankWait{Kind: kind})
+		}
+		if spans := waits[i].Ranks; len(spans) == protocol.MaxSpans {
+			spans[len(spans)-1][1] = p.Rank
+		} else {
+			waits[i].Ranks = protocol.ExtendSpans(spans, p.Rank)
+		}
+	}
+	return waits
+}
+
+func (c *Coordinator) waitOf(p *peer, idle protocol.WaitKind) protocol.WaitKind {
+	switch p.status.Phase {
+	case restartmsg.Stopping:
+		return protocol.WaitsForOwnStop
+	case restartmsg.Done:
+		return protocol.WaitsForOthers
+	case restartmsg.Idle:
+		return idle
+	}
+	return p.status.Waits
+}
+
+// waitOfIdle returns what members with no process wait for. It is empty if that is a rank which is missing.
+func (c *Coordinator) waitOfIdle() protocol.WaitKind {
+	switch {
+	case c.attemptRuns():
+		return protocol.WaitsForRole
+	case len(c.awaited) > 0:
+		return protocol.WaitsForOthersStop
+	case !c.complete():
+		return ""
+	case c.now.Before(c.notBefore) && c.tally.Quick > 1:
+		return protocol.WaitsForBackoff
+	}
+	return protocol.WaitsForFencing
+}
+
+func (c *Coordinator) unkillables() (found []protocol.Unkillable) {
+	for _, p := range c.peers {
+		if p.status.Unkillable != "" && len(found) < protocol.MaxUnkillable {
+			found = append(found, protocol.Unkillable{PodUID: p.UID, Process: p.status.Unkillable})
+		}
+	}
+	return found
 }
 
 // missingRanks returns the ranks that are not connected, and those of them whose programs must have stopped.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/protocol/restartmsg"
 )
 
@@ -22,6 +23,8 @@ type peer struct {
 	leaseExpires time.Time
 	// lastAcked is the clock of its last heartbeat that was answered.
 	lastAcked time.Duration
+	// namesVersion is that of the names which it was last sent, or zero.
+	namesVersion int
 }
 
 // upToDate reports whether the peer's status reflects every command that it has been sent.
@@ -93,13 +96,15 @@ func (r *roster) complete() bool {
 		return false
 	}
 	for _, p := range r.peers {
-		expected := slices.ContainsFunc(r.expected, func(span [2]int) bool { return span[0] <= p.Rank && p.Rank <= span[1] })
-		if !expected || p.status.Leaving || r.containers[p.Rank] != p.Containers || p.UID != r.newest[p.Rank].UID {
+		if !protocol.InSpans(r.expected, p.Rank) || p.status.Leaving || r.containers[p.Rank] != p.Containers || p.UID != r.newest[p.Rank].UID {
 			return false
 		}
 	}
 	return true
 }
+
+// isAlone reports whether the group is one pod.
+func (r *roster) isAlone() bool { return len(r.expected) == 1 && r.expected[0][0] == r.expected[0][1] }
 
 // allRestartAlways reports whether every member that has been seen has the restart policy Always.
 func (r *roster) allRestartAlways() bool {

@@ -165,7 +165,7 @@ func TestACrashCausedByALostCoordinatorIsFree(t *testing.T) {
 	s.newPod(0)
 	s.connect(s.pods[1])
 	s.expectRunning(1)
-	s.expectEnd(0, "the coordinator was lost", 0)
+	s.expectEnd(0, "m0 was lost", 0)
 }
 
 func TestAFailureThatTheCoordinatorOutlivedStillCounts(t *testing.T) {

@@ -35,6 +35,9 @@ type pod struct {
 	attempt  int
 	stubborn bool
 	exit     *Exit
+	// unkillable outlives SIGKILL. started is its last order to start, and sent that order as it travelled.
+	unkillable    bool
+	started, sent *restartmsg.Start
 	// held has the messages to the coordinator that the script delays, if it is not nil.
 	held []restartmsg.Status
 }
@@ -135,6 +138,8 @@ func (s *script) deliver(p *pod, event MemberEvent) (reply func()) {
 	}
 	if effects.Start != nil {
 		p.attempt = effects.Start.Attempt
+		p.started = effects.Start
+		p.sent = event.(OrderReceived).Order.Start
 	}
 	if effects.Close {
 		p.link = 0
@@ -151,7 +156,7 @@ func (s *script) deliver(p *pod, event MemberEvent) (reply func()) {
 		if effects.Close && !p.cutOff {
 			s.stepCoordinator(LinkClosed{link})
 		}
-		if p.attempt >= 0 && (effects.Kill || (effects.Terminate && !p.stubborn)) {
+		if p.attempt >= 0 && !p.unkillable && (effects.Kill || (effects.Terminate && !p.stubborn)) {
 			s.exits(p, Exited{Code: 143})
 		}
 	}

@@ -15,7 +15,9 @@ func (c *Coordinator) settle(cause *protocol.Cause) {
 		c.history = append(c.history, protocol.Attempt{Number: number})
 	}
 	last := &c.history[len(c.history)-1]
-	*last = protocol.Attempt{Number: number, Started: last.Started, Ended: c.now.UTC(), Cause: cause, Final: final}
+	*last = protocol.Attempt{Number: number, Started: last.Started, Stopped: last.Stopped, Ended: c.now.UTC(), Cause: cause, Final: final}
+
+	c.lastReport.waits = nil
 
 	settled := c.tally
 	settled.Settled = settled.Started

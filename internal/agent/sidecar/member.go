@@ -95,8 +95,8 @@ func (d *memberDriver) committerAbsence() (time.Duration, bool) {
 	return d.member.CommitterAbsence()
 }
 
-// follow answers the committer at an address, until ctx ends.
-func (d *memberDriver) follow(ctx context.Context, key *peer.Key, hello snapshotmsg.Hello, address func() string) {
+// follow answers the committer until ctx ends.
+func (d *memberDriver) follow(ctx context.Context, key *peer.Key, hello snapshotmsg.Hello, committer peer.Target) {
 	var endpoint *peer.Endpoint[snapshotmsg.Request, fromMember]
 	var last atomic.Int64
 	endpoint = peer.New(ctx, peer.Options[snapshotmsg.Request, fromMember]{
@@ -117,7 +117,7 @@ func (d *memberDriver) follow(ctx context.Context, key *peer.Key, hello snapshot
 	d.setCommitter(func(envelope snapshot.AnswerEnvelope) {
 		endpoint.Send(peer.Link(envelope.To), fromMember{answer: new(envelope.Answer.Wire())})
 	})
-	endpoint.Dial(peer.Target{Network: "tcp", Address: address})
+	endpoint.Dial(committer)
 	if link := last.Load(); link != 0 {
 		d.step(snapshot.CommitterLost{Link: snapshot.Link(link)})
 	}

@@ -52,6 +52,8 @@ type Options struct {
 	// Group returns who shares the checkpoint. Its Committer is an address with a port. GroupChanged is signalled when that may have changed.
 	Group        func() protocol.Sidecars
 	GroupChanged container.Wakeup
+	// KnownAddress is as for a peer.Target.
+	KnownAddress func(host string) string
 
 	Open       func(context.Context) (checkpoint.Place, error)
 	Unfinished checkpoint.Unfinished
@@ -183,14 +185,13 @@ func (s *sidecar) follow(ctx context.Context, stop <-chan struct{}) bool {
 	var dialling sync.WaitGroup
 	defer dialling.Wait()
 	defer cancel()
-	dialling.Go(func() {
-		s.member.follow(following, s.Key, s.hello(), func() string {
-			if group := s.Group(); group.CommitterRank != s.Rank {
-				return group.Committer
-			}
-			return ""
-		})
-	})
+	committer := peer.Target{Network: "tcp", Known: s.KnownAddress, Address: func() string {
+		if group := s.Group(); group.CommitterRank != s.Rank {
+			return group.Committer
+		}
+		return ""
+	}}
+	dialling.Go(func() { s.member.follow(following, s.Key, s.hello(), committer) })
 	for group := s.Group(); group.CommitterRank != s.Rank; {
 		if s.member.mayLeave() || ctx.Err() != nil {
 			return false
@@ -200,6 +201,7 @@ func (s *sidecar) follow(ctx context.Context, stop <-chan struct{}) bool {
 			group = s.Group()
 		}
 	}
+	s.member.wrappers.setUnreachable("")
 	s.tell(protocol.CheckpointReport{}, nil)
 	return true
 }
@@ -207,8 +209,10 @@ func (s *sidecar) follow(ctx context.Context, stop <-chan struct{}) bool {
 func (s *sidecar) reportAbsentCommitter(committerRank int) {
 	absence, attemptWaits := s.member.committerAbsence()
 	if warning := snapshot.CommitterAbsent(absence, attemptWaits, s.Rank, committerRank); warning != "" && committerRank >= 0 {
+		s.member.wrappers.setUnreachable(fmt.Sprintf("the checkpoint sidecar of rank %d on port %d", committerRank, protocol.CheckpointPort))
 		s.tell(protocol.CheckpointReport{Waiting: attemptWaits}, []string{warning})
 	} else {
+		s.member.wrappers.setUnreachable("")
 		s.tell(protocol.CheckpointReport{}, nil)
 	}
 }

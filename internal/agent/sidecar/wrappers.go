@@ -62,7 +62,22 @@ func (w *wrappers) handle(event peer.Event[protocol.Program]) {
 func (w *wrappers) notify(notice protocol.Notice) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
+	notice.Unreachable = w.notice.Unreachable
 	w.notice = notice
+	w.sendToAll()
+}
+
+// setUnreachable tells every wrapper whom the sidecar cannot reach, if that has changed.
+func (w *wrappers) setUnreachable(who string) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	if w.notice.Unreachable != who {
+		w.notice.Unreachable = who
+		w.sendToAll()
+	}
+}
+
+func (w *wrappers) sendToAll() {
 	for link := range w.programs {
 		w.send(link)
 	}

@@ -76,7 +76,7 @@ func (d *disk) watch(memory *snapshot.Memory) {
 		}
 	}
 	for _, name := range d.files.Within(".") {
-		if f := d.files.Values()[name]; f.stamp != known[name].Stamp && !(f.stamp.IsFolder() && known[name].Stamp.IsFolder()) {
+		if f := d.files.Values()[name]; f.stamp != known[name].Stamp && (!f.stamp.IsFolder() || !known[name].Stamp.IsFolder()) {
 			d.observe(name, f, false)
 		}
 	}

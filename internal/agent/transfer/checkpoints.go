@@ -96,6 +96,10 @@ func sidecarOptions(ctx context.Context, task protocol.Task, id protocol.Identit
 	}
 	options.Listen = fmt.Sprint(":", protocol.CheckpointPort)
 	options.Group = signalledGroup
+	options.KnownAddress = container.KnownAddress
+	if group := container.Signal().Group; group != nil && group.Optional {
+		options.Until = true
+	}
 	options.GroupChanged = container.NewWakeup()
 	go container.Await(ctx, protocol.SignalDir, container.Idle, func() bool {
 		options.GroupChanged.Signal()

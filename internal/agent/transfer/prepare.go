@@ -26,6 +26,11 @@ func prepare(ctx context.Context, task protocol.Task) container.Exit {
 			return container.Fail(1, fmt.Errorf("copying the wrapper: %w", err))
 		}
 	}
+	if task.EtcHosts {
+		if err := wrapper.CopyEtcHosts(); err != nil {
+			return container.Fail(1, fmt.Errorf("copying %s: %w", protocol.EtcHosts, err))
+		}
+	}
 	if task.Hold {
 		slog.Info("waiting for the pod's rank; its Events say what for")
 	}

@@ -35,9 +35,10 @@ func (w *wrapper) runAlone() container.Exit {
 	go a.passOnSignals()
 
 	// Each life of the container is an epoch of its own.
-	if !w.sidecar.awaitRestore(a.run.Context(), protocol.AttemptID{Epoch: rand.Text()}, func() {}) {
+	if !w.sidecar.awaitRestore(a.run.Context(), protocol.AttemptID{Epoch: rand.Text()}, func() {}, func(wait restoreWait) { w.waits.set(wait.what) }) {
 		return a.interrupted(container.Exit{})
 	}
+	w.waits.set("")
 	w.sidecar.logOrigin()
 	plan := w.plan()
 	plan.ProgramEnded = a.onProgramEnd

@@ -23,15 +23,19 @@ type attempt struct {
 	*membership
 	start *restartmsg.Start
 	run   *process.Run
+	clues clues
 }
 
 func (a *attempt) execute() {
 	defer a.member.step(restart.ProcessesEnded{})
 	defer a.run.Close()
 	id := protocol.AttemptID{Epoch: a.group.Epoch, Number: a.start.Attempt}
-	if !a.awaitAddresses() || !a.sidecar.awaitRestore(a.run.Context(), id, a.progressed) {
+	a.clues.oomKills = oomKills()
+	if !a.prepareNames() || !a.awaitRestore(id) {
 		return
 	}
+	a.waitFor("")
+	a.waits.reopen()
 	fmt.Fprintln(os.Stderr, protocol.AttemptLine(id.Number))
 	a.sidecar.logOrigin()
 	_ = os.Setenv("JOBWIRE_ATTEMPT", strconv.Itoa(id.Number)) // the name is valid
@@ -81,16 +85,41 @@ func (a *attempt) reportExit(exit container.Exit) {
 		fmt.Fprintln(os.Stderr, protocol.MessagePrefix+exit.Sentence)
 	}
 	fatal := slices.Contains(a.group.Fatal[a.Together.Container], byte(exit.Code))
-	a.member.step(restart.Exited{Code: exit.Code, Fatal: fatal})
+	a.member.step(restart.Exited{Code: exit.Code, Fatal: fatal, Detail: a.clues.explain()})
 }
 
 func (a *attempt) progressed() { a.member.step(restart.Progressed{}) }
+
+func (a *attempt) waitFor(kind protocol.WaitKind) { a.member.step(restart.Waiting{For: kind}) }
+
+// awaitRestore returns once /checkpoints is ready, and reports false if the attempt is stopped first.
+func (a *attempt) awaitRestore(id protocol.AttemptID) bool {
+	a.waitFor(protocol.WaitsForRestore)
+	return a.sidecar.awaitRestore(a.run.Context(), id, a.progressed, func(wait restoreWait) {
+		a.waits.set(wait.what)
+		if id.Number == 0 && wait.limited && time.Now().After(a.firstAttemptDue) {
+			a.leave(protocol.ExitNotStarted, fmt.Sprintf("gave up after %s of waiting for %s", a.Together.Timeout, wait.what), 0)
+		}
+	})
+}
+
+// prepareNames makes the members' names resolve to their present addresses, and reports whether they do.
+func (a *attempt) prepareNames() bool {
+	if a.Together.EtcHosts {
+		if err := writeNames(a.start.Names); err != nil {
+			a.reportExit(container.Fail(protocol.ExitNotStarted, fmt.Errorf("writing the members' addresses: %w", err)))
+			return false
+		}
+	}
+	return a.awaitAddresses()
+}
 
 // awaitAddresses waits until DNS gives the addresses of the pods that are new. It reports false if the attempt is stopped first.
 func (a *attempt) awaitAddresses() bool {
 	if len(a.start.Addresses) == 0 {
 		return true
 	}
+	a.waitFor(protocol.WaitsForDNS)
 	ctx := a.run.Context()
 	server, _ := nameServer() // the barrier has used it
 	l := &lookups{server: server, resolved: map[string]string{}}
@@ -106,6 +135,10 @@ func (a *attempt) awaitAddresses() bool {
 }
 
 func (a *attempt) besideProgram(start process.Starter) (io.Closer, error) {
+	// This comes after pre, which may have made room.
+	if a.start.Attempt > 0 {
+		a.clues.leftovers = sharedMemoryLeftovers()
+	}
 	server, err := a.serveLauncher(start)
 	if err == nil && a.group.Awaited {
 		go a.awaitPort()

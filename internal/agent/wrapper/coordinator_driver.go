@@ -6,6 +6,7 @@ import (
 	"net"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/container"
@@ -32,6 +33,8 @@ type coordinatorDriver struct {
 	coordinator *restart.Coordinator
 	// unsent is the report that the manager has yet to take.
 	unsent *protocol.AttemptsReport
+	// unreachable says that the last try to send one has failed.
+	unreachable atomic.Bool
 }
 
 // coordinate runs a coordinator until ctx ends, and then closes the listener and all connections.
@@ -64,6 +67,10 @@ func (d *coordinatorDriver) handle(event peer.Event[restartmsg.Status]) {
 func (d *coordinatorDriver) step(event restart.CoordinatorEvent) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
+	d.stepLocked(event)
+}
+
+func (d *coordinatorDriver) stepLocked(event restart.CoordinatorEvent) {
 	effects := d.coordinator.Step(time.Now(), event)
 	for _, envelope := range effects.Send {
 		d.endpoint.Send(peer.Link(envelope.To), envelope.Order)
@@ -97,16 +104,29 @@ func (d *coordinatorDriver) sendReports(ctx context.Context, send reportFunc) {
 			if again == nil && ctx.Err() == nil {
 				slog.Warn("cannot reach jobwire's manager, and will keep trying; restarts go on, but the job cannot end", "error", err)
 			}
+			d.unreachable.Store(true)
 			again = time.After(pauses.NextBackOff())
 			continue
 		}
 		again = nil
+		d.unreachable.Store(false)
 		pauses.Reset()
 		d.markSent(report)
 		if verdict != nil {
 			d.step(restart.VerdictRecorded{Verdict: verdict})
 		}
 	}
+}
+
+func (d *coordinatorDriver) managerIsUnreachable() bool { return d.unreachable.Load() }
+
+// restart ends the attempt that runs, and returns its number. It reports false if none runs.
+func (d *coordinatorDriver) restart(grace time.Duration) (attempt int, ran bool) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	attempt, ran = d.coordinator.RunningAttempt()
+	d.stepLocked(restart.RestartRequested{Grace: grace})
+	return attempt, ran
 }
 
 func (d *coordinatorDriver) state() (unsent *protocol.AttemptsReport, finished bool) {

@@ -13,11 +13,13 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 )
 
+const resolverFile = "/etc/resolv.conf"
+
 var nameServerLine = regexp.MustCompile(`(?m)^nameserver\s+(\S+)`)
 
 // nameServer returns the address of the pod's first.
 func nameServer() (string, error) {
-	config, err := os.ReadFile("/etc/resolv.conf")
+	config, err := os.ReadFile(resolverFile)
 	found := nameServerLine.FindSubmatch(config)
 	if found == nil {
 		return "", errors.Join(errors.New("the pod has no DNS server"), err)

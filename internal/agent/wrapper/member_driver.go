@@ -17,6 +17,8 @@ type memberDriver struct {
 	// store and act carry out the effects that are not for the network. They must neither wait nor call step.
 	store func(*restart.Memory)
 	act   func(restart.MemberEffects)
+	// knownAddress is as for a peer.Target.
+	knownAddress func(host string) string
 
 	mutex       sync.Mutex
 	member      *restart.Member
@@ -36,7 +38,7 @@ func (d *memberDriver) connect(ctx context.Context, address string, key *peer.Ke
 		Handle:  d.handle,
 	})
 	go container.Every(ctx, restart.TickInterval, func() { d.step(restart.Tick{}) })
-	go d.endpoint.Dial(peer.Target{Network: "tcp", ListenerGreets: true, Address: func() string {
+	go d.endpoint.Dial(peer.Target{Network: "tcp", ListenerGreets: true, Known: d.knownAddress, Address: func() string {
 		if d.state().finished {
 			return ""
 		}
@@ -87,9 +89,10 @@ func (d *memberDriver) stepLocked(event restart.MemberEvent) {
 
 // memberState is what the rest of the wrapper may know of the member.
 type memberState struct {
-	tally    protocol.Tally
-	verdict  *protocol.Verdict
-	finished bool
+	tally                             protocol.Tally
+	verdict                           *protocol.Verdict
+	finished, connected, hasProcesses bool
+	unkillable                        string
 	// silence is how long the coordinator has not been heard. It is zero if the member has no use for one.
 	silence time.Duration
 }
@@ -97,7 +100,10 @@ type memberState struct {
 func (d *memberDriver) state() memberState {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
-	state := memberState{tally: d.member.Tally(), verdict: d.member.Verdict(), finished: d.member.Finished()}
+	state := memberState{
+		tally: d.member.Tally(), verdict: d.member.Verdict(), finished: d.member.Finished(),
+		connected: d.member.Connected(), hasProcesses: d.member.HasProcesses(), unkillable: d.member.Unkillable(),
+	}
 	if !state.finished {
 		state.silence = time.Since(d.lastOrderAt)
 	}

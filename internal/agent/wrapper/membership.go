@@ -44,7 +44,7 @@ func (t *together) join(signal protocol.Signal) container.Exit {
 	}
 	m := &membership{together: t, group: signal.Group, self: t.identity(id, signal), exits: make(chan restart.Exit, 1)}
 	t.roleSize = cmp.Or(t.roleSize, m.group.RoleSize)
-	m.member = &memberDriver{member: restart.NewMember(time.Now(), m.self, t.loadMemory(m.group.Epoch)), store: t.storeMemory, act: m.act}
+	m.member = &memberDriver{member: restart.NewMember(time.Now(), m.self, t.loadMemory(m.group.Epoch)), store: t.storeMemory, act: m.act, knownAddress: container.KnownAddress}
 
 	host := m.group.Coordinator + "."
 	port := strconv.Itoa(protocol.GroupPort)
@@ -58,17 +58,28 @@ func (t *together) join(signal protocol.Signal) container.Exit {
 		}
 		defer listener.Close()
 		m.coordinator = coordinate(ctx, listener, t.key, restart.NewCoordinator(time.Now(), m.self.UID, m.group.Epoch, t.Together.Max), m.report)
+		control, err := peer.ListenInPod(protocol.ControlSocket)
+		if err != nil {
+			return container.Fail(protocol.ExitNotStarted, err)
+		}
+		defer control.Close()
+		go m.serveControl(control)
 	}
 	m.applySignal(signal)
 	m.member.connect(ctx, net.JoinHostPort(host, port), t.key)
-	go m.watchCoordinator(ctx)
+	if m.self.Rank != m.group.CoordinatorRank {
+		go m.watchCoordinator(ctx)
+	}
+	go m.watchWaits(ctx)
 	return m.awaitExit()
 }
 
+// grace is a program's time for a last save. The rest of the pod's grace period is for the kill, and for reporting it.
+func (m *membership) grace() time.Duration { return max(m.Together.Grace-2*time.Second, time.Second) }
+
 func (m *membership) awaitExit() container.Exit {
-	// The rest of the pod's grace period is for the kill, and for reporting it.
-	grace := max(m.Together.Grace-2*time.Second, time.Second)
-	timeout := time.After(m.Together.Timeout)
+	grace := m.grace()
+	timeout := time.After(time.Until(m.firstAttemptDue))
 	terminated := false
 	for {
 		select {
@@ -84,11 +95,15 @@ func (m *membership) awaitExit() container.Exit {
 				run.Forward(received.(syscall.Signal))
 			}
 		case exit := <-m.exits:
-			if m.member.state().verdict != nil {
+			verdict := m.member.state().verdict
+			if verdict != nil {
 				m.sidecar.jobEnded()
 			}
 			if m.coordinator != nil {
 				m.coordinator.drain(max(grace, restart.KillDelay) + time.Second)
+			}
+			if verdict != nil && exit.Code == protocol.ExitPeerFailed && !terminated {
+				m.awaitCulprit(verdict.Cause)
 			}
 			if exit.Code == regroup && terminated {
 				exit.Code = protocol.ExitInterrupted
@@ -98,8 +113,27 @@ func (m *membership) awaitExit() container.Exit {
 	}
 }
 
+// awaitCulprit lets the pod that failed first end before this one. A Job that fails on this pod's exit code deletes those that still run, with their logs.
+func (m *membership) awaitCulprit(cause *protocol.Cause) {
+	if cause == nil || cause.Pod == "" || cause.Pod == m.self.Pod || m.self.Always {
+		return
+	}
+	timeout := time.After(protocol.CulpritTimeout)
+	for signal := container.Signal(); signal.Group == nil || (signal.Group.Verdict == nil && signal.Group.Epoch == m.group.Epoch); {
+		select {
+		case signal = <-m.updates:
+		case <-timeout:
+			return
+		case received := <-m.signals:
+			if received == syscall.SIGTERM {
+				return
+			}
+		}
+	}
+}
+
 func (m *membership) giveUpUnlessStarted() {
-	reason := fmt.Sprintf("gave up after %s of waiting for the first attempt; jobwire status says for whom", m.Together.Timeout)
+	reason := fmt.Sprintf("gave up after %s of waiting for %s", m.Together.Timeout, cmp.Or(m.awaited(), "the first attempt; jobwire status says for whom"))
 	neverStarted := func(member *restart.Member) bool { return member.Tally().Started == 0 && !member.Finished() }
 	m.member.stepIf(neverStarted, restart.Leave{Exit: restart.Exit{Code: protocol.ExitNotStarted, Reason: reason}})
 }
@@ -131,7 +165,7 @@ func (m *membership) applyGroup(g *protocol.Group) {
 		if g.Verdict != nil {
 			m.coordinator.step(restart.VerdictRecorded{Verdict: g.Verdict})
 		}
-		m.coordinator.step(restart.RanksExpected{Ranks: g.Ranks})
+		m.coordinator.step(restart.RanksExpected{Ranks: g.Ranks, Goals: g.Goals})
 	}
 	if g.Verdict != nil {
 		m.member.step(restart.VerdictLearned{Verdict: g.Verdict, OutputsSaved: g.Saved || !m.self.HasOutputs})
@@ -180,15 +214,23 @@ func (m *membership) report(ctx context.Context, report protocol.AttemptsReport)
 // Low ranks go first, so that a large job does not swamp the manager.
 func (m *membership) watchCoordinator(ctx context.Context) {
 	due := restart.FencingDelay + time.Duration(m.self.Rank)*250*time.Millisecond
-	lost := []int{m.group.CoordinatorRank}
 	for ctx.Err() == nil {
 		state := m.member.state()
 		pause := max(due-state.silence, time.Second)
 		if state.silence >= due {
-			if _, err := m.report(ctx, protocol.AttemptsReport{Epoch: m.group.Epoch, Tally: state.tally, Missing: lost, Lost: lost}); err == nil {
+			if _, err := m.report(ctx, m.lossOfCoordinator(state)); err == nil {
 				pause = protocol.LostFor / 4
 			}
 		}
 		time.Sleep(pause)
 	}
+}
+
+func (m *membership) lossOfCoordinator(state memberState) protocol.AttemptsReport {
+	lost := []int{m.group.CoordinatorRank}
+	report := protocol.AttemptsReport{Epoch: m.group.Epoch, Tally: state.tally, Missing: lost, Lost: lost}
+	if state.tally.Started > state.tally.Settled {
+		report.History = []protocol.Attempt{{Number: state.tally.Started - 1, Stopped: time.Now().Add(-state.silence).UTC(), Suspected: &protocol.Cause{Kind: protocol.Lost}}}
+	}
+	return report
 }

@@ -35,6 +35,8 @@ func Main(args []string, more container.Tasks) int {
 	case len(args) == 2 && args[1] == "--version":
 		fmt.Println(path.Base(args[0]), "version", release.Version)
 		return 0
+	case len(args) == 2 && args[1] == protocol.Restart:
+		return requestRestart()
 	case len(args) < 2 || args[1] != protocol.Run:
 		tasks := container.Tasks{protocol.Prepare: Wait, protocol.Copy: copyTool}
 		maps.Copy(tasks, more)
@@ -46,7 +48,7 @@ func Main(args []string, more container.Tasks) int {
 	}
 	folders, command := withLaunchers(wrapping.Launchers, command)
 	wrapping.Path = append(folders, wrapping.Path...)
-	return (&wrapper{Wrapping: wrapping, command: slices.Concat(wrapping.Wrap, command)}).run().Report(wrapping.MessageFile)
+	return (&wrapper{Wrapping: wrapping, startedAt: time.Now(), command: slices.Concat(wrapping.Wrap, command)}).run().Report(wrapping.MessageFile)
 }
 
 type wrapper struct {
@@ -56,6 +58,9 @@ type wrapper struct {
 	sidecar *sidecar
 	reaper  *process.Reaper
 	signals <-chan os.Signal
+	// startedAt is when the container did.
+	startedAt time.Time
+	waits     waitLog
 }
 
 func (w *wrapper) run() container.Exit {

@@ -102,8 +102,27 @@ func (s *sidecar) await(ctx context.Context, met func(protocol.Notice) bool, wai
 	}
 }
 
-// awaitRestore returns once /checkpoints is ready for an attempt, and reports false if ctx ends first. That wait counts as progress.
-func (s *sidecar) awaitRestore(ctx context.Context, attempt protocol.AttemptID, progressed func()) bool {
+// restoreWait is what a restore waits for. limited says that this is neither a transfer nor a store, so that wait-timeout applies.
+type restoreWait struct {
+	what    string
+	limited bool
+}
+
+func (s *sidecar) restoreWait() restoreWait {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	switch {
+	case s.link == 0:
+		return restoreWait{"the container " + protocol.CheckpointContainer + " to start", true}
+	case s.notice.Unreachable != "":
+		return restoreWait{"a connection to " + s.notice.Unreachable + policyAdvice, true}
+	}
+	return restoreWait{what: "its checkpoint to be restored"}
+}
+
+// awaitRestore returns once /checkpoints is ready for an attempt, and reports false if ctx ends first.
+// That wait counts as progress, and waiting is told of it a few times a second.
+func (s *sidecar) awaitRestore(ctx context.Context, attempt protocol.AttemptID, progressed func(), waiting func(restoreWait)) bool {
 	if s == nil {
 		return true
 	}
@@ -111,7 +130,10 @@ func (s *sidecar) awaitRestore(ctx context.Context, attempt protocol.AttemptID, 
 		*p = protocol.Program{Container: p.Container, Attempt: attempt, State: protocol.ProgramWaiting}
 		s.progressed = progressed
 	})
-	notice, ready := s.await(ctx, func(protocol.Notice) bool { return true }, progressed)
+	notice, ready := s.await(ctx, func(protocol.Notice) bool { return true }, func() {
+		progressed()
+		waiting(s.restoreWait())
+	})
 	if !ready {
 		s.update(func(p *protocol.Program) { p.State = protocol.ProgramFailed })
 		return false

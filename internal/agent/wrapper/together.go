@@ -31,6 +31,8 @@ type together struct {
 	updates chan protocol.Signal
 	// roleSize is the one that the container's variables were made for.
 	roleSize int
+	// firstAttemptDue is when wait-timeout ends.
+	firstAttemptDue time.Time
 }
 
 func (w *wrapper) runTogether() container.Exit {
@@ -39,6 +41,9 @@ func (w *wrapper) runTogether() container.Exit {
 		return container.Fail(protocol.ExitNotStarted, err)
 	}
 	t := &together{wrapper: w, key: key, updates: make(chan protocol.Signal)}
+	// A barrier that has taken nearly all of the time leaves enough to connect.
+	const connecting = 15 * time.Second
+	t.firstAttemptDue = time.Now().Add(max(w.Together.Timeout-time.Since(w.startedAt), min(connecting, w.Together.Timeout)))
 	if w.Together.Pattern != "" {
 		t.pattern, err = regexp.Compile(w.Together.Pattern)
 		if err != nil {
@@ -51,7 +56,7 @@ func (w *wrapper) runTogether() container.Exit {
 	})
 
 	signal := container.Signal()
-	timeout := time.After(w.Together.Timeout)
+	timeout := time.After(time.Until(t.firstAttemptDue))
 	for {
 		switch {
 		case signal.Stop != nil:
@@ -82,6 +87,7 @@ func (t *together) identity(id protocol.Identity, signal protocol.Signal) restar
 		Joining: *signal.Joining, Rank: rank, Name: id.Role + "-" + id.Index, Pod: id.Pod,
 		Node: os.Getenv(protocol.NodeVariable), IP: os.Getenv("JOBWIRE_POD_IP"), Container: t.Together.Container, Containers: len(t.Together.Containers),
 		Stage: signal.Group.Stage, Until: t.Until, Always: t.Together.Always, StallTimeout: t.Together.Stall, HasOutputs: t.Together.Saves,
+		Optional: signal.Group.Optional, EtcHosts: t.Together.EtcHosts,
 	}
 	if self.Epoch != signal.Group.Epoch {
 		self.Epoch = signal.Group.Epoch

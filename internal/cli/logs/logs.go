@@ -37,6 +37,8 @@ type Choice struct {
 	Attempt        *int
 	// Tail is how many lines of each container, from the end.
 	Tail *int
+	// Failure chooses the lines that show how each container's program has failed.
+	Failure bool
 }
 
 // Viewer shows one job's logs.

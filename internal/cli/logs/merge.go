@@ -27,9 +27,9 @@ type backlog struct {
 	*source
 	file  *os.File
 	lines *gob.Decoder
-	// skip is how many lines come before the tail, and next the first that is yet to be printed.
-	skip int
-	next line
+	// skip is how many lines come before those to print, and left how many are yet to be printed. next is the first of them.
+	skip, left int
+	next       line
 }
 
 func (v *Viewer) merge(ctx context.Context, sources []*source) error {
@@ -77,12 +77,16 @@ func (v *Viewer) store(ctx context.Context, b *backlog) (err error) {
 	defer silence.Stop()
 	encoder := gob.NewEncoder(buffered)
 	count := 0
+	var last []string
 	keep := func(l line) {
 		silence.Reset(readTime)
 		if v.wants(l) {
 			_ = encoder.Encode(l) // Flush tells of a failure
 			if !l.Starts {
 				count++
+				if v.Failure {
+					last = append(last[max(len(last)+1-searchedLines, 0):], l.Text)
+				}
 			}
 		}
 	}
@@ -93,8 +97,14 @@ func (v *Viewer) store(ctx context.Context, b *backlog) (err error) {
 	if err := b.read(reading, v.Cluster, pod, options, keep); err != nil {
 		v.warnOf(ctx, b.source, cmp.Or(context.Cause(reading), err))
 	}
+	b.left = count
 	if v.Tail != nil {
 		b.skip = count - *v.Tail
+	}
+	if v.Failure {
+		start, end := failureIn(last)
+		b.skip = count - len(last) + start
+		b.left = end - start
 	}
 	b.lines = gob.NewDecoder(io.NewSectionReader(b.file, 0, math.MaxInt64))
 	return errors.Join(buffered.Flush(), os.Remove(b.file.Name()))
@@ -105,8 +115,13 @@ func (b *backlog) advance() bool {
 		b.next = (line{})
 		if b.lines.Decode(&b.next) != nil {
 			return false
-		} else if b.next.Starts || b.skip <= 0 {
+		}
+		if b.next.Starts {
 			return true
+		}
+		if b.skip <= 0 {
+			b.left--
+			return b.left >= 0
 		}
 		b.skip--
 	}

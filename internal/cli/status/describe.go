@@ -22,7 +22,11 @@ const usualWait = 15 * time.Second
 
 // problems are candidates for a job's first line. A cause goes before its effects.
 // Failures are of pods that have ended, and matter only once the job has failed.
-type problems struct{ causes, effects, failures []string }
+type problems struct {
+	causes, effects, failures []string
+	// verdict is set once the members that restart together have failed for good.
+	verdict string
+}
 
 func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job {
 	j := Job{Namespace: seen.Namespace, Name: seen.ID, Created: seen.Now.Truncate(time.Second), Members: []Member{}}
@@ -30,6 +34,7 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 	owners = current(owners)
 	for _, w := range seen.Workloads {
 		j.unsettled = j.unsettled || w.Unsettled
+		j.mayRestart = j.mayRestart || w.MayRestart
 	}
 	j.Endless = len(owners) > 0 && !slices.ContainsFunc(owners, func(o *owner) bool { return o.Kind == "Job" })
 	for _, o := range owners {
@@ -41,12 +46,21 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 			found.causes = append(found.causes, fmt.Sprintf("%s cannot create its pods: %s", o, strings.Join(strings.Fields(o.refusal.Message), " ")))
 		}
 	}
-	j.takeAttempts(seen.Plan.Group.Attempts, &found)
+	attempts := seen.Plan.Group.Attempts
+	j.takeAttempts(attempts)
+	// A workload that was made after the verdict runs the job again.
+	if v := attempts.Verdict; v != nil && v.Cause != nil && !slices.ContainsFunc(owners, func(o *owner) bool { return o.Created.After(attempts.Decided) }) {
+		found.verdict = fmt.Sprintf("the job has failed for good in attempt %d: %s", v.Attempt, v.Cause)
+		found.causes = append(found.causes, found.verdict)
+	}
 	j.takeCheckpoints(seen.Pods)
 	later := successors(seen)
 	waits := j.takeNotes(seen, later, &found)
 	for _, pod := range seen.Plan.Pods {
-		p := retrying{Pod: pod, evidence: evidence, now: seen.Now, waitingFor: waits[pod], suspended: cmp.Or(seen.Workloads[pod.Owner], &workload.Workload{}).Suspended}
+		p := podView{
+			Pod: pod, evidence: evidence, now: seen.Now, waitingFor: waits[pod], suspended: cmp.Or(seen.Workloads[pod.Owner], &workload.Workload{}).Suspended,
+			attempts: attempts, leaderRuns: leaderRuns(seen),
+		}
 		j.Members = append(j.Members, describePod(p, later.retried(pod), &found))
 		if pod.CreationTimestamp.Time.Before(j.Created) {
 			j.Created = pod.CreationTimestamp.Time
@@ -54,10 +68,9 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 	}
 	for _, m := range seen.Plan.Members {
 		if m.Pod == nil && !m.Done {
-			absent := Member{Role: m.Role, Rank: &m.Rank, Host: m.Host(), State: NoPod}
-			if owner := m.Of.Owner; owner.Suspended {
+			absent := Member{Role: m.Role, Rank: &m.Rank, Host: m.Host(), State: NoPod, WaitingFor: seen.Plan.WhyNoPod(seen.Job, m.Of, m.Index)}
+			if m.Of.Owner.Suspended {
 				absent.State = Suspended
-				absent.WaitingFor = owner.String() + " is suspended"
 			}
 			j.Members = append(j.Members, absent)
 		}
@@ -69,31 +82,37 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 	return j
 }
 
-func (j *Job) takeAttempts(attempts protocol.Attempts, found *problems) {
+func leaderRuns(seen *observe.Observation) bool {
+	m := seen.Plan.Group.Coordinator
+	if m == nil {
+		return true
+	}
+	return m.Pod != nil && m.Pod.Status.Phase == corev1.PodRunning && m.Pod.Condition(corev1.PodReady).Status != corev1.ConditionFalse && seen.Now.Sub(m.Pod.Created()) > usualWait
+}
+
+func (j *Job) takeAttempts(attempts protocol.Attempts) {
 	j.RestartsUsed = attempts.Tally.Restarts
 	for _, a := range attempts.History {
-		shown := Attempt{Number: a.Number, State: Succeeded, Started: a.Started, Ended: a.Ended}
+		shown := Attempt{Number: a.Number, State: Succeeded, Started: a.Started, Ended: cmp.Or(a.Stopped, a.Ended)}
+		cause := a.Reason()
 		switch {
-		case a.Ended.IsZero() && a.Number == attempts.Tally.Started-1 && len(attempts.Missing) == 0:
+		case a.Ended.IsZero() && a.Number == attempts.Tally.Started-1 && attemptRuns(attempts):
 			shown.State = Running
+		case cause != nil && (a.Final || cause.Failure()):
+			shown.State = Failed
+		case cause != nil:
+			shown.State = Interrupted
 		case a.Ended.IsZero():
 			shown.State = Interrupted
-		case a.Cause != nil && (a.Final || a.Cause.Failure()):
-			shown.State = Failed
-			shown.Cause = a.Cause.String()
-		case a.Cause != nil:
-			shown.State = Interrupted
-			shown.Cause = a.Cause.String()
+			shown.Cause = "its coordinator did not report how it ended"
 		}
-		if a.Cause != nil {
-			shown.Pod = a.Cause.Pod
-			shown.Container = a.Cause.Container
-			shown.ExitCode = a.Cause.ExitCode
+		if cause != nil {
+			shown.Cause = cause.String()
+			shown.Pod = cause.Pod
+			shown.Container = cause.Container
+			shown.ExitCode = cause.ExitCode
 		}
 		j.Attempts = append(j.Attempts, shown)
-	}
-	if v := attempts.Verdict; v != nil && v.Cause != nil {
-		found.causes = append(found.causes, fmt.Sprintf("the job has failed for good in attempt %d: %s", v.Attempt, v.Cause))
 	}
 }
 
@@ -158,7 +177,7 @@ func (s successes) retried(failed *facts.Pod) bool {
 	return s[place{failed.Role, failed.Index}].After(failed.Created())
 }
 
-func describePod(p retrying, retried bool, found *problems) Member {
+func describePod(p podView, retried bool, found *problems) Member {
 	d := p.diagnose()
 	m := Member{
 		Role: p.Role, Host: p.Spec.Hostname + "." + p.Spec.Subdomain, Pod: p.Name, Node: p.Spec.NodeName, IP: p.Status.PodIP,
@@ -216,6 +235,9 @@ func (j *Job) conclude(owners []*owner, found problems) {
 	over := !unfinished && in(Succeeded, Failed, Interrupted) == len(j.Members)
 	paused := slices.IndexFunc(owners, func(o *owner) bool { return o.Suspended && o.Finished.IsZero() })
 	switch failed := slices.IndexFunc(owners, func(o *owner) bool { return o.Failed }); {
+	case found.verdict != "" && !j.mayRestart && !j.Endless:
+		j.State = Failed
+		problems = []string{found.verdict}
 	case failed >= 0 && !j.unsettled:
 		j.State = Failed
 		problems = slices.Concat(found.causes, found.failures, found.effects, []string{owners[failed].String() + ": " + owners[failed].Failure})
@@ -232,7 +254,7 @@ func (j *Job) conclude(owners []*owner, found problems) {
 		j.State = Stuck
 	case in(Held, Pending, Pulling, Fetching, Waiting) > 0:
 		j.State = Starting
-	case in(Running, Crashing, Saving, KeptAlive, Terminating) > 0:
+	case in(Running, Done, Stopping, Crashing, Saving, KeptAlive, Terminating) > 0:
 		j.State = Running
 	// Its workload is about to try again.
 	case len(found.failures) > 0:

@@ -87,12 +87,8 @@ func ranksOf(members []Member) string {
 	const most = 3
 	var spans [][2]int
 	for _, m := range members {
-		switch last := len(spans) - 1; {
-		case m.Rank == nil:
-		case last >= 0 && *m.Rank <= spans[last][1]+1:
-			spans[last][1] = *m.Rank
-		default:
-			spans = append(spans, [2]int{*m.Rank, *m.Rank})
+		if m.Rank != nil {
+			spans = protocol.ExtendSpans(spans, *m.Rank)
 		}
 	}
 	var texts []string

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,7 +14,6 @@ import (
 
 	"jobwire.io/jobwire/internal/observe"
 	"jobwire.io/jobwire/internal/plan/facts"
-	"jobwire.io/jobwire/internal/protocol"
 )
 
 // Cluster is what status reads.
@@ -42,8 +42,8 @@ type evidence struct {
 	nodes map[string]*corev1.Node
 	// events has each pod's last Event from the kubelet or the node controller.
 	events map[types.UID]*corev1.Event
-	// unresolved has the members whose names a pod's barrier is still looking up.
-	unresolved map[types.UID][]string
+	// lastLines has the last line of the log, for the pods whose wrapper or barrier may be waiting.
+	lastLines map[types.UID]string
 }
 
 // surroundings reads evidence, and what is the same for all jobs only once.
@@ -69,7 +69,7 @@ func (s *surroundings) of(ctx context.Context, seen *observe.Observation) (f evi
 			return f, err
 		}
 	}
-	f.unresolved = s.lookups(ctx, seen)
+	f.lastLines = s.lastLines(ctx, seen)
 	return f, nil
 }
 
@@ -109,22 +109,50 @@ func (s *surroundings) eventsIn(ctx context.Context, namespace string) (map[type
 	return last, nil
 }
 
-// maxLogs bounds the requests for one job. A stale name holds up most members, so a few show it.
+// maxLogs bounds the requests for one job. What holds up one member holds up most, so a few show it.
 const maxLogs = 32
 
-// lookups asks the barriers that may still be waiting for DNS. It passes over pods whose node is lost, which would not answer.
-func (s *surroundings) lookups(ctx context.Context, seen *observe.Observation) map[types.UID][]string {
-	unresolved := map[types.UID][]string{}
+// lastLines reads the logs that may tell of a wait. It passes over pods whose node is lost, which would not answer.
+func (s *surroundings) lastLines(ctx context.Context, seen *observe.Observation) map[types.UID]string {
+	lines := map[types.UID]string{}
+	var mutex sync.Mutex
+	var reading sync.WaitGroup
+	asked := 0
 	for _, pod := range seen.Pods {
-		wait := pod.Settings.Wait
-		start := pod.Signal().Start
-		if wait == nil || start == nil || !pod.Active() || len(unresolved) == maxLogs || pod.Condition(corev1.ContainersReady).Status != pod.Condition(corev1.PodReady).Status {
+		container := mayBeWaitingIn(pod, seen)
+		if container == "" || !pod.Active() || asked == maxLogs || pod.Condition(corev1.ContainersReady).Status != pod.Condition(corev1.PodReady).Status {
 			continue
 		}
+		asked++
+		reading.Go(func() {
+			line := s.lastLine(ctx, pod.Pod, container)
+			mutex.Lock()
+			defer mutex.Unlock()
+			lines[pod.UID] = line
+		})
+	}
+	reading.Wait()
+	return lines
+}
+
+// mayBeWaitingIn returns the container whose log may tell of a wait that nothing else shows, or "".
+func mayBeWaitingIn(pod *facts.Pod, seen *observe.Observation) string {
+	wait := pod.Settings.Wait
+	if wait != nil && pod.Signal().Start != nil {
 		if running := pod.Container(wait.In).State.Running; running != nil && seen.Now.Sub(running.StartedAt.Time) < wait.Timeout+time.Minute {
-			// Without the log, a wait in the command looks like the program at work.
-			unresolved[pod.UID] = protocol.ParseLogLine(s.lastLine(ctx, pod.Pod, wait.In)).Unresolved
+			return wait.In
 		}
 	}
-	return unresolved
+	main := slices.IndexFunc(pod.Spec.Containers, pod.Wires)
+	if main < 0 || pod.Container(pod.Spec.Containers[main].Name).State.Running == nil {
+		return ""
+	}
+	attempts := seen.Plan.Group.Attempts
+	switch group := pod.Signal().Group; {
+	case group == nil && pod.Settings.Checkpoint != "" && pod.Checkpoint().Since.IsZero():
+	case group != nil && (pod.Rank == group.CoordinatorRank || !attemptRuns(attempts) || len(attempts.Waits) > 0):
+	default:
+		return ""
+	}
+	return pod.Spec.Containers[main].Name
 }

@@ -23,6 +23,8 @@ const (
 	Pulling       = "Pulling"
 	Fetching      = "Fetching"
 	Waiting       = "Waiting"
+	Stopping      = "Stopping"
+	Done          = "Done"
 	Crashing      = "Crashing"
 	Saving        = "Saving"
 	Retrying      = "Retrying"
@@ -40,23 +42,28 @@ type diagnosis struct {
 	stuck bool
 }
 
-// retrying is a pod, with all that is known of it.
-type retrying struct {
+// podView is a pod, with all that is known of it.
+type podView struct {
 	*facts.Pod
 	evidence
 	now time.Time
 	// waitingFor is what the plan says of it.
 	waitingFor string
 	suspended  bool
+	// attempts are those of its group, as they are stored.
+	attempts protocol.Attempts
+	// leaderRuns says that its coordinator, if it has one, has had a running pod for a while.
+	leaderRuns bool
 }
 
 // tests go in this order, and the first that finds something names the state.
-var tests = []func(retrying) *diagnosis{
-	retrying.ended, retrying.onLostNode, retrying.leaving, retrying.held, retrying.unscheduled, retrying.unstartable,
-	retrying.crashing, retrying.retrying, retrying.fetching, retrying.atBarrier, retrying.preparing, retrying.saving, retrying.keptAlive,
+var tests = []func(podView) *diagnosis{
+	podView.ended, podView.onLostNode, podView.leaving, podView.held, podView.unscheduled, podView.unstartable,
+	podView.crashing, podView.retrying, podView.fetching, podView.atBarrier, podView.preparing, podView.saving, podView.keptAlive,
+	podView.exiting, podView.waitingInLog, podView.betweenAttempts, podView.restoringAlone,
 }
 
-func (p retrying) diagnose() diagnosis {
+func (p podView) diagnose() diagnosis {
 	for _, test := range tests {
 		if found := test(p); found != nil {
 			return *found
@@ -65,12 +72,12 @@ func (p retrying) diagnose() diagnosis {
 	return diagnosis{state: Running}
 }
 
-func (p retrying) late(since time.Time) bool { return p.now.Sub(since) > usualWait }
+func (p podView) late(since time.Time) bool { return p.now.Sub(since) > usualWait }
 
-func (p retrying) overdue() bool { return p.DeletionTimestamp != nil && p.now.After(p.OverdueAt()) }
+func (p podView) overdue() bool { return p.DeletionTimestamp != nil && p.now.After(p.OverdueAt()) }
 
 // statuses has the containers in the order in which they run, and jobwire's waiter last.
-func (p retrying) statuses() []corev1.ContainerStatus {
+func (p podView) statuses() []corev1.ContainerStatus {
 	all := slices.Clone(p.Status.InitContainerStatuses)
 	for _, c := range p.Spec.Containers {
 		all = append(all, p.Container(c.Name))
@@ -79,7 +86,7 @@ func (p retrying) statuses() []corev1.ContainerStatus {
 }
 
 // failure returns the first container that has failed, now or before a restart, and how.
-func (p retrying) failure() (string, *corev1.ContainerStateTerminated) {
+func (p podView) failure() (string, *corev1.ContainerStateTerminated) {
 	for _, ours := range []bool{false, true} {
 		for _, s := range p.statuses() {
 			if end := cmp.Or(s.State.Terminated, s.LastTerminationState.Terminated); end != nil && end.ExitCode != 0 && protocol.IsReserved(s.Name) == ours {
@@ -106,7 +113,7 @@ func exited(container string, end *corev1.ContainerStateTerminated) string {
 // maxQuoted keeps a program's own termination message, which may be its log's end, to a line or two.
 const maxQuoted = 200
 
-func (p retrying) ended() *diagnosis {
+func (p podView) ended() *diagnosis {
 	container, end := p.failure()
 	switch disruption := p.Condition(corev1.DisruptionTarget); {
 	case !p.Stopped():
@@ -119,10 +126,10 @@ func (p retrying) ended() *diagnosis {
 	case end != nil && (p.Status.Message == "" || protocol.IsReserved(container) && end.ExitCode != protocol.ExitInterrupted || end.ExitCode == protocol.ExitNotStarted):
 		return &diagnosis{state: Failed, cause: exited(container, end)}
 	}
-	return &diagnosis{state: Failed, cause: p.Status.Message}
+	return &diagnosis{state: Failed, cause: cmp.Or(p.Status.Message, "Kubernetes gives no reason")}
 }
 
-func (p retrying) onLostNode() *diagnosis {
+func (p podView) onLostNode() *diagnosis {
 	name := p.Spec.NodeName
 	what := ""
 	since := p.Condition(corev1.PodReady).LastTransitionTime.Time
@@ -147,12 +154,12 @@ func (p retrying) onLostNode() *diagnosis {
 		return nil
 	}
 	if p.Settings.Restarts != nil {
-		what += ", and jobwire removes the pod within a minute or two, unless that is switched off or no other member is left"
+		what += ", and unless that is switched off, jobwire removes the pod within a minute or two, or if no other member is left, once Kubernetes begins to delete it"
 	}
 	return &diagnosis{NodeLost, fmt.Sprintf("its node %s %s; %s", name, what, note.LostNodeAdvice(name)), since, true}
 }
 
-func (p retrying) leaving() *diagnosis {
+func (p podView) leaving() *diagnosis {
 	switch {
 	case p.DeletionTimestamp == nil:
 		return nil
@@ -161,11 +168,11 @@ func (p retrying) leaving() *diagnosis {
 	case p.overdue():
 		return &diagnosis{Terminating, "it is past its grace period" + p.complaint(), p.DeletionTimestamp.Time, true}
 	}
-	return &diagnosis{state: Terminating, cause: p.Condition(corev1.DisruptionTarget).Message}
+	return &diagnosis{state: Terminating, cause: cmp.Or(p.Condition(corev1.DisruptionTarget).Message, "it is being deleted")}
 }
 
 // complaint returns the kubelet's last word on the pod after a colon, if that is a warning.
-func (p retrying) complaint() string {
+func (p podView) complaint() string {
 	if event := p.events[p.UID]; event != nil && event.Type == corev1.EventTypeWarning {
 		return ": " + event.Reason + ": " + event.Message
 	}
@@ -173,14 +180,14 @@ func (p retrying) complaint() string {
 }
 
 // held leaves it to the plan's notes to say whether that is a problem.
-func (p retrying) held() *diagnosis {
+func (p podView) held() *diagnosis {
 	if p.Told {
 		return nil
 	}
-	return &diagnosis{state: Held, cause: p.waitingFor}
+	return &diagnosis{state: Held, cause: cmp.Or(p.waitingFor, "waiting for jobwire's controller to give it a rank")}
 }
 
-func (p retrying) unscheduled() *diagnosis {
+func (p podView) unscheduled() *diagnosis {
 	switch scheduled := p.Condition(corev1.PodScheduled); {
 	case p.Spec.NodeName != "":
 		return nil
@@ -194,7 +201,7 @@ func (p retrying) unscheduled() *diagnosis {
 
 const backingOff = "CrashLoopBackOff"
 
-func (p retrying) unstartable() *diagnosis {
+func (p podView) unstartable() *diagnosis {
 	if s := p.Unpulled(); s != nil {
 		return &diagnosis{state: Pulling, cause: fmt.Sprintf("cannot pull the image of container %s: %s: %s", s.Name, s.State.Waiting.Reason, s.State.Waiting.Message), stuck: true}
 	}
@@ -209,7 +216,7 @@ func (p retrying) unstartable() *diagnosis {
 // steady is how long a container must have run since a restart to no longer count as crashing.
 const steady = time.Minute
 
-func (p retrying) crashing() *diagnosis {
+func (p podView) crashing() *diagnosis {
 	always := p.Spec.RestartPolicy == corev1.RestartPolicyAlways
 	for i, s := range p.statuses() {
 		last := cmp.Or(s.State.Terminated, s.LastTerminationState.Terminated)
@@ -226,7 +233,7 @@ func (p retrying) crashing() *diagnosis {
 	return nil
 }
 
-func (p retrying) retrying() *diagnosis {
+func (p podView) retrying() *diagnosis {
 	for _, container := range protocol.Reporters {
 		doing := "fetching inputs"
 		if container == protocol.PersistContainer {
@@ -242,7 +249,7 @@ func (p retrying) retrying() *diagnosis {
 }
 
 // progress returns that of a transfer which is under way, or nil.
-func (p retrying) progress() *protocol.Progress {
+func (p podView) progress() *protocol.Progress {
 	for _, container := range protocol.Reporters {
 		if progress := p.Report(container).Progress; progress != nil && p.Active() && p.Container(container).State.Running != nil {
 			return progress
@@ -252,7 +259,7 @@ func (p retrying) progress() *protocol.Progress {
 }
 
 // runningInit returns the init container that the pod is waiting for, or nil.
-func (p retrying) runningInit() *corev1.Container {
+func (p podView) runningInit() *corev1.Container {
 	for i, c := range p.Spec.InitContainers {
 		if c.RestartPolicy == nil && p.Container(c.Name).State.Running != nil {
 			return &p.Spec.InitContainers[i]
@@ -261,7 +268,7 @@ func (p retrying) runningInit() *corev1.Container {
 	return nil
 }
 
-func (p retrying) fetching() *diagnosis {
+func (p podView) fetching() *diagnosis {
 	c := p.runningInit()
 	if c == nil || !protocol.IsReserved(c.Name) || len(c.Args) != 1 || p.Report(c.Name).Fetched {
 		return nil
@@ -277,22 +284,23 @@ func (p retrying) fetching() *diagnosis {
 	return &diagnosis{state: Fetching, cause: "fetching " + strings.Join(names, ", "), since: p.Container(c.Name).State.Running.StartedAt.Time}
 }
 
-func (p retrying) atBarrier() *diagnosis {
+func (p podView) atBarrier() *diagnosis {
 	wait := p.Settings.Wait
-	if p.Settings.Restarts != nil && p.MayStart() && p.waitingFor != "" {
+	if p.Settings.Restarts != nil && p.MayStart() && p.waitingFor != "" && p.loggedWait() == "" {
 		return &diagnosis{state: Waiting, cause: p.waitingFor}
 	}
 	if wait == nil || p.Container(wait.In).State.Running == nil {
 		return nil
 	}
 	since := p.Container(wait.In).State.Running.StartedAt.Time
-	switch start, unresolved := p.Signal().Start, p.unresolved[p.UID]; {
+	switch start, unresolved := p.Signal().Start, protocol.ParseLogLine(p.lastLines[p.UID]).Unresolved; {
+	case p.loggedWait() != "":
 	case p.waitingFor != "":
 		return &diagnosis{state: Waiting, cause: p.waitingFor, since: since}
 	case len(unresolved) > 0:
 		cause := "waiting for DNS to give the present address of " + strings.Join(unresolved, ", ") + "; a cache may keep an old answer for 30 s"
 		return &diagnosis{Waiting, cause, since, start != nil && p.late(time.Unix(start.At, 0).Add(30*time.Second))}
-	case start == nil && p.Signal().Stop == nil:
+	case start == nil && p.Signal().Stop == nil && p.verdict() == nil:
 		return &diagnosis{Waiting, "waiting for jobwire's controller to open the barrier" + controllerAdvice, since, p.late(since)}
 	case wait.In == protocol.BarrierContainer:
 		return &diagnosis{state: Waiting, cause: "waiting for DNS to give the members' addresses", since: since}
@@ -302,7 +310,7 @@ func (p retrying) atBarrier() *diagnosis {
 
 const controllerAdvice = "; if that lasts, see whether it runs: kubectl -n jobwire-system get pods"
 
-func (p retrying) preparing() *diagnosis {
+func (p podView) preparing() *diagnosis {
 	event := p.events[p.UID]
 	switch c := p.runningInit(); {
 	case p.Status.Phase != corev1.PodPending:
@@ -317,7 +325,7 @@ func (p retrying) preparing() *diagnosis {
 	return &diagnosis{state: Pending, cause: "waiting for the kubelet to start it"}
 }
 
-func (p retrying) saving() *diagnosis {
+func (p podView) saving() *diagnosis {
 	if len(p.Settings.Saved) == 0 || p.FinalExitCodes() == nil || p.Outcome() != nil {
 		return nil
 	}
@@ -327,7 +335,7 @@ func (p retrying) saving() *diagnosis {
 	return &diagnosis{state: Saving, cause: "saving its outputs", since: p.FinishedAt()}
 }
 
-func (p retrying) keptAlive() *diagnosis {
+func (p podView) keptAlive() *diagnosis {
 	var main *corev1.Container
 	var running []string
 	wired := false

@@ -108,7 +108,7 @@ func TestEveryStateIsNamedWithItsCause(t *testing.T) {
 		},
 		"at the barrier on stale DNS": {
 			annotations: `@wait: peers`, status: `metadata: {annotations: {status.@signal: '{"start":{"at":1}}'}}, status: {containerStatuses: [{name: main, RUNNING}]}`,
-			evidence: evidence{unresolved: map[types.UID][]string{"u": {"j-1.j-peers"}}},
+			evidence: evidence{lastLines: map[types.UID]string{"u": protocol.Report{Unresolved: []string{"j-1.j-peers"}}.LogLine()}},
 			want:     "!Waiting - 0 waiting for DNS to give the present address of j-1.j-peers; a cache may keep an old answer for 30 s",
 		},
 		"past the barrier": {
@@ -137,7 +137,7 @@ func TestEveryStateIsNamedWithItsCause(t *testing.T) {
 			status: `status: {phase: Succeeded, conditions: [{type: DisruptionTarget, status: "True", message: preempted, lastTransitionTime: OLD}], containerStatuses: [` + mainDone + `]}`,
 			want:   "Interrupted 0 0 preempted",
 		},
-		"terminating": {status: `metadata: {deletionTimestamp: NEW}`, want: "Terminating - 0"},
+		"terminating": {status: `metadata: {deletionTimestamp: NEW}`, want: "Terminating - 0 it is being deleted"},
 		"saving": {
 			annotations: saves, status: `metadata: {annotations: {` + toldToSave + `}}, status: {` + sidecar + `, containerStatuses: [` + mainDone + `]}`, want: "Saving - 0 saving its outputs",
 		},
@@ -162,7 +162,7 @@ func TestEveryStateIsNamedWithItsCause(t *testing.T) {
 		},
 	} {
 		var found problems
-		m := describePod(retrying{Pod: wired(t, c.annotations, c.spec, c.status), evidence: c.evidence, now: now, waitingFor: c.waitingFor}, false, &found)
+		m := describePod(podView{Pod: wired(t, c.annotations, c.spec, c.status), evidence: c.evidence, now: now, waitingFor: c.waitingFor}, false, &found)
 		got := strings.TrimSpace(fmt.Sprint(strings.Repeat("!", len(found.causes)), m.State, " ", cmp.Or(number(m.ExitCode), "-"), " ", m.Restarts, " ", m.WaitingFor))
 		if got != c.want {
 			t.Errorf("%s:\n got %s\nwant %s", name, got, c.want)
@@ -178,7 +178,7 @@ func TestAnInterruptedRunSaysWhetherItWasSaved(t *testing.T) {
 		"interrupted before the outputs were saved":   `state: {terminated: {exitCode: 137}}`,
 	} {
 		pod := wired(t, saves, "", `status: {`+waiter+`, initContainerStatuses: [{name: jobwire-output-persist, `+sidecar+`}]}`)
-		if got := describePod(retrying{Pod: pod, now: now}, false, &problems{}).Outcome; got != want {
+		if got := describePod(podView{Pod: pod, now: now}, false, &problems{}).Outcome; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

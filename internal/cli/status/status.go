@@ -53,8 +53,8 @@ type Job struct {
 	// Endless says that none of its workloads can finish.
 	Endless bool `json:"endless,omitempty"`
 
-	// unsettled says that a JobSet may yet make its Jobs again.
-	unsettled bool
+	// unsettled says that a JobSet has not finished, and mayRestart that it makes its Jobs again if they fail.
+	unsettled, mayRestart bool
 }
 
 // Over reports whether the job has ended.

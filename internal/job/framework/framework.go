@@ -73,6 +73,11 @@ func Numbered(names []string) string {
 	return ""
 }
 
+// IsLauncher reports whether a role starts commands in the others' pods under one of these frameworks, and takes none itself.
+func IsLauncher(names []string, role string) bool {
+	return slices.ContainsFunc(Named(names), func(f *Framework) bool { return f.Launches && f.Listens(role) == 0 })
+}
+
 // Launches reports whether any of these frameworks needs the job's key.
 func Launches(names []string) bool {
 	return slices.ContainsFunc(Named(names), func(f *Framework) bool { return f.Launches })

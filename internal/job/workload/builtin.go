@@ -13,6 +13,8 @@ import (
 
 func describeJob(w *Workload, j *batchv1.Job) {
 	w.Template = &j.Spec.Template
+	w.Batch = true
+	w.FailedPods = int(j.Status.Failed)
 	w.Indexed = ptr.Deref(j.Spec.CompletionMode, "") == batchv1.IndexedCompletion
 	w.Parallelism = int(ptr.Deref(j.Spec.Parallelism, 1))
 	w.Suspended = ptr.Deref(j.Spec.Suspend, false)
@@ -31,6 +33,7 @@ func describeJob(w *Workload, j *batchv1.Job) {
 			w.Size = w.Completions
 		}
 	}
+	w.Quorums = quorumsOf(j.Spec.SuccessPolicy, w.Size)
 	for _, c := range j.Status.Conditions {
 		failed := c.Type == batchv1.JobFailed || c.Type == batchv1.JobFailureTarget
 		if c.Status == corev1.ConditionTrue && (failed || c.Type == batchv1.JobComplete || c.Type == batchv1.JobSuccessCriteriaMet) {

@@ -29,9 +29,9 @@ func (w *Workload) NeverTogether() string {
 }
 
 // Check returns what can never work for a pod of this workload, which the pod alone does not show.
-func (w *Workload) Check(m *protocol.PodSettings) (faults job.Faults) {
+func (w *Workload) Check(role string, m *protocol.PodSettings) (faults job.Faults) {
 	if m.Restarts != nil {
-		faults = w.checkRestarts(m)
+		faults = w.checkRestarts(role, m)
 	} else if why := w.NeverTogether(); why != "" && m.Wait != nil && m.Wait.Ready == "" {
 		faults.Add(job.Prefix+"wait", m.Wait.String(), why+`, or jobwire.io/wait to "none"`)
 	}

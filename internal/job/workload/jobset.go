@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -47,10 +48,21 @@ type jobSetObject struct {
 		StartupPolicy struct {
 			Order string `json:"startupPolicyOrder"`
 		} `json:"startupPolicy"`
+		SuccessPolicy struct {
+			Operator string   `json:"operator"`
+			Targets  []string `json:"targetReplicatedJobs"`
+		} `json:"successPolicy"`
+		FailurePolicy struct {
+			MaxRestarts int `json:"maxRestarts"`
+			Rules       []struct {
+				Action string `json:"action"`
+			} `json:"rules"`
+		} `json:"failurePolicy"`
 		Suspend bool `json:"suspend"`
 	} `json:"spec"`
 	Status struct {
 		Restarts   int                `json:"restarts"`
+		Counted    int                `json:"restartsCountTowardsMax"`
 		Conditions []metav1.Condition `json:"conditions"`
 	} `json:"status"`
 }
@@ -62,6 +74,11 @@ func describeJobSet(s *Set, object *unstructured.Unstructured, _ protocol.Member
 	}
 	s.Revision = fmt.Sprint(s.UID, ".", js.Status.Restarts)
 	s.Suspended = js.Spec.Suspend
+	s.MayRestart = js.Status.Counted < js.Spec.FailurePolicy.MaxRestarts
+	for _, rule := range js.Spec.FailurePolicy.Rules {
+		s.MayRestart = s.MayRestart || strings.HasSuffix(rule.Action, "AndIgnoreMaxRestarts")
+		s.RemakesJobs = s.RemakesJobs || rule.Action == "RestartJob" || rule.Action == "RestartJobAndIgnoreMaxRestarts"
+	}
 	if c := meta.FindStatusCondition(js.Status.Conditions, "Failed"); c != nil && c.Status == metav1.ConditionTrue {
 		s.Finished = c.LastTransitionTime.Time
 		s.Failure = cmp.Or(c.Message, c.Type)
@@ -70,6 +87,9 @@ func describeJobSet(s *Set, object *unstructured.Unstructured, _ protocol.Member
 	}
 	for _, replicated := range js.Spec.ReplicatedJobs {
 		p := Part{Name: replicated.Name, Stem: s.Name + "-" + replicated.Name, Count: ptr.Deref(replicated.Replicas, 1), Before: map[string]string{}}
+		success := js.Spec.SuccessPolicy
+		p.Unawaited = len(success.Targets) > 0 && !slices.Contains(success.Targets, p.Name)
+		p.Decisive = success.Operator == "Any" && !p.Unawaited
 		first := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: object.GetNamespace(), Name: p.Stem + "-0"}, Spec: replicated.Template.Spec}
 		spec := &first.Spec
 		pod := &first.Spec.Template

@@ -4,21 +4,38 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/job/framework"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-func (w *Workload) checkRestarts(m *protocol.PodSettings) (faults job.Faults) {
+// RenamingAdvice is for a workload under which a member's replacement has another name.
+const RenamingAdvice = "a member that is replaced must keep its name; use a Job with completionMode Indexed, or a StatefulSet"
+
+// RenamesMembers reports whether the workload is a Job of several pods that are not indexed, and whose names others need.
+func (w *Workload) RenamesMembers(role string, m *protocol.PodSettings) bool {
+	return w.Batch && !w.Indexed && max(w.Size, w.Completions) > 1 && !framework.IsLauncher(m.Frameworks, role)
+}
+
+func (w *Workload) checkRestarts(role string, m *protocol.PodSettings) (faults job.Faults) {
 	refuse := func(why string) { faults.Add(job.Prefix+"max-restarts", strconv.Itoa(m.Restarts.Max), why) }
 	if m.Shared && m.Restarts.Max == 0 {
 		refuse = func(why string) { faults.Add(job.Prefix+"checkpoint", m.Checkpoint, why+job.SweepAdvice) }
 	}
 	if why := w.NeverTogether(); why != "" {
 		refuse("an attempt needs all members at once, and " + why)
+	}
+	if w.RenamesMembers(role, m) {
+		refuse(RenamingAdvice)
+	}
+	if m.Shared && w.leavesWinnerOpen() {
+		faults.Add(job.Prefix+"checkpoint", m.Checkpoint, "the last generation is saved once the members that the successPolicy needs have succeeded, and it needs none in particular; "+
+			"have it name them, or give each member a checkpoint of its own with {job}/{rank}")
 	}
 	for _, container := range m.Restarts.Containers {
 		if i, action := w.ruleFor(container, protocol.ExitPeerFailed); action == batchv1.PodFailurePolicyActionIgnore {
@@ -36,17 +53,48 @@ func (w *Workload) restartWarnings(m *protocol.PodSettings) (warnings []string) 
 	if w.Updates && w.Size > 1 {
 		warnings = append(warnings, fmt.Sprintf("a rolling update of %s interrupts the job once for each pod, and mixes two revisions in an attempt; set its updateStrategy to OnDelete, and delete all pods together", w))
 	}
-	if limit := w.BackoffLimit; limit != nil && int(*limit) < max(w.Size, m.Restarts.Max) && !w.ignoresDisruptions() {
-		warnings = append(warnings, fmt.Sprintf("each pod that is evicted or lost counts against the backoffLimit of %d, whatever jobwire.io/max-restarts says; raise it, or add a podFailurePolicy rule that ignores DisruptionTarget", *limit))
+	if w.Batch && w.Template != nil && w.Template.Spec.RestartPolicy == corev1.RestartPolicyNever {
+		return append(warnings, w.missingRules(m)...)
+	}
+	if limit := w.BackoffLimit; limit != nil && int(*limit) < max(w.Size, m.Restarts.Max) {
+		warnings = append(warnings, fmt.Sprintf("each pod that is evicted or lost counts against the backoffLimit of %d, whatever jobwire.io/max-restarts says; raise it, or use restartPolicy Never with a podFailurePolicy", *limit))
 	}
 	return warnings
 }
 
-func (w *Workload) ignoresDisruptions() bool {
-	return w.FailurePolicy != nil && slices.ContainsFunc(w.FailurePolicy.Rules, func(rule batchv1.PodFailurePolicyRule) bool {
-		return rule.Action == batchv1.PodFailurePolicyActionIgnore &&
-			slices.ContainsFunc(rule.OnPodConditions, func(c batchv1.PodFailurePolicyOnPodConditionsPattern) bool { return c.Type == corev1.DisruptionTarget })
+// missingRules returns a warning with the lines that a Job lacks of the docs' podFailurePolicy.
+func (w *Workload) missingRules(m *protocol.PodSettings) []string {
+	var missing []string
+	if !w.ignoresDisruptionsFirst() {
+		missing = append(missing, "{action: Ignore, onPodConditions: [{type: DisruptionTarget}]} as the first rule, so that an evicted or lost pod is replaced at once and for free")
+	}
+	failsAtOnce := w.BackoffLimit != nil && *w.BackoffLimit == 0
+	if !failsAtOnce && slices.ContainsFunc(m.Restarts.Containers, func(container string) bool {
+		_, action := w.ruleFor(container, protocol.ExitPeerFailed)
+		return action != batchv1.PodFailurePolicyActionFailJob && action != batchv1.PodFailurePolicyActionFailIndex
+	}) {
+		missing = append(missing, fmt.Sprintf("{action: FailJob, onExitCodes: {operator: In, values: [%d]}}, so that the Job ends when its restarts are used up", protocol.ExitPeerFailed))
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	return []string{"add to the Job's spec.podFailurePolicy.rules: " + strings.Join(missing, "; and ")}
+}
+
+func (w *Workload) ignoresDisruptionsFirst() bool {
+	if w.FailurePolicy == nil || len(w.FailurePolicy.Rules) == 0 {
+		return false
+	}
+	first := w.FailurePolicy.Rules[0]
+	return first.Action == batchv1.PodFailurePolicyActionIgnore && slices.ContainsFunc(first.OnPodConditions, func(c batchv1.PodFailurePolicyOnPodConditionsPattern) bool {
+		return c.Type == corev1.DisruptionTarget && (c.Status == "" || c.Status == corev1.ConditionTrue)
 	})
+}
+
+// NeverCountsDisruptions reports whether a disrupted pod has no effect on its Job but the back-off, however the pod ends.
+// Under backoffLimitPerIndex it has one: it carries its index's count of failures to its replacement.
+func (w *Workload) NeverCountsDisruptions() bool {
+	return w.BackoffLimit != nil && w.ignoresDisruptionsFirst()
 }
 
 // ruleFor returns the first rule of a Job's podFailurePolicy that matches a container's exit code, if any does.

@@ -41,7 +41,9 @@ type Set struct {
 	Finished  time.Time
 	Failure   string
 	Suspended bool
-	Parts     []Part
+	// MayRestart is as for a Workload. RemakesJobs says that it may make a failed Job again, and leave the others alone.
+	MayRestart, RemakesJobs bool
+	Parts                   []Part
 }
 
 // Part is the workloads that a Set makes from one template.
@@ -52,6 +54,8 @@ type Part struct {
 	// Stem is set if there may be several. They are then called Stem-0 and so on, up to Count.
 	Stem  string
 	Count int
+	// Unawaited and Decisive are as for a Workload.
+	Unawaited, Decisive bool
 	// Before has, by the name of each part that is made only once this one is Ready, what to change so that it is not.
 	Before map[string]string
 }
@@ -141,6 +145,10 @@ func (s *Set) Workload(p Part, made []*Workload) *Workload {
 	w.UID = PartUID(s.UID, s.Membership(p))
 	w.Stem = p.First.GetName()
 	w.Unsettled = s.Finished.IsZero()
+	w.MayRestart = s.MayRestart && w.Unsettled
+	w.Unawaited = p.Unawaited
+	w.Decisive = p.Decisive
+	w.Rivalled = slices.ContainsFunc(s.Parts, func(other Part) bool { return other.Decisive && other.Name != p.Name })
 	if p.Stem != "" {
 		w.Stem = p.Stem
 		w.Each = w.Size
@@ -148,7 +156,7 @@ func (s *Set) Workload(p Part, made []*Workload) *Workload {
 		w.Parallelism = p.Count * min(w.Parallelism, w.Size)
 		w.Size *= p.Count
 		w.Completions *= p.Count
-		w.addProgress(made)
+		w.addProgress(made, s.RemakesJobs)
 	}
 	if w.Finished.IsZero() && !s.Finished.IsZero() {
 		w.Finished = s.Finished
@@ -167,14 +175,15 @@ func (s *Set) Workload(p Part, made []*Workload) *Workload {
 	return w
 }
 
-// addProgress sums up a part's Jobs. It has finished once one has failed, or all have completed.
-func (w *Workload) addProgress(made []*Workload) {
+// addProgress sums up a part's Jobs. It has finished once all have completed, or one has failed that will not be made again.
+func (w *Workload) addProgress(made []*Workload, remade bool) {
 	var last time.Time
 	completed := 0
 	for i, j := range made {
-		if j == nil {
+		if j == nil || (j.Failed && remade) {
 			continue
 		}
+		w.FailedPods += j.FailedPods
 		w.Succeeded += j.Succeeded
 		for _, span := range j.Completed {
 			w.Completed = append(w.Completed, [2]int{i*w.Each + span[0], i*w.Each + span[1]})
@@ -184,7 +193,7 @@ func (w *Workload) addProgress(made []*Workload) {
 			w.Failed = true
 			w.Failure = j.Failure
 		} else if !j.Finished.IsZero() {
-			completed = completed + 1
+			completed++
 			last = slices.MaxFunc([]time.Time{last, j.Finished}, time.Time.Compare)
 		}
 	}

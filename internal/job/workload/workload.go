@@ -78,7 +78,11 @@ type Workload struct {
 	Completions int
 	// EndsEarly says that a successPolicy may finish it with fewer.
 	EndsEarly bool
-	Succeeded int
+	// Quorums are that policy's, for each of its Jobs. Unawaited says that its set's policy leaves it out,
+	// Decisive that any one of its Jobs finishes the set, and Rivalled that one of another part's does too.
+	Quorums                       protocol.Goal
+	Unawaited, Decisive, Rivalled bool
+	Succeeded                     int
 	// Completed has the first and last of each span of indexes that have succeeded.
 	Completed [][2]int
 	// Finished is when it completed or failed for good.
@@ -86,8 +90,13 @@ type Workload struct {
 	Failed   bool
 	// Unsettled says that its set has not finished, and may make it again.
 	Unsettled bool
+	// MayRestart says that its set has a failurePolicy which is not used up.
+	MayRestart bool
 	// Failure is the controller's own word on why.
 	Failure string
+	// Batch says that it is one or more Jobs, and FailedPods counts their pods that have failed.
+	Batch      bool
+	FailedPods int
 	// FailurePolicy is a Job's.
 	FailurePolicy *batchv1.PodFailurePolicy
 	// BackoffLimit is how many of a Job's pods may fail, or nil if that is unlimited or counted by index.

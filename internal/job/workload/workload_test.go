@@ -39,6 +39,8 @@ func TestWhatEachKindSaysOfItsPods(t *testing.T) {
 		expect.Equal(t, got.LongestHostname(cmp.Or(first.Spec.Hostname, first.Name)), c.hostname)
 		expect.Equal(t, Of(RefTo(&first.OwnerReferences[0]).Empty()).Kind, got.Kind)
 		expect.Equal(t, got.BackoffLimit != nil, got.Kind == "Job")
+		expect.Equal(t, got.Batch, got.Kind == "Job")
+		got.Batch = false
 		got.Ref = Ref{}
 		got.Template = nil
 		got.Through = ""
@@ -63,6 +65,6 @@ func TestWhatAWorkloadIsWarnedOf(t *testing.T) {
 	} {
 		settings := expect.YAML[protocol.PodSettings](c.settings)
 		c.w.Ref = Ref{Kind: "Kind", Name: "w"}
-		expect.Equal(t, strings.Join(append(c.w.Warnings("a", settings), c.w.Check(settings)...), "; "), c.want)
+		expect.Equal(t, strings.Join(append(c.w.Warnings("a", settings), c.w.Check("a", settings)...), "; "), c.want)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,7 +16,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"jobwire.io/jobwire/internal/observe"
-	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/plan/lifecycle"
 	"jobwire.io/jobwire/internal/plan/note"
 	"jobwire.io/jobwire/internal/protocol"
@@ -34,6 +34,8 @@ type podPatch struct {
 		UID         types.UID         `json:"uid"`
 		Annotations map[string]string `json:"annotations,omitempty"`
 		Labels      map[string]string `json:"labels,omitempty"`
+		// Finished has the finalizers to remove.
+		Finished []string `json:"$deleteFromPrimitiveList/finalizers,omitempty"`
 	} `json:"metadata"`
 	Spec struct {
 		SchedulingGates       []map[string]string `json:"schedulingGates,omitempty"`
@@ -48,6 +50,9 @@ func patchFor(u *lifecycle.Update) client.Patch {
 	p.Metadata.Labels = u.Labels
 	if u.Release && len(u.Pod.Spec.SchedulingGates) > 0 {
 		p.Spec.SchedulingGates = []map[string]string{{"$patch": "delete", "name": protocol.Gate}}
+	}
+	if u.Uncount {
+		p.Metadata.Finished = []string{batchv1.JobTrackingFinalizer}
 	}
 	if u.Fail {
 		p.Spec.ActiveDeadlineSeconds = 1
@@ -96,7 +101,7 @@ func (r *reconciler) applyUpdate(ctx context.Context, u *lifecycle.Update, write
 	defer func() { <-r.writing }()
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: u.Pod.Namespace, Name: u.Pod.Name}}
 	if u.Remove {
-		return r.remove(ctx, u.Pod)
+		return r.remove(ctx, u)
 	}
 	if err := r.client.Patch(ctx, pod, patchFor(u)); err != nil {
 		return err
@@ -106,26 +111,4 @@ func (r *reconciler) applyUpdate(ctx context.Context, u *lifecycle.Update, write
 		r.metrics.Release.Observe(time.Since(pod.CreationTimestamp.Time).Seconds())
 	}
 	return nil
-}
-
-// remove does what a lost pod's kubelet cannot. A Job replaces a pod once it has failed, and a StatefulSet once it has gone.
-func (r *reconciler) remove(ctx context.Context, lost *facts.Pod) error {
-	var patch struct {
-		Metadata struct {
-			UID types.UID `json:"uid"`
-		} `json:"metadata"`
-		Status corev1.PodStatus `json:"status"`
-	}
-	patch.Metadata.UID = lost.UID
-	patch.Status = corev1.PodStatus{Phase: corev1.PodFailed, Conditions: []corev1.PodCondition{{
-		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: facts.LostReason, LastTransitionTime: metav1.Now(),
-		Message: "Kubernetes and the job's other members have lost the pod's node",
-	}}}
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: lost.Namespace, Name: lost.Name}}
-	if !lost.Stopped() {
-		if err := r.client.Status().Patch(ctx, pod, client.RawPatch(types.StrategicMergePatchType, []byte(protocol.Encode(patch)))); err != nil {
-			return err
-		}
-	}
-	return r.client.Delete(ctx, pod, client.Preconditions{UID: &lost.UID}, client.GracePeriodSeconds(0))
 }

@@ -34,6 +34,7 @@ type Options struct {
 	ClusterDomain  string
 	NoSecrets      bool
 	RemoveLostPods bool
+	SkipBackoff    bool
 	CA             func() string
 	Events         record.EventRecorder
 	Metrics        *metrics.Metrics
@@ -84,7 +85,8 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 func Observer(mgr manager.Manager, options Options) *observe.Observer {
 	return &observe.Observer{
 		Cached: mgr.GetCache(), Live: mgr.GetAPIReader(), ClusterDomain: options.ClusterDomain, NoSecrets: options.NoSecrets, SeesNodes: options.RemoveLostPods,
-		CA: options.CA, Clock: clock.RealClock{},
+		SkipsBackoff: options.SkipBackoff,
+		CA:           options.CA, Clock: clock.RealClock{},
 		Select: func(id string) client.ListOption { return client.MatchingFields{job.IDLabel: id} },
 	}
 }

@@ -17,8 +17,8 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-// maxAttemptsReport is twice what a full history of the longest names takes.
-const maxAttemptsReport = 64 << 10
+// maxAttemptsReport is above the longest report that is valid.
+const maxAttemptsReport = 160 << 10
 
 // Attempts returns the handler for protocol.AttemptsPath. It answers only once the report is stored.
 func Attempts(live client.Client, cached client.Reader) http.Handler {

@@ -32,6 +32,8 @@ type Job struct {
 	Expected []Expected
 	// CA has the certificates that verify the manager.
 	CA string
+	// RemovesLostPods and SkipsBackoff are the rights of the chart values rbac.removeLostPods and rbac.skipBackoff.
+	RemovesLostPods, SkipsBackoff bool
 
 	// These four answer the job's Questions.
 	Absent   map[Need]bool
@@ -57,7 +59,7 @@ type Questions struct {
 	Needs []Need
 	// Services are the user's own, and Published those whose addresses a barrier may be waiting for.
 	Services, Published []string
-	// Nodes are those of the pods that other members have lost.
+	// Nodes are those of the pods that may be lost.
 	Nodes []string
 }
 
@@ -85,7 +87,7 @@ func (j *Job) Questions() Questions {
 	}
 	q := Questions{Needs: slices.DeleteFunc(needs.UnsortedList(), j.provides)}
 	nodes := sets.New[string]()
-	for _, pod := range j.Lost() {
+	for _, pod := range slices.Concat(j.Lost(), j.Unwitnessed()) {
 		nodes.Insert(pod.Spec.NodeName)
 	}
 	q.Nodes = sets.List(nodes)

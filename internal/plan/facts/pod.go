@@ -165,7 +165,9 @@ func Trim(pod *corev1.Pod) {
 	pod.Labels = shared(pod.Labels)
 	pod.Annotations = shared(annotations)
 	pod.ManagedFields = nil
-	pod.Finalizers = nil
+	for i, finalizer := range pod.Finalizers {
+		pod.Finalizers[i] = interned(finalizer)
+	}
 	pod.GenerateName = ""
 	for i := range pod.OwnerReferences {
 		owner := &pod.OwnerReferences[i]

@@ -26,6 +26,30 @@ func (j *Job) Lost() (lost []*Pod) {
 	return lost
 }
 
+// taintEviction is the reason with which Kubernetes deletes the pods of a lost node.
+const taintEviction = "DeletionByTaintManager"
+
+// Unwitnessed returns all of the group's pods on nodes, if none is Ready and Kubernetes has begun to delete one.
+// That is how a group looks whose every node is lost, and of which no member is left to say so.
+func (j *Job) Unwitnessed() (pods []*Pod) {
+	deleting := false
+	for _, pod := range j.Pods {
+		if pod.Settings.Restarts == nil || pod.Spec.NodeName == "" || pod.Stopped() {
+			continue
+		}
+		if pod.Condition(corev1.PodReady).Status == corev1.ConditionTrue {
+			return nil
+		}
+		// Asking for the nodes whenever a job is deleted would cost a request for each.
+		deleting = deleting || (pod.DeletionTimestamp != nil && (pod.Condition(corev1.DisruptionTarget).Reason == taintEviction || !j.Now.Before(pod.DeletionTimestamp.Time)))
+		pods = append(pods, pod)
+	}
+	if !deleting {
+		return nil
+	}
+	return pods
+}
+
 // Programs counts the containers that restart together with others: those that the kubelet has seen end, and all.
 func (p *Pod) Programs() (ended, all int) {
 	if p.Settings.Restarts == nil {

@@ -16,6 +16,8 @@ type arrivals struct {
 	*step
 	groups map[protocol.Wait]*group
 	hosts  map[string]string
+	// named has the hosts that the group's members need not look up.
+	named map[string]bool
 }
 
 // group is the members that a pod waits for.
@@ -63,7 +65,7 @@ func (a *arrivals) missing(g *group, ready bool) []string {
 	}
 	g.checked = true
 	for _, m := range g.members {
-		if why := delay(m, ready); why != "" {
+		if why := a.delay(m, ready); why != "" {
 			g.missing = append(g.missing, m.Hostname+" "+why)
 		}
 	}
@@ -80,10 +82,10 @@ func (a *arrivals) missing(g *group, ready bool) []string {
 	return g.missing
 }
 
-func delay(m *ranks.Member, ready bool) string {
+func (p *step) delay(m *ranks.Member, ready bool) string {
 	pod := m.Pod
 	if pod == nil {
-		return "has no pod" + m.Of.Hint()
+		return "has no pod (" + p.WhyNoPod(p.Job, m.Of, m.Index) + ")"
 	}
 	switch scheduled, unpulled := pod.Condition(corev1.PodScheduled), pod.Unpulled(); {
 	case !pod.Told:

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"jobwire.io/jobwire/internal/job/workload"
 	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/plan/note"
 	"jobwire.io/jobwire/internal/plan/ranks"
@@ -23,7 +24,7 @@ const (
 // signalStart signals the pods that may pass the barrier. None may ask DNS before the names are published,
 // because a cache would remember "no such name".
 func (p *step) signalStart() {
-	arrivals := &arrivals{step: p, groups: map[protocol.Wait]*group{}}
+	arrivals := &arrivals{step: p, groups: map[protocol.Wait]*group{}, named: p.namedHosts()}
 	firstStart := p.FirstStart()
 	for i := range p.Members {
 		m := &p.Members[i]
@@ -98,7 +99,7 @@ func (p *step) answer(m *ranks.Member, arrivals *arrivals, replacement bool) {
 		if callsBack || wait.Ready == "" {
 			maps.Copy(peers, own.sample(0))
 		}
-		maps.DeleteFunc(peers, func(host, _ string) bool { return arrivals.present()[host] == "" })
+		maps.DeleteFunc(peers, func(host, _ string) bool { return arrivals.present()[host] == "" || (grouped && arrivals.named[host]) })
 		p.tell(pod, "start, since all that it waits for has arrived").Start = &protocol.Start{At: p.Job.Now.Unix(), Peers: peers, Domain: p.Job.Domain()}
 	case (!grouped || p.Group.Attempts.Tally.Started == 0) && (pod.GaveUp || (running != nil && p.Passed(running.StartedAt.Add(wait.Timeout)))):
 		p.refuse(pod, fmt.Sprintf("gave up after %s of waiting for %s: %s", wait.Timeout, wait, note.Some(missing)), false)
@@ -133,6 +134,9 @@ func (p *step) impossible(wait *protocol.Wait) string {
 		why := r.Owner.NeverTogether()
 		if why != "" && wait.Group && r.Settings.Restarts != nil {
 			return "jobwire.io/max-restarts needs all members at once, and " + why
+		}
+		if r.Settings.Restarts != nil && r.Owner.RenamesMembers(r.Name, r.Settings) {
+			return "jobwire.io/max-restarts cannot be used with " + r.Owner.String() + ": " + workload.RenamingAdvice
 		}
 		if why != "" && !wait.Group && (wait.Ready == "" || (wait.Ready == r.Name && !r.Owner.Ordered && r.Settings.Wait != nil)) {
 			return fmt.Sprintf(`jobwire.io/wait: %q can never be met: %s, or jobwire.io/wait to "none"`, wait, why)

@@ -50,7 +50,7 @@ func TestAReplacementWaitsOnlyForItsOwnNameWhileTheJobRuns(t *testing.T) {
 
 func TestTheBarrierNamesWhoIsMissingAndThenGivesUp(t *testing.T) {
 	for want, delay := range map[string]func(*world.World, *corev1.Pod){
-		"a-1 has no pod (if no more come, see the FailedCreate Events of Job a)": (*world.World).Remove,
+		"a-1 has no pod (if none comes, see the FailedCreate Events of Job a)": (*world.World).Remove,
 		"a-1 is not scheduled": func(_ *world.World, pod *corev1.Pod) { pod.Spec.NodeName = "" },
 		"a-1 cannot be scheduled (no GPU)": func(_ *world.World, pod *corev1.Pod) {
 			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable, Message: "no GPU"}}

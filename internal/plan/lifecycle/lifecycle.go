@@ -22,6 +22,8 @@ type Update struct {
 	Fail bool
 	// Remove fails a pod whose node is lost, and deletes it, without its kubelet.
 	Remove bool
+	// Uncount takes its Job's finalizer from a pod that is being deleted, so that the Job replaces it with no back-off.
+	Uncount bool
 	// Why says, for the log, what each change is for.
 	Why []string
 
@@ -35,12 +37,14 @@ type step struct {
 	stored  facts.State
 	updates []*Update
 	byPod   map[*facts.Pod]*Update
+	// culprit is the pod that must end before the other members of a failed job do, or nil.
+	culprit *facts.Pod
 }
 
 // stages follow a pod's life. A later one sees what an earlier one is about to tell a pod.
 var stages = []func(*step){
-	(*step).signalStart, (*step).signalStop, (*step).signalSave, (*step).noteReports, (*step).repeatSignals, (*step).failStuck,
-	(*step).failBroken, (*step).removeLost, (*step).noteAttempts, (*step).noteCheckpoints, (*step).advise,
+	(*step).signalStart, (*step).signalAddresses, (*step).signalStop, (*step).signalSave, (*step).noteReports, (*step).repeatSignals, (*step).failStuck,
+	(*step).failBroken, (*step).removeLost, (*step).uncountDisrupted, (*step).noteAttempts, (*step).noteCheckpoints, (*step).advise,
 }
 
 // Advance returns the updates that move each pod to its next stage.
@@ -86,6 +90,14 @@ func (p *step) tell(pod *facts.Pod, why string) *protocol.Signal {
 		u.signal.Repeats = 0
 	}
 	return u.signal
+}
+
+// signalOf returns what a pod will have been told after this plan, as far as that has got.
+func (p *step) signalOf(pod *facts.Pod) *protocol.Signal {
+	if u := p.byPod[pod]; u != nil && u.signal != nil {
+		return u.signal
+	}
+	return pod.Signal()
 }
 
 // released reports whether a pod has its rank, or is about to get it.

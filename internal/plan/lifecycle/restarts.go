@@ -22,6 +22,7 @@ const verdictSpreads = 3 * time.Second
 // signalGroup tells each pod of the group who the others are. A restart changes nothing of that.
 func (p *step) signalGroup() {
 	g := &p.Group
+	p.culprit = p.runningCulprit()
 	for _, r := range g.Roles {
 		common := protocol.Group{
 			Epoch: g.Attempts.Epoch, RoleSize: r.Size, Stage: p.Stage(r), Fatal: r.Owner.FatalCodes(r.Settings.Restarts.Containers),
@@ -41,6 +42,7 @@ func (p *step) signalGroup() {
 		for index, pod := range r.Occupants {
 			if pod != nil && pod.Active() && pod.Settings.Restarts != nil && p.released(pod) && (g.Coordinator != nil || g.Attempts.Verdict != nil) {
 				common.Sidecars = p.sidecarsFor(sidecars, r.Seats[index].Rank)
+				common.Optional = r.IsOptional(index)
 				p.tellGroup(pod, common, r.Seats[index].Rank, earlier[index])
 			}
 		}
@@ -53,6 +55,7 @@ func (p *step) tellGroup(pod *facts.Pod, want protocol.Group, rank int, earlier 
 	told := pod.Signal()
 	if rank == want.CoordinatorRank {
 		want.Ranks = p.Group.Ranks
+		want.Goals = p.Group.Goals
 	}
 	if ended, all := pod.Programs(); attempts.Verdict != nil && told.Group != nil && told.Group.Epoch == want.Epoch {
 		// Members finish at different moments, and that must not cost a write to each of the others.
@@ -61,7 +64,7 @@ func (p *step) tellGroup(pod *facts.Pod, want protocol.Group, rank int, earlier 
 			return
 		}
 	}
-	if attempts.Verdict != nil && (want.Verdict != nil || told.Joining == nil || p.Passed(attempts.Decided.Add(verdictSpreads))) {
+	if attempts.Verdict != nil && (want.Verdict != nil || p.verdictIsDue(pod)) {
 		want.Verdict = attempts.Verdict
 		want.Saved = want.Saved || slices.ContainsFunc(earlier, func(before *facts.Pod) bool { return savedSuccess(before, attempts.Decided) })
 	}
@@ -71,6 +74,34 @@ func (p *step) tellGroup(pod *facts.Pod, want protocol.Group, rank int, earlier 
 	if told.Joining == nil {
 		p.tell(pod, why).Joining = p.joining(pod, earlier)
 	}
+}
+
+// runningCulprit returns the pod that the job has failed for good through, if it is about to end by itself.
+func (p *step) runningCulprit() *facts.Pod {
+	attempts := &p.Group.Attempts
+	if attempts.Verdict == nil || attempts.Verdict.Cause == nil {
+		return nil
+	}
+	for _, pod := range p.Pods {
+		if pod.Name == attempts.Verdict.Cause.Pod && pod.Active() && pod.Spec.RestartPolicy != corev1.RestartPolicyAlways && !p.Passed(attempts.Decided.Add(protocol.CulpritTimeout)) {
+			return pod
+		}
+	}
+	return nil
+}
+
+// verdictIsDue reports whether a pod is to be told the verdict now.
+func (p *step) verdictIsDue(pod *facts.Pod) bool {
+	attempts := &p.Group.Attempts
+	cause := attempts.Verdict.Cause
+	switch {
+	// Its exit may make the Job delete the pods that still run.
+	case p.culprit != nil && p.culprit != pod:
+		return false
+	case pod.Signal().Joining == nil, cause != nil && cause.Pod != "" && p.culprit == nil:
+		return true
+	}
+	return p.Passed(attempts.Decided.Add(verdictSpreads))
 }
 
 // savedSuccess reports whether a pod has saved the outputs of a program that succeeded.
@@ -100,6 +131,9 @@ func (p *step) joining(pod *facts.Pod, earlier []*facts.Pod) *protocol.Joining {
 			Kind: protocol.Died, Member: last.Role + "-" + strconv.Itoa(last.Index), Pod: last.Name, Container: container, Node: last.Spec.NodeName, ExitCode: int(end.ExitCode),
 			Fatal: last.Signal().Group != nil && slices.Contains(last.Signal().Group.Fatal[container], byte(end.ExitCode)),
 		}
+		if end.Reason == "OOMKilled" {
+			j.Died.Detail = protocol.OutOfMemory
+		}
 	}
 	return j
 }
@@ -122,6 +156,9 @@ func (p *step) failBroken() {
 				if exit := status.State.Terminated; exit != nil && exit.ExitCode != 0 && p.Group.Attempts.Verdict == nil && keptAlive(pod) {
 					p.fail(pod, "its container "+name+" has died, and only a new pod can replace that")
 				}
+				if ended, all := pod.Programs(); pod == p.culprit && ended == all && keptAlive(pod) && (len(pod.Settings.Saved) == 0 || pod.Outcome() != nil) {
+					p.fail(pod, "its job has failed for good, and the other members wait for it to end")
+				}
 			}
 		}
 	}
@@ -129,27 +166,6 @@ func (p *step) failBroken() {
 
 func keptAlive(pod *facts.Pod) bool {
 	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Running != nil && !protocol.IsReserved(s.Name) })
-}
-
-// removeLost removes a pod if its node is not Ready and another member reports it as lost, so that its owner replaces it.
-func (p *step) removeLost() {
-	remove := func(pod *facts.Pod) {
-		p.update(pod, "go, since its node is lost and its program must have stopped").Remove = true
-		p.On(pod, note.Note{Reason: note.LostPodRemoved, At: p.Job.Now, Message: fmt.Sprintf("removed pod %s, since Kubernetes and the other members have lost its node %s", pod.Name, pod.Spec.NodeName)})
-	}
-	for _, pod := range p.Job.Lost() {
-		if p.Job.NotReady[pod.Spec.NodeName] {
-			remove(pod)
-		} else {
-			p.Passed(p.Job.Now.Add(2 * time.Second))
-		}
-	}
-	// A removal is two writes, of which the second may have failed.
-	for _, pod := range p.Job.Pods {
-		if pod.Condition(corev1.DisruptionTarget).Reason == facts.LostReason && (pod.DeletionGracePeriodSeconds == nil || *pod.DeletionGracePeriodSeconds > 0) {
-			remove(pod)
-		}
-	}
 }
 
 // noteAttempts adds notes on how each attempt has ended, and on the members that the next one waits for.
@@ -178,6 +194,8 @@ func (p *step) noteAttempts() {
 	}
 }
 
+var outOfTouch = fmt.Sprintf("is not in touch with the coordinator on port %d", protocol.GroupPort)
+
 func (p *step) noteMissing() {
 	attempts := &p.Group.Attempts
 	var missing []string
@@ -186,7 +204,7 @@ func (p *step) noteMissing() {
 		switch {
 		case !p.Group.Has(m.Role):
 		case slices.Contains(attempts.Missing, m.Rank):
-			missing = append(missing, m.Hostname+" "+cmp.Or(delay(&m, false), "is not in touch"))
+			missing = append(missing, m.Hostname+" "+cmp.Or(p.delay(&m, false), outOfTouch))
 		case m.Pod != nil && m.Pod.Active() && m.Pod.MayStart():
 			waiting = append(waiting, m.Pod)
 		}

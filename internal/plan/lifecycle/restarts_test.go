@@ -82,7 +82,7 @@ func TestAReplacementLearnsTheCountAndHowTheLastPodEnded(t *testing.T) {
 	w.Exit(died, "helper", 143, protocol.Ending{Sentence: "stopped"}.Message())
 	died.Status.Phase = corev1.PodFailed
 	w.After(0)
-	expect.Equal(t, w.Notes(), []string{"WaitingForAttempt: waiting to start attempt 1: a-1 has no pod (if no more come, see the FailedCreate Events of Job a)"})
+	expect.Equal(t, w.Notes(), []string{"WaitingForAttempt: waiting to start attempt 1: a-1 has no pod (if none comes, see the FailedCreate Events of Job a)"})
 	next := w.Pod(a, 1, restarting("helper"))
 	next.Status.PodIP = ""
 	w.Run(next, protocol.BarrierContainer)

@@ -86,7 +86,7 @@ func admit(object workload.Object, owner *workload.Workload, options mutate.Opti
 	admitted := &Admitted{Result: result, Pod: pod, Settings: settings, Owner: owner}
 	if owner != nil {
 		admitted.Warnings = slices.Concat(admitted.Warnings, owner.Warnings(pod.Labels[protocol.CanonicalRoleLabel], settings))
-		faults := owner.Check(settings)
+		faults := owner.Check(pod.Labels[protocol.CanonicalRoleLabel], settings)
 		job.CheckFQDN(&faults, &pod.Spec, owner.LongestHostname(pod.Spec.Hostname), pod.Namespace, cmp.Or(options.ClusterDomain, job.DefaultClusterDomain))
 		if len(faults) > 0 {
 			return nil, faults

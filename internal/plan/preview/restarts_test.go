@@ -2,6 +2,7 @@ package preview_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -20,7 +21,7 @@ func TestWhatCannotRestartTogetherIsRefusedAndWhatIsRiskyIsWarnedOf(t *testing.T
 	}
 	job := func(template kube.Template, change func(*batchv1.JobSpec)) workload.Object {
 		j := template.IndexedJob("j", 2)
-		j.Spec.BackoffLimit = nil
+		j.Spec.BackoffLimit, j.Spec.PodFailurePolicy = nil, kube.FailurePolicy()
 		if change != nil {
 			change(&j.Spec)
 		}
@@ -33,7 +34,14 @@ func TestWhatCannotRestartTogetherIsRefusedAndWhatIsRiskyIsWarnedOf(t *testing.T
 		}
 	}
 	launcher := member("framework=mpi", "role=launcher", "max-restarts=0").Job("j", 1)
-	launcher.Spec.BackoffLimit = nil
+	launcher.Spec.PodFailurePolicy = kube.FailurePolicy()
+	single, sweep := member().Job("j", 1), member().Job("j", 1)
+	single.Spec.PodFailurePolicy, sweep.Spec.Completions = kube.FailurePolicy(), new(int32(5))
+	succeeding := func(rule batchv1.SuccessPolicyRule) func(*batchv1.JobSpec) {
+		return func(spec *batchv1.JobSpec) {
+			spec.SuccessPolicy = &batchv1.SuccessPolicy{Rules: []batchv1.SuccessPolicyRule{rule}}
+		}
+	}
 	for _, c := range []struct {
 		object  workload.Object
 		options mutate.Options
@@ -41,6 +49,12 @@ func TestWhatCannotRestartTogetherIsRefusedAndWhatIsRiskyIsWarnedOf(t *testing.T
 	}{
 		{object: job(member("stall-timeout=10m", `progress-pattern=step \d+$`), nil)},
 		{object: launcher},
+		{object: single},
+		{object: sweep, want: "refused|completionMode Indexed"},
+		{object: job(member("checkpoint=s3://b"), succeeding(batchv1.SuccessPolicyRule{SucceededIndexes: new("0")}))},
+		{object: job(member("checkpoint=s3://b"), succeeding(batchv1.SuccessPolicyRule{SucceededCount: new(int32(1))})), want: "refused|needs none in particular"},
+		{object: job(member(), func(spec *batchv1.JobSpec) { slices.Reverse(spec.PodFailurePolicy.Rules) }), want: "warned|DisruptionTarget}]} as the first rule"},
+		{object: job(member(), func(spec *batchv1.JobSpec) { spec.PodFailurePolicy.Rules = spec.PodFailurePolicy.Rules[:1] }), want: "warned|rules: {action: FailJob, onExitCodes: {operator: In, values: [76]}}"},
 		{object: job(member(), ignoring(batchv1.PodFailurePolicyRule{OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget}}}))},
 		{object: job(member("max-restarts=-1"), nil), want: "refused|0 or more"},
 		{object: job(member("max-restarts=", "stall-timeout=1m"), nil), want: "refused|set jobwire.io/max-restarts too"},
@@ -54,7 +68,7 @@ func TestWhatCannotRestartTogetherIsRefusedAndWhatIsRiskyIsWarnedOf(t *testing.T
 		{object: job(member(), ignoring(batchv1.PodFailurePolicyRule{OnExitCodes: &batchv1.PodFailurePolicyOnExitCodesRequirement{Operator: "NotIn", Values: []int32{1}}})), want: "refused|ignores exit code 76"},
 		{object: job(member("progress-pattern=x"), nil), want: "warned|no effect without jobwire.io/stall-timeout"},
 		{object: job(member(), func(spec *batchv1.JobSpec) { spec.Template.Spec.Containers[0].LivenessProbe = &corev1.Probe{} }), want: "warned|probed while it waits"},
-		{object: member().IndexedJob("j", 2), want: "warned|backoffLimit of 0"},
+		{object: member().With(kube.OnFailure).IndexedJob("j", 2), want: "warned|backoffLimit of 0"},
 		{object: member().StatefulSet("j", 2), want: "warned|OnDelete"},
 	} {
 		got := ""

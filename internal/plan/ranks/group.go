@@ -1,6 +1,7 @@
 package ranks
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -21,6 +22,8 @@ type Group struct {
 	// Attempts is what to store. It has no Epoch if the job has never had a group.
 	Attempts protocol.Attempts
 	Circle
+	// Goals are set if a successPolicy lets it succeed without some members.
+	Goals []protocol.Goal
 	// Sidecars has, by URL, the members that share a checkpoint.
 	Sidecars map[string]Circle
 }
@@ -59,8 +62,10 @@ func (p *step) formGroup() {
 	case len(makers) == 0 && !slices.ContainsFunc(g.Roles, func(r *Role) bool { return known(r) || r.hasJoined(g.Attempts.Epoch) }):
 		g.Attempts = newEpoch(g.Roles)
 	}
+	g.Attempts.SkipsBackoff = p.Job.SkipsBackoff
 	if g.Attempts.Verdict == nil {
 		p.endIfRoleHasLeft()
+		p.noteSuspension()
 	}
 	p.placeGroup()
 }
@@ -93,9 +98,33 @@ func (p *step) endIfRoleHasLeft() {
 	}
 }
 
+// noteSuspension gives the attempt that runs its cause. Its members see only that their pods are deleted.
+func (p *step) noteSuspension() {
+	a := &p.Group.Attempts
+	i := slices.IndexFunc(p.Group.Roles, func(r *Role) bool { return r.Owner.Suspended })
+	if i < 0 || len(a.History) == 0 {
+		return
+	}
+	cause := &protocol.Cause{Kind: protocol.Suspended, Member: p.Group.Roles[i].Owner.String()}
+	last := a.History[len(a.History)-1]
+	// The members' report may be quicker than the news of the suspension, and so may end the attempt.
+	const race = 2 * time.Second
+	switch seen := last.Suspected; {
+	case last.Ended.IsZero() && (seen == nil || seen.Kind == protocol.Stopped):
+		last.Stopped = cmp.Or(last.Stopped, p.Job.Now.UTC())
+		last.Suspected = cause
+	case last.Cause != nil && last.Cause.Kind == protocol.Stopped && p.Job.Now.Sub(last.Recorded) < race:
+		last.Cause = cause
+	}
+	a.History = append(slices.Clone(a.History[:len(a.History)-1]), last)
+}
+
 func (p *step) placeGroup() {
 	g := &p.Group
 	g.Circle = p.circleOf(g.Roles)
+	if len(g.Ranks) > 0 {
+		g.Goals = goalsOf(g.Roles)
+	}
 	g.Sidecars = map[string]Circle{}
 	for _, r := range g.Roles {
 		if url := r.Settings.Checkpoint; r.Settings.Shared {
@@ -122,11 +151,7 @@ func (p *step) circleOf(roles []*Role) (c Circle) {
 	}
 	slices.Sort(ranks)
 	for _, rank := range ranks {
-		if last := len(c.Ranks) - 1; last >= 0 && c.Ranks[last][1] == rank-1 {
-			c.Ranks[last][1] = rank
-		} else {
-			c.Ranks = append(c.Ranks, [2]int{rank, rank})
-		}
+		c.Ranks = protocol.ExtendSpans(c.Ranks, rank)
 	}
 	return c
 }

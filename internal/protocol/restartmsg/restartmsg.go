@@ -30,6 +30,10 @@ type Identity struct {
 	Always       bool          `json:"always,omitempty"`
 	StallTimeout time.Duration `json:"stall,omitempty"`
 	HasOutputs   bool          `json:"saves,omitempty"`
+	// Optional says that a successPolicy may end the job without it.
+	Optional bool `json:"optional,omitempty"`
+	// EtcHosts says that it can write addresses to /etc/hosts.
+	EtcHosts bool `json:"etcHosts,omitempty"`
 }
 
 // Cause returns a cause that names the member.
@@ -72,6 +76,10 @@ type Status struct {
 	Grace   time.Duration `json:"grace,omitempty"`
 	// Progress says that the program has shown progress since the last Status.
 	Progress bool `json:"progress,omitempty"`
+	// Waits is why the program has not been started yet, though its attempt has.
+	Waits protocol.WaitKind `json:"waits,omitempty"`
+	// Unkillable names a process that has outlived SIGKILL.
+	Unkillable string `json:"unkillable,omitempty"`
 }
 
 // Hello is all that a coordinator, which may be new, needs to learn from a member.
@@ -129,6 +137,12 @@ type Start struct {
 	Attempt int `json:"attempt"`
 	// Addresses has the new pods by name. DNS must give these addresses before the program starts.
 	Addresses map[string]string `json:"addresses,omitempty"`
+	// Names has the address of every member. It is for members with EtcHosts, which then need no DNS.
+	// SameNames takes its place if it is what this connection was last sent.
+	Names     map[string]string `json:"names,omitempty"`
+	SameNames bool              `json:"sameNames,omitempty"`
+	// Alone says that all members are in the coordinator's pod, so that none can lose touch.
+	Alone bool `json:"alone,omitempty"`
 }
 
 // Stop ends an attempt.

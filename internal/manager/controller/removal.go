@@ -1,0 +1,49 @@
+package controller
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/plan/lifecycle"
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+// remove does what a lost pod's kubelet cannot. A Job replaces a pod once it has failed or gone, and a StatefulSet once it has gone.
+func (r *reconciler) remove(ctx context.Context, u *lifecycle.Update) error {
+	lost := u.Pod
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: lost.Namespace, Name: lost.Name}}
+	// A Job that sees the pod fail starts its back-off, so one that is not to be counted keeps its phase.
+	phase := corev1.PodFailed
+	if u.Uncount {
+		phase = ""
+	}
+	if !lost.Stopped() {
+		if err := r.client.Status().Patch(ctx, pod, lossPatch(lost.UID, phase)); err != nil {
+			return err
+		}
+	}
+	if err := r.client.Delete(ctx, pod, client.Preconditions{UID: &lost.UID}, client.GracePeriodSeconds(0)); err != nil || !u.Uncount {
+		return err
+	}
+	return r.client.Patch(ctx, pod, patchFor(&lifecycle.Update{Pod: lost, Uncount: true}))
+}
+
+func lossPatch(uid types.UID, phase corev1.PodPhase) client.Patch {
+	var patch struct {
+		Metadata struct {
+			UID types.UID `json:"uid"`
+		} `json:"metadata"`
+		Status corev1.PodStatus `json:"status"`
+	}
+	patch.Metadata.UID = uid
+	patch.Status = corev1.PodStatus{Phase: phase, Conditions: []corev1.PodCondition{{
+		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: facts.LostReason, LastTransitionTime: metav1.Now(),
+		Message: "the pod is lost; its Event LostPodRemoved says why",
+	}}}
+	return client.RawPatch(types.StrategicMergePatchType, []byte(protocol.Encode(patch)))
+}

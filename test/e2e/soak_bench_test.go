@@ -1,0 +1,109 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"jobwire.io/jobwire/test/kube"
+	"jobwire.io/jobwire/test/servers"
+)
+
+// stepping takes steps of a second, in step with the other ranks as under a collective, and saves each tenth. It does not save on SIGTERM.
+const stepping = `echo $$$$ >/tmp/pid; step=$(cat /checkpoints/shard-$JOBWIRE_RANK 2>/dev/null || echo 0)
+	while :; do
+		sleep 1 & work=$!
+		step=$((step + 1))
+		touch /shared/$JOBWIRE_ATTEMPT-$step-$JOBWIRE_RANK
+		for rank in 0 1 2 3; do until [ -e /shared/$JOBWIRE_ATTEMPT-$step-$rank ]; do sleep 0.1; done; done
+		wait $work
+		echo step $step
+		[ $JOBWIRE_RANK != 0 ] || { read now _ </proc/uptime; echo $now $step >>/shared/steps; }
+		[ $((step % 10)) != 0 ] || echo $step >/checkpoints/shard-$JOBWIRE_RANK
+	done`
+
+// lastStep returns the step that the job has reached, and the usual seconds of one.
+func lastStep(folder string) (step int, seconds float64) {
+	data, _ := os.ReadFile(filepath.Join(folder, "steps"))
+	lengths, before := []float64{}, 0.0
+	for line := range strings.Lines(string(data)) {
+		var at float64
+		if _, err := fmt.Sscan(line, &at, &step); err == nil {
+			lengths, before = append(lengths, at-before), at
+		}
+	}
+	if step == 0 {
+		return 0, 0
+	}
+	return step, median(lengths)
+}
+
+func spreadOverNodes(spec *corev1.PodSpec, _ *corev1.Container) {
+	spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
+		MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.DoNotSchedule, NodeTaintsPolicy: new(corev1.NodeInclusionPolicyHonor),
+		LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"job-name": "soak"}},
+	}}
+}
+
+// BenchmarkSoak counts the steps that the job has kept at the end, and what is missing from each fault until the next.
+func BenchmarkSoak(b *testing.B) {
+	needsNode(b)
+	const interval, count = 2 * time.Minute, 10
+	s, folder := alone(b), b.TempDir()
+	s.use(servers.S3(s, nodeIP))
+	s.Create(undisturbed(kube.Script("soak", stepping, "max-restarts=9", "stall-timeout=30s", "checkpoint=s3://results", credentials).With(sharing(folder)).With(spreadOverNodes).IndexedJob("soak", 4)))
+	s.Eventually(func() error { step, _ := lastStep(folder); return kube.Expect(step > 0, "a step", step) })
+	faults := []struct {
+		kind   string
+		strike func(*corev1.Pod)
+	}{
+		{"crash", func(pod *corev1.Pod) { s.inPod(pod, "kill -9 $(cat /tmp/pid)") }},
+		{"eviction", s.evict},
+		{"hang", func(pod *corev1.Pod) { s.inPod(pod, "kill -STOP $(cat /tmp/pid)") }},
+		{"lost-node", func(*corev1.Pod) {
+			pods := s.Pods("job-name=soak")
+			if !slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName == secondNode }) {
+				b.Fatal("no member is on the node that is to be lost")
+			}
+			b.Log("the coordinator is on", pods[0].Spec.NodeName)
+			s.must(command(nil, onenode, "kill", "1"))
+		}},
+	}
+	for b.Loop() {
+		lost := map[string][]float64{}
+		began := time.Now()
+		first, _ := lastStep(folder)
+		// The job has saved before the first fault, and has recovered from the last when the time is up.
+		time.Sleep(interval / 2)
+		for i := range count {
+			fault, struck := faults[i%len(faults)], time.Now()
+			before, _ := lastStep(folder)
+			fault.strike(&s.Pods("job-name=soak")[(i/len(faults)+1)%4])
+			time.Sleep(min(interval-time.Since(struck), count*interval-time.Since(began)))
+			after, seconds := lastStep(folder)
+			lost[fault.kind] = append(lost[fault.kind], time.Since(struck).Seconds()-float64(after-before)*seconds)
+			if fault.kind == "lost-node" {
+				s.must(command(nil, onenode, "join", "1"))
+			}
+		}
+		last, seconds := lastStep(folder)
+		b.Log("seconds lost:", lost)
+		b.ReportMetric(100*float64(last-first)*seconds/time.Since(began).Seconds(), "%-kept")
+		for kind, each := range lost {
+			sum := 0.0
+			for _, seconds := range each {
+				sum += seconds
+			}
+			b.ReportMetric(sum/float64(len(each)), "s-"+kind)
+		}
+	}
+}
