@@ -94,7 +94,7 @@ func TestAJobOfOnePodWhoseCrashFillsItsSharedMemory(t *testing.T) {
 	member := func(name string, more ...string) *batchv1.Job {
 		return undisturbed(kube.Script(name, script, append(more, "max-restarts=1", "stall-timeout=4s", "shm=16Mi")...).Job(name, 1))
 	}
-	s.Create(member("full"), member("cleared", "pre=find /dev/shm -mindepth 1 -delete"))
+	s.Create(member("full"), member("cleared", "pre=sh -c 'rm -rf /dev/shm/*'"))
 	s.diagnoses("full", "Failed", "10.0 MiB of the 16.0 MiB of /dev/shm", `"batch-0"`, "jobwire.io/pre")
 	s.completes("cleared")
 	s.hadAttempts("cleared", 1, "Failed worker-0", "Succeeded")

@@ -93,6 +93,11 @@ func (c *Coordinator) RunningAttempt() (int, bool) { return c.tally.Started - 1,
 func (c *Coordinator) clock() time.Duration { return c.now.Sub(c.createdAt) }
 
 func (c *Coordinator) greet(link Link) {
+	// A member that is greeted and then hung up on would have to assume orphans.
+	if c.state == finished {
+		c.effects.Close = append(c.effects.Close, link)
+		return
+	}
 	c.greeted[link] = c.now
 	c.effects.Send = append(c.effects.Send, Envelope{link, restartmsg.Order{From: &c.id, Clock: c.clock()}})
 }

@@ -149,3 +149,12 @@ func TestMembersGetEachOthersAddressesOnceForEachChange(t *testing.T) {
 	replace(1, "c", true)
 	expect.Equal(t, s.pods[0].started.Names["m1"], "c")
 }
+
+func TestAMemberThatDialsAgainAfterTheGoodbyeAssumesNoOrphans(t *testing.T) {
+	s := newScript(t, 2, 0)
+	s.stepMember(s.pods[0], Leave{Exit: Exit{Code: protocol.ExitInterrupted}, Grace: time.Minute})
+	s.connect(s.pods[1])
+	s.newPod(0)
+	s.connect(s.pods[1])
+	s.expectRunning(1)
+}

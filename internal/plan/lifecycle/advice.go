@@ -65,7 +65,9 @@ func (p *step) adviseOnCount(r *ranks.Role) {
 	if r.Owner.Indexed {
 		expected = min(r.Size, r.Owner.Parallelism)
 	}
-	if r.Owner.Ordered || r.Owner.Suspended || r.Present() >= expected {
+	// Once a group has started, its members' waits say why a pod is missing.
+	replacing := p.Group.Has(r.Name) && p.Group.Attempts.Tally.Started > 0
+	if replacing || r.Owner.Ordered || r.Owner.Suspended || r.Present() >= expected {
 		return
 	}
 	if last := r.Pods[len(r.Pods)-1]; p.Passed(last.Created().Add(ranks.Patience)) && !slices.ContainsFunc(r.Pods, func(pod *facts.Pod) bool { return !pod.Active() && !pod.Succeeded() }) {

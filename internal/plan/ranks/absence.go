@@ -29,7 +29,15 @@ func (p *Roster) WhyNoPod(job *facts.Job, r *Role, index int) string {
 	if r.Owner.Kind == "" {
 		return "nothing replaces a pod that has no owner"
 	}
-	return fmt.Sprintf("if none comes, see the FailedCreate Events of %s%s", r.Owner.Through, r.Owner)
+	return fmt.Sprintf("%sif none comes, see the FailedCreate Events of %s%s", r.unseenBackoff(), r.Owner.Through, r.Owner)
+}
+
+// unseenBackoff mentions the back-off after a failure that has left no trace: one that the Job ignored, of a pod with no attempts.
+func (r *Role) unseenBackoff() string {
+	if r.Owner.FailurePolicy == nil || r.Settings.Restarts != nil {
+		return ""
+	}
+	return "a Job backs off for up to ten minutes even after a failure that it ignores; "
 }
 
 // backoff estimates when a Job will make its next pod. Its controller keeps the true count in memory, and shows it nowhere.

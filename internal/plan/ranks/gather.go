@@ -107,7 +107,7 @@ func (r *Role) Hint() string {
 	if r.Owner.Kind == "" {
 		return ""
 	}
-	return fmt.Sprintf(" (if no more come, see the FailedCreate Events of %s%s)", r.Owner.Through, r.Owner)
+	return fmt.Sprintf(" (%sif no more come, see the FailedCreate Events of %s%s)", r.unseenBackoff(), r.Owner.Through, r.Owner)
 }
 
 // FirstStart returns when the first of the running members was let through the barrier for peers, or zero.
