@@ -20,7 +20,7 @@ TEST := go test -vet=off
 INTEGRATION := -count=1 -timeout 15m -tags disable_grpc_modules,integration ./test/integration
 RACE := CGO_ENABLED=1 GOFLAGS='$(GOFLAGS) -race' $(TEST)
 
-.PHONY: help build dist push generate traces demo demo-down lint test test-unit test-integration test-e2e test-race test-frameworks test-groups test-faults test-training test-upgrade fuzz bench clean
+.PHONY: help build dist push generate traces demo demo-down lint test test-unit test-integration test-e2e test-race test-frameworks test-groups test-image-volumes test-faults test-training test-upgrade fuzz bench clean
 .NOTPARALLEL:
 
 help: ## List the tasks
@@ -92,6 +92,9 @@ test-frameworks: dist ## Run every framework's example
 test-groups: dist ## Run jobs under the real JobSet, LeaderWorkerSet and Kueue
 	for addon in jobset lws kueue; do test/cluster/addon build $$addon || exit; done
 	JOBWIRE_LONG=true test/e2e/run -test.run Groups
+
+test-image-volumes: dist ## Run the tests of each use of the wrapper on containerd 2, with agent.imageVolume
+	ONENODE_CONTAINERD=$$(test/cluster/containerd2) test/e2e/run -test.run 'Frameworks/accelerate|RestartsOfMPI|RestartCommand|EvictionInEachStore/s3|Tool'
 
 test-faults: dist ## Simulate 10,000 histories of restarts with checkpoints, and run the long fault run
 	$(TEST) ./internal/agent/simulation -run Simulated -v -timeout 1h -histories 10000

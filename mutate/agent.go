@@ -18,6 +18,8 @@ type added struct {
 	// before and after surround the user's init containers.
 	before, after []corev1.Container
 	regular       []corev1.Container
+	// imageVolume says that the pod mounts the agent's image.
+	imageVolume bool
 }
 
 func addContainers(w *wiring) {
@@ -32,7 +34,7 @@ func addContainers(w *wiring) {
 		w.addInputAccess(&setup, task.Inputs)
 		a.before = slices.Insert(a.before, 0, setup)
 	}
-	if len(a.before)+len(a.after) == 0 {
+	if len(a.before)+len(a.after) == 0 && !a.imageVolume {
 		return
 	}
 	prepend(&w.patch, "/spec/initContainers", &spec.InitContainers, a.before...)
@@ -90,10 +92,13 @@ func (w *wiring) inImage(c *corev1.Container, image string, pull corev1.PullPoli
 	c.VolumeMounts = append(c.VolumeMounts, w.use(w.wrapperVolume()))
 }
 
-// wrapperVolume returns a volume with a copy of the wrapper, and sees to it that the copy is made.
+// wrapperVolume returns a volume with the wrapper. If that is a copy, it sees to it that the copy is made.
 func (w *wiring) wrapperVolume() volume {
 	bin := scratch(protocol.BinVolume, protocol.BinDir)
-	if !w.added.setup.Install {
+	if w.options.AgentImageVolume {
+		w.added.imageVolume = true
+		bin.source = corev1.VolumeSource{Image: &corev1.ImageVolumeSource{Reference: w.options.AgentImage, PullPolicy: w.options.AgentPullPolicy}}
+	} else if !w.added.setup.Install {
 		w.added.setup.Install = true
 		w.added.setup.Small = true
 		w.added.volumes = append(w.added.volumes, bin)

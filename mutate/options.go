@@ -18,6 +18,8 @@ type Options struct {
 	AgentPullPolicy corev1.PullPolicy
 	// AgentPullSecrets are added to pods that use AgentImage. Default: none.
 	AgentPullSecrets []string
+	// AgentImageVolume mounts AgentImage as a volume, in place of an init container that copies from it.
+	AgentImageVolume bool
 	// SidecarCPU and SidecarMemory are for each added sidecar. Default: 250m and 128Mi.
 	SidecarCPU, SidecarMemory resource.Quantity
 	// ManagerService is the Service that takes secret:// outputs. Default: jobwire.jobwire-system.svc.

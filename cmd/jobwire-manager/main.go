@@ -56,6 +56,7 @@ func command() *cobra.Command {
 	f.StringVar(&o.Pods.AgentImage, "agent-image", release.AgentImage(), "the image of added containers")
 	f.StringVar((*string)(&o.Pods.AgentPullPolicy), "agent-pull-policy", "IfNotPresent", "its pull policy")
 	f.StringSliceVar(&o.Pods.AgentPullSecrets, "agent-pull-secrets", nil, "its pull secrets, which must exist in each pod's namespace")
+	f.BoolVar(&o.Pods.AgentImageVolume, "agent-image-volume", false, "mount it as a volume, in place of an init container that copies from it")
 	f.Var(&cpu, "sidecar-cpu", "the CPU of an added sidecar (default 250m)")
 	f.Var(&memory, "sidecar-memory", "the memory of an added sidecar (default 128Mi)")
 	f.Var(&limit, "memory-limit", "the manager's own, which it collects garbage to stay within (default none)")

@@ -14,6 +14,9 @@ agent:
     pullPolicy: IfNotPresent
   # Names of Secrets, which must exist in each pod's namespace.
   pullSecrets: []
+  # Mounts the image as a volume, in place of an init container that copies from it. That needs containerd 2.1,
+  # and Kubernetes 1.35, or 1.33 with the gate ImageVolume.
+  imageVolume: false
   # Both the request and the limit of each sidecar.
   resources:
     cpu: 250m

@@ -70,6 +70,9 @@ const (
 	DeepSpeed  = "deepspeed"
 )
 
+// WrapperLinks are the other names of the Wrapper. The agent's image has them too, for pods that mount it at BinDir.
+var WrapperLinks = []string{RemoteShell, LaunchersDir + "/" + Accelerate + "/" + Accelerate, LaunchersDir + "/" + DeepSpeed + "/" + DeepSpeed}
+
 // LaunchPort is where a worker accepts commands from holders of the job's key.
 const LaunchPort = 2022
 

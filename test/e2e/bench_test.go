@@ -206,3 +206,26 @@ func BenchmarkTimeline(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkImageVolumes starts 16 pods with a barrier, with the wrapper copied and mounted in turn.
+func BenchmarkImageVolumes(b *testing.B) {
+	needsNode(b)
+	const size = 16
+	s, times := alone(b), map[string][]float64{}
+	for i := 0; b.Loop(); i++ {
+		for _, kind := range []string{"mounted", "copied"} {
+			s.must(command(nil, "test/cluster/install", "--set", fmt.Sprint("agent.imageVolume=", kind == "mounted")))
+			s.scaleManager(2)
+			times["plain"] = append(times["plain"], s.timeStart(kube.Script("", noting), fmt.Sprint("plain", kind, i), size, unlabelled))
+			times[kind] = append(times[kind], s.timeStart(kube.Script("auto", noting, "wait=peers"), fmt.Sprint(kind, i), size, retried))
+			if i == 0 {
+				b.Log(kind, s.timeline(kube.Script("auto", "sleep 5", "wait=peers").IndexedJob("timed-"+kind, size)))
+			}
+		}
+	}
+	b.Log(times)
+	for kind, values := range times {
+		b.ReportMetric(median(values), "s-"+kind)
+	}
+	b.ReportMetric(median(times["mounted"])/median(times["plain"]), "x-unlabelled")
+}

@@ -7,11 +7,13 @@ import (
 	"errors"
 	"flag"
 	"io"
+	"io/fs"
 	"log"
 	"os"
 	"path"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing/fstest"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -23,6 +25,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/release"
 )
 
@@ -79,6 +82,11 @@ func build(program, arch string) (v1.Image, error) {
 			return nil, err
 		}
 		programs[name] = &fstest.MapFile{Data: binary, Mode: 0o755}
+	}
+	if "/"+program == protocol.ImageAgent {
+		for _, link := range protocol.WrapperLinks {
+			programs[strings.TrimPrefix(link, protocol.BinDir+"/")] = &fstest.MapFile{Data: []byte(protocol.BinDir + protocol.ImageWrapper), Mode: fs.ModeSymlink | 0o777}
+		}
 	}
 	var archive bytes.Buffer
 	w := tar.NewWriter(&archive)

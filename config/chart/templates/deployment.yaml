@@ -29,6 +29,9 @@ spec:
         - --cluster-domain={{ .Values.clusterDomain }}
         - --agent-image={{ .Values.agent.image.repository }}:{{ .Values.agent.image.tag | default .Chart.AppVersion }}
         - --agent-pull-policy={{ .Values.agent.image.pullPolicy }}
+        {{- if .Values.agent.imageVolume }}
+        - --agent-image-volume
+        {{- end }}
         - --sidecar-cpu={{ .Values.agent.resources.cpu }}
         - --sidecar-memory={{ .Values.agent.resources.memory }}
         {{- with dig "limits" "memory" "" (.Values.resources | default dict) }}

@@ -73,11 +73,7 @@ func install(small bool) error {
 	if err := wrapper.CopyFile(program, protocol.Wrapper, 0o755); err != nil {
 		return err
 	}
-	links := []string{protocol.RemoteShell}
-	for _, name := range []string{protocol.Accelerate, protocol.DeepSpeed} {
-		links = append(links, path.Join(protocol.LaunchersDir, name, name))
-	}
-	for _, link := range links {
+	for _, link := range protocol.WrapperLinks {
 		if err := cmp.Or(os.MkdirAll(path.Dir(link), 0o755), os.Symlink(protocol.Wrapper, link)); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
