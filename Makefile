@@ -94,7 +94,7 @@ test-groups: dist ## Run jobs under the real JobSet, LeaderWorkerSet and Kueue
 	JOBWIRE_LONG=true test/e2e/run -test.run Groups
 
 test-image-volumes: dist ## Run the tests of each use of the wrapper on containerd 2, with agent.imageVolume
-	ONENODE_CONTAINERD=$$(test/cluster/containerd2) test/e2e/run -test.run 'Frameworks/accelerate|RestartsOfMPI|RestartCommand|EvictionInEachStore/s3|Tool'
+	JOBWIRE_LONG=true ONENODE_CONTAINERD=$$(test/cluster/containerd2) test/e2e/run -test.run 'Frameworks/accelerate|RestartsOfMPI|RestartCommand|EvictionInEachStore/s3|Tool'
 
 test-faults: dist ## Simulate 10,000 histories of restarts with checkpoints, and run the long fault run
 	$(TEST) ./internal/agent/simulation -run Simulated -v -timeout 1h -histories 10000
