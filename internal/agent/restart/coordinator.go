@@ -191,11 +191,11 @@ func (c *Coordinator) disconnect(link Link) {
 	}
 	c.remove(p)
 	delete(c.awaited, p)
-	if !p.isIn(restartmsg.Idle, restartmsg.Done) {
+	if !p.isIn(restartmsg.Idle, restartmsg.Done) && !p.hasLeft() {
 		c.unaccounted[containerID{p.UID, p.Container}] = p.lastHeardAt
 	}
 	lost := p.Cause(protocol.Lost)
-	if c.attemptRuns() || (c.attemptIsOpen() && !p.upToDate()) {
+	if c.attemptRuns() || (c.attemptIsOpen() && !p.upToDate() && !p.hasLeft()) {
 		c.attempt.lostMember = cmp.Or(c.attempt.lostMember, lost)
 	}
 	c.stopAttempt(lost, KillDelay)

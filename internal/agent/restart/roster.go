@@ -34,6 +34,9 @@ func (p *peer) isIn(phases ...restartmsg.Phase) bool {
 	return p.upToDate() && slices.Contains(phases, p.status.Phase)
 }
 
+// hasLeft reports whether the peer is leaving and has no process. It starts none, whatever orders it has yet to read.
+func (p *peer) hasLeft() bool { return p.status.Leaving && p.status.Phase == restartmsg.Idle }
+
 func bySeat(a, b *peer) int {
 	return cmp.Or(cmp.Compare(a.Rank, b.Rank), strings.Compare(a.Container, b.Container))
 }

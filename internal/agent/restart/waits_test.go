@@ -158,3 +158,16 @@ func TestAMemberThatDialsAgainAfterTheGoodbyeAssumesNoOrphans(t *testing.T) {
 	s.connect(s.pods[1])
 	s.expectRunning(1)
 }
+
+func TestAMemberThatLeavesBeforeItHasReadTheOrderToStopIsNotWaitedFor(t *testing.T) {
+	s := newScript(t, 2, 0)
+	old := s.pods[1]
+	release := s.holdBack(old)
+	s.stepMember(old, Leave{Exit: Exit{Code: protocol.ExitInterrupted}, Grace: time.Minute})
+	s.powerOff(old)
+	release()
+	s.stepCoordinator(LinkClosed{old.link})
+	s.newPod(1)
+	s.expectRunning(1)
+	s.expectEnd(0, "m1 was told to stop", 0)
+}

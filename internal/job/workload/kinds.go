@@ -67,7 +67,10 @@ func Of(object Object) *Workload {
 func Trim(object Object) {
 	if w := Of(object); w != nil {
 		maps.DeleteFunc(w.Template.Annotations, func(key, _ string) bool { return key != job.ScopeAnnotation })
-		*w.Template = corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: w.Template.Labels, Annotations: w.Template.Annotations}}
+		*w.Template = corev1.PodTemplateSpec{
+			ObjectMeta: metav1.ObjectMeta{Labels: w.Template.Labels, Annotations: w.Template.Annotations},
+			Spec:       corev1.PodSpec{RestartPolicy: w.Template.Spec.RestartPolicy},
+		}
 		object.SetAnnotations(nil)
 		object.SetLabels(nil)
 	}

@@ -11,7 +11,15 @@ import (
 
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/test/expect"
+	"jobwire.io/jobwire/test/kube"
 )
+
+func TestATrimmedJobWithTheDocsRulesGetsNoWarning(t *testing.T) {
+	j := kube.Script("j", "").IndexedJob("j", 9)
+	j.Spec.PodFailurePolicy = kube.FailurePolicy()
+	Trim(j)
+	expect.Equal(t, Of(j).Warnings("worker", &protocol.PodSettings{Restarts: &protocol.Restarts{Containers: []string{"main"}}}), nil)
+}
 
 func TestWhatEachKindSaysOfItsPods(t *testing.T) {
 	for _, c := range []struct {

@@ -69,6 +69,11 @@ func (p *step) answer(m *ranks.Member, arrivals *arrivals, replacement bool) {
 	if grouped && p.Group.Has(wait.Ready) {
 		wait = &protocol.Wait{Group: true, Timeout: wait.Timeout, In: wait.In}
 	}
+	// The coordinator starts no attempt without the replacement, and gives the others its address.
+	if replacement && grouped && wait.Ready == "" && arrivals.named[m.Host()] && (wait.Group || len(arrivals.named) == len(p.Members)) && len(p.VacanciesFor(pod)) == 0 {
+		p.tell(pod, "start, since its group is waiting for it").Start = &protocol.Start{At: p.Job.Now.Unix(), Domain: p.Job.Domain()}
+		return
+	}
 	own := &group{members: []*ranks.Member{m}}
 	awaited := own
 	missing := []string(nil)

@@ -103,8 +103,13 @@ func TestAGroupWaitsForNoDNSAndFollowsItsCoordinator(t *testing.T) {
 	expect.Equal(t, len(world.Signal(g.pods[1]).Start.Peers), 0)
 	expect.Equal(t, world.Signal(g.pods[1]).Addresses, map[string]string{coordinator: g.pods[0].Status.PodIP})
 	g.Remove(g.pods[0])
-	next := g.member(0)
 	g.After(time.Second)
+	next := g.member(0)
+	next.Status.PodIP = ""
+	g.After(0)
+	expect.Equal(t, world.Signal(next).Start != nil, true)
+	next.Status.PodIP = "new"
+	g.After(0)
 	expect.Equal(t, world.Signal(g.pods[1]).Addresses, map[string]string{coordinator: next.Status.PodIP})
 }
 
