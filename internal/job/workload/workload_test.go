@@ -11,12 +11,11 @@ import (
 
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/test/expect"
-	"jobwire.io/jobwire/test/kube"
 )
 
 func TestATrimmedJobWithTheDocsRulesGetsNoWarning(t *testing.T) {
-	j := kube.Script("j", "").IndexedJob("j", 9)
-	j.Spec.PodFailurePolicy = kube.FailurePolicy()
+	j := expect.YAML[batchv1.Job](`{spec: {parallelism: 9, template: {spec: {restartPolicy: Never}}, podFailurePolicy: {rules: [
+		{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}, {action: FailJob, onExitCodes: {operator: In, values: [76]}}]}}}`)
 	Trim(j)
 	expect.Equal(t, Of(j).Warnings("worker", &protocol.PodSettings{Restarts: &protocol.Restarts{Containers: []string{"main"}}}), nil)
 }
