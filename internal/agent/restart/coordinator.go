@@ -70,7 +70,7 @@ func (c *Coordinator) Step(now time.Time, event CoordinatorEvent) CoordinatorEff
 		c.expected = e.Ranks
 		c.goals = e.Goals
 		c.advance()
-	case RestartRequested:
+	case StopRequested:
 		c.stopAttempt(&protocol.Cause{Kind: protocol.Requested}, e.Grace)
 	case LinkOpened:
 		c.greet(e.Link)

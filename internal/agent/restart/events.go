@@ -27,8 +27,8 @@ type (
 		// Goals are set if it may succeed without some of them.
 		Goals []protocol.Goal
 	}
-	// RestartRequested ends the attempt as an interruption does.
-	RestartRequested struct{ Grace time.Duration }
+	// StopRequested ends the attempt as an interruption does.
+	StopRequested struct{ Grace time.Duration }
 	// LinkOpened is a new connection whose other end holds the job's key.
 	LinkOpened struct{ Link Link }
 	// LinkClosed is a connection that has broken.
@@ -42,13 +42,13 @@ type (
 	VerdictRecorded struct{ Verdict *protocol.Verdict }
 )
 
-func (Tick) coordinatorEvent()             {}
-func (RanksExpected) coordinatorEvent()    {}
-func (RestartRequested) coordinatorEvent() {}
-func (LinkOpened) coordinatorEvent()       {}
-func (LinkClosed) coordinatorEvent()       {}
-func (StatusReceived) coordinatorEvent()   {}
-func (VerdictRecorded) coordinatorEvent()  {}
+func (Tick) coordinatorEvent()            {}
+func (RanksExpected) coordinatorEvent()   {}
+func (StopRequested) coordinatorEvent()   {}
+func (LinkOpened) coordinatorEvent()      {}
+func (LinkClosed) coordinatorEvent()      {}
+func (StatusReceived) coordinatorEvent()  {}
+func (VerdictRecorded) coordinatorEvent() {}
 
 // The events of a member.
 type (

@@ -72,7 +72,7 @@ func TestAProcessThatOutlivesSIGKILLIsNamedAndItsPodIsLost(t *testing.T) {
 func TestARequestedRestartIsFreeAndHasAGracePeriod(t *testing.T) {
 	s := newScript(t, 2, 0)
 	s.pods[1].stubborn = true
-	s.stepCoordinator(RestartRequested{Grace: time.Minute})
+	s.stepCoordinator(StopRequested{Grace: time.Minute})
 	s.pass(time.Minute - time.Second)
 	expect.Equal(t, s.pods[1].attempt, 0)
 	s.pass(time.Second)

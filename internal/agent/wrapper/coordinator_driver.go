@@ -125,7 +125,7 @@ func (d *coordinatorDriver) restart(grace time.Duration) (attempt int, ran bool)
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	attempt, ran = d.coordinator.RunningAttempt()
-	d.stepLocked(restart.RestartRequested{Grace: grace})
+	d.stepLocked(restart.StopRequested{Grace: grace})
 	return attempt, ran
 }
 

@@ -81,7 +81,7 @@ func (m *membership) watchWaits(ctx context.Context) {
 			}
 		}
 		// While an attempt has processes, it keeps the log itself.
-		if what := m.awaited(); what != "" || (!state.hasProcesses && state.verdict == nil) {
+		if what := m.awaited(); what != "" || !state.hasProcesses {
 			m.waits.set(what)
 		}
 	})
