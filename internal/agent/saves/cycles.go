@@ -95,6 +95,9 @@ func longestGap(writes []*write) (index int, gap time.Duration) {
 func (d *Detector) endCycle(earlier, w *write) {
 	r := &d.rhythm
 	s := r.seriesOf[earlier.name]
+	if i := slices.IndexFunc(d.trail, func(s step) bool { return !s.prunes && slices.Contains(s.disturbs, earlier) }); i >= 0 {
+		d.releaseLogsThatSpan(earlier, d.trail[i])
+	}
 	before := pending(d.writesBefore(w))
 	first := startOfNextSave(before, earlier, w)
 

@@ -98,12 +98,7 @@ func (d *Detector) cutIfRoomWasMade() {
 		return
 	}
 	d.releaseOpenFiles(save, d.now, 0)
-	for _, w := range pending(d.writes) {
-		// A log that was open all through the save, until its writer's end closed it.
-		if w.text && w.endedAt.After(room.at) && w.firstStep < save[0].firstStep {
-			d.releaseOpenFile(w)
-		}
-	}
+	d.releaseLogsThatSpan(save[0], room)
 	// Like a file that is written again, this ends the save of its own series, whatever that lacks.
 	for _, g := range d.bySeries(save) {
 		if g.series != nil && slices.ContainsFunc(g.writes, func(w *write) bool { return slices.Contains(room.disturbs, w) }) {
@@ -113,6 +108,16 @@ func (d *Detector) cutIfRoomWasMade() {
 	if len(d.writes) > 0 && d.obstacleTo(d.writes, d.now, withProof) == nil {
 		d.settleAll(d.writes)
 		d.propose(&proposal{evidence: ByCycle, writes: d.writes})
+	}
+}
+
+// releaseLogsThatSpan takes out the text files that were open from before a save's write until after room was made for the next save.
+// They are logs, which their writer's end may have closed since.
+func (d *Detector) releaseLogsThatSpan(saved *write, room step) {
+	for _, w := range pending(d.writes) {
+		if w.text && w.endedAt.After(room.at) && w.firstStep < saved.firstStep {
+			d.releaseOpenFile(w)
+		}
 	}
 }
 
