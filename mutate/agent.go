@@ -49,10 +49,15 @@ func addContainers(w *wiring) {
 
 // agent returns an init container that runs one of the agent's commands.
 func (w *wiring) agent(name, command string, task protocol.Task, volumes ...volume) corev1.Container {
+	return w.agentWith(w.initResources(), name, command, task, volumes...)
+}
+
+func (w *wiring) agentWith(resources corev1.ResourceRequirements, name, command string, task protocol.Task, volumes ...volume) corev1.Container {
 	task.Indexed = isIndexed(w.pod)
 	if task.Output != nil || task.Checkpoint != nil || len(task.Inputs) > 0 {
 		task.Namespace = w.pod.Namespace
 		task.Container = name
+		task.Memory = protocol.Memory(resources.Limits.Memory().Value())
 		task.Manager = "https://" + w.options.ManagerService + protocol.ReportPath
 		volumes = append(slices.Clip(volumes), tokenVolume)
 		w.settings.Reports = true
@@ -63,7 +68,7 @@ func (w *wiring) agent(name, command string, task protocol.Task, volumes ...volu
 		ImagePullPolicy:          w.options.AgentPullPolicy,
 		Command:                  []string{protocol.ImageAgent, command},
 		Args:                     []string{task.Arg()},
-		Resources:                w.initResources(),
+		Resources:                resources,
 		SecurityContext:          w.securityContext(),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
@@ -78,9 +83,12 @@ func (w *wiring) agent(name, command string, task protocol.Task, volumes ...volu
 
 // sidecar returns a native sidecar, which runs beside the user's containers and is stopped after them.
 func (w *wiring) sidecar(name, command string, task protocol.Task, volumes ...volume) corev1.Container {
-	c := w.agent(name, command, task, volumes...)
+	resources := w.sidecarResources(w.sidecarCPU(), w.sidecarMemory())
+	if task.Checkpoint != nil {
+		resources = w.checkpointResources()
+	}
+	c := w.agentWith(resources, name, command, task, volumes...)
 	c.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
-	c.Resources = w.sidecarResources(w.options.SidecarCPU, w.options.SidecarMemory)
 	return c
 }
 

@@ -23,7 +23,7 @@ func addOutput(w *wiring) {
 	}
 	s.Saved = names(w.programs())
 	s.SavedTo = s.Output.String()
-	output := &protocol.Output{To: s.Output, Containers: s.Saved, Always: s.OutputAlways, Timeout: s.OutputTimeout}
+	output := &protocol.Output{To: s.Output, Containers: s.Saved, Always: s.OutputAlways, Timeout: s.OutputTimeout, Grace: w.gracePeriod()}
 	if s.Output.Scheme == location.Secret {
 		output.Manager = "https://" + w.options.ManagerService + protocol.PublishPath
 	}
@@ -42,8 +42,7 @@ func addOutput(w *wiring) {
 		w.added.setup.Small = false
 	}
 
-	waiter := w.agent(protocol.WaiterContainer, protocol.Await, protocol.Task{}, stateVolume.locked())
-	waiter.Resources = w.sidecarResources(waiterCPU, waiterMemory)
+	waiter := w.agentWith(w.sidecarResources(waiterCPU, waiterMemory), protocol.WaiterContainer, protocol.Await, protocol.Task{}, stateVolume.locked())
 	w.added.after = append(w.added.after, persist)
 	w.added.regular = append(w.added.regular, waiter)
 }

@@ -1,10 +1,13 @@
 package mutate
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // qosResources decide a pod's QoS class, which added containers must not change.
@@ -43,23 +46,49 @@ func (w *wiring) initResources() corev1.ResourceRequirements {
 		r.Limits[corev1.ResourceCPU] = shared
 	}
 	// A small program's limit would kill the agent.
-	if limit, ok := r.Limits[corev1.ResourceMemory]; ok && limit.Cmp(w.options.SidecarMemory) < 0 {
-		memory := w.allowed(corev1.ResourceMemory, w.options.SidecarMemory)
+	if limit, ok := r.Limits[corev1.ResourceMemory]; ok && limit.Cmp(w.sidecarMemory()) < 0 {
+		memory := w.allowed(corev1.ResourceMemory, w.sidecarMemory())
 		r.Requests[corev1.ResourceMemory] = memory
 		r.Limits[corev1.ResourceMemory] = memory
 	}
 	return r
 }
 
+func (w *wiring) sidecarCPU() resource.Quantity {
+	return *cmp.Or(w.settings.AgentCPU, &w.options.SidecarCPU)
+}
+
+func (w *wiring) sidecarMemory() resource.Quantity {
+	return *cmp.Or(w.settings.AgentMemory, &w.options.SidecarMemory)
+}
+
+// limits reports whether each program has a limit of a resource. If not, neither a QoS class nor a quota depends on a sidecar's.
+func (w *wiring) limits(name corev1.ResourceName) bool {
+	return !slices.ContainsFunc(w.programs(), func(c container) bool { return c.Resources.Limits.Name(name, resource.DecimalSI).IsZero() })
+}
+
 func (w *wiring) sidecarResources(cpu, memory resource.Quantity) corev1.ResourceRequirements {
 	if w.unsized() {
 		return corev1.ResourceRequirements{}
 	}
-	sizes := corev1.ResourceList{
+	requests := corev1.ResourceList{
 		corev1.ResourceCPU:    w.allowed(corev1.ResourceCPU, cpu),
 		corev1.ResourceMemory: w.allowed(corev1.ResourceMemory, memory),
 	}
-	return corev1.ResourceRequirements{Requests: sizes, Limits: sizes}
+	limits := requests.DeepCopy()
+	if !w.limits(corev1.ResourceCPU) {
+		delete(limits, corev1.ResourceCPU)
+	}
+	return corev1.ResourceRequirements{Requests: requests, Limits: limits}
+}
+
+// checkpointResources leave room for the largest checkpoint, where that costs the pod nothing.
+func (w *wiring) checkpointResources() corev1.ResourceRequirements {
+	r := w.sidecarResources(w.sidecarCPU(), w.sidecarMemory())
+	if !w.unsized() && !w.limits(corev1.ResourceMemory) && w.settings.AgentMemory == nil && r.Limits.Memory().Value() < int64(protocol.CheckpointMemory) {
+		r.Limits[corev1.ResourceMemory] = w.allowed(corev1.ResourceMemory, *resource.NewQuantity(int64(protocol.CheckpointMemory), resource.BinarySI))
+	}
+	return r
 }
 
 // allowed returns the nearest amount that the namespace's LimitRanges admit.

@@ -31,7 +31,10 @@ func warnOfClosedPorts(w *wiring) {
 
 func warnOfIdleSettings(w *wiring) {
 	s := w.settings
-	w.warnings = append(w.warnings, s.Idle()...)
+	w.warnings = append(w.warnings, slices.Concat(s.Idle(), s.Doubts)...)
+	if s.Has("agent-resources") && w.unsized() {
+		w.warn("jobwire.io/agent-resources has no effect: sidecars have no limits in a pod whose containers have no resources of their own")
+	}
 	if metav1.GetControllerOfNoCopy(w.pod) == nil && len(s.Roles) == 0 && (s.Wait != nil || len(s.Frameworks) > 0) {
 		w.warn("a pod with no owner cannot know how many peers to expect; give the number in jobwire.io/roles, such as " + s.Role + "=4")
 	}

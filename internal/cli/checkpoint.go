@@ -53,7 +53,7 @@ If each member has a checkpoint of its own, they go to DIR/RANK.`,
 	get.Flags().IntVar(&rank, "rank", checkpoint.Nobody, "where members wrote one path differently, take this one's, in place of the lowest rank's")
 	get.Flags().StringVar(&unverified, "unverified", "", "get the unverified files that \"checkpoint list\" shows under this name")
 	get.MarkFlagsMutuallyExclusive("generation", "unverified")
-	cmd := &cobra.Command{Use: "checkpoint", Short: "Work with checkpoints"}
+	cmd := group("checkpoint", "Work with checkpoints")
 	cmd.PersistentFlags().StringVar(&d.volume, "volume", "", volumeUsage)
 	cmd.AddCommand(list, get)
 	return cmd
@@ -68,7 +68,11 @@ func (d *downloader) checkpointsOf(ctx context.Context, what string) (sources []
 		}
 		return []source{{from: parsed, folder: "."}}, err
 	}
-	pods, err := d.cluster.podsOf(ctx, what, "; once they are gone, name the checkpoint's URL")
+	api, namespace, err := d.cluster.connect()
+	if err != nil {
+		return nil, err
+	}
+	pods, err := podsIn(ctx, api, namespace, what)
 	// The newest pod of each rank counts.
 	slices.SortFunc(pods, func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	byRank := map[string]location.Location{}
@@ -77,6 +81,9 @@ func (d *downloader) checkpointsOf(ctx context.Context, what string) (sources []
 		if at, known := facts.CheckpointOf(&pods[i]); known {
 			byRank[pods[i].Annotations[protocol.RankAnnotation]] = at
 		}
+	}
+	if len(byRank) == 0 && err == nil {
+		byRank, err = status.Checkpoints(ctx, api, namespace, what)
 	}
 	for _, rank := range slices.Sorted(maps.Keys(byRank)) {
 		if at := byRank[rank]; !places[at] && err == nil {
@@ -88,7 +95,7 @@ func (d *downloader) checkpointsOf(ctx context.Context, what string) (sources []
 	if len(sources) == 1 {
 		sources[0].folder = "."
 	} else if len(sources) == 0 && err == nil {
-		err = fmt.Errorf("no pod of the job %q has jobwire.io/checkpoint and has been released", what)
+		err = fmt.Errorf("the job %q has no jobwire.io/checkpoint, or has not run yet; once a job is gone, name the checkpoint's URL", what)
 	}
 	return sources, err
 }

@@ -49,6 +49,20 @@ func New(program string) *cobra.Command {
 	return root
 }
 
+// group returns a command that only has others below it. Left to itself, cobra would answer an unknown one with the help, and succeed.
+func group(name, short string) *cobra.Command {
+	return &cobra.Command{Use: name, Short: short, RunE: func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return cmd.Help()
+		}
+		var names []string
+		for _, known := range cmd.Commands() {
+			names = append(names, known.Name())
+		}
+		return fmt.Errorf("%q has no command %q; %s", cmd.CommandPath(), args[0], job.Suggest(args[0], names))
+	}}
+}
+
 type cluster struct{ *genericclioptions.ConfigFlags }
 
 func (c cluster) connect() (api status.Cluster, namespace string, err error) {

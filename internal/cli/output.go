@@ -235,7 +235,7 @@ Only the job's newest run is taken. With #succeeded after the job or URL, one th
 		},
 	}
 	get.Flags().StringVar(&d.volume, "volume", "", volumeUsage)
-	cmd := &cobra.Command{Use: "output", Short: "Work with saved outputs"}
+	cmd := group("output", "Work with saved outputs")
 	cmd.AddCommand(get)
 	return cmd
 }

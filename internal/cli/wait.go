@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"jobwire.io/jobwire/internal/cli/status"
+	"jobwire.io/jobwire/internal/duration"
 )
 
 // exitTimeout is that of the program timeout.
@@ -45,7 +46,12 @@ If it has failed, exit with the code of the program that failed first, or else w
 			return err
 		},
 	}
-	cmd.Flags().DurationVar(&timeout, "timeout", 0, "give up after this long (default never)")
+	cmd.Flags().Func("timeout", "give up after this `duration` (default never)", func(text string) (err error) {
+		if timeout, err = time.ParseDuration(text); err != nil {
+			timeout, err = duration.Parse(text)
+		}
+		return err
+	})
 	return cmd
 }
 

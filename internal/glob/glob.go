@@ -2,7 +2,6 @@
 package glob
 
 import (
-	"fmt"
 	"path"
 	"strings"
 
@@ -11,14 +10,6 @@ import (
 
 // Patterns are lines of a .gitignore. The last one that matches a path counts.
 type Patterns []string
-
-// Check returns an error for a pattern that could match nothing.
-func Check(pattern string) error {
-	if text, _, _ := parse(pattern); strings.Trim(pattern, "!/.") == "" || !doublestar.ValidatePattern(text) {
-		return fmt.Errorf("write %q as a line of a .gitignore, such as logs/ or *.tmp", pattern)
-	}
-	return nil
-}
 
 func parse(pattern string) (text string, negated, onlyFolders bool) {
 	text, negated = strings.CutPrefix(pattern, "!")

@@ -9,10 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/resource"
-
 	"github.com/kballard/go-shellquote"
 
+	"jobwire.io/jobwire/internal/duration"
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 )
@@ -36,19 +35,20 @@ var annotations = map[string]annotation{
 	"ports":              list(parsePort),
 	"ports-on":           either("all", "leader", func(s *Settings) *bool { return &s.PortsOnLeader }),
 	"shm":                single(parseSharedMemory),
+	"agent-resources":    single(parseAgentResources),
 	"scope":              single(parseScope),
 	"publish-not-ready":  either("true", "false", func(s *Settings) *bool { return &s.ReadyOnly }),
 	"output":             single(parseOutput),
 	"output-when":        either("success", "always", func(s *Settings) *bool { return &s.OutputAlways }),
-	"output-timeout":     duration(func(s *Settings) *time.Duration { return &s.OutputTimeout }),
+	"output-timeout":     timeLimit(func(s *Settings) *time.Duration { return &s.OutputTimeout }),
 	"inputs":             {parse: parseInputs},
-	"inputs-refresh":     duration(func(s *Settings) *time.Duration { return &s.InputsRefresh }),
+	"inputs-refresh":     timeLimit(func(s *Settings) *time.Duration { return &s.InputsRefresh }),
 	"storage-secret":     single(parseStorageSecret),
 	"wait":               single(parseWait),
-	"wait-timeout":       duration(func(s *Settings) *time.Duration { return &s.WaitTimeout }),
+	"wait-timeout":       timeLimit(func(s *Settings) *time.Duration { return &s.WaitTimeout }),
 	"until":              list(parseUntil),
 	"max-restarts":       single(parseMaxRestarts),
-	"stall-timeout":      duration(func(s *Settings) *time.Duration { return &s.StallTimeout }),
+	"stall-timeout":      timeLimit(func(s *Settings) *time.Duration { return &s.StallTimeout }),
 	"progress-pattern":   single(parseProgressPattern),
 	"checkpoint":         single(parseCheckpoint),
 	"checkpoint-when":    single(parseCheckpointWhen),
@@ -156,15 +156,10 @@ func either(usual, other string, field func(*Settings) *bool) annotation {
 	})
 }
 
-func duration(field func(*Settings) *time.Duration) annotation {
-	return single(func(s *Settings, value string) error {
-		// "10M" could be months, so letter case is not forgiven here.
-		d, err := time.ParseDuration(strings.ReplaceAll(value, " ", ""))
-		if err != nil || d < time.Second {
-			return errors.New("write a duration of a second or more with its unit, such as 90s, 10m or 2h")
-		}
-		*field(s) = d
-		return nil
+func timeLimit(field func(*Settings) *time.Duration) annotation {
+	return single(func(s *Settings, value string) (err error) {
+		*field(s), err = duration.Parse(value)
+		return err
 	})
 }
 
@@ -176,7 +171,7 @@ func addOnce(items *[]string, item string) error {
 }
 
 func parseOutput(s *Settings, value string) error {
-	to, err := location.Parse(value)
+	to, err := location.ParseOutput(value)
 	if err == nil {
 		s.Output = to.Separated()
 	}
@@ -187,19 +182,6 @@ func parseStorageSecret(s *Settings, name string) error {
 	s.StorageSecret = name
 	return checkName(name)
 }
-
-func parseSharedMemory(s *Settings, value string) error {
-	// "8m" would be thousandths of a byte, and a long exponent takes the parser long.
-	if sizePattern.MatchString(strings.ReplaceAll(value, " ", "")) {
-		if size := resource.MustParse(strings.TrimSuffix(strings.ReplaceAll(value, " ", ""), "B")); size.Value() >= 1<<20 {
-			s.SharedMemory = &size
-			return nil
-		}
-	}
-	return errors.New("write a size of 1Mi or more with its unit, such as 512Mi or 8Gi")
-}
-
-var sizePattern = regexp.MustCompile(`^\d{1,6}(\.\d{1,3})?[MGT]i?B?$`)
 
 func parseSlots(s *Settings, value string) (err error) {
 	s.Slots, err = strconv.Atoi(value)

@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
+	"jobwire.io/jobwire/internal/duration"
 	"jobwire.io/jobwire/internal/glob"
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
@@ -24,6 +25,9 @@ func parseCheckpoint(s *Settings, value string) (err error) {
 	return err
 }
 
+// severalThings matches a marker's name that goes on into another name, or another rule.
+var severalThings = regexp.MustCompile(`(?i)[,;|\r\n]|\s(and|or|auto)(\s|$)|[\s&+](quiet|marker)\b`)
+
 func parseCheckpointWhen(s *Settings, value string) (err error) {
 	switch kind, rest, has := cut(value, ":"); strings.ToLower(kind) {
 	case "auto":
@@ -33,26 +37,27 @@ func parseCheckpointWhen(s *Settings, value string) (err error) {
 	case "quiet":
 		s.Keeps.Quiet = protocol.DefaultQuiet
 		if has {
-			s.Keeps.Quiet, err = time.ParseDuration(strings.ReplaceAll(rest, " ", ""))
+			s.Keeps.Quiet, err = duration.Parse(rest)
 		}
-		if err == nil && s.Keeps.Quiet >= time.Second {
+		if err == nil {
 			return nil
 		}
 	case "marker":
+		rest = strings.Trim(strings.TrimRight(rest, ", "), `"'`)
 		s.Keeps.Marker = strings.TrimPrefix(path.Clean(rest), protocol.CheckpointsDir+"/")
-		if rest != "" && !path.IsAbs(s.Keeps.Marker) && !strings.ContainsAny(rest, "*?") &&
+		if rest != "" && !path.IsAbs(s.Keeps.Marker) && !strings.ContainsAny(rest, "*?{$") && !severalThings.MatchString(rest) &&
 			!slices.Contains([]string{".", ".."}, strings.Split(s.Keeps.Marker, "/")[0]) {
 			return nil
 		}
 	}
-	return errors.New("write auto, or quiet: and a duration of a second or more, as in quiet:5s, or marker: and a file's name, as in marker:DONE")
+	return errors.New(`write one rule: "auto"; or a quiet time of a second or more, as in quiet:5s; or the name of one file, as in marker:DONE`)
 }
 
 func parseCheckpointIgnore(s *Settings, _, value string) []error {
 	var patterns []string
 	for line := range strings.Lines(strings.ReplaceAll(value, "\r", "\n")) {
 		if !strings.HasPrefix(strings.TrimSpace(line), "#") {
-			patterns = append(patterns, Split(line)...)
+			patterns = append(patterns, glob.Split(line)...)
 		}
 	}
 	return each(patterns, func(pattern string) error {
@@ -60,8 +65,17 @@ func parseCheckpointIgnore(s *Settings, _, value string) []error {
 			pattern = "/" + rest
 		}
 		s.Keeps.Ignore = append(s.Keeps.Ignore, pattern)
+		s.doubtPatterns("checkpoint-ignore", pattern)
 		return glob.Check(pattern)
 	})
+}
+
+func (s *Settings) doubtPatterns(key string, patterns ...string) {
+	for _, pattern := range patterns {
+		if doubt := glob.Doubt(pattern); doubt != "" {
+			s.Doubts = append(s.Doubts, Prefix+key+": "+doubt)
+		}
+	}
 }
 
 // completeCheckpoint gives a checkpoint its defaults, and what it implies.

@@ -135,6 +135,7 @@ func parseInputs(s *Settings, _, value string) []error {
 			return fmt.Errorf("input %q: %w", name, err)
 		}
 		s.Inputs = append(s.Inputs, in)
+		s.doubtPatterns("inputs", slices.Concat(in.Include, in.Exclude)...)
 		return nil
 	})
 }

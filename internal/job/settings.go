@@ -40,6 +40,8 @@ type Settings struct {
 
 	// SharedMemory is the size of /dev/shm, or nil.
 	SharedMemory *resource.Quantity
+	// AgentCPU and AgentMemory are for each sidecar, or nil.
+	AgentCPU, AgentMemory *resource.Quantity
 
 	// Keeps has no scheme in its URL unless the pod has a checkpoint.
 	Keeps protocol.Checkpoint
@@ -47,6 +49,8 @@ type Settings struct {
 	// Written holds the annotations that were set, without their prefix.
 	Written map[string]string
 	Faults  Faults
+	// Doubts are warnings of values that may not mean what was intended.
+	Doubts []string
 }
 
 // Mount is a Secret or ConfigMap and its folder.
@@ -94,6 +98,7 @@ func Parse(labels, annotations map[string]string, defaults Defaults) *Settings {
 		s.parse(key, annotations[key])
 	}
 	s.completeCheckpoint()
+	s.doubtPrefixes(labels, annotations)
 	return s
 }
 

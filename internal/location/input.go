@@ -1,7 +1,6 @@
 package location
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -38,8 +37,6 @@ func (in Input) Wants(name string, folder bool) bool {
 
 var (
 	checksum = regexp.MustCompile(`^[0-9a-f]{64}$`)
-	// A pattern ends at a comma that is not within braces.
-	pattern = regexp.MustCompile(`(\{[^}]*\}|[^,])+`)
 	// An option ends at a space, unless its value is patterns, which may hold those.
 	option   = regexp.MustCompile(`(?i)(in|ex)clude\s*=[^&#]*|[^&#\s]+`)
 	userinfo = regexp.MustCompile(`://[^/?\s]*@`)
@@ -70,8 +67,11 @@ func (in *Input) parseOption(text string) error {
 }
 
 func addPatterns(to *glob.Patterns, list string) error {
-	for _, text := range pattern.FindAllString(cmp.Or(list, " "), -1) {
-		text = strings.Trim(text, " 	\"'")
+	patterns := glob.Split(list)
+	if len(patterns) == 0 {
+		return glob.Check("")
+	}
+	for _, text := range patterns {
 		if err := glob.Check(text); err != nil {
 			return err
 		}
@@ -112,7 +112,10 @@ func ParseInput(name, text string) (in Input, err error) {
 		return in, errors.New("mount a Secret with jobwire.io/secrets instead")
 	}
 	if _, known := stores[scheme]; !known {
-		return in, errors.New("write a URL that starts with https://, http://, hf://, " + FileStores)
+		return in, schemeError(text, "https://, http://, hf://, "+FileStores)
+	}
+	if err := checkTyped(text); err != nil {
+		return in, err
 	}
 	in.Store, err = Parse(text)
 	if in.Store.Has("container") {

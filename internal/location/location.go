@@ -70,7 +70,7 @@ func Parse(text string) (Location, error) {
 	scheme, rest, found := strings.Cut(strings.TrimSpace(text), "://")
 	scheme = strings.ToLower(scheme)
 	if _, known := stores[scheme]; !found || !known {
-		return Location{}, errors.New("write a URL that starts with secret://, " + FileStores)
+		return Location{}, schemeError(text, "secret://, "+FileStores)
 	}
 	rest, query, _ := strings.Cut(rest, "?")
 	bucket, path, _ := strings.Cut(rest, "/")
@@ -122,7 +122,7 @@ func checkObjectName(kind, name string) error {
 func parseQuery(scheme, query string) (string, error) {
 	values, err := url.ParseQuery(query)
 	if err != nil {
-		return "", errors.New("write the parameters as ?name=value&name=value")
+		return "", fmt.Errorf("write the parameters as %s", parameterForm)
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		if allowed := slices.Sorted(strings.FieldsSeq(stores[scheme].parameters + " " + stores[scheme].routes)); !slices.Contains(allowed, name) {

@@ -87,9 +87,11 @@ const (
 	InputPinned WarningKind = "InputPinned"
 	// SharedPlace is an output that replaces another namespace's result.
 	SharedPlace WarningKind = "SharedPlace"
+	// WeakStore is an output's store that cannot keep one of jobwire's promises.
+	WeakStore WarningKind = "WeakStore"
 	// CheckpointTrouble keeps a generation from being saved or restored.
 	CheckpointTrouble WarningKind = "CheckpointTrouble"
 )
 
 // WarningKinds lists them, so that a pod cannot make up an Event's reason.
-var WarningKinds = []WarningKind{DoubtfulInput, InputPinned, SharedPlace, CheckpointTrouble}
+var WarningKinds = []WarningKind{DoubtfulInput, InputPinned, SharedPlace, CheckpointTrouble, WeakStore}

@@ -32,6 +32,8 @@ type Task struct {
 	// Manager is the URL that takes the reports of this container, which is called Container.
 	Manager   string `json:"manager,omitempty"`
 	Container string `json:"container,omitempty"`
+	// Memory is the container's limit.
+	Memory Memory `json:"memory,omitempty"`
 	// Hold waits for the rank, in a pod that could not be gated.
 	Hold bool `json:"hold,omitempty"`
 	// Hosts writes the files of RangesDir out in full, to HostsDir.
@@ -57,6 +59,8 @@ type Output struct {
 	Containers []string          `json:"containers"`
 	Always     bool              `json:"always,omitempty"`
 	Timeout    time.Duration     `json:"timeout"`
+	// Grace is the pod's grace period.
+	Grace time.Duration `json:"grace,omitempty"`
 	// Manager is the URL that takes secret:// outputs.
 	Manager string `json:"manager,omitempty"`
 }

@@ -15,8 +15,11 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/store"
 	"jobwire.io/jobwire/test/servers"
 )
 
@@ -33,13 +36,18 @@ type sidecar struct {
 var onlyAtTheEnd = protocol.Checkpoint{Quiet: time.Hour}
 
 func startSidecar(b *testing.B, s3 *servers.Store, path string, settings protocol.Checkpoint) *sidecar {
+	return startSidecarWithin(b, nil, s3, path, settings)
+}
+
+func startSidecarWithin(b *testing.B, limits corev1.ResourceList, s3 *servers.Store, path string, settings protocol.Checkpoint) *sidecar {
 	settings.To = location.Location{Scheme: location.S3, Bucket: servers.Bucket, Path: path + "/{rank}"}
 	settings.Containers = []string{"main"}
 	settings.Keep = 2
 	root := container(b, `{"writer":{"runID":"r"}}`)
-	agent := exec.CommandContext(b.Context(), protocol.ImageAgent, protocol.Keep, protocol.Task{Checkpoint: &settings}.Arg())
+	agent := exec.CommandContext(b.Context(), protocol.ImageAgent, protocol.Keep, protocol.Task{Checkpoint: &settings, Memory: protocol.Memory(limits.Memory().Value())}.Arg())
 	agent.Env, agent.SysProcAttr = s3.Environ(), &syscall.SysProcAttr{Chroot: root}
 	check(agent.Start())
+	confine(b, agent, limits)
 	s := &sidecar{folder: root + protocol.CheckpointsDir, pid: agent.Process.Pid, program: protocol.Program{Container: "main"}}
 	for ; s.socket == nil; time.Sleep(10 * time.Millisecond) {
 		s.socket, _ = net.Dial("unix", root+protocol.CheckpointSocket)
@@ -57,6 +65,9 @@ func (s *sidecar) say(state protocol.ProgramState, until func(protocol.Notice) b
 	for notice := (protocol.Notice{}); until != nil && (notice.Attempt != s.program.Attempt || !until(notice)); {
 		notice = protocol.Notice{}
 		check(s.notices.Decode(&notice))
+		if notice.Unsaved != "" {
+			panic(notice.Unsaved)
+		}
 	}
 	return time.Since(start).Seconds()
 }
@@ -69,6 +80,10 @@ func (s *sidecar) restore() float64 {
 
 func (s *sidecar) save() float64 {
 	return s.say(protocol.ProgramSucceeded, func(n protocol.Notice) bool { return n.Settled })
+}
+
+func (s *sidecar) remove() {
+	check(errors.Join(syscall.Kill(s.pid, syscall.SIGKILL), os.RemoveAll(s.folder)))
 }
 
 // change rewrites one byte in a hundred: whole files if there are many, and else one stretch.
@@ -93,12 +108,21 @@ func BenchmarkCheckpoint(b *testing.B) {
 			for b.Loop() {
 				path := strconv.Itoa(rand.Int())
 				stored := func() (bytes float64) {
-					for _, o := range must(opened.List(b.Context(), path+"/0/"+protocol.CheckpointFolder+"/data/")) {
+					for _, o := range must(store.WithRetry(opened, 0).List(b.Context(), path+"/0/"+protocol.CheckpointFolder+"/data/")) {
 						bytes += float64(o.Size)
 					}
 					return bytes
 				}
-				first := startSidecar(b, s3, path, onlyAtTheEnd)
+				unlimited := startSidecar(b, s3, path+"-unlimited", onlyAtTheEnd)
+				unlimited.restore()
+				fill(unlimited.folder, c.files, c.size)
+				seen.add("s-save-no-limits", unlimited.save())
+				unlimited.remove()
+				unlimited = startSidecar(b, s3, path+"-unlimited", onlyAtTheEnd)
+				seen.add("s-restore-no-limits", unlimited.restore())
+				unlimited.remove()
+
+				first := startSidecarWithin(b, defaultLimits(withRequests), s3, path, onlyAtTheEnd)
 				first.restore()
 				fill(first.folder, c.files, c.size)
 				seen.add("s-save", first.save())
@@ -119,12 +143,13 @@ func BenchmarkCheckpoint(b *testing.B) {
 				first.save()
 				seen.add("%-sent-again", 100*(stored()-before)/before)
 				peak := memory(first.pid, "VmHWM")
-				check(syscall.Kill(first.pid, syscall.SIGKILL))
+				first.remove()
+				check(os.RemoveAll(copied))
 
-				second := startSidecar(b, s3, path, onlyAtTheEnd)
+				second := startSidecarWithin(b, defaultLimits(withRequests), s3, path, onlyAtTheEnd)
 				seen.add("s-restore", second.restore())
 				seen.add("MiB", max(peak, memory(second.pid, "VmHWM")))
-				check(errors.Join(syscall.Kill(second.pid, syscall.SIGKILL), os.RemoveAll(copied), os.RemoveAll(first.folder), os.RemoveAll(second.folder)))
+				second.remove()
 			}
 			seen.report(b)
 		})

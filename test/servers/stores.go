@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -20,6 +21,7 @@ import (
 	"jobwire.io/jobwire/internal/storage/store"
 	"jobwire.io/jobwire/internal/storage/store/drivers"
 	"jobwire.io/jobwire/internal/storage/store/volume"
+	"jobwire.io/jobwire/test/expect"
 )
 
 // Bucket exists in every store that is started here.
@@ -42,16 +44,50 @@ func (s *Store) Environ() (env []string) {
 	return env
 }
 
+const user, password = "tester", "only-for-this-test"
+
 // S3 starts MinIO.
 func S3(tb testing.TB, host string) *Store {
 	tb.Helper()
-	const user, password = "tester", "only-for-this-test"
 	address := FreeAddress(host)
 	env := []string{"MINIO_ROOT_USER=" + user, "MINIO_ROOT_PASSWORD=" + password, "MINIO_UPDATE=off", "MINIO_BROWSER=off"}
 	process := start(tb, address, env, tool(tb, "s3", "minio"), "server", "--quiet", "--address", address, tb.TempDir())
-	api := s3.New(s3.Options{
+	return withBucket(tb, process)
+}
+
+// SeaweedFS starts a second S3 server, on loopback.
+func SeaweedFS(tb testing.TB) *Store {
+	tb.Helper()
+	const host = "127.0.0.1"
+	args := []string{tool(tb, "seaweedfs", "weed"), "server", "-s3", "-ip=" + host, "-ip.bind=" + host, "-dir=" + tb.TempDir(),
+		"-master.telemetry=false", "-master.volumeSizeLimitMB=256", "-volume.max=100", "-volume.minFreeSpace=0", "-s3.port.iceberg=0"}
+	var address string
+	for _, service := range []string{"master.port.grpc", "master.port", "volume.port.grpc", "volume.port", "filer.port.grpc", "filer.port", "s3.port.grpc", "s3.port"} {
+		address = FreeAddress(host)
+		port := strings.TrimPrefix(address, host+":")
+		args = append(args, "-"+service+"="+port)
+		// It also listens on sockets, whose folder cannot be chosen.
+		tb.Cleanup(func() {
+			for _, socket := range expect.Must(filepath.Glob("/tmp/seaweedfs-*-" + port + ".sock")) {
+				os.Remove(socket)
+			}
+		})
+	}
+	return withBucket(tb, start(tb, address, []string{"AWS_ACCESS_KEY_ID=" + user, "AWS_SECRET_ACCESS_KEY=" + password}, args...))
+}
+
+// S3API returns a client for what jobwire itself never asks an S3 server.
+func (p *Process) S3API() *s3.Client {
+	address := p.Address
+	return s3.New(s3.Options{
 		BaseEndpoint: new("http://" + address), Region: cmp.Or(os.Getenv("MINIO_SITE_REGION"), "us-east-1"), UsePathStyle: true, Credentials: credentials.NewStaticCredentialsProvider(user, password, ""),
 	})
+}
+
+func withBucket(tb testing.TB, process *Process) *Store {
+	tb.Helper()
+	api := process.S3API()
+	address := process.Address
 	// It listens before it is ready.
 	for tries := 0; ; tries++ {
 		if _, err := api.CreateBucket(tb.Context(), &s3.CreateBucketInput{Bucket: new(Bucket)}); err == nil {
@@ -66,11 +102,13 @@ func S3(tb testing.TB, host string) *Store {
 	}}
 }
 
+var azureKey = base64.StdEncoding.EncodeToString([]byte(password))
+
 // Azure starts Azurite.
 func Azure(tb testing.TB, host string) *Store {
 	tb.Helper()
-	account := "tester"
-	key := base64.StdEncoding.EncodeToString([]byte("only-for-this-test"))
+	account := user
+	key := azureKey
 	address := FreeAddress(host)
 	_, port, _ := net.SplitHostPort(address)
 	azurite := tool(tb, "azurite", "azurite-blob")

@@ -58,6 +58,7 @@ func (t Tasks) Run(args []string) Exit {
 	if err != nil {
 		return Fail(ExitUsage, err)
 	}
+	keepWithin(task.Memory)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
 	return t[args[1]](ctx, task)

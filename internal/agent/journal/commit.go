@@ -28,13 +28,9 @@ func (j *Journal) Commit(s *Snapshot, uploaded []checkpoint.Entry, g *checkpoint
 			f.Content.Pieces = e.Pieces
 		}
 	}
-	remaining := make(map[string]bool, len(g.Entries))
-	for _, e := range g.Entries {
-		remaining[e.Path] = true
-	}
 	j.base = maps.Clone(s.Files)
 	for name, f := range s.Files {
-		if !remaining[name] {
+		if !g.Has(name) {
 			j.deleteForAll(name, f, s, later)
 		}
 	}
@@ -113,11 +109,21 @@ func (j *Journal) Tidied(t Tidying, stamp Stamp) {
 
 // PathOnDisk returns a finder for where the disk has a content, which returns "" if it has it nowhere.
 func (j *Journal) PathOnDisk() func(*Content) string {
+	var paths map[*Content]string
+	return func(c *Content) string {
+		if paths == nil {
+			paths = j.pathsOnDisk()
+		}
+		return paths[c]
+	}
+}
+
+func (j *Journal) pathsOnDisk() map[*Content]string {
 	paths := map[*Content]string{}
 	for name, f := range j.OnDisk() {
 		if paths[f.Content] == "" || name < paths[f.Content] {
 			paths[f.Content] = name
 		}
 	}
-	return func(c *Content) string { return paths[c] }
+	return paths
 }

@@ -49,19 +49,19 @@ type Handle uint64
 type Content struct {
 	// Handle is zero once the bytes are no longer needed, or if they were overwritten before they could be held.
 	Handle Handle
-	// Stored says that a generation has had the bytes, as Pieces.
-	Stored bool
 	Pieces []checkpoint.Piece
 	// Owner is the rank that wrote them.
 	Owner int
-
-	// unseen marks a folder that was gone before its files could be seen.
-	unseen bool
-	// replacedAt is when the file was overwritten or removed, or zero.
-	replacedAt time.Time
+	// replacedAt is when the file was overwritten or removed, in Unix nanoseconds, or zero.
+	replacedAt int64
 	// displacedIn is the number of the snapshot in which another member renamed or deleted the file, or zero.
 	displacedIn int
-	renamed     bool
+
+	// Stored says that a generation has had the bytes, as Pieces.
+	Stored bool
+	// unseen marks a folder that was gone before its files could be seen.
+	unseen  bool
+	renamed bool
 }
 
 // File is one version of a file, folder or link. It never changes.
@@ -100,9 +100,14 @@ func (f *File) differsFrom(before *File) bool {
 
 // Entry describes the file for a manifest.
 func (f *File) Entry(name string) checkpoint.Entry {
+	return f.EntryWith(name, f.Content.Owner, f.Content.Pieces)
+}
+
+// EntryWith is Entry without a look at the content, which only the journal's own goroutine may take.
+func (f *File) EntryWith(name string, owner int, pieces []checkpoint.Piece) checkpoint.Entry {
 	e := checkpoint.Entry{
-		Path: name, Rank: f.Content.Owner, Kind: f.Stamp.Kind(), Mode: f.Stamp.Mode & 0o7777,
-		Time: time.Unix(0, f.Stamp.Modified).UTC(), Target: f.Target, Pieces: f.Content.Pieces,
+		Path: name, Rank: owner, Kind: f.Stamp.Kind(), Mode: f.Stamp.Mode & 0o7777,
+		Time: time.Unix(0, f.Stamp.Modified).UTC(), Target: f.Target, Pieces: pieces,
 	}
 	if e.Kind == checkpoint.File {
 		e.Size = f.Stamp.Size

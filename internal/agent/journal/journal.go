@@ -14,12 +14,13 @@ import (
 	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
 )
 
-// maxRecords bounds the changes that are remembered while there is no cut. It is several for each file that a generation may have.
-const maxRecords = 400_000
+// recordsPerFile bounds the changes that are remembered while there is no cut, for each file that there may be.
+const recordsPerFile = 3
 
 // Journal is one member's.
 type Journal struct {
-	rank int
+	rank       int
+	maxRecords int
 
 	onDisk *pathtree.Tree[*File]
 	// atCut also reflects what other members have renamed and deleted.
@@ -65,8 +66,8 @@ type Activity struct {
 }
 
 // New returns the journal of a directory that has the files of its base generation.
-func New(rank int, base Files) *Journal {
-	j := &Journal{rank: rank}
+func New(rank int, base Files, maxFiles int) *Journal {
+	j := &Journal{rank: rank, maxRecords: recordsPerFile * maxFiles}
 	j.Reset(base, base, base)
 	return j
 }
@@ -77,7 +78,7 @@ func (j *Journal) Reset(base, atCut, onDisk Files) {
 	j.atCut = pathtree.From(atCut)
 	j.onDisk = pathtree.From(onDisk)
 	for _, f := range onDisk {
-		f.Content.replacedAt = time.Time{}
+		f.Content.replacedAt = 0
 	}
 	j.records = nil
 	j.cutSeq = j.seq
@@ -120,7 +121,7 @@ func (j *Journal) Observe(o Observation) {
 	}
 	j.publish(o.Event)
 	j.count(o)
-	if len(j.records) > maxRecords {
+	if len(j.records) > j.maxRecords {
 		j.compact()
 		j.EndSession()
 	}
@@ -155,9 +156,9 @@ func (j *Journal) newFile(o Observation) *File {
 
 func (j *Journal) put(name string, f *File, at time.Time) {
 	if before, _ := j.onDisk.Get(name); before != nil && before.Content != f.Content {
-		before.Content.replacedAt = at
+		before.Content.replacedAt = at.UnixNano()
 	}
-	f.Content.replacedAt = time.Time{}
+	f.Content.replacedAt = 0
 	j.onDisk.Set(name, f)
 	// A cut has no use for a file that is half written, so one record of it is enough.
 	if last := len(j.records) - 1; last >= 0 && j.records[last].path == name && j.records[last].file != nil && j.records[last].file.isHalfWritten() {
@@ -170,7 +171,7 @@ func (f *File) isHalfWritten() bool { return f.Open && !f.IsLog() }
 
 func (j *Journal) remove(name string, at time.Time) {
 	f, _ := j.onDisk.Get(name)
-	f.Content.replacedAt = at
+	f.Content.replacedAt = at.UnixNano()
 	j.onDisk.Delete(name)
 	j.records = append(j.records, record{j.seq, name, nil, f.Role})
 }

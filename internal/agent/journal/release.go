@@ -35,7 +35,7 @@ func (j *Journal) Release(now time.Time, inUse []Files, expire bool) (released [
 		}
 		newer[r.path]++
 		// Each version of a log is only a length, and costs nothing to hold.
-		isStale := !r.file.IsLog() && (now.Sub(r.file.Content.replacedAt) > replacedLifetime || (r.file.Stamp.Size > largeFile && newer[r.path] > maxReplacedVersions))
+		isStale := !r.file.IsLog() && (now.Sub(time.Unix(0, r.file.Content.replacedAt)) > replacedLifetime || (r.file.Stamp.Size > largeFile && newer[r.path] > maxReplacedVersions))
 		needed[r.file.Content] = !expire || !isStale
 	}
 	j.held = slices.DeleteFunc(j.held, func(c *Content) bool {

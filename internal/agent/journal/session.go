@@ -34,7 +34,7 @@ func (j *Journal) EndSession() {
 }
 
 func (j *Journal) publish(e snapshotmsg.Event) {
-	if len(j.events) > maxRecords {
+	if len(j.events) > j.maxRecords {
 		j.EndSession()
 	}
 	if j.session != "" {

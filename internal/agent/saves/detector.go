@@ -19,8 +19,8 @@ const (
 	shortQuiet = time.Second
 	// logInterval is how often logs are cut while nothing else changes. It leaves time to upload them within a minute.
 	logInterval = 45 * time.Second
-	// maxTrail bounds the events that are remembered while no save ends. It is several for each file that a generation may have.
-	maxTrail = 500_000
+	// trailPerFile bounds the events that are remembered while no save ends, for each file that there may be.
+	trailPerFile = 3
 )
 
 // Evidence is how the end of a save is known.
@@ -48,6 +48,8 @@ type Settings struct {
 	Ranks []int
 	// Since is when the session began. Nothing is known of the programs before that, so it is no time of quiet.
 	Since time.Time
+	// MaxFiles is how many the members may have in all.
+	MaxFiles int
 	// HasSave says that there is a save to go back to. Shapes are those of earlier attempts.
 	HasSave bool
 	Shapes  []snapshotmsg.Shape
@@ -186,7 +188,10 @@ func (d *Detector) TakeCut() *Cut {
 }
 
 // Overflowed reports whether so much has happened with no cut that a new detector should take over.
-func (d *Detector) Overflowed() bool { return len(d.trail) > maxTrail }
+func (d *Detector) Overflowed() bool { return len(d.trail) > trailPerFile*d.MaxFiles }
+
+// Files returns how many paths the members have in all.
+func (d *Detector) Files() int { return len(d.volume.files.Values()) }
 
 func (d *Detector) stopped() bool { return !d.stoppedAt.IsZero() }
 

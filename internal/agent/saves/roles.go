@@ -26,20 +26,22 @@ const (
 	sqliteMagic = "SQLite format 3\x00"
 	// maxChunks is how often a file that has been rewritten once may be appended to, and still be one save that is written in chunks.
 	maxChunks = 3
+	maxCount  = maxChunks + 1
 )
 
 // History is how one path has been written. The zero value is that of a new file.
 type History struct {
-	rewrites, appends int
+	// The counts stop at maxCount, beyond which they mean nothing more.
+	rewrites, appends uint8
 	isLog             bool
 }
 
 // Rewritten notes that a write has replaced the file's content.
-func (h *History) Rewritten() { *h = History{rewrites: h.rewrites + 1} }
+func (h *History) Rewritten() { *h = History{rewrites: min(h.rewrites+1, maxCount)} }
 
 // Appended notes that a write has added to a file that had been closed.
 func (h *History) Appended(name string) {
-	h.appends++
+	h.appends = min(h.appends+1, maxCount)
 	savedInChunks := h.rewrites > 1 || (h.rewrites == 1 && h.appends <= maxChunks)
 	h.isLog = !savedInChunks || tableName.MatchString(name)
 }

@@ -152,8 +152,13 @@ func (d *Detector) drop(w *write) {
 }
 
 func (d *Detector) unindex(w *write) {
-	if d.unsettled[w.key] == w {
-		delete(d.unsettled, w.key)
+	if d.unsettled[w.key] != w {
+		return
+	}
+	delete(d.unsettled, w.key)
+	// A map keeps the room that it once needed.
+	if len(d.unsettled) == 0 {
+		d.unsettled = map[name]*write{}
 	}
 }
 

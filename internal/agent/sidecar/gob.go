@@ -8,7 +8,7 @@ import (
 	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
 )
 
-// maxMessage holds the changes of checkpoint.MaxEntries files with long names.
+// maxMessage holds the changes of protocol.MaxEntries files with long names.
 const maxMessage = 128 << 20
 
 // fromMember is a member's message: first its Hello, and then an Answer to each request.

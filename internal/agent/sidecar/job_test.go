@@ -34,7 +34,8 @@ func TestMain(m *testing.M) {
 type job struct {
 	*testing.T
 	protocol.Checkpoint
-	store store.Store
+	store  store.Store
+	memory protocol.Memory
 	// home is where the pods' directories are made.
 	home    string
 	address string
@@ -92,15 +93,22 @@ func (j *job) startSidecar(rank int) {
 	p := j.pods[rank]
 	size := len(j.pods)
 	released := time.Now()
+	recent := &checkpoint.Recent{}
+	open := func(context.Context) (checkpoint.Place, error) {
+		place := j.place()
+		place.Memory = j.memory
+		place.Recent = recent
+		return place, nil
+	}
 	options := Options{
-		Config: snapshot.Config{Checkpoint: j.Checkpoint, Rank: rank, Namespace: "ns", Job: "job"},
+		Config: snapshot.Config{Checkpoint: j.Checkpoint, Memory: j.memory, Rank: rank, Namespace: "ns", Job: "job"},
 		Claim:  checkpoint.Claim{Namespace: "ns", Job: "job", Holder: p.directory}, Released: released,
 		Directory: p.directory, State: p.state, Socket: filepath.Join(p.state, "socket"),
 		Key: expect.Must(peer.NewKey([]byte(strings.Repeat("a", 32)))), Listen: j.address,
 		Group: func() protocol.Sidecars {
 			return protocol.Sidecars{Committer: j.address, Ranks: [][2]int{{0, size - 1}}}
 		},
-		Open: func(context.Context) (checkpoint.Place, error) { return j.place(), nil },
+		Open: open, OpenToCommit: open, StoreWarnings: func() []string { return nil },
 		Report: func(report protocol.CheckpointReport, warnings []string) {
 			j.mutex.Lock()
 			defer j.mutex.Unlock()

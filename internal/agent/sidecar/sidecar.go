@@ -2,17 +2,11 @@
 package sidecar
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/gob"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -29,8 +23,6 @@ import (
 )
 
 const (
-	// memoryFile is in the folder of the sidecar's state.
-	memoryFile = "keeper"
 	// resignTimeout is how long a committer that is leaving may take to prune and to free the URL.
 	resignTimeout = 3 * time.Second
 	// leavingPollInterval is how often a sidecar that has been told to stop asks whether it may.
@@ -55,8 +47,10 @@ type Options struct {
 	// KnownAddress is as for a peer.Target.
 	KnownAddress func(host string) string
 
-	Open       func(context.Context) (checkpoint.Place, error)
-	Unfinished checkpoint.Unfinished
+	// Open is for the member, and OpenToCommit for the committer. StoreWarnings says what that has found the store to lack.
+	Open, OpenToCommit func(context.Context) (checkpoint.Place, error)
+	StoreWarnings      func() []string
+	Unfinished         checkpoint.Unfinished
 	// Report gets what users should know, whenever that changes.
 	Report func(protocol.CheckpointReport, []string)
 }
@@ -117,7 +111,7 @@ func (s *sidecar) startMember(ctx context.Context) error {
 	// The directory is observed from the moment that it is open, and the member must not act on that before it is complete.
 	d.mutex.Lock()
 	d.directory, err = workdir.Open(ctx, workdir.Options{
-		Path: s.Directory, Ignore: s.Ignore, Spool: s.State, StorageLimit: s.StorageLimit, Known: known,
+		Path: s.Directory, Ignore: s.Ignore, Spool: s.State, StorageLimit: s.StorageLimit, Known: known, Memory: s.Memory,
 		Observe: func(observed snapshot.Observed) { d.step(observed) },
 	})
 	d.performer = &operations.Performer{Open: s.Open, Disk: d.directory, StoreMemory: s.storeMemory}
@@ -141,24 +135,6 @@ func (s *sidecar) programChanged(p protocol.Program) {
 	defer s.mutex.Unlock()
 	if s.committer != nil {
 		s.committer.post(snapshot.PollNow{})
-	}
-}
-
-func (s *sidecar) loadMemory() (*snapshot.Memory, error) {
-	memory := &snapshot.Memory{}
-	data, _ := os.ReadFile(filepath.Join(s.State, memoryFile)) // there is none in the sidecar's first life
-	if len(data) == 0 {
-		return memory, nil
-	}
-	return memory, gob.NewDecoder(bytes.NewReader(data)).Decode(memory)
-}
-
-func (s *sidecar) storeMemory(memory *snapshot.Memory) {
-	file := filepath.Join(s.State, memoryFile)
-	var data bytes.Buffer
-	if err := cmp.Or(gob.NewEncoder(&data).Encode(memory), container.ReplaceFile(file, data.Bytes())); err != nil {
-		slog.Warn("cannot store the sidecar's state, so nothing would be saved after its restart", "error", err)
-		_ = os.Remove(file) // there is nothing more to try
 	}
 }
 
@@ -249,9 +225,10 @@ func (s *sidecar) runCommitter(ctx context.Context, stop <-chan struct{}) error 
 	gone := container.NewWakeup()
 	d := &committerDriver{
 		ctx: ctx, own: s.member, committer: snapshot.NewCommitter(time.Now(), s.Config, s.Claim, rand.Text()),
-		performer: &operations.Performer{Open: s.Open, Unfinished: s.Unfinished},
+		performer: &operations.Performer{Open: s.OpenToCommit, Unfinished: s.Unfinished},
 		stepped: func(committer *snapshot.Committer) {
-			s.tell(committer.Status())
+			report, warnings := committer.Status()
+			s.tell(report, append(warnings, s.StoreWarnings()...))
 			if committer.Gone() {
 				gone.Signal()
 			}

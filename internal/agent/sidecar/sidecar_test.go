@@ -78,7 +78,7 @@ func (g *gated) Put(ctx context.Context, key string, content *io.SectionReader, 
 }
 
 // large is more than is read at once, so that an upload which is held back has yet to read some of it.
-const large = (store.ObjectsAtOnce + 2) * checkpoint.PieceSize
+const large = (checkpoint.Streams + 2) * checkpoint.PieceSize
 
 func TestASaveThatIsOverwrittenOrRemovedDuringItsUploadArrivesWhole(t *testing.T) {
 	t.Parallel()
@@ -319,4 +319,23 @@ func TestAProgramThatFillsItsDiskIsRestoredAllTheSame(t *testing.T) {
 	expect.Equal(t, errors.Is(os.WriteFile(j.pods[0].file("model"), make([]byte, 2<<20), 0o644), syscall.ENOSPC), true)
 	j.crash()
 	j.expectFiles("model=whole", "model=whole")
+}
+
+func TestMoreFilesThanTheMemoryAllowsAreRefusedUntilTheyAreFewer(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 1, func(j *job) { j.memory = 1 })
+	p := j.pods[0]
+	count := j.memory.Entries()
+	for _, folder := range []string{"old", "new"} {
+		for i := range count * 3 / 4 {
+			p.write(fmt.Sprint(folder, "/", i), folder)
+		}
+	}
+	j.awaitWarning("set jobwire.io/agent-resources to memory=256Mi")
+	expect.Error(t, os.RemoveAll(p.file("old")), "")
+	j.succeed()
+	want := p.files()
+	j.resize(1)
+	j.start()
+	j.expectFiles(want)
 }

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -358,4 +359,37 @@ func TestARunThatResumesFromASuccessIsToldSo(t *testing.T) {
 	second := first.another("")
 	second.awaitAttempt(0)
 	second.expectWarningWith("this job began from generation 1 of an earlier run, which had succeeded")
+}
+
+func TestASidecarThatIsRestartedJustAsAGenerationIsCommittedGoesOnSaving(t *testing.T) {
+	s := newScript(t, 2)
+	s.write(0, "step-1-part-0=1")
+	s.write(1, "step-1-part-1=1")
+	s.runUntil(time.Minute, func() bool { return len(s.store.numbers()) == 1 })
+	s.restartSidecar(s.pods[1], time.Second)
+	s.pass(5 * time.Second)
+	for rank := range s.size {
+		s.write(rank, fmt.Sprintf("step-2-part-%d=2", rank))
+		s.disk(rank).removeAll(fmt.Sprint("step-1-part-", rank))
+	}
+	s.pass(10 * time.Second)
+	s.expectWarning("")
+	s.lose(1)
+	const files = "step-2-part-0=2 step-2-part-1=2"
+	s.expectFiles(files, files)
+}
+
+func TestPruningThatTakesMinutesDelaysNoSaveAndNoRestart(t *testing.T) {
+	s := newScript(t, 2)
+	s.store.pruneTime = 10 * time.Minute
+	began := s.now
+	for step := 1; step <= 3; step++ {
+		s.write(0, fmt.Sprint("model=", step))
+		s.expectAfterQuiet(step)
+		s.crash()
+	}
+	s.expectGenerations(3, 2, 1)
+	s.succeed()
+	s.awaitEnd()
+	expect.Equal(t, s.now.Sub(began) < time.Minute, true)
 }

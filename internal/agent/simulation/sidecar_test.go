@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -53,7 +54,7 @@ func (w *world) startSidecar(pod *pod) {
 		Unfinished: func(_ context.Context, claim checkpoint.Claim) (bool, error) {
 			return w.store.unfinished[claim.Job], nil
 		},
-		StoreMemory: func(memory *snapshot.Memory) { s.memory = memory },
+		StoreMemory: func(work snapshot.StoreMemory) { s.memory = slices.Collect(work.InParts(math.MaxInt))[0] },
 	}
 	pod.disk.watch(s.memory)
 	if pod.Rank == 0 {
@@ -190,6 +191,8 @@ func (w *world) perform(s *sidecar, work snapshot.Work, done func(snapshot.Resul
 	case snapshot.Sync, snapshot.Capture, snapshot.Apply, snapshot.Tidy, snapshot.StoreMemory:
 	case snapshot.Upload, snapshot.Stage:
 		takes = w.store.latency + w.upTo(w.store.transferTime)
+	case snapshot.Prune:
+		takes, onDisk = w.store.pruneTime+w.upTo(w.store.latency), false
 	default:
 		takes, onDisk = w.upTo(w.store.latency), false
 	}

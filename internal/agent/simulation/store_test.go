@@ -30,7 +30,7 @@ var errStoreAway = retry.Permanent(errors.New("the store is away"))
 // memoryStore is a bucket. All requests of one operation fare alike, so the order of goroutines decides nothing.
 type memoryStore struct {
 	store.Store
-	latency, transferTime time.Duration
+	latency, transferTime, pruneTime time.Duration
 	// flakiness is the chance that an operation fails. refuses says which always do.
 	flakiness float64
 	refuses   func(snapshot.Work) bool
@@ -114,18 +114,22 @@ func (s *memoryStore) Delete(_ context.Context, key string, _ store.Version) err
 	return nil
 }
 
-func (s *memoryStore) List(_ context.Context, prefix string) (objects []store.Object, _ error) {
+func (s *memoryStore) DeleteAll(ctx context.Context, keys []string) error {
+	return store.DeleteEach(ctx, s, keys)
+}
+
+func (s *memoryStore) Scan(_ context.Context, prefix string, visit func(store.Object)) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if s.away {
-		return nil, errStoreAway
+		return errStoreAway
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.objects)) {
 		if strings.HasPrefix(key, prefix) {
-			objects = append(objects, store.Object{Key: key, Size: int64(len(s.objects[key]))})
+			visit(store.Object{Key: key, Size: int64(len(s.objects[key]))})
 		}
 	}
-	return objects, nil
+	return nil
 }
 
 // content returns a file of a generation, whose objects are below a key.

@@ -12,6 +12,10 @@ import (
 
 func inGeneration(number int, err error) error { return fmt.Errorf("generation %d: %w", number, err) }
 
+func overAllMembers(err error) error {
+	return fmt.Errorf("%s, over all members: %w", protocol.CheckpointsDir, err)
+}
+
 // newestBase returns the state of a member that goes on from the newest generation.
 func newestBase(states []State) State {
 	return slices.MaxFunc(states, func(a, b State) int { return a.Base - b.Base })
@@ -54,7 +58,7 @@ func (c *Committer) startCommit(members []*remote, complete bool) {
 }
 
 func (c *Committer) prepareCommit(underway *commitment, base int) {
-	if slices.ContainsFunc(underway.holders, func(m *remote) bool { return m.state.Base != base }) {
+	if slices.ContainsFunc(underway.holders, func(m *remote) bool { return m.state.Base != base && !m.hasJournal }) {
 		c.abortSnapshot(underway, errLostTrack.Error())
 		return
 	}
@@ -88,6 +92,7 @@ func (c *Committer) checkNewest(underway *commitment, newest int) {
 func (c *Committer) uploadSnapshot(underway *commitment) {
 	c.perform(&c.commit, FindLostObjects{underway.base}, func(found Result) {
 		request := Request{Op: OpUpload, SnapshotID: underway.info.ID, Generation: underway.number, LostObjects: found.Lost}
+		request.Journal.Base = underway.base.Number
 		c.tryAsking(underway.holders, func(*remote) Request { return request }, func(answers []Answer, err error) {
 			if why := refusalIn(answers); why != "" {
 				c.abortSnapshot(underway, why)
@@ -98,8 +103,9 @@ func (c *Committer) uploadSnapshot(underway *commitment) {
 				return
 			}
 			g := c.buildGeneration(underway, answers)
-			if len(g.Entries) > checkpoint.MaxEntries {
-				c.abortSnapshot(underway, fmt.Sprintf("%s, over all members: %s", protocol.CheckpointsDir, checkpoint.ErrTooMany))
+			_, bytes := checkpoint.Size(g.Entries)
+			if err := c.Memory.Check(len(g.Entries), bytes); err != nil {
+				c.abortSnapshot(underway, overAllMembers(err).Error())
 				return
 			}
 			if err := replaceMissingPieces(g, found.Lost, answers); err != nil {

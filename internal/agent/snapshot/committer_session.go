@@ -30,7 +30,7 @@ type session struct {
 func (c *Committer) newSession(members []*remote, attempt protocol.AttemptID) *session {
 	ranks := convert(members, func(m *remote) int { return m.Rank })
 	seesEveryWrite := !slices.ContainsFunc(members, func(m *remote) bool { return m.state.Journal.Polling })
-	settings := saves.Settings{Quiet: cmp.Or(c.Quiet, protocol.DefaultQuiet), Cycles: c.Auto && seesEveryWrite, Marker: c.Marker, Ranks: ranks, Since: c.now}
+	settings := saves.Settings{Quiet: cmp.Or(c.Quiet, protocol.DefaultQuiet), Cycles: c.Auto && seesEveryWrite, Marker: c.Marker, Ranks: ranks, Since: c.now, MaxFiles: c.Memory.Entries()}
 	settings.HasSave = c.lastSave != nil && c.lastSave.ID != "" && !c.lastSave.NothingToResume
 	if c.lastSave != nil && c.lastSave.Members == len(ranks) {
 		settings.Shapes = c.lastSave.Shapes
@@ -88,6 +88,11 @@ func (c *Committer) followSession(r *round, answers []Answer, then func(error)) 
 	}
 	r.busy = c.now.Sub(s.lastEventAt) < idlePollInterval
 	s.detector.Advance(through, slackOf(r.members))
+	if files := s.detector.Files(); files > c.Memory.Entries() {
+		c.session = nil
+		then(overAllMembers(c.Memory.Check(files, 0)))
+		return
+	}
 	s.concern = s.detector.Concern()
 
 	// The states must be those that came with the events, and not any later.
@@ -213,7 +218,7 @@ func (c *Committer) describeSave(id string, cut *saves.Cut, answers []Answer) sn
 		if a.Journal.Wrote {
 			save.Writers = append(save.Writers, a.State.Rank)
 		}
-		needsOthers := !a.State.Journal.HasWholeView || (!c.Own && a.Journal.Paths != answers[0].Journal.Paths)
+		needsOthers := !a.State.Journal.HasWholeView || a.State.Base != answers[0].State.Base || (!c.Own && a.Journal.Paths != answers[0].Journal.Paths)
 		save.SelfContained = save.SelfContained && (len(answers) == 1 || !needsOthers)
 	}
 	return save

@@ -38,10 +38,18 @@ func (c *Committer) buildGeneration(underway *commitment, answers []Answer) *che
 // settleSharedPaths handles a path that all members once wrote, and that only some have written in the last save.
 // Members that move in step all get the later file. Others keep their own, and users are told.
 func (c *Committer) settleSharedPaths(g *checkpoint.Generation, answers []Answer) {
+	shared := map[string]bool{}
+	for i := 1; i < len(g.Entries); i++ {
+		if g.Entries[i].Path == g.Entries[i-1].Path {
+			shared[g.Entries[i].Path] = true
+		}
+	}
 	latest := map[string][]int{}
 	for _, a := range answers {
 		for _, name := range a.Journal.Latest {
-			latest[name] = append(latest[name], a.State.Rank)
+			if shared[name] {
+				latest[name] = append(latest[name], a.State.Rank)
+			}
 		}
 	}
 	isOlder := func(e checkpoint.Entry) bool {
@@ -84,8 +92,10 @@ func replaceMissingPieces(g *checkpoint.Generation, lost map[string]bool, answer
 	}
 	reuploaded := &checkpoint.Known{}
 	for _, a := range answers {
-		reuploaded.Add(a.Reuploaded...)
-		reuploaded.Add(piecesOf(a.Changes.Written)...)
+		reuploaded.Add(a.Reuploaded)
+		for _, e := range a.Changes.Written {
+			reuploaded.Add(e.Pieces)
+		}
 	}
 	for i := range g.Entries {
 		e := &g.Entries[i]

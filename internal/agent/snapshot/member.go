@@ -18,6 +18,8 @@ type Config struct {
 	Namespace, Job string
 	// Run is the ID of the job's run.
 	Run string
+	// Memory is the sidecar's limit.
+	Memory protocol.Memory
 }
 
 // MemberEvent is something that has happened to a member.
@@ -127,7 +129,7 @@ func NewMember(now time.Time, config Config, memory *Memory) *Member {
 	if memory != nil {
 		m.memory = *memory
 	}
-	m.journal = journal.New(config.Rank, m.memory.baseFiles())
+	m.journal = journal.New(config.Rank, m.memory.baseFiles(), config.Memory.Entries())
 	m.memory.Held = nil
 	m.resumable = m.memory.Base > 0
 	m.hasWholeView = m.memory.Base == 0

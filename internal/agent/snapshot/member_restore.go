@@ -28,7 +28,7 @@ func (m *Member) beforeRestore(c *call, then func()) {
 // targetOf returns the files that a generation gives this member. Where the disk has the same content, that stays.
 func (m *Member) targetOf(g *checkpoint.Generation) journal.Files {
 	target := journal.Files{}
-	for _, e := range m.view(g) {
+	for e := range m.view(g) {
 		f := journal.StoredFile(e)
 		f.Role = new(saves.History).Role(e.Path, nil)
 		if onDisk := m.journal.OnDisk()[e.Path]; onDisk != nil && onDisk.Content.Stored && e.SameContent(onDisk.Entry(e.Path)) {
@@ -43,7 +43,7 @@ func (m *Member) targetOf(g *checkpoint.Generation) journal.Files {
 
 // planRestore says what it takes to give the directory some files.
 func (m *Member) planRestore(target journal.Files) Restore {
-	restore := Restore{Present: map[string]bool{}, Held: map[string]journal.Handle{}}
+	restore := Restore{Entries: make([]checkpoint.Entry, 0, len(target)), Present: map[string]bool{}, Held: map[string]journal.Handle{}}
 	for _, name := range slices.Sorted(maps.Keys(target)) {
 		f := target[name]
 		onDisk := m.journal.OnDisk()[name]
@@ -75,9 +75,10 @@ func (m *Member) download(c *call) {
 func (m *Member) apply(c *call) {
 	m.beforeRestore(c, func() {
 		m.withGeneration(c, c.request.Generation, func(g *checkpoint.Generation) {
-			m.setAside(c, m.targetOf(g))
+			target := m.targetOf(g)
+			m.setAside(c, target)
 			m.snapshots = nil
-			m.replaceFiles(c, m.targetOf(g), func(target, onDisk journal.Files) {
+			m.replaceFiles(c, target, func(target, onDisk journal.Files) {
 				m.journal.Reset(target, target, onDisk)
 				m.memory.Base = g.Number
 				m.memory.BaseTake = g.SnapshotID

@@ -3,7 +3,9 @@ package snapshot
 import (
 	"crypto/sha256"
 	"fmt"
+	"iter"
 	"maps"
+	"path"
 	"slices"
 
 	"jobwire.io/jobwire/internal/agent/journal"
@@ -117,7 +119,7 @@ func (m *Member) abort(c *call) {
 }
 
 func (m *Member) upload(c *call) {
-	m.withGeneration(c, m.memory.Base, func(base *checkpoint.Generation) {
+	m.withGeneration(c, max(m.memory.Base, c.request.Journal.Base), func(base *checkpoint.Generation) {
 		s := m.held(c.request.SnapshotID)
 		if s == nil {
 			m.finishCall(c, errForgotten)
@@ -125,8 +127,15 @@ func (m *Member) upload(c *call) {
 		}
 		c.reads = s.Files
 		changed, deleted := m.journal.Diff(s.Snapshot)
-		sources := m.sources(s.Files, changed)
-		sources = append(sources, m.sourcesOfLostPieces(s.Files, changed, base, c.request.LostObjects)...)
+		if base.Number != m.memory.Base {
+			missed, err := m.deletedSinceMissed(base, s.Files, changed)
+			if err != nil {
+				m.finishCall(c, err)
+				return
+			}
+			deleted = append(deleted, missed...)
+		}
+		sources := m.sources(s.Files, slices.Concat(changed, m.pathsOfLostPieces(s.Files, changed, base, c.request.LostObjects)))
 		m.performFor(c, Upload{Number: c.request.Generation, Files: sources, Base: base, Lost: c.request.LostObjects}, func(r Result) {
 			s.uploaded = r.Entries[:len(changed)]
 			c.answer.Changes = checkpoint.Changes{Rank: m.Rank, Written: s.uploaded, Deleted: deleted}
@@ -141,9 +150,38 @@ func (m *Member) upload(c *call) {
 	})
 }
 
+// deletedSinceMissed is for a sidecar that was restarted just as a generation was committed, and knows only the one before.
+// It returns the paths that the member gave that generation, and no longer has.
+func (m *Member) deletedSinceMissed(missed *checkpoint.Generation, files journal.Files, changed []string) (deleted []string, err error) {
+	type version struct {
+		name           string
+		size, modified int64
+	}
+	written := map[version]bool{}
+	for _, name := range changed {
+		written[version{path.Base(name), files[name].Stamp.Size, files[name].Stamp.Modified}] = true
+	}
+	// A folder goes only if no other member has anything in it.
+	used := map[string]bool{}
+	for _, e := range slices.Backward(missed.Entries) {
+		if e.Rank != m.Rank || files[e.Path] != nil || used[e.Path] {
+			used[e.Path] = true
+			used[path.Dir(e.Path)] = true
+			continue
+		}
+		// Another member may have renamed its folder, which this disk has yet to follow.
+		if e.Kind == checkpoint.File && written[version{path.Base(e.Path), e.Size, e.Time.UnixNano()}] {
+			return nil, refusal(errLostTrack.Error())
+		}
+		deleted = append(deleted, e.Path)
+	}
+	// Deleting a path takes it from every member.
+	return slices.DeleteFunc(deleted, func(name string) bool { return used[name] }), nil
+}
+
 func (m *Member) repair(c *call) {
 	m.withGeneration(c, m.memory.Base, func(base *checkpoint.Generation) {
-		sources := m.sourcesOfLostPieces(m.journal.Base(), nil, base, c.request.LostObjects)
+		sources := m.sources(m.journal.Base(), m.pathsOfLostPieces(m.journal.Base(), nil, base, c.request.LostObjects))
 		m.performFor(c, Upload{Number: c.request.Generation, Files: sources, Base: base, Lost: c.request.LostObjects}, func(r Result) {
 			c.answer.Reuploaded = piecesOf(r.Entries)
 			m.finishCall(c, nil)
@@ -159,36 +197,45 @@ func piecesOf(entries []checkpoint.Entry) (pieces []checkpoint.Piece) {
 }
 
 // sources says where the bytes of some files are.
-func (m *Member) sources(files journal.Files, paths []string) []Source {
-	onDisk := m.journal.PathOnDisk()
-	sources := make([]Source, len(paths))
+func (m *Member) sources(files journal.Files, paths []string) Sources {
+	pathOnDisk := m.journal.PathOnDisk()
+	sources := Sources{Entries: make([]checkpoint.Entry, len(paths)), handles: make([]journal.Handle, len(paths)), onDisk: map[int]Source{}}
 	for i, name := range paths {
 		f := files[name]
-		sources[i] = Source{Entry: f.Entry(name), Handle: f.Content.Handle, Path: onDisk(f.Content)}
+		sources.Entries[i] = f.Entry(name)
+		sources.handles[i] = f.Content.Handle
 		if f.Stamp.IsFolder() {
-			sources[i].Entry.Rank = m.Rank
+			sources.Entries[i].Rank = m.Rank
 		}
-		if current := m.journal.OnDisk()[sources[i].Path]; current != nil {
-			sources[i].Stamp = current.Stamp
+		if f.Content.Handle != 0 || sources.Entries[i].Size == 0 {
+			continue
+		}
+		if at := pathOnDisk(f.Content); at != "" {
+			sources.onDisk[i] = Source{Path: at, Stamp: m.journal.OnDisk()[at].Stamp}
 		}
 	}
 	return sources
 }
 
-// sourcesOfLostPieces returns the unchanged files on the disk that have pieces which the store has lost.
-func (m *Member) sourcesOfLostPieces(files journal.Files, changed []string, base *checkpoint.Generation, lostObjects map[string]bool) []Source {
+// pathsOfLostPieces returns the unchanged files on the disk that have pieces which the store has lost.
+func (m *Member) pathsOfLostPieces(files journal.Files, changed []string, base *checkpoint.Generation, lostObjects map[string]bool) []string {
 	if len(lostObjects) == 0 {
 		return nil
 	}
 	lost := map[string]bool{}
-	for _, piece := range piecesOf(base.Entries) {
-		lost[piece.SHA256] = lost[piece.SHA256] || lostObjects[piece.Object]
+	for _, e := range base.Entries {
+		for _, piece := range e.Pieces {
+			if lostObjects[piece.Object] {
+				lost[piece.SHA256] = true
+			}
+		}
 	}
-	paths := slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(name string) bool {
+	pathOnDisk := m.journal.PathOnDisk()
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(name string) bool {
+		content := files[name].Content
 		_, isChanged := slices.BinarySearch(changed, name)
-		return isChanged || !slices.ContainsFunc(files[name].Content.Pieces, func(p checkpoint.Piece) bool { return lost[p.SHA256] })
+		return isChanged || !slices.ContainsFunc(content.Pieces, func(p checkpoint.Piece) bool { return lost[p.SHA256] }) || pathOnDisk(content) == ""
 	})
-	return slices.DeleteFunc(m.sources(files, paths), func(s Source) bool { return s.Path == "" })
 }
 
 // committed goes on from a generation that now exists. Only now does the disk lose what other members have deleted.
@@ -231,22 +278,29 @@ func (m *Member) tidy(tidyings []journal.Tidying, then func()) {
 	})
 }
 
-// view returns what a restore of a generation would give this member.
-func (m *Member) view(g *checkpoint.Generation) []checkpoint.Entry {
-	return slices.DeleteFunc(g.View(m.Rank, m.Own), func(e checkpoint.Entry) bool {
-		return glob.Patterns(m.Ignore).Cover(e.Path, e.Kind == checkpoint.Folder)
-	})
+// view yields what a restore of a generation would give this member.
+func (m *Member) view(g *checkpoint.Generation) iter.Seq[checkpoint.Entry] {
+	return func(yield func(checkpoint.Entry) bool) {
+		for e := range g.InView(m.Rank, m.Own) {
+			if !glob.Patterns(m.Ignore).Cover(e.Path, e.Kind == checkpoint.Folder) && !yield(e) {
+				return
+			}
+		}
+	}
 }
 
 // compareWithView finds out whether a restore would have to download anything, and whether that would fit.
 func (m *Member) compareWithView(g *checkpoint.Generation) {
-	view := m.view(g)
-	m.hasWholeView = !slices.ContainsFunc(view, func(e checkpoint.Entry) bool {
-		f := m.journal.Base()[e.Path]
-		return e.Kind != checkpoint.Folder && !saves.IsEventFile(e.Path) && (f == nil || !e.SameContent(f.Entry(e.Path)))
-	})
+	m.hasWholeView = true
+	bytes := int64(0)
+	for e := range m.view(g) {
+		bytes += e.Size
+		if f := m.journal.Base()[e.Path]; e.Kind != checkpoint.Folder && !saves.IsEventFile(e.Path) && (f == nil || !e.SameContent(f.Entry(e.Path))) {
+			m.hasWholeView = false
+		}
+	}
 	m.storageWarning = ""
-	if _, bytes := checkpoint.Size(view); m.StorageLimit > 0 && !m.hasWholeView && float64(bytes) > storageShare*float64(m.StorageLimit) {
+	if m.StorageLimit > 0 && !m.hasWholeView && float64(bytes) > storageShare*float64(m.StorageLimit) {
 		m.storageWarning = fmt.Sprintf("a restore would give it all members' files, %s, and its limit of ephemeral storage is %s; "+
 			"set jobwire.io/checkpoint-restore: own if each member reads only its own files, or raise the limit", protocol.Bytes(bytes), protocol.Bytes(m.StorageLimit))
 	}

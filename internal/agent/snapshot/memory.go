@@ -1,6 +1,8 @@
 package snapshot
 
 import (
+	"iter"
+
 	"jobwire.io/jobwire/internal/agent/journal"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
@@ -43,16 +45,43 @@ func (m *Memory) baseFiles() journal.Files {
 
 // storeMemory stores a state with the present base generation's files, and then goes on.
 func (m *Member) storeMemory(state Memory, then func()) {
-	state.Held = make(map[string]HeldFile, len(m.journal.Base()))
+	work := StoreMemory{state: state, files: make([]rememberedFile, 0, len(m.journal.Base()))}
 	for name, f := range m.journal.Base() {
-		stamp := f.Stamp
+		stamp := &f.Stamp
 		// A rename or a restore changes a stamp, and not the content.
 		if onDisk := m.journal.OnDisk()[name]; onDisk != nil && onDisk.Content == f.Content && onDisk.Stamp.Modified == stamp.Modified && onDisk.Stamp.Mode == stamp.Mode {
-			stamp = onDisk.Stamp
+			stamp = &onDisk.Stamp
 		}
 		if f.Content.Stored || f.Stamp.Kind() != checkpoint.File {
-			state.Held[name] = HeldFile{stamp, f.Entry(name)}
+			work.files = append(work.files, rememberedFile{name, f, stamp, f.Content.Owner, f.Content.Pieces})
 		}
 	}
-	m.perform(StoreMemory{&state}, func(Result) { then() })
+	m.perform(work, func(Result) { then() })
+}
+
+// rememberedFile is a HeldFile in less room. It has its own copy of what may change in the file's content.
+type rememberedFile struct {
+	name   string
+	file   *journal.File
+	stamp  *journal.Stamp
+	owner  int
+	pieces []checkpoint.Piece
+}
+
+// InParts yields the memory once or more, each time with some of its files.
+func (s StoreMemory) InParts(filesAtOnce int) iter.Seq[*Memory] {
+	return func(yield func(*Memory) bool) {
+		for rest := s.files; ; {
+			count := min(len(rest), filesAtOnce)
+			part := s.state
+			part.Held = make(map[string]HeldFile, count)
+			for _, f := range rest[:count] {
+				part.Held[f.name] = HeldFile{*f.stamp, f.file.EntryWith(f.name, f.owner, f.pieces)}
+			}
+			rest = rest[count:]
+			if !yield(&part) || len(rest) == 0 {
+				return
+			}
+		}
+	}
 }

@@ -54,7 +54,7 @@ type (
 	// Upload gives Result.Entries, with their pieces. It fails with ErrOverwritten if a file's bytes are gone.
 	Upload struct {
 		Number int
-		Files  []Source
+		Files  Sources
 		// Base has the pieces that need not be uploaded again, unless their objects are Lost.
 		Base *checkpoint.Generation
 		Lost map[string]bool
@@ -64,7 +64,7 @@ type (
 		Name string
 		// Header is the manifest without its number and entries.
 		Header checkpoint.Generation
-		Files  []Source
+		Files  Sources
 	}
 	// Stage puts files beside the directory's own, from the store or from held bytes.
 	// If there is no room, it first erases what the restore would.
@@ -74,7 +74,10 @@ type (
 	// Tidy gives, in Result.Stamps, the new stamp of each path that it has renamed or deleted.
 	Tidy struct{ Tidyings []journal.Tidying }
 	// StoreMemory writes what the sidecar needs after a restart. If it cannot, it leaves no older memory to mislead.
-	StoreMemory struct{ Memory *Memory }
+	StoreMemory struct {
+		state Memory
+		files []rememberedFile
+	}
 )
 
 func (ReadGeneration) work()   {}
@@ -100,6 +103,22 @@ type Source struct {
 	Handle journal.Handle
 	Path   string
 	Stamp  journal.Stamp
+}
+
+// Sources are many of them, in less room. An upload gives the entries their sizes and pieces.
+type Sources struct {
+	Entries []checkpoint.Entry
+	handles []journal.Handle
+	// onDisk has, by index, where the disk has those with no handle.
+	onDisk map[int]Source
+}
+
+// At returns the source of one entry.
+func (s Sources) At(i int) Source {
+	source := s.onDisk[i]
+	source.Entry = checkpoint.Entry{Path: s.Entries[i].Path, Size: s.Entries[i].Size}
+	source.Handle = s.handles[i]
+	return source
 }
 
 // Restore is a state to give the directory.

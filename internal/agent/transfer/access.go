@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"jobwire.io/jobwire/internal/location"
@@ -33,23 +34,30 @@ func (s *saver) check(ctx context.Context, writer protocol.Writer) error {
 		place.Timeout = time.Hour
 		attempt, cancel := context.WithTimeout(ctx, min(s.task.Output.Timeout/2, 10*time.Second))
 		defer cancel()
-		present, err = place.Probe(attempt, writer.Author)
+		present, err = place.Probe(attempt, writer.Author, &s.guard)
 		return err
 	})
 	if retry.IsPermanent(err) {
 		return fmt.Errorf("%s: %w", to, err)
 	}
-	s.warnIfForeign(to, present)
+	s.warnOfPlace(to, present)
 	s.checked = err == nil || ctx.Err() == nil
 	return nil
 }
 
-// warnIfForeign warns if the result that this pod replaces is another job's.
-func (s *saver) warnIfForeign(at location.Location, present *result.Origin) {
+// warnOfPlace warns if the result that this pod replaces is another job's, and of what the store lacks.
+func (s *saver) warnOfPlace(at location.Location, present *result.Origin) {
 	at.Query = ""
 	if present != nil && present.Namespace != "" && present.Namespace != s.task.Namespace {
-		s.warnings = s.reporter.warn(protocol.SharedPlace, fmt.Sprintf(
+		s.shared = warnings(protocol.SharedPlace, fmt.Sprintf(
 			"saving to %s replaces the result of a job in the namespace %s; put {namespace} in jobwire.io/output", at, present.Namespace))
+	}
+	all := slices.Clone(s.shared)
+	for _, lack := range s.guard.Warnings() {
+		all = append(all, warnings(protocol.WeakStore, at.Scheme+"://"+at.Bucket+": "+lack)...)
+	}
+	if len(all) > 0 {
+		s.warnings = s.reporter.pass(all)
 	}
 }
 
@@ -86,5 +94,5 @@ func (s *saver) withPlace(ctx context.Context, at location.Location, use func(re
 		return err
 	}
 	defer opened.Close()
-	return use(result.Place{Store: opened, Path: at.Path, Timeout: s.task.Output.Timeout})
+	return use(result.Place{Store: s.guard.Around(opened), Path: at.Path, Timeout: s.task.Output.Timeout})
 }

@@ -23,17 +23,11 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 	"jobwire.io/jobwire/internal/storage/retry"
-	"jobwire.io/jobwire/internal/storage/store"
-	"jobwire.io/jobwire/internal/storage/store/drivers"
 )
 
 const (
-	// checkpointRetryTimeout is short, since the committer tries again, and takes newer snapshots meanwhile.
-	checkpointRetryTimeout = 10 * time.Second
-	// credentialsLifetime is how long a store is used before its credentials are read again, since they may be rotated.
-	credentialsLifetime = time.Minute
-	// gcPercent is low since most of the heap is buffers, which cost nothing to scan and would otherwise count twice.
-	gcPercent = 25
+	// gcPercent trades some processor time for memory, since the sidecar lives as long as the program.
+	gcPercent = 50
 )
 
 // keepCheckpoint is the container jobwire-checkpoint. stopping ends on SIGTERM, which comes once the programs' containers have gone.
@@ -52,7 +46,10 @@ func keepCheckpoint(stopping context.Context, task protocol.Task) container.Exit
 	if err != nil {
 		return container.Fail(1, err)
 	}
-	options.Open = (&placeOpener{to: to}).open
+	opener := &placeOpener{to: to, memory: task.Memory, holder: options.Claim.Holder}
+	options.Open = opener.open
+	options.OpenToCommit = opener.openProbed
+	options.StoreWarnings = opener.guard.Warnings
 	options.Report = status.update
 
 	switch led, err := sidecar.Run(ctx, stopping.Done(), options); {
@@ -80,7 +77,7 @@ func awaitRun(ctx context.Context) (id protocol.Identity, writer protocol.Writer
 func sidecarOptions(ctx context.Context, task protocol.Task, id protocol.Identity, writer protocol.Writer) (options sidecar.Options, err error) {
 	rank, _ := strconv.Atoi(id.Rank) // the controller wrote it
 	options = sidecar.Options{
-		Config: snapshot.Config{Checkpoint: *task.Checkpoint, Rank: rank, Namespace: task.Namespace, Job: id.Job, Run: id.Run},
+		Config: snapshot.Config{Checkpoint: *task.Checkpoint, Rank: rank, Namespace: task.Namespace, Job: id.Job, Run: id.Run, Memory: task.Memory},
 		Claim: checkpoint.Claim{
 			Namespace: task.Namespace, Job: id.Job, Holder: id.Pod + " " + writer.Released.Format(time.RFC3339Nano), Workloads: writer.Run,
 		},
@@ -131,32 +128,6 @@ func askManagerAboutClaims(reportURL string) checkpoint.Unfinished {
 		}
 		return unfinished, err
 	}
-}
-
-// placeOpener opens a checkpoint's store again now and then. The one that it replaces may still be in use, and holds nothing that lasts.
-type placeOpener struct {
-	to location.Location
-
-	mutex    sync.Mutex
-	opened   store.Store
-	openedAt time.Time
-}
-
-func (p *placeOpener) open(ctx context.Context) (checkpoint.Place, error) {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	if time.Since(p.openedAt) > credentialsLifetime {
-		if err := loadCredentials(); err != nil {
-			return checkpoint.Place{}, err
-		}
-		opened, err := drivers.Open(context.WithoutCancel(ctx), p.to)
-		if err != nil {
-			return checkpoint.Place{}, err
-		}
-		p.opened = opened
-		p.openedAt = time.Now()
-	}
-	return checkpoint.Place{Retrying: store.WithRetry(p.opened, checkpointRetryTimeout), Path: p.to.Path}, nil
 }
 
 // checkpointStatus passes the sidecar's state and warnings to the reporter.

@@ -87,7 +87,7 @@ func saveWhenDue(ctx context.Context, task protocol.Task) container.Exit {
 		return container.Fail(protocol.ExitNotSaved, err)
 	}
 	ctx, reporter := startReporter(ctx, task)
-	saver := &saver{task: task, id: id, reporter: reporter, started: time.Now()}
+	saver := &saver{task: task, id: id, reporter: reporter, started: time.Now(), lastMoment: lastMomentOf(ctx, task.Output.Grace)}
 	if err := saver.awaitExit(ctx); err != nil {
 		return container.Fail(protocol.ExitNotSaved, fmt.Errorf("outputs cannot be saved to %w", err))
 	}
@@ -97,7 +97,7 @@ func saveWhenDue(ctx context.Context, task protocol.Task) container.Exit {
 
 	attempts := append(readState(attemptsFile), '.')
 	if len(attempts) > maxAttempts {
-		return container.Fail(protocol.ExitNotSaved, errors.New("outputs were not saved: the sidecar was killed each time that it tried; if for memory, raise the chart value agent.resources.memory"))
+		return container.Fail(protocol.ExitNotSaved, errors.New("outputs were not saved: the sidecar was killed each time that it tried; if for memory, raise that in jobwire.io/agent-resources"))
 	}
 	if err := writeState(attemptsFile, attempts); err != nil {
 		slog.Warn("cannot count the attempts", "error", err)

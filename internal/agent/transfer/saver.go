@@ -16,6 +16,7 @@ import (
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/result"
+	"jobwire.io/jobwire/internal/storage/store"
 )
 
 // saver saves one pod's outputs.
@@ -25,7 +26,11 @@ type saver struct {
 	signal   protocol.Signal
 	started  time.Time
 	reporter *reporter
-	warnings []protocol.Warning
+	// warnings are those that have been reported. shared has the one about another job's result.
+	warnings, shared []protocol.Warning
+	guard            store.Guard
+	// lastMoment is closed shortly before the pod's grace period ends. It is nil once that has passed.
+	lastMoment <-chan struct{}
 	// checked says that the check at the pod's start ran to its end, and found no fault.
 	checked bool
 }
@@ -172,9 +177,11 @@ func (s *saver) saveNothing(ctx context.Context, d destination) error {
 
 func (s *saver) upload(ctx context.Context, d destination, place result.Place, tree *result.Tree) error {
 	slog.Info("saving", "path", place.Path, "files", len(tree.Files), "bytes", tree.Size())
-	replaced, err := place.Save(ctx, tree, s.about(), s.writer())
-	s.warnIfForeign(d.place, replaced)
-	return err
+	return s.sparingTheLastMoment(ctx, func(ctx context.Context) error {
+		replaced, err := place.Save(ctx, tree, s.about(), s.writer())
+		s.warnOfPlace(d.place, replaced)
+		return err
+	})
 }
 
 func count(n int, noun string) string {

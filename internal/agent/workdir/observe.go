@@ -14,9 +14,6 @@ import (
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
-// maxKnown bounds memory in a directory with far too many files. It leaves room to replace a full save with another.
-const maxKnown = 2*checkpoint.MaxEntries + 1000
-
 // handleChanges observes the changes that have been read. Those that are read meanwhile wait, so that a busy writer holds nobody up.
 func (d *Directory) handleChanges() {
 	e := d.events
@@ -38,7 +35,8 @@ func (d *Directory) handle(c *change) {
 		d.observeRemoval(c.path, c.readAt)
 	case c.kind == renamed && known != nil:
 		d.observeRename(c, known)
-	case known == nil && len(d.known.Values()) >= maxKnown:
+	case known == nil && d.isFull():
+		d.incomplete = true
 	case c.kind == renamed || (c.kind == touched && known == nil):
 		// The file was never seen under its first name, unless Tidy has moved it.
 		if moved, _ := d.known.Get(c.to); moved != nil && d.hasStamp(c.tracker.path, moved.stamp) {
@@ -99,9 +97,9 @@ func (d *Directory) observeRename(c *change, known *knownFile) {
 		to := pathtree.Moved(name, c.path, c.to)
 		d.known.Set(to, d.known.Values()[name])
 		d.known.Delete(name)
-		if d.unconfirmed[name] {
+		if observedAt, is := d.unconfirmed[name]; is {
 			delete(d.unconfirmed, name)
-			d.unconfirmed[to] = true
+			d.unconfirmed[to] = observedAt
 		}
 	}
 	if file, stamp, err := d.openTracked(c); err == nil && !c.isStale() && stamp.Inode == known.stamp.Inode {
@@ -119,7 +117,7 @@ func (d *Directory) observeRename(c *change, known *knownFile) {
 	}
 	d.emit(o)
 	// A file that was found without an event is not yet known to be closed, but a program renames only what it has finished.
-	if d.unconfirmed[c.to] {
+	if _, is := d.unconfirmed[c.to]; is {
 		d.observeFile(&change{kind: closed, path: c.to, tracker: c.tracker, version: c.version, after: c.after, readAt: c.readAt})
 	}
 }

@@ -56,9 +56,8 @@ func (d *Directory) observeFile(c *change) {
 	known.open = o.Kind == snapshotmsg.Written
 	known.role = o.Role
 	known.handle = o.Handle
-	known.observedAt = o.At
 	if known.isUnheld() {
-		d.unconfirmed[c.path] = true
+		d.unconfirmed[c.path] = o.At
 	} else if !known.open {
 		delete(d.unconfirmed, c.path)
 	}
@@ -140,7 +139,7 @@ func (d *Directory) holdContent(c *change, o *journal.Observation, known *knownF
 	}
 	// No event tells the closing of a file that was linked into place, or closed before its folder was watched.
 	if isNew || (c.kind == written && c.created && !c.modified) {
-		d.unconfirmed[c.path] = true
+		d.unconfirmed[c.path] = o.At
 	} else {
 		delete(d.unconfirmed, c.path)
 	}
@@ -158,7 +157,7 @@ func (d *Directory) holdContent(c *change, o *journal.Observation, known *knownF
 		file.Close()
 		o.Kind = snapshotmsg.Written
 		known.closeSeen = !c.found
-		d.unconfirmed[c.path] = true
+		d.unconfirmed[c.path] = o.At
 		return
 	}
 	o.Integrity = format.Check(o.Path, file, o.Size)
@@ -198,8 +197,8 @@ func (d *Directory) confirmOpenFiles() {
 
 // hasFreshUnconfirmed reports whether a file is worth looking at again soon.
 func (d *Directory) hasFreshUnconfirmed() bool {
-	for name := range d.unconfirmed {
-		if time.Since(d.known.Values()[name].observedAt) < 2*newFileGrace {
+	for _, observedAt := range d.unconfirmed {
+		if time.Since(observedAt) < 2*newFileGrace {
 			return true
 		}
 	}

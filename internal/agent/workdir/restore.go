@@ -37,27 +37,27 @@ func (d *Directory) Stage(ctx context.Context, open func(context.Context) (check
 }
 
 func (d *Directory) stage(ctx context.Context, open func(context.Context) (checkpoint.Place, error), r snapshot.Restore) (err error) {
-	var downloads, copies []checkpoint.Entry
-	for _, e := range r.Entries {
-		if _, isHeld := r.Held[e.Path]; isHeld {
-			copies = append(copies, e)
-		} else if !r.Present[e.Path] && e.Kind == checkpoint.File {
-			downloads = append(downloads, e)
-		}
+	needsDownload := func(e checkpoint.Entry) bool {
+		_, isHeld := r.Held[e.Path]
+		return !isHeld && !r.Present[e.Path] && e.Kind == checkpoint.File
 	}
 	// A restore that needs nothing from the store must not wait for one that is away.
 	var place checkpoint.Place
-	if len(downloads) > 0 {
+	if slices.ContainsFunc(r.Entries, needsDownload) {
 		place, err = open(ctx)
 		if err != nil {
 			return err
 		}
 	}
-	if err := place.Stage(ctx, d.root, downloads); err != nil {
+	if err := place.Stage(ctx, d.root, r.Entries, needsDownload); err != nil {
 		return err
 	}
-	for _, e := range copies {
-		if err := d.stageHeld(ctx, e, r.Held[e.Path]); err != nil {
+	for _, e := range r.Entries {
+		handle, isHeld := r.Held[e.Path]
+		if !isHeld {
+			continue
+		}
+		if err := d.stageHeld(ctx, e, handle); err != nil {
 			return err
 		}
 	}
@@ -93,7 +93,9 @@ func (d *Directory) eraseSurplus(r snapshot.Restore) error {
 	})
 	folders := map[string]bool{}
 	for _, e := range r.Entries {
-		folders[e.Path] = e.Kind == checkpoint.Folder
+		if e.Kind == checkpoint.Folder {
+			folders[e.Path] = true
+		}
 	}
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(found))) {
 		isFolder := found[name].IsFolder()

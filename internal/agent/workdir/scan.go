@@ -59,6 +59,7 @@ func (d *Directory) scan() {
 	}
 	began := time.Now()
 	moves := e.moves
+	maxKnown := d.options.Memory.Entries()
 	found, err := d.walk(maxKnown, func(folder string, _ journal.Stamp) {
 		c := e.track(change{}, folder)
 		e.watchFolder(c.tracker)
@@ -71,6 +72,7 @@ func (d *Directory) scan() {
 		return
 	}
 	d.failure = err
+	d.incomplete = len(found) > maxKnown
 	for _, name := range d.known.Within(".") {
 		if _, there := found[name]; !there && err == nil && len(found) <= maxKnown && !e.hasPendingChange(name) {
 			d.observeRemoval(name, began)

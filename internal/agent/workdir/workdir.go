@@ -5,6 +5,7 @@
 package workdir
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"sync"
@@ -15,6 +16,7 @@ import (
 	"jobwire.io/jobwire/internal/agent/saves"
 	"jobwire.io/jobwire/internal/agent/snapshot"
 	"jobwire.io/jobwire/internal/glob"
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
@@ -27,6 +29,8 @@ type Options struct {
 	Spool string
 	// StorageLimit is the pod's limit of ephemeral storage, or zero.
 	StorageLimit int64
+	// Memory is the sidecar's limit, which bounds the files that are observed.
+	Memory protocol.Memory
 	// Known has the files that the member knows of already. Only what differs from them is observed.
 	Known map[string]journal.Stamp
 	// Observe gets all changes, in order. It must not call the directory, except to release handles.
@@ -49,8 +53,10 @@ type Directory struct {
 	// observed has what is yet to be passed on. changedFolders has the folders whose times may have moved.
 	observed       []journal.Observation
 	changedFolders map[string]bool
-	// unconfirmed has the files that seem to be open or are not held, and for which no further event may come.
-	unconfirmed map[string]bool
+	// unconfirmed has the files that seem to be open or are not held, and for which no further event may come, with when each was observed.
+	unconfirmed map[string]time.Time
+	// incomplete says that some files were too many to be observed.
+	incomplete bool
 	// failure is why some file cannot be observed. The next scan tries again.
 	failure error
 	scans   scanPace
@@ -58,15 +64,14 @@ type Directory struct {
 
 // knownFile is a file, folder or link as it was last observed.
 type knownFile struct {
-	stamp   journal.Stamp
-	history saves.History
-	role    snapshotmsg.Role
-	// handle is that of its content, and observedAt the time of its last change.
-	handle     journal.Handle
-	observedAt time.Time
-	open       bool
+	stamp journal.Stamp
+	// handle is that of its content.
+	handle journal.Handle
 	// fingerprint is that of the content with the stamp's size.
 	fingerprint fingerprint
+	history     saves.History
+	role        snapshotmsg.Role
+	open        bool
 	// ahead says that the stamp is of a later write than the last that was observed.
 	ahead bool
 	// missed says that the last observation came without the file's bytes.
@@ -84,6 +89,7 @@ func Open(ctx context.Context, options Options) (*Directory, error) {
 	d := &Directory{options: options, root: root, holder: newHolder(ctx, options.Spool), changedFolders: map[string]bool{}}
 	d.events = watch(options.Path, d.isIgnored)
 	d.adopt(options.Known)
+	d.options.Known = nil
 	go d.run(ctx)
 	return d, nil
 }
@@ -96,7 +102,7 @@ func (d *Directory) isIgnored(name string, folder bool) bool {
 func (d *Directory) adopt(stamps map[string]journal.Stamp) {
 	before := d.known
 	d.known = pathtree.New[*knownFile]()
-	d.unconfirmed = map[string]bool{}
+	d.unconfirmed = map[string]time.Time{}
 	d.bytes = 0
 	for name, stamp := range stamps {
 		f := &knownFile{}
@@ -187,17 +193,20 @@ func (d *Directory) Sync(rescan bool, done func(snapshot.Result)) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	through := time.Now()
-	d.catchUp(rescan)
+	d.catchUp(rescan || (d.incomplete && !d.isFull()))
 	// Without events, nothing is known of the time since the last scan.
 	if d.events.polling {
 		through = d.scans.lastBegan
 	}
-	err := d.failure
-	if len(d.known.Values()) > checkpoint.MaxEntries {
-		err = checkpoint.ErrTooMany
+	entries := len(d.known.Values())
+	if d.incomplete {
+		entries = max(entries, d.options.Memory.Entries()+1)
 	}
-	done(snapshot.Result{Through: through, Err: err})
+	done(snapshot.Result{Through: through, Err: cmp.Or(d.options.Memory.Check(entries, d.bytes), d.failure)})
 }
+
+// isFull reports whether no more files can be kept track of.
+func (d *Directory) isFull() bool { return len(d.known.Values()) >= d.options.Memory.Entries() }
 
 // Release implements operations.Disk.
 func (d *Directory) Release(handles []journal.Handle) { d.holder.release(handles) }

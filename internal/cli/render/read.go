@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -64,17 +65,22 @@ func read(paths []string, recursive bool, stdin io.Reader, namespace string) (do
 		}
 		raw := info.Object.(*unstructured.Unstructured)
 		origin := fmt.Sprintf("%s: %s %s", info.Source, raw.GetKind(), raw.GetName()+raw.GetGenerateName())
-		object, unknown, err := convert(raw)
-		if err != nil {
-			faults = append(faults, fmt.Errorf("%s: %w", origin, err))
-		} else if object != nil {
-			if object.GetNamespace() == "" {
-				object.SetNamespace(namespace)
-			}
-			documents = append(documents, document{object, origin})
+		parts := []*unstructured.Unstructured{raw}
+		if isForeign(raw) {
+			parts = podsOf(raw)
+			warnings = append(warnings, foreignWarnings(raw, origin, len(parts))...)
 		}
-		for _, field := range unknown {
-			warnings = append(warnings, fmt.Sprintf("%s: %v, which is left out here", origin, field))
+		for _, part := range parts {
+			object, unknown, err := convert(part)
+			if err != nil {
+				faults = append(faults, fmt.Errorf("%s: %w", origin, err))
+			} else if object != nil {
+				object.SetNamespace(cmp.Or(object.GetNamespace(), namespace))
+				documents = append(documents, document{object, origin})
+			}
+			for _, field := range unknown {
+				warnings = append(warnings, fmt.Sprintf("%s: %v, which is left out here", origin, field))
+			}
 		}
 		return nil
 	})
@@ -93,7 +99,7 @@ func convert(raw *unstructured.Unstructured) (object workload.Object, unknownFie
 	mentioned, faults := checkMetadata(raw)
 	switch empty.(type) {
 	case nil:
-		if !mentioned || workload.SetKindOf(raw.GetKind()) == nil {
+		if !mentioned {
 			return nil, nil, nil
 		}
 		return raw, nil, faults.Err()
@@ -121,7 +127,7 @@ func checkMetadata(raw runtime.Unstructured) (mentioned bool, faults job.Faults)
 			values, _ := metadata[kind].(map[string]any)
 			for _, key := range slices.Sorted(maps.Keys(values)) {
 				ours := strings.HasPrefix(strings.ToLower(key), job.Prefix)
-				mentioned = mentioned || ours
+				mentioned = mentioned || job.MeantForJobwire(key)
 				switch value := values[key].(type) {
 				case string:
 				case nil:

@@ -49,6 +49,9 @@ func Render(in Input) (*Result, error) {
 			continue
 		}
 		warnings := preview.Misplaced(d.Object)
+		if why := preview.Unlabelled(d.Object); why != "" {
+			warnings = append(warnings, why)
+		}
 		admitted, err := preview.Admit(d.Object, in.Options, in.namespace(d.GetNamespace(), documents))
 		if configMap, ok := d.Object.(*corev1.ConfigMap); ok && isProfile(configMap) {
 			_, err = preview.ParseProfile(configMap)

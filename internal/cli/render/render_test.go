@@ -104,3 +104,45 @@ func TestMessagesNameTheFileTheObjectAndTheCause(t *testing.T) {
 		}
 	}
 }
+
+func TestAWorkloadThatWasMeantForJobwireAndHasNoLabelIsNamed(t *testing.T) {
+	const label = "labels: {jobwire.io/job: auto}"
+	for typed, want := range map[string]string{
+		"labels: {app: a}":                `they have jobwire.io/secrets and no label jobwire.io/job; add "jobwire.io/job: auto"`,
+		"labels: {jobwire.io/jobs: auto}": "they have the label jobwire.io/jobs; write jobwire.io/job",
+		"labels: {jobwire/job: auto}":     "they have the label jobwire/job; write jobwire.io/job",
+		"labels: {JobWire.io/Job: auto}":  "they have the label JobWire.io/Job; write jobwire.io/job",
+		"labels: {jobwrie.io/job: auto}":  "they have the label jobwrie.io/job; write jobwire.io/job",
+	} {
+		_, warnings, err := rendered("-", strings.Replace(clean, label, typed, 1), "yaml")
+		if err != nil || !strings.Contains(strings.Join(warnings, "\n"), "Job train: jobwire ignores its pods, since "+want) {
+			t.Errorf("%s: %v %q", typed, err, warnings)
+		}
+	}
+}
+
+func TestTheTemplatesOfOtherOperatorsAreRendered(t *testing.T) {
+	const template = `template: {metadata: {labels: {jobwire.io/job: auto}, annotations: {jobwire.io/output: "%s"}}, spec: {containers: [{name: main, image: i}]}}`
+	for text, want := range map[string]string{
+		`kind: PyTorchJob, spec: {pytorchReplicaSpecs: {Master: {restartPolicy: OnFailure, TEMPLATE}, Worker: {replicas: 3, TEMPLATE}}}`: "j-master-0 j-worker-0",
+		`kind: MPIJob, spec: {mpiReplicaSpecs: {Launcher: {TEMPLATE}}}`:                                                                  "j-launcher-0",
+		`kind: RayJob, spec: {rayClusterSpec: {headGroupSpec: {TEMPLATE}, workerGroupSpecs: [{groupName: gpu, TEMPLATE}]}}`:              "j-head-0 j-gpu-0",
+	} {
+		text = "apiVersion: example.com/v1\nmetadata: {name: j}\n" + strings.Replace(text, ", ", "\n", 1)
+		result, err := Render(Input{Paths: []string{"-"}, Stdin: strings.NewReader(strings.ReplaceAll(text, "TEMPLATE", fmt.Sprintf(template, "s3://b")))})
+		var names []string
+		for _, admitted := range result.Workloads {
+			names = append(names, admitted.Pod.Name)
+		}
+		if got := strings.Join(names, " "); err != nil || got != want || len(result.Warnings) != 1 {
+			t.Errorf("%s: got %q, %q and %v", text, got, result.Warnings, err)
+		}
+		if _, _, err := rendered("-", strings.ReplaceAll(text, "TEMPLATE", fmt.Sprintf(template, "nowhere")), "yaml"); !strings.Contains(fmt.Sprint(err), `jobwire.io/output: "nowhere"`) {
+			t.Errorf("%s: got %v", text, err)
+		}
+	}
+	_, warnings, _ := rendered("-", "apiVersion: example.com/v1\nkind: TrainJob\nmetadata: {name: j, labels: {jobwire.io/job: auto}}", "yaml")
+	if !strings.Contains(fmt.Sprint(warnings), "no pod template of this TrainJob has jobwire's keys") {
+		t.Error(warnings)
+	}
+}

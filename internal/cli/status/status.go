@@ -142,10 +142,13 @@ func List(ctx context.Context, c Cluster, namespace, name string) ([]Job, error)
 		}
 		jobs = append(jobs, describe(seen, workloads[key], evidence))
 	}
-	switch {
-	case name == "" || len(jobs) > 0:
+	if name == "" || len(jobs) > 0 {
 		return jobs, nil
-	case len(names) == 0:
+	}
+	if why := whyNoJob(ctx, c, namespace, name); why != "" {
+		return nil, fmt.Errorf("%w %q; %s", ErrNoJob, name, why)
+	}
+	if len(names) == 0 {
 		return nil, fmt.Errorf("%w %q, and no other, in the namespace %q", ErrNoJob, name, namespace)
 	}
 	return nil, fmt.Errorf("%w %q; %s", ErrNoJob, name, job.Suggest(name, names))

@@ -20,6 +20,8 @@ type JournalRequest struct {
 	// Save describes a snapshot that is accepted. Keep names the earlier ones that are still needed.
 	Save Save
 	Keep []string
+	// Base is the generation that an upload goes on from.
+	Base int
 	// Origin tells people what an attempt starts from.
 	Origin string
 }
@@ -100,25 +102,25 @@ const (
 )
 
 // Role is what a file is for, as far as its name, its content and its history show.
-type Role string
+type Role uint8
 
 // The roles. Only an Ordinary file can be half of a save.
 const (
-	Ordinary Role = ""
-	Log      Role = "log"
+	Ordinary Role = 0
+	Log      Role = 1
 	// EventFile is a log of TensorBoard's, which a restore never cuts back or erases.
-	EventFile Role = "events"
-	Database  Role = "database"
+	EventFile Role = 2
+	Database  Role = 3
 )
 
 // Integrity is what a file's own content says about whether it is complete.
-type Integrity string
+type Integrity uint8
 
 // Most formats say nothing.
 const (
-	Unchecked Integrity = ""
-	Whole     Integrity = "whole"
-	CutShort  Integrity = "cut"
+	Unchecked Integrity = 0
+	Whole     Integrity = 1
+	CutShort  Integrity = 2
 )
 
 // Cut is one member's part in a moment at which a save had ended.

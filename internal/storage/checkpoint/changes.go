@@ -16,37 +16,53 @@ type Changes struct {
 }
 
 // After returns the entries of the generation that follows from some members' changes. isMember tells which ranks are in the job.
-func (g *Generation) After(all []Changes, isMember func(rank int) bool) (entries []Entry) {
-	writers := map[string][]int{}
+func (g *Generation) After(all []Changes, isMember func(rank int) bool) []Entry {
+	written := writtenIn(all)
 	leading := map[string]bool{}
-	deleted := map[string]bool{}
-	// A member's own word on a file comes before that of one with a copy.
-	for _, own := range []bool{true, false} {
-		for _, c := range all {
-			for _, e := range c.Written {
-				if (e.Rank == c.Rank) == own && !slices.Contains(writers[e.Path], e.Rank) {
-					entries = append(entries, e)
-					writers[e.Path] = append(writers[e.Path], e.Rank)
-					addParents(leading, e.Path)
-				}
-			}
-		}
+	for _, e := range written {
+		addParents(leading, e.Path)
 	}
+	deleted := map[string]bool{}
 	for _, c := range all {
 		for _, name := range c.Deleted {
 			deleted[name] = true
 		}
 	}
-	for _, e := range g.Entries {
+	chosen := written
+	for i := range g.Entries {
+		e := &g.Entries[i]
+		_, byAny := slices.BinarySearchFunc(written, e.Path, func(w *Entry, name string) int { return strings.Compare(w.Path, name) })
+		_, bySameRank := slices.BinarySearchFunc(written, e, pointersInOrder)
 		// A rank that has left the job must not find its old file if it comes back.
-		replaced := slices.Contains(writers[e.Path], e.Rank) || (len(writers[e.Path]) > 0 && !isMember(e.Rank))
+		replaced := bySameRank || (byAny && !isMember(e.Rank))
 		if !replaced && (!within(deleted, e.Path) || (e.Kind == Folder && leading[e.Path])) {
-			entries = append(entries, e)
+			chosen = append(chosen, e)
 		}
 	}
-	slices.SortFunc(entries, inOrder)
+	slices.SortFunc(chosen, pointersInOrder)
+	entries := make([]Entry, len(chosen))
+	for i, e := range chosen {
+		entries[i] = *e
+	}
 	return entries
 }
+
+// writtenIn returns one entry for each path and rank, in order. A member's own word on a file comes before that of one with a copy.
+func writtenIn(all []Changes) (written []*Entry) {
+	for _, own := range []bool{true, false} {
+		for _, c := range all {
+			for i := range c.Written {
+				if (c.Written[i].Rank == c.Rank) == own {
+					written = append(written, &c.Written[i])
+				}
+			}
+		}
+	}
+	slices.SortStableFunc(written, pointersInOrder)
+	return slices.CompactFunc(written, func(a, b *Entry) bool { return pointersInOrder(a, b) == 0 })
+}
+
+func pointersInOrder(a, b *Entry) int { return inOrder(*a, *b) }
 
 // WithFolders returns the entries of some files and of the folders that lead to them, in order.
 func WithFolders(files []Entry) []Entry {

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/storage/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 )
 
@@ -74,11 +73,8 @@ func (p Place) Renew(ctx context.Context, mine Claim) (Claim, error) {
 }
 
 func (p Place) writeClaim(ctx context.Context, mine Claim, whenAnothers func(Claim) error) (Claim, error) {
-	// Each try that fails has lost to another writer, and so few are needed that more mean a store which refuses every condition.
-	const maxTries = 8
 	mine.Version = version
-	pauses := retry.NewBackoff(10*time.Millisecond, time.Second)
-	for tries := 1; ; tries++ {
+	err := store.Contend(ctx, func() error {
 		var present Claim
 		text, read, err := p.GetBytes(ctx, p.key(claimName))
 		// A damaged claim is nobody's.
@@ -89,14 +85,21 @@ func (p Place) writeClaim(ctx context.Context, mine Claim, whenAnothers func(Cla
 			err = whenAnothers(present)
 		}
 		mine.Succeeded = cmp.Or(mine.Succeeded, present.Succeeded)
-		if err == nil {
-			err = p.PutBytes(ctx, p.key(claimName), []byte(protocol.Encode(mine)+"\n"), read)
+		if err != nil {
+			return err
 		}
-		if !errors.Is(err, store.ErrChanged) {
-			return mine, err
-		}
-		if tries == maxTries || !pauses.Wait(ctx) {
-			return mine, fmt.Errorf("the store keeps refusing a conditional write of %s: %w", claimName, err)
-		}
+		return p.PutBytes(ctx, p.key(claimName), []byte(protocol.Encode(mine)+"\n"), read)
+	})
+	return mine, err
+}
+
+// Probe notes in guard what the store lacks. holder tells its file from those of other pods.
+func (p Place) Probe(ctx context.Context, holder string, guard *store.Guard) error {
+	written, err := guard.Probe(ctx, p.Retrying, p.key("probe-"+checksum([]byte(holder))[:16]))
+	if err != nil {
+		return err
 	}
+	// A checkpoint can be saved without the right to delete. Pruning tells users of that.
+	_ = p.Delete(ctx, written.Key, store.Unconditional)
+	return nil
 }

@@ -10,7 +10,7 @@ import (
 
 // Download puts the files of a view into a folder, and leaves alone whatever else is there.
 func (p Place) Download(ctx context.Context, to *os.Root, view []Entry) error {
-	if err := p.Stage(ctx, to, view); err != nil {
+	if err := p.Stage(ctx, to, view, func(Entry) bool { return true }); err != nil {
 		return err
 	}
 	return Apply(to, view, func(Entry) bool { return false })
@@ -27,12 +27,19 @@ func AllDamaged(newest string) error {
 // Newest returns the newest generation for which use succeeds, and why each later one was passed over.
 // A reader holds nothing back from pruning, so it looks again if a live job has gone on meanwhile.
 func (p Place) Newest(ctx context.Context, use func(*Generation) error) (g *Generation, passedOver []string, err error) {
+	const maxOvertaken = 8
+	overtaken := 0
 	for tried := map[int]bool{}; ; {
 		numbers, err := p.Numbers(ctx)
 		i := slices.IndexFunc(numbers, func(number int) bool { return !tried[number] })
+		if i == 0 {
+			overtaken++
+		}
 		switch {
 		case err != nil:
 			return nil, nil, err
+		case overtaken > maxOvertaken:
+			return nil, nil, errors.New("its job prunes each generation before it has been read; raise keep in its URL")
 		case len(numbers) == 0:
 			return nil, nil, ErrNone
 		case i < 0:

@@ -5,17 +5,11 @@
 package checkpoint
 
 import (
-	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 	"time"
 )
-
-// MaxEntries keeps a manifest within a sidecar's memory.
-const MaxEntries = 100_000
-
-// ErrTooMany is for a directory that has more.
-var ErrTooMany = fmt.Errorf("it has more than %d files and folders; put them in an archive, or name some in jobwire.io/checkpoint-ignore", MaxEntries)
 
 // Generation is all members' files at one moment.
 type Generation struct {
@@ -55,6 +49,12 @@ const (
 // LogsOnly reports whether the generation has no save that its parent lacks.
 func (g *Generation) LogsOnly() bool { return g.SaveID != "" || g.NothingToResume }
 
+// Has reports whether any member has an entry for a path.
+func (g *Generation) Has(name string) bool {
+	_, found := slices.BinarySearchFunc(g.Entries, name, func(e Entry, name string) int { return strings.Compare(e.Path, name) })
+	return found
+}
+
 // Shape is the files that a program saves together.
 type Shape struct {
 	Repeated bool        `json:"repeated,omitempty"`
@@ -93,6 +93,8 @@ const (
 	Folder Kind = "folder"
 	Link   Kind = "link"
 )
+
+var kinds = []Kind{File, Folder, Link}
 
 // Piece is a range of an object in the checkpoint's data folder.
 type Piece struct {

@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/store"
@@ -18,6 +21,9 @@ import (
 type Place struct {
 	store.Retrying
 	Path string
+	// Memory is the reader's. A generation that would not fit is refused.
+	Memory protocol.Memory
+	Recent *Recent
 	// within is the folder below the checkpoint's own, with a slash at its end, if this place holds unverified files.
 	within string
 }
@@ -69,42 +75,106 @@ func (p Place) Numbers(ctx context.Context) (numbers []int, err error) {
 	return numbers, err
 }
 
-// Generation reads a manifest. Generation 0 is the empty folder that every job begins with.
-func (p Place) Generation(ctx context.Context, number int) (g *Generation, err error) {
+// Generation reads a manifest. Generation 0 is the empty folder that every job begins with. The caller must not change the result.
+func (p Place) Generation(ctx context.Context, number int) (*Generation, error) {
+	var shared *Generation
+	var entries entryList
+	g, sum, err := p.scanManifest(ctx, number, func(sum string) {
+		shared = p.Recent.find(sum)
+		entries = entryList{memory: p.Memory}
+	}, func(e Entry) {
+		if shared == nil {
+			entries.add(e)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	if shared != nil {
+		return shared, nil
+	}
+	if err := p.Memory.Check(entries.count, entries.bytes); err != nil {
+		return nil, err
+	}
+	g.Entries = entries.sorted()
+	p.Recent.remember(sum, g)
+	return g, nil
+}
+
+// scanManifest visits a generation's entries, and returns the rest of it and its checksum. It calls begin each time that it starts to read.
+func (p Place) scanManifest(ctx context.Context, number int, begin func(sum string), visit func(Entry)) (g *Generation, sum string, err error) {
 	if number == 0 {
-		return &Generation{}, nil
+		return &Generation{}, "", nil
 	}
-	text, _, err := p.GetBytes(ctx, p.manifestKey(number))
-	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("%w: its manifest has gone", ErrDamaged)
-	} else if err == nil {
-		g, err = decode(text)
+	err = p.Read(ctx, p.manifestKey(number), func(text io.Reader) (err error) {
+		reader := &manifestReader{begin: begin, visit: visit}
+		g, err = reader.read(text)
+		sum = reader.sum
+		return err
+	})
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, "", fmt.Errorf("%w: its manifest has gone", ErrDamaged)
+	case err != nil:
+		return nil, "", err
+	case g.Number != number:
+		return nil, "", fmt.Errorf("%w: its manifest is that of generation %d", ErrDamaged, g.Number)
 	}
-	if err == nil && g.Number != number {
-		err = fmt.Errorf("%w: its manifest is that of generation %d", ErrDamaged, g.Number)
-	}
-	return g, err
+	return g, sum, nil
 }
 
 // Commit makes a generation exist. It fails with store.ErrChanged if one has its number.
 func (p Place) Commit(ctx context.Context, g *Generation) error {
-	return p.PutBytes(ctx, p.manifestKey(g.Number), g.encode(), store.IfNotExists)
+	text := newManifestText(g)
+	p.Recent.remember(text.sum, g)
+	return p.Put(ctx, p.manifestKey(g.Number), text, text.size(), store.IfNotExists)
 }
+
+// maxListings is how many generations' objects are listed apart, so that those which wait to be pruned cost no time.
+const maxListings = 8
 
 // Lost returns the objects that a generation needs, and that have gone from the store or been cut short.
 func (p Place) Lost(ctx context.Context, g *Generation) (map[string]bool, error) {
-	objects, err := p.List(ctx, p.key(data))
-	sizes := map[string]int64{}
-	lost := map[string]bool{}
-	for _, o := range objects {
-		sizes[path.Base(o.Key)] = o.Size
+	return p.lost(ctx, g.objects())
+}
+
+// lost takes the least size of each object.
+func (p Place) lost(ctx context.Context, needed map[string]int64) (map[string]bool, error) {
+	lost := make(map[string]bool, len(needed))
+	sentFor := map[string]bool{}
+	for name := range needed {
+		lost[name] = true
+		sentFor[name[:strings.IndexByte(name, '-')+1]] = true
 	}
-	for _, e := range g.Entries {
-		for _, piece := range e.Pieces {
-			if sizes[piece.Object] < piece.Offset+piece.Size {
-				lost[piece.Object] = true
+	prefixes := slices.Sorted(maps.Keys(sentFor))
+	if len(prefixes) > maxListings {
+		prefixes = []string{""}
+	}
+	var mutex sync.Mutex
+	err := store.Each(ctx, prefixes, func(ctx context.Context, i int) error {
+		return p.Scan(ctx, p.key(data+prefixes[i]), func(o store.Object) {
+			mutex.Lock()
+			defer mutex.Unlock()
+			if name := path.Base(o.Key); o.Size >= needed[name] {
+				delete(lost, name)
 			}
-		}
+		})
+	})
+	// A map keeps the room that it once needed.
+	return maps.Collect(maps.All(lost)), err
+}
+
+// objects returns the least size of each object that the generation needs.
+func (g *Generation) objects() map[string]int64 {
+	sizes := map[string]int64{}
+	for _, e := range g.Entries {
+		noteObjects(sizes, e.Pieces)
 	}
-	return lost, err
+	return sizes
+}
+
+func noteObjects(sizes map[string]int64, pieces []Piece) {
+	for _, piece := range pieces {
+		sizes[piece.Object] = max(sizes[piece.Object], piece.Offset+piece.Size)
+	}
 }

@@ -10,6 +10,9 @@ import (
 	"jobwire.io/jobwire/internal/storage/store"
 )
 
+// maxPrunedAtOnce bounds the names that are held between a listing and their deletion.
+const maxPrunedAtOnce = 32 * store.BatchSize
+
 // Prune keeps a generation and its ancestors, up to keep saves in all, and removes the earlier ones.
 // It leaves alone whatever is later than that generation, so that a committer which has been replaced can do no harm.
 // Manifests go first, so that none outlasts its objects.
@@ -30,40 +33,50 @@ func (p Place) Prune(ctx context.Context, newest *Generation, keep int) error {
 			return err
 		}
 	}
-	objects, err := p.List(ctx, p.key(data))
-	if err != nil {
-		return err
-	}
-	return store.Each(ctx, objects, func(ctx context.Context, i int) error {
-		name := strings.TrimPrefix(objects[i].Key, p.key(data))
+	newestNumber := newest.Number
+	return p.deleteWhere(ctx, data, func(name string) bool {
 		digits, _, _ := strings.Cut(name, "-")
 		number, _ := strconv.Atoi(digits)
-		if needed[name] || !objectName.MatchString(name) || number > newest.Number {
-			return nil
-		}
-		return p.Delete(ctx, objects[i].Key, store.Unconditional)
+		return needed[name] == 0 && objectName.MatchString(name) && number <= newestNumber
 	})
 }
 
-// retained returns the generations that stay, and the objects that they need. One with only newer logs does not count towards keep.
-func (p Place) retained(ctx context.Context, newest *Generation, keep int) (kept map[int]bool, needed map[string]bool, err error) {
+// deleteWhere deletes the unwanted objects of a folder, in batches.
+func (p Place) deleteWhere(ctx context.Context, folder string, isUnwanted func(name string) bool) error {
+	for previous := ""; ; {
+		var keys []string
+		if err := p.Scan(ctx, p.key(folder), func(o store.Object) {
+			if len(keys) < maxPrunedAtOnce && isUnwanted(strings.TrimPrefix(o.Key, p.key(folder))) {
+				keys = append(keys, o.Key)
+			}
+		}); err != nil {
+			return err
+		}
+		if slices.Contains(keys, previous) {
+			return errors.New("the store still lists objects that it has deleted")
+		}
+		if err := p.DeleteAll(ctx, keys); err != nil || len(keys) < maxPrunedAtOnce {
+			return err
+		}
+		previous = keys[0]
+	}
+}
+
+// retained returns the generations that stay, and the least sizes of the objects that they need.
+// One with only newer logs does not count towards keep.
+func (p Place) retained(ctx context.Context, newest *Generation, keep int) (kept map[int]bool, needed map[string]int64, err error) {
 	kept = map[int]bool{}
-	needed = map[string]bool{}
+	needed = newest.objects()
 	saves := 0
 	for g := newest; g.Number > 0 && !kept[g.Number]; {
 		kept[g.Number] = true
-		for _, e := range g.Entries {
-			for _, piece := range e.Pieces {
-				needed[piece.Object] = true
-			}
-		}
 		if !g.LogsOnly() {
 			saves++
 		}
 		if saves == keep {
 			break
 		}
-		g, err = p.Generation(ctx, g.Parent)
+		g, _, err = p.scanManifest(ctx, g.Parent, func(string) {}, func(e Entry) { noteObjects(needed, e.Pieces) })
 		if errors.Is(err, ErrDamaged) {
 			break
 		}
@@ -77,11 +90,7 @@ func (p Place) retained(ctx context.Context, newest *Generation, keep int) (kept
 // Clear removes all that a place of unverified files holds.
 func (p Place) Clear(ctx context.Context) error {
 	for _, folder := range []string{generations, data} {
-		objects, err := p.List(ctx, p.key(folder))
-		if err != nil {
-			return err
-		}
-		if err := store.Each(ctx, objects, func(ctx context.Context, i int) error { return p.Delete(ctx, objects[i].Key, store.Unconditional) }); err != nil {
+		if err := p.deleteWhere(ctx, folder, func(string) bool { return true }); err != nil {
 			return err
 		}
 	}

@@ -1,9 +1,14 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"slices"
 	"strings"
@@ -17,52 +22,13 @@ import (
 // and cost more requests. Pieces that are smaller share an object.
 const PieceSize = 4 << 20
 
-// buffers has one for each object that is under way.
-var buffers = sync.Pool{New: func() any { return new([PieceSize]byte) }}
+// Streams is how many objects are under way. None is held in memory. Enough of them fill a long link on which each connection is slow.
+const Streams = 16
 
-// Known has the pieces that are in the store.
-type Known struct {
-	mutex  sync.Mutex
-	pieces map[string]Piece
-	// loose are those that Upload has stored, and that are in no generation yet.
-	loose []Piece
-}
+// chunkSize is how much of a piece is read at once.
+const chunkSize = 128 << 10
 
-// PiecesOf returns the pieces that a generation has.
-func PiecesOf(g *Generation) *Known {
-	known := &Known{}
-	for _, e := range g.Entries {
-		known.Add(e.Pieces...)
-	}
-	return known
-}
-
-// Add notes pieces.
-func (k *Known) Add(pieces ...Piece) {
-	k.mutex.Lock()
-	defer k.mutex.Unlock()
-	if k.pieces == nil {
-		k.pieces = map[string]Piece{}
-	}
-	for _, piece := range pieces {
-		k.pieces[piece.SHA256] = piece
-	}
-}
-
-func (k *Known) addLoose(pieces []Piece) {
-	k.Add(pieces...)
-	k.mutex.Lock()
-	defer k.mutex.Unlock()
-	k.loose = append(k.loose, pieces...)
-}
-
-// Find looks for a piece by its checksum, in an object that is not lost.
-func (k *Known) Find(sha256 string, lost map[string]bool) (Piece, bool) {
-	k.mutex.Lock()
-	defer k.mutex.Unlock()
-	piece, found := k.pieces[sha256]
-	return piece, found && !lost[piece.Object]
-}
+var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
 
 // Upload is one member's part in a generation.
 type Upload struct {
@@ -84,8 +50,8 @@ type slot struct {
 // Upload stores the files' pieces. Small files go first: there is little of them, and a program may soon replace them.
 func (p Place) Upload(ctx context.Context, s Upload) error {
 	// s.Lost is of the last generation alone, and the store may as well have lost what an unfinished save has sent.
-	if len(s.Known.loose) > 0 {
-		lost, err := p.Lost(ctx, &Generation{Entries: []Entry{{Pieces: s.Known.loose}}})
+	if loose := s.Known.looseObjects(); len(loose) > 0 {
+		lost, err := p.lost(ctx, loose)
 		if err != nil {
 			return err
 		}
@@ -119,7 +85,7 @@ func (p Place) Upload(ctx context.Context, s Upload) error {
 		}
 	}
 	defer meter.Begin(ctx, total)()
-	return store.Each(ctx, objects, func(ctx context.Context, i int) error { return p.uploadObject(ctx, s, objects[i]) })
+	return store.InParallel(ctx, Streams, len(objects), func(ctx context.Context, i int) error { return p.uploadObject(ctx, s, objects[i]) })
 }
 
 // reusePieces points an entry at the store's present pieces with its checksums, and reports whether all are there.
@@ -135,33 +101,68 @@ func (s Upload) reusePieces(e *Entry) bool {
 	return len(e.Pieces) > 0
 }
 
-func (p Place) uploadObject(ctx context.Context, s Upload, slots []slot) error {
-	buffer := buffers.Get().(*[PieceSize]byte)
-	defer buffers.Put(buffer)
+// uploadObject reads its pieces twice: for their checksums, and then those that the store lacks to send them.
+func (p Place) uploadObject(ctx context.Context, s Upload, slots []slot) (err error) {
+	// Only a log that is rewritten changes while it is held, and it is then taken as it is.
+	const maxTries = 3
+	defer func() {
+		for _, at := range slots {
+			meter.Add(ctx, s.piece(at).Size)
+		}
+	}()
+	for range maxTries {
+		err = p.tryUploading(ctx, s, slots)
+		if !errors.Is(err, errKeepsChanging) {
+			break
+		}
+	}
+	return err
+}
+
+func (s Upload) piece(at slot) *Piece { return &s.Entries[at.entry].Pieces[at.piece] }
+
+func (p Place) tryUploading(ctx context.Context, s Upload, slots []slot) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
 	name := fmt.Sprintf("%08d-%s", s.Number, strings.ToLower(rand.Text()))
-	used := int64(0)
-	var fresh []Piece
+	object := &objectContent{upload: s, fail: fail}
+	var fresh []*Piece
 	for _, at := range slots {
-		piece := &s.Entries[at.entry].Pieces[at.piece]
-		content := buffer[used : used+piece.Size]
-		if err := s.Read(at.entry, content, int64(at.piece)*PieceSize); err != nil {
+		sum, crc, err := s.digest(at)
+		if err != nil {
 			return err
 		}
-		*piece = Piece{Object: name, Offset: used, Size: piece.Size, SHA256: checksum(content)}
-		if stored, found := s.Known.Find(piece.SHA256, s.Lost); found {
+		piece := s.piece(at)
+		if stored, found := s.Known.Find(sum, s.Lost); found {
 			*piece = stored
-		} else {
-			fresh = append(fresh, *piece)
-			used += piece.Size
+			continue
 		}
-		meter.Add(ctx, piece.Size)
+		*piece = Piece{Object: name, Offset: object.size, Size: piece.Size, SHA256: sum}
+		object.add(at, crc)
+		fresh = append(fresh, piece)
 	}
-	if used == 0 {
+	if object.size == 0 {
 		return nil
 	}
-	if err := p.PutBytes(ctx, p.key(data+name), buffer[:used], store.Unconditional); err != nil {
-		return err
+	if err := p.Put(ctx, p.key(data+name), object, object.size, store.Unconditional); err != nil || ctx.Err() != nil {
+		return cmp.Or(context.Cause(ctx), err)
 	}
 	s.Known.addLoose(fresh)
 	return nil
+}
+
+// digest returns a piece's SHA-256, and a checksum that is quick to repeat.
+func (s Upload) digest(at slot) (sum string, crc uint32, err error) {
+	buffer := chunks.Get().(*[chunkSize]byte)
+	defer chunks.Put(buffer)
+	digest := sha256.New()
+	for done, size := int64(0), s.piece(at).Size; done < size; done += chunkSize {
+		chunk := buffer[:min(chunkSize, size-done)]
+		if err := s.Read(at.entry, chunk, int64(at.piece)*PieceSize+done); err != nil {
+			return "", 0, err
+		}
+		digest.Write(chunk)
+		crc = crc32.Update(crc, castagnoli, chunk)
+	}
+	return hex.EncodeToString(digest.Sum(nil)), crc, nil
 }

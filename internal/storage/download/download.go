@@ -91,7 +91,7 @@ func (t *transfer) run(ctx context.Context) (Copied, error) {
 	var rest []*part
 	streams.TryAcquire(1)
 	group.Go(func() error {
-		// The first request is for all of it, which suits a small object, and tells the size of a large one.
+		// The first request is for as much as there is, which suits a small object, and tells the size of a large one.
 		err := t.fill(ctx, head, func() {
 			rest = t.split(head)
 			if len(rest) > 0 {
@@ -129,8 +129,10 @@ func (t *transfer) split(head *part) (rest []*part) {
 }
 
 // resumes reports whether a later request is sure to get the same version, so that a download can continue after a cut.
-func (t *transfer) resumes() bool {
-	return !t.plain && t.first.Spans && t.first.Size > 0 && (t.first.Version != "" || t.Digest != nil)
+func (t *transfer) resumes() bool { return t.canResume(t.first) }
+
+func (t *transfer) canResume(first store.Content) bool {
+	return !t.plain && first.Spans && first.Size > 0 && (first.Version != "" || t.Digest != nil)
 }
 
 func (t *transfer) fillAll(ctx context.Context, group *errgroup.Group, streams *semaphore.Weighted, parts []*part) error {
@@ -153,13 +155,17 @@ func (t *transfer) fillAll(ctx context.Context, group *errgroup.Group, streams *
 // fill gets a part. begin is set for the head, and is called on each answer that begins the object.
 func (t *transfer) fill(ctx context.Context, p *part, begin func()) error {
 	return retry.Do(ctx, t.Timeout, func(attempt retry.Attempt) error {
-		var span store.Span
+		span := store.Span{Opening: !t.plain}
 		fresh := begin != nil && !t.resumes()
 		if !fresh {
 			span = store.Span{Offset: p.offset + p.done, Length: p.length - p.done}
 			retry.Progress(attempt, p.done)
 		}
 		content, err := t.From(attempt, span)
+		if err == nil && content.Partial && !t.canResume(content) {
+			content.Close()
+			content, err = t.From(attempt, store.Span{})
+		}
 		if err != nil {
 			return err
 		}

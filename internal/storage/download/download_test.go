@@ -151,3 +151,22 @@ func TestEachStoreGivesSpansThatResume(t *testing.T) {
 		expect.Error(t, err, download.ChecksumError{Path: "f", Got: sum(data), Want: sum(nil)}.Error())
 	})
 }
+
+func TestAVeryLargeFileIsAskedForInBoundedRanges(t *testing.T) {
+	const most = 64 << 20
+	data := random(5, most+1)
+	for name, tag := range map[string]string{"in spans": `"a"`, "with no version, at once": ""} {
+		url := servers.Serve(t, "127.0.0.1", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			var first, last int
+			if _, err := fmt.Sscanf(r.Header.Get("Range"), "bytes=%d-%d", &first, &last); tag != "" && (err != nil || last-first >= most) {
+				w.WriteHeader(http.StatusBadRequest)
+				return
+			}
+			w.Header().Set("ETag", tag)
+			http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(data))
+		}))
+		if got, err := saved(t, download.Web{}.Source(url), ""); err != nil || got != sum(data) {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}

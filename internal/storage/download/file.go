@@ -1,7 +1,6 @@
 package download
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -81,23 +80,4 @@ func CheckRoom(folder *os.Root, bytes int64) error {
 		return fmt.Errorf("%w: this needs %s, and the disk has %s free; use a larger one", syscall.ENOSPC, protocol.Bytes(bytes), protocol.Bytes(free))
 	}
 	return nil
-}
-
-// Buffer is a target in memory.
-type Buffer []byte
-
-// ErrTooLong says that an object does not fit its Buffer.
-var ErrTooLong = errors.New("it is longer than expected")
-
-// WriteAt fails with ErrTooLong beyond the buffer's end.
-func (b Buffer) WriteAt(p []byte, offset int64) (int, error) {
-	if offset+int64(len(p)) > int64(len(b)) {
-		return 0, ErrTooLong
-	}
-	return copy(b[offset:], p), nil
-}
-
-// ReadAt reads what was written.
-func (b Buffer) ReadAt(p []byte, offset int64) (int, error) {
-	return bytes.NewReader(b).ReadAt(p, offset)
 }

@@ -88,11 +88,8 @@ func (w Web) Source(address string) store.Source {
 	var last atomic.Pointer[string]
 	last.Store(&address)
 	return func(ctx context.Context, span store.Span) (store.Content, error) {
-		bytes := fmt.Sprint(span.Offset, "-")
+		bytes := rangeOf(span)
 		direct := *last.Load()
-		if span.Length > 0 {
-			bytes += fmt.Sprint(span.Offset + span.Length - 1)
-		}
 		response, err := w.Get(ctx, direct, bytes)
 		if retry.IsPermanent(err) && direct != address {
 			response, err = w.Get(ctx, address, bytes)
@@ -109,14 +106,28 @@ func (w Web) Source(address string) store.Source {
 	}
 }
 
+// rangeOf bounds an opening, since the Hub refuses to send all of a very large file at once.
+func rangeOf(span store.Span) string {
+	switch {
+	case span.Opening:
+		return fmt.Sprint("0-", maxSpan-1)
+	case span.Length > 0:
+		return fmt.Sprint(span.Offset, "-", span.Offset+span.Length-1)
+	case span.Offset > 0:
+		return fmt.Sprint(span.Offset, "-")
+	}
+	return ""
+}
+
 func contentOf(response *http.Response, span store.Span) (store.Content, error) {
 	content := store.Content{ReadCloser: response.Body, Size: response.ContentLength, Version: store.Version(cmp.Or(response.Header.Get("ETag"), response.Header.Get("Last-Modified")))}
 	// Some servers answer a request for everything in the plain way, and take ranges all the same.
-	content.Spans = span == store.Span{} && response.Header.Get("Accept-Ranges") == "bytes"
+	content.Spans = span.Offset+span.Length == 0 && response.Header.Get("Accept-Ranges") == "bytes"
 	if response.StatusCode == http.StatusPartialContent {
 		var first, last int64
 		_, err := fmt.Sscanf(strings.Replace(response.Header.Get("Content-Range"), "/*", "/-1", 1), "bytes %d-%d/%d", &first, &last, &content.Size)
 		content.Spans = true
+		content.Partial = span.Opening && last+1 != content.Size
 		if err != nil || first != span.Offset {
 			response.Body.Close()
 			return content, retry.Permanent(fmt.Errorf("the server sent the range %q in place of the one from byte %d", response.Header.Get("Content-Range"), span.Offset))

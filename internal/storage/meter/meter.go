@@ -78,6 +78,15 @@ func (m *Meter) Read(least time.Duration) *protocol.Progress {
 	return &protocol.Progress{Bytes: done, Total: m.total.Load(), Rate: int64(float64(done) / took.Seconds())}
 }
 
+// TimeLeft estimates how long the transfers that are under way will take. It is zero if that is unknown.
+func TimeLeft(ctx context.Context) time.Duration {
+	p := of(ctx).Read(0)
+	if p == nil || p.Rate <= 0 {
+		return 0
+	}
+	return time.Duration(float64(max(p.Total-p.Bytes, 0)) / float64(p.Rate) * float64(time.Second))
+}
+
 // block is how finely a Source counts.
 const block = 1 << 20
 

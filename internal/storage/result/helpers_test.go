@@ -219,16 +219,19 @@ func (m memory) Delete(_ context.Context, key string, expected store.Version) er
 	})
 }
 
-func (m memory) List(_ context.Context, prefix string) (found []store.Object, err error) {
-	err = m.step("list "+prefix, func() error {
+func (m memory) DeleteAll(ctx context.Context, keys []string) error {
+	return store.DeleteEach(ctx, m, keys)
+}
+
+func (m memory) Scan(_ context.Context, prefix string, visit func(store.Object)) error {
+	return m.step("list "+prefix, func() error {
 		for _, key := range slices.Sorted(maps.Keys(m.data)) {
 			if strings.HasPrefix(key, prefix) {
-				found = append(found, store.Object{Key: key, Size: int64(len(m.data[key])), Version: m.versions[key]})
+				visit(store.Object{Key: key, Size: int64(len(m.data[key])), Version: m.versions[key]})
 			}
 		}
 		return nil
 	})
-	return found, err
 }
 
 func (memory) Holds(string) bool { return true }

@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/test/expect"
@@ -55,7 +56,12 @@ func (h *history) as(actor int) memory {
 func (h *history) play(budgets []int, check func()) {
 	// An actor keeps the turn for a while, as when the other's node is cut off.
 	stickiness, turn := h.random.Float64(), 0
-	for synctest.Wait(); len(h.waiting) > 0; synctest.Wait() {
+	// An actor that has lost a race pauses. The clock is not the real one.
+	settle := func() {
+		time.Sleep(2 * time.Second)
+		synctest.Wait()
+	}
+	for settle(); len(h.waiting) > 0; settle() {
 		check()
 		slices.SortFunc(h.waiting, func(a, b request) int { return strings.Compare(a.name, b.name) })
 		i := h.random.IntN(len(h.waiting))

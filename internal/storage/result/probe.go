@@ -1,11 +1,11 @@
 package result
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
 	"time"
 
 	"jobwire.io/jobwire/internal/protocol"
@@ -14,12 +14,10 @@ import (
 )
 
 // Probe does to a small file all that saving will do, and so finds a wrong bucket, right, key or volume before the work is done.
-// It returns the origin of the result that is there now, if there is one.
-func (p Place) Probe(ctx context.Context, author protocol.Author) (*Origin, error) {
+// What the store lacks is noted in guard. It returns the origin of the result that is there now, if there is one.
+func (p Place) Probe(ctx context.Context, author protocol.Author, guard *store.Guard) (*Origin, error) {
 	// A pod's replacement uses the same names, and so clears up after it.
 	name := p.key(fmt.Sprintf("%sprobe-%.8x", protocol.ReservedPrefix, sha256.Sum256([]byte(protocol.Encode(author)))))
-	content := []byte("jobwire checks that it can save here\n")
-	written := store.Object{Key: name + "-new", Size: int64(len(content))}
 	if _, err := p.list(ctx, markerPrefix); err != nil {
 		return nil, fmt.Errorf("listing: %w", err)
 	}
@@ -27,15 +25,17 @@ func (p Place) Probe(ctx context.Context, author protocol.Author) (*Origin, erro
 	const longest = 10 * time.Second
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), longest)
 	defer cancel()
-	if err := p.retrying().PutBytes(ctx, written.Key, content, store.Unconditional); err != nil {
-		return nil, fmt.Errorf("writing a probe: %w", err)
+	written, err := guard.Probe(ctx, p.retrying(), name+"-new")
+	if err != nil {
+		return nil, err
 	}
-	if err := p.retrying().Move(ctx, written, name); err != nil {
+	// If it is gone, it has been moved by a request whose reply was lost.
+	if err := p.retrying().Move(ctx, written, name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("moving a probe, which takes the rights to copy and delete, or to rename: %w", err)
 	}
 	if read, _, err := p.retrying().GetBytes(ctx, name); err != nil {
 		return nil, fmt.Errorf("reading a probe: %w", err)
-	} else if !bytes.Equal(read, content) {
+	} else if int64(len(read)) != written.Size {
 		return nil, retry.Permanent(errors.New("a probe came back changed"))
 	}
 	if err := p.retrying().Delete(ctx, name, store.Unconditional); err != nil {

@@ -39,6 +39,9 @@ type saving struct {
 	staging atomic.Bool
 	// created has, for each file that was created under its own name, that name.
 	created []string
+	// sent says that all files are in the store. replaced is the origin of the result that was found there.
+	sent     bool
+	replaced *Origin
 }
 
 // Save makes or replaces the result at a place, and returns the origin of the one that it replaced, if any.
@@ -51,7 +54,7 @@ func (p Place) Save(ctx context.Context, tree *Tree, about Manifest, writer prot
 	s := &saving{Place: p, tree: tree, manifest: about, writer: writer, created: make([]string, len(tree.Files))}
 	err = s.claim(ctx)
 	if err == nil {
-		replaced, err = s.commit(ctx)
+		err = store.Contend(ctx, func() error { return s.commit(ctx) })
 	}
 	if refusal, yields := errors.AsType[yieldError](err); yields {
 		s.withdraw(ctx)
@@ -60,15 +63,15 @@ func (p Place) Save(ctx context.Context, tree *Tree, about Manifest, writer prot
 		return nil, err
 	}
 	if err := s.settle(ctx); err != nil {
-		return replaced, fmt.Errorf("jobwire can read the result, and other tools cannot, since its files were not moved to their names: %w", err)
+		return s.replaced, fmt.Errorf("jobwire can read the result, and other tools cannot, since its files were not moved to their names: %w", err)
 	}
-	return replaced, nil
+	return s.replaced, nil
 }
 
 // SaveNothing records that a member had nothing to save. It leaves any result alone.
 func (p Place) SaveNothing(ctx context.Context, about Manifest) error {
 	about.SavedAt = time.Now().UTC().Truncate(time.Second)
-	for {
+	return store.Contend(ctx, func() error {
 		present, version, err := p.readManifest(ctx, p.key(emptyName))
 		if version == "" {
 			return err
@@ -76,10 +79,8 @@ func (p Place) SaveNothing(ctx context.Context, about Manifest) error {
 		if kept := present != nil && about.mayReplace(&present.Origin, protocol.Writer{}) != nil; kept {
 			return nil
 		}
-		if err := p.retrying().PutBytes(ctx, p.key(emptyName), about.encode(), version); !errors.Is(err, store.ErrChanged) {
-			return err
-		}
-	}
+		return p.retrying().PutBytes(ctx, p.key(emptyName), about.encode(), version)
+	})
 }
 
 // yieldError says that the place is another pod's.
@@ -122,40 +123,37 @@ func (p Place) marker(ctx context.Context, key string) (*marker, error) {
 }
 
 // commit sends the files and then the manifest, provided that the manifest which it looked at is still there.
-func (s *saving) commit(ctx context.Context) (replaced *Origin, err error) {
-	for sent := false; ; {
-		present, version, err := s.readManifest(ctx, s.key(ManifestName))
-		switch {
-		case version == "":
-			return nil, err
-		// An earlier request got through, and its answer was lost.
-		case present != nil && present.samePod(&s.manifest.Origin):
-			return replaced, nil
-		case present != nil:
-			if err := s.manifest.mayReplace(&present.Origin, s.writer); err != nil {
-				return nil, yieldError{err}
-			}
-			replaced = &present.Origin
+// It fails with store.ErrChanged if that is not, and may then be called again.
+func (s *saving) commit(ctx context.Context) error {
+	present, version, err := s.readManifest(ctx, s.key(ManifestName))
+	switch {
+	case version == "":
+		return err
+	// An earlier request got through, and its answer was lost.
+	case present != nil && present.samePod(&s.manifest.Origin):
+		return nil
+	case present != nil:
+		if err := s.manifest.mayReplace(&present.Origin, s.writer); err != nil {
+			return yieldError{err}
 		}
-		// Whoever has committed since may have overwritten the files that were not staged.
-		if version != store.IfNotExists {
-			s.staging.Store(true)
-			sent = sent && !slices.ContainsFunc(s.manifest.Files, func(f File) bool { return f.Staged == "" })
-		}
-		if !sent {
-			if err := store.Each(ctx, s.manifest.Files, s.send); err != nil {
-				return nil, err
-			}
-			// The manifest is read once more, since some stores ignore the condition on writing it.
-			sent = true
-			continue
-		}
-		s.manifest.Stale = s.stale(present)
-		s.manifest.SavedAt = time.Now().UTC().Truncate(time.Second)
-		if err := s.retrying().PutBytes(ctx, s.key(ManifestName), s.manifest.encode(), version); !errors.Is(err, store.ErrChanged) {
-			return replaced, err
-		}
+		s.replaced = &present.Origin
 	}
+	// Whoever has committed since may have overwritten the files that were not staged.
+	if version != store.IfNotExists {
+		s.staging.Store(true)
+		s.sent = s.sent && !slices.ContainsFunc(s.manifest.Files, func(f File) bool { return f.Staged == "" })
+	}
+	if !s.sent {
+		if err := store.Each(ctx, s.manifest.Files, s.send); err != nil {
+			return err
+		}
+		// The manifest is read once more, since some stores ignore the condition on writing it.
+		s.sent = true
+		return s.commit(ctx)
+	}
+	s.manifest.Stale = s.stale(present)
+	s.manifest.SavedAt = time.Now().UTC().Truncate(time.Second)
+	return s.retrying().PutBytes(ctx, s.key(ManifestName), s.manifest.encode(), version)
 }
 
 // stale returns the earlier results' keys that this one lacks. Files that no manifest lists are not ours to delete.

@@ -1,9 +1,15 @@
 package result
 
 import (
+	"context"
+	"io"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 	"jobwire.io/jobwire/test/expect"
 	"jobwire.io/jobwire/test/servers"
@@ -73,11 +79,37 @@ func TestTheProbeNamesTheRightThatIsMissing(t *testing.T) {
 		"list": "listing", "put": "writing a probe", "get": "reading a probe",
 		"copy": "moving a probe, which takes the rights to copy and delete, or to rename", "delete": "moving a probe, which takes the rights to copy and delete, or to rename",
 	} {
-		_, err := newMemory(nil).failingOn(request+" ").at(main0).Probe(t.Context(), protocol.Author{})
+		_, err := newMemory(nil).failingOn(request+" ").at(main0).Probe(t.Context(), protocol.Author{}, &store.Guard{})
 		expect.Error(t, err, want+": the store refused the credentials: "+request+" ")
 	}
 	m := newMemory(nil)
 	expect.Error(t, pod{number: 7}.save(t, m.at(main0), files{"x": "1"}), "")
-	expect.Equal(t, expect.Must(m.at(main0).Probe(t.Context(), protocol.Author{})).Pod, "pod7")
+	expect.Equal(t, expect.Must(m.at(main0).Probe(t.Context(), protocol.Author{}, &store.Guard{})).Pod, "pod7")
 	expect.Equal(t, m.plain(), files{"x": "1"})
+}
+
+// contrary refuses every replacement, as a store does that gets conditions wrong.
+type contrary struct {
+	store.Store
+	refusals *atomic.Int64
+}
+
+func (c contrary) Put(ctx context.Context, key string, content *io.SectionReader, expected store.Version) error {
+	if expected == store.Unconditional || expected == store.IfNotExists {
+		return c.Store.Put(ctx, key, content, expected)
+	}
+	c.refusals.Add(1)
+	return retry.Permanent(store.ErrChanged)
+}
+
+func TestASaveThatIsAlwaysRefusedGivesUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		place := Place{Store: contrary{newMemory(nil), &atomic.Int64{}}, Path: main0}
+		expect.Error(t, pod{}.save(t, place, files{"x": "1"}), "")
+		began := time.Now()
+		expect.Error(t, pod{number: 1}.save(t, place, files{"x": "2"}), "the store has refused 12 conditional writes in a row; see whether something else keeps writing there")
+		expect.Equal(t, place.Store.(contrary).refusals.Load(), 12)
+		expect.Equal(t, time.Since(began) > time.Second, true)
+		expect.Equal(t, load(t, place), read{Files: files{"x": "1"}})
+	})
 }

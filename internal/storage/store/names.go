@@ -10,6 +10,9 @@ import (
 
 // EscapeName makes a file's name fit for JSON. It writes each byte that is not UTF-8 as a NUL, which no name has, and two hexadecimal digits.
 func EscapeName(name string) string {
+	if utf8.ValidString(name) {
+		return name
+	}
 	var escaped strings.Builder
 	for name != "" {
 		r, size := utf8.DecodeRuneInString(name)

@@ -15,7 +15,7 @@ import (
 // Store is a bucket or a volume. Errors that no retry can cure are marked with retry.Permanent.
 type Store interface {
 	// Put returns once the object is durable. Readers see all of it or none.
-	// It fails with ErrChanged unless the object has the version expected.
+	// It fails with ErrChanged unless the object has the version expected, or with ErrNoConditions if the store cannot tell.
 	Put(ctx context.Context, key string, content *io.SectionReader, expected Version) error
 	// Get fails with fs.ErrNotExist if the store exists and the object does not.
 	Get(ctx context.Context, key string, span Span) (Content, error)
@@ -23,15 +23,24 @@ type Store interface {
 	Move(ctx context.Context, from Object, key string) error
 	// Delete succeeds if the object is absent, and fails with ErrChanged if it has another version than expected.
 	Delete(ctx context.Context, key string, expected Version) error
-	// List returns the objects whose keys start with prefix. A key that ends in a slash marks a folder.
-	List(ctx context.Context, prefix string) ([]Object, error)
+	// DeleteAll deletes up to BatchSize objects, whatever their versions, in as few requests as the store allows.
+	DeleteAll(ctx context.Context, keys []string) error
+	// Scan visits the objects whose keys start with prefix, in any order. A key that ends in a slash marks a folder.
+	Scan(ctx context.Context, prefix string, visit func(Object)) error
 	// Holds reports whether an object can have this key.
 	Holds(key string) bool
 	Close() error
 }
 
+// BatchSize is the most keys that S3 deletes in one request.
+const BatchSize = 1000
+
 // Span is a stretch of an object. With no Length, it is all from Offset on.
-type Span struct{ Offset, Length int64 }
+type Span struct {
+	Offset, Length int64
+	// Opening asks for the whole object, of which a source may send only the start. It then sets Content.Partial.
+	Opening bool
+}
 
 // Source opens one object, in a store or on the web.
 type Source func(context.Context, Span) (Content, error)
@@ -44,6 +53,8 @@ type Content struct {
 	Size int64
 	// Spans says that a request for a span gets that span.
 	Spans bool
+	// Partial says that an opening has only the object's start.
+	Partial bool
 }
 
 // Version is a store's own mark of an object's content.
@@ -57,6 +68,9 @@ const (
 
 // ErrChanged says that another writer was first.
 var ErrChanged = errors.New("another writer has changed it")
+
+// ErrNoConditions says that a write was refused because it had a condition. Guard makes up for that.
+var ErrNoConditions = retry.Permanent(errors.New("the store refuses conditional writes"))
 
 // ErrVanished is for an object that was expected in some version.
 var ErrVanished = retry.Permanent(fmt.Errorf("%w: %w", ErrChanged, fs.ErrNotExist))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"weak"
 
 	"jobwire.io/jobwire/internal/agent/journal"
 	"jobwire.io/jobwire/internal/agent/snapshot"
@@ -31,12 +32,12 @@ type Performer struct {
 	Open        func(context.Context) (checkpoint.Place, error)
 	Unfinished  checkpoint.Unfinished
 	Disk        Disk
-	StoreMemory func(*snapshot.Memory)
+	StoreMemory func(snapshot.StoreMemory)
 
 	mutex sync.Mutex
 	// known has the pieces of the generation knownOf, and those that have been uploaded since.
 	known   *checkpoint.Known
-	knownOf *checkpoint.Generation
+	knownOf weak.Pointer[checkpoint.Generation]
 }
 
 // Perform does some work, and calls done with its result.
@@ -53,7 +54,7 @@ func (p *Performer) Perform(ctx context.Context, work snapshot.Work, done func(s
 	case snapshot.Stage:
 		done(snapshot.Result{Err: p.Disk.Stage(ctx, p.Open, w.Restore)})
 	case snapshot.StoreMemory:
-		p.StoreMemory(w.Memory)
+		p.StoreMemory(w)
 		done(snapshot.Result{})
 	default:
 		place, err := p.Open(ctx)
@@ -99,22 +100,21 @@ func (p *Performer) inStore(ctx context.Context, place checkpoint.Place, work sn
 func (p *Performer) piecesOf(base *checkpoint.Generation) *checkpoint.Known {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	if p.knownOf != base {
+	if p.knownOf.Value() != base {
 		p.known = checkpoint.PiecesOf(base)
-		p.knownOf = base
+		p.knownOf = weak.Make(base)
 	}
 	return p.known
 }
 
-func (p *Performer) upload(ctx context.Context, place checkpoint.Place, files []snapshot.Source, upload checkpoint.Upload) ([]checkpoint.Entry, error) {
-	upload.Entries = make([]checkpoint.Entry, len(files))
-	for i, f := range files {
-		upload.Entries[i] = f.Entry
-		upload.Entries[i].Size = p.Disk.Size(f)
+func (p *Performer) upload(ctx context.Context, place checkpoint.Place, files snapshot.Sources, upload checkpoint.Upload) ([]checkpoint.Entry, error) {
+	upload.Entries = files.Entries
+	for i := range upload.Entries {
+		upload.Entries[i].Size = p.Disk.Size(files.At(i))
 	}
 	upload.Read = func(entry int, buffer []byte, offset int64) error {
 		retry.Progress(ctx, int64(len(buffer)))
-		return p.Disk.Read(files[entry], buffer, offset)
+		return p.Disk.Read(files.At(entry), buffer, offset)
 	}
 	return upload.Entries, place.Upload(ctx, upload)
 }

@@ -131,7 +131,7 @@ spec:
   hostname: first
   initContainers:
   - args:
-    - '{"v":1,"namespace":"default","manager":"https://jobwire.jobwire-system.svc/v1/reports","container":"jobwire-setup","install":true,"small":true,"inputs":[{"name":"data","store":"gs://sets/images"}]}'
+    - '{"v":1,"namespace":"default","manager":"https://jobwire.jobwire-system.svc/v1/reports","container":"jobwire-setup","memory":8589934592,"install":true,"small":true,"inputs":[{"name":"data","store":"gs://sets/images"}]}'
     command:
     - /jobwire-agent
     - prepare
@@ -182,7 +182,7 @@ spec:
       name: jobwire-storage
       readOnly: true
   - args:
-    - '{"v":1,"namespace":"default","manager":"https://jobwire.jobwire-system.svc/v1/reports","container":"jobwire-output-persist","output":{"to":"s3://models/{job}/{member}/{container}","containers":["main"],"timeout":3600000000000}}'
+    - '{"v":1,"namespace":"default","manager":"https://jobwire.jobwire-system.svc/v1/reports","container":"jobwire-output-persist","memory":134217728,"output":{"to":"s3://models/{job}/{member}/{container}","containers":["main"],"timeout":3600000000000,"grace":30000000000}}'
     command:
     - /jobwire-agent
     - persist

@@ -5,16 +5,20 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"net/url"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/streaming"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob"
 	azureblobs "github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 	"gocloud.dev/blob/azureblob"
 
@@ -24,21 +28,27 @@ import (
 	"jobwire.io/jobwire/internal/storage/store/bucket"
 )
 
-// maxBlocks is the most that a blob may have.
-const maxBlocks = 50000
+// A large blob is sent in blocks, of which it may have maxBlocks.
+const blockSize, maxBlocks = 4 << 20, 50000
 
 // Open makes its own opener, because gocloud's keeps the first credentials for ever.
 func Open(ctx context.Context, at location.Location) (store.Store, error) {
 	opener := azureblob.URLOpener{MakeClient: azureblob.NewDefaultClient, ServiceURLOptions: *azureblob.NewDefaultServiceURLOptions()}
+	// gocloud insists on an account, which the portal leaves out of a connection string with a token, and which is then not used.
+	if os.Getenv("AZURE_STORAGE_CONNECTION_STRING") != "" {
+		opener.ServiceURLOptions.AccountName = cmp.Or(opener.ServiceURLOptions.AccountName, "unused")
+	}
 	opened, err := opener.OpenBucketURL(ctx, &url.URL{Host: at.Bucket, RawQuery: at.Query})
 	if err != nil {
 		return nil, bucket.OpenError(err)
 	}
-	return driver{&bucket.ReadWriter{
+	d := driver{ReadWriter: &bucket.ReadWriter{
 		Reader:     bucket.Reader{Bucket: opened, Name: at.Bucket, Dialect: dialect{}, Folders: folders},
 		Require:    requireETag,
-		BufferSize: func(size int64) int64 { return max(min(size+1, 4<<20), size/maxBlocks+1) },
-	}}, checkIdentity(ctx)
+		BufferSize: func(size int64) int64 { return max(blockSize, size/maxBlocks+1) },
+	}}
+	opened.As(&d.client)
+	return d, checkIdentity(ctx)
 }
 
 func checkIdentity(ctx context.Context) error {
@@ -55,7 +65,24 @@ func checkIdentity(ctx context.Context) error {
 	})
 }
 
-type driver struct{ *bucket.ReadWriter }
+type driver struct {
+	*bucket.ReadWriter
+	client *container.Client
+}
+
+var unsafeInKeys = regexp.MustCompile(`[\x00-\x1f"#%?\\\x7f]|\.\./|/$`)
+
+// Put sends a small blob with the SDK's own call, which unlike gocloud's needs no buffer.
+func (c driver) Put(ctx context.Context, key string, content *io.SectionReader, expected store.Version) error {
+	if content.Size() > bucket.OneRequest {
+		return c.ReadWriter.Put(ctx, key, content, expected)
+	}
+	_, err := c.client.NewBlockBlobClient(bucket.EscapeKey(key, unsafeInKeys)).Upload(ctx, streaming.NopCloser(content), &blockblob.UploadOptions{
+		HTTPHeaders:      &azureblobs.HTTPHeaders{BlobContentType: new(bucket.ContentType)},
+		AccessConditions: conditionsFor(expected),
+	})
+	return c.ClassifyWrite(err, expected)
+}
 
 // Holds knows that Azure drops a dot at the end of a segment, and counts the segments.
 func (c driver) Holds(key string) bool {
@@ -108,8 +135,20 @@ func (dialect) Version(object bucket.SDKValue) store.Version {
 	return store.Version(strings.Trim(string(*cmp.Or(opened.ETag, new(azcore.ETag))), `"`))
 }
 
+func conditionsFor(expected store.Version) *azureblobs.AccessConditions {
+	conditions := &azureblobs.ModifiedAccessConditions{}
+	switch expected {
+	case store.Unconditional:
+	case store.IfNotExists:
+		conditions.IfNoneMatch = new(azcore.ETagAny)
+	default:
+		conditions.IfMatch = new(azcore.ETag(`"` + expected + `"`))
+	}
+	return &azureblobs.AccessConditions{ModifiedAccessConditions: conditions}
+}
+
 func requireETag(request bucket.SDKValue, expected store.Version) {
-	conditions := &azureblobs.AccessConditions{ModifiedAccessConditions: &azureblobs.ModifiedAccessConditions{IfMatch: new(azcore.ETag(`"` + expected + `"`))}}
+	conditions := conditionsFor(expected)
 	var upload *azblob.UploadStreamOptions
 	var deletion *azureblobs.DeleteOptions
 	if request(&upload) {

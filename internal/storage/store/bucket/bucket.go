@@ -2,11 +2,11 @@
 package bucket
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net/http"
 	"regexp"
@@ -40,6 +40,9 @@ type Dialect interface {
 	Version(SDKValue) store.Version
 }
 
+// Adviser is a Dialect that knows which of a URL's parameters cures some errors. It returns "" for the others.
+type Adviser interface{ Advise(error) string }
+
 // Folders tells folders from files in a listing.
 type Folders struct {
 	// Request adds to a listing's request whatever Is needs.
@@ -50,56 +53,9 @@ type Folders struct {
 // SDKValue is gocloud's way to the SDK's own types: it fills in a pointer to one, and reports whether it could.
 type SDKValue = func(any) bool
 
-// ReadWriter is a bucket that is also written through gocloud.
-type ReadWriter struct {
-	Reader
-	// BufferSize returns how much of a file of this size the SDK may buffer.
-	BufferSize func(size int64) int64
-	// Require makes a write or a deletion depend on a version.
-	Require func(SDKValue, store.Version)
-}
-
-var _ store.Store = (*ReadWriter)(nil)
-
 // OpenError explains a failure to open a bucket.
 func OpenError(err error) error {
 	return retry.Permanent(fmt.Errorf("opening the bucket, for which jobwire.io/storage-secret or the pod's cloud identity gives the credentials: %w", err))
-}
-
-// Put implements store.Store.
-func (b *ReadWriter) Put(ctx context.Context, key string, content *io.SectionReader, expected store.Version) error {
-	// Only a cancelled context keeps a failed upload from being committed.
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	w, err := b.NewWriter(ctx, key, &blob.WriterOptions{
-		ContentType: ContentType, BufferSize: int(b.BufferSize(content.Size())), MaxConcurrency: 1,
-		IfNotExist: expected == store.IfNotExists, BeforeWrite: b.expecting(expected),
-	})
-	if err != nil {
-		return b.Classify(err, true)
-	}
-	_, err = io.Copy(w, content)
-	if err != nil {
-		cancel()
-	}
-	return b.Classify(errors.Join(err, w.Close()), true)
-}
-
-func (b *ReadWriter) expecting(expected store.Version) func(SDKValue) error {
-	return func(request SDKValue) error {
-		if expected != store.Unconditional && expected != store.IfNotExists {
-			b.Require(request, expected)
-		}
-		return nil
-	}
-}
-
-// Move implements store.Store.
-func (b *ReadWriter) Move(ctx context.Context, from store.Object, key string) error {
-	if err := b.Copy(ctx, key, from.Key, nil); err != nil {
-		return b.Classify(err, false)
-	}
-	return b.Delete(ctx, from.Key, store.Unconditional)
 }
 
 // Get implements store.Store.
@@ -133,11 +89,6 @@ func (*Reader) Holds(key string) bool {
 
 var dots = regexp.MustCompile(`(^|[/\\])[\s\pZ\v]*\.\.?[\s\pZ\v]*([/\\]|$)`)
 
-// Delete implements store.Store.
-func (b *ReadWriter) Delete(ctx context.Context, key string, expected store.Version) error {
-	return IgnoreAbsent(b.Classify(b.DeleteWithOptions(ctx, key, &blob.DeleteOptions{BeforeDelete: b.expecting(expected)}), false))
-}
-
 // IgnoreAbsent returns nil for an error that says that the object does not exist.
 func IgnoreAbsent(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
@@ -146,28 +97,40 @@ func IgnoreAbsent(err error) error {
 	return err
 }
 
-// List implements store.Store.
-func (b *Reader) List(ctx context.Context, prefix string) ([]store.Object, error) {
-	var objects []store.Object
-	for entries := b.Bucket.List(&blob.ListOptions{Prefix: prefix, BeforeList: b.Folders.Request}); ; {
-		entry, err := entries.Next(ctx)
-		if errors.Is(err, io.EOF) {
-			return objects, nil
-		} else if err != nil {
-			return nil, b.Classify(err, true)
+// Scan implements store.Store.
+func (b *Reader) Scan(ctx context.Context, prefix string, visit func(store.Object)) error {
+	const pageSize = 1000
+	options := &blob.ListOptions{Prefix: prefix, BeforeList: b.Folders.Request}
+	for token := blob.FirstPageToken; len(token) > 0; {
+		page, next, err := b.ListPage(ctx, token, pageSize, options)
+		if err != nil {
+			return b.Classify(err, true)
 		}
-		retry.Progress(ctx, 1)
-		if b.Folders.Is != nil && b.Folders.Is(entry.As) && !strings.HasSuffix(entry.Key, "/") {
-			entry.Key += "/"
+		if bytes.Equal(next, token) {
+			return ErrEndlessListing
 		}
-		objects = append(objects, store.Object{Key: entry.Key, Size: entry.Size, Version: b.Dialect.Version(entry.As)})
+		for _, entry := range page {
+			if b.Folders.Is != nil && b.Folders.Is(entry.As) && !strings.HasSuffix(entry.Key, "/") {
+				entry.Key += "/"
+			}
+			visit(store.Object{Key: entry.Key, Size: entry.Size, Version: b.Dialect.Version(entry.As)})
+		}
+		retry.Progress(ctx, int64(len(page)))
+		token = next
 	}
+	return nil
 }
+
+// ErrEndlessListing is for a store that does not get past one page.
+var ErrEndlessListing = retry.Permanent(errors.New("the store answers each request for the next page of a listing with the same page"))
 
 // Classify says what is wrong in the user's terms. wholeBucket is for a request that only a missing bucket can make "not found".
 func (b *Reader) Classify(err error, wholeBucket bool) error {
 	if err == nil {
 		return nil
+	}
+	if adviser, ok := b.Dialect.(Adviser); ok && adviser.Advise(err) != "" {
+		return retry.Permanent(fmt.Errorf("%s: %w", adviser.Advise(err), err))
 	}
 	status, noBucket := b.Dialect.Explain(err)
 	missing := status == http.StatusNotFound || (status == 0 && gcerrors.Code(err) == gcerrors.NotFound)

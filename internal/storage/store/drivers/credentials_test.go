@@ -112,7 +112,7 @@ func list(ctx context.Context, url string) error {
 		return err
 	}
 	defer opened.Close()
-	_, err = opened.List(ctx, "")
+	_, err = store.WithRetry(opened, 0).List(ctx, "")
 	return err
 }
 

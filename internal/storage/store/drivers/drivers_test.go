@@ -2,22 +2,26 @@ package drivers_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"jobwire.io/jobwire/internal/storage/checkpoint"
 	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/internal/storage/store/bucket"
+	"jobwire.io/jobwire/test/expect"
 	"jobwire.io/jobwire/test/servers"
 )
 
@@ -36,59 +40,6 @@ func get(t *testing.T, s store.Store, key string) (string, store.Version) {
 	defer r.Close()
 	data, _ := io.ReadAll(r)
 	return string(data), r.Version
-}
-
-func TestOfTwoWritersOneWins(t *testing.T) {
-	servers.EachStore(t, testConditions)
-	t.Run("an S3 that takes no conditions", func(t *testing.T) {
-		minio := servers.S3(t, "127.0.0.1")
-		proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: minio.Address})
-		front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if r.Header.Get("If-Match")+r.Header.Get("If-None-Match") != "" {
-				w.WriteHeader(http.StatusNotImplemented)
-				return
-			}
-			proxy.ServeHTTP(w, r)
-		}))
-		defer front.Close()
-		minio.Env["AWS_ENDPOINT_URL"] = front.URL
-		testConditions(t, minio.Open(t))
-	})
-}
-
-func testConditions(t *testing.T, s store.Store) {
-	// The large one is sent, and on S3 copied, in parts.
-	for _, padding := range []int{0, 33 << 20} {
-		key := fmt.Sprint("a../b c+\n/", padding)
-		content := func(word string) []byte { return append([]byte(word), make([]byte, padding)...) }
-		step := func(what string, err, wantErr error, want string) store.Version {
-			t.Helper()
-			got, version := get(t, s, key)
-			got = strings.TrimRight(got, "\x00")
-			if !errors.Is(err, wantErr) || got != want {
-				t.Fatalf("%s, with %d bytes more: got %q and %v, want %q and %v", what, padding, got, err, want, wantErr)
-			}
-			return version
-		}
-		first := step("creating", put(t, s, key, content("one"), store.IfNotExists), nil, "one")
-		step("creating again", put(t, s, key, content("two"), store.IfNotExists), store.ErrChanged, "one")
-		second := step("replacing", put(t, s, key, content("two"), first), nil, "two")
-		step("replacing again", put(t, s, key, content("three"), first), store.ErrChanged, "two")
-		listed, err := s.List(t.Context(), key)
-		if diff := cmp.Diff([]store.Object{{Key: key, Size: int64(3 + padding), Version: second}}, listed); err != nil || diff != "" {
-			t.Fatal(err, diff)
-		}
-		// The emulator of Cloud Storage ignores a condition on a deletion.
-		if !strings.HasSuffix(t.Name(), "/gs") {
-			step("deleting another version", s.Delete(t.Context(), key, first), store.ErrChanged, "two")
-		}
-
-		from := store.Object{Key: "a../staged +%", Size: int64(4 + padding)}
-		last := step("moving", errors.Join(put(t, s, from.Key, content("four"), store.Unconditional), s.Move(t.Context(), from, key)), nil, "four")
-		step("moving again", s.Move(t.Context(), from, key), fs.ErrNotExist, "four")
-		step("deleting", s.Delete(t.Context(), key, last), nil, "")
-		step("deleting again", s.Delete(t.Context(), key, store.Unconditional), nil, "")
-	}
 }
 
 func TestABucketInAnotherRegionIsFound(t *testing.T) {
@@ -112,9 +63,81 @@ func TestDataLakeFoldersAreListedAsFolders(t *testing.T) {
 			_, err = api.UploadBuffer(t.Context(), servers.Bucket, key, nil, &azblob.UploadBufferOptions{Metadata: metadata})
 		}
 	}
-	listed, listErr := azurite.Open(t).List(t.Context(), "m/")
+	listed, listErr := store.WithRetry(azurite.Open(t), 0).List(t.Context(), "m/")
 	want := []store.Object{{Key: "m/folder/"}, {Key: "m/zero"}}
 	if diff := cmp.Diff(want, listed, cmpopts.IgnoreFields(store.Object{}, "Version")); err != nil || listErr != nil || diff != "" {
 		t.Error(err, listErr, diff)
 	}
+}
+
+func TestAFullPieceCostsOneRequest(t *testing.T) {
+	for _, start := range []func(testing.TB, string) *servers.Store{servers.S3, servers.GCS, servers.Azure} {
+		var requests atomic.Int64
+		counted := start(t, "127.0.0.1").Behind(t, func(w http.ResponseWriter, r *http.Request, store http.Handler) {
+			requests.Add(1)
+			store.ServeHTTP(w, r)
+		})
+		s := counted.Open(t)
+		requests.Store(0)
+		if err := put(t, s, "piece", make([]byte, checkpoint.PieceSize), store.Unconditional); err != nil || requests.Load() != 1 {
+			t.Errorf("%s: %d requests, %v", counted.Scheme, requests.Load(), err)
+		}
+	}
+}
+
+func TestOnS3(t *testing.T) {
+	minio := servers.S3(t, "127.0.0.1")
+
+	t.Run("a thousand objects are deleted in one request", func(t *testing.T) {
+		var requests atomic.Int64
+		s := minio.Behind(t, func(w http.ResponseWriter, r *http.Request, store http.Handler) {
+			requests.Add(1)
+			store.ServeHTTP(w, r)
+		}).Open(t)
+		requests.Store(0)
+		expect.Error(t, store.WithRetry(s, 0).DeleteAll(t.Context(), names("batch/", 2*store.BatchSize)), "")
+		expect.Equal(t, requests.Load(), 2)
+	})
+
+	t.Run("a store that refuses path style gets the parameter named", func(t *testing.T) {
+		s := minio.Behind(t, func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+			servers.Refuse(w, r, http.StatusForbidden, "PathStyleRequestNotAllowed", "")
+		}).Open(t)
+		err := put(t, s, "key", nil, store.Unconditional)
+		if !strings.Contains(fmt.Sprint(err), "add ?use_path_style=false to the URL") || errors.Is(err, store.ErrRefused) {
+			t.Error(err)
+		}
+	})
+
+	t.Run("a listing that never gets past a page ends", func(t *testing.T) {
+		s := minio.Behind(t, func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			fmt.Fprint(w, "<ListBucketResult><IsTruncated>true</IsTruncated><NextContinuationToken>same</NextContinuationToken></ListBucketResult>")
+		}).Open(t)
+		_, err := store.WithRetry(s, time.Minute).List(t.Context(), "a/")
+		expect.Error(t, err, bucket.ErrEndlessListing.Error())
+	})
+
+	t.Run("a late listing is found by the probe", func(t *testing.T) {
+		var guard store.Guard
+		s := minio.Behind(t, servers.EditsListings(`<Contents>.*</Contents>`, servers.NoQuirk)).Open(t)
+		expect.Must(guard.Probe(t.Context(), store.WithRetry(s, 0), "late/probe"))
+		if warnings := guard.Warnings(); len(warnings) != 1 || !strings.Contains(warnings[0], "cannot promise that a reader gets the newest") {
+			t.Error(warnings)
+		}
+	})
+
+	t.Run("an upload that is cancelled leaves no parts", func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		s := minio.Behind(t, func(w http.ResponseWriter, r *http.Request, store http.Handler) {
+			store.ServeHTTP(w, r)
+			if r.URL.Query().Has("partNumber") {
+				cancel()
+			}
+		}).Open(t)
+		data := make([]byte, 2*bucket.OneRequest+1)
+		err := s.Put(ctx, "cancelled", io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), store.Unconditional)
+		expect.Equal(t, errors.Is(err, context.Canceled), true)
+		left := expect.Must(minio.S3API().ListMultipartUploads(t.Context(), &s3.ListMultipartUploadsInput{Bucket: new(servers.Bucket), Prefix: new("cancelled")}))
+		expect.Equal(t, len(left.Uploads), 0)
+	})
 }

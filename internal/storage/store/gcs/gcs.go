@@ -10,6 +10,7 @@ import (
 
 	"cloud.google.com/go/auth"
 	"cloud.google.com/go/auth/credentials"
+	"cloud.google.com/go/auth/httptransport"
 	"cloud.google.com/go/storage"
 	"gocloud.dev/blob/gcsblob"
 	"google.golang.org/api/googleapi"
@@ -27,7 +28,13 @@ func Open(ctx context.Context, at location.Location) (store.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	client, err := storage.NewClient(ctx, identity)
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	bucket.Tune(transport)
+	web, err := httptransport.NewClient(&httptransport.Options{Credentials: identity, DisableAuthentication: identity == nil, BaseRoundTripper: transport, DisableTelemetry: true})
+	if err != nil {
+		return nil, bucket.OpenError(err)
+	}
+	client, err := storage.NewClient(ctx, option.WithHTTPClient(web))
 	if err != nil {
 		return nil, bucket.OpenError(err)
 	}
@@ -40,13 +47,22 @@ func Open(ctx context.Context, at location.Location) (store.Store, error) {
 	return &bucket.ReadWriter{
 		Reader:     bucket.Reader{Bucket: opened, Name: at.Bucket, Dialect: dialect{}},
 		Require:    requireGeneration,
-		BufferSize: func(size int64) int64 { return min(size+1, 4<<20) },
+		BufferSize: bufferSize,
 	}, nil
 }
 
-func findIdentity(ctx context.Context, at location.Location) (option.ClientOption, error) {
+func bufferSize(size int64) int64 {
+	const unbuffered, chunk = -1, 4 << 20
+	if size <= bucket.OneRequest {
+		return unbuffered
+	}
+	return chunk
+}
+
+// findIdentity returns nil if none is needed.
+func findIdentity(ctx context.Context, at location.Location) (*auth.Credentials, error) {
 	if anonymous, _ := strconv.ParseBool(at.Parameters().Get("anonymous")); anonymous || os.Getenv("STORAGE_EMULATOR_HOST") != "" {
-		return option.WithoutAuthentication(), nil
+		return nil, nil
 	}
 	var found *auth.Credentials
 	err := bucket.AwaitCredentials(ctx, "a service account's key.json", func(attempt retry.Attempt) (err error) {
@@ -58,7 +74,7 @@ func findIdentity(ctx context.Context, at location.Location) (option.ClientOptio
 		status, _ := dialect{}.Explain(err)
 		return retry.ForStatus(status, err)
 	})
-	return option.WithAuthCredentials(found), err
+	return found, err
 }
 
 type dialect struct{}

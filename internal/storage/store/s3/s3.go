@@ -5,9 +5,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/http"
 	"net/url"
 	"os"
+	"regexp"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -16,9 +17,8 @@ import (
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
-	"github.com/aws/smithy-go"
 	"gocloud.dev/blob"
-	_ "gocloud.dev/blob/s3blob" // s3://
+	"gocloud.dev/blob/s3blob"
 
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/storage/retry"
@@ -34,18 +34,21 @@ type driver struct {
 	key        *string
 	// renews says that the SDK gets new credentials when its own expire.
 	renews bool
-	// unconditional is set once the store has turned out not to take conditions.
-	unconditional atomic.Bool
+
+	// Each of these is set once the store has refused the usual form of a request.
+	needsBareETags, needsMD5, listsOnlyFolders, deletesSingly atomic.Bool
 }
 
 // Open opens a bucket in the region where it is.
 func Open(ctx context.Context, at location.Location) (store.Store, error) {
 	parameters := at.Parameters()
+	chosenRegion := cmp.Or(parameters.Get("region"), os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"))
 	orElse := func(name, value string) { parameters.Set(name, cmp.Or(parameters.Get(name), value)) }
 	// What other makers' stores have in common: no bucket in the host name, no regions and no trailing checksums.
-	if parameters.Has("endpoint") || os.Getenv("AWS_ENDPOINT_URL") != "" || os.Getenv("AWS_ENDPOINT_URL_S3") != "" {
-		orElse("use_path_style", "true")
-		orElse("region", cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), "us-east-1"))
+	endpoint := cmp.Or(parameters.Get("endpoint"), os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL"))
+	if endpoint != "" {
+		orElse("use_path_style", strconv.FormatBool(!refusesPathStyle.MatchString(endpoint) && !directoryBucket.MatchString(at.Bucket)))
+		orElse("region", cmp.Or(chosenRegion, "us-east-1"))
 	}
 	orElse("request_checksum_calculation", "when_required")
 	parameters.Set("response_checksum_validation", "when_required")
@@ -53,38 +56,56 @@ func Open(ctx context.Context, at location.Location) (store.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if region := b.region(ctx); region != "" && region != b.client.Options().Region {
-		b.Close()
-		parameters.Set("region", region)
-		return openRegion(ctx, at, parameters)
+	// Some stores report a place that is no region to sign for, as Cloudflare R2 does, so only a refusal overrules the user.
+	region, refused := b.findRegion(ctx)
+	if !refused || region == "" || region == b.client.Options().Region {
+		return b, nil
 	}
-	return b, nil
+	parameters.Set("region", region)
+	there, err := openRegion(ctx, at, parameters)
+	if err != nil || endpoint == "" || chosenRegion == "" {
+		return there, err
+	}
+	if _, refused := there.findRegion(ctx); refused {
+		return b, nil
+	}
+	return there, nil
 }
 
-// region returns where the bucket is, which the answer says even if it is a refusal. It returns "" if the store does not say.
-func (b *driver) region(ctx context.Context) string {
+var (
+	// refusesPathStyle matches the endpoints of CoreWeave and Alibaba Cloud.
+	refusesPathStyle = regexp.MustCompile(`(?i)[/.](cwobject\.com|cwlota\.com|aliyuncs\.com)(:\d+)?/?$`)
+	directoryBucket  = regexp.MustCompile(`--xa?-s3$`)
+)
+
+// findRegion returns where the store says that the bucket is, if it has refused a request for it.
+func (b *driver) findRegion(ctx context.Context) (region string, refused bool) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	found, err := b.client.HeadBucket(ctx, &s3.HeadBucketInput{Bucket: &b.Name})
+	_, err := b.client.HeadBucket(ctx, &s3.HeadBucketInput{Bucket: &b.Name})
 	if answer, ok := errors.AsType[*awshttp.ResponseError](err); ok && answer.Response != nil && answer.Response.Response != nil {
-		return answer.Response.Header.Get("X-Amz-Bucket-Region")
-	} else if err != nil {
-		return ""
+		return answer.Response.Header.Get("X-Amz-Bucket-Region"), true
 	}
-	return aws.ToString(found.BucketRegion)
+	return "", false
 }
 
 func openRegion(ctx context.Context, at location.Location, parameters url.Values) (*driver, error) {
 	at.Path = ""
 	at.Query = parameters.Encode()
-	opened, err := blob.OpenBucket(ctx, at.String())
+	// gocloud reads the URL's parameters, and then gets a client with our own additions.
+	configured, err := blob.OpenBucket(ctx, at.String())
 	if err != nil {
 		return nil, bucket.OpenError(err)
 	}
-
-	b := &driver{Reader: bucket.Reader{Bucket: opened, Name: at.Bucket}}
-	b.Dialect = b
-	opened.As(&b.client)
+	defer configured.Close()
+	b := &driver{}
+	configured.As(&b.client)
+	b.client = s3.New(b.client.Options(), tune)
+	opened, err := s3blob.OpenBucket(ctx, b.client, at.Bucket, nil)
+	if err != nil {
+		return nil, bucket.OpenError(err)
+	}
+	b.Reader = bucket.Reader{Bucket: opened, Name: at.Bucket, Dialect: b}
 	for _, known := range b.encryption.Values() {
 		if strings.EqualFold(string(known), parameters.Get("ssetype")) {
 			b.encryption = known
@@ -111,33 +132,13 @@ func (b *driver) check(ctx context.Context) error {
 	})
 }
 
-func (b *driver) Explain(err error) (status int, noBucket bool) {
-	if answer, ok := errors.AsType[*awshttp.ResponseError](err); ok {
-		status = answer.HTTPStatusCode()
-	}
-	if answer, ok := errors.AsType[smithy.APIError](err); ok {
-		switch answer.ErrorCode() {
-		case "NoSuchBucket":
-			return status, true
-		case "NotImplemented":
-			return http.StatusNotImplemented, false
-		case "ExpiredToken":
-			if b.renews {
-				return http.StatusServiceUnavailable, false
-			}
-			return http.StatusUnauthorized, false
-		// S3 gives these a 4xx status, although a new attempt cures them.
-		case "RequestTimeout", "IncompleteBody", "NoSuchUpload", "InvalidPart", "OperationAborted", "ConditionalRequestConflict":
-			return http.StatusServiceUnavailable, false
-		}
-	}
-	return status, false
+func (*driver) Version(object bucket.SDKValue) store.Version {
+	var opened s3.GetObjectOutput
+	object(&opened)
+	return versionOf(opened.ETag)
 }
 
-func (*driver) Version(object bucket.SDKValue) store.Version {
-	var listed types.Object
-	if opened := (s3.GetObjectOutput{}); !object(&listed) && object(&opened) {
-		listed.ETag = opened.ETag
-	}
-	return store.Version(aws.ToString(listed.ETag))
+// versionOf always has the quotes, which some stores leave out of a listing.
+func versionOf(etag *string) store.Version {
+	return store.Version(`"` + strings.Trim(aws.ToString(etag), `"`) + `"`)
 }

@@ -181,8 +181,26 @@ func (v volume) Delete(_ context.Context, key string, expected store.Version) er
 	return classifyFile(v.syncUp(path.Dir(key)))
 }
 
-func (v volume) List(ctx context.Context, prefix string) ([]store.Object, error) {
-	var objects []store.Object
+// DeleteAll syncs each folder once.
+func (v volume) DeleteAll(ctx context.Context, keys []string) error {
+	folders := map[string]bool{}
+	for _, key := range keys {
+		if err := v.Remove(key); err == nil {
+			folders[path.Dir(key)] = true
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return classifyFile(err)
+		}
+		retry.Progress(ctx, 1)
+	}
+	for folder := range folders {
+		if err := v.syncUp(folder); err != nil {
+			return classifyFile(err)
+		}
+	}
+	return nil
+}
+
+func (v volume) Scan(ctx context.Context, prefix string, visit func(store.Object)) error {
 	start := path.Dir(prefix + "x")
 	err := fs.WalkDir(v.FS(), start, func(key string, entry fs.DirEntry, err error) error {
 		retry.Progress(ctx, 1)
@@ -198,14 +216,14 @@ func (v volume) List(ctx context.Context, prefix string) ([]store.Object, error)
 		}
 		info, err := v.Stat(key)
 		if err == nil && info.Mode().IsRegular() {
-			objects = append(objects, store.Object{Key: key, Size: info.Size(), Version: versionOf(info)})
+			visit(store.Object{Key: key, Size: info.Size(), Version: versionOf(info)})
 		}
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
 		return err
 	})
-	return objects, retry.Permanent(err)
+	return retry.Permanent(err)
 }
 
 // classifyFile leaves to a retry what an operator or the network may mend: a full or an unreachable volume.

@@ -1,0 +1,58 @@
+package status
+
+import (
+	"context"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/job/workload"
+	"jobwire.io/jobwire/internal/location"
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+// Checkpoints returns, by rank, where a job with no pods keeps its checkpoints, as while it is suspended.
+func Checkpoints(ctx context.Context, c Cluster, namespace, name string) (map[string]location.Location, error) {
+	key := types.NamespacedName{Namespace: namespace, Name: job.ID(name, name)}
+	seen, err := look(ctx, c, key)
+	if err != nil {
+		return nil, err
+	}
+	byRank := map[string]location.Location{}
+	add := func(to location.Location, id protocol.Identity) {
+		id.Job = key.Name
+		id.Run = seen.State.Run.ID
+		if id.Run != "" || !to.Has("run") {
+			byRank[id.Rank] = to.Expand(protocol.Task{Indexed: true, Namespace: namespace}.Placeholders(id, ""))
+		}
+	}
+	for _, m := range seen.Plan.Members {
+		if to, err := location.Parse(m.Of.Settings.Checkpoint); err == nil {
+			add(to, protocol.Identity{Role: m.Role, Index: strconv.Itoa(m.Index), Rank: strconv.Itoa(m.Rank)})
+		}
+	}
+	if len(byRank) > 0 {
+		return byRank, nil
+	}
+	// A job that has never had a pod has no roster. Its template says where it would resume from.
+	owners, err := findWorkloads(ctx, c, namespace)
+	for _, o := range owners[key] {
+		to, _, err := location.ParseCheckpoint(o.Template.Annotations[job.Prefix+"checkpoint"])
+		for index := 0; err == nil && index < countOfPlaces(o.Workload, to, len(owners[key])); index++ {
+			add(to, protocol.Identity{Role: job.Role(o.Template.Labels[job.RoleLabel]), Index: strconv.Itoa(index), Rank: strconv.Itoa(index)})
+		}
+	}
+	return byRank, err
+}
+
+// countOfPlaces is zero if the members' ranks cannot be known yet.
+func countOfPlaces(w *workload.Workload, to location.Location, workloads int) int {
+	switch {
+	case !to.PerMember():
+		return 1
+	case workloads == 1:
+		return w.Size
+	}
+	return 0
+}

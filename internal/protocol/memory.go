@@ -1,0 +1,53 @@
+package protocol
+
+import "fmt"
+
+// MaxEntries is how many files, folders and links a checkpoint may have.
+const MaxEntries = 100_000
+
+// Memory is a container's limit in bytes, or zero if it has none.
+type Memory int64
+
+// What a checkpoint's sidecar needs, by BenchmarkCheckpointFiles. An entry's share covers the version that a save replaces too.
+const (
+	fixedMemory    = 32 << 20
+	memoryPerEntry = 2000
+	// bytesPerEntry is how much content has pieces that cost as much as one entry.
+	bytesPerEntry = 24 << 20
+	// leastEntries are allowed under any limit.
+	leastEntries = 2000
+)
+
+// CheckpointMemory is enough for MaxEntries.
+const CheckpointMemory Memory = 256 << 20
+
+// Entries returns how many files, folders and links a sidecar can keep track of.
+// That is at most twice MaxEntries, which leaves room to replace a full save with another.
+func (m Memory) Entries() int {
+	const most = 2*MaxEntries + 1000
+	if m == 0 {
+		return most
+	}
+	return int(min(max((m-fixedMemory)/memoryPerEntry, leastEntries), most))
+}
+
+// ErrTooMany is for a checkpoint with more than MaxEntries.
+var ErrTooMany = fmt.Errorf("it has more than %d files and folders; put them in an archive, or name some in jobwire.io/checkpoint-ignore", MaxEntries)
+
+// Check fails if a checkpoint has too many entries, or too many entries and bytes for the memory.
+func (m Memory) Check(entries int, bytes int64) error {
+	if entries > MaxEntries {
+		return ErrTooMany
+	}
+	weight := entries + int(bytes/bytesPerEntry)
+	if m == 0 || weight <= leastEntries || fixedMemory+Memory(weight)*memoryPerEntry <= m {
+		return nil
+	}
+	// The files may not all have been counted.
+	enough := CheckpointMemory
+	for enough < fixedMemory+Memory(MaxEntries+bytes/bytesPerEntry)*memoryPerEntry {
+		enough *= 2
+	}
+	return fmt.Errorf("%d or more files and folders, with %s, are too many for the sidecar's %s of memory; set jobwire.io/agent-resources to memory=%dMi",
+		entries, Bytes(bytes), Bytes(int64(m)), enough>>20)
+}
