@@ -15,7 +15,7 @@ func TestASidecarIsLimitedAsItsPodIs(t *testing.T) {
 	for _, c := range []struct{ resources, annotation, checkpoint, output string }{
 		{"", "", "0-0 0-0", "0-0 0-0"},
 		{"", own, "0-0 0-0", "0-0 0-0"},
-		{requests, "", "250m-0 128Mi-256Mi", "250m-0 128Mi-128Mi"},
+		{requests, "", "250m-0 128Mi-384Mi", "250m-0 128Mi-128Mi"},
 		{requests, own, "2-0 512Mi-512Mi", "2-0 512Mi-512Mi"},
 		{requests, `, @agent-resources: "memory=100Mi"`, "250m-0 100Mi-100Mi", "250m-0 100Mi-100Mi"},
 		{requests + ", limits: {memory: 2Gi}", "", "250m-0 128Mi-128Mi", "250m-0 128Mi-128Mi"},

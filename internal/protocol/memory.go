@@ -8,18 +8,20 @@ const MaxEntries = 100_000
 // Memory is a container's limit in bytes, or zero if it has none.
 type Memory int64
 
-// What a checkpoint's sidecar needs, by BenchmarkCheckpointFiles. An entry's share covers the version that a save replaces too.
+// What a checkpoint's sidecar needs, by BenchmarkCheckpointFiles.
 const (
 	fixedMemory    = 32 << 20
-	memoryPerEntry = 2000
+	memoryPerEntry = 1600
+	// replacedPercent is what an entry costs that a save has replaced, until that save is committed.
+	replacedPercent = 50
 	// bytesPerEntry is how much content has pieces that cost as much as one entry.
 	bytesPerEntry = 24 << 20
 	// leastEntries are allowed under any limit.
 	leastEntries = 2000
 )
 
-// CheckpointMemory is enough for MaxEntries.
-const CheckpointMemory Memory = 256 << 20
+// CheckpointMemory is enough for MaxEntries, however they are replaced.
+const CheckpointMemory Memory = 384 << 20
 
 // Entries returns how many files, folders and links a sidecar can keep track of.
 // That is at most twice MaxEntries, which leaves room to replace a full save with another.
@@ -39,15 +41,30 @@ func (m Memory) Check(entries int, bytes int64) error {
 	if entries > MaxEntries {
 		return ErrTooMany
 	}
-	weight := entries + int(bytes/bytesPerEntry)
-	if m == 0 || weight <= leastEntries || fixedMemory+Memory(weight)*memoryPerEntry <= m {
+	extra := int(bytes / bytesPerEntry)
+	if m.holds(entries + extra) {
 		return nil
 	}
 	// The files may not all have been counted.
 	enough := CheckpointMemory
-	for enough < fixedMemory+Memory(MaxEntries+bytes/bytesPerEntry)*memoryPerEntry {
+	for !enough.holds(MaxEntries + extra) {
 		enough *= 2
 	}
-	return fmt.Errorf("%d or more files and folders, with %s, are too many for the sidecar's %s of memory; set jobwire.io/agent-resources to memory=%dMi",
-		entries, Bytes(bytes), Bytes(int64(m)), enough>>20)
+	return m.refuse(fmt.Sprintf("%d or more files and folders, with %s,", entries, Bytes(bytes)), enough)
+}
+
+// CheckReplacing fails if a save's entries and those that it replaces are too many for the memory.
+func (m Memory) CheckReplacing(entries, replaced int) error {
+	if m.holds(entries + replaced*replacedPercent/100) {
+		return nil
+	}
+	return m.refuse(fmt.Sprintf("%d files and folders, in place of %d others,", entries, replaced), CheckpointMemory)
+}
+
+func (m Memory) holds(entries int) bool {
+	return m == 0 || entries <= leastEntries || fixedMemory+Memory(entries)*memoryPerEntry <= m
+}
+
+func (m Memory) refuse(what string, enough Memory) error {
+	return fmt.Errorf("%s are too many for the sidecar's %s of memory; set jobwire.io/agent-resources to memory=%dMi", what, Bytes(int64(m)), enough>>20)
 }

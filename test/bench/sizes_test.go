@@ -27,7 +27,11 @@ func BenchmarkCheckpointFiles(b *testing.B) {
 	for _, c := range []struct {
 		name, resources string
 		files, replaced int
-	}{{"requests", withRequests, protocol.MaxEntries, protocol.MaxEntries / 2}, {"memory-limit", withMemoryLimit, 50_000, 50_000}} {
+	}{
+		{"requests", withRequests, protocol.MaxEntries, protocol.MaxEntries / 2},
+		{"memory-limit", withMemoryLimit, 40_000, 40_000},
+		{"memory-limit", withMemoryLimit, 60_000, 1000},
+	} {
 		b.Run(fmt.Sprint(c.name, "/", c.files), func(b *testing.B) {
 			limits := defaultLimits(c.resources)
 			path := strconv.Itoa(rand.Int())

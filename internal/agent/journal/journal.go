@@ -93,6 +93,16 @@ func (j *Journal) Activity() Activity { return j.activity }
 // OnDisk returns the directory as it is. The caller must not change the map, or keep it.
 func (j *Journal) OnDisk() Files { return j.onDisk.Values() }
 
+// Replaced counts the base generation's files that the disk no longer has under their paths.
+func (j *Journal) Replaced() (count int) {
+	for name, f := range j.base {
+		if onDisk := j.OnDisk()[name]; onDisk == nil || onDisk.Content != f.Content {
+			count++
+		}
+	}
+	return count
+}
+
 // Base returns the directory as the base generation has it. The map never changes.
 func (j *Journal) Base() Files { return j.base }
 

@@ -11,7 +11,7 @@ import (
 )
 
 // Events returns the events after one that a committer has received. It reports false if the session has had to end.
-// A session that is new begins with the directory's state.
+// A session that is new begins with the directory's state. The caller must not change the events.
 func (j *Journal) Events(session string, received int) (events []snapshotmsg.Event, ok bool) {
 	if session != j.session {
 		if received > 0 {
@@ -20,8 +20,11 @@ func (j *Journal) Events(session string, received int) (events []snapshotmsg.Eve
 		j.beginSession(session)
 	}
 	start, _ := slices.BinarySearchFunc(j.events, received+1, func(e snapshotmsg.Event, seq int) int { return e.Seq - seq })
-	j.events = slices.Clone(j.events[start:])
-	return slices.Clone(j.events), true
+	j.events = j.events[start:]
+	if len(j.events) == 0 {
+		j.events = nil
+	}
+	return j.events, true
 }
 
 // InSession reports whether a committer's reading is the present one.
@@ -58,9 +61,10 @@ func (j *Journal) beginSession(session string) {
 		return cmp.Or(cmp.Compare(atCut[a].Stamp.Modified, atCut[b].Stamp.Modified), strings.Compare(a, b))
 	}
 	var unsaved []record
+	untold := j.untoldRemovals()
 	for _, name := range slices.SortedFunc(maps.Keys(atCut), oldestFirst) {
 		switch f := atCut[name]; {
-		case f.Content.Owner != j.rank && !f.Stamp.IsFolder():
+		case untold[name] || (f.Content.Owner != j.rank && !f.Stamp.IsFolder()):
 		// The cut that had it came to nothing.
 		case f.Seq > j.acceptedSeq && !f.Stamp.IsFolder() && !recorded[name]:
 			unsaved = append(unsaved, record{path: name, file: f, role: f.Role})
@@ -74,8 +78,27 @@ func (j *Journal) beginSession(session string) {
 	for i := range j.records {
 		j.seq++
 		j.records[i].seq = j.seq
-		j.publish(j.records[i].event(atCut))
+		if !untold[j.records[i].path] {
+			j.publish(j.records[i].event(atCut))
+		}
 	}
+}
+
+// untoldRemovals returns the member's own files that have gone since the last cut, but for the last few.
+// Those tell the committer as much as all would, and any cut that has them has the others.
+func (j *Journal) untoldRemovals() map[string]bool {
+	const told = 1000
+	untold := map[string]bool{}
+	removals := 0
+	for _, r := range slices.Backward(j.records) {
+		if f := j.atCut.Values()[r.path]; r.file == nil && f != nil && f.Content.Owner == j.rank && !f.Stamp.IsFolder() {
+			removals++
+			if removals > told {
+				untold[r.path] = true
+			}
+		}
+	}
+	return untold
 }
 
 // changedAt is zero for a removal and for a folder, which so come before the files.

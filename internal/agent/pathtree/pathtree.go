@@ -2,7 +2,6 @@
 package pathtree
 
 import (
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -11,13 +10,20 @@ import (
 // Tree maps clean, relative paths to values. A path may be in it without its parents.
 type Tree[V any] struct {
 	values map[string]V
-	// children has, for each folder, the paths directly in it that have a value or lead to one.
-	children map[string]map[string]struct{}
+	// folders has each path below which another has a value.
+	folders map[string]*folder
+}
+
+// folder has the paths directly in it that have a value or lead to one.
+type folder struct {
+	count int
+	// names takes less room than a set. It may also have paths that have gone, and so have one twice.
+	names []string
 }
 
 // New returns an empty tree.
 func New[V any]() *Tree[V] {
-	return &Tree[V]{values: map[string]V{}, children: map[string]map[string]struct{}{}}
+	return &Tree[V]{values: map[string]V{}, folders: map[string]*folder{}}
 }
 
 // From returns a tree with the values of a map.
@@ -40,34 +46,54 @@ func (t *Tree[V]) Values() map[string]V { return t.values }
 
 // Set gives a path a value.
 func (t *Tree[V]) Set(name string, value V) {
+	wasLinked := t.isLinked(name)
 	t.values[name] = value
-	for ; name != "."; name = path.Dir(name) {
-		siblings := t.children[path.Dir(name)]
-		if _, linked := siblings[name]; linked {
-			return
+	for ; name != "." && !wasLinked; name = path.Dir(name) {
+		parent := path.Dir(name)
+		wasLinked = t.isLinked(parent)
+		if t.folders[parent] == nil {
+			t.folders[parent] = &folder{}
 		}
-		if siblings == nil {
-			siblings = map[string]struct{}{}
-			t.children[path.Dir(name)] = siblings
-		}
-		siblings[name] = struct{}{}
+		t.folders[parent].count++
+		t.folders[parent].names = append(t.folders[parent].names, name)
 	}
+}
+
+func (t *Tree[V]) isLinked(name string) bool {
+	_, hasValue := t.values[name]
+	return hasValue || t.HasChildren(name)
 }
 
 // Delete removes the value of one path, and leaves those below it.
 func (t *Tree[V]) Delete(name string) {
+	if _, hasValue := t.values[name]; !hasValue {
+		return
+	}
 	delete(t.values, name)
-	for ; name != "."; name = path.Dir(name) {
-		if _, hasValue := t.values[name]; hasValue || t.HasChildren(name) {
-			return
+	for ; name != "." && !t.isLinked(name); name = path.Dir(name) {
+		parent := t.folders[path.Dir(name)]
+		parent.count--
+		if parent.count == 0 {
+			delete(t.folders, path.Dir(name))
+		} else if len(parent.names) > 2*parent.count {
+			parent.names = t.childrenOf(parent)
 		}
-		delete(t.children, name)
-		delete(t.children[path.Dir(name)], name)
 	}
 }
 
 // HasChildren reports whether any path below a folder has a value.
-func (t *Tree[V]) HasChildren(name string) bool { return len(t.children[name]) > 0 }
+func (t *Tree[V]) HasChildren(name string) bool { return t.folders[name] != nil }
+
+func (t *Tree[V]) childrenOf(f *folder) []string {
+	names := make([]string, 0, f.count)
+	for _, name := range f.names {
+		if t.isLinked(name) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
 
 // Within returns the paths at and below one that have values. A folder comes before what it holds, and the order is always the same.
 func (t *Tree[V]) Within(name string) []string { return t.appendWithin(nil, name) }
@@ -77,7 +103,7 @@ func (t *Tree[V]) appendWithin(found []string, name string) []string {
 		found = append(found, name)
 	}
 	if t.HasChildren(name) {
-		for _, child := range slices.Sorted(maps.Keys(t.children[name])) {
+		for _, child := range t.childrenOf(t.folders[name]) {
 			found = t.appendWithin(found, child)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unique"
 )
 
 // name is the files that one member writes under one path, whatever the numbers in it.
@@ -36,7 +37,10 @@ var (
 	backupName = regexp.MustCompile(`(?i)(^|[._-])(old|bak|backup|prev|previous)([._-]|\d|$)`)
 )
 
-func patternOf(file string) string { return number.ReplaceAllLiteralString(file, "#") }
+// patternOf gives the files of one name one string.
+func patternOf(file string) string {
+	return unique.Make(number.ReplaceAllLiteralString(file, "#")).Value()
+}
 
 // hasTemporaryPart reports whether a path, or a folder that it is in, has a temporary name.
 func hasTemporaryPart(file string) bool {

@@ -21,6 +21,8 @@ type rhythm struct {
 	// removals has, by name, the paths that the present run of deletions has removed.
 	removals      map[name][]string
 	lastRemovalAt time.Time
+	// lookedAt has how many sightings a name had when removals were last learned from, if they were many.
+	lookedAt map[name]int
 }
 
 // series is files that are saved together, time after time. A program may have several, such as its model and its metrics.
@@ -58,7 +60,7 @@ const (
 )
 
 func newRhythm(shapes []snapshotmsg.Shape) rhythm {
-	r := rhythm{seriesOf: map[name]*series{}, steps: map[name]steps{}, sightings: map[name][]*sighting{}, removals: map[name][]string{}}
+	r := rhythm{seriesOf: map[name]*series{}, steps: map[name]steps{}, sightings: map[name][]*sighting{}, removals: map[name][]string{}, lookedAt: map[name]int{}}
 	for _, shape := range shapes {
 		s := r.newSeries()
 		s.repeated = shape.Repeated

@@ -93,16 +93,38 @@ func (d *Detector) learnFromRemovals() {
 	}
 	relearned := false
 	for _, n := range slices.SortedFunc(maps.Keys(r.removals), byName) {
+		if !r.isWorthAnotherLook(n) {
+			continue
+		}
 		removed := map[string]bool{}
 		for _, file := range r.removals[n] {
 			removed[file] = true
 		}
 		if all := r.sightings[n]; len(all) > 0 && d.volume.holdingOf(all[len(all)-1].path, n.rank).rank == n.rank {
-			relearned = r.learnSteps(n, func(a, b *sighting) bool { return removed[a.path] && removed[b.path] }) || relearned
+			// So many files are the parts of a save, and not the saves that a program keeps.
+			areParts := len(all) > maxSightings
+			sameSave := func(a, b *sighting) bool {
+				return (removed[a.path] && removed[b.path]) || (areParts && a.group == b.group)
+			}
+			relearned = r.learnSteps(n, sameSave) || relearned
 		}
 	}
 	clear(r.removals)
 	if relearned {
 		d.placeAllAgain()
 	}
+}
+
+// isWorthAnotherLook keeps a program that replaces very many files, one by one, from costing a look at all of them for each.
+func (r *rhythm) isWorthAnotherLook(n name) bool {
+	const cheap = 256
+	count := len(r.sightings[n])
+	if count <= cheap {
+		return true
+	}
+	if last := r.lookedAt[n]; count >= last && count < last+last/4 {
+		return false
+	}
+	r.lookedAt[n] = count
+	return true
 }

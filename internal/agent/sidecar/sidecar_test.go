@@ -331,7 +331,7 @@ func TestMoreFilesThanTheMemoryAllowsAreRefusedUntilTheyAreFewer(t *testing.T) {
 			p.write(fmt.Sprint(folder, "/", i), folder)
 		}
 	}
-	j.awaitWarning("set jobwire.io/agent-resources to memory=256Mi")
+	j.awaitWarning("set jobwire.io/agent-resources to memory=384Mi")
 	expect.Error(t, os.RemoveAll(p.file("old")), "")
 	j.succeed()
 	want := p.files()

@@ -13,9 +13,10 @@ import (
 
 // session is the committer's reading of the members' journals in one attempt. It ends if any event may have been missed.
 type session struct {
-	id       string
-	attempt  protocol.AttemptID
-	ranks    []int
+	id      string
+	attempt protocol.AttemptID
+	ranks   []int
+	// detector is nil once the session has finished.
 	detector *saves.Detector
 	// received has the Seq of each rank's last event.
 	received    map[int]int
@@ -56,7 +57,7 @@ func (c *Committer) checkSession(r *round) {
 	}
 	s.paused = !r.complete() || c.restore.running
 	sameRanks := slices.EqualFunc(r.members, s.ranks, func(m *remote, rank int) bool { return m.Rank == rank })
-	if !c.members.allHaveJournals() || s.detector.Overflowed() || (!s.paused && !sameRanks) {
+	if !c.members.allHaveJournals() || (!s.finished && s.detector.Overflowed()) || (!s.paused && !sameRanks) {
 		c.session = nil
 	}
 }
@@ -97,6 +98,14 @@ func (c *Committer) followSession(r *round, answers []Answer, then func(error)) 
 
 	// The states must be those that came with the events, and not any later.
 	policy := policyOf(convert(answers, func(a Answer) State { return a.State }))
+	if slices.ContainsFunc(answers, func(a Answer) bool { return a.Journal.More }) {
+		c.pollSoon()
+		// The last snapshot needs every event.
+		if policy.programsEnded() {
+			then(nil)
+			return
+		}
+	}
 	if policy.programsEnded() && policy != never {
 		s.concern = saves.Concern{}
 		if why := s.detector.Finish(endingOf(policy, states)); why != "" && policy == finalAlways {
@@ -108,6 +117,9 @@ func (c *Committer) followSession(r *round, answers []Answer, then func(error)) 
 	cut := s.detector.TakeCut()
 	done := func(err error) {
 		s.finished = policy.programsEnded()
+		if s.finished {
+			s.detector = nil
+		}
 		// The cut has been used up, so only a new session can find it again.
 		if err != nil && c.session == s {
 			c.session = nil

@@ -15,6 +15,9 @@ const (
 	// syncTimeout is how long a member waits for its latest file events before it answers with those that it has.
 	syncTimeout = time.Second
 
+	// maxEvents is how many a member sends in one answer, which keeps both sidecars' memory small.
+	maxEvents = 4096
+
 	// answerTimeout is how long a member, or an operation of its, may show no progress before it is named.
 	// It is above the store's own limit for a request that does not move, and leaves time to tell users within a minute.
 	answerTimeout = 30 * time.Second

@@ -64,7 +64,7 @@ func (m *Member) runCalls() {
 			if c.started && !c.done {
 				break
 			}
-			*queue = (*queue)[1:]
+			*queue = slices.Delete(*queue, 0, 1)
 		}
 	}
 }

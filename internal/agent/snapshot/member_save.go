@@ -49,6 +49,10 @@ func (m *Member) takeSnapshot(c *call) {
 		return
 	}
 	m.snapshotAt(c, *c.request.Journal.Cut, func(s *journal.Snapshot, changed []string) {
+		// No committer reads on after the last snapshot, and so none would confirm the events.
+		if c.request.Final {
+			m.journal.EndSession()
+		}
 		_, deleted := m.journal.Diff(s)
 		c.answer.Journal.Changed = len(changed)+len(deleted) > 0
 		c.answer.Journal.Wrote, c.answer.Journal.Paths = m.describeChanges(s, changed)

@@ -79,7 +79,13 @@ func (m *Member) journalAnswer(session string, received int) snapshotmsg.Journal
 	if !ok {
 		return snapshotmsg.JournalAnswer{}
 	}
-	return snapshotmsg.JournalAnswer{Session: session, Events: events, Through: m.sync.through}
+	answer := snapshotmsg.JournalAnswer{Session: session, Events: slices.Clone(events[:min(len(events), maxEvents)]), Through: m.sync.through}
+	if len(events) > maxEvents {
+		answer.More = true
+		// Files that were there before have no time, and the events after them may be long past.
+		answer.Through = earliest(answer.Through, events[maxEvents].At)
+	}
+	return answer
 }
 
 func (m *Member) state() State {
@@ -93,13 +99,22 @@ func (m *Member) state() State {
 	if !activity.UnsavedSince.IsZero() {
 		s.UnsavedFor = max(m.now.Sub(activity.UnsavedSince), 1)
 	}
-	if err := cmp.Or(m.hang(), m.sync.err); err != nil {
+	if err := cmp.Or(m.hang(), m.sync.err, m.checkMemory()); err != nil {
 		s.Unreadable = err.Error()
 	}
 	for _, held := range m.snapshots {
 		s.Snapshots = append(s.Snapshots, held.Info)
 	}
 	return s
+}
+
+// checkMemory also counts the versions that a save has replaced, which are remembered until it is committed.
+func (m *Member) checkMemory() error {
+	entries := len(m.journal.OnDisk())
+	if entries+len(m.journal.Base()) <= m.Memory.Entries() {
+		return nil
+	}
+	return m.Memory.CheckReplacing(entries, m.journal.Replaced())
 }
 
 func (m *Member) warning() string {

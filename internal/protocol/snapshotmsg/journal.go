@@ -33,6 +33,8 @@ type JournalAnswer struct {
 	Events  []Event
 	// Through is the time, by the member's clock, up to which all events have been sent.
 	Through time.Time
+	// More says that further events wait to be asked for.
+	More bool
 
 	// Changed says that a snapshot differs from the base generation.
 	Changed bool

@@ -70,7 +70,7 @@ func TestAGenerationThatWouldNotFitIsRefusedWithTheFix(t *testing.T) {
 	expect.Error(t, place.Commit(t.Context(), withFolders(3000)), "")
 	place.Memory = 33 << 20
 	_, err := place.Generation(t.Context(), 1)
-	expect.Error(t, err, "3000 or more files and folders, with 0 B, are too many for the sidecar's 33.0 MiB of memory; set jobwire.io/agent-resources to memory=256Mi")
+	expect.Error(t, err, "3000 or more files and folders, with 0 B, are too many for the sidecar's 33.0 MiB of memory; set jobwire.io/agent-resources to memory=384Mi")
 }
 
 func upload(t *testing.T, place Place, known *Known, contents [][]byte) []Entry {

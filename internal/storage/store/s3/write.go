@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"io/fs"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -52,6 +53,10 @@ func (b *driver) Put(ctx context.Context, key string, content *io.SectionReader,
 
 func (b *driver) Move(ctx context.Context, from store.Object, key string) error {
 	if err := b.copy(ctx, from, key); err != nil {
+		// SeaweedFS calls a source that is missing a wrong argument.
+		if retry.IsPermanent(err) && b.compare(ctx, from.Key, store.IfNotExists) == nil {
+			return retry.Permanent(fs.ErrNotExist)
+		}
 		return err
 	}
 	return b.Delete(ctx, from.Key, store.Unconditional)
