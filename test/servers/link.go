@@ -30,10 +30,10 @@ func (l Link) To(tb testing.TB, address string) string {
 }
 
 func (l Link) connect(near net.Conn, address string) {
-	defer near.Close()
 	time.Sleep(l.RoundTrip)
 	far, err := net.Dial("tcp", address)
 	if err != nil {
+		near.Close()
 		return
 	}
 	go l.carry(near, far)
