@@ -61,6 +61,9 @@ func addCheckpoint(w *wiring) {
 	}
 	sidecar := w.sidecar(protocol.CheckpointContainer, protocol.Keep, protocol.Task{Checkpoint: &s.Keeps}, volumes...)
 	w.addStoreAccess(&sidecar, s.Keeps.To, false)
+	if from := s.Keeps.From; from != nil {
+		w.addStoreAccess(&sidecar, from.At, true)
+	}
 	w.shareUser(&sidecar, main)
 	w.added.after = append(w.added.after, sidecar)
 }

@@ -21,6 +21,7 @@ var podVariables = []corev1.EnvVar{
 	framework.FromField("JOBWIRE_ROLE", roleField),
 	framework.FromField("JOBWIRE_INDEX", indexField),
 	framework.FromField("JOBWIRE_RANK", rankField),
+	framework.FromField("JOBWIRE_RUN", framework.AnnotationField(protocol.RunAnnotation)),
 	framework.FromField("JOBWIRE_POD_NAME", "metadata.name"),
 	framework.FromField("JOBWIRE_POD_IP", "status.podIP"),
 	framework.FromField("JOBWIRE_NAMESPACE", "metadata.namespace"),

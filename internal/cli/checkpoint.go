@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,86 +22,107 @@ import (
 )
 
 func checkpointCommand(cluster cluster) *cobra.Command {
-	d := downloader{cluster: cluster}
-	var number, rank int
-	var unverified string
-	list := &cobra.Command{
-		Use: "list JOB|URL", Short: "List a checkpoint's generations, newest first", Args: cobra.ExactArgs(1), ValidArgsFunction: completeJobs(cluster),
-		Example: `  jobwire checkpoint list train
-  jobwire checkpoint list s3://models/checkpoints/default/train`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return d.eachCheckpoint(cmd, args[0], d.listGenerations)
-		},
-	}
-	get := &cobra.Command{
-		Use: "get JOB|URL [DIR]", Short: "Download a generation and verify it", Args: cobra.RangeArgs(1, 2), ValidArgsFunction: completeJobs(cluster),
-		Long: `Download the newest whole generation, with your own credentials, and verify it. DIR defaults to "checkpoints".
-If each member has a checkpoint of its own, they go to DIR/RANK.`,
-		Example: `  jobwire checkpoint get train
-  jobwire checkpoint get train ./before --generation 7
-  jobwire checkpoint get train ./rescued --unverified NAME`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			d.folder = append(args, "checkpoints")[1]
-			return d.eachCheckpoint(cmd, args[0], func(ctx context.Context, s source, place checkpoint.Place) error {
-				if unverified != "" {
-					return d.getUnverified(ctx, s, place, unverified, rank)
-				}
-				return d.getGeneration(ctx, s, place, number, rank)
-			})
-		},
-	}
-	get.Flags().IntVar(&number, "generation", 0, "the generation to get, in place of the newest")
-	get.Flags().IntVar(&rank, "rank", checkpoint.Nobody, "where members wrote one path differently, take this one's, in place of the lowest rank's")
-	get.Flags().StringVar(&unverified, "unverified", "", "get the unverified files that \"checkpoint list\" shows under this name")
-	get.MarkFlagsMutuallyExclusive("generation", "unverified")
-	cmd := group("checkpoint", "Work with checkpoints")
+	d := &downloader{cluster: cluster}
+	cmd := group("checkpoint", "List, download, pin and roll back checkpoints")
 	cmd.PersistentFlags().StringVar(&d.volume, "volume", "", volumeUsage)
-	cmd.AddCommand(list, get)
+	cmd.AddCommand(d.listCommand(), d.getCommand(), d.pinCommand(), d.unpinCommand(), d.rollbackCommand())
+	for _, sub := range cmd.Commands() {
+		sub.ValidArgsFunction = completeJobs(cluster)
+	}
 	return cmd
 }
 
+// addChoiceFlags adds --generation and --pin.
+func addChoiceFlags(cmd *cobra.Command, choice *location.Choice, purpose string) {
+	cmd.Flags().Func("generation", "the `number` of the generation "+purpose, func(text string) (err error) {
+		choice.Generation, err = strconv.Atoi(text)
+		if err != nil || choice.Generation < 1 {
+			return errors.New("write a number, 1 or more")
+		}
+		return nil
+	})
+	cmd.Flags().Func("pin", "the `name` of the pin "+purpose, func(name string) error {
+		choice.Pin = name
+		return location.CheckPin(name)
+	})
+	cmd.MarkFlagsMutuallyExclusive("generation", "pin")
+}
+
+// takeChoice moves what follows a URL's # into a choice, as inputs have it.
+func takeChoice(what string, choice *location.Choice) (string, error) {
+	name, options, _ := strings.Cut(what, "#")
+	if !strings.Contains(options, "=") {
+		return what, nil
+	}
+	parsed, err := location.ParseSource("s3://any#" + options)
+	if err == nil && *choice != (location.Choice{}) {
+		err = errors.New("choose the generation once, with a flag or after the #")
+	}
+	*choice = parsed.Choice
+	return name, err
+}
+
+func isURL(what string) bool { return strings.Contains(what, "://") }
+
 // checkpointsOf returns the one that a URL names, or those of a job.
 func (d *downloader) checkpointsOf(ctx context.Context, what string) (sources []source, err error) {
-	if strings.Contains(what, "://") {
+	if isURL(what) {
 		parsed, _, err := location.ParseKept(what)
 		if err == nil && strings.Contains(parsed.Path, "{") {
 			err = errors.New("fill in the placeholders")
 		}
 		return []source{{from: parsed, folder: "."}}, err
 	}
+	sources, err = d.checkpointsOfJob(ctx, what)
+	for i := 0; i < len(sources) && err == nil; i++ {
+		sources[i].from, err = trusted(sources[i].from)
+	}
+	return sources, err
+}
+
+// checkpointsOfJob returns URLs that are not to be trusted. Each has the pod of its lowest rank, if there is one.
+func (d *downloader) checkpointsOfJob(ctx context.Context, name string) (sources []source, err error) {
 	api, namespace, err := d.cluster.connect()
 	if err != nil {
 		return nil, err
 	}
-	pods, err := podsIn(ctx, api, namespace, what)
+	pods, err := podsIn(ctx, api, namespace, name)
+	if err != nil {
+		return nil, err
+	}
 	// The newest pod of each rank counts.
 	slices.SortFunc(pods, func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-	byRank := map[string]location.Location{}
-	places := map[location.Location]bool{}
+	byRank := map[int]location.Location{}
+	podOf := map[int]*corev1.Pod{}
 	for i := range pods {
 		if at, known := facts.CheckpointOf(&pods[i]); known {
-			byRank[pods[i].Annotations[protocol.RankAnnotation]] = at
+			rank, _ := strconv.Atoi(pods[i].Annotations[protocol.RankAnnotation]) // the controller wrote it
+			byRank[rank] = at
+			podOf[rank] = &pods[i]
 		}
 	}
-	if len(byRank) == 0 && err == nil {
-		byRank, err = status.Checkpoints(ctx, api, namespace, what)
+	if len(byRank) == 0 {
+		byRank, err = status.Checkpoints(ctx, api, namespace, name)
 	}
+	places := map[location.Location]bool{}
 	for _, rank := range slices.Sorted(maps.Keys(byRank)) {
-		if at := byRank[rank]; !places[at] && err == nil {
+		if at := byRank[rank]; !places[at] {
 			places[at] = true
-			at, err = trusted(at)
-			sources = append(sources, source{from: at, folder: rank})
+			sources = append(sources, source{from: at, folder: strconv.Itoa(rank), committer: podOf[rank]})
 		}
 	}
 	if len(sources) == 1 {
 		sources[0].folder = "."
 	} else if len(sources) == 0 && err == nil {
-		err = fmt.Errorf("the job %q has no jobwire.io/checkpoint, or has not run yet; once a job is gone, name the checkpoint's URL", what)
+		err = errors.New("there is no such job with jobwire.io/checkpoint, or it has not run yet; once a job is gone, name the checkpoint's URL")
 	}
 	return sources, err
 }
 
-func (d *downloader) eachCheckpoint(cmd *cobra.Command, what string, use func(context.Context, source, checkpoint.Place) error) error {
+// useCheckpoint does something with one checkpoint.
+type useCheckpoint func(context.Context, source, checkpoint.Place) error
+
+func (d *downloader) eachCheckpoint(cmd *cobra.Command, what string, use useCheckpoint) error {
 	d.out = cmd.OutOrStdout()
 	d.progress = cmd.ErrOrStderr()
 	sources, err := d.checkpointsOf(cmd.Context(), what)
@@ -109,18 +131,30 @@ func (d *downloader) eachCheckpoint(cmd *cobra.Command, what string, use func(co
 	}
 	var failures []error
 	for _, s := range sources {
-		opened, err := d.open(cmd.Context(), s.from)
-		s.from.Query = ""
-		if err == nil {
-			err = use(cmd.Context(), s, checkpoint.Place{Retrying: store.WithRetry(opened, timeout), Path: s.from.Path})
-			opened.Close()
-		}
-		if errors.Is(err, checkpoint.ErrNone) && strings.Contains(what, "://") {
-			err = fmt.Errorf("%w; jobwire adds /NAMESPACE/JOB to a URL that has no placeholder", err)
-		}
-		if err != nil {
-			failures = append(failures, fmt.Errorf("%s: %s", s.from, status.Plain(location.Redact(err.Error()))))
-		}
+		failures = append(failures, d.withCheckpoint(cmd.Context(), s, use))
 	}
-	return errors.Join(failures...)
+	return withURLAdvice(what, errors.Join(failures...))
+}
+
+func withURLAdvice(what string, err error) error {
+	if errors.Is(err, checkpoint.ErrNone) && isURL(what) {
+		return fmt.Errorf("%w; jobwire adds /NAMESPACE/JOB to a URL that has no placeholder", err)
+	}
+	return err
+}
+
+func (d *downloader) withCheckpoint(ctx context.Context, s source, use useCheckpoint) error {
+	opened, err := d.open(ctx, s.from)
+	s.from.Query = ""
+	if err == nil {
+		defer opened.Close()
+		err = use(ctx, s, checkpoint.Place{Retrying: store.WithRetry(new(store.Guard).Around(opened), timeout), Path: s.from.Path})
+	}
+	switch {
+	case errors.Is(err, checkpoint.ErrNone):
+		return fmt.Errorf("%s: %w", s.from, checkpoint.ErrNone)
+	case err != nil:
+		return fmt.Errorf("%s: %s", s.from, status.Plain(location.Redact(err.Error())))
+	}
+	return nil
 }

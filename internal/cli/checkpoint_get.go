@@ -5,29 +5,61 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 
+	"github.com/spf13/cobra"
+
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
-func (d *downloader) getGeneration(ctx context.Context, s source, place checkpoint.Place, number, rank int) error {
-	g, files, err := d.downloadGeneration(ctx, s, place, number, rank)
+func (d *downloader) getCommand() *cobra.Command {
+	var choice location.Choice
+	var rank int
+	var unverified string
+	cmd := &cobra.Command{
+		Use: "get JOB|URL [DIR]", Short: "Download a generation and verify it", Args: cobra.RangeArgs(1, 2),
+		Long: `Download the newest whole generation, with your own credentials, and verify it. DIR defaults to "checkpoints".
+If each member has a checkpoint of its own, they go to DIR/RANK.`,
+		Example: `  jobwire checkpoint get train
+  jobwire checkpoint get train ./before --generation 7
+  jobwire checkpoint get train ./best --pin best
+  jobwire checkpoint get train ./rescued --unverified NAME`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			what, err := takeChoice(args[0], &choice)
+			if err != nil {
+				return err
+			}
+			d.folder = append(args, "checkpoints")[1]
+			return d.eachCheckpoint(cmd, what, func(ctx context.Context, s source, place checkpoint.Place) error {
+				if unverified != "" {
+					return d.getUnverified(ctx, s, place, unverified, rank)
+				}
+				return d.getGeneration(ctx, s, place, choice, rank)
+			})
+		},
+	}
+	addChoiceFlags(cmd, &choice, "to get, in place of the newest")
+	cmd.Flags().IntVar(&rank, "rank", checkpoint.Nobody, "where members wrote one path differently, take this one's, in place of the lowest rank's")
+	cmd.Flags().StringVar(&unverified, "unverified", "", "get the unverified files that \"checkpoint list\" shows under this name")
+	cmd.MarkFlagsMutuallyExclusive("generation", "pin", "unverified")
+	return cmd
+}
+
+func (d *downloader) getGeneration(ctx context.Context, s source, place checkpoint.Place, choice location.Choice, rank int) error {
+	g, files, err := d.downloadGeneration(ctx, s, place, choice, rank)
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(d.out, "%s: generation %d, %d verified, in %s\n", s.from, g.Number, files, filepath.Join(d.folder, s.folder))
+	_, err = fmt.Fprintf(d.out, "%s: generation %d, %d verified, in %s\n", s.from, g.OriginalNumber(), files, filepath.Join(d.folder, s.folder))
 	return err
 }
 
 func (d *downloader) getUnverified(ctx context.Context, s source, place checkpoint.Place, name string, rank int) error {
-	names, err := place.UnverifiedNames(ctx)
+	place, err := place.FindUnverified(ctx, name)
 	if err != nil {
 		return err
 	}
-	if !slices.Contains(names, name) {
-		return fmt.Errorf("there are no unverified files named %q; there are %q", name, names)
-	}
-	_, files, err := d.downloadGeneration(ctx, s, place.Unverified(name), 0, rank)
+	_, files, err := d.downloadGeneration(ctx, s, place, location.Choice{}, rank)
 	if err != nil {
 		return err
 	}
@@ -35,9 +67,8 @@ func (d *downloader) getUnverified(ctx context.Context, s source, place checkpoi
 	return err
 }
 
-// downloadGeneration takes the newest whole generation if number is 0.
-func (d *downloader) downloadGeneration(ctx context.Context, s source, place checkpoint.Place, number, rank int) (g *checkpoint.Generation, files int, err error) {
-	download := func(g *checkpoint.Generation) error {
+func (d *downloader) downloadGeneration(ctx context.Context, s source, place checkpoint.Place, choice location.Choice, rank int) (g *checkpoint.Generation, files int, err error) {
+	g, passedOver, err := place.Use(ctx, choice, func(at checkpoint.Place, g *checkpoint.Generation) error {
 		if present, _ := os.ReadDir(filepath.Join(d.folder, s.folder)); len(present) > 0 && files == 0 {
 			d.warn(filepath.Join(d.folder, s.folder) + " is not empty; what this generation does not replace stays there, and is no part of it")
 		}
@@ -55,22 +86,8 @@ func (d *downloader) downloadGeneration(ctx context.Context, s source, place che
 		}
 		ctx, stop := d.showProgress(ctx)
 		defer stop()
-		return place.Download(ctx, root, view)
-	}
-	numbers, err := place.Numbers(ctx)
-	var passedOver []string
-	switch {
-	case err != nil:
-	case number == 0:
-		g, passedOver, err = place.Newest(ctx, download)
-	case !slices.Contains(numbers, number):
-		err = fmt.Errorf("there is no generation %d; there are %v", number, numbers)
-	default:
-		g, err = place.Generation(ctx, number)
-		if err == nil {
-			err = download(g)
-		}
-	}
+		return at.Download(ctx, root, view)
+	})
 	d.warn(passedOver...)
 	return g, files, err
 }

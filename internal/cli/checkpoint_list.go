@@ -1,71 +1,134 @@
 package cli
 
 import (
-	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
+
+	"github.com/spf13/cobra"
 
 	"jobwire.io/jobwire/internal/cli/status"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
-func (d *downloader) listGenerations(ctx context.Context, s source, place checkpoint.Place) error {
-	generations, err := d.generationRows(ctx, place)
-	if err != nil {
-		return err
-	}
-	unverified, err := d.unverifiedRows(ctx, place)
-	if err != nil {
-		return err
-	}
-	if len(generations)+len(unverified) == 0 {
-		return checkpoint.ErrNone
-	}
-	text := s.from.String() + "\n"
-	if len(generations) > 0 {
-		header := []string{"GENERATION", "TAKEN", "JOB", "ATTEMPT", "MEMBERS", "FILES", "BYTES", "EVIDENCE"}
-		text += status.Table(slices.Insert(generations, 0, header))
-	}
-	if len(unverified) > 0 {
-		header := []string{"UNVERIFIED", "TAKEN", "JOB", "ATTEMPT", "FILES", "BYTES"}
-		text += status.Table(slices.Insert(unverified, 0, header))
-	}
-	_, err = io.WriteString(d.out, text)
-	return err
+// listedCheckpoint is one entry in the output of "jobwire checkpoint list -o json".
+type listedCheckpoint struct {
+	URL string `json:"url"`
+	// Generations are newest first, and include those that only a pin still has.
+	Generations []listedGeneration `json:"generations"`
+	Unverified  []listedGeneration `json:"unverified,omitempty"`
 }
 
-func (d *downloader) generationRows(ctx context.Context, place checkpoint.Place) (rows [][]string, err error) {
+type listedGeneration struct {
+	// Unverified files have a Name in place of a Number.
+	Number   int       `json:"number,omitempty"`
+	Name     string    `json:"name,omitempty"`
+	Taken    time.Time `json:"taken"`
+	Job      string    `json:"job"`
+	Attempt  int       `json:"attempt"`
+	Members  int       `json:"members"`
+	Files    int       `json:"files"`
+	Bytes    int64     `json:"bytes"`
+	Evidence string    `json:"evidence,omitempty"`
+	Pins     []string  `json:"pins,omitempty"`
+	// Periodic says that the URL's parameter every keeps it. CopyOf is set after a rollback or a fork.
+	Periodic bool   `json:"periodic,omitempty"`
+	CopyOf   string `json:"copyOf,omitempty"`
+
+	snapshotID string
+}
+
+func listed(s checkpoint.Summary) listedGeneration {
+	return listedGeneration{
+		Number: s.OriginalNumber(), Taken: s.Taken, Job: s.Namespace + "/" + s.Job, Attempt: s.Attempt, Members: s.Members, Files: s.Files, Bytes: s.Bytes,
+		Evidence: s.Evidence, Periodic: s.Periodic, CopyOf: s.CopyOf, snapshotID: s.SnapshotID,
+	}
+}
+
+func (d *downloader) listCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "list JOB|URL", Short: "List a checkpoint's generations and pins, newest first", Args: cobra.ExactArgs(1),
+		Long: "List a checkpoint's generations and pins, newest first. A URL may also be a folder above several checkpoints.",
+		Example: `  jobwire checkpoint list train
+  jobwire checkpoint list s3://models/checkpoints -o json`,
+	}
+	format := addFormat(cmd, "", "json")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		all := []listedCheckpoint{}
+		err := d.eachCheckpoint(cmd, args[0], func(ctx context.Context, s source, place checkpoint.Place) error {
+			found, err := d.listAtOrBelow(ctx, s, place, isURL(args[0]))
+			all = append(all, found...)
+			return err
+		})
+		if len(all) == 0 {
+			return err
+		}
+		return errors.Join(printCheckpoints(d.out, all, format.value), err)
+	}
+	return cmd
+}
+
+func (d *downloader) listAtOrBelow(ctx context.Context, s source, place checkpoint.Place, below bool) (all []listedCheckpoint, err error) {
+	paths := []string{place.Path}
+	if below {
+		paths, err = place.Below(ctx)
+	}
+	for i := 0; i < len(paths) && err == nil; i++ {
+		s.from.Path = paths[i]
+		place.Path = paths[i]
+		found := listedCheckpoint{URL: s.from.String()}
+		found.Generations, err = d.listGenerations(ctx, place)
+		if err == nil {
+			found.Unverified, err = d.listUnverified(ctx, place)
+		}
+		if len(found.Generations)+len(found.Unverified) > 0 {
+			all = append(all, found)
+		}
+	}
+	if len(all) == 0 && err == nil {
+		err = checkpoint.ErrNone
+	}
+	return all, err
+}
+
+func (d *downloader) listGenerations(ctx context.Context, place checkpoint.Place) ([]listedGeneration, error) {
 	numbers, err := place.Numbers(ctx)
 	if err != nil {
 		return nil, err
 	}
+	generations := []listedGeneration{}
 	for _, number := range numbers {
-		g, err := place.Generation(ctx, number)
+		summary, err := place.Summary(ctx, number)
 		if errors.Is(err, checkpoint.ErrDamaged) {
 			d.warn(fmt.Sprintf("generation %d: %v", number, err))
 			continue
 		} else if err != nil {
 			return nil, err
 		}
-		files, bytes := checkpoint.Size(g.Entries)
-		rows = append(rows, []string{
-			strconv.Itoa(number), g.Taken.Format(time.RFC3339), g.Namespace + "/" + g.Job, strconv.Itoa(g.Attempt),
-			strconv.Itoa(g.Members), strconv.Itoa(files), strconv.FormatInt(bytes, 10), cmp.Or(g.Evidence, "-"),
-		})
+		generations = append(generations, listed(summary))
 	}
-	return rows, nil
+	pins, damaged, err := place.Pins(ctx)
+	d.warn(damaged...)
+	for _, pin := range pins {
+		i := slices.IndexFunc(generations, func(g listedGeneration) bool { return g.Number == pin.Pinned && g.snapshotID == pin.SnapshotID })
+		if i < 0 {
+			i = len(generations)
+			generations = append(generations, listed(pin.Summary))
+		}
+		generations[i].Pins = append(generations[i].Pins, pin.Name)
+	}
+	slices.SortStableFunc(generations, func(a, b listedGeneration) int { return b.Number - a.Number })
+	return generations, err
 }
 
-func (d *downloader) unverifiedRows(ctx context.Context, place checkpoint.Place) (rows [][]string, err error) {
+func (d *downloader) listUnverified(ctx context.Context, place checkpoint.Place) (sets []listedGeneration, err error) {
 	names, err := place.UnverifiedNames(ctx)
-	if err != nil {
-		return nil, err
-	}
 	for _, name := range names {
 		g, _, err := place.Unverified(name).Newest(ctx, func(*checkpoint.Generation) error { return nil })
 		if err != nil {
@@ -73,9 +136,64 @@ func (d *downloader) unverifiedRows(ctx context.Context, place checkpoint.Place)
 			continue
 		}
 		files, bytes := checkpoint.Size(g.Entries)
+		set := listed(checkpoint.Summary{Generation: g, Files: files, Bytes: bytes})
+		set.Number = 0
+		set.Name = name
+		sets = append(sets, set)
+	}
+	return sets, err
+}
+
+func printCheckpoints(out io.Writer, all []listedCheckpoint, format string) error {
+	if format == "json" {
+		encoder := json.NewEncoder(out)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(map[string][]listedCheckpoint{"checkpoints": all})
+	}
+	var texts []string
+	for _, c := range all {
+		texts = append(texts, status.Plain(c.URL)+"\n"+generationTable(c.Generations)+unverifiedTable(c.Unverified))
+	}
+	_, err := io.WriteString(out, strings.Join(texts, "\n"))
+	return err
+}
+
+// generationTable has the columns PINS and NOTE only if some generation has something in either.
+func generationTable(generations []listedGeneration) string {
+	if len(generations) == 0 {
+		return ""
+	}
+	const plainColumns = 8
+	rows := [][]string{{"GENERATION", "TAKEN", "JOB", "ATTEMPT", "MEMBERS", "FILES", "BYTES", "EVIDENCE", "PINS", "NOTE"}}
+	columns := plainColumns
+	for _, g := range generations {
+		note := ""
+		if g.CopyOf != "" {
+			note = "a copy of " + g.CopyOf
+		} else if g.Periodic {
+			note = "kept for its period"
+		}
+		if note != "" || len(g.Pins) > 0 {
+			columns = len(rows[0])
+		}
 		rows = append(rows, []string{
-			name, g.Taken.Format(time.RFC3339), g.Namespace + "/" + g.Job, strconv.Itoa(g.Attempt), strconv.Itoa(files), strconv.FormatInt(bytes, 10),
+			strconv.Itoa(g.Number), g.Taken.Format(time.RFC3339), g.Job, strconv.Itoa(g.Attempt), strconv.Itoa(g.Members),
+			strconv.Itoa(g.Files), strconv.FormatInt(g.Bytes, 10), g.Evidence, strings.Join(g.Pins, ","), note,
 		})
 	}
-	return rows, nil
+	for i := range rows {
+		rows[i] = rows[i][:columns]
+	}
+	return status.Table(rows)
+}
+
+func unverifiedTable(sets []listedGeneration) string {
+	if len(sets) == 0 {
+		return ""
+	}
+	rows := [][]string{{"UNVERIFIED", "TAKEN", "JOB", "ATTEMPT", "FILES", "BYTES"}}
+	for _, s := range sets {
+		rows = append(rows, []string{s.Name, s.Taken.Format(time.RFC3339), s.Job, strconv.Itoa(s.Attempt), strconv.Itoa(s.Files), strconv.FormatInt(s.Bytes, 10)})
+	}
+	return status.Table(rows)
 }

@@ -179,22 +179,26 @@ func (d *downloader) fromStore(ctx context.Context, s source) (files int, err er
 	return len(listing.Files), place.Download(ctx, listing, root)
 }
 
-// showProgress keeps a line up to date while a download lasts, on a terminal.
+// showLine replaces the last line of a terminal.
+func (d *downloader) showLine(text string) {
+	if isTerminal(d.progress) {
+		fmt.Fprint(d.progress, "\r\x1b[K", text)
+	}
+}
+
+// showProgress keeps a line up to date while a transfer lasts, on a terminal.
 func (d *downloader) showProgress(ctx context.Context) (_ context.Context, stop func()) {
-	const erase = "\r\x1b[K"
 	ctx, transfers := meter.New(ctx)
 	showing, cancel := context.WithCancel(ctx)
 	var shown sync.WaitGroup
-	if isTerminal(d.progress) {
-		shown.Go(func() {
-			defer fmt.Fprint(d.progress, erase)
-			wait.UntilWithContext(showing, func(context.Context) {
-				if progress := transfers.Read(0); progress != nil {
-					fmt.Fprint(d.progress, erase, progress)
-				}
-			}, 200*time.Millisecond)
-		})
-	}
+	shown.Go(func() {
+		defer d.showLine("")
+		wait.UntilWithContext(showing, func(context.Context) {
+			if progress := transfers.Read(0); progress != nil {
+				d.showLine(progress.String())
+			}
+		}, 200*time.Millisecond)
+	})
 	return ctx, func() { cancel(); shown.Wait() }
 }
 

@@ -27,6 +27,8 @@ type source struct {
 	digest string
 	// succeeded refuses all but the whole result of a run that succeeded.
 	succeeded bool
+	// committer is the pod that writes a checkpoint, if a job with pods was named.
+	committer *corev1.Pod
 }
 
 // outputsOf finds where the pods of a job's newest run have saved.

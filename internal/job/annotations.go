@@ -51,6 +51,7 @@ var annotations = map[string]annotation{
 	"stall-timeout":      timeLimit(func(s *Settings) *time.Duration { return &s.StallTimeout }),
 	"progress-pattern":   single(parseProgressPattern),
 	"checkpoint":         single(parseCheckpoint),
+	"checkpoint-from":    single(parseCheckpointFrom),
 	"checkpoint-when":    single(parseCheckpointWhen),
 	"checkpoint-ignore":  {parse: parseCheckpointIgnore},
 	"checkpoint-restore": either("all", "own", func(s *Settings) *bool { return &s.Keeps.Own }),

@@ -20,8 +20,19 @@ const defaultKeep = 2
 // alwaysIgnored is what a new disk has.
 var alwaysIgnored = []string{"/lost+found"}
 
-func parseCheckpoint(s *Settings, value string) (err error) {
-	s.Keeps.To, s.Keeps.Keep, err = location.ParseCheckpoint(value)
+func parseCheckpoint(s *Settings, value string) error {
+	to, kept, err := location.ParseCheckpoint(value)
+	s.Keeps.To = to
+	s.Keeps.Keep = kept.Keep
+	s.Keeps.Every = kept.Every
+	return err
+}
+
+func parseCheckpointFrom(s *Settings, value string) error {
+	from, err := location.ParseSource(value)
+	if err == nil {
+		s.Keeps.From = &from
+	}
 	return err
 }
 

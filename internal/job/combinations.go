@@ -51,6 +51,11 @@ func (s *Settings) CheckCombinations() {
 			s.Refuse("roles", fmt.Sprintf("the pod runs until the role %q ends, which is not listed; add it", role))
 		}
 	}
+	if from := s.Keeps.From; from != nil && !s.Has("checkpoint") {
+		s.Refuse("checkpoint-from", "the job needs a checkpoint of its own to go on in; set jobwire.io/checkpoint too, or to only read the files, name this in jobwire.io/inputs")
+	} else if from != nil && from.At.PerMember() && s.Shared {
+		s.Refuse("checkpoint-from", "members that share a checkpoint start from one; write a member's name or rank in place of its placeholder"+SweepAdvice)
+	}
 	if s.StallTimeout > 0 && s.Restarts == nil && !s.Has("max-restarts") {
 		s.Refuse("stall-timeout", `a stall ends an attempt, so set jobwire.io/max-restarts too; with "0" it fails the job`)
 	}

@@ -22,6 +22,8 @@ type Input struct {
 	Unpack bool     `json:"unpack,omitempty"`
 	// Succeeded refuses all but the whole result of a run that succeeded.
 	Succeeded bool `json:"succeeded,omitempty"`
+	// Choice is for a checkpoint.
+	Choice
 	// Include and Exclude choose among a folder's files.
 	Include glob.Patterns `json:"include,omitempty"`
 	Exclude glob.Patterns `json:"exclude,omitempty"`
@@ -43,6 +45,12 @@ var (
 	query    = regexp.MustCompile(`(://[^\s"?]*)\?[^\s"#]+`)
 )
 
+var spacedChoice = regexp.MustCompile(`(?i)\b(generation|pin)\s*=\s*`)
+
+func splitOptions(text string) []string {
+	return option.FindAllString(spacedChoice.ReplaceAllString(text, "$1="), -1)
+}
+
 func (in *Input) parseOption(text string) error {
 	key, value, _ := strings.Cut(text, "=")
 	key = strings.ToLower(strings.TrimSpace(key))
@@ -56,12 +64,14 @@ func (in *Input) parseOption(text string) error {
 		in.SHA256 = lower
 	case key == "sha256":
 		return errors.New("write sha256 as 64 hexadecimal digits")
+	case key == "generation" || key == "pin":
+		return in.set(key, value)
 	case key == "include":
 		return addPatterns(&in.Include, value)
 	case key == "exclude":
 		return addPatterns(&in.Exclude, value)
 	default:
-		return fmt.Errorf("remove the option %q; an input takes #sha256=HEX&unpack&succeeded&include=GLOB&exclude=GLOB", key)
+		return fmt.Errorf("remove the option %q; an input takes #sha256=HEX&unpack&succeeded&include=GLOB&exclude=GLOB, and generation=N or pin=NAME", key)
 	}
 	return nil
 }
@@ -84,7 +94,7 @@ func addPatterns(to *glob.Patterns, list string) error {
 func ParseInput(name, text string) (in Input, err error) {
 	text, options, _ := strings.Cut(text, "#")
 	in.Name = name
-	for _, text := range option.FindAllString(options, -1) {
+	for _, text := range splitOptions(options) {
 		if err := in.parseOption(text); err != nil {
 			return in, err
 		}
@@ -93,6 +103,9 @@ func ParseInput(name, text string) (in Input, err error) {
 	scheme, _, _ := strings.Cut(strings.ToLower(text), "://")
 	if in.Succeeded && slices.Contains([]string{"http", "https", HubScheme}, scheme) {
 		return in, errors.New("remove #succeeded, which needs the manifest of a result in " + FileStores)
+	}
+	if in.Choice != (Choice{}) && slices.Contains([]string{"http", "https", HubScheme}, scheme) {
+		return in, errors.New("remove #generation and #pin, which are for a checkpoint in " + FileStores)
 	}
 	if scheme == HubScheme {
 		in.Hub, err = parseHub(text[min(len(HubScheme+"://"), len(text)):])

@@ -129,7 +129,7 @@ func parseQuery(scheme, query string) (string, error) {
 			return "", fmt.Errorf("remove the parameter %q; %s:// takes %q", name, scheme, allowed)
 		}
 		if len(values[name]) > 1 {
-			return "", fmt.Errorf("give the parameter %q once", name)
+			return "", repeatedError(name)
 		}
 		if err := checkParameter(name, values.Get(name)); err != nil {
 			return "", err
@@ -137,6 +137,8 @@ func parseQuery(scheme, query string) (string, error) {
 	}
 	return readable.Replace(values.Encode()), nil
 }
+
+func repeatedError(name string) error { return fmt.Errorf("give the parameter %q once", name) }
 
 // readable keeps an endpoint legible in a query, where these signs need no escape.
 var readable = strings.NewReplacer("%3A", ":", "%2F", "/")

@@ -52,7 +52,7 @@ func isParameter(name string) bool {
 			return true
 		}
 	}
-	return false
+	return name == "every"
 }
 
 // ParseOutput is Parse for the annotation.

@@ -31,13 +31,14 @@ const (
 	Died    CauseKind = "died"
 	Stalled CauseKind = "stalled"
 
-	Stopped   CauseKind = "stopped"
-	Lost      CauseKind = "lost"
-	Silent    CauseKind = "silent"
-	Joined    CauseKind = "joined"
-	Left      CauseKind = "left"
-	Suspended CauseKind = "suspended"
-	Requested CauseKind = "requested"
+	Stopped    CauseKind = "stopped"
+	Lost       CauseKind = "lost"
+	Silent     CauseKind = "silent"
+	Joined     CauseKind = "joined"
+	Left       CauseKind = "left"
+	Suspended  CauseKind = "suspended"
+	Requested  CauseKind = "requested"
+	RolledBack CauseKind = "rollback"
 )
 
 // Failure reports whether the cause uses a restart.
@@ -81,6 +82,8 @@ func (c *Cause) event() string {
 		return who + " was suspended"
 	case Requested:
 		return "jobwire restart asked for it"
+	case RolledBack:
+		return "the checkpoint was rolled back"
 	}
 	return ""
 }

@@ -24,6 +24,10 @@ type Checkpoint struct {
 	To         location.Location `json:"to"`
 	Containers []string          `json:"containers"`
 	Keep       int               `json:"keep"`
+	// Every is the period from each of which one generation stays, or zero.
+	Every time.Duration `json:"every,omitempty"`
+	// From is where a job with no generation starts, or nil.
+	From *location.Source `json:"from,omitempty"`
 	// One of Quiet and Marker is set.
 	Quiet  time.Duration `json:"quiet,omitempty"`
 	Marker string        `json:"marker,omitempty"`
@@ -105,6 +109,11 @@ type Notice struct {
 	// Settled says that the programs have ended, and that nothing is left to wait for. Unsaved is why, if their last files were lost.
 	Settled bool   `json:"settled,omitempty"`
 	Unsaved string `json:"unsaved,omitempty"`
+	// Abandoned says that the checkpoint has been rolled back, so the attempt must end, and nothing more of it is saved.
+	Abandoned bool `json:"abandoned,omitempty"`
+	// Refused is an attempt that can never be restored, and Refusal says why.
+	Refused AttemptID `json:"refused,omitzero"`
+	Refusal string    `json:"refusal,omitempty"`
 	// Progress counts the folder's changes, and the moments spent on sending its last files.
 	Progress int `json:"progress,omitempty"`
 	// Unreachable names the sidecar that this one has long failed to reach, with its port.
@@ -117,8 +126,24 @@ type CheckpointReport struct {
 	Generation int       `json:"generation,omitempty"`
 	Taken      time.Time `json:"taken,omitzero"`
 	Since      time.Time `json:"since,omitzero"`
+	// Previous is a generation before that one which is still kept, or zero.
+	Previous int `json:"previous,omitempty"`
 	// Resumed tells people what the attempt has begun from.
 	Resumed string `json:"resumed,omitempty"`
 	// Waiting says that an attempt cannot start, for the reason in the report's warning.
 	Waiting bool `json:"waiting,omitempty"`
+}
+
+// RollbackTarget is the argument of the command Rollback. It has a Choice, or the names of unverified files.
+type RollbackTarget struct {
+	location.Choice
+	Unverified []string `json:"unverified,omitempty"`
+}
+
+// RollbackNews is each line that this command prints. All but the last have only Progress.
+type RollbackNews struct {
+	Progress *Progress `json:"progress,omitempty"`
+	// Done tells people what has been done, and Failure why nothing more has.
+	Done    string `json:"done,omitempty"`
+	Failure string `json:"failure,omitempty"`
 }

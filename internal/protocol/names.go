@@ -81,6 +81,7 @@ const (
 	HostnameAnnotation = StatusPrefix + "hostname"
 	IndexAnnotation    = StatusPrefix + "index"
 	RankAnnotation     = StatusPrefix + "rank"
+	RunAnnotation      = StatusPrefix + "run"
 	// SignalAnnotation holds a Signal.
 	SignalAnnotation = StatusPrefix + "signal"
 	// FilesAnnotation changes to make the kubelet refresh the hosts files now and not in a minute.

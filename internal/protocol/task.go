@@ -9,17 +9,18 @@ import (
 	"jobwire.io/jobwire/internal/location"
 )
 
-// The agent's commands. All but Run and Restart take one Task.
+// The agent's commands. All but Run, Restart and Rollback take one Task.
 const (
-	Prepare = "prepare"
-	Copy    = "copy"
-	Refresh = "refresh"
-	Ready   = "ready"
-	Persist = "persist"
-	Keep    = "keep"
-	Await   = "await"
-	Run     = "run"
-	Restart = "restart"
+	Prepare  = "prepare"
+	Copy     = "copy"
+	Refresh  = "refresh"
+	Ready    = "ready"
+	Persist  = "persist"
+	Keep     = "keep"
+	Await    = "await"
+	Run      = "run"
+	Restart  = "restart"
+	Rollback = "rollback"
 )
 
 // Task is the argument of an added container. Being in the pod's spec, it cannot change.

@@ -147,6 +147,8 @@ func (c *Coordinator) receive(link Link, status restartmsg.Status) {
 		c.interrupt(p)
 	case status.Failure != nil && p.commands > 0:
 		c.fail(p)
+	case status.Abandoned && p.upToDate() && p.commands > 0:
+		c.stopAttempt(&protocol.Cause{Kind: protocol.RolledBack}, KillDelay)
 	case status.Unkillable != "":
 		c.stopAttempt(unkillable(p), KillDelay)
 	case succeeds && len(c.goals) > 0:

@@ -62,6 +62,8 @@ type (
 	Waiting struct{ For protocol.WaitKind }
 	// KillFailed names a process that has outlived SIGKILL by the UnkillableDelay.
 	KillFailed struct{ Process string }
+	// Abandoned says that the checkpoint has been rolled back during an attempt.
+	Abandoned struct{ Attempt int }
 	// Listening says that the program's port is open.
 	Listening struct{}
 	// Exited says that pre, the program or post has failed, or that all three have succeeded. Other processes may still run.
@@ -93,6 +95,7 @@ func (Disconnected) memberEvent()   {}
 func (Progressed) memberEvent()     {}
 func (Waiting) memberEvent()        {}
 func (KillFailed) memberEvent()     {}
+func (Abandoned) memberEvent()      {}
 func (Listening) memberEvent()      {}
 func (Exited) memberEvent()         {}
 func (ProcessesEnded) memberEvent() {}

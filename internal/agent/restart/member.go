@@ -25,9 +25,10 @@ type Member struct {
 	stopCause  *protocol.Cause
 	progressed bool
 	killAt     time.Time
-	// waits and unkillable are as in a Status.
+	// waits, unkillable and abandoned are as in a Status.
 	waits      protocol.WaitKind
 	unkillable string
+	abandoned  bool
 
 	// leaving is set once the pod has been told to stop. grace is the time that it has for that.
 	leaving bool
@@ -88,6 +89,8 @@ func (m *Member) Step(now time.Time, event MemberEvent) MemberEffects {
 	case KillFailed:
 		m.unkillable = e.Process
 		m.sendStatus()
+	case Abandoned:
+		m.abandon(e.Attempt)
 	case Listening:
 		m.listening()
 	case Exited:
@@ -133,7 +136,7 @@ func (m *Member) send(hello *restartmsg.Hello) {
 	m.effects.Send = append(m.effects.Send, restartmsg.Status{
 		Hello: hello, Clock: m.now.Sub(m.createdAt), Ack: m.session.ack,
 		Phase: m.phase, Commands: m.session.commands, Failure: m.failure,
-		Leaving: m.leaving, Grace: m.grace, Progress: m.progressed, Waits: m.waits, Unkillable: m.unkillable,
+		Leaving: m.leaving, Grace: m.grace, Progress: m.progressed, Waits: m.waits, Unkillable: m.unkillable, Abandoned: m.abandoned,
 	})
 	m.progressed = false
 	m.session.nextHeartbeat = m.now.Add(heartbeatInterval)
@@ -169,6 +172,7 @@ func (m *Member) receive(order restartmsg.Order) {
 	case order.Stop != nil:
 		m.session.commands++
 		m.stopCause = order.Stop.Cause
+		m.abandoned = false
 		m.failure = nil
 		m.stopProcesses(order.Stop.Grace)
 		m.sendStatus()
@@ -205,6 +209,7 @@ func (m *Member) start(start *restartmsg.Start) {
 	// The coordinator has heard all that the member knew of earlier attempts, or this one would not start.
 	m.orphansUntil = time.Time{}
 	m.self.Stopped = ""
+	m.abandoned = false
 	m.failure = nil
 	m.session.alone = start.Alone
 	if !start.SameNames {
@@ -277,6 +282,13 @@ func (m *Member) tick() {
 func (m *Member) listening() {
 	if m.phase == restartmsg.Running {
 		m.phase = restartmsg.Up
+		m.sendStatus()
+	}
+}
+
+func (m *Member) abandon(attempt int) {
+	if m.memory.Ran == attempt+1 && (m.isRunning() || m.phase == restartmsg.Done) && !m.abandoned {
+		m.abandoned = true
 		m.sendStatus()
 	}
 }

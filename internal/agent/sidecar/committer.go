@@ -9,6 +9,7 @@ import (
 	"jobwire.io/jobwire/internal/agent/peer"
 	"jobwire.io/jobwire/internal/agent/snapshot"
 	"jobwire.io/jobwire/internal/agent/snapshot/operations"
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
 )
 
@@ -22,6 +23,8 @@ type committerDriver struct {
 	endpoint *peer.Endpoint[fromMember, snapshotmsg.Request]
 	inbox    *mailbox
 	timer    *time.Timer
+	// rolledBack gets the end of the one rollback that may be under way.
+	rolledBack chan protocol.RollbackNews
 	// stepped is called after each step.
 	stepped func(*snapshot.Committer)
 }
@@ -29,6 +32,7 @@ type committerDriver struct {
 // start joins the committer to the member in its own process.
 func (d *committerDriver) start(hello snapshotmsg.Hello) {
 	d.inbox = newMailbox(d.ctx)
+	d.rolledBack = make(chan protocol.RollbackNews, 1)
 	d.timer = time.AfterFunc(time.Hour, func() { d.post(snapshot.Tick{}) })
 	d.own.setCommitter(func(envelope snapshot.AnswerEnvelope) {
 		if envelope.To == ownLink {
@@ -78,6 +82,9 @@ func (d *committerDriver) step(event snapshot.CommitterEvent) {
 		if link != ownLink {
 			d.endpoint.Close(peer.Link(link))
 		}
+	}
+	if effects.RolledBack != nil {
+		d.rolledBack <- *effects.RolledBack
 	}
 	d.timer.Reset(time.Until(effects.NextTick))
 	d.stepped(d.committer)

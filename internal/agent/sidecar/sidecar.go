@@ -17,6 +17,7 @@ import (
 	"jobwire.io/jobwire/internal/agent/snapshot"
 	"jobwire.io/jobwire/internal/agent/snapshot/operations"
 	"jobwire.io/jobwire/internal/agent/workdir"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
@@ -49,6 +50,7 @@ type Options struct {
 
 	// Open is for the member, and OpenToCommit for the committer. StoreWarnings says what that has found the store to lack.
 	Open, OpenToCommit func(context.Context) (checkpoint.Place, error)
+	OpenSource         func(context.Context, location.Location) (checkpoint.Place, error)
 	StoreWarnings      func() []string
 	Unfinished         checkpoint.Unfinished
 	// Report gets what users should know, whenever that changes.
@@ -225,7 +227,7 @@ func (s *sidecar) runCommitter(ctx context.Context, stop <-chan struct{}) error 
 	gone := container.NewWakeup()
 	d := &committerDriver{
 		ctx: ctx, own: s.member, committer: snapshot.NewCommitter(time.Now(), s.Config, s.Claim, rand.Text()),
-		performer: &operations.Performer{Open: s.OpenToCommit, Unfinished: s.Unfinished},
+		performer: &operations.Performer{Open: s.OpenToCommit, OpenSource: s.OpenSource, Unfinished: s.Unfinished},
 		stepped: func(committer *snapshot.Committer) {
 			report, warnings := committer.Status()
 			s.tell(report, append(warnings, s.StoreWarnings()...))
@@ -235,6 +237,9 @@ func (s *sidecar) runCommitter(ctx context.Context, stop <-chan struct{}) error 
 		},
 	}
 	d.start(s.hello())
+	if err := d.serveRollbacks(s.State); err != nil {
+		return err
+	}
 	if listener != nil {
 		d.serve(listener, s.Key)
 	}

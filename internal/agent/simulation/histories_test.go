@@ -78,7 +78,7 @@ func steadyWay(random *rand.Rand, ranks int, quietOnly bool) way {
 }
 
 // simulate runs one job to its end, through faults.
-func simulate(seed uint64) *training {
+func simulate(seed uint64) *operator {
 	random := rand.New(rand.NewPCG(seed, 1))
 	j := job{size: 2 + random.IntN(3), maxRestarts: random.IntN(6), stallTimeout: 20 * time.Second, inPlace: random.IntN(2) == 0}
 	if seed%2 == 0 {
@@ -111,14 +111,27 @@ func simulate(seed uint64) *training {
 	for range faults {
 		w.after(w.upTo(w.calmAt.Sub(w.now)), t.strike)
 	}
-	t.onResume = t.checkRestore
-	w.onCommit = t.checkGenerations
+	commands := 0
+	if seed%4 == 3 {
+		commands = 1 + random.IntN(5)
+	}
+	o := newOperator(t, commands)
+	t.onResume = func(r *run) {
+		t.checkRestore(r)
+		o.checkResume(r)
+	}
+	w.onCommit = func() {
+		t.checkGenerations()
+		o.checkCommit()
+	}
 	w.createPods()
 	w.check(w.runUntil(30*time.Minute, func() bool { return len(w.exits) == w.size }), "the history does not end")
 	if w.broken == "" {
-		t.audit(seed%10 > 1)
+		t.audit(seed%10 > 1, o.awaited != nil)
+		w.store.pruneAs4af02a2()
+		o.checkPins()
 	}
-	return t
+	return o
 }
 
 // checkRestore holds an attempt's start against the store.
@@ -141,8 +154,8 @@ func (t *training) checkGenerations() {
 	}
 }
 
-// audit holds the verdict and the count of restarts against what happened.
-func (t *training) audit(hadFaults bool) {
+// audit holds the verdict and the count of restarts against what happened. rolledBack says that no attempt has followed the last rollback.
+func (t *training) audit(hadFaults, rolledBack bool) {
 	verdict, restarts := t.manager.attempts.Verdict, t.manager.attempts.Tally.Restarts
 	failures := 0
 	for _, r := range t.runs {
@@ -158,7 +171,7 @@ func (t *training) audit(hadFaults bool) {
 	}
 	t.check(restarts <= t.maxRestarts, "the budget of restarts is overdrawn")
 	if verdict.Cause == nil {
-		t.auditSuccess(t.runs[verdict.Attempt])
+		t.auditSuccess(t.runs[verdict.Attempt], rolledBack)
 	} else {
 		t.check(restarts == t.maxRestarts, "the job fails with restarts left")
 		restarts++
@@ -169,7 +182,13 @@ func (t *training) audit(hadFaults bool) {
 	}
 	// A member that nobody waits for may fail after the success.
 	failedForGood := restarts - t.manager.attempts.Tally.Restarts
-	t.check(restarts == verdict.Attempt+failedForGood, "an attempt fails and uses no restart")
+	rollbacks := 0
+	for _, attempt := range t.manager.attempts.History {
+		if attempt.Cause != nil && attempt.Cause.Kind == protocol.RolledBack {
+			rollbacks++
+		}
+	}
+	t.check(restarts+rollbacks == verdict.Attempt+failedForGood, "an attempt fails and uses no restart")
 	ownCodes := 0
 	for _, code := range t.exits {
 		if code == 1 {
@@ -180,13 +199,14 @@ func (t *training) audit(hadFaults bool) {
 	t.check(t.until || ownCodes == failedForGood, "not just the first to fail exits with its own code")
 }
 
-func (t *training) auditSuccess(r *run) {
+func (t *training) auditSuccess(r *run, rolledBack bool) {
 	waitedFor := t.size
 	if t.until {
 		waitedFor = 1
 	}
 	t.check(r.succeeded == waitedFor, "the job succeeds, and not every program has in that attempt")
-	if t.sharers > 0 {
+	// A rollback may come when the programs have already succeeded.
+	if t.sharers > 0 && !rolledBack {
 		_, files, _ := t.store.read(append(t.store.numbers(), 0)[0])
 		step, whole := t.saver.load(files)
 		t.check(whole && step == t.steps, fmt.Sprint("the job succeeds, and the store has step ", step))
@@ -203,15 +223,23 @@ func TestSimulatedHistories(t *testing.T) {
 			counts.add("attempts ended by "+string(cmp.Or(attempt.Cause, &protocol.Cause{Kind: "success"}).Kind), 1)
 		}
 		counts.add("attempts given up during a restore", h.abandonedRestores)
+		for what, count := range h.counts {
+			counts.add(what, count)
+		}
 		counts.add("histories", 1)
 	})
-	for _, what := range []string{"success", "exited", "died", "stalled", "stopped", "lost"} {
+	for _, what := range []string{"success", "exited", "died", "stalled", "stopped", "lost", "rollback"} {
 		if counts["attempts ended by "+what] == 0 && *histories >= 300 {
 			t.Errorf("no attempt was ended by %q", what)
 		}
 	}
-	if counts["attempts given up during a restore"] == 0 && *histories >= 300 {
-		t.Error("no attempt ended during a restore")
+	for _, what := range []string{
+		"attempts given up during a restore", "pins while saving", "pins while pruning", "pins while restoring",
+		"rollbacks while saving", "rollbacks while pruning", "rollbacks while restoring",
+	} {
+		if counts[what] == 0 && *histories >= 300 {
+			t.Error("there were no", what)
+		}
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/snapshot"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/test/expect"
 )
@@ -115,7 +116,7 @@ func TestPruningSparesLaterObjects(t *testing.T) {
 	s.write(0, "model=2")
 	s.expectAfterQuiet(2)
 	// A committer that was frozen before it could prune wakes up.
-	expect.Error(t, s.store.inspect().Prune(context.Background(), first, 1), "")
+	expect.Error(t, s.store.inspect().Prune(context.Background(), first, location.Retention{Keep: 1}), "")
 	s.lose(0)
 	s.expectFiles("model=2")
 }

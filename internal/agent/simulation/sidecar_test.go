@@ -13,6 +13,7 @@ import (
 	"jobwire.io/jobwire/internal/agent/restart"
 	"jobwire.io/jobwire/internal/agent/snapshot"
 	"jobwire.io/jobwire/internal/agent/snapshot/operations"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
@@ -35,8 +36,10 @@ type sidecar struct {
 	accepted  map[snapshot.Link]*end
 	nextTick  time.Time
 	resigned  bool
-	report    protocol.CheckpointReport
-	warnings  []string
+	// rolledBack gets the end of the rollback that is under way, and is nil if none is.
+	rolledBack func(protocol.RollbackNews)
+	report     protocol.CheckpointReport
+	warnings   []string
 }
 
 func (s *sidecar) now(w *world) time.Time { return w.now.Add(s.pod.clock) }
@@ -51,6 +54,11 @@ func (w *world) startSidecar(pod *pod) {
 	s.member = snapshot.NewMember(s.now(w), config, s.memory)
 	s.performer = &operations.Performer{
 		Open: func(context.Context) (checkpoint.Place, error) { return w.store.place(), nil }, Disk: pod.disk,
+		OpenSource: func(context.Context, location.Location) (checkpoint.Place, error) {
+			source := w.source.inspect()
+			source.Foreign = true
+			return source, nil
+		},
 		Unfinished: func(_ context.Context, claim checkpoint.Claim) (bool, error) {
 			return w.store.unfinished[claim.Job], nil
 		},
@@ -162,6 +170,11 @@ func (w *world) stepCommitter(s *sidecar, event snapshot.CommitterEvent) {
 	for _, link := range effects.Close {
 		w.hangUp(s.accepted[link])
 	}
+	if news, tell := effects.RolledBack, s.rolledBack; news != nil {
+		s.rolledBack = nil
+		w.note("the rollback ends: " + w.store.withoutRandomNames(news.Done+news.Failure))
+		tell(*news)
+	}
 	if due := effects.NextTick.Add(-s.pod.clock); !s.nextTick.After(w.now) || due.Before(s.nextTick) {
 		s.nextTick = due
 		w.in(&s.process, due.Sub(w.now), func() {
@@ -178,6 +191,21 @@ func (w *world) stepCommitter(s *sidecar, event snapshot.CommitterEvent) {
 	w.leaveIfDone(s)
 }
 
+// requestRollback plays the command for a running job, and reports whether a committer has taken the request.
+func (w *world) requestRollback(choice location.Choice, ended func(protocol.RollbackNews)) bool {
+	if w.pods[0] == nil || w.pods[0].terminating {
+		return false
+	}
+	s := w.pods[0].sidecar
+	if s.dead || s.left != nil || s.rolledBack != nil {
+		return false
+	}
+	w.note("a rollback to " + checkpoint.Describe(choice))
+	s.rolledBack = ended
+	w.stepCommitter(s, snapshot.RollbackRequested{Target: protocol.RollbackTarget{Choice: choice}})
+	return true
+}
+
 func (w *world) beforeRequest(to *pod, request snapshot.Request) {
 	if w.onRequest != nil {
 		w.onRequest(to, request)
@@ -189,7 +217,7 @@ func (w *world) perform(s *sidecar, work snapshot.Work, done func(snapshot.Resul
 	takes, onDisk := w.upTo(2*time.Millisecond), true
 	switch work.(type) {
 	case snapshot.Sync, snapshot.Capture, snapshot.Apply, snapshot.Tidy, snapshot.StoreMemory:
-	case snapshot.Upload, snapshot.Stage:
+	case snapshot.Upload, snapshot.Stage, snapshot.PrepareRollback, snapshot.Fork:
 		takes = w.store.latency + w.upTo(w.store.transferTime)
 	case snapshot.Prune:
 		takes, onDisk = w.store.pruneTime+w.upTo(w.store.latency), false
@@ -207,9 +235,15 @@ func (w *world) perform(s *sidecar, work snapshot.Work, done func(snapshot.Resul
 		}
 		w.store.beginOperation(work, !w.isReachable(s.pod), w.random)
 		s.performer.Perform(context.Background(), work, done)
-		if _, isCommit := work.(snapshot.Commit); isCommit && w.onCommit != nil {
-			w.onCommit()
+		switch work.(type) {
+		case snapshot.Commit, snapshot.CommitRollback:
+			if w.onCommit != nil {
+				w.onCommit()
+			}
 		}
+	}
+	if w.onOperation != nil {
+		w.onOperation(work, takes)
 	}
 	w.in(&s.process, takes, run)
 }

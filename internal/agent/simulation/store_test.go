@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/snapshot"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 	"jobwire.io/jobwire/internal/storage/retry"
 	"jobwire.io/jobwire/internal/storage/store"
@@ -89,6 +90,20 @@ func (s *memoryStore) Put(_ context.Context, key string, content *io.SectionRead
 	return nil
 }
 
+func (s *memoryStore) Copy(_ context.Context, from store.Object, key string) error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	data, there := s.objects[from.Key]
+	if s.away {
+		return errStoreAway
+	}
+	if !there {
+		return retry.Permanent(fs.ErrNotExist)
+	}
+	s.objects[key] = data
+	return nil
+}
+
 func versionOf(data []byte) store.Version { return store.Version(fmt.Sprint("v", string(data))) }
 
 func (s *memoryStore) Get(_ context.Context, key string, _ store.Span) (store.Content, error) {
@@ -156,16 +171,48 @@ func (s *memoryStore) read(number int) (g *checkpoint.Generation, files map[stri
 	if err != nil {
 		return nil, nil, err
 	}
+	files, err = s.files(checkpointKey, g)
+	return g, files, err
+}
+
+// readPin returns the files of a pin.
+func (s *memoryStore) readPin(name string) (files map[string]string, err error) {
+	_, _, err = s.inspect().Use(context.Background(), location.Choice{Pin: name}, func(_ checkpoint.Place, g *checkpoint.Generation) (err error) {
+		files, err = s.files(checkpointKey+"pins/"+name+"/", g)
+		return err
+	})
+	return files, err
+}
+
+func (s *memoryStore) files(below string, g *checkpoint.Generation) (files map[string]string, err error) {
 	files = map[string]string{}
 	for _, e := range slices.Backward(g.Entries) {
 		if e.Kind == checkpoint.File {
-			files[e.Path], err = s.content(checkpointKey, e)
+			files[e.Path], err = s.content(below, e)
 			if err != nil {
-				return nil, nil, err
+				return nil, err
 			}
 		}
 	}
-	return g, files, nil
+	return files, nil
+}
+
+// pruneAs4af02a2 does the most that that release's pruning may: of the folders that it knows, it leaves only the newest generation.
+func (s *memoryStore) pruneAs4af02a2() {
+	newest, _, err := s.read(append(s.numbers(), 0)[0])
+	if err != nil {
+		return
+	}
+	needed := map[string]bool{manifestKey(newest.Number): true}
+	for _, e := range newest.Entries {
+		for _, piece := range e.Pieces {
+			needed[checkpointKey+"data/"+piece.Object] = true
+		}
+	}
+	maps.DeleteFunc(s.objects, func(key string, _ []byte) bool {
+		folder, name, _ := strings.Cut(strings.TrimPrefix(key, checkpointKey), "/")
+		return (folder == "generations" || folder == "data") && name[:8] <= fmt.Sprintf("%08d", newest.Number) && !needed[key]
+	})
 }
 
 func manifestKey(number int) string {

@@ -29,6 +29,8 @@ type job struct {
 	// sharers is how many of the lowest ranks share a checkpoint.
 	sharers    int
 	checkpoint protocol.Checkpoint
+	// source is the store of jobwire.io/checkpoint-from.
+	source *memoryStore
 	// withoutJournal has the ranks whose sidecars use no more than release 4af02a2 can do.
 	withoutJournal map[int]bool
 }
@@ -57,6 +59,8 @@ type world struct {
 	// onRequest is called before a member gets a request, and onCommit after a generation may have been committed.
 	onRequest func(*pod, snapshot.Request)
 	onCommit  func()
+	// onOperation is called when a sidecar begins one, with the time that it will take.
+	onOperation func(snapshot.Work, time.Duration)
 
 	// exits has the code with which each rank's last pod has ended for good.
 	exits map[int]int

@@ -197,6 +197,16 @@ func (w *world) beginAttempt(p *wrapper, attempt int) {
 func (w *world) followNotice(p *wrapper) {
 	isCurrent := p.pod.sidecar == nil || p.notice.Attempt == p.state.Attempt
 	switch {
+	case p.state.State == protocol.ProgramWaiting && p.notice.Refused == p.state.Attempt:
+		w.tell(p, protocol.ProgramFailed)
+		w.stepMember(p, restart.Exited{Code: protocol.ExitNotSaved, Fatal: true, Detail: p.notice.Refusal})
+		w.stepMember(p, restart.ProcessesEnded{})
+	case isCurrent && p.notice.Abandoned:
+		w.stepMember(p, restart.Abandoned{Attempt: p.state.Attempt.Number})
+		if p.awaitsSave {
+			p.awaitsSave = false
+			w.stepMember(p, restart.ProcessesEnded{})
+		}
 	case p.state.State == protocol.ProgramWaiting && isCurrent:
 		w.startProgram(p)
 	case p.awaitsSave && (p.pod.sidecar == nil || (isCurrent && p.notice.Settled)):

@@ -30,24 +30,29 @@ type (
 	}
 	// PollNow says that a program has changed its state, so that the members' are worth asking for at once.
 	PollNow struct{}
+	// RollbackRequested is a user's command. CommitterEffects.RolledBack says how it has ended.
+	RollbackRequested struct{ Target protocol.RollbackTarget }
 	// Resign frees the URL, because the sidecar is about to exit.
 	Resign struct{}
 )
 
-func (Tick) committerEvent()           {}
-func (Completed) committerEvent()      {}
-func (RanksExpected) committerEvent()  {}
-func (MemberJoined) committerEvent()   {}
-func (MemberLeft) committerEvent()     {}
-func (AnswerReceived) committerEvent() {}
-func (PollNow) committerEvent()        {}
-func (Resign) committerEvent()         {}
+func (Tick) committerEvent()              {}
+func (Completed) committerEvent()         {}
+func (RanksExpected) committerEvent()     {}
+func (MemberJoined) committerEvent()      {}
+func (MemberLeft) committerEvent()        {}
+func (AnswerReceived) committerEvent()    {}
+func (PollNow) committerEvent()           {}
+func (RollbackRequested) committerEvent() {}
+func (Resign) committerEvent()            {}
 
 // CommitterEffects are what a committer's driver must do.
 type CommitterEffects struct {
 	Start    []Operation
 	Requests []RequestEnvelope
 	Close    []Link
+	// RolledBack is the last news of a rollback. The driver requests one at a time.
+	RolledBack *protocol.RollbackNews
 	// Log has lines for the sidecar's log.
 	Log []string
 	// NextTick is when the committer next needs a Tick.
@@ -62,8 +67,8 @@ type RequestEnvelope struct {
 
 // Committer decides when snapshots are taken and committed, and what each attempt starts from.
 //
-// It has five tasks, of which each runs at most once at a time. poll reads the members' states and events, takes snapshots,
-// and starts the others: commit, restore, prune and renewal.
+// It has six tasks, of which each runs at most once at a time. poll reads the members' states and events, takes snapshots,
+// and starts the others: commit, restore, prune and renewal. rollback runs at a user's request, with no commit, restore or prune beside it.
 type Committer struct {
 	Config
 	// claim has all but the Run and Turn of a group, which come with each attempt.
@@ -79,7 +84,9 @@ type Committer struct {
 	members    members
 	operations map[OperationID]func(Result)
 
-	poll, commit, restore, prune, renewal task
+	poll, commit, restore, prune, renewal, rollback task
+	// requested is the rollback that waits or runs.
+	requested *protocol.RollbackTarget
 
 	// pollAgain says that something has happened since the running poll began. rewinding says that the running restore needs no generation.
 	pollAgain, rewinding bool
@@ -93,6 +100,8 @@ type Committer struct {
 	// committing is the ID of the snapshot that the task commit works on. unpruned is a generation whose ancestors are yet to be pruned.
 	committing string
 	unpruned   *checkpoint.Generation
+	// inherited is the number of another job's generation that this run began from, and pinned that of the last such one that has been pinned.
+	inherited, pinned int
 	// unrewindable is the ID of a snapshot that some member could not rewind to.
 	unrewindable string
 	// claimed is the attempt for which the URL is held.
@@ -130,6 +139,8 @@ func (c *Committer) Step(now time.Time, event CommitterEvent) CommitterEffects {
 		}
 	case PollNow:
 		c.pollSoon()
+	case RollbackRequested:
+		c.requested = &e.Target
 	case Resign:
 		c.resigned = true
 	}
@@ -144,14 +155,17 @@ func (c *Committer) Gone() bool {
 }
 
 func (c *Committer) startDueTasks() {
-	if c.unpruned != nil && c.prune.isDue(c.now) {
+	if c.requested == nil && (c.unpruned != nil || c.inherited != c.pinned) && c.claimed != (protocol.AttemptID{}) && c.prune.isDue(c.now) {
 		c.startPrune()
+	}
+	if c.requested != nil && !c.rollback.running && !c.commit.running && !c.restore.running && !c.prune.running {
+		c.startRollback()
 	}
 	if c.claimed != (protocol.AttemptID{}) && !c.renewal.running && ((c.resigned && !c.prune.running) || c.renewal.isDue(c.now)) {
 		c.startRenewal()
 	}
 	// A member of release 4af02a2 takes one request at a time, and holds one snapshot.
-	mustWait := !c.members.allHaveJournals() && (c.commit.running || c.restore.running)
+	mustWait := !c.members.allHaveJournals() && (c.commit.running || c.restore.running || c.rollback.running)
 	if c.poll.isDue(c.now) && !c.resigned && !mustWait {
 		c.startPoll()
 	}

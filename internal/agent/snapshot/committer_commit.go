@@ -81,6 +81,8 @@ func (c *Committer) checkNewest(underway *commitment, newest int) {
 		switch {
 		case r.Err == nil && r.Generation.SnapshotID == underway.info.ID:
 			c.announce(underway, r.Generation)
+		case r.Err == nil && isNewRollback(r.Generation, underway.holders):
+			c.abandonAttempt(&c.commit, func() { c.end(&c.commit, nil) })
 		case r.Err == nil || errors.Is(r.Err, checkpoint.ErrDamaged):
 			c.uploadSnapshot(underway)
 		default:
@@ -136,6 +138,7 @@ func (c *Committer) announce(underway *commitment, g *checkpoint.Generation) {
 	c.log(fmt.Sprintf("saved generation %d: %d files, %d bytes, evidence %s", g.Number, files, bytes, cmp.Or(g.Evidence, "unrecorded")))
 	c.ask(&c.commit, underway.holders, Request{Op: OpCommitted, SnapshotID: underway.info.ID, Generation: g.Number}, func([]Answer) {
 		c.unpruned = g
+		c.inherited = cmp.Or(g.InheritedFrom, c.inherited)
 		c.end(&c.commit, nil)
 	})
 }

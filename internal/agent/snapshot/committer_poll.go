@@ -86,7 +86,7 @@ func (c *Committer) snapshotIfDue(r *round, answers []Answer, then func(error)) 
 
 // startWork starts whichever task the members' states call for. snapshotErr is why no snapshot can be taken, if none can.
 func (c *Committer) startWork(r *round, snapshotErr error) {
-	if errors.Is(snapshotErr, errUnreachable) || len(r.members) == 0 {
+	if errors.Is(snapshotErr, errUnreachable) || len(r.members) == 0 || c.requested != nil {
 		c.endPoll(r, snapshotErr)
 		return
 	}
@@ -109,7 +109,7 @@ func (c *Committer) startWork(r *round, snapshotErr error) {
 		c.claim.Succeeded = c.Run
 	}
 	lastSnapshotTaken := policy == never || snapshotErr != nil || c.session.isFinished() || c.legacy.finished
-	mayRestore := r.complete() && next != (protocol.AttemptID{}) && c.restore.isDue(c.now) &&
+	mayRestore := r.complete() && next != (protocol.AttemptID{}) && c.restore.isDue(c.now) && !isAbandoned(states, next) &&
 		((policy.programsEnded() && lastSnapshotTaken) || (policy == waitForPrograms && !anyProgram(states, isAlive)))
 	switch {
 	case mayRestore && c.canRewind(r.members, pending, next):

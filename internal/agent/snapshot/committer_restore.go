@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -21,6 +22,8 @@ type restoration struct {
 	tried      []int
 	passedOver []string
 	repaired   bool
+	// newest is the highest number in the store, if that has been listed.
+	newest int
 }
 
 func (c *Committer) newRestoration(members []*remote, attempt protocol.AttemptID) *restoration {
@@ -83,10 +86,13 @@ func (c *Committer) startRestore(members []*remote, attempt protocol.AttemptID) 
 func (c *Committer) restoreNewest(r *restoration) {
 	c.perform(&c.restore, ListGenerations{}, func(listed Result) {
 		i := slices.IndexFunc(listed.Numbers, func(number int) bool { return !slices.Contains(r.tried, number) })
+		r.newest = append(listed.Numbers, 0)[0]
 		switch had := newestBase(statesOf(r.members)).Base; {
 		case len(listed.Numbers) == 0 && had > 0:
 			// The members' directories must not be emptied because somebody has emptied the store.
 			c.end(&c.restore, fmt.Errorf("generation %d has gone from the store, and the pods may have the only copy of its files; to begin again, make the job again", had))
+		case len(listed.Numbers) == 0 && c.From != nil:
+			c.fork(r)
 		case len(listed.Numbers) == 0:
 			c.applyGeneration(r, &checkpoint.Generation{})
 		case i < 0:
@@ -97,6 +103,20 @@ func (c *Committer) restoreNewest(r *restoration) {
 			}
 			number := listed.Numbers[i]
 			c.download(r, number, func(err error) { c.passOver(r, number, i == 0, err) })
+		}
+	})
+}
+
+// fork gives the job a first generation of its own, and goes on to restore that.
+func (c *Committer) fork(r *restoration) {
+	c.try(Fork{*c.From, checkpoint.Generation{Namespace: c.Namespace, Job: c.Job, Run: c.Run}}, func(forked Result) {
+		switch {
+		case forked.Err == nil:
+			c.restoreNewest(r)
+		case checkpoint.IsMissing(forked.Err):
+			c.ask(&c.restore, r.late, Request{Op: OpRefuse, Attempt: r.attempt, Unsaved: forked.Err.Error()}, func([]Answer) { c.end(&c.restore, forked.Err) })
+		default:
+			c.end(&c.restore, forked.Err)
 		}
 	})
 }
@@ -171,8 +191,14 @@ func (c *Committer) applyGeneration(r *restoration, g *checkpoint.Generation) {
 		c.setBase(g)
 		c.lastSave = saveOf(g)
 		c.warnings.restored(c.inheritance(g), g.Number, r.passedOver)
+		c.inherited = cmp.Or(c.inheritedNumber(g), c.inherited)
 		origin := ""
-		if g.Number > 0 && !g.NothingToResume {
+		switch {
+		case g.Number == 0 || g.NothingToResume:
+		case g.CopyOf != "":
+			origin = fmt.Sprintf("attempt %d resumes from generation %d, a copy of %s, which was saved at %s with a size of %d",
+				r.attempt.Number, g.Number, g.CopyOf, g.Taken.Format(time.RFC3339), g.Members)
+		default:
 			origin = fmt.Sprintf("attempt %d resumes from generation %d, which the job %s/%s saved at %s with a size of %d",
 				r.attempt.Number, g.Number, g.Namespace, g.Job, g.Taken.Format(time.RFC3339), g.Members)
 		}
@@ -192,7 +218,7 @@ func (c *Committer) releaseMembers(r *restoration, origin string, restored []Ans
 	c.commit.forgetFailure()
 	c.restore.forgetFailure()
 	c.legacy = legacyState{}
-	request := Request{Op: OpRelease, Attempt: r.attempt, Journal: snapshotmsg.JournalRequest{Origin: origin}}
+	request := Request{Op: OpRelease, Attempt: r.attempt, Journal: snapshotmsg.JournalRequest{Origin: origin, Newest: r.newest}}
 	c.session = nil
 	if c.members.allHaveJournals() && len(r.late) == len(r.members) {
 		c.session = c.newSession(r.members, r.attempt)

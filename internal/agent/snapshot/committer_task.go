@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
@@ -38,7 +39,10 @@ func (c *Committer) end(t *task, err error) {
 		t.failingSince = cmp.Or(t.failingSince, c.now)
 		t.notBefore = c.now.Add(retryDelay)
 	}
-	if t == &c.commit || t == &c.restore {
+	if t == &c.rollback {
+		c.endRollback(err)
+	}
+	if t == &c.commit || t == &c.restore || t == &c.rollback {
 		c.pollSoon()
 	}
 }
@@ -92,6 +96,11 @@ func (c *Committer) setBase(g *checkpoint.Generation) {
 	c.base = g
 	c.report.Generation = g.Number
 	c.report.Taken = g.Taken
+	c.report.Previous = 0
+	// The parent of a generation with only newer logs has the same save, and that of a rollback is what was left behind.
+	if c.Keep > 1 && !g.LogsOnly() && !g.RolledBack {
+		c.report.Previous = g.Parent
+	}
 }
 
 // withClaim goes on once the URL is known to be this committer's. It takes the URL over only if this committer has not had it.
@@ -133,11 +142,19 @@ func (c *Committer) startRenewal() {
 }
 
 // startPrune first checks the claim, since a successor may be restoring an earlier generation.
+// Another job's generation is pinned before it can be pruned.
 func (c *Committer) startPrune() {
 	c.prune.running = true
-	newest := c.unpruned
-	c.unpruned = nil
 	c.withClaim(&c.prune, c.claimed, false, func() {
-		c.perform(&c.prune, Prune{newest, c.Keep}, func(Result) { c.end(&c.prune, nil) })
+		if number := c.inherited; number != c.pinned {
+			c.perform(&c.prune, PinInherited{number}, func(Result) {
+				c.pinned = number
+				c.end(&c.prune, nil)
+			})
+			return
+		}
+		newest := c.unpruned
+		c.unpruned = nil
+		c.perform(&c.prune, Prune{newest, location.Retention{Keep: c.Keep, Every: c.Every}}, func(Result) { c.end(&c.prune, nil) })
 	})
 }

@@ -14,7 +14,7 @@ func (c *Committer) buildGeneration(underway *commitment, answers []Answer) *che
 	save := underway.info.Save
 	g := &checkpoint.Generation{
 		Number: underway.number, Parent: underway.base.Number, SnapshotID: underway.info.ID, Taken: underway.info.At.UTC(),
-		Namespace: c.Namespace, Job: c.Job, Run: c.Run, Inherited: c.inheritance(underway.base),
+		Namespace: c.Namespace, Job: c.Job, Run: c.Run, Inherited: c.inheritance(underway.base), InheritedFrom: c.inheritedNumber(underway.base),
 		Attempt: save.Attempt, Members: save.Members,
 		Evidence: save.Evidence, NothingToResume: save.NothingToResume, Shapes: storedShapes(save.Shapes),
 		Entries: underway.base.After(convert(answers, func(a Answer) checkpoint.Changes { return a.Changes }), c.members.isExpected),
@@ -22,6 +22,7 @@ func (c *Committer) buildGeneration(underway *commitment, answers []Answer) *che
 	if isLegacy := save.Members == 0; isLegacy {
 		g.Attempt = underway.holders[0].state.Released.Number
 		g.Members = len(answers)
+		g.MarkPeriod(underway.base, c.Every)
 		return g
 	}
 	if save.ID == cmp.Or(underway.base.SaveID, underway.base.SnapshotID) {
@@ -32,6 +33,7 @@ func (c *Committer) buildGeneration(underway *commitment, answers []Answer) *che
 		g.Parent = underway.base.Parent
 	}
 	c.settleSharedPaths(g, answers)
+	g.MarkPeriod(underway.base, c.Every)
 	return g
 }
 
@@ -83,6 +85,17 @@ func (c *Committer) inheritance(g *checkpoint.Generation) string {
 		return fmt.Sprintf("generation %d of an earlier run, which had succeeded", g.Number)
 	}
 	return ""
+}
+
+// inheritedNumber returns the number of the generation that inheritance speaks of, or zero.
+func (c *Committer) inheritedNumber(g *checkpoint.Generation) int {
+	switch {
+	case c.inheritance(g) == "":
+		return 0
+	case g.Namespace == c.Namespace && g.Job == c.Job && g.Run == c.Run:
+		return g.InheritedFrom
+	}
+	return g.Number
 }
 
 // replaceMissingPieces puts pieces that were uploaded again in place of those that the store has lost.

@@ -106,6 +106,9 @@ type Member struct {
 	progress    int
 	changesSeen int
 	nextRelease time.Time
+	// refused is the last attempt that can never be restored, and refusal says why.
+	refused protocol.AttemptID
+	refusal string
 	// storageWarning and captureWarning are empty while all is well.
 	storageWarning, captureWarning string
 

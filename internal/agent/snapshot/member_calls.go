@@ -91,6 +91,8 @@ func (m *Member) handle(c *call) {
 		m.apply(c)
 	case OpRewind:
 		m.rewind(c)
+	case OpRefuse:
+		m.refuse(c)
 	case OpRelease:
 		m.release(c)
 	default:

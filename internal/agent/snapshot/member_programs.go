@@ -92,6 +92,8 @@ func (m *Member) release(c *call) {
 	next.Resumed = m.resumable
 	next.Settled = false
 	next.Unsaved = ""
+	next.Abandoned = false
+	next.Newest = cmp.Or(c.request.Journal.Newest, next.Newest)
 	// A sidecar that forgot a release which its programs knew of would save nothing.
 	m.storeMemory(next, func() {
 		m.memory = next
@@ -113,7 +115,17 @@ func (m *Member) release(c *call) {
 func (m *Member) finish(c *call) {
 	m.memory.Settled = true
 	m.memory.Unsaved = c.request.Unsaved
+	if c.request.Journal.Abandon {
+		m.memory.Abandoned = true
+		m.keepSnapshots(func(*heldSnapshot) bool { return false })
+	}
 	m.storeMemory(m.memory, func() { m.finishCall(c, nil) })
+}
+
+func (m *Member) refuse(c *call) {
+	m.refused = c.request.Attempt
+	m.refusal = c.request.Unsaved
+	m.finishCall(c, nil)
 }
 
 func (m *Member) updateNotice() {
@@ -122,6 +134,7 @@ func (m *Member) updateNotice() {
 	notice := protocol.Notice{
 		Attempt: m.memory.Released, Resumed: m.memory.Resumed, Origin: m.origin, Progress: m.progress,
 		Settled: m.memory.Settled || (succeeded && hasNothingToSave), Unsaved: m.memory.Unsaved,
+		Abandoned: m.memory.Abandoned, Refused: m.refused, Refusal: m.refusal,
 	}
 	if notice != m.notice {
 		m.notice = notice

@@ -40,6 +40,10 @@ func (m *Member) keepSnapshots(keep func(*heldSnapshot) bool) {
 }
 
 func (m *Member) takeSnapshot(c *call) {
+	if m.memory.Abandoned {
+		m.finishCall(c, refusal("the checkpoint has been rolled back"))
+		return
+	}
 	if c.request.Journal.Cut == nil {
 		m.snapshotThePresent(c)
 		return

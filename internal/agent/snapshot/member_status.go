@@ -96,6 +96,8 @@ func (m *Member) state() State {
 		Changes: activity.SaveChanges, LastChanged: activity.LastPath, QuietFor: max(m.sync.through.Sub(activity.LastAt), 0),
 		Journal: snapshotmsg.JournalState{HasWholeView: m.hasWholeView, Polling: m.polling, Rewound: snapshotmsg.AttemptID(m.memory.Rewound), Warning: m.warning()},
 	}
+	s.Journal.Abandoned = m.memory.Abandoned
+	s.Journal.Newest = m.memory.Newest
 	if !activity.UnsavedSince.IsZero() {
 		s.UnsavedFor = max(m.now.Sub(activity.UnsavedSince), 1)
 	}

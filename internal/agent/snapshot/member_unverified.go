@@ -112,7 +112,7 @@ func (m *Member) uploadUnverifiedIfDue() {
 		u.leaving = true
 		// An interruption often leaves half a save. That is not worth delaying the pod's replacement if saves do reach the store.
 		jobEnded := slices.ContainsFunc(m.Containers, func(name string) bool { return m.programs.latest[name].JobEnded })
-		if set := m.unsavedFiles(m.journal.Base()); len(set.files) > 0 && (jobEnded || !u.committed) {
+		if set := m.unsavedFiles(m.journal.Base()); len(set.files) > 0 && !m.memory.Abandoned && (jobEnded || !u.committed) {
 			u.setAside = append(u.setAside, set)
 		}
 	}

@@ -25,6 +25,9 @@ type Memory struct {
 	Unsaved string
 	// Rewound is the attempt for which the directory was returned to a snapshot that was not yet committed.
 	Rewound protocol.AttemptID
+	// Abandoned says that the checkpoint was rolled back during the attempt. Newest is the highest number that the store had at the last restore.
+	Abandoned bool
+	Newest    int
 }
 
 // HeldFile is a file of the base generation.

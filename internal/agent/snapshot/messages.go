@@ -36,6 +36,8 @@ const (
 	OpRewind Op = "rewind"
 	// OpRepair uploads again what the store has lost of the base generation. It needs snapshotmsg.FeatureJournal.
 	OpRepair Op = "repair"
+	// OpRefuse says that an attempt can never be restored, for the reason in Unsaved. It needs snapshotmsg.FeatureJournal.
+	OpRefuse Op = "refuse"
 	// OpRelease lets the programs start.
 	OpRelease Op = "release"
 )

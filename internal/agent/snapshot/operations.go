@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/journal"
+	"jobwire.io/jobwire/internal/location"
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
@@ -37,9 +39,20 @@ type (
 	Commit struct{ Generation *checkpoint.Generation }
 	// Prune removes the generations that are too old to be kept beside one.
 	Prune struct {
-		Newest *checkpoint.Generation
-		Keep   int
+		Newest    *checkpoint.Generation
+		Retention location.Retention
 	}
+	// PinInherited keeps another job's generation.
+	PinInherited struct{ Number int }
+	// Fork makes the first generation a copy of one from jobwire.io/checkpoint-from.
+	Fork struct {
+		Source location.Source
+		Owner  checkpoint.Generation
+	}
+	// PrepareRollback gives Result.Rollback, which CommitRollback completes.
+	PrepareRollback struct{ Target protocol.RollbackTarget }
+	// CommitRollback makes its generation exist.
+	CommitRollback struct{ Rollback *checkpoint.Rollback }
 	// DeleteUnverified removes what UploadUnverified has stored.
 	DeleteUnverified struct{ Name string }
 )
@@ -86,6 +99,10 @@ func (FindLostObjects) work()  {}
 func (WriteClaim) work()       {}
 func (Commit) work()           {}
 func (Prune) work()            {}
+func (PinInherited) work()     {}
+func (Fork) work()             {}
+func (PrepareRollback) work()  {}
+func (CommitRollback) work()   {}
 func (DeleteUnverified) work() {}
 func (Sync) work()             {}
 func (Capture) work()          {}
@@ -136,6 +153,7 @@ type Result struct {
 	Generation *checkpoint.Generation
 	Numbers    []int
 	Claim      checkpoint.Claim
+	Rollback   *checkpoint.Rollback
 	Lost       map[string]bool
 	Through    time.Time
 	Captured   [][]journal.Observation

@@ -41,6 +41,9 @@ func keepCheckpoint(stopping context.Context, task protocol.Task) container.Exit
 		return container.Exit{}
 	}
 	to := task.Checkpoint.To.Expand(task.Placeholders(id, ""))
+	if from := task.Checkpoint.From; from != nil {
+		from.At = from.At.Expand(task.Placeholders(id, ""))
+	}
 	status := &checkpointStatus{reporter: reporter, at: to}
 	options, err := sidecarOptions(ctx, task, id, writer)
 	if err != nil {
@@ -49,6 +52,7 @@ func keepCheckpoint(stopping context.Context, task protocol.Task) container.Exit
 	opener := &placeOpener{to: to, memory: task.Memory, holder: options.Claim.Holder}
 	options.Open = opener.open
 	options.OpenToCommit = opener.openProbed
+	options.OpenSource = opener.openSource
 	options.StoreWarnings = opener.guard.Warnings
 	options.Report = status.update
 

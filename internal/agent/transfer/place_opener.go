@@ -66,3 +66,15 @@ func (p *placeOpener) openProbed(ctx context.Context) (checkpoint.Place, error) 
 	}
 	return place, err
 }
+
+// openSource opens the checkpoint that a job starts from.
+func (p *placeOpener) openSource(ctx context.Context, at location.Location) (checkpoint.Place, error) {
+	place, err := p.open(ctx)
+	place.Path = at.Path
+	place.Recent = nil
+	place.Foreign = at.Scheme != p.to.Scheme || at.Bucket != p.to.Bucket || at.Query != p.to.Query
+	if err == nil && place.Foreign {
+		place.Store, err = drivers.Open(ctx, at)
+	}
+	return place, err
+}

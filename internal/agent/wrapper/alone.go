@@ -3,6 +3,7 @@ package wrapper
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"sync"
 	"syscall"
 	"time"
@@ -13,15 +14,18 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-// alone is a container that restarts with nobody, and so runs its program once.
+// alone is a container that restarts with nobody. It runs its program once, and again after each rollback.
 type alone struct {
 	*wrapper
-	run *process.Run
 
 	mutex sync.Mutex
-	// stop is set once jobwire.io/until has stopped the program.
+	run   *process.Run
+	// stop is set once jobwire.io/until has stopped the program. leaving says that this or a signal has.
 	stop         *protocol.Stop
+	leaving      bool
 	programEnded bool
+	// abandoned is the last run during which the checkpoint was rolled back.
+	abandoned *process.Run
 }
 
 func (w *wrapper) runAlone() container.Exit {
@@ -33,33 +37,82 @@ func (w *wrapper) runAlone() container.Exit {
 		go a.awaitUntil()
 	}
 	go a.passOnSignals()
+	for {
+		if exit := a.runOnce(a.run); !a.beginAgain() {
+			return exit
+		}
+	}
+}
 
-	// Each life of the container is an epoch of its own.
-	if !w.sidecar.awaitRestore(a.run.Context(), protocol.AttemptID{Epoch: rand.Text()}, func() {}, func(wait restoreWait) { w.waits.set(wait.what) }) {
+// beginAgain makes a new run, if the last one was abandoned.
+func (a *alone) beginAgain() bool {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	if a.abandoned != a.run || a.leaving {
+		return false
+	}
+	a.run = process.NewRun(a.reaper)
+	a.programEnded = false
+	return true
+}
+
+func (a *alone) runOnce(run *process.Run) container.Exit {
+	// Each run is an epoch of its own.
+	watcher := attemptWatcher{progressed: func() {}, abandoned: func() { a.abandon(run) }}
+	ready, refusal := a.sidecar.awaitRestore(run.Context(), protocol.AttemptID{Epoch: rand.Text()}, watcher, func(wait restoreWait) { a.waits.set(wait.what) })
+	if refusal != nil {
+		return container.Fail(protocol.ExitNotSaved, refusal)
+	}
+	if !ready {
 		return a.interrupted(container.Exit{})
 	}
-	w.waits.set("")
-	w.sidecar.logOrigin()
-	plan := w.plan()
+	a.waits.set("")
+	a.sidecar.logOrigin()
+	plan := a.plan()
 	plan.ProgramEnded = a.onProgramEnd
 	// A checkpoint's last files are known only when no process is left.
-	plan.LeaveOthers = w.sidecar == nil
-	outcome := a.run.Execute(plan)
-	if w.sidecar == nil {
+	plan.LeaveOthers = a.sidecar == nil
+	outcome := run.Execute(plan)
+	if a.sidecar == nil {
 		return outcome.Exit
 	}
 	if outcome.Terminated || outcome.Code != 0 {
-		w.sidecar.stopped(outcome)
+		a.sidecar.stopped(outcome)
 		if !outcome.Terminated {
-			w.sidecar.jobEnded()
+			a.sidecar.jobEnded()
 		}
-	} else if err := w.sidecar.awaitLastSave(a.run.Context()); err != nil {
+	} else if err := a.sidecar.awaitLastSave(run.Context()); errors.Is(err, errAbandoned) {
+		a.abandon(run)
+	} else if err != nil {
 		return container.Fail(protocol.ExitNotSaved, err)
 	}
-	if outcome.Code == 0 && a.run.Context().Err() != nil {
+	if outcome.Code == 0 && run.Context().Err() != nil {
 		return a.interrupted(outcome.Exit)
 	}
 	return outcome.Exit
+}
+
+// abandon stops a run whose checkpoint has been rolled back.
+func (a *alone) abandon(run *process.Run) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	if a.run == run && a.abandoned != run {
+		a.abandoned = run
+		run.Terminate()
+		a.killLater(restart.KillDelay)
+	}
+}
+
+// killLater kills the present run after a delay, unless a later one has begun by then. The caller holds the mutex.
+func (a *alone) killLater(delay time.Duration) {
+	run := a.run
+	time.AfterFunc(delay, func() {
+		a.mutex.Lock()
+		defer a.mutex.Unlock()
+		if a.run == run {
+			run.KillBeforePost()
+		}
+	})
 }
 
 // interrupted returns the exit of a container that was told to stop. own is how its program exited.
@@ -87,7 +140,7 @@ func (a *alone) onProgramEnd(exit container.Exit, terminated bool) container.Exi
 	defer a.mutex.Unlock()
 	a.programEnded = true
 	if !terminated && exit.Code != 0 {
-		time.AfterFunc(restart.KillDelay, a.run.KillBeforePost)
+		a.killLater(restart.KillDelay)
 	}
 	return exit
 }
@@ -101,23 +154,31 @@ func (a *alone) awaitUntil() {
 	})
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
+	a.leaving = true
 	if a.programEnded {
 		return
 	}
 	a.stop = stop
 	a.sidecar.stopping(true)
 	a.run.Terminate()
-	time.AfterFunc(untilGrace, a.run.KillBeforePost)
+	a.killLater(untilGrace)
 }
 
 func (a *alone) passOnSignals() {
 	for received := range a.signals {
-		// A worker with no command has no process that could answer a Ctrl-C.
-		if received == syscall.SIGTERM || (received == syscall.SIGINT && len(a.command) == 0) {
-			a.sidecar.stopping(true)
-			a.run.Terminate()
-		} else {
-			a.run.Forward(received.(syscall.Signal))
-		}
+		a.passOn(received.(syscall.Signal))
+	}
+}
+
+func (a *alone) passOn(received syscall.Signal) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	// A worker with no command has no process that could answer a Ctrl-C.
+	if received == syscall.SIGTERM || (received == syscall.SIGINT && len(a.command) == 0) {
+		a.leaving = true
+		a.sidecar.stopping(true)
+		a.run.Terminate()
+	} else {
+		a.run.Forward(received)
 	}
 }

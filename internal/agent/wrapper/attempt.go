@@ -1,6 +1,7 @@
 package wrapper
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -72,12 +73,17 @@ func (a *attempt) onProgramEnd(exit container.Exit, terminated bool) container.E
 
 // succeed tells the group only once the program's last files are safe, since the verdict lets every pod go.
 func (a *attempt) succeed() {
-	if err := a.sidecar.awaitLastSave(a.run.Context()); err != nil {
+	switch err := a.sidecar.awaitLastSave(a.run.Context()); {
+	case errors.Is(err, errAbandoned):
+		a.abandoned()
+	case err != nil:
 		a.reportExit(container.Fail(protocol.ExitNotSaved, err))
-		return
+	default:
+		a.reportExit(container.Exit{})
 	}
-	a.reportExit(container.Exit{})
 }
+
+func (a *attempt) abandoned() { a.member.step(restart.Abandoned{Attempt: a.start.Attempt}) }
 
 // reportExit tells the member how the steps have ended. The member counts only the first report of an attempt.
 func (a *attempt) reportExit(exit container.Exit) {
@@ -95,12 +101,18 @@ func (a *attempt) waitFor(kind protocol.WaitKind) { a.member.step(restart.Waitin
 // awaitRestore returns once /checkpoints is ready, and reports false if the attempt is stopped first.
 func (a *attempt) awaitRestore(id protocol.AttemptID) bool {
 	a.waitFor(protocol.WaitsForRestore)
-	return a.sidecar.awaitRestore(a.run.Context(), id, a.progressed, func(wait restoreWait) {
+	ready, refusal := a.sidecar.awaitRestore(a.run.Context(), id, attemptWatcher{a.progressed, a.abandoned}, func(wait restoreWait) {
 		a.waits.set(wait.what)
 		if id.Number == 0 && wait.limited && time.Now().After(a.firstAttemptDue) {
 			a.leave(protocol.ExitNotStarted, fmt.Sprintf("gave up after %s of waiting for %s", a.Together.Timeout, wait.what), 0)
 		}
 	})
+	// No restart would cure that.
+	if refusal != nil {
+		fmt.Fprintln(os.Stderr, protocol.MessagePrefix+refusal.Error())
+		a.member.step(restart.Exited{Code: protocol.ExitNotSaved, Fatal: true, Detail: refusal.Error()})
+	}
+	return ready
 }
 
 // prepareNames makes the members' names resolve to their present addresses, and reports whether they do.

@@ -25,16 +25,26 @@ type sidecar struct {
 	program protocol.Program
 	notice  protocol.Notice
 	// noticed is closed, and replaced, with each notice.
-	noticed    chan struct{}
-	progressed func()
+	noticed chan struct{}
+	watcher attemptWatcher
 }
+
+// attemptWatcher hears what the sidecar says of the present attempt.
+type attemptWatcher struct {
+	progressed func()
+	// abandoned is called, perhaps more than once, when the checkpoint has been rolled back.
+	abandoned func()
+}
+
+// errAbandoned says that the attempt must end, and neither succeeds nor fails.
+var errAbandoned = errors.New("the checkpoint was rolled back")
 
 // connectSidecar keeps a connection for as long as the process lives, since the sidecar may start late, or again.
 func connectSidecar(container string) *sidecar {
 	if container == "" {
 		return nil
 	}
-	s := &sidecar{program: protocol.Program{Container: container}, noticed: make(chan struct{}), progressed: func() {}}
+	s := &sidecar{program: protocol.Program{Container: container}, noticed: make(chan struct{}), watcher: attemptWatcher{func() {}, func() {}}}
 	s.endpoint = peer.New(context.Background(), peer.Options[protocol.Notice, protocol.Program]{
 		Framing: peer.JSONLines[protocol.Notice, protocol.Program],
 		Handle:  s.handle,
@@ -52,13 +62,17 @@ func (s *sidecar) handle(event peer.Event[protocol.Notice]) {
 	case peer.Received:
 		s.mutex.Lock()
 		advanced := event.Message.Progress != s.notice.Progress
-		progressed := s.progressed
+		abandoned := event.Message.Abandoned && event.Message.Attempt == s.program.Attempt
+		watcher := s.watcher
 		s.notice = event.Message
 		close(s.noticed)
 		s.noticed = make(chan struct{})
 		s.mutex.Unlock()
 		if advanced {
-			progressed()
+			watcher.progressed()
+		}
+		if abandoned {
+			watcher.abandoned()
 		}
 	}
 }
@@ -87,9 +101,9 @@ func (s *sidecar) await(ctx context.Context, met func(protocol.Notice) bool, wai
 		s.mutex.Lock()
 		notice := s.notice
 		noticed := s.noticed
-		current := notice.Attempt == s.program.Attempt
+		attempt := s.program.Attempt
 		s.mutex.Unlock()
-		if current && met(notice) {
+		if notice.Refused == attempt || (notice.Attempt == attempt && met(notice)) {
 			return notice, true
 		}
 		select {
@@ -120,27 +134,35 @@ func (s *sidecar) restoreWait() restoreWait {
 	return restoreWait{what: "its checkpoint to be restored"}
 }
 
-// awaitRestore returns once /checkpoints is ready for an attempt, and reports false if ctx ends first.
+// awaitRestore returns once /checkpoints is ready for an attempt. It reports false if ctx ends first, and then with an error if it never will be.
 // That wait counts as progress, and waiting is told of it a few times a second.
-func (s *sidecar) awaitRestore(ctx context.Context, attempt protocol.AttemptID, progressed func(), waiting func(restoreWait)) bool {
+func (s *sidecar) awaitRestore(ctx context.Context, attempt protocol.AttemptID, watcher attemptWatcher, waiting func(restoreWait)) (ready bool, refusal error) {
 	if s == nil {
-		return true
+		return true, nil
 	}
 	s.update(func(p *protocol.Program) {
 		*p = protocol.Program{Container: p.Container, Attempt: attempt, State: protocol.ProgramWaiting}
-		s.progressed = progressed
+		s.watcher = watcher
 	})
-	notice, ready := s.await(ctx, func(protocol.Notice) bool { return true }, func() {
-		progressed()
+	notice, ready := s.await(ctx, func(n protocol.Notice) bool {
+		if n.Abandoned {
+			watcher.abandoned()
+		}
+		return !n.Abandoned
+	}, func() {
+		watcher.progressed()
 		waiting(s.restoreWait())
 	})
-	if !ready {
+	if notice.Refused == attempt {
+		refusal = errors.New(notice.Refusal)
+	}
+	if !ready || refusal != nil {
 		s.update(func(p *protocol.Program) { p.State = protocol.ProgramFailed })
-		return false
+		return false, refusal
 	}
 	s.update(func(p *protocol.Program) { p.State = protocol.ProgramRunning })
 	_ = os.Setenv("JOBWIRE_RESUMED", strconv.FormatBool(notice.Resumed)) // the name is valid
-	return true
+	return true, nil
 }
 
 // logOrigin says in the program's log what the attempt starts from.
@@ -185,7 +207,10 @@ func (s *sidecar) awaitLastSave(ctx context.Context) error {
 		return nil
 	}
 	s.update(func(p *protocol.Program) { p.State = protocol.ProgramSucceeded })
-	if notice, _ := s.await(ctx, func(n protocol.Notice) bool { return n.Settled }, func() {}); notice.Unsaved != "" {
+	switch notice, _ := s.await(ctx, func(n protocol.Notice) bool { return n.Settled }, func() {}); {
+	case notice.Abandoned:
+		return errAbandoned
+	case notice.Unsaved != "":
 		return errors.New("the last checkpoint was not saved: " + notice.Unsaved)
 	}
 	return nil

@@ -13,23 +13,22 @@ import (
 )
 
 // Checkpoints returns, by rank, where a job with no pods keeps its checkpoints, as while it is suspended.
-func Checkpoints(ctx context.Context, c Cluster, namespace, name string) (map[string]location.Location, error) {
+func Checkpoints(ctx context.Context, c Cluster, namespace, name string) (map[int]location.Location, error) {
 	key := types.NamespacedName{Namespace: namespace, Name: job.ID(name, name)}
 	seen, err := look(ctx, c, key)
 	if err != nil {
 		return nil, err
 	}
-	byRank := map[string]location.Location{}
-	add := func(to location.Location, id protocol.Identity) {
-		id.Job = key.Name
-		id.Run = seen.State.Run.ID
+	byRank := map[int]location.Location{}
+	add := func(to location.Location, role string, index, rank int) {
+		id := protocol.Identity{Job: key.Name, Run: seen.State.Run.ID, Role: role, Index: strconv.Itoa(index), Rank: strconv.Itoa(rank)}
 		if id.Run != "" || !to.Has("run") {
-			byRank[id.Rank] = to.Expand(protocol.Task{Indexed: true, Namespace: namespace}.Placeholders(id, ""))
+			byRank[rank] = to.Expand(protocol.Task{Indexed: true, Namespace: namespace}.Placeholders(id, ""))
 		}
 	}
 	for _, m := range seen.Plan.Members {
 		if to, err := location.Parse(m.Of.Settings.Checkpoint); err == nil {
-			add(to, protocol.Identity{Role: m.Role, Index: strconv.Itoa(m.Index), Rank: strconv.Itoa(m.Rank)})
+			add(to, m.Role, m.Index, m.Rank)
 		}
 	}
 	if len(byRank) > 0 {
@@ -40,7 +39,7 @@ func Checkpoints(ctx context.Context, c Cluster, namespace, name string) (map[st
 	for _, o := range owners[key] {
 		to, _, err := location.ParseCheckpoint(o.Template.Annotations[job.Prefix+"checkpoint"])
 		for index := 0; err == nil && index < countOfPlaces(o.Workload, to, len(owners[key])); index++ {
-			add(to, protocol.Identity{Role: job.Role(o.Template.Labels[job.RoleLabel]), Index: strconv.Itoa(index), Rank: strconv.Itoa(index)})
+			add(to, job.Role(o.Template.Labels[job.RoleLabel]), index, index)
 		}
 	}
 	return byRank, err

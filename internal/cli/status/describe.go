@@ -54,6 +54,9 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 		found.causes = append(found.causes, found.verdict)
 	}
 	j.takeCheckpoints(seen.Pods)
+	if warning := suspectCheckpoint(&j, attempts.History, seen.Now); warning != "" {
+		j.Warnings = append(j.Warnings, warning)
+	}
 	later := successors(seen)
 	waits := j.takeNotes(seen, later, &found)
 	for _, pod := range seen.Plan.Pods {
@@ -123,7 +126,7 @@ func (j *Job) takeCheckpoints(pods []*facts.Pod) {
 		if at, known := facts.CheckpointOf(pod.Pod); known {
 			at.Query = ""
 			if report, before := pod.Checkpoint(), byURL[at.String()]; before.URL == "" || (report.Generation > 0 && !report.Taken.Before(before.Taken)) {
-				byURL[at.String()] = Checkpoint{URL: at.String(), Generation: report.Generation, Taken: report.Taken, Resumed: report.Resumed}
+				byURL[at.String()] = Checkpoint{URL: at.String(), Generation: report.Generation, Previous: report.Previous, Taken: report.Taken, Resumed: report.Resumed}
 			}
 		}
 	}

@@ -65,6 +65,8 @@ type Checkpoint struct {
 	URL        string    `json:"url"`
 	Generation int       `json:"generation,omitempty"`
 	Taken      time.Time `json:"taken,omitzero"`
+	// Previous is an earlier generation that is kept, or zero.
+	Previous int `json:"previous,omitempty"`
 	// Resumed says what the last attempt began from.
 	Resumed string `json:"resumed,omitempty"`
 }

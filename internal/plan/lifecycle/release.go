@@ -43,6 +43,7 @@ func (p *step) release() {
 		u.Release = true
 		u.Annotations[protocol.RankAnnotation] = rank
 		u.Annotations[protocol.IndexAnnotation] = index
+		u.Annotations[protocol.RunAnnotation] = m.Of.Run
 		u.Annotations[protocol.FilesAnnotation] = p.stored.Files
 		if pod.Settings.PortsOnLeader {
 			u.Labels = map[string]string{protocol.IndexLabel: index}

@@ -80,6 +80,8 @@ type Status struct {
 	Waits protocol.WaitKind `json:"waits,omitempty"`
 	// Unkillable names a process that has outlived SIGKILL.
 	Unkillable string `json:"unkillable,omitempty"`
+	// Abandoned says that the checkpoint has been rolled back, so the attempt must end. It is set until the next command.
+	Abandoned bool `json:"abandoned,omitempty"`
 }
 
 // Hello is all that a coordinator, which may be new, needs to learn from a member.

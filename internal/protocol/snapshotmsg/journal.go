@@ -22,6 +22,10 @@ type JournalRequest struct {
 	Keep []string
 	// Base is the generation that an upload goes on from.
 	Base int
+	// Abandon ends the attempt, because the checkpoint has been rolled back.
+	Abandon bool
+	// Newest is the highest number that the store had at a restore, or zero after a rewind.
+	Newest int
 	// Origin tells people what an attempt starts from.
 	Origin string
 }
@@ -57,6 +61,9 @@ type JournalState struct {
 	Polling bool
 	// Rewound is the attempt for which the directory was returned to a snapshot that the member holds.
 	Rewound AttemptID
+	// Abandoned and Newest are what the member was last told.
+	Abandoned bool
+	Newest    int
 	// Warning is something that users should know about this member.
 	Warning string
 }

@@ -47,6 +47,9 @@ func (p Place) Claim(ctx context.Context, mine Claim, unfinished Unfinished) (Cl
 		if isSuccessor := present.Run == mine.Run && present.Turn <= mine.Turn; isSuccessor {
 			return nil
 		}
+		if present.Run == borrower && mine.Renewed.Sub(present.Renewed) <= claimLifetime {
+			return errors.New("the checkpoint is being rolled back")
+		}
 		taken := fmt.Errorf("the live job %s/%s has this URL; give each job its own, or end that one, which frees it within %s", present.Namespace, present.Job, claimLifetime)
 		if mine.Renewed.Sub(present.Renewed) <= claimLifetime {
 			return taken
@@ -102,4 +105,32 @@ func (p Place) Probe(ctx context.Context, holder string, guard *store.Guard) err
 	// A checkpoint can be saved without the right to delete. Pruning tells users of that.
 	_ = p.Delete(ctx, written.Key, store.Unconditional)
 	return nil
+}
+
+// borrower holds a place for a user's command, and starts its Holder.
+const borrower = "jobwire checkpoint rollback"
+
+// Borrow takes a place at which no job is live, and leaves it that job's. Renew keeps it, and with a zero Renewed gives it back.
+// holder must be random.
+func (p Place) Borrow(ctx context.Context, holder string, now time.Time) (mine Claim, err error) {
+	err = store.Contend(ctx, func() error {
+		text, read, err := p.GetBytes(ctx, p.key(claimName))
+		if errors.Is(err, fs.ErrNotExist) {
+			read = store.IfNotExists
+		} else if err != nil {
+			return err
+		}
+		mine = Claim{}
+		_ = json.Unmarshal(text, &mine) // a damaged claim is nobody's
+		// A command that was interrupted may be repeated at once.
+		if now.Sub(mine.Renewed) <= claimLifetime && mine.Run != borrower {
+			return fmt.Errorf("the job %s/%s is live there; name that job in place of the URL, or if its pods have just gone, wait %s", mine.Namespace, mine.Job, claimLifetime)
+		}
+		mine.Version = version
+		mine.Holder = borrower + " " + holder
+		mine.Run = borrower
+		mine.Renewed = now
+		return p.PutBytes(ctx, p.key(claimName), []byte(protocol.Encode(mine)+"\n"), read)
+	})
+	return mine, err
 }

@@ -21,8 +21,10 @@ var ErrNone = errors.New("there is no checkpoint there")
 
 // AllDamaged returns the error for a place that has no whole generation. newest says what is wrong with that one.
 func AllDamaged(newest string) error {
-	return fmt.Errorf("every generation is damaged; to begin again, delete them or use another URL; %s", newest)
+	return fmt.Errorf("%w; to begin again, delete them or use another URL; %s", errAllDamaged, newest)
 }
+
+var errAllDamaged = errors.New("every generation is damaged")
 
 // Newest returns the newest generation for which use succeeds, and why each later one was passed over.
 // A reader holds nothing back from pruning, so it looks again if a live job has gone on meanwhile.

@@ -5,6 +5,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"io/fs"
 	"slices"
 	"strings"
@@ -32,6 +33,16 @@ type Generation struct {
 	// Run is the run of the job that wrote it. Inherited is set if that run began from another's generation, and says whose.
 	Run       string `json:"run,omitempty"`
 	Inherited string `json:"inherited,omitempty"`
+	// InheritedFrom is that generation's number.
+	InheritedFrom int `json:"inheritedFrom,omitempty"`
+	// CopyOf says what a generation is a copy of, if it was made by a rollback or from jobwire.io/checkpoint-from.
+	CopyOf     string `json:"copyOf,omitempty"`
+	RolledBack bool   `json:"rolledBack,omitempty"`
+	// Periodic says that it is the first of its period, and so stays. LastPeriodic is when the last such one was taken.
+	Periodic     bool      `json:"periodic,omitempty"`
+	LastPeriodic time.Time `json:"lastPeriodic,omitzero"`
+	// Pinned is set in a pin's manifest, whose Number counts the pin's versions. It is the number of the generation that was pinned.
+	Pinned int `json:"pinned,omitempty"`
 	// Shapes are those of the program's saves, for later attempts to compare theirs with.
 	Shapes []Shape `json:"shapes,omitempty"`
 	// Entries are in order of path, and then of rank.
@@ -48,6 +59,18 @@ const (
 
 // LogsOnly reports whether the generation has no save that its parent lacks.
 func (g *Generation) LogsOnly() bool { return g.SaveID != "" || g.NothingToResume }
+
+// OriginalNumber returns the number by which users know the generation, even if it was read from a pin.
+func (g *Generation) OriginalNumber() int { return cmp.Or(g.Pinned, g.Number) }
+
+// MarkPeriod makes a new generation Periodic if it has the first save of its period.
+func (g *Generation) MarkPeriod(before *Generation, every time.Duration) {
+	g.LastPeriodic = before.LastPeriodic
+	if every > 0 && !g.LogsOnly() && g.Taken.Truncate(every).After(g.LastPeriodic.Truncate(every)) {
+		g.Periodic = true
+		g.LastPeriodic = g.Taken
+	}
+}
 
 // Has reports whether any member has an entry for a path.
 func (g *Generation) Has(name string) bool {

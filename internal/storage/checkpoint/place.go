@@ -24,7 +24,9 @@ type Place struct {
 	// Memory is the reader's. A generation that would not fit is refused.
 	Memory protocol.Memory
 	Recent *Recent
-	// within is the folder below the checkpoint's own, with a slash at its end, if this place holds unverified files.
+	// Foreign says that a place which is copied from is in another store.
+	Foreign bool
+	// within is the folder below the checkpoint's own, with a slash at its end, if this place holds a pin or unverified files.
 	within string
 }
 
@@ -34,6 +36,7 @@ const (
 	generations = "generations/"
 	data        = "data/"
 	unverified  = "unverified/"
+	pins        = "pins/"
 )
 
 // Unverified returns the place of files that no generation holds. It has the layout of a checkpoint, under a name of its own.
@@ -43,15 +46,30 @@ func (p Place) Unverified(name string) Place {
 }
 
 // UnverifiedNames returns the names under which such files have been uploaded, in order.
-func (p Place) UnverifiedNames(ctx context.Context) (names []string, err error) {
-	objects, err := p.List(ctx, p.key(unverified))
-	for _, o := range objects {
-		if name, rest, _ := strings.Cut(strings.TrimPrefix(o.Key, p.key(unverified)), "/"); strings.HasPrefix(rest, generations) {
-			names = append(names, name)
+func (p Place) UnverifiedNames(ctx context.Context) ([]string, error) {
+	return p.namesIn(ctx, unverified)
+}
+
+// namesIn returns the names of the places in a folder that have a manifest, in order.
+func (p Place) namesIn(ctx context.Context, folder string) ([]string, error) {
+	names := map[string]bool{}
+	err := p.Scan(ctx, p.key(folder), func(o store.Object) {
+		if name, rest, _ := strings.Cut(strings.TrimPrefix(o.Key, p.key(folder)), "/"); strings.HasPrefix(rest, generations) && strings.HasSuffix(rest, ".json") {
+			names[name] = true
 		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names), err
+	})
+	return slices.Sorted(maps.Keys(names)), err
+}
+
+// Below returns the paths of the checkpoints at any depth below the place, in order.
+func (p Place) Below(ctx context.Context) ([]string, error) {
+	paths := map[string]bool{}
+	err := p.Scan(ctx, strings.TrimPrefix(p.Path+"/", "/"), func(o store.Object) {
+		if above, rest, found := strings.Cut("/"+o.Key, "/"+protocol.CheckpointFolder+"/"); found && strings.Contains(rest, generations) {
+			paths[strings.TrimPrefix(above, "/")] = true
+		}
+	})
+	return slices.Sorted(maps.Keys(paths)), err
 }
 
 // key keeps all of a checkpoint in one folder, which readers of results pass over.
@@ -99,6 +117,25 @@ func (p Place) Generation(ctx context.Context, number int) (*Generation, error) 
 	g.Entries = entries.sorted()
 	p.Recent.remember(sum, g)
 	return g, nil
+}
+
+// Summary is a generation without its entries, and their size.
+type Summary struct {
+	*Generation
+	Files int
+	Bytes int64
+}
+
+// Summary reads a manifest of any size in little memory.
+func (p Place) Summary(ctx context.Context, number int) (s Summary, err error) {
+	g, _, err := p.scanManifest(ctx, number, func(string) { s = Summary{} }, func(e Entry) {
+		if e.Kind == File {
+			s.Files++
+			s.Bytes += e.Size
+		}
+	})
+	s.Generation = g
+	return s, err
 }
 
 // scanManifest visits a generation's entries, and returns the rest of it and its checksum. It calls begin each time that it starts to read.

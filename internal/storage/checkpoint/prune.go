@@ -3,21 +3,23 @@ package checkpoint
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/storage/store"
 )
 
 // maxPrunedAtOnce bounds the names that are held between a listing and their deletion.
 const maxPrunedAtOnce = 32 * store.BatchSize
 
-// Prune keeps a generation and its ancestors, up to keep saves in all, and removes the earlier ones.
+// Prune keeps a generation and its ancestors, up to Keep saves in all, and with Every those that are Periodic. It removes the other earlier ones.
 // It leaves alone whatever is later than that generation, so that a committer which has been replaced can do no harm.
 // Manifests go first, so that none outlasts its objects.
-func (p Place) Prune(ctx context.Context, newest *Generation, keep int) error {
-	kept, needed, err := p.retained(ctx, newest, keep)
+func (p Place) Prune(ctx context.Context, newest *Generation, retention location.Retention) error {
+	kept, needed, err := p.retained(ctx, newest, retention.Keep)
 	if err != nil {
 		return err
 	}
@@ -25,10 +27,15 @@ func (p Place) Prune(ctx context.Context, newest *Generation, keep int) error {
 	if err != nil {
 		return err
 	}
-	for _, number := range slices.Backward(numbers) {
-		if number >= newest.Number || kept[number] {
-			continue
+	numbers = slices.DeleteFunc(numbers, func(number int) bool { return number >= newest.Number || kept[number] })
+	settled := 0
+	if retention.Every > 0 {
+		numbers, settled, err = p.sparePeriodic(ctx, numbers, needed)
+		if err != nil {
+			return err
 		}
+	}
+	for _, number := range slices.Backward(numbers) {
 		if err := p.Delete(ctx, p.manifestKey(number), store.Unconditional); err != nil {
 			return err
 		}
@@ -37,8 +44,31 @@ func (p Place) Prune(ctx context.Context, newest *Generation, keep int) error {
 	return p.deleteWhere(ctx, data, func(name string) bool {
 		digits, _, _ := strings.Cut(name, "-")
 		number, _ := strconv.Atoi(digits)
-		return needed[name] == 0 && objectName.MatchString(name) && number <= newestNumber
+		return needed[name] == 0 && objectName.MatchString(name) && number <= newestNumber && (number > settled || settled == 0)
 	})
+}
+
+// sparePeriodic takes the Periodic generations out of some, newest first, and notes their objects as needed.
+// It stops at the second, up to which earlier prunings have settled everything, so its cost does not grow with the job's age.
+func (p Place) sparePeriodic(ctx context.Context, numbers []int, needed map[string]int64) (unwanted []int, settled int, err error) {
+	periodic := 0
+	for _, number := range numbers {
+		objects := map[string]int64{}
+		g, _, err := p.scanManifest(ctx, number, func(string) {}, func(e Entry) { noteObjects(objects, e.Pieces) })
+		switch {
+		case err != nil && !errors.Is(err, ErrDamaged):
+			return nil, 0, err
+		case err != nil || !g.Periodic:
+			unwanted = append(unwanted, number)
+			continue
+		}
+		maps.Copy(needed, objects)
+		periodic++
+		if periodic == 2 {
+			return unwanted, number, nil
+		}
+	}
+	return unwanted, 0, nil
 }
 
 // deleteWhere deletes the unwanted objects of a folder, in batches.
@@ -87,7 +117,7 @@ func (p Place) retained(ctx context.Context, newest *Generation, keep int) (kept
 	return kept, needed, nil
 }
 
-// Clear removes all that a place of unverified files holds.
+// Clear removes all that the place of a pin or of unverified files holds.
 func (p Place) Clear(ctx context.Context) error {
 	for _, folder := range []string{generations, data} {
 		if err := p.deleteWhere(ctx, folder, func(string) bool { return true }); err != nil {

@@ -11,12 +11,12 @@ import (
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
-// fromCheckpoint delivers the newest whole generation, as a new member would get it.
+// fromCheckpoint delivers the generation that is chosen, or the newest whole one, as a new member would get it.
 func fromCheckpoint(ctx context.Context, place checkpoint.Place, in location.Input, known string, to *os.Root) (got Fetched, err error) {
 	if in.SHA256 != "" || in.Unpack || in.Succeeded {
 		return got, fmt.Errorf("%s is a checkpoint, and sha256, unpack and succeeded are not for those; remove them", in.Store)
 	}
-	_, got.Warnings, err = place.Newest(ctx, func(g *checkpoint.Generation) error {
+	_, got.Warnings, err = place.Use(ctx, in.Choice, func(at checkpoint.Place, g *checkpoint.Generation) error {
 		got.Version = g.SnapshotID
 		if Unchanged(known, got.Version) {
 			return nil
@@ -35,7 +35,7 @@ func fromCheckpoint(ctx context.Context, place checkpoint.Place, in location.Inp
 				view[i].Mode |= 0o755
 			}
 		}
-		return place.Download(ctx, to, view)
+		return at.Download(ctx, to, view)
 	})
 	return got, err
 }

@@ -119,9 +119,13 @@ func fromStore(ctx context.Context, in location.Input, known string, to *os.Root
 
 // FromPlace is like Input for a store that is already open. It does not unpack.
 func FromPlace(ctx context.Context, place result.Place, in location.Input, known string, to *os.Root) (Fetched, error) {
+	asCheckpoint := checkpoint.Place{Retrying: store.WithRetry(place.Store, place.Timeout), Path: place.Path}
+	if in.Choice != (location.Choice{}) {
+		return fromCheckpoint(ctx, asCheckpoint, in, known, to)
+	}
 	listing, err := place.List(ctx)
 	if errors.Is(err, result.ErrCheckpoint) {
-		return fromCheckpoint(ctx, checkpoint.Place{Retrying: store.WithRetry(place.Store, place.Timeout), Path: place.Path}, in, known, to)
+		return fromCheckpoint(ctx, asCheckpoint, in, known, to)
 	} else if errors.Is(err, result.ErrNothing) {
 		return Fetched{}, fmt.Errorf("there is nothing at %s", in.Store)
 	} else if err != nil {

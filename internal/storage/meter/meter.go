@@ -78,9 +78,12 @@ func (m *Meter) Read(least time.Duration) *protocol.Progress {
 	return &protocol.Progress{Bytes: done, Total: m.total.Load(), Rate: int64(float64(done) / took.Seconds())}
 }
 
+// Read is Meter.Read for the meter of a context.
+func Read(ctx context.Context) *protocol.Progress { return of(ctx).Read(0) }
+
 // TimeLeft estimates how long the transfers that are under way will take. It is zero if that is unknown.
 func TimeLeft(ctx context.Context) time.Duration {
-	p := of(ctx).Read(0)
+	p := Read(ctx)
 	if p == nil || p.Rate <= 0 {
 		return 0
 	}

@@ -194,16 +194,19 @@ func (m memory) Get(_ context.Context, key string, _ store.Span) (content store.
 	return content, err
 }
 
-// Move takes two steps, as in a bucket.
-func (m memory) Move(ctx context.Context, from store.Object, key string) error {
-	err := m.step("copy "+key, func() error {
+func (m memory) Copy(_ context.Context, from store.Object, key string) error {
+	return m.step("copy "+key, func() error {
 		if m.versions[from.Key] == "" {
 			return fs.ErrNotExist
 		}
 		m.set(key, m.data[from.Key])
 		return nil
 	})
-	if err != nil {
+}
+
+// Move takes two steps, as in a bucket.
+func (m memory) Move(ctx context.Context, from store.Object, key string) error {
+	if err := m.Copy(ctx, from, key); err != nil {
 		return err
 	}
 	return m.Delete(ctx, from.Key, store.Unconditional)

@@ -61,6 +61,11 @@ func (r Retrying) Move(ctx context.Context, from Object, key string) error {
 	return retry.Do(ctx, r.Timeout, func(attempt retry.Attempt) error { return r.Store.Move(attempt, from, key) })
 }
 
+// Copy is Store.Copy.
+func (r Retrying) Copy(ctx context.Context, from Object, key string) error {
+	return retry.Do(ctx, r.Timeout, func(attempt retry.Attempt) error { return r.Store.Copy(attempt, from, key) })
+}
+
 // Put is Store.Put.
 func (r Retrying) Put(ctx context.Context, key string, content io.ReaderAt, size int64, expected Version) error {
 	return retry.Do(ctx, r.Timeout, func(attempt retry.Attempt) error {

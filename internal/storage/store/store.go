@@ -19,6 +19,8 @@ type Store interface {
 	Put(ctx context.Context, key string, content *io.SectionReader, expected Version) error
 	// Get fails with fs.ErrNotExist if the store exists and the object does not.
 	Get(ctx context.Context, key string, span Span) (Content, error)
+	// Copy replaces the object at key with a copy of another, which does not leave the store. It fails with fs.ErrNotExist if that is gone.
+	Copy(ctx context.Context, from Object, key string) error
 	// Move replaces the object at key with another, within the store. It fails with fs.ErrNotExist if that is gone.
 	Move(ctx context.Context, from Object, key string) error
 	// Delete succeeds if the object is absent, and fails with ErrChanged if it has another version than expected.
@@ -71,6 +73,9 @@ var ErrChanged = errors.New("another writer has changed it")
 
 // ErrNoConditions says that a write was refused because it had a condition. Guard makes up for that.
 var ErrNoConditions = retry.Permanent(errors.New("the store refuses conditional writes"))
+
+// ErrNoBucket ends the error for a bucket that is missing.
+var ErrNoBucket = errors.New("does not exist")
 
 // ErrVanished is for an object that was expected in some version.
 var ErrVanished = retry.Permanent(fmt.Errorf("%w: %w", ErrChanged, fs.ErrNotExist))

@@ -9,6 +9,7 @@ import (
 
 	"jobwire.io/jobwire/internal/agent/journal"
 	"jobwire.io/jobwire/internal/agent/snapshot"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 	"jobwire.io/jobwire/internal/storage/retry"
 )
@@ -26,10 +27,11 @@ type Disk interface {
 	Read(s snapshot.Source, buffer []byte, offset int64) error
 }
 
-// Performer does one sidecar's work. A committer's needs only Open and Unfinished.
+// Performer does one sidecar's work. A committer's needs only Open, OpenSource and Unfinished.
 type Performer struct {
 	// Open returns the checkpoint's place.
 	Open        func(context.Context) (checkpoint.Place, error)
+	OpenSource  func(context.Context, location.Location) (checkpoint.Place, error)
 	Unfinished  checkpoint.Unfinished
 	Disk        Disk
 	StoreMemory func(snapshot.StoreMemory)
@@ -83,7 +85,15 @@ func (p *Performer) inStore(ctx context.Context, place checkpoint.Place, work sn
 	case snapshot.Commit:
 		r.Err = place.Commit(ctx, w.Generation)
 	case snapshot.Prune:
-		r.Err = place.Prune(ctx, w.Newest, w.Keep)
+		r.Err = place.Prune(ctx, w.Newest, w.Retention)
+	case snapshot.PinInherited:
+		r.Err = place.PinBeforeResume(ctx, w.Number)
+	case snapshot.Fork:
+		r.Err = p.fork(ctx, place, w)
+	case snapshot.PrepareRollback:
+		r.Rollback, r.Err = place.PrepareRollback(ctx, w.Target)
+	case snapshot.CommitRollback:
+		r.Err = w.Rollback.Commit(ctx, place)
 	case snapshot.Upload:
 		r.Entries, r.Err = p.upload(ctx, place, w.Files, checkpoint.Upload{Number: w.Number, Known: p.piecesOf(w.Base), Lost: w.Lost})
 	case snapshot.UploadUnverified:
@@ -94,6 +104,14 @@ func (p *Performer) inStore(ctx context.Context, place checkpoint.Place, work sn
 		r.Err = fmt.Errorf("unknown work %T", work)
 	}
 	return r
+}
+
+func (p *Performer) fork(ctx context.Context, place checkpoint.Place, w snapshot.Fork) error {
+	from, err := p.OpenSource(ctx, w.Source.At)
+	if err != nil {
+		return err
+	}
+	return place.Fork(ctx, from, w.Source, w.Owner)
 }
 
 // piecesOf keeps what it has for as long as the base stays the same, so that an upload which is tried again goes on where it was.
@@ -139,5 +157,5 @@ func (p *Performer) uploadUnverified(ctx context.Context, place checkpoint.Place
 	if err := place.Commit(ctx, &g); err != nil {
 		return err
 	}
-	return place.Prune(ctx, &g, 1)
+	return place.Prune(ctx, &g, location.Retention{Keep: 1})
 }

@@ -136,7 +136,7 @@ func (b *Reader) Classify(err error, wholeBucket bool) error {
 	missing := status == http.StatusNotFound || (status == 0 && gcerrors.Code(err) == gcerrors.NotFound)
 	switch {
 	case noBucket || (missing && wholeBucket):
-		return retry.Permanent(fmt.Errorf("the bucket %q does not exist", b.Name))
+		return retry.Permanent(fmt.Errorf("the bucket %q %w", b.Name, store.ErrNoBucket))
 	case missing:
 		return retry.Permanent(fs.ErrNotExist)
 	case status == http.StatusPreconditionFailed:

@@ -68,10 +68,15 @@ func (b *ReadWriter) expecting(expected store.Version) func(SDKValue) error {
 	}
 }
 
+// Copy implements store.Store.
+func (b *ReadWriter) Copy(ctx context.Context, from store.Object, key string) error {
+	return b.Classify(b.Bucket.Copy(ctx, key, from.Key, nil), false)
+}
+
 // Move implements store.Store.
 func (b *ReadWriter) Move(ctx context.Context, from store.Object, key string) error {
-	if err := b.Copy(ctx, key, from.Key, nil); err != nil {
-		return b.Classify(err, false)
+	if err := b.Copy(ctx, from, key); err != nil {
+		return err
 	}
 	return b.Delete(ctx, from.Key, store.Unconditional)
 }

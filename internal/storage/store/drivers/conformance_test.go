@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 	"jobwire.io/jobwire/internal/storage/result"
@@ -126,7 +127,7 @@ func (s *subject) conform(t *testing.T, driver store.Store) {
 	r.spansAreExact()
 	r.listingsAreWholeAndBatchesGo()
 	r.aResultIsReplaced()
-	r.aCheckpointIsClaimedSavedPrunedAndRestored()
+	r.aCheckpointIsClaimedSavedPrunedPinnedAndRestored()
 }
 
 func (r trial) key(name string) string { return r.folder + "/" + name }
@@ -223,7 +224,7 @@ func (r trial) aResultIsReplaced() {
 	expect.Equal(r, string(expect.Must(to.ReadFile("kept"))), "2")
 }
 
-func (r trial) aCheckpointIsClaimedSavedPrunedAndRestored() {
+func (r trial) aCheckpointIsClaimedSavedPrunedPinnedAndRestored() {
 	place := checkpoint.Place{Retrying: r.store, Path: r.key("checkpoint")}
 	mine := checkpoint.Claim{Holder: "a", Run: "a", Renewed: time.Now()}
 	expect.Must(place.Claim(r.Context(), mine, nil))
@@ -242,10 +243,15 @@ func (r trial) aCheckpointIsClaimedSavedPrunedAndRestored() {
 		}}), "")
 		expect.Error(r, place.Commit(r.Context(), g), "")
 	}
-	expect.Error(r, place.Prune(r.Context(), g, 1), "")
+	expect.Error(r, place.Prune(r.Context(), g, location.Retention{Keep: 1}), "")
 	expect.Equal(r, len(r.keys("checkpoint/")), len([]string{"claim", "manifest", "object"}))
 	expect.Equal(r, expect.Must(place.Lost(r.Context(), g)), nil)
+	_, _, err := place.Pin(r.Context(), "best", location.Choice{})
+	expect.Error(r, errors.Join(err, place.Clear(r.Context())), "")
 	to := r.folderWith(nil)
-	expect.Error(r, place.Download(r.Context(), to, expect.Must(place.Generation(r.Context(), 3)).Entries), "")
+	_, _, err = place.Use(r.Context(), location.Choice{Pin: "best"}, func(at checkpoint.Place, g *checkpoint.Generation) error {
+		return at.Download(r.Context(), to, g.Entries)
+	})
+	expect.Error(r, err, "")
 	expect.Equal(r, string(expect.Must(to.ReadFile("model"))), "3")
 }

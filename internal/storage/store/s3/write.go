@@ -52,17 +52,22 @@ func (b *driver) Put(ctx context.Context, key string, content *io.SectionReader,
 }
 
 func (b *driver) Move(ctx context.Context, from store.Object, key string) error {
-	if err := b.copy(ctx, from, key); err != nil {
-		// SeaweedFS calls a source that is missing a wrong argument.
-		if retry.IsPermanent(err) && b.compare(ctx, from.Key, store.IfNotExists) == nil {
-			return retry.Permanent(fs.ErrNotExist)
-		}
+	if err := b.Copy(ctx, from, key); err != nil {
 		return err
 	}
 	return b.Delete(ctx, from.Key, store.Unconditional)
 }
 
-func (b *driver) copy(ctx context.Context, from store.Object, key string) error {
+func (b *driver) Copy(ctx context.Context, from store.Object, key string) error {
+	err := b.sendCopy(ctx, from, key)
+	// SeaweedFS calls a source that is missing a wrong argument.
+	if retry.IsPermanent(err) && b.compare(ctx, from.Key, store.IfNotExists) == nil {
+		return retry.Permanent(fs.ErrNotExist)
+	}
+	return err
+}
+
+func (b *driver) sendCopy(ctx context.Context, from store.Object, key string) error {
 	source := new(httpbinding.EscapePath(b.Name+"/"+*escapeKey(from.Key), false))
 	if from.Size <= partSize {
 		_, err := b.client.CopyObject(ctx, &s3.CopyObjectInput{Bucket: &b.Name, Key: escapeKey(key), CopySource: source, ServerSideEncryption: b.encryption, SSEKMSKeyId: b.key})

@@ -116,6 +116,23 @@ func (v volume) Move(_ context.Context, from store.Object, key string) error {
 	return classifyFile(v.syncUp(path.Dir(key)))
 }
 
+// Copy makes a hard link where it can. No object is ever changed in place.
+func (v volume) Copy(ctx context.Context, from store.Object, key string) error {
+	if v.MkdirAll(path.Dir(key), 0o775) == nil && v.Link(from.Key, key) == nil {
+		return classifyFile(v.syncUp(path.Dir(key)))
+	}
+	file, err := v.Open(from.Key)
+	if err != nil {
+		return classifyFile(err)
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return classifyFile(err)
+	}
+	return v.Put(ctx, key, io.NewSectionReader(file, 0, info.Size()), store.Unconditional)
+}
+
 // removeEmptyFolders makes way for a file where an earlier result had a folder. What stays fails the renaming.
 func (v volume) removeEmptyFolders(name string) {
 	if info, err := v.Lstat(name); err == nil && info.IsDir() {

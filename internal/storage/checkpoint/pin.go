@@ -1,0 +1,167 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"jobwire.io/jobwire/internal/location"
+	"jobwire.io/jobwire/internal/storage/store"
+)
+
+// The pins that jobwire makes. Each replaces its predecessor.
+const (
+	BeforeRollback = "before-rollback"
+	BeforeResume   = "before-resume"
+)
+
+// pin returns the place of a pin. It has the layout of a checkpoint, and copies of the objects, so no release's pruning reaches it.
+// Its manifests count the pin's versions, of which the highest counts.
+func (p Place) pin(name string) Place {
+	p.within = pins + name + "/"
+	return p
+}
+
+// Pin is a generation that is kept under a name.
+type Pin struct {
+	Name string
+	Summary
+}
+
+// Pins returns all pins in order of name, and what is wrong with those that are damaged.
+func (p Place) Pins(ctx context.Context) (all []Pin, damaged []string, err error) {
+	names, err := p.namesIn(ctx, pins)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, name := range names {
+		summary, err := p.pin(name).newestSummary(ctx)
+		switch {
+		case errors.Is(err, ErrDamaged):
+			damaged = append(damaged, fmt.Sprintf("the pin %s: %v", name, err))
+		case err != nil:
+			return nil, nil, err
+		case summary.Number > 0:
+			all = append(all, Pin{name, summary})
+		}
+	}
+	return all, damaged, nil
+}
+
+// newestSummary returns generation 0 if there is none. With ErrDamaged, it returns the number alone.
+func (p Place) newestSummary(ctx context.Context) (Summary, error) {
+	numbers, err := p.Numbers(ctx)
+	if err != nil {
+		return Summary{}, err
+	}
+	number := append(numbers, 0)[0]
+	summary, err := p.Summary(ctx, number)
+	if errors.Is(err, ErrDamaged) {
+		summary = Summary{Generation: &Generation{Number: number}}
+	}
+	return summary, err
+}
+
+// Pin keeps a generation under a name that is not in use, or is in use for that very generation. It returns the generation.
+func (p Place) Pin(ctx context.Context, name string, choice location.Choice) (g *Generation, passedOver []string, err error) {
+	if err := location.CheckPin(name); err != nil {
+		return nil, nil, err
+	}
+	if name == BeforeRollback || name == BeforeResume {
+		return nil, nil, fmt.Errorf("jobwire replaces the pin %s by itself; choose another name", name)
+	}
+	return p.Use(ctx, choice, func(from Place, g *Generation) error {
+		version, err := p.preparePin(ctx, name, from, g, false)
+		if err != nil {
+			return err
+		}
+		return version.commit(ctx)
+	})
+}
+
+// PinBeforeResume keeps another job's generation, unless that has been pruned.
+func (p Place) PinBeforeResume(ctx context.Context, number int) error {
+	g, err := p.Generation(ctx, number)
+	var version *pinVersion
+	if err == nil {
+		version, err = p.preparePin(ctx, BeforeResume, p, g, true)
+	}
+	if errors.Is(err, ErrDamaged) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return version.commit(ctx)
+}
+
+// pinVersion is a version of a pin whose objects have been copied.
+type pinVersion struct {
+	at Place
+	*Generation
+	exists bool
+}
+
+func (p Place) preparePin(ctx context.Context, name string, from Place, g *Generation, replace bool) (*pinVersion, error) {
+	at := p.pin(name)
+	present, err := at.newestSummary(ctx)
+	damaged := errors.Is(err, ErrDamaged)
+	if err != nil && !damaged {
+		return nil, err
+	}
+	version := &pinVersion{at: at, exists: present.Pinned == g.OriginalNumber() && present.SnapshotID == g.SnapshotID}
+	switch {
+	case version.exists:
+		version.Generation, err = at.Generation(ctx, present.Number)
+		return version, err
+	case present.Number > 0 && !replace && !damaged:
+		return nil, fmt.Errorf("the pin %s has generation %d; unpin that first, or choose another name", name, present.Pinned)
+	}
+	version.Generation = g.savedAs(present.Number + 1)
+	version.SnapshotID = g.SnapshotID
+	version.CopyOf = g.CopyOf
+	version.Pinned = g.OriginalNumber()
+	version.Entries, err = at.copyOf(ctx, from, g.Entries, version.Number)
+	return version, err
+}
+
+// commit makes the version the one that counts, and removes the earlier ones and whatever an interruption has left.
+func (v *pinVersion) commit(ctx context.Context) error {
+	if !v.exists {
+		if err := v.at.commitOnce(ctx, v.Generation); err != nil {
+			return err
+		}
+	}
+	if err := v.at.Prune(ctx, v.Generation, location.Retention{Keep: 1}); err != nil {
+		return err
+	}
+	// Somebody may have unpinned it meanwhile.
+	return v.at.checkWhole(ctx, v.objects())
+}
+
+// commitOnce is Commit for a caller that does not try again. A write whose reply was lost is repeated, and then loses to itself.
+func (p Place) commitOnce(ctx context.Context, g *Generation) error {
+	err := p.Commit(ctx, g)
+	if !errors.Is(err, store.ErrChanged) {
+		return err
+	}
+	found, err := p.Summary(ctx, g.Number)
+	if err == nil && found.SnapshotID != g.SnapshotID {
+		err = errors.New("somebody else has written there at the same moment; try again")
+	}
+	return err
+}
+
+// Unpin removes a pin, or what an interrupted Pin or Unpin has left of it.
+func (p Place) Unpin(ctx context.Context, name string) error {
+	if err := location.CheckPin(name); err != nil {
+		return err
+	}
+	found := false
+	if err := p.Scan(ctx, p.pin(name).key(""), func(store.Object) { found = true }); err != nil {
+		return err
+	}
+	if !found {
+		return p.noSuchPin(ctx, name)
+	}
+	return p.pin(name).Clear(ctx)
+}
