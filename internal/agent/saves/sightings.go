@@ -74,11 +74,12 @@ func (r *rhythm) learnSteps(n name, sameSave func(a, b *sighting) bool) bool {
 	return true
 }
 
-func (r *rhythm) noteRemoval(n name, file string, at time.Time) {
+func (r *rhythm) noteRemoval(n name, file string, at time.Time, toBackup bool) {
 	if s := r.seriesOf[n]; s != nil {
 		s.removedAt = at
 	}
-	if r.steps[n] == 0 && len(r.sightings[n]) > 1 {
+	// A file that becomes a backup makes way for its own name, so it tells nothing of steps.
+	if !toBackup && r.steps[n] == 0 && len(r.sightings[n]) > 1 {
 		r.removals[n] = append(r.removals[n], file)
 		r.lastRemovalAt = at
 	}

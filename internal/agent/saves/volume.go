@@ -140,7 +140,7 @@ func (d *Detector) removed(e event) {
 		n := name{a.rank, patternOf(a.path)}
 		hasCounterpart := d.volume.count[n] > 0
 		last.prunes = last.prunes && hasCounterpart
-		d.rhythm.noteRemoval(n, a.path, e.at)
+		d.rhythm.noteRemoval(n, a.path, e.at, false)
 		switch w := a.write; {
 		case w == nil || w.dropped:
 		case !w.settled && d.wasScratch(w, e):
@@ -178,7 +178,7 @@ func (d *Detector) renamed(e event) {
 			a.write = d.publish(a, to, e)
 			published = append(published, a.write)
 		default:
-			d.rhythm.noteRemoval(name{a.rank, patternOf(a.path)}, a.path, e.at)
+			d.rhythm.noteRemoval(name{a.rank, patternOf(a.path)}, a.path, e.at, backupName.MatchString(path.Base(e.To)))
 			if w != nil {
 				w.gone = true
 				last := &d.trail[len(d.trail)-1]

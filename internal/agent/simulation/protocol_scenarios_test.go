@@ -394,3 +394,20 @@ func TestPruningThatTakesMinutesDelaysNoSaveAndNoRestart(t *testing.T) {
 	s.awaitEnd()
 	expect.Equal(t, s.now.Sub(began) < time.Minute, true)
 }
+
+func TestASidecarThatIsRestartedAfterTheLastSnapshotDoesNotLoseIt(t *testing.T) {
+	for _, withoutJournal := range []bool{false, true} {
+		s := newScript(t, 2, func(j *job) { j.withoutJournal = map[int]bool{1: withoutJournal} })
+		s.store.refuses = refusesEverything
+		s.write(0, "shard-0=1")
+		s.write(1, "shard-1=1")
+		s.succeed()
+		s.pass(2 * time.Second)
+		s.restartSidecar(s.pods[1], time.Second)
+		s.pass(5 * time.Second)
+		s.store.refuses = refusesNothing
+		s.awaitEnd()
+		_, files, _ := s.store.read(1)
+		expect.Equal(t, files, map[string]string{"shard-0": "1", "shard-1": "1"})
+	}
+}

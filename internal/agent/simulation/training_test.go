@@ -79,11 +79,13 @@ func newTraining(w *world, s saver, steps int) *training {
 
 func (t *training) started(p *program) {
 	r := t.runs[p.attempt]
-	if r == nil {
+	// An attempt whose only witnesses were cut off, and have gone, leaves its number free.
+	if r == nil || !slices.ContainsFunc(r.inOrder(), func(witness *program) bool { return witness.isRunning() || !witness.wrapper.pod.deleted }) {
 		r = &run{attempt: p.attempt, programs: map[int]*program{}}
 		t.runs[p.attempt] = r
 	}
 	t.check(p.wrapper.pod.Stage == 0 || len(r.programs) >= t.size-1, "a stage starts before the one that it waits for")
+	t.check(r.programs[p.wrapper.pod.Rank] == nil, "a rank starts one attempt twice")
 	r.programs[p.wrapper.pod.Rank] = p
 	t.in(&p.wrapper.process, t.upTo(time.Second), func() {
 		if p.isRunning() {

@@ -108,6 +108,8 @@ func (c *Committer) admit(link Link, hello Hello) {
 	m.state.Rank = hello.Rank
 	c.members.byRank[hello.Rank] = m
 	c.members.byLink[link] = m
+	// A sidecar that has been restarted has lost its part of the last snapshot.
+	c.legacy.finished = false
 	c.pollSoon()
 }
 

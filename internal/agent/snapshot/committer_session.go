@@ -24,8 +24,9 @@ type session struct {
 	concern     saves.Concern
 	// paused says that the present round reads no events.
 	paused bool
-	// finished says that the attempt's last snapshot has been taken.
-	finished bool
+	// finished says that the attempt's last snapshot has been taken, by the finishers.
+	finished  bool
+	finishers []*remote
 }
 
 func (c *Committer) newSession(members []*remote, attempt protocol.AttemptID) *session {
@@ -57,7 +58,9 @@ func (c *Committer) checkSession(r *round) {
 	}
 	s.paused = !r.complete() || c.restore.running
 	sameRanks := slices.EqualFunc(r.members, s.ranks, func(m *remote, rank int) bool { return m.Rank == rank })
-	if !c.members.allHaveJournals() || (!s.finished && s.detector.Overflowed()) || (!s.paused && !sameRanks) {
+	// A sidecar that has been restarted has lost its part of the last snapshot.
+	sameMembers := sameRanks && (!s.finished || slices.Equal(r.members, s.finishers))
+	if !c.members.allHaveJournals() || (!s.finished && s.detector.Overflowed()) || (!s.paused && !sameMembers) {
 		c.session = nil
 	}
 }
@@ -119,6 +122,7 @@ func (c *Committer) followSession(r *round, answers []Answer, then func(error)) 
 		s.finished = policy.programsEnded()
 		if s.finished {
 			s.detector = nil
+			s.finishers = r.members
 		}
 		// The cut has been used up, so only a new session can find it again.
 		if err != nil && c.session == s {
