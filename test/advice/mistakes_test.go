@@ -116,6 +116,19 @@ func wrongURLs() []mistake {
 		wrongValue("inputs", "a=hf://model", "hf://OWNER/NAME", "a=hf://o/n", "hf://datasets/OWNER/NAME", "a=hf://datasets/o/n", "@REVISION and /PATH", "a=hf://o/n@v1/path"),
 		wrongValue("inputs", "a=s3://b/{container}", "the container's name", "a=s3://b/main"),
 		wrongValue("inputs", "a=s3://b/{run}", "that run's name", "a=s3://b/20260101-120000-3fa9c1"),
+		wrongValue("inputs", "a=s3://b#generation=last", "1 or more", "a=s3://b#generation=1"),
+		wrongValue("inputs", "a=s3://b#pin=a/b", "at most 63 letters", "a=s3://b#pin=a-b.c_"+strings.Repeat("d", 57)),
+		wrongValue("inputs", "a=s3://b#pin=a&generation=1", "only one of #generation=N", "a=s3://b#generation=1", "#pin=NAME", "a=s3://b#pin=a"),
+		wrongValue("inputs", "a=https://h/f#pin=a", "remove #generation and #pin", "a=https://h/f", "s3://", "a=s3://b#pin=a"),
+		{set("checkpoint-from", "s3://b/base"), fixes{
+			"set jobwire.io/checkpoint too": checkpointed, "name this in jobwire.io/inputs": all(unset("checkpoint-from"), set("inputs", "a=s3://b/base")),
+		}},
+		{all(checkpointed, set("checkpoint-from", "s3://b/base#unpack")), fixes{
+			"remove the option": set("checkpoint-from", "s3://b/base"),
+			"#generation=N":     set("checkpoint-from", "s3://b/base#generation=1"), "#pin=NAME": set("checkpoint-from", "s3://b/base#pin=warm"),
+		}},
+		{all(checkpointed, set("checkpoint-from", "s3://b/{run}")), fixes{"that run's name": set("checkpoint-from", "s3://b/20260101-120000-3fa9c1")}},
+		{all(checkpointed, set("checkpoint-from", "s3://b/base/{rank}")), fixes{"a member's name or rank": set("checkpoint-from", "s3://b/base/0")}},
 		{set("inputs", "a=secret://s"), fixes{"jobwire.io/secrets instead": all(unset("inputs"), set("secrets", "s"))}},
 	}
 }

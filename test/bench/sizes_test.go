@@ -123,7 +123,9 @@ func BenchmarkCheckpointOverALongLink(b *testing.B) {
 	check(one.Put(b.Context(), "stream", io.NewSectionReader(bytes.NewReader(make([]byte, streamSize)), 0, streamSize), store.Unconditional))
 	b.ReportMetric(rate(streamSize, time.Since(began).Seconds()), "MiB/s-one-stream-up")
 	began = time.Now()
-	must(io.Copy(io.Discard, must(one.Get(b.Context(), "stream", store.Span{}))))
+	stream := must(one.Get(b.Context(), "stream", store.Span{}))
+	defer stream.Close()
+	must(io.Copy(io.Discard, stream))
 	b.ReportMetric(rate(streamSize, time.Since(began).Seconds()), "MiB/s-one-stream-down")
 
 	first := startSidecarWithin(b, defaultLimits(withRequests), far, "link", onlyAtTheEnd)

@@ -120,6 +120,7 @@ func TestCheckpointsOfASuspendedJobKeepTheirURL(t *testing.T) {
 	s.awaitGeneration("a", 1)
 	s.Patch(owner, `{"spec":{"suspend":true}}`)
 	s.AwaitPods("job-name=a", 0, func(*corev1.Pod) bool { return true })
+	s.Contains(s.jobwire("checkpoint", "list", "a"), "s3://results/shared/0\nGENERATION")
 
 	s.Create(member("b"))
 	s.diagnoses("b", "the attempt waits", s.ID+"/a")

@@ -55,6 +55,8 @@ type world struct {
 	lateMessages bool
 	calmAt       time.Time
 	skew         time.Duration
+	// longestDelay is the longest time that a message has taken.
+	longestDelay time.Duration
 
 	// onRequest is called before a member gets a request, and onCommit after a generation may have been committed.
 	onRequest func(*pod, snapshot.Request)

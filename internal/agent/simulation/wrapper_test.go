@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/peer"
 	"jobwire.io/jobwire/internal/agent/restart"
+	"jobwire.io/jobwire/internal/agent/snapshot"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
@@ -214,7 +216,9 @@ func (w *world) followNotice(p *wrapper) {
 		code := 0
 		if p.notice.Unsaved != "" {
 			code = protocol.ExitNotSaved
-			w.check(w.sidecarRestarts > 0, "the last files are lost for no reason: "+p.notice.Unsaved)
+			// A file that has been overwritten is held for only so long.
+			wasOutOfTouch := w.longestDelay > 14*time.Second && strings.Contains(p.notice.Unsaved, snapshot.ErrOverwritten.Error())
+			w.check(w.sidecarRestarts > 0 || wasOutOfTouch, "the last files are lost for no reason: "+p.notice.Unsaved)
 			w.deaths++
 		}
 		w.stepMember(p, restart.Exited{Code: code})

@@ -46,6 +46,11 @@ spec:
         fieldRef:
           apiVersion: v1
           fieldPath: metadata.annotations['status.jobwire.io/rank']
+    - name: JOBWIRE_RUN
+      valueFrom:
+        fieldRef:
+          apiVersion: v1
+          fieldPath: metadata.annotations['status.jobwire.io/run']
     - name: JOBWIRE_POD_NAME
       valueFrom:
         fieldRef:
