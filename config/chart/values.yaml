@@ -17,7 +17,7 @@ agent:
   # Mounts the image as a volume, in place of an init container that copies from it. That needs containerd 2.1,
   # and Kubernetes 1.35, or 1.33 with the gate ImageVolume.
   imageVolume: false
-  # Both the request and the limit of each sidecar.
+  # The request of each sidecar, and its limit where the pod's own containers have one. A pod may set jobwire.io/agent-resources.
   resources:
     cpu: 250m
     memory: 128Mi

@@ -44,7 +44,7 @@ func saveTo(t *testing.T, opened store.Store, job string, count int) checkpoint.
 	return place
 }
 
-func TestCheckpointsArePinnedAndRolledBackByURLInEachStore(t *testing.T) {
+func TestCheckpointsArePinnedAndRolledBackInEachStore(t *testing.T) {
 	for scheme, start := range map[string]func(testing.TB, string) *servers.Store{"s3": servers.S3, "gs": servers.GCS, "azblob": servers.Azure} {
 		t.Run(scheme, func(t *testing.T) {
 			opened := start(t, "127.0.0.1").Open(t)

@@ -86,7 +86,8 @@ func TestCheckpointsThatCannotBeLoadedAreSuspectedAndAMissingSourceFails(t *test
 		s.open(s.Pods("job-name=train")...)
 	}
 	s.Equal(string(s.ending("train")), "Failed")
-	s.diagnoses("train", "may be at fault", "checkpoint rollback train --generation 1")
+	s.hadAttempts("train", 2, "Failed", "Failed", "Failed")
+	s.Contains(s.jobwire("status", "train"), "may be at fault", "checkpoint rollback train --generation 1")
 	s.jobwire("checkpoint", "rollback", "train", "--generation", "1")
 	s.Equal(s.kept("train"), "DONE: state: good\n")
 

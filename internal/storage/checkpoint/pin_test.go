@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -144,7 +145,7 @@ func TestAPinOfAGenerationThatIsPrunedMeanwhileIsWholeOrFails(t *testing.T) {
 		prune := sync.OnceValue(func() error { return place.Prune(t.Context(), newest, location.Retention{Keep: 1}) })
 		want := "11"
 		if err := pin(t, gated(place, prune), "good", 1); err != nil {
-			expect.Error(t, err, "has just been pruned")
+			expect.Equal(t, strings.Contains(err.Error(), "has just been pruned"), true)
 			want = "there is no pin good, and no other"
 		}
 		expect.Equal(t, contentOf(t, place, location.Choice{Pin: "good"}), want)
