@@ -54,7 +54,7 @@ func TestCheckpointsArePinnedAndRolledBackInEachStore(t *testing.T) {
 			for _, step := range [][2]string{
 				{"pin URL good --generation 1", "URL: generation 1 is pinned as good\n"},
 				{"pin URL#generation=1 good", "URL: generation 1 is pinned as good\n"},
-				{"pin URL good", "URL: the pin good has generation 1; unpin that first, or choose another name"},
+				{"pin URL good", "URL: generation 3: the pin good has generation 1; unpin that first, or choose another name"},
 				{"pin URL other --generation 7", "URL: there is no generation 7; there are: 1, 2, 3"},
 				{"rollback URL --pin god", "URL: there is no pin god; there are: good"},
 				{"rollback URL", "say where to go back to, with --generation or --pin; see: jobwire checkpoint list URL"},
