@@ -46,11 +46,11 @@ var (
 )
 
 // offered is a mistake whose fixes are the values that its refusal offers: schemes, examples and words in quotes.
-// before and after surround each, in the annotation.
-func offered(key, value, before, after string, with ...change) mistake {
+// before precedes each, in the annotation.
+func offered(key, value, before string, with ...change) mistake {
 	m := mistake{all(all(with...), set(key, value)), fixes{}}
 	_, advice, _ := strings.Cut(sceneAfter(m.typed).refusal(), "write ")
-	offer := func(words, value string) { m.fixes[words] = set(key, before+value+after) }
+	offer := func(words, value string) { m.fixes[words] = set(key, before+value) }
 	for _, found := range scheme.FindAllStringSubmatch(advice, -1) {
 		offer(found[1]+"://", found[1]+"://"+map[bool]string{true: "name", false: "name/path"}[found[1] == "secret"])
 	}

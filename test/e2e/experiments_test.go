@@ -165,7 +165,7 @@ func TestTrainingIsRolledBackAndForked(t *testing.T) {
 	}
 	s.evict(&pods[0])
 	forked := s.weights(fork.Name)
-	s.Event("Resumed", fork.Name, "attempt 1 resumes from generation 1, a copy of")
+	s.Event("Resumed", "attempt 1 resumes from generation 1, a copy of", "#pin=good")
 	// A mean over three members is rounded otherwise than one over two.
 	number := func(weights string) float64 { return expect.Must(strconv.ParseFloat(strings.Fields(weights)[1], 64)) }
 	if math.Abs(number(forked)/number(rolledBack)-1) > 1e-5 {

@@ -47,6 +47,11 @@ func (d *Detector) findRhythm(earlier, repeat *write) {
 	since := append(before[max(slices.Index(before, earlier), 0):], repeat)
 	index, _ := longestGap(since)
 	first := since[max(index, 1)]
+	// Of a found file only the end is known, so what looks like a pause before it may have been its writing. The next cycle will tell.
+	isUnclear := first.found
+	if isUnclear {
+		first = repeat
+	}
 	for _, w := range pending(d.writesBefore(first)) {
 		if !w.open {
 			w.settled = true
@@ -57,6 +62,7 @@ func (d *Detector) findRhythm(earlier, repeat *write) {
 	for _, w := range d.writes {
 		w.found = w.found && w.firstStep < first.firstStep
 	}
+	repeat.found = isUnclear
 }
 
 // unreplacedPart returns a file of a save that may not be whole, unless a later save follows it among some writes.

@@ -30,7 +30,8 @@ type write struct {
 	stalled bool
 	// secondPass says that it replaced a write of the same file that had only just ended.
 	secondPass bool
-	// found says that it was written before the session began. partial says that its save is not known to be whole.
+	// found says that it was written before the session began, or before that had shown where saves begin.
+	// partial says that its save is not known to be whole.
 	found, partial bool
 	// gone says that the file has since been removed, or moved out of the way.
 	gone bool

@@ -20,7 +20,7 @@ func (s *sidecar) loadMemory() (*snapshot.Memory, error) {
 	memory := &snapshot.Memory{}
 	file, err := os.Open(filepath.Join(s.State, memoryFile))
 	if err != nil {
-		return memory, nil //nolint:nilerr // there is none in the sidecar's first life
+		return memory, nil // there is none in the sidecar's first life
 	}
 	defer file.Close()
 	// Gob adds to a map that it decodes into.

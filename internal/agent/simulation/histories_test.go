@@ -250,3 +250,15 @@ func TestEachSeedGivesTheSameHistoryTwice(t *testing.T) {
 		}
 	})
 }
+
+// In each of these a sidecar is restarted during the first save, and a rule that is missing gives half a save.
+func TestHistoriesThatAreTooRareForTheQuickSample(t *testing.T) {
+	for seed, rule := range map[uint64]string{
+		559:  "a file that becomes a backup tells nothing of steps",
+		9795: "the time before a found file is no pause",
+	} {
+		if h := simulate(seed); h.broken != "" {
+			t.Errorf("%s: %s\n%s", rule, h.broken, h.history())
+		}
+	}
+}

@@ -104,7 +104,7 @@ func (o *operator) checkCommit() {
 	o.checkPins()
 	if !g.RolledBack {
 		// TensorBoard's event files are never cut back, so they may be stored anew.
-		o.check(o.awaited == nil || (g.Evidence == "logs" && o.newestStep() == *o.awaited), "an attempt that was left behind commits on top of a rollback")
+		o.check(o.awaited == nil || ((g.LogsOnly() || g.Evidence == checkpoint.LogsAlone) && o.newestStep() == *o.awaited), "an attempt that was left behind commits on top of a rollback")
 		return
 	}
 	step := o.newestStep()

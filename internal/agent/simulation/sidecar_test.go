@@ -191,19 +191,18 @@ func (w *world) stepCommitter(s *sidecar, event snapshot.CommitterEvent) {
 	w.leaveIfDone(s)
 }
 
-// requestRollback plays the command for a running job, and reports whether a committer has taken the request.
-func (w *world) requestRollback(choice location.Choice, ended func(protocol.RollbackNews)) bool {
+// requestRollback plays the command for a running job. It comes to nothing unless a committer is there, and free.
+func (w *world) requestRollback(choice location.Choice, ended func(protocol.RollbackNews)) {
 	if w.pods[0] == nil || w.pods[0].terminating {
-		return false
+		return
 	}
 	s := w.pods[0].sidecar
 	if s.dead || s.left != nil || s.rolledBack != nil {
-		return false
+		return
 	}
 	w.note("a rollback to " + checkpoint.Describe(choice))
 	s.rolledBack = ended
 	w.stepCommitter(s, snapshot.RollbackRequested{Target: protocol.RollbackTarget{Choice: choice}})
-	return true
 }
 
 func (w *world) beforeRequest(to *pod, request snapshot.Request) {

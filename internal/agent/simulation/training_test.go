@@ -56,8 +56,9 @@ type training struct {
 
 // run is one attempt of all programs.
 type run struct {
-	attempt  int
-	programs map[int]*program
+	attempt   int
+	orderedBy *process
+	programs  map[int]*program
 	// from is the step that it resumed from, and whole whether that save was.
 	from  int
 	whole bool
@@ -79,9 +80,10 @@ func newTraining(w *world, s saver, steps int) *training {
 
 func (t *training) started(p *program) {
 	r := t.runs[p.attempt]
-	// An attempt whose only witnesses were cut off, and have gone, leaves its number free.
-	if r == nil || !slices.ContainsFunc(r.inOrder(), func(witness *program) bool { return witness.isRunning() || !witness.wrapper.pod.deleted }) {
-		r = &run{attempt: p.attempt, programs: map[int]*program{}}
+	// An attempt whose only witnesses were cut off, and have gone, leaves its number free for the next coordinator.
+	if r == nil || r.orderedBy != p.wrapper.orderedBy {
+		t.check(r == nil || !slices.ContainsFunc(r.inOrder(), func(witness *program) bool { return !witness.wrapper.pod.deleted }), "an attempt's number is used twice")
+		r = &run{attempt: p.attempt, orderedBy: p.wrapper.orderedBy, programs: map[int]*program{}}
 		t.runs[p.attempt] = r
 	}
 	t.check(p.wrapper.pod.Stage == 0 || len(r.programs) >= t.size-1, "a stage starts before the one that it waits for")

@@ -21,6 +21,8 @@ type wrapper struct {
 	memory     *restart.Memory
 	connection *end
 	exit       *restart.Exit
+	// orderedBy is the coordinator that has started its attempt.
+	orderedBy *process
 
 	coordinator *restart.Coordinator
 	accepted    map[restart.Link]*end
@@ -168,6 +170,7 @@ func (w *world) stepMember(p *wrapper, event restart.MemberEvent) {
 		w.hangUp(p.connection)
 	}
 	if effects.Start != nil {
+		p.orderedBy = p.connection.other.process
 		w.beginAttempt(p, effects.Start.Attempt)
 	}
 	if effects.Terminate {

@@ -13,10 +13,10 @@ func TestACheckpointIsSuspectedOnlyIfTheAttemptsFromItKeepFailingAtOnce(t *testi
 	const hint = "the last 2 attempts each failed soon after they had resumed from generation 7, so that may be at fault; " +
 		"to go back, run: jobwire -n ml checkpoint rollback train --generation 6"
 	// attempt begins some minutes after the generation was taken. With no cause it still runs.
-	attempt := func(begins, lasts time.Duration, kind protocol.CauseKind) protocol.Attempt {
-		a := protocol.Attempt{Started: taken.Add(begins * time.Minute)}
+	attempt := func(begins, lasts int, kind protocol.CauseKind) protocol.Attempt {
+		a := protocol.Attempt{Started: taken.Add(time.Duration(begins) * time.Minute)}
 		if kind != "" {
-			a.Ended = a.Started.Add(lasts * time.Minute)
+			a.Ended = a.Started.Add(time.Duration(lasts) * time.Minute)
 			a.Cause = &protocol.Cause{Kind: kind}
 		}
 		return a

@@ -107,8 +107,9 @@ func atEachWrite(t *testing.T, test func(gated func(Place, func() error) Place))
 
 func interrupt() error { return errInterrupted }
 
-func pin(t *testing.T, place Place, name string, number int) error {
-	_, _, err := place.Pin(t.Context(), name, location.Choice{Generation: number})
+// pinFirst pins generation 1 as "good".
+func pinFirst(t *testing.T, place Place) error {
+	_, _, err := place.Pin(t.Context(), "good", location.Choice{Generation: 1})
 	return err
 }
 
@@ -130,9 +131,9 @@ func expectOneOf(t *testing.T, got string, want ...string) {
 func TestAPinThatIsInterruptedIsWholeOrAbsentAndCanBeRepeated(t *testing.T) {
 	atEachWrite(t, func(gated func(Place, func() error) Place) {
 		place, folder := withSaves(t, 2)
-		_ = pin(t, gated(place, interrupt), "good", 1)
+		_ = pinFirst(t, gated(place, interrupt))
 		expectOneOf(t, contentOf(t, place, location.Choice{Pin: "good"}), "11", "there is no pin good, and no other")
-		expect.Error(t, pin(t, place, "good", 1), "")
+		expect.Error(t, pinFirst(t, place), "")
 		expect.Equal(t, contentOf(t, place, location.Choice{Pin: "good"}), "11")
 		expect.Equal(t, len(expect.Must(os.ReadDir(folder+"/pins/good/data"))), 2)
 	})
@@ -144,7 +145,7 @@ func TestAPinOfAGenerationThatIsPrunedMeanwhileIsWholeOrFails(t *testing.T) {
 		newest := save(t, place, 2)
 		prune := sync.OnceValue(func() error { return place.Prune(t.Context(), newest, location.Retention{Keep: 1}) })
 		want := "11"
-		if err := pin(t, gated(place, prune), "good", 1); err != nil {
+		if err := pinFirst(t, gated(place, prune)); err != nil {
 			expect.Equal(t, strings.Contains(err.Error(), "has just been pruned"), true)
 			want = "there is no pin good, and no other"
 		}
@@ -155,7 +156,7 @@ func TestAPinOfAGenerationThatIsPrunedMeanwhileIsWholeOrFails(t *testing.T) {
 func TestAnUnpinThatIsInterruptedLeavesNoHalfAndCanBeRepeated(t *testing.T) {
 	atEachWrite(t, func(gated func(Place, func() error) Place) {
 		place, _ := withSaves(t, 1)
-		expect.Error(t, pin(t, place, "good", 1), "")
+		expect.Error(t, pinFirst(t, place), "")
 		if gated(place, interrupt).Unpin(t.Context(), "good") != nil {
 			expectOneOf(t, contentOf(t, place, location.Choice{Pin: "good"}), "11", "there is no pin good, and no other")
 			expect.Error(t, place.Unpin(t.Context(), "good"), "")
