@@ -118,9 +118,6 @@ func BenchmarkCheckpoint(b *testing.B) {
 				fill(unlimited.folder, c.files, c.size)
 				seen.add("s-save-no-limits", unlimited.save())
 				unlimited.remove()
-				unlimited = startSidecar(b, s3, path+"-unlimited", onlyAtTheEnd)
-				seen.add("s-restore-no-limits", unlimited.restore())
-				unlimited.remove()
 
 				first := startSidecarWithin(b, defaultLimits(withRequests), s3, path, onlyAtTheEnd)
 				first.restore()
@@ -146,6 +143,10 @@ func BenchmarkCheckpoint(b *testing.B) {
 				first.remove()
 				check(os.RemoveAll(copied))
 
+				// Both restores read the same objects.
+				unlimited = startSidecar(b, s3, path, onlyAtTheEnd)
+				seen.add("s-restore-no-limits", unlimited.restore())
+				unlimited.remove()
 				second := startSidecarWithin(b, defaultLimits(withRequests), s3, path, onlyAtTheEnd)
 				seen.add("s-restore", second.restore())
 				seen.add("MiB", max(peak, memory(second.pid, "VmHWM")))

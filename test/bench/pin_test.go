@@ -32,7 +32,9 @@ func BenchmarkCheckpointPin(b *testing.B) {
 	check(place.Upload(b.Context(), checkpoint.Upload{Number: 1, Entries: g.Entries, Known: &checkpoint.Known{}, Read: func(_ int, buffer []byte, offset int64) error {
 		// No two pieces are alike.
 		clear(buffer)
-		binary.BigEndian.PutUint64(buffer, uint64(offset))
+		if offset%checkpoint.PieceSize == 0 {
+			binary.BigEndian.PutUint64(buffer, uint64(offset))
+		}
 		return nil
 	}}))
 	check(place.Commit(b.Context(), g))
