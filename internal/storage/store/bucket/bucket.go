@@ -122,7 +122,7 @@ func (b *Reader) Scan(ctx context.Context, prefix string, visit func(store.Objec
 }
 
 // ErrEndlessListing is for a store that does not get past one page.
-var ErrEndlessListing = retry.Permanent(errors.New("the store answers each request for the next page of a listing with the same page"))
+var ErrEndlessListing = retry.Permanent(errors.New("the store does not get past one page of a listing: it repeats the page, or gives no token for the next"))
 
 // Classify says what is wrong in the user's terms. wholeBucket is for a request that only a missing bucket can make "not found".
 func (b *Reader) Classify(err error, wholeBucket bool) error {

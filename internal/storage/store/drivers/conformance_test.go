@@ -64,9 +64,6 @@ var quirksOfS3 = []subject{
 	{name: "Cloud Storage's endpoint", quirk: servers.IsCloudStoragesS3Endpoint},
 }
 
-// withNoTokens is not played in front of MinIO, which ends such a listing too soon.
-var withNoTokens = subject{name: "short pages with no token", quirk: servers.EditsListings(`<NextContinuationToken>.*</NextContinuationToken>`, servers.GivesShortPages)}
-
 func TestConformance(t *testing.T) {
 	const host = "127.0.0.1"
 	// Each driver reads its variables as it is opened, one after another, and then all run side by side.
@@ -84,7 +81,7 @@ func TestConformance(t *testing.T) {
 		}
 	}
 	add("MinIO", servers.S3(t, host), append(quirksOfAny(), quirksOfS3...)...)
-	add("SeaweedFS", servers.SeaweedFS(t), quirksOfAny()[0], withNoTokens)
+	add("SeaweedFS", servers.SeaweedFS(t), quirksOfAny()[0], subject{name: "short pages", quirk: servers.GivesShortPages})
 	add("fake-gcs-server", servers.GCS(t, host), quirksOfAny()...)
 	add("Azurite", servers.Azure(t, host), quirksOfAny()...)
 	var running sync.WaitGroup

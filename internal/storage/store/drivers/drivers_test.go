@@ -117,6 +117,15 @@ func TestOnS3(t *testing.T) {
 		expect.Error(t, err, bucket.ErrEndlessListing.Error())
 	})
 
+	t.Run("a page with no token for the next is not taken for the last", func(t *testing.T) {
+		s := store.WithRetry(minio.Behind(t, servers.EditsListings(`<NextContinuationToken>.*</NextContinuationToken>`, servers.GivesShortPages)).Open(t), time.Minute)
+		for _, key := range names("paged/", 3) {
+			expect.Error(t, s.PutBytes(t.Context(), key, nil, store.Unconditional), "")
+		}
+		_, err := s.List(t.Context(), "paged/")
+		expect.Error(t, err, bucket.ErrEndlessListing.Error())
+	})
+
 	t.Run("a late listing is found by the probe", func(t *testing.T) {
 		var guard store.Guard
 		s := minio.Behind(t, servers.EditsListings(`<Contents>.*</Contents>`, servers.NoQuirk)).Open(t)

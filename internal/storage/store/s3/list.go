@@ -60,12 +60,10 @@ func (b *driver) list(ctx context.Context, request s3.ListObjectsV2Input, prefix
 		if err != nil {
 			return nil, err
 		}
-		last := request.StartAfter
 		for _, o := range page.Contents {
 			if key := aws.ToString(o.Key); strings.HasPrefix(key, prefix) {
 				visit(store.Object{Key: unescapeKey(key), Size: aws.ToInt64(o.Size), Version: versionOf(o.ETag)})
 			}
-			last = o.Key
 			emptyPages = 0
 		}
 		for _, common := range page.CommonPrefixes {
@@ -79,9 +77,7 @@ func (b *driver) list(ctx context.Context, request s3.ListObjectsV2Input, prefix
 			return folders, nil
 		case token != "" && token != aws.ToString(request.ContinuationToken):
 			request.ContinuationToken = &token
-		// A store that gives no token goes on after a key.
-		case token == "" && aws.ToString(last) > aws.ToString(request.StartAfter):
-			request.StartAfter = last
+		// To go on after the last key would miss objects in silence, since not all stores list in order.
 		default:
 			return nil, bucket.ErrEndlessListing
 		}
