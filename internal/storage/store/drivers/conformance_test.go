@@ -81,7 +81,7 @@ func TestConformance(t *testing.T) {
 		}
 	}
 	add("MinIO", servers.S3(t, host), append(quirksOfAny(), quirksOfS3...)...)
-	add("SeaweedFS", servers.SeaweedFS(t), quirksOfAny()[0], subject{name: "short pages", quirk: servers.GivesShortPages})
+	add("SeaweedFS", servers.SeaweedFS(t), quirksOfAny()[0])
 	add("fake-gcs-server", servers.GCS(t, host), quirksOfAny()...)
 	add("Azurite", servers.Azure(t, host), quirksOfAny()...)
 	var running sync.WaitGroup
