@@ -24,6 +24,7 @@ func TestAReplacementWaitsForTheRankAndThenTakesIt(t *testing.T) {
 			n.Create(kube.PodOf(owner, 0), kube.PodOf(owner, 1))
 			old := &n.AwaitPods(members, 2, kube.Released)[0]
 			n.Must(n.Bind(old))
+			n.AwaitBinding(old)
 			n.Delete(old)
 			replacement := kube.PodOf(owner, 0)
 			n.Create(replacement)

@@ -32,3 +32,13 @@ func PodOf(owner client.Object, index int) *corev1.Pod {
 func (n *Namespace) Bind(pod *corev1.Pod) error {
 	return n.API.SubResource("binding").Create(n.Context(), pod, &corev1.Binding{ObjectMeta: Named(pod.Name), Target: corev1.ObjectReference{Kind: "Node", Name: "node"}})
 }
+
+// AwaitBinding waits until the API server's cache has a pod's node. Until then, deleting the pod may remove it with no grace period.
+func (n *Namespace) AwaitBinding(pod *corev1.Pod) {
+	n.Helper()
+	n.Eventually(func() error {
+		var cached corev1.Pod
+		err := n.API.Get(n.Context(), client.ObjectKeyFromObject(pod), &cached, &client.GetOptions{Raw: &metav1.GetOptions{ResourceVersion: "0"}})
+		return Expect(err == nil && cached.Spec.NodeName != "", "pod "+pod.Name+" to be bound", err)
+	})
+}
