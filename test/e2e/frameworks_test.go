@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -234,6 +235,7 @@ func TestFrameworkDeepSpeedGetsItsFlagsAndHostfile(t *testing.T) {
 	image := s.loadImage("", busybox+`printf '#!/bin/sh\necho "$@"; cat /job/hostfile\n' >bin/deepspeed; chmod +x bin/deepspeed`)
 	s.Create(s.prepareExample("frameworks/deepspeed", func(_ *corev1.PodSpec, main *corev1.Container) { main.Image = image }, "slots=4")[0])
 	domain := ".deepspeed-peers." + s.ID + ".svc.cluster.local"
-	s.Contains(s.logs(&s.completes("deepspeed")[2], "main"),
-		"\n--no_ssh --node_rank 2 --master_addr deepspeed-0"+domain+" --master_port 29500 /code/train.py\ndeepspeed-0"+domain+" slots=4\ndeepspeed-1"+domain+" slots=4\n")
+	// The wrapper's own line goes to standard error, and so may come anywhere among these.
+	logs := regexp.MustCompile("(?m)^jobwire: .*\n").ReplaceAllString(s.logs(&s.completes("deepspeed")[2], "main"), "")
+	s.Contains(logs, "--no_ssh --node_rank 2 --master_addr deepspeed-0"+domain+" --master_port 29500 /code/train.py\ndeepspeed-0"+domain+" slots=4\ndeepspeed-1"+domain+" slots=4\n")
 }

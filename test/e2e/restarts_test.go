@@ -5,7 +5,9 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -119,14 +121,19 @@ func TestRestartsRunOut(t *testing.T) {
 	s.hadAttempts("fatal", 0, "Failed worker-1")
 	s.hadAttempts("onfailure", 1, "Failed worker-1", "Failed worker-1")
 	s.diagnoses("spent", "Failed", "failed for good in attempt 1", "worker-1", "exited with 3")
-	ends := map[string]int{}
+	ends := map[string]bool{}
 	for _, pod := range s.Pods("job-name=spent") {
 		if end := pod.Status.ContainerStatuses[0].State.Terminated; end != nil && pod.DeletionTimestamp == nil {
 			s.Contains(end.Message, "failed for good in attempt 1: worker-1")
-			ends[fmt.Sprint("rank ", kube.Rank(&pod), " ran ", strings.Count(s.logs(&pod, "main"), "running"), " times, exit ", end.ExitCode)]++
+			// Which ranks the Job controller replaces before its limit is reached depends on timing.
+			who := "a replacement"
+			if ran := strings.Count(s.logs(&pod, "main"), "running"); ran > 0 {
+				who = fmt.Sprint("rank ", kube.Rank(&pod), " ran ", ran, " times")
+			}
+			ends[fmt.Sprint(who, ", exit ", end.ExitCode)] = true
 		}
 	}
-	s.Equal(fmt.Sprint(ends), "map[rank 0 ran 0 times, exit 76:1 rank 0 ran 2 times, exit 76:1 rank 1 ran 0 times, exit 76:1 rank 1 ran 2 times, exit 3:1]")
+	s.Equal(strings.Join(slices.Sorted(maps.Keys(ends)), "; "), "a replacement, exit 76; rank 0 ran 2 times, exit 76; rank 1 ran 2 times, exit 3")
 }
 
 func TestRestartsFollowAProgramThatRanOutOfMemory(t *testing.T) {
