@@ -191,6 +191,25 @@ func TestARollbackIsOutOfReachOfAPruningThatIsUnderWay(t *testing.T) {
 	})
 }
 
+func TestARollbackLaysUnverifiedFilesOverTheNewestGenerationOnce(t *testing.T) {
+	place, _ := withSaves(t, 2)
+	unverified := place.Unverified("rank-0")
+	g := save(t, unverified, 7)
+	g.Number = 8
+	g.Entries = g.Entries[1:]
+	expect.Error(t, unverified.Commit(t.Context(), g), "")
+	for range 2 {
+		r := expect.Must(place.PrepareRollback(t.Context(), protocol.RollbackTarget{Unverified: []string{"rank-0"}}))
+		expect.Error(t, r.Commit(t.Context(), place), "")
+	}
+	_, err := place.PrepareRollback(t.Context(), protocol.RollbackTarget{Unverified: []string{"rank-1"}})
+	expect.Error(t, err, "there is no set of unverified files rank-1; there are: rank-0")
+	expect.Error(t, unverified.Clear(t.Context()), "")
+	expect.Equal(t, expect.Must(place.Numbers(t.Context())), []int{3, 2, 1})
+	expect.Equal(t, contentOf(t, place, location.Choice{}), "27")
+	expect.Equal(t, contentOf(t, place, location.Choice{Pin: BeforeRollback}), "22")
+}
+
 func TestAForkThatIsInterruptedHasNoGenerationAndCanBeRepeated(t *testing.T) {
 	source, _ := withSaves(t, 2)
 	source.Foreign = true
