@@ -54,11 +54,11 @@ func takeChoice(what string, choice *location.Choice) (string, error) {
 	if !strings.Contains(options, "=") {
 		return what, nil
 	}
-	parsed, err := location.ParseSource("s3://any#" + options)
+	parsed, err := location.ParseChoice(options)
 	if err == nil && *choice != (location.Choice{}) {
 		err = errors.New("choose the generation once, with a flag or after the #")
 	}
-	*choice = parsed.Choice
+	*choice = parsed
 	return name, err
 }
 

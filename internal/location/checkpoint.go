@@ -125,6 +125,21 @@ func (c *Choice) set(key, value string) (err error) {
 	return nil
 }
 
+// ParseChoice reads what follows the # of a checkpoint's URL.
+func ParseChoice(options string) (c Choice, err error) {
+	for _, text := range splitOptions(options) {
+		key, value, _ := strings.Cut(text, "=")
+		key = strings.ToLower(key)
+		if key != "generation" && key != "pin" {
+			return c, fmt.Errorf("remove the option %q; a checkpoint takes #generation=N or #pin=NAME", key)
+		}
+		if err := c.set(key, value); err != nil {
+			return c, err
+		}
+	}
+	return c, nil
+}
+
 // Source is the checkpoint that a job starts from.
 type Source struct {
 	At Location `json:"at"`
@@ -140,15 +155,9 @@ func (s Source) String() string {
 // ParseSource reads a checkpoint's URL, and the choice after its #.
 func ParseSource(text string) (s Source, err error) {
 	text, options, _ := strings.Cut(text, "#")
-	for _, text := range splitOptions(options) {
-		key, value, _ := strings.Cut(text, "=")
-		key = strings.ToLower(key)
-		if key != "generation" && key != "pin" {
-			return s, fmt.Errorf("remove the option %q; a checkpoint takes #generation=N or #pin=NAME", key)
-		}
-		if err := s.set(key, value); err != nil {
-			return s, err
-		}
+	s.Choice, err = ParseChoice(options)
+	if err != nil {
+		return s, err
 	}
 	if err := checkTyped(text); err != nil {
 		return s, err

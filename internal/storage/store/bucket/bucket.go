@@ -129,8 +129,10 @@ func (b *Reader) Classify(err error, wholeBucket bool) error {
 	if err == nil {
 		return nil
 	}
-	if adviser, ok := b.Dialect.(Adviser); ok && adviser.Advise(err) != "" {
-		return retry.Permanent(fmt.Errorf("%s: %w", adviser.Advise(err), err))
+	if adviser, ok := b.Dialect.(Adviser); ok {
+		if advice := adviser.Advise(err); advice != "" {
+			return retry.Permanent(fmt.Errorf("%s: %w", advice, err))
+		}
 	}
 	status, noBucket := b.Dialect.Explain(err)
 	missing := status == http.StatusNotFound || (status == 0 && gcerrors.Code(err) == gcerrors.NotFound)
