@@ -28,19 +28,20 @@ linters:
     depguard:
       rules:
         agent:
-          files: ["**/internal/{agent,storage,protocol,location,glob}/**", "!$test"]
+          files: ["**/internal/{agent,storage,protocol,location,glob,stacks}/**", "!$test"]
           deny:
           - {pkg: k8s.io, desc: what runs in pods links no Kubernetes code}
           - {pkg: jobwire.io/jobwire/internal/job, desc: what runs in pods links no Kubernetes code}
         wrapper:
-          files: ["**/internal/agent/{wrapper,container,launch,restart,peer,process}/**", "**/cmd/jobwire-wrapper/**", "!$test"]
+          files: ["**/internal/agent/{wrapper,container,launch,restart,peer,process,tap,inspect,cpython}/**", "**/cmd/jobwire-wrapper/**", "!$test"]
           deny:
+          - {pkg: net/http, desc: the wrapper stays under 8 MB}
           - {pkg: jobwire.io/jobwire/internal/agent/transfer, desc: the wrapper links no cloud SDK}
           - {pkg: jobwire.io/jobwire/internal/storage/store, desc: the wrapper links no cloud SDK}
           - {pkg: jobwire.io/jobwire/internal/storage/result, desc: the wrapper links no cloud SDK}
           - {pkg: jobwire.io/jobwire/internal/storage/fetch, desc: the wrapper links no cloud SDK}
         pure:
-          files: ["**/mutate/**", "**/internal/{job,location,glob,protocol,plan}/**", "!$test"]
+          files: ["**/mutate/**", "**/internal/{job,location,glob,protocol,plan,stacks}/**", "!$test"]
           deny:
           - {pkg: os, desc: these packages do no I/O}
           - {pkg: net/http, desc: these packages do no I/O}

@@ -20,7 +20,7 @@ TEST := go test -vet=off
 INTEGRATION := -count=1 -timeout 15m -tags disable_grpc_modules,integration ./test/integration
 RACE := CGO_ENABLED=1 GOFLAGS='$(GOFLAGS) -race' $(TEST)
 
-.PHONY: help build dist push generate traces demo demo-down lint test test-unit test-integration test-e2e test-race test-frameworks test-groups test-image-volumes test-faults test-training test-upgrade fuzz bench clean
+.PHONY: help build dist push generate traces demo demo-down lint test test-unit test-integration test-e2e test-race test-frameworks test-groups test-image-volumes test-faults test-training test-hangs test-upgrade fuzz bench clean
 .NOTPARALLEL:
 
 help: ## List the tasks
@@ -104,6 +104,9 @@ test-training: dist ## Simulate 100,000 histories of ways of saving, and disturb
 	$(TEST) ./internal/agent/simulation -run Generated -v -timeout 1h -saves 100000
 	JOBWIRE_LONG=true JOBWIRE_SETS=training test/e2e/run -test.run 'Training|Checkpoints'
 
+test-hangs: ## Make real PyTorch programs hang in 100 seeded ways, and see each named
+	$(TEST) ./internal/agent/inspect -run Seeded -v -count=1 -timeout 1h -hangs 100
+
 test-upgrade: dist $(RELEASED:%=bin/released-%) ## Start jobs under each released commit, upgrade, and see them finish
 	for commit in $(RELEASED); do JOBWIRE_RELEASED=bin/released-$$commit test/e2e/run -test.run Upgrade || exit; done
 
@@ -114,8 +117,8 @@ bin/released-%:
 	mv $@.source/dist $@ && rm -rf $@.source
 
 # Left to itself, the fuzzer spends nine tenths of its time on shrinking large pods.
-fuzz: ## Fuzz each parser and the handler for FUZZTIME
-	for target in internal/job:Annotations internal/location:URL mutate:Profile webhook:Handler; do \
+fuzz: ## Fuzz each parser, the handler and the reader of stacks for FUZZTIME
+	for target in internal/job:Annotations internal/location:URL mutate:Profile webhook:Handler internal/agent/cpython:Memory internal/agent/cpython:Program; do \
 	  go test ./$${target%:*} -run '^$$' -fuzz "Fuzz$${target#*:}" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x || exit; done
 
 bench: dist ## Measure every figure in docs/performance.md

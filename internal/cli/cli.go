@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -40,7 +41,9 @@ func New(program string) *cobra.Command {
 		f.Hidden = !slices.Contains([]string{"namespace", "context", "kubeconfig"}, f.Name)
 	})
 
-	root.AddCommand(renderCommand(cluster), statusCommand(cluster), logsCommand(cluster), waitCommand(cluster), restartCommand(cluster), outputCommand(cluster), checkpointCommand(cluster), &cobra.Command{
+	root.AddCommand(renderCommand(cluster), statusCommand(cluster), logsCommand(cluster), stacksCommand(cluster), waitCommand(cluster))
+	root.AddCommand(restartCommand(cluster), outputCommand(cluster), checkpointCommand(cluster))
+	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) {
 			fmt.Fprintln(cmd.OutOrStdout(), "jobwire version", release.Version)
@@ -128,6 +131,18 @@ func (f *format) Set(value string) error {
 		return errors.New(job.Suggest(value, f.choices))
 	}
 	return nil
+}
+
+// printAs prints a value as JSON if the format asks for that, and else its text.
+func printAs[T any](out io.Writer, f *format, value T, text string) error {
+	if f.value != "json" {
+		_, err := io.WriteString(out, text)
+		return err
+	}
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
 }
 
 func isTerminal(w io.Writer) bool {

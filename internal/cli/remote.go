@@ -1,14 +1,22 @@
 package cli
 
 import (
+	"bytes"
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"net/http"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/remotecommand"
+	"k8s.io/client-go/util/exec"
+
+	"jobwire.io/jobwire/internal/cli/status"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // exec runs a command in a container, with the user's own right to pods/exec.
@@ -29,3 +37,21 @@ func (c cluster) exec(ctx context.Context, pod *corev1.Pod, container string, co
 	}
 	return executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdout: stdout, Stderr: stderr})
 }
+
+// askWrapper runs one of the wrapper's commands in a container, and returns what that prints.
+func (c cluster) askWrapper(ctx context.Context, pod *corev1.Pod, container string, args ...string) ([]byte, error) {
+	var out, refusal bytes.Buffer
+	err := c.exec(ctx, pod, container, append([]string{protocol.Wrapper}, args...), &out, &refusal)
+	exit, ran := errors.AsType[exec.CodeExitError](err)
+	switch {
+	case ran && exit.Code == 1:
+		return nil, errors.New(status.Plain(strings.TrimSpace(refusal.String())))
+	case ran:
+		return nil, fmt.Errorf("pod %s %w", pod.Name, errOldAgent)
+	case err != nil:
+		return nil, fmt.Errorf("running a command in pod %s: %w", pod.Name, err)
+	}
+	return out.Bytes(), nil
+}
+
+var errOldAgent = errors.New("has the agent of an earlier release, which cannot do that; evict it, and its replacement can")

@@ -1,18 +1,12 @@
 package cli
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/util/exec"
 
 	"jobwire.io/jobwire/internal/cli/status"
-	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
@@ -27,44 +21,16 @@ It uses no restart. The job needs jobwire.io/max-restarts, and you need the righ
 			if err != nil {
 				return err
 			}
-			pod, container, err := findCoordinator(pods)
+			pod, container, err := findCoordinator(pods, "can be restarted in place")
 			if err != nil {
 				return err
 			}
-			var out, refusal bytes.Buffer
-			err = cluster.exec(cmd.Context(), pod, container, []string{protocol.Wrapper, protocol.Restart}, &out, &refusal)
-			exit, ran := errors.AsType[exec.CodeExitError](err)
-			switch {
-			case ran && exit.Code == 1:
-				return errors.New(status.Plain(strings.TrimSpace(refusal.String())))
-			case ran:
-				return fmt.Errorf("pod %s has the agent of an earlier release, which cannot do that; evict a pod instead", pod.Name)
-			case err != nil:
-				return fmt.Errorf("running a command in pod %s: %w", pod.Name, err)
+			out, err := cluster.askWrapper(cmd.Context(), pod, container, protocol.Restart)
+			if err != nil {
+				return err
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Job %s: %s\n", args[0], status.Plain(strings.TrimSpace(out.String())))
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Job %s: %s\n", args[0], status.Plain(strings.TrimSpace(string(out))))
 			return err
 		},
 	}
-}
-
-// findCoordinator returns the pod and the container in which a job's coordinator runs.
-func findCoordinator(pods []corev1.Pod) (*corev1.Pod, string, error) {
-	var members []*facts.Pod
-	for i := range pods {
-		if settings, err := protocol.ParsePodSettings(pods[i].Annotations[protocol.SettingsAnnotation]); err == nil && settings.Restarts != nil {
-			members = append(members, facts.NewPod(&pods[i], settings, ""))
-		}
-	}
-	if len(members) == 0 {
-		return nil, "", errors.New(`only members with jobwire.io/max-restarts can be restarted in place; give the job that annotation, even as "0"`)
-	}
-	i := slices.IndexFunc(members, func(pod *facts.Pod) bool {
-		group := pod.Signal().Group
-		return group != nil && group.CoordinatorRank == pod.Rank && pod.Active() && pod.Container(pod.Settings.Restarts.Containers[0]).State.Running != nil
-	})
-	if i < 0 {
-		return nil, "", errors.New("no attempt is running; jobwire status says why")
-	}
-	return members[i].Pod, members[i].Settings.Restarts.Containers[0], nil
 }

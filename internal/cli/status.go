@@ -48,6 +48,10 @@ func statusCommand(cluster cluster) *cobra.Command {
 				return err
 			}
 			if state, _ := json.Marshal(jobs); string(state) != shown {
+				// That a program goes on printing is no change.
+				if name != "" || len(jobs) == 1 {
+					api.AddLastOutputs(cmd.Context(), &jobs[0])
+				}
 				style.Now = time.Now()
 				if err := printStatus(out, jobs, format.value, style, name != "", shown != ""); err != nil {
 					return err

@@ -116,6 +116,7 @@ func (o *Observer) readObjects(ctx context.Context, seen *Observation) error {
 				seen.State, err = facts.ParseState(configMap)
 			} else if ok && configMap.Name == job.Attempts(seen.ID) {
 				seen.Attempts = protocol.ParseAttempts(configMap.Data[protocol.AttemptsKey])
+				seen.Stacks = protocol.StacksIn(configMap.Data)
 			}
 			return err
 		})

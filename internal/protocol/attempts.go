@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"jobwire.io/jobwire/internal/stacks"
 )
 
 const (
@@ -167,7 +169,12 @@ type AttemptsReport struct {
 	// Waits has the other ranks whose programs do not run.
 	Waits      []RankWait   `json:"waits,omitempty"`
 	Unkillable []Unkillable `json:"unkillable,omitempty"`
+	// Stacks are those of the last stalls. The manager stores them apart from the rest.
+	Stacks []*stacks.Report `json:"stacks,omitempty"`
 }
+
+// MaxStacks is how many stalls' stacks a report carries.
+const MaxStacks = 4
 
 // MaxUnkillable is how many such processes a report names.
 const MaxUnkillable = 16
@@ -178,6 +185,7 @@ func (r AttemptsReport) Valid() bool {
 	invalid := func(c *Cause) bool { return c != nil && (c.String() == "" || len(Encode(c)) > maxCause) }
 	switch {
 	case len(r.History) > MaxHistory+1, len(r.Missing) > MaxMissing, len(r.Lost) > MaxMissing, len(r.Waits) > len(waitTexts), len(r.Unkillable) > MaxUnkillable:
+	case len(r.Stacks) > MaxStacks, slices.ContainsFunc(r.Stacks, func(s *stacks.Report) bool { return s == nil || len(Encode(s)) > stacks.MaxReport }):
 	case r.Verdict != nil && invalid(r.Verdict.Cause):
 	case slices.ContainsFunc(r.History, func(a Attempt) bool { return invalid(a.Cause) || invalid(a.Suspected) }):
 	case slices.ContainsFunc(r.Waits, func(w RankWait) bool { return w.Kind.String() == "" || len(w.Ranks) > MaxSpans }):
@@ -243,6 +251,7 @@ func (a Attempts) With(report AttemptsReport, now time.Time) Attempts {
 		a.Decided = now.UTC()
 	}
 	a.AttemptsReport = report
+	a.Stacks = nil
 	a.History = history[max(len(history)-MaxHistory, 0):]
 	return a
 }

@@ -38,7 +38,7 @@ const (
 	// EtcHostsFile is the file in RunDir that a container which restarts with others has at EtcHosts.
 	EtcHostsFile = "hosts"
 	EtcHosts     = "/etc/hosts"
-	// ControlSocket is where the coordinator takes requests from "jobwire restart".
+	// ControlSocket is where the coordinator takes requests from "jobwire restart" and "jobwire stacks".
 	ControlSocket = RunDir + "/control"
 	// StateDir is shared by the added containers alone.
 	StateDir = "/.jobwire/state"

@@ -9,18 +9,25 @@ import (
 	"jobwire.io/jobwire/internal/location"
 )
 
-// The agent's commands. All but Run, Restart and Rollback take one Task.
+// The commands of added containers, which take one Task.
 const (
-	Prepare  = "prepare"
-	Copy     = "copy"
-	Refresh  = "refresh"
-	Ready    = "ready"
-	Persist  = "persist"
-	Keep     = "keep"
-	Await    = "await"
+	Prepare = "prepare"
+	Copy    = "copy"
+	Refresh = "refresh"
+	Ready   = "ready"
+	Persist = "persist"
+	Keep    = "keep"
+	Await   = "await"
+)
+
+// Run is the command in front of a user's own. The others are those that the CLI runs in a pod.
+const (
 	Run      = "run"
 	Restart  = "restart"
 	Rollback = "rollback"
+	Stacks   = "stacks"
+	// Processes takes the container's name.
+	Processes = "processes"
 )
 
 // Task is the argument of an added container. Being in the pod's spec, it cannot change.

@@ -3,6 +3,7 @@ package expect
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -38,4 +39,12 @@ func Must[T any](value T, err error) T {
 func YAML[T any](text string) *T {
 	var value T
 	return Must(&value, yaml.UnmarshalStrict([]byte(text), &value))
+}
+
+// ErrorWith checks that an error's text has some words. No words stand for no error.
+func ErrorWith(tb testing.TB, err error, words string) {
+	tb.Helper()
+	if (err == nil) != (words == "") || !strings.Contains(fmt.Sprint(err), words) {
+		tb.Errorf("\n got %v\nwant an error with %q", err, words)
+	}
 }

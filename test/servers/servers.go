@@ -104,3 +104,12 @@ func tool(tb testing.TB, set, program string) string {
 	}
 	return filepath.Join(folder, "bin", program)
 }
+
+// Python returns the path of a CPython: conda-forge's of a version such as "3.12", or with "debian" that system's stripped build.
+func Python(build string) (string, error) {
+	if build == "debian" {
+		return "/usr/bin/python3", exec.Command(filepath.Join(Root(), "test/cluster/tool"), "debian", "python3").Run()
+	}
+	folder, err := Tool("python" + build)
+	return folder + "/bin/python", err
+}

@@ -8,13 +8,13 @@ import (
 
 // killAll sends SIGKILL to every descendant, and notes when each first got it. The caller holds the lock.
 func (r *Run) killAll() {
-	all := descendants()
+	all := Descendants()
 	signalEach(all, syscall.SIGKILL, everyProcess)
 	killedAt := map[int]time.Time{}
 	for _, d := range all {
-		killedAt[d.pid] = time.Now()
-		if first, again := r.killedAt[d.pid]; again {
-			killedAt[d.pid] = first
+		killedAt[d.PID] = time.Now()
+		if first, again := r.killedAt[d.PID]; again {
+			killedAt[d.PID] = first
 		}
 	}
 	r.killedAt = killedAt
@@ -27,9 +27,9 @@ func (r *Run) Survivor(by time.Duration) string {
 	if len(r.killedAt) == 0 {
 		return ""
 	}
-	for _, d := range descendants() {
-		if at, killed := r.killedAt[d.pid]; killed && time.Since(at) >= by {
-			return fmt.Sprintf("%q (PID %d, in state %s)", d.name, d.pid, d.state)
+	for _, d := range Descendants() {
+		if at, killed := r.killedAt[d.PID]; killed && time.Since(at) >= by {
+			return fmt.Sprintf("%q (PID %d, in state %s)", d.Name, d.PID, d.State)
 		}
 	}
 	return ""

@@ -1,4 +1,4 @@
-// Package process runs a container's pre, program and post: it starts them, signals them, reaps them and watches their output.
+// Package process runs a container's pre, program and post: it starts them, signals them and reaps them.
 //
 // The rules for signals are the same for every wrapped container. SIGTERM goes to the process group of the step that runs,
 // except for known helpers. SIGKILL goes to every descendant. Any other signal goes to the step's own process.
@@ -11,7 +11,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"regexp"
 	"strconv"
 	"sync"
 	"syscall"
@@ -34,9 +33,6 @@ type Plan struct {
 	Pre, Program, Post []string
 	// Beside is called just before the program starts, and its result is closed when the program has exited.
 	Beside func(Starter) (io.Closer, error)
-	// Progressed is called when the output shows progress: a line that matches Pattern, or any output if that is nil.
-	Progressed func()
-	Pattern    *regexp.Regexp
 	// ProgramEnded is called once pre has failed or the program has exited, before post.
 	// It returns how that counts, which post is told.
 	ProgramEnded func(exit container.Exit, terminated bool) container.Exit
@@ -63,7 +59,6 @@ type Run struct {
 	cancel context.CancelFunc
 
 	mutex sync.Mutex
-	tap   *tap
 	// pid is that of the step that is running, and of its process group. It is zero between steps.
 	pid int
 	// terminatedGroup is the last process group that got SIGTERM.
@@ -90,15 +85,6 @@ func (r *Run) Close() { r.cancel() }
 // Execute runs the steps. Unless the plan leaves them, no process is left when it returns.
 func (r *Run) Execute(plan Plan) Outcome {
 	_ = os.Unsetenv(exitCodeVariable) // the name is valid
-	if plan.Progressed != nil {
-		tap, err := newTap(plan.Pattern, plan.Progressed)
-		if err != nil {
-			return Outcome{Exit: plan.ProgramEnded(container.Fail(1, err), false)}
-		}
-		r.locked(func() { r.tap = tap })
-		defer tap.close()
-	}
-
 	exit := named("jobwire.io/pre", r.step(plan.Pre, r.isLive))
 	if exit.Code == 0 {
 		exit = r.program(plan)
@@ -195,10 +181,6 @@ func (r *Run) startStep(cmd *exec.Cmd, allowed func() bool) (<-chan int, error) 
 	if !allowed() {
 		return nil, errStopped
 	}
-	if r.tap != nil {
-		cmd.Stdout = r.tap.out
-		cmd.Stderr = r.tap.err
-	}
 	exited, err := r.reaper.start(cmd)
 	if err == nil {
 		r.pid = cmd.Process.Pid
@@ -210,8 +192,8 @@ func (r *Run) startStep(cmd *exec.Cmd, allowed func() bool) (<-chan int, error) 
 // a shell dies at once, while the program that it started may still be writing its last save.
 func (r *Run) terminateOthers() {
 	r.locked(func() {
-		all := descendants()
-		signalEach(all, syscall.SIGTERM, func(d descendant) bool { return d.group != r.terminatedGroup && !d.isSpared() })
+		all := Descendants()
+		signalEach(all, syscall.SIGTERM, func(d Descendant) bool { return d.Group != r.terminatedGroup && !d.isSpared() })
 		signalEach(all, syscall.SIGCONT, everyProcess)
 	})
 	r.awaitOthers()
@@ -224,7 +206,7 @@ func (r *Run) awaitOthers() {
 			if r.killing {
 				r.killAll()
 			} else {
-				signalEach(descendants(), syscall.SIGTERM, func(d descendant) bool { return d.isHelper() && !d.isSpared() })
+				signalEach(Descendants(), syscall.SIGTERM, func(d Descendant) bool { return d.isHelper() && !d.isSpared() })
 			}
 		})
 		pauses.Wait(context.Background())
@@ -265,9 +247,6 @@ func (r *Run) KillBeforePost() {
 // Forward passes a signal on to the step that runs.
 func (r *Run) Forward(signal syscall.Signal) {
 	r.locked(func() {
-		if r.tap != nil && signal == syscall.SIGWINCH {
-			r.tap.resize()
-		}
 		if r.pid != 0 {
 			_ = syscall.Kill(r.pid, signal)
 		}

@@ -36,6 +36,8 @@ type attemptState struct {
 	goalsReached bool
 	startedAt    time.Time
 	lastProgress time.Time
+	// polledAt is when the members were last asked whether they have shown progress.
+	polledAt time.Time
 
 	// stoppedAt is when the wait for the next attempt began.
 	stoppedAt time.Time
@@ -194,15 +196,6 @@ func (c *Coordinator) stopAttempt(cause *protocol.Cause, grace time.Duration) {
 	}
 	c.broadcast(restartmsg.Order{Stop: &restartmsg.Stop{Cause: cause, Grace: grace}})
 	c.enter(gathering)
-}
-
-// stalled needs each member's word for the whole of the stall-timeout, so that a slow network is not taken for a hang.
-func (c *Coordinator) stalled() bool {
-	due := c.attempt.lastProgress.Add(c.attempt.stallTimeout)
-	if c.attempt.stallTimeout == 0 || c.now.Before(due) {
-		return false
-	}
-	return !slices.ContainsFunc(c.peers, func(p *peer) bool { return c.createdAt.Add(p.status.Ack).Before(due) })
 }
 
 // sayGoodbye ends the coordinator's work. If it cannot vouch that nothing runs, it hangs up instead, so that the members know of orphans.

@@ -44,6 +44,10 @@ type Coordinator struct {
 	// notBefore is the earliest start of the next attempt.
 	notBefore  time.Time
 	lastReport report
+
+	// survey is nil unless one is under way. surveys counts them.
+	survey  *survey
+	surveys int
 }
 
 // containerID names a container of one pod.
@@ -72,6 +76,8 @@ func (c *Coordinator) Step(now time.Time, event CoordinatorEvent) CoordinatorEff
 		c.advance()
 	case StopRequested:
 		c.stopAttempt(&protocol.Cause{Kind: protocol.Requested}, e.Grace)
+	case SurveyRequested:
+		c.beginSurvey(false)
 	case LinkOpened:
 		c.greet(e.Link)
 	case LinkClosed:
@@ -128,7 +134,9 @@ func (c *Coordinator) receive(link Link, status restartmsg.Status) {
 	if p == nil {
 		return
 	}
+	summary := status.Stacks
 	status.Hello = nil
+	status.Stacks = nil
 	succeeds := status.Phase == restartmsg.Done && p.status.Phase != restartmsg.Done
 	p.status = status
 	p.lastHeardAt = c.now
@@ -138,8 +146,8 @@ func (c *Coordinator) receive(link Link, status restartmsg.Status) {
 		p.lastAcked = status.Clock
 		c.send(p, restartmsg.Order{})
 	}
-	if status.Progress {
-		c.attempt.lastProgress = c.now
+	if at := c.now.Add(-status.ProgressAge); status.Progress && at.After(c.attempt.lastProgress) {
+		c.attempt.lastProgress = at
 	}
 	switch {
 	case status.Leaving:
@@ -156,6 +164,9 @@ func (c *Coordinator) receive(link Link, status restartmsg.Status) {
 	}
 	if c.satisfies(p) {
 		delete(c.awaited, p)
+	}
+	if summary != nil {
+		c.takeStacks(p, status.Survey, *summary)
 	}
 	c.advance()
 }
@@ -225,9 +236,8 @@ func (c *Coordinator) tick() {
 		c.disconnect(link)
 	}
 	maps.DeleteFunc(c.unaccounted, func(_ containerID, lastHeardAt time.Time) bool { return c.now.Sub(lastHeardAt) >= FencingDelay })
-	if c.stalled() {
-		c.stopAttempt(&protocol.Cause{Kind: protocol.Stalled}, KillDelay)
-	}
+	c.endSurveyIfDue()
+	c.checkForStall()
 	c.advance()
 	c.reportWaits()
 }

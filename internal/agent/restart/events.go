@@ -5,6 +5,7 @@ import (
 
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/protocol/restartmsg"
+	"jobwire.io/jobwire/internal/stacks"
 )
 
 // Link names one of the coordinator's connections. A later connection has a higher number.
@@ -29,6 +30,8 @@ type (
 	}
 	// StopRequested ends the attempt as an interruption does.
 	StopRequested struct{ Grace time.Duration }
+	// SurveyRequested asks where all members are. The answer is a later effect.
+	SurveyRequested struct{}
 	// LinkOpened is a new connection whose other end holds the job's key.
 	LinkOpened struct{ Link Link }
 	// LinkClosed is a connection that has broken.
@@ -45,6 +48,7 @@ type (
 func (Tick) coordinatorEvent()            {}
 func (RanksExpected) coordinatorEvent()   {}
 func (StopRequested) coordinatorEvent()   {}
+func (SurveyRequested) coordinatorEvent() {}
 func (LinkOpened) coordinatorEvent()      {}
 func (LinkClosed) coordinatorEvent()      {}
 func (StatusReceived) coordinatorEvent()  {}
@@ -64,6 +68,11 @@ type (
 	KillFailed struct{ Process string }
 	// Abandoned says that the checkpoint has been rolled back during an attempt.
 	Abandoned struct{ Attempt int }
+	// Surveyed is the result of the effect Survey.
+	Surveyed struct {
+		ID      int
+		Summary stacks.Summary
+	}
 	// Listening says that the program's port is open.
 	Listening struct{}
 	// Exited says that pre, the program or post has failed, or that all three have succeeded. Other processes may still run.
@@ -96,6 +105,7 @@ func (Progressed) memberEvent()     {}
 func (Waiting) memberEvent()        {}
 func (KillFailed) memberEvent()     {}
 func (Abandoned) memberEvent()      {}
+func (Surveyed) memberEvent()       {}
 func (Listening) memberEvent()      {}
 func (Exited) memberEvent()         {}
 func (ProcessesEnded) memberEvent() {}
@@ -106,6 +116,9 @@ func (VerdictLearned) memberEvent() {}
 type CoordinatorEffects struct {
 	Send  []Envelope
 	Close []Link
+	// Surveyed is the result of a survey. Stalled says that the attempt was stopped with it, so that the manager must get it too.
+	Surveyed *stacks.Report
+	Stalled  bool
 	// Report is for the manager, and replaces any report that has not been sent. The answer is a VerdictRecorded.
 	Report *protocol.AttemptsReport
 }
@@ -130,6 +143,8 @@ type MemberEffects struct {
 	// Kill sends them SIGKILL. SkipPost says that there is no time left for post.
 	Kill     bool
 	SkipPost bool
+	// Survey asks where the processes are, unless it is zero. The answer is a Surveyed with this ID.
+	Survey int
 	// Exit ends the container. Every later step repeats it.
 	Exit *Exit
 }

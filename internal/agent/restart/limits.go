@@ -15,6 +15,8 @@ const (
 	FencingDelay = LeaseDuration + KillDelay + 4*TickInterval
 	// UnkillableDelay is how long a process may outlive SIGKILL, as one that frees much memory does, before its pod counts as lost.
 	UnkillableDelay = time.Minute
+	// SurveyTimeout is how long members have to say where they are. With a tick, that holds up a restart by less than 5 s.
+	SurveyTimeout = 4 * time.Second
 
 	// heartbeatInterval lets fourteen heartbeats fail before a lease expires.
 	heartbeatInterval = 2 * time.Second

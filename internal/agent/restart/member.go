@@ -22,9 +22,10 @@ type Member struct {
 	// failure is the program's own, until the coordinator has answered it.
 	failure *protocol.Cause
 	// stopCause is why the last attempt ended, as far as the member knows.
-	stopCause  *protocol.Cause
-	progressed bool
-	killAt     time.Time
+	stopCause *protocol.Cause
+	// progressedAt is zero unless the program has shown progress since the last status.
+	progressedAt time.Time
+	killAt       time.Time
 	// waits, unkillable and abandoned are as in a Status.
 	waits      protocol.WaitKind
 	unkillable string
@@ -83,7 +84,7 @@ func (m *Member) Step(now time.Time, event MemberEvent) MemberEffects {
 	case Disconnected:
 		m.disconnect()
 	case Progressed:
-		m.progressed = true
+		m.progressedAt = m.now
 	case Waiting:
 		m.waits = e.For
 	case KillFailed:
@@ -91,6 +92,8 @@ func (m *Member) Step(now time.Time, event MemberEvent) MemberEffects {
 		m.sendStatus()
 	case Abandoned:
 		m.abandon(e.Attempt)
+	case Surveyed:
+		m.sendStacks(e)
 	case Listening:
 		m.listening()
 	case Exited:
@@ -133,12 +136,17 @@ func (m *Member) send(hello *restartmsg.Hello) {
 	if m.session == nil {
 		return
 	}
-	m.effects.Send = append(m.effects.Send, restartmsg.Status{
+	status := restartmsg.Status{
 		Hello: hello, Clock: m.now.Sub(m.createdAt), Ack: m.session.ack,
 		Phase: m.phase, Commands: m.session.commands, Failure: m.failure,
-		Leaving: m.leaving, Grace: m.grace, Progress: m.progressed, Waits: m.waits, Unkillable: m.unkillable, Abandoned: m.abandoned,
-	})
-	m.progressed = false
+		Leaving: m.leaving, Grace: m.grace, Waits: m.waits, Unkillable: m.unkillable, Abandoned: m.abandoned,
+	}
+	if !m.progressedAt.IsZero() {
+		status.Progress = true
+		status.ProgressAge = m.now.Sub(m.progressedAt)
+		m.progressedAt = time.Time{}
+	}
+	m.effects.Send = append(m.effects.Send, status)
 	m.session.nextHeartbeat = m.now.Add(heartbeatInterval)
 }
 
@@ -181,6 +189,10 @@ func (m *Member) receive(order restartmsg.Order) {
 		m.exitAfterStop(m.exitForFailure(order.Verdict), KillDelay)
 	case order.Verdict != nil:
 		m.applyVerdict(order.Verdict, !m.self.HasOutputs)
+	case order.Poll:
+		m.sendStatus()
+	case order.Survey != 0:
+		m.answerSurvey(order.Survey)
 	case order.Goodbye:
 		m.closeSession()
 	case order.Dismissed:
@@ -194,7 +206,7 @@ func (m *Member) openSession(greeting restartmsg.Order) {
 	m.stopCause = cmp.Or(m.stopCause, m.failure)
 	m.failure = nil
 
-	hello := &restartmsg.Hello{Version: restartmsg.Version, Identity: m.self, Fresh: m.memory.Ran == 0, StopCause: m.stopCause}
+	hello := &restartmsg.Hello{Version: restartmsg.Version, Features: []string{restartmsg.FeatureStacks}, Identity: m.self, Fresh: m.memory.Ran == 0, StopCause: m.stopCause}
 	hello.Tally = m.memory.Tally
 	if m.now.Before(m.orphansUntil) {
 		hello.Orphans = &restartmsg.Orphans{Of: m.orphansOf, For: m.orphansUntil.Sub(m.now)}
@@ -219,7 +231,7 @@ func (m *Member) start(start *restartmsg.Start) {
 		m.phase = restartmsg.Running
 		m.memory.Ran = start.Attempt + 1
 		// The stall-timeout counts from here, however long the order was on its way.
-		m.progressed = true
+		m.progressedAt = m.now
 		m.effects.Start = new(*start)
 		m.effects.Start.Names = m.session.names
 		m.storeMemory()

@@ -210,5 +210,5 @@ func TestAStallNeedsEveryMembersWord(t *testing.T) {
 	s.expectRunning(1)
 	release()
 	s.pass(2 * heartbeatInterval)
-	s.expectEnd(1, "no member showed progress within the stall-timeout", 1)
+	s.expectEnd(1, "no member showed progress within the stall-timeout: no member had a process to compare", 1)
 }

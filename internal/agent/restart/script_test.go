@@ -1,6 +1,7 @@
 package restart
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"testing"
@@ -8,6 +9,7 @@ import (
 
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/protocol/restartmsg"
+	"jobwire.io/jobwire/internal/stacks"
 	"jobwire.io/jobwire/test/expect"
 )
 
@@ -21,7 +23,8 @@ type script struct {
 	pods, all []*pod
 	lastLink  Link
 	// stored is what the manager has.
-	stored protocol.Attempts
+	stored   protocol.Attempts
+	surveyed *stacks.Report
 }
 
 type pod struct {
@@ -38,6 +41,8 @@ type pod struct {
 	// unkillable outlives SIGKILL. started is its last order to start, and sent that order as it travelled.
 	unkillable    bool
 	started, sent *restartmsg.Start
+	// summary is its answer to a survey. Without one it gives none.
+	summary *stacks.Summary
 	// held has the messages to the coordinator that the script delays, if it is not nil.
 	held []restartmsg.Status
 }
@@ -56,7 +61,7 @@ func newScript(t *testing.T, size, maxRestarts int) *script {
 func (s *script) newPod(rank int, change ...func(*restartmsg.Identity)) *pod {
 	s.now = s.now.Add(time.Millisecond)
 	name := fmt.Sprint("m", rank, "-", len(s.all))
-	p := &pod{attempt: -1, Identity: restartmsg.Identity{
+	p := &pod{attempt: -1, summary: &stacks.Summary{}, Identity: restartmsg.Identity{
 		Joining: protocol.Joining{UID: name, Released: s.now, Epoch: "e", Tally: s.stored.Tally}, Rank: rank, Name: fmt.Sprint("m", rank), Pod: name, Container: "main", Containers: 1,
 	}}
 	for _, do := range change {
@@ -104,6 +109,7 @@ func (s *script) stepCoordinator(event CoordinatorEvent) {
 	if effects.Report != nil {
 		s.stored = s.stored.With(*effects.Report, s.now)
 	}
+	s.surveyed = cmp.Or(effects.Surveyed, s.surveyed)
 	// Each order is on its way before any answer to one comes back.
 	var replies []func()
 	for _, envelope := range effects.Send {
@@ -152,6 +158,9 @@ func (s *script) deliver(p *pod, event MemberEvent) (reply func()) {
 			} else if !p.cutOff {
 				s.stepCoordinator(StatusReceived{link, status})
 			}
+		}
+		if effects.Survey != 0 && p.summary != nil {
+			s.stepMember(p, Surveyed{ID: effects.Survey, Summary: *p.summary})
 		}
 		if effects.Close && !p.cutOff {
 			s.stepCoordinator(LinkClosed{link})

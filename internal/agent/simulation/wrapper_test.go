@@ -173,6 +173,9 @@ func (w *world) stepMember(p *wrapper, event restart.MemberEvent) {
 		p.orderedBy = p.connection.other.process
 		w.beginAttempt(p, effects.Start.Attempt)
 	}
+	if effects.Survey != 0 {
+		w.in(&p.process, 0, func() { w.stepMember(p, restart.Surveyed{ID: effects.Survey}) })
+	}
 	if effects.Terminate {
 		w.terminate(p, effects.Interrupted)
 	}

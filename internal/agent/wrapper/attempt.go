@@ -14,6 +14,7 @@ import (
 	"jobwire.io/jobwire/internal/agent/container"
 	"jobwire.io/jobwire/internal/agent/process"
 	"jobwire.io/jobwire/internal/agent/restart"
+	"jobwire.io/jobwire/internal/agent/tap"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/protocol/restartmsg"
 	"jobwire.io/jobwire/internal/storage/retry"
@@ -45,10 +46,14 @@ func (a *attempt) execute() {
 	plan.Beside = a.besideProgram
 	plan.ProgramEnded = a.onProgramEnd
 	if a.Together.Stall > 0 {
-		plan.Progressed = a.progressed
-		plan.Pattern = a.pattern
+		if err := a.output.watch(func() tap.Watcher { return tap.Progress(a.pattern, a.progressed) }); err != nil {
+			a.onProgramEnd(container.Fail(1, err), false)
+			a.sidecar.stopped(process.Outcome{})
+			return
+		}
 	}
 	outcome := a.run.Execute(plan)
+	a.output.endWatch()
 	if outcome.ExitedZero && !outcome.Terminated {
 		a.succeed()
 		return

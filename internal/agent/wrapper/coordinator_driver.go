@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"jobwire.io/jobwire/internal/agent/restart"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/protocol/restartmsg"
+	"jobwire.io/jobwire/internal/stacks"
 	"jobwire.io/jobwire/internal/storage/retry"
 )
 
@@ -33,6 +35,10 @@ type coordinatorDriver struct {
 	coordinator *restart.Coordinator
 	// unsent is the report that the manager has yet to take.
 	unsent *protocol.AttemptsReport
+	// unsentStacks are those of the stalls that the manager has not heard of, oldest first.
+	unsentStacks []*stacks.Report
+	// surveyors wait for the survey that is under way.
+	surveyors []chan<- *stacks.Report
 	// unreachable says that the last try to send one has failed.
 	unreachable atomic.Bool
 }
@@ -78,8 +84,19 @@ func (d *coordinatorDriver) stepLocked(event restart.CoordinatorEvent) {
 	for _, link := range effects.Close {
 		d.endpoint.Close(peer.Link(link))
 	}
+	if effects.Surveyed != nil {
+		for _, surveyor := range d.surveyors {
+			surveyor <- effects.Surveyed
+		}
+		d.surveyors = nil
+	}
+	if effects.Stalled {
+		d.unsentStacks = append(d.unsentStacks, effects.Surveyed)
+		d.unsentStacks = d.unsentStacks[max(len(d.unsentStacks)-protocol.MaxStacks, 0):]
+	}
 	if effects.Report != nil {
 		d.unsent = effects.Report
+		d.unsent.Stacks = d.unsentStacks
 		d.reportDue.Signal()
 	}
 }
@@ -129,6 +146,21 @@ func (d *coordinatorDriver) restart(grace time.Duration) (attempt int, ran bool)
 	return attempt, ran
 }
 
+// survey returns where all members are, or nil if the coordinator does not find that out in time.
+func (d *coordinatorDriver) survey() *stacks.Report {
+	result := make(chan *stacks.Report, 1)
+	d.mutex.Lock()
+	d.surveyors = append(d.surveyors, result)
+	d.stepLocked(restart.SurveyRequested{})
+	d.mutex.Unlock()
+	select {
+	case report := <-result:
+		return report
+	case <-time.After(2 * restart.SurveyTimeout):
+		return nil
+	}
+}
+
 func (d *coordinatorDriver) state() (unsent *protocol.AttemptsReport, finished bool) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
@@ -141,6 +173,7 @@ func (d *coordinatorDriver) markSent(report *protocol.AttemptsReport) {
 	if d.unsent == report {
 		d.unsent = nil
 	}
+	d.unsentStacks = slices.DeleteFunc(slices.Clone(d.unsentStacks), func(r *stacks.Report) bool { return slices.Contains(report.Stacks, r) })
 }
 
 // drain returns once the members have had the coordinator's last orders, or the timeout has passed.

@@ -22,14 +22,14 @@ import (
 func testKey() *peer.Key { return expect.Must(peer.NewKey([]byte(strings.Repeat("a", 32)))) }
 
 // startCoordinator returns the address of a coordinator whose manager records whatever it is told.
-func startCoordinator(ctx context.Context, size int) string {
+func startCoordinator(ctx context.Context, size int) (string, *coordinatorDriver) {
 	listener := expect.Must(peer.Listen(ctx, "127.0.0.1:0"))
 	record := func(_ context.Context, report protocol.AttemptsReport) (*protocol.Verdict, error) {
 		return report.Verdict, nil
 	}
 	driver := coordinate(ctx, listener, testKey(), restart.NewCoordinator(time.Now(), "0", "e", 1<<20), record)
 	driver.step(restart.RanksExpected{Ranks: [][2]int{{0, size - 1}}})
-	return listener.Addr().String()
+	return listener.Addr().String(), driver
 }
 
 // crowd is members with no processes: each program starts and stops at once.
@@ -49,6 +49,8 @@ func gather(ctx context.Context, address string, size int) *crowd {
 			switch {
 			case effects.Start != nil:
 				c.starts <- effects.Start.Attempt
+			case effects.Survey != 0:
+				go driver.step(restart.Surveyed{ID: effects.Survey, Summary: simulatedStacks(rank)})
 			case effects.Terminate:
 				go driver.step(restart.ProcessesEnded{})
 			case effects.Exit != nil:
@@ -86,7 +88,8 @@ func end(member *memberDriver, code int) {
 }
 
 func TestMembersRestartAndSucceedOverTheNetwork(t *testing.T) {
-	c := gather(t.Context(), startCoordinator(t.Context(), 20), 20)
+	address, _ := startCoordinator(t.Context(), 20)
+	c := gather(t.Context(), address, 20)
 	c.all(t, c.starts, 0)
 	end(c.members[3], 0)
 	end(c.members[7], 1)

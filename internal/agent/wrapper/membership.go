@@ -63,7 +63,7 @@ func (t *together) join(signal protocol.Signal) container.Exit {
 			return container.Fail(protocol.ExitNotStarted, err)
 		}
 		defer control.Close()
-		go m.serveControl(control)
+		go serveControl(control, commands{protocol.Restart: m.restartOnRequest, protocol.Stacks: m.stacksOnRequest})
 	}
 	m.applySignal(signal)
 	m.member.connect(ctx, net.JoinHostPort(host, port), t.key)
@@ -92,6 +92,7 @@ func (m *membership) awaitExit() container.Exit {
 				terminated = true
 				m.leave(protocol.ExitInterrupted, "the pod was told to stop before the job had ended", grace)
 			} else if run := m.current.Load(); run != nil {
+				m.output.follow(received.(syscall.Signal))
 				run.Forward(received.(syscall.Signal))
 			}
 		case exit := <-m.exits:
@@ -193,6 +194,9 @@ func (m *membership) act(effects restart.MemberEffects) {
 	}
 	if effects.Kill {
 		m.current.Load().Kill(effects.SkipPost)
+	}
+	if effects.Survey != 0 {
+		go m.answerSurvey(effects.Survey)
 	}
 	if effects.Exit != nil {
 		select {

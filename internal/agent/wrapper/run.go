@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/container"
+	"jobwire.io/jobwire/internal/agent/inspect"
 	"jobwire.io/jobwire/internal/agent/process"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/release"
@@ -35,8 +36,10 @@ func Main(args []string, more container.Tasks) int {
 	case len(args) == 2 && args[1] == "--version":
 		fmt.Println(path.Base(args[0]), "version", release.Version)
 		return 0
-	case len(args) == 2 && args[1] == protocol.Restart:
-		return requestRestart()
+	case len(args) == 2 && (args[1] == protocol.Restart || args[1] == protocol.Stacks):
+		return request(protocol.ControlSocket, args[1])
+	case len(args) == 3 && args[1] == protocol.Processes:
+		return request(containerSocket(args[2]), args[1])
 	case len(args) < 2 || args[1] != protocol.Run:
 		tasks := container.Tasks{protocol.Prepare: Wait, protocol.Copy: copyTool}
 		maps.Copy(tasks, more)
@@ -61,6 +64,8 @@ type wrapper struct {
 	// startedAt is when the container did.
 	startedAt time.Time
 	waits     waitLog
+	output    output
+	inspector inspect.Inspector
 }
 
 func (w *wrapper) run() container.Exit {

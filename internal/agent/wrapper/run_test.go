@@ -22,7 +22,8 @@ func TestMain(m *testing.M) {
 		os.Exit(Main(os.Args, nil))
 	}
 	if size, err := strconv.Atoi(os.Getenv("COORDINATE")); err == nil {
-		fmt.Println(startCoordinator(context.Background(), size))
+		address, _ := startCoordinator(context.Background(), size)
+		fmt.Println(address)
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		return
 	}

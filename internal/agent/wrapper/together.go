@@ -50,6 +50,12 @@ func (w *wrapper) runTogether() container.Exit {
 			return container.Fail(protocol.ExitNotStarted, err)
 		}
 	}
+	control, err := peer.ListenInPod(containerSocket(w.Together.Container))
+	if err != nil {
+		return container.Fail(protocol.ExitNotStarted, err)
+	}
+	defer control.Close()
+	go serveControl(control, commands{protocol.Processes: w.processesOnRequest})
 	go container.Await(context.Background(), protocol.SignalDir, container.Idle, func() bool {
 		t.updates <- container.Signal()
 		return false

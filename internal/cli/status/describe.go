@@ -189,6 +189,11 @@ func describePod(p podView, retried bool, found *problems) Member {
 	if p.Told {
 		m.Rank = &p.Rank
 	}
+	for _, c := range p.Spec.Containers {
+		if p.Wires(c) {
+			m.containers = append(m.containers, c.Name)
+		}
+	}
 	if d.cause != "" && !p.Stopped() {
 		m.Since = cmp.Or(d.since, p.CreationTimestamp.Time)
 	}

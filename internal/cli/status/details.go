@@ -51,9 +51,9 @@ func first[T any](s Style, items []T, most int) (shown []T, rest string) {
 }
 
 func (s Style) members(j Job) (rows [][]string, footer string) {
-	rows = [][]string{{"ROLE", "RANK", "HOST", "NODE", "STATE", "POD", "IP", "EXIT", "RESTARTS", "SINCE", "WHY"}}
+	rows = [][]string{{"ROLE", "RANK", "HOST", "NODE", "STATE", "POD", "IP", "EXIT", "RESTARTS", "OUTPUT", "SINCE", "WHY"}}
 	for _, m := range j.Members {
-		rows = append(rows, []string{m.Role, number(m.Rank), m.Host, m.Node, m.State, m.Pod, m.IP, number(m.ExitCode), number(&m.Restarts), s.age(m.Since), m.WaitingFor})
+		rows = append(rows, []string{m.Role, number(m.Rank), m.Host, m.Node, m.State, m.Pod, m.IP, number(m.ExitCode), number(&m.Restarts), s.age(m.LastOutput), s.age(m.Since), m.WaitingFor})
 	}
 	for i := range rows {
 		if !s.Wide {
@@ -77,7 +77,7 @@ func (s Style) groups(j Job) (rows [][]string, footer string) {
 	}), maxGroups)
 	rows = [][]string{{"ROLE", "MEMBERS", "STATE", "RANKS", "WHY"}}
 	for _, members := range groups {
-		rows = append(rows, []string{members[0].Role, strconv.Itoa(len(members)), members[0].State, ranksOf(members), example(members)})
+		rows = append(rows, []string{members[0].Role, strconv.Itoa(len(members)), members[0].State, ranksOf(members), s.example(members)})
 	}
 	return rows, footer
 }
@@ -102,7 +102,7 @@ func ranksOf(members []Member) string {
 }
 
 // example returns the members' transfers together, or else the first one's cause.
-func example(members []Member) string {
+func (s Style) example(members []Member) string {
 	var sum protocol.Progress
 	for _, m := range members {
 		if m.Progress != nil && m.State != Retrying {
@@ -113,10 +113,20 @@ func example(members []Member) string {
 	case sum != protocol.Progress{}:
 		return "together " + sum.String()
 	case m.WaitingFor == "":
-		return ""
+		return s.longestSilence(members)
 	default:
 		return cmp.Or(m.Pod, m.Host) + ": " + m.WaitingFor
 	}
+}
+
+// longestSilence names the member whose last output is the oldest, or returns "".
+func (s Style) longestSilence(members []Member) string {
+	members = slices.DeleteFunc(slices.Clone(members), func(m Member) bool { return m.LastOutput.IsZero() })
+	if len(members) == 0 {
+		return ""
+	}
+	m := slices.MinFunc(members, func(a, b Member) int { return a.LastOutput.Compare(b.LastOutput) })
+	return fmt.Sprintf("%s last printed %s ago, the longest of %d that were asked", m.Pod, s.age(m.LastOutput), len(members))
 }
 
 // attempts draws the last ones along the time that they span.

@@ -23,11 +23,13 @@ type Cluster struct {
 }
 
 // lastLine returns that of a container's log, or "" if it cannot be read at once.
-func (c Cluster) lastLine(ctx context.Context, pod *corev1.Pod, container string) string {
+func (c Cluster) lastLine(ctx context.Context, pod *corev1.Pod, options corev1.PodLogOptions) string {
 	const longest, timeout = 4 << 10, 2 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	log, err := c.OpenLog(ctx, pod, &corev1.PodLogOptions{Container: container, TailLines: new(int64(1)), LimitBytes: new(int64(longest))})
+	options.TailLines = new(int64(1))
+	options.LimitBytes = new(int64(longest))
+	log, err := c.OpenLog(ctx, pod, &options)
 	if err != nil {
 		return ""
 	}
@@ -125,7 +127,7 @@ func (s *surroundings) lastLines(ctx context.Context, seen *observe.Observation)
 		}
 		asked++
 		reading.Go(func() {
-			line := s.lastLine(ctx, pod.Pod, container)
+			line := s.lastLine(ctx, pod.Pod, corev1.PodLogOptions{Container: container})
 			mutex.Lock()
 			defer mutex.Unlock()
 			lines[pod.UID] = line

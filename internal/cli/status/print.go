@@ -111,7 +111,7 @@ func (s Style) age(since time.Time) string {
 	if since.IsZero() {
 		return ""
 	}
-	return duration.HumanDuration(s.Now.Sub(since))
+	return duration.HumanDuration(max(s.Now.Sub(since), 0))
 }
 
 // Plain keeps a pod's own text from steering the terminal.

@@ -107,6 +107,11 @@ type Member struct {
 	// Outputs maps containers to URLs, and Outcome says how saving ended.
 	Outputs map[string]string `json:"outputs,omitempty"`
 	Outcome string            `json:"outcome,omitempty"`
+	// LastOutput is when its program last printed a line.
+	LastOutput time.Time `json:"lastOutput,omitzero"`
+
+	// containers are the wired ones.
+	containers []string
 }
 
 // List returns the jobs of a namespace, or of all if it is empty. A name selects one.

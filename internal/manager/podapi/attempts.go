@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"time"
 
@@ -18,7 +19,7 @@ import (
 )
 
 // maxAttemptsReport is above the longest report that is valid.
-const maxAttemptsReport = 160 << 10
+const maxAttemptsReport = 256 << 10
 
 // Attempts returns the handler for protocol.AttemptsPath. It answers only once the report is stored.
 func Attempts(live client.Client, cached client.Reader) http.Handler {
@@ -51,8 +52,10 @@ func record(ctx context.Context, live client.Client, key types.NamespacedName, r
 		return nil, refusal{http.StatusConflict, errors.New("the job's group is made of other workloads by now")}
 	}
 	attempts = attempts.With(report, time.Now())
-	if text := protocol.Encode(attempts); text != stored.Data[protocol.AttemptsKey] {
-		stored.Data[protocol.AttemptsKey] = text
+	stacks := protocol.StacksIn(stored.Data)
+	stacks.Add(report.Stacks)
+	if data := attempts.Data(stacks); !maps.Equal(data, stored.Data) {
+		stored.Data = data
 		return attempts.Verdict, live.Update(ctx, &stored)
 	}
 	return attempts.Verdict, nil

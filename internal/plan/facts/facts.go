@@ -24,6 +24,8 @@ type Job struct {
 	State State
 	// Attempts are those of the members that restart together, as they are stored.
 	Attempts protocol.Attempts
+	// Stacks are those of the attempts that stalled.
+	Stacks protocol.StoredStacks
 	// Pods are in order of creation.
 	Pods []*Pod
 	// Workloads holds the owner of every pod, and every owner in State.

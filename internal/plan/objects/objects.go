@@ -63,7 +63,11 @@ func Build(j *facts.Job, roster *ranks.Roster) (set Set, _ note.Journal) {
 	}
 	// It is kept once the group has gone, for "jobwire status".
 	if attempts := p.Group.Attempts; attempts.Epoch != "" {
-		set.Objects = append(set.Objects, p.configMap(job.Attempts(j.ID), map[string]string{protocol.AttemptsKey: protocol.Encode(attempts)}))
+		stacks := j.Stacks
+		if attempts.Epoch != j.Attempts.Epoch {
+			stacks = nil
+		}
+		set.Objects = append(set.Objects, p.configMap(job.Attempts(j.ID), attempts.Data(stacks)))
 	}
 	if framework.Launches(p.Frameworks) || len(p.Group.Roles) > 0 {
 		set.Objects = append(set.Objects, &corev1.Secret{ObjectMeta: p.meta(job.Key(j.ID)), Type: corev1.SecretTypeOpaque})

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/stacks"
 )
 
 // Version is the version of these messages.
@@ -76,18 +77,26 @@ type Status struct {
 	Grace   time.Duration `json:"grace,omitempty"`
 	// Progress says that the program has shown progress since the last Status.
 	Progress bool `json:"progress,omitempty"`
+	// ProgressAge is how long ago that was.
+	ProgressAge time.Duration `json:"progressAge,omitempty"`
 	// Waits is why the program has not been started yet, though its attempt has.
 	Waits protocol.WaitKind `json:"waits,omitempty"`
 	// Unkillable names a process that has outlived SIGKILL.
 	Unkillable string `json:"unkillable,omitempty"`
 	// Abandoned says that the checkpoint has been rolled back, so the attempt must end. It is set until the next command.
 	Abandoned bool `json:"abandoned,omitempty"`
+	// Stacks answers the Order whose Survey has this number.
+	Survey int             `json:"survey,omitempty"`
+	Stacks *stacks.Summary `json:"stacks,omitempty"`
 }
+
+// FeatureStacks is for a member that answers a Survey.
+const FeatureStacks = "stacks"
 
 // Hello is all that a coordinator, which may be new, needs to learn from a member.
 type Hello struct {
 	Version int `json:"v"`
-	// Features lists what the member can do beyond version 1. A coordinator may use one only if all members have it.
+	// Features lists what the member can do beyond version 1. A coordinator uses one only with members that have it.
 	Features []string `json:"features,omitempty"`
 	Identity
 	// Fresh says that the pod has never run an attempt, so others may not yet resolve its name.
@@ -132,6 +141,10 @@ type Order struct {
 	Goodbye bool `json:"goodbye,omitempty"`
 	// Dismissed says that a later pod has the member's rank.
 	Dismissed bool `json:"dismissed,omitempty"`
+	// Poll asks for a Status at once.
+	Poll bool `json:"poll,omitempty"`
+	// Survey asks where the member's processes are. It counts the surveys, from 1.
+	Survey int `json:"survey,omitempty"`
 }
 
 // Start begins an attempt.

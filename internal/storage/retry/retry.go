@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net/http"
 	"sync/atomic"
 	"time"
 
@@ -55,7 +54,9 @@ const maxWait, maxWaits = 5 * time.Minute, 6
 
 // ForStatus marks an error as permanent if its HTTP status says that the request itself is wrong.
 func ForStatus(status int, err error) error {
-	if status >= 300 && status < 500 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests {
+	// The wrapper links this package, and must not link net/http for two numbers.
+	const requestTimeout, tooManyRequests = 408, 429
+	if status >= 300 && status < 500 && status != requestTimeout && status != tooManyRequests {
 		return Permanent(err)
 	}
 	return err
