@@ -20,7 +20,7 @@ import (
 const maxContainers = 256
 
 // checks refuse, or warn of, what the settings cannot do in this particular pod.
-var checks = []func(*wiring){checkSize, checkScope, checkNames, checkDNS, checkSecretRights, checkOutput, checkInputs, checkCommands, checkRestarts, checkCheckpoint, warnOfClosedPorts, warnOfIdleSettings}
+var checks = []func(*wiring){checkSize, checkScope, checkNames, checkDNS, checkSecretRights, checkOutput, checkInputs, checkCommands, checkRestarts, checkMoves, checkCheckpoint, warnOfClosedPorts, warnOfIdleSettings}
 
 func checkSize(w *wiring) {
 	if count := len(w.pod.Spec.Containers) + len(w.pod.Spec.InitContainers); count > maxContainers {

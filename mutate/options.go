@@ -30,6 +30,8 @@ type Options struct {
 	NoNetworkPolicy bool
 	// NoSecrets refuses what needs the manager to write a Secret.
 	NoSecrets bool
+	// NoMoves refuses jobwire.io/move-after.
+	NoMoves bool
 }
 
 var defaultSidecarCPU, defaultSidecarMemory = resource.MustParse("250m"), resource.MustParse("128Mi")

@@ -35,8 +35,20 @@ rbac:
   removeLostPods: true
   # The right to remove its Job's finalizer from a disrupted pod with jobwire.io/max-restarts, so that no back-off delays its replacement.
   skipBackoff: true
+  # For jobwire.io/move-after: the rights to watch nodes, to list disruption budgets, and to add to a gated pod's preferences. It needs removeLostPods.
+  moveMembers: true
   # The ValidatingAdmissionPolicies that confine the manager and protect its state on pods.
   policies: true
+
+# What marks a node for removal. Members with jobwire.io/move-after leave such a node at once.
+nodeRemoval:
+  taints:
+  - aws-node-termination-handler/spot-itn
+  - cloud.google.com/impending-node-termination
+  - karpenter.sh/disrupted
+  - ToBeDeletedByClusterAutoscaler
+  conditions:
+  - VMEventScheduled
 
 certificates:
   lifetime: 2160h

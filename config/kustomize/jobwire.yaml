@@ -43,6 +43,8 @@ rules:
 # Fail and delete a pod whose node is lost, so that its owner replaces it.
 - {apiGroups: [""], resources: [pods], verbs: [delete]}
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+# Move no pod that a budget protects.
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
 # Keep each job's objects, read profiles, and see whether a ConfigMap exists. Changing an owner needs delete.
 - {apiGroups: [""], resources: [configmaps, services], verbs: [get, list, watch, create, update, delete]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch, create, update, delete]}
@@ -79,6 +81,8 @@ rules:
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
 # See whether Kubernetes has lost a node too.
 - {apiGroups: [""], resources: [nodes], verbs: [get]}
+# See a mark of removal at once, and find out whether another node could take a pod.
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -212,6 +216,9 @@ spec:
         - --memory-limit=1Gi
         - --remove-lost-pods
         - --skip-backoff
+        - --move-members
+        - --removal-conditions=VMEventScheduled
+        - --removal-taints=aws-node-termination-handler/spot-itn,cloud.google.com/impending-node-termination,karpenter.sh/disrupted,ToBeDeletedByClusterAutoscaler
         - --certificate-lifetime=2160h
         - --ca-lifetime=43800h
         ports:
@@ -391,6 +398,8 @@ spec:
   - {name: manager, expression: "request.userInfo.username == 'system:serviceaccount:jobwire-system:jobwire'"}
   - {name: now, expression: "object.metadata.?annotations.orValue({})"}
   - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
+  - {name: preferred, expression: "object.spec.?affinity.?nodeAffinity.?preferredDuringSchedulingIgnoredDuringExecution.orValue([])"}
+  - {name: preferredBefore, expression: "oldObject.spec.?affinity.?nodeAffinity.?preferredDuringSchedulingIgnoredDuringExecution.orValue([])"}
   validations:
   - message: jobwire may change only its own gate, its own annotations, its index label and activeDeadlineSeconds
     expression: >-
@@ -399,13 +408,22 @@ spec:
       object.spec.?initContainers.orValue([]).map(c, c.image) == oldObject.spec.?initContainers.orValue([]).map(c, c.image) &&
       object.spec.?tolerations == oldObject.spec.?tolerations &&
       object.spec.?nodeSelector == oldObject.spec.?nodeSelector &&
-      object.spec.?affinity == oldObject.spec.?affinity &&
       object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
       (object.metadata.?labels == oldObject.metadata.?labels || [[object, oldObject], [oldObject, object]].all(pair,
       pair[0].metadata.?labels.orValue({}).all(k, k == 'status.jobwire.io/index' || pair[1].metadata.?labels[?k] == pair[0].metadata.?labels[?k]))) &&
       oldObject.spec.?schedulingGates.orValue([]).all(g, g.name == 'jobwire.io/hold' || object.spec.?schedulingGates.orValue([]).exists(h, h.name == g.name)) &&
       variables.now.all(k, k.startsWith('status.jobwire.io/') || (k in variables.before && variables.before[k] == variables.now[k])) &&
       variables.before.all(k, k.startsWith('status.jobwire.io/') || k in variables.now))
+  - message: jobwire may only add a preference against some nodes, to a gated member with jobwire.io/move-after
+    expression: >-
+      !variables.manager || object.spec.?affinity == oldObject.spec.?affinity || (
+      variables.before[?'status.jobwire.io/member'].orValue('').contains('"moveAfter":') &&
+      object.spec.?affinity.?podAffinity == oldObject.spec.?affinity.?podAffinity &&
+      object.spec.?affinity.?podAntiAffinity == oldObject.spec.?affinity.?podAntiAffinity &&
+      object.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution == oldObject.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution &&
+      variables.preferredBefore.all(term, term in variables.preferred) &&
+      variables.preferred.all(term, term in variables.preferredBefore ||
+      (!has(term.preference.matchExpressions) && term.preference.?matchFields.orValue([]).all(field, field.operator == 'NotIn'))))
   - message: jobwire may remove only the Job's finalizer, from a disrupted member with jobwire.io/max-restarts that is being deleted and has not succeeded
     expression: >-
       !variables.manager || object.metadata.?finalizers == oldObject.metadata.?finalizers || (
@@ -526,10 +544,11 @@ spec:
     expression: >-
       oldObject.metadata.?labels[?'jobwire.io/id'].hasValue() &&
       oldObject.metadata.?annotations[?'status.jobwire.io/member'].orValue('').contains('"restarts":')
-  - message: jobwire may only fail a pod or mark it as lost, and delete only such a pod
+  - message: jobwire may only fail a pod or mark it as lost or moved, and delete only such a pod
     expression: >-
       [object == null ? oldObject : object].all(pod, pod.status.phase == 'Failed' || (pod.status.phase == oldObject.status.phase &&
-      pod.status.?conditions.orValue([]).exists(c, c.type == 'DisruptionTarget' && c.?reason.orValue('') == 'LostByJobwire'))) &&
+      pod.status.?conditions.orValue([]).exists(c, c.type == 'DisruptionTarget' && (c.?reason.orValue('') == 'LostByJobwire' ||
+      (c.?reason.orValue('') == 'MovedByJobwire' && oldObject.metadata.?annotations[?'status.jobwire.io/member'].orValue('').contains('"moveAfter":')))))) &&
       (object == null ||
       object.metadata.?labels == oldObject.metadata.?labels &&
       object.metadata.?annotations == oldObject.metadata.?annotations &&

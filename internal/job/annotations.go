@@ -48,6 +48,7 @@ var annotations = map[string]annotation{
 	"wait-timeout":       timeLimit(func(s *Settings) *time.Duration { return &s.WaitTimeout }),
 	"until":              list(parseUntil),
 	"max-restarts":       single(parseMaxRestarts),
+	"move-after":         single(parseMoveAfter),
 	"stall-timeout":      timeLimit(func(s *Settings) *time.Duration { return &s.StallTimeout }),
 	"progress-pattern":   single(parseProgressPattern),
 	"checkpoint":         single(parseCheckpoint),
@@ -211,6 +212,17 @@ func parseMaxRestarts(s *Settings, value string) error {
 		return errors.New("write how many times the job may restart, 0 or more")
 	}
 	s.Restarts = &protocol.Restarts{Max: int(count)}
+	return nil
+}
+
+func parseMoveAfter(s *Settings, value string) error {
+	// The row must fit among the attempts that are remembered, with the interruptions in it.
+	const most = protocol.MaxHistory / 2
+	count, err := strconv.Atoi(value)
+	if err != nil || count < 1 || count > most {
+		return fmt.Errorf("write how many attempts in a row must fail on one node, from 1 to %d", most)
+	}
+	s.MoveAfter = count
 	return nil
 }
 

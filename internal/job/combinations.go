@@ -59,6 +59,9 @@ func (s *Settings) CheckCombinations() {
 	if s.StallTimeout > 0 && s.Restarts == nil && !s.Has("max-restarts") {
 		s.Refuse("stall-timeout", `a stall ends an attempt, so set jobwire.io/max-restarts too; with "0" it fails the job`)
 	}
+	if s.MoveAfter > 0 && !s.Has("max-restarts") {
+		s.Refuse("move-after", "members move between two attempts, so set jobwire.io/max-restarts too")
+	}
 	switch {
 	case s.Wait == nil:
 	case s.Restarts != nil && s.ReadyOnly:

@@ -23,6 +23,7 @@ import (
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/manager/controller"
 	"jobwire.io/jobwire/internal/manager/metrics"
+	"jobwire.io/jobwire/internal/plan/moves"
 	"jobwire.io/jobwire/mutate"
 )
 
@@ -36,6 +37,9 @@ type Options struct {
 	RemoveLostPods bool
 	// SkipBackoff needs the right to remove a Job's finalizer from a disrupted pod.
 	SkipBackoff bool
+	// MoveMembers needs those of RemoveLostPods, and the rights to watch nodes, to list disruption budgets, and to add to a gated pod's preferences.
+	MoveMembers bool
+	Marks       moves.Marks
 
 	Host                          string
 	Port                          int
@@ -56,12 +60,17 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
+	var marks *moves.Marks
+	if options.MoveMembers {
+		marks = &options.Marks
+	}
+	options.Pods.NoMoves = !options.MoveMembers
 	options.Certificates.SecretPaths = []string{passesWebhook, workloadsWebhook}
 	keeper := certs.New(clientset, options.Certificates)
 	server := newServer(ctx, options, keeper)
 	mgr, err := manager.New(config, manager.Options{
 		Cache: cache.Options{
-			ByObject: controller.Cached(), DefaultNamespaces: namespaces(options.Namespaces), ReaderFailOnMissingInformer: true,
+			ByObject: controller.Cached(marks), DefaultNamespaces: namespaces(options.Namespaces), ReaderFailOnMissingInformer: true,
 		},
 		Metrics:                       metricsserver.Options{BindAddress: options.MetricsAddress},
 		HealthProbeBindAddress:        options.HealthAddress,
@@ -90,7 +99,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 
 	controlling := controller.Options{
 		ClusterDomain: options.Pods.ClusterDomain, NoSecrets: options.Pods.NoSecrets, RemoveLostPods: options.RemoveLostPods, SkipBackoff: options.SkipBackoff,
-		CA: keeper.Bundle, Events: events, Metrics: measures,
+		Marks: marks, CA: keeper.Bundle, Events: events, Metrics: measures,
 	}
 	if err := controller.Setup(running, mgr, controlling); err != nil {
 		return err

@@ -3,7 +3,6 @@ package observe
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -12,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/plan/moves"
 )
 
 // answer reads the objects that facts.Questions names from the API server. They are users' own, so no cache holds them.
@@ -45,16 +45,10 @@ func (o *Observer) answer(ctx context.Context, j *Observation) error {
 		if node := (&corev1.Node{}); o.SeesNodes {
 			err := o.Live.Get(ctx, types.NamespacedName{Name: name}, node)
 			failures = append(failures, client.IgnoreNotFound(err))
-			j.NotReady[name] = !isReady(node)
+			j.NotReady[name] = !moves.IsReady(node)
 		}
 	}
 	return cmp.Or(failures...)
-}
-
-func isReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
 }
 
 // addresses returns a Service's published addresses, by hostname.

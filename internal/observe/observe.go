@@ -21,6 +21,7 @@ import (
 	"jobwire.io/jobwire/internal/job/workload"
 	"jobwire.io/jobwire/internal/plan"
 	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/plan/moves"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
@@ -37,8 +38,10 @@ type Observer struct {
 	SeesNodes bool
 	// SkipsBackoff says that it may remove a Job's finalizer from a disrupted pod.
 	SkipsBackoff bool
-	CA           func() string
-	Clock        clock.PassiveClock
+	// Marks is set if it may move members. Cached then holds the nodes.
+	Marks *moves.Marks
+	CA    func() string
+	Clock clock.PassiveClock
 }
 
 // Observation is a job, its plan, and the objects that it has now. The objects are the cache's own, and must not be changed.
@@ -72,7 +75,7 @@ func (o *Observer) Observe(ctx context.Context, key types.NamespacedName) (*Obse
 	}}
 	owners := &owners{Observer: o, job: key, workloads: map[types.UID]*workload.Workload{}, tops: map[types.UID]types.UID{}}
 	seen.Workloads = owners.workloads
-	for _, read := range []func(context.Context, *Observation) error{o.readObjects, owners.readPods, owners.readSets, owners.addIdle, o.answer} {
+	for _, read := range []func(context.Context, *Observation) error{o.readObjects, owners.readPods, owners.readSets, owners.addIdle, o.answer, o.readNodes} {
 		if err := read(ctx, seen); err != nil {
 			return nil, err
 		}

@@ -1,4 +1,4 @@
-// Package plan decides everything about a job, in three steps. It does no I/O and reads no clock.
+// Package plan decides everything about a job, in four steps. It does no I/O and reads no clock.
 package plan
 
 import (
@@ -6,6 +6,7 @@ import (
 
 	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/plan/lifecycle"
+	"jobwire.io/jobwire/internal/plan/moves"
 	"jobwire.io/jobwire/internal/plan/note"
 	"jobwire.io/jobwire/internal/plan/objects"
 	"jobwire.io/jobwire/internal/plan/ranks"
@@ -22,16 +23,20 @@ type Plan struct {
 // For returns the plan for a job. It does not change the job.
 func For(job *facts.Job) *Plan {
 	roster, first := ranks.Assign(job)
-	set, second := objects.Build(job, roster)
-	updates, third := lifecycle.Advance(job, roster, set)
-	return &Plan{roster, set, updates, note.Journal{
-		Job: job, Notes: slices.Concat(first.Notes, second.Notes, third.Notes), Recheck: note.Earlier(first.Recheck, note.Earlier(second.Recheck, third.Recheck)),
-	}}
+	decision, second := moves.Decide(job, roster)
+	set, third := objects.Build(job, roster, decision.Moves)
+	updates, fourth := lifecycle.Advance(job, roster, decision, set)
+	p := &Plan{Roster: roster, Set: set, Updates: updates, Journal: note.Journal{Job: job}}
+	for _, step := range []note.Journal{first, second, third, fourth} {
+		p.Notes = append(p.Notes, step.Notes...)
+		p.Recheck = note.Earlier(p.Recheck, step.Recheck)
+	}
+	return p
 }
 
-// HoldAll cancels the plan's releases. It is for when the job's objects cannot be created.
+// HoldAll cancels the plan's releases and moves. It is for when the job's objects cannot be created.
 func (p *Plan) HoldAll(reason note.Reason, cause error) {
-	p.Updates = slices.DeleteFunc(p.Updates, func(u *lifecycle.Update) bool { return u.Release })
+	p.Updates = slices.DeleteFunc(p.Updates, func(u *lifecycle.Update) bool { return u.Release || u.Move })
 	later := p.Notes
 	p.Notes = nil
 	for _, pod := range p.Pods {

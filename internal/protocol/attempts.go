@@ -62,6 +62,9 @@ type Group struct {
 	Ranks [][2]int `json:"ranks,omitempty"`
 	// Goals come from a successPolicy. An attempt has succeeded once all are reached. Only the coordinator gets them.
 	Goals []Goal `json:"goals,omitempty"`
+	// MoveAfter is the least jobwire.io/move-after. Considered counts the attempts after which no member is left to move. Only the coordinator gets them.
+	MoveAfter  int `json:"moveAfter,omitempty"`
+	Considered int `json:"considered,omitempty"`
 	// Optional says that the Goals can be reached without this pod.
 	Optional bool `json:"optional,omitempty"`
 	// RoleSize is the size of the pod's own role. A program's variables do not follow a change of it.

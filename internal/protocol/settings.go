@@ -24,6 +24,8 @@ type PodSettings struct {
 	Saved    []string  `json:"saved,omitempty"`
 	SavedTo  string    `json:"savedTo,omitempty"`
 	Restarts *Restarts `json:"restarts,omitempty"`
+	// MoveAfter is zero for a pod that is never moved. The admission policies look for its key.
+	MoveAfter int `json:"moveAfter,omitempty"`
 	// Checkpoint is the URL, with its placeholders. Shared says that the members have one between them.
 	Checkpoint string `json:"checkpoint,omitempty"`
 	Shared     bool   `json:"shared,omitempty"`

@@ -22,6 +22,7 @@ const (
 	// WaitsForFencing lasts until programs that nobody can vouch for must have stopped.
 	WaitsForFencing WaitKind = "fencing"
 	WaitsForBackoff WaitKind = "backoff"
+	WaitsForMove    WaitKind = "move"
 )
 
 var waitTexts = map[WaitKind]string{
@@ -32,6 +33,7 @@ var waitTexts = map[WaitKind]string{
 	WaitsForOwnStop:    "its program has been told to stop",
 	WaitsForOthersStop: "waiting for the other members' programs to stop",
 	WaitsForFencing:    "waiting until the programs of a pod that went without a word must have stopped, which takes at most 72 s",
+	WaitsForMove:       "waiting for up to 10 s to hear whether members leave the node on which the last attempts failed",
 	WaitsForBackoff:    "pausing for up to a minute, since the last attempts failed at once",
 }
 

@@ -18,7 +18,11 @@ func list(count int, form string) string {
 	return strings.Join(entries, ",")
 }
 
-var checkpointed = set("checkpoint", "s3://b")
+var (
+	checkpointed       = set("checkpoint", "s3://b")
+	ignoresDisruptions = spec("podFailurePolicy: {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}")
+	movable            = all(ignoresDisruptions, set("max-restarts", "3"))
+)
 
 func wrongValues() []mistake {
 	return []mistake{
@@ -39,6 +43,12 @@ func wrongValues() []mistake {
 		wrongValue("checkpoint-ignore", "* *.log", "a backslash before each space", `*\ *.log`),
 		wrongValue("slots", "all", "the number of processes", "1"),
 		wrongValue("max-restarts", "many", "0 or more", "0"),
+		{all(movable, set("move-after", "0")), fixes{"from 1 to 16": set("move-after", "16")}},
+		{all(ignoresDisruptions, set("move-after", "2")), fixes{"set jobwire.io/max-restarts": movable}},
+		{all(set("max-restarts", "3"), set("move-after", "2")), fixes{"as the first of its podFailurePolicy.rules": ignoresDisruptions}},
+		{all(movable, set("move-after", "2"), func(s *scene) { s.options.NoMoves = true }), fixes{
+			"remove this": set("move-after", ""), "rbac.moveMembers": func(s *scene) { s.options.NoMoves = false },
+		}},
 		wrongValue("progress-pattern", "(", "RE2's syntax", `\(`),
 		wrongValue("progress-pattern", strings.Repeat("a", 1025), "at most 1024 bytes", strings.Repeat("a", 1024)),
 		wrongValue("pre", "echo 'open", "quote the words", "echo 'open'"),

@@ -53,11 +53,16 @@ func cpuSeconds(pid int) float64 {
 	return (counter(pid, "stat", userTicks) + counter(pid, "stat", systemTicks)) / ticksASecond
 }
 
-// install starts a control plane and a manager for one benchmark.
-func install(b *testing.B) (*plane.Manager, *kube.Namespace) {
+func startPlane(b *testing.B) *plane.Plane {
 	crlog.SetLogger(logr.Discard())
 	p := must(plane.Start("1.34.3"))
 	b.Cleanup(func() { _ = p.Stop() })
+	return p
+}
+
+// install starts a control plane and a manager for one benchmark.
+func install(b *testing.B) (*plane.Manager, *kube.Namespace) {
+	p := startPlane(b)
 	m := must(p.StartManager(program("manager"), p.Address, io.Discard, "--lease=2m", "--memory-limit=1Gi"))
 	b.Cleanup(m.Stop)
 	n := kube.New(b, p.Config)

@@ -215,6 +215,20 @@ func (s *space) diagnoses(job string, words ...string) {
 	})
 }
 
+// awaitCommand runs jobwire until it prints all of some words.
+func (s *space) awaitCommand(args []string, words ...string) {
+	s.Helper()
+	s.Eventually(func() error {
+		out, err := s.try("dist/jobwire", args...)
+		for _, word := range words {
+			if !strings.Contains(out, word) {
+				return kube.Expect(false, fmt.Sprintf("%q (%v)", word, err), out)
+			}
+		}
+		return nil
+	})
+}
+
 // scaleManager returns once jobwire has this many replicas, and no others.
 func (s *space) scaleManager(replicas int) {
 	s.Helper()

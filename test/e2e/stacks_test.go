@@ -30,20 +30,6 @@ update_cache()
 dist.all_reduce(torch.ones(1))
 `
 
-// awaitStacks waits for "jobwire stacks" to print all of some words.
-func (s *space) awaitStacks(args []string, words ...string) {
-	s.Helper()
-	s.Eventually(func() error {
-		out, err := s.try("dist/jobwire", append([]string{"stacks"}, args...)...)
-		for _, word := range words {
-			if !strings.Contains(out, word) {
-				return kube.Expect(false, fmt.Sprintf("%q (%v)", word, err), out)
-			}
-		}
-		return nil
-	})
-}
-
 func TestADeadlockUnderTorchrunIsNamedLiveAndAfterItsStall(t *testing.T) {
 	needsNode(t)
 	s := parallel(t)
@@ -56,7 +42,7 @@ func TestADeadlockUnderTorchrunIsNamedLiveAndAfterItsStall(t *testing.T) {
 		}).IndexedJob("train", 2)))
 	pods := s.running("train", 0)
 	const culprit = "differs: it is in train.py:9 update_cache"
-	s.awaitStacks([]string{"train"}, "waits in all_reduce, from train.py:12 <module>", "(1, on ", "last output", "Rank 1 (worker-1 on node", culprit)
+	s.awaitCommand([]string{"stacks", "train"}, "waits in all_reduce, from train.py:12 <module>", "(1, on ", "last output", "Rank 1 (worker-1 on node", culprit)
 	s.Contains(s.jobwire("stacks", "train", "--rank=1"), "CPython 3.", "main thread:\n    /tmp/train.py:9 update_cache", "/tmp/train.py:4 heartbeat", "in libraries]")
 	s.Contains(s.jobwire("stacks", "train", "-o", "json"), `"differs": true`)
 	var document struct{ Jobs [1]status.Job }
@@ -102,7 +88,7 @@ func TestEachCPythonIsReadInARestrictedPod(t *testing.T) {
 	for _, build := range builds {
 		want = append(want, "CPython "+build+"\n  main thread:\n    <string>:4 <module>\n  thread 1:\n    <string>:2 <lambda>\n")
 	}
-	s.awaitStacks([]string{"all", "--rank=0"}, append(want, "    <string>:4 <module>\nRank 0: container py310")...)
+	s.awaitCommand([]string{"stacks", "all", "--rank=0"}, append(want, "    <string>:4 <module>\nRank 0: container py310")...)
 }
 
 func BenchmarkStacks(b *testing.B) {
@@ -110,7 +96,7 @@ func BenchmarkStacks(b *testing.B) {
 	s := alone(b)
 	s.Create(undisturbed(kube.Script("train", `exec python -c "import time; time.sleep(3600)"`, "max-restarts=0").With(s.bring("python3.12")).With(grace(1)).IndexedJob("train", 16)))
 	const want = "16 ranks (0-15) are in <string>:1 <module>"
-	s.awaitStacks([]string{"train"}, want)
+	s.awaitCommand([]string{"stacks", "train"}, want)
 	for b.Loop() {
 		s.Contains(s.jobwire("stacks", "train"), want)
 	}

@@ -71,7 +71,7 @@ func run(m *testing.M) (int, error) {
 		return 0, err
 	}
 	defer func() { _ = shared.Stop() }()
-	shared.manager, err = shared.StartManager(program, shared.Address, &logs, "--lease=2m")
+	shared.manager, err = shared.StartManager(program, shared.Address, &logs, "--lease=2m", "--move-members")
 	if err != nil {
 		return 0, err
 	}

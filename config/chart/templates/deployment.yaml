@@ -55,6 +55,12 @@ spec:
         {{- if .Values.rbac.skipBackoff }}
         - --skip-backoff
         {{- end }}
+        {{- if and .Values.rbac.moveMembers .Values.rbac.removeLostPods }}
+        - --move-members
+        {{- range $kind, $marks := .Values.nodeRemoval }}
+        - --removal-{{ $kind }}={{ join "," $marks }}
+        {{- end }}
+        {{- end }}
         {{- if .Values.certificates.certManager.enabled }}
         - --external-certificate
         {{- else }}

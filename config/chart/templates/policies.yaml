@@ -49,13 +49,15 @@ spec:
   - {name: manager, expression: "request.userInfo.username == '{{ include "jobwire.account" . }}'"}
   - {name: now, expression: "object.metadata.?annotations.orValue({})"}
   - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
+  - {name: preferred, expression: "object.spec.?affinity.?nodeAffinity.?preferredDuringSchedulingIgnoredDuringExecution.orValue([])"}
+  - {name: preferredBefore, expression: "oldObject.spec.?affinity.?nodeAffinity.?preferredDuringSchedulingIgnoredDuringExecution.orValue([])"}
   validations:
   - message: jobwire may change only its own gate, its own annotations, its index label and activeDeadlineSeconds
     expression: >-
       !variables.manager || (
       object.spec.containers.map(c, c.image) == oldObject.spec.containers.map(c, c.image) &&
       object.spec.?initContainers.orValue([]).map(c, c.image) == oldObject.spec.?initContainers.orValue([]).map(c, c.image) &&
-      {{- range list "spec.?tolerations" "spec.?nodeSelector" "spec.?affinity" "metadata.?ownerReferences" }}
+      {{- range list "spec.?tolerations" "spec.?nodeSelector" "metadata.?ownerReferences" }}
       object.{{ . }} == oldObject.{{ . }} &&
       {{- end }}
       (object.metadata.?labels == oldObject.metadata.?labels || [[object, oldObject], [oldObject, object]].all(pair,
@@ -63,6 +65,18 @@ spec:
       oldObject.spec.?schedulingGates.orValue([]).all(g, g.name == 'jobwire.io/hold' || object.spec.?schedulingGates.orValue([]).exists(h, h.name == g.name)) &&
       variables.now.all(k, k.startsWith('status.jobwire.io/') || (k in variables.before && variables.before[k] == variables.now[k])) &&
       variables.before.all(k, k.startsWith('status.jobwire.io/') || k in variables.now))
+  - message: jobwire may only add a preference against some nodes, to a gated member with jobwire.io/move-after
+    expression: >-
+      !variables.manager || object.spec.?affinity == oldObject.spec.?affinity
+      {{- if and .Values.rbac.moveMembers .Values.rbac.removeLostPods }} || (
+      variables.before[?'status.jobwire.io/member'].orValue('').contains('"moveAfter":') &&
+      {{- range list "podAffinity" "podAntiAffinity" "nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution" }}
+      object.spec.?affinity.?{{ . }} == oldObject.spec.?affinity.?{{ . }} &&
+      {{- end }}
+      variables.preferredBefore.all(term, term in variables.preferred) &&
+      variables.preferred.all(term, term in variables.preferredBefore ||
+      (!has(term.preference.matchExpressions) && term.preference.?matchFields.orValue([]).all(field, field.operator == 'NotIn'))))
+      {{- end }}
   {{- if .Values.rbac.skipBackoff }}
   - message: jobwire may remove only the Job's finalizer, from a disrupted member with jobwire.io/max-restarts that is being deleted and has not succeeded
     expression: >-
@@ -172,10 +186,13 @@ spec:
     expression: >-
       oldObject.metadata.?labels[?'jobwire.io/id'].hasValue() &&
       oldObject.metadata.?annotations[?'status.jobwire.io/member'].orValue('').contains('"restarts":')
-  - message: jobwire may only fail a pod or mark it as lost, and delete only such a pod
+  - message: jobwire may only fail a pod or mark it as lost or moved, and delete only such a pod
     expression: >-
       [object == null ? oldObject : object].all(pod, pod.status.phase == 'Failed' || (pod.status.phase == oldObject.status.phase &&
-      pod.status.?conditions.orValue([]).exists(c, c.type == 'DisruptionTarget' && c.?reason.orValue('') == 'LostByJobwire'))) &&
+      pod.status.?conditions.orValue([]).exists(c, c.type == 'DisruptionTarget' && (c.?reason.orValue('') == 'LostByJobwire'
+      {{- if .Values.rbac.moveMembers }} ||
+      (c.?reason.orValue('') == 'MovedByJobwire' && oldObject.metadata.?annotations[?'status.jobwire.io/member'].orValue('').contains('"moveAfter":'))
+      {{- end }})))) &&
       (object == null ||
       {{- range list "labels" "annotations" "ownerReferences" "finalizers" }}
       object.metadata.?{{ . }} == oldObject.metadata.?{{ . }} &&

@@ -20,6 +20,10 @@ rules:
 - {apiGroups: [""], resources: [pods], verbs: [delete]}
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 {{- end }}
+{{- if and .Values.rbac.moveMembers .Values.rbac.removeLostPods }}
+# Move no pod that a budget protects.
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+{{- end }}
 # Keep each job's objects, read profiles, and see whether a ConfigMap exists. Changing an owner needs delete.
 - {apiGroups: [""], resources: [configmaps, services], verbs: [get, list, watch, create, update, delete]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch, create, update, delete]}
@@ -71,6 +75,10 @@ rules:
 # See whether Kubernetes has lost a node too.
 - {apiGroups: [""], resources: [nodes], verbs: [get]}
 {{- end }}
+{{- if and .Values.rbac.moveMembers .Values.rbac.removeLostPods }}
+# See a mark of removal at once, and find out whether another node could take a pod.
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -102,3 +110,24 @@ kind: RoleBinding
 metadata: {{- include "jobwire.metadata" . | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: jobwire}
 {{- include "jobwire.subjects" . }}
+{{- if and .Values.rbac.moveMembers .Values.rbac.removeLostPods .Values.namespaces }}
+---
+# Kubernetes keeps the Events of nodes in this namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: jobwire-node-events
+  namespace: default
+  labels: {{- include "jobwire.labels" . | nindent 4 }}
+rules:
+- {apiGroups: [""], resources: [events], verbs: [create, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: jobwire-node-events
+  namespace: default
+  labels: {{- include "jobwire.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: jobwire-node-events}
+{{- include "jobwire.subjects" . }}
+{{- end }}

@@ -43,6 +43,7 @@ type Coordinator struct {
 	attempt attemptState
 	// notBefore is the earliest start of the next attempt.
 	notBefore  time.Time
+	move       movePause
 	lastReport report
 
 	// survey is nil unless one is under way. surveys counts them.
@@ -73,6 +74,9 @@ func (c *Coordinator) Step(now time.Time, event CoordinatorEvent) CoordinatorEff
 	case RanksExpected:
 		c.expected = e.Ranks
 		c.goals = e.Goals
+		c.advance()
+	case MovesConsidered:
+		c.move.MovesConsidered = e
 		c.advance()
 	case StopRequested:
 		c.stopAttempt(&protocol.Cause{Kind: protocol.Requested}, e.Grace)
@@ -152,6 +156,7 @@ func (c *Coordinator) receive(link Link, status restartmsg.Status) {
 	switch {
 	case status.Leaving:
 		c.leaving = c.leaving || p.UID == c.id.PodUID
+		c.move.until = time.Time{}
 		c.interrupt(p)
 	case status.Failure != nil && p.commands > 0:
 		c.fail(p)

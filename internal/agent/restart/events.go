@@ -28,6 +28,8 @@ type (
 		// Goals are set if it may succeed without some of them.
 		Goals []protocol.Goal
 	}
+	// MovesConsidered gives jobwire.io/move-after, and counts the attempts after which no member is left to move.
+	MovesConsidered struct{ After, Attempts int }
 	// StopRequested ends the attempt as an interruption does.
 	StopRequested struct{ Grace time.Duration }
 	// SurveyRequested asks where all members are. The answer is a later effect.
@@ -49,6 +51,7 @@ func (Tick) coordinatorEvent()            {}
 func (RanksExpected) coordinatorEvent()   {}
 func (StopRequested) coordinatorEvent()   {}
 func (SurveyRequested) coordinatorEvent() {}
+func (MovesConsidered) coordinatorEvent() {}
 func (LinkOpened) coordinatorEvent()      {}
 func (LinkClosed) coordinatorEvent()      {}
 func (StatusReceived) coordinatorEvent()  {}

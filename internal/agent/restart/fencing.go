@@ -6,9 +6,9 @@ import (
 	"jobwire.io/jobwire/internal/protocol/restartmsg"
 )
 
-// mayStart reports whether every earlier program has stopped, or must have, and the crash back-off is over.
+// mayStart reports whether every earlier program has stopped, or must have, and no pause is left.
 func (c *Coordinator) mayStart() bool {
-	return len(c.unaccounted) == 0 && !c.now.Before(c.notBefore) && !c.orphansMayRun()
+	return len(c.unaccounted) == 0 && !c.now.Before(c.notBefore) && !c.orphansMayRun() && !c.awaitsMove()
 }
 
 // noPodSurvives reports whether all pods of the last attempt have gone, and some without being seen to stop.

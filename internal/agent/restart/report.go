@@ -84,6 +84,8 @@ func (c *Coordinator) waitOfIdle() protocol.WaitKind {
 		return protocol.WaitsForOthersStop
 	case !c.complete():
 		return ""
+	case c.awaitsMove():
+		return protocol.WaitsForMove
 	case c.now.Before(c.notBefore) && c.tally.Quick > 1:
 		return protocol.WaitsForBackoff
 	}

@@ -36,9 +36,10 @@ func (c *Coordinator) settle(cause *protocol.Cause) {
 		c.tally = settled
 		if cause.Failure() {
 			c.countRestart()
+			c.pauseForMove()
 		}
 		// The next start carries the tally to the members and to the manager. Only a wait needs messages of its own.
-		if !c.complete() || c.now.Before(c.notBefore) {
+		if !c.complete() || c.now.Before(c.notBefore) || c.awaitsMove() {
 			c.broadcast(restartmsg.Order{})
 			c.report(c.tally, nil)
 		}

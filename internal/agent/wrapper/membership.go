@@ -166,6 +166,7 @@ func (m *membership) applyGroup(g *protocol.Group) {
 		if g.Verdict != nil {
 			m.coordinator.step(restart.VerdictRecorded{Verdict: g.Verdict})
 		}
+		m.coordinator.step(restart.MovesConsidered{After: g.MoveAfter, Attempts: g.Considered})
 		m.coordinator.step(restart.RanksExpected{Ranks: g.Ranks, Goals: g.Goals})
 	}
 	if g.Verdict != nil {

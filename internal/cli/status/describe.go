@@ -145,6 +145,8 @@ func (j *Job) takeNotes(seen *observe.Observation, later successes, found *probl
 			found.causes = append(found.causes, n.Message)
 		case n.Waiting && seen.Now.Sub(n.Pod.CreationTimestamp.Time) > usualWait:
 			found.effects = append(found.effects, n.Message)
+		case n.Move != nil:
+			j.Moves = append(j.Moves, Move{At: n.At, Node: n.Node, Why: n.Message})
 		case n.Usual || n.Attempt != nil:
 		case n.Reason.IsDoubt() && slices.Contains(j.Warnings, n.Message):
 		case n.Reason.IsDoubt():

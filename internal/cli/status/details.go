@@ -7,9 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
-
-	"k8s.io/apimachinery/pkg/util/duration"
 
 	"jobwire.io/jobwire/internal/protocol"
 )
@@ -127,40 +124,6 @@ func (s Style) longestSilence(members []Member) string {
 	}
 	m := slices.MinFunc(members, func(a, b Member) int { return a.LastOutput.Compare(b.LastOutput) })
 	return fmt.Sprintf("%s last printed %s ago, the longest of %d that were asked", m.Pod, s.age(m.LastOutput), len(members))
-}
-
-// attempts draws the last ones along the time that they span.
-func (s Style) attempts(j Job) (rows [][]string, footer string) {
-	const width = 24
-	attempts := j.Attempts
-	if earlier := len(attempts) - maxAttempts; earlier > 0 && !s.Wide {
-		attempts = attempts[earlier:]
-		footer = fmt.Sprintf("and %d earlier; -o wide shows all\n", earlier)
-	}
-	end := func(a Attempt) time.Time {
-		if a.State == Running {
-			return s.Now
-		}
-		return cmp.Or(a.Ended, a.Started)
-	}
-	rows = [][]string{{"ATTEMPT", "STATE", "STARTED", "TOOK", "TIMELINE", "WHY"}}
-	var origin time.Time
-	for _, a := range attempts {
-		took := ""
-		bar := ""
-		origin = cmp.Or(origin, a.Started)
-		if !a.Started.IsZero() {
-			span := max(end(attempts[len(attempts)-1]).Sub(origin), 1)
-			// Nodes' clocks differ.
-			cell := func(at time.Time) int { return min(max(int(width*at.Sub(origin).Seconds()/span.Seconds()), 0), width) }
-			from := min(cell(a.Started), width-1)
-			length := max(cell(end(a))-from, 1)
-			took = duration.HumanDuration(max(end(a).Sub(a.Started), 0))
-			bar = strings.Repeat("·", from) + strings.Repeat("█", length) + strings.Repeat("·", width-from-length)
-		}
-		rows = append(rows, []string{number(&a.Number), a.State, s.age(a.Started), took, bar, a.Cause})
-	}
-	return rows, footer
 }
 
 // checkpoints shows the oldest, if there are too many.

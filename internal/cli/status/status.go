@@ -50,6 +50,8 @@ type Job struct {
 	Attempts     []Attempt    `json:"attempts,omitempty"`
 	RestartsUsed int          `json:"restartsUsed,omitempty"`
 	Checkpoints  []Checkpoint `json:"checkpoints,omitempty"`
+	// Moves are the times that members have left a node.
+	Moves []Move `json:"moves,omitempty"`
 	// Endless says that none of its workloads can finish.
 	Endless bool `json:"endless,omitempty"`
 
@@ -82,6 +84,13 @@ type Attempt struct {
 	Pod       string `json:"pod,omitempty"`
 	Container string `json:"container,omitempty"`
 	ExitCode  int    `json:"exitCode,omitempty"`
+}
+
+// Move is one time that members have left a node.
+type Move struct {
+	At   time.Time `json:"at"`
+	Node string    `json:"node"`
+	Why  string    `json:"why"`
 }
 
 // Member is a pod of the job, or a member that has no pod.

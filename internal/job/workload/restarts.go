@@ -33,6 +33,10 @@ func (w *Workload) checkRestarts(role string, m *protocol.PodSettings) (faults j
 	if w.RenamesMembers(role, m) {
 		refuse(RenamingAdvice)
 	}
+	if m.MoveAfter > 0 && !w.ReplacesDisrupted() {
+		faults.Add(job.Prefix+"move-after", strconv.Itoa(m.MoveAfter), "a pod that is moved would count as failed; give the Job restartPolicy Never, "+
+			"and {action: Ignore, onPodConditions: [{type: DisruptionTarget}]} as the first of its podFailurePolicy.rules")
+	}
 	if m.Shared && w.leavesWinnerOpen() {
 		faults.Add(job.Prefix+"checkpoint", m.Checkpoint, "the last generation is saved once the members that the successPolicy needs have succeeded, and it needs none in particular; "+
 			"have it name them, or give each member a checkpoint of its own with {job}/{rank}")
@@ -89,6 +93,11 @@ func (w *Workload) ignoresDisruptionsFirst() bool {
 	return first.Action == batchv1.PodFailurePolicyActionIgnore && slices.ContainsFunc(first.OnPodConditions, func(c batchv1.PodFailurePolicyOnPodConditionsPattern) bool {
 		return c.Type == corev1.DisruptionTarget && (c.Status == "" || c.Status == corev1.ConditionTrue)
 	})
+}
+
+// ReplacesDisrupted reports whether a disrupted pod is sure to be replaced, at no cost to the workload.
+func (w *Workload) ReplacesDisrupted() bool {
+	return w.Kind != "" && !w.Opaque && (!w.Batch || w.ignoresDisruptionsFirst())
 }
 
 // NeverCountsDisruptions reports whether a disrupted pod has no effect on its Job but the back-off, however the pod ends.

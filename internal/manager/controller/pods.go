@@ -39,6 +39,7 @@ type podPatch struct {
 	} `json:"metadata"`
 	Spec struct {
 		SchedulingGates       []map[string]string `json:"schedulingGates,omitempty"`
+		Affinity              *corev1.Affinity    `json:"affinity,omitempty"`
 		ActiveDeadlineSeconds int                 `json:"activeDeadlineSeconds,omitempty"`
 	} `json:"spec,omitzero"`
 }
@@ -50,6 +51,9 @@ func patchFor(u *lifecycle.Update) client.Patch {
 	p.Metadata.Labels = u.Labels
 	if u.Release && len(u.Pod.Spec.SchedulingGates) > 0 {
 		p.Spec.SchedulingGates = []map[string]string{{"$patch": "delete", "name": protocol.Gate}}
+	}
+	if u.Preferences != nil {
+		p.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: u.Preferences}}
 	}
 	if u.Uncount {
 		p.Metadata.Finished = []string{batchv1.JobTrackingFinalizer}
@@ -102,6 +106,9 @@ func (r *reconciler) applyUpdate(ctx context.Context, u *lifecycle.Update, write
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: u.Pod.Namespace, Name: u.Pod.Name}}
 	if u.Remove {
 		return r.remove(ctx, u)
+	}
+	if u.Move {
+		return r.move(ctx, u.Pod)
 	}
 	if err := r.client.Patch(ctx, pod, patchFor(u)); err != nil {
 		return err

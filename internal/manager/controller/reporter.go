@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -75,7 +76,7 @@ func (r *reporter) report(ctx context.Context, seen *observe.Observation) (due t
 			s := subject{uid: object.UID, reason: n.Reason}
 			if n.Reason.IsDoubt() || n.Reason == note.LostPodRemoved {
 				s.which = n.Message
-			} else if n.Attempt != nil || n.Reason == note.Resumed {
+			} else if n.Attempt != nil || n.Move != nil || n.Reason == note.Resumed {
 				s.which = n.Message + n.At.String()
 			}
 			if now.said[s] != nil {
@@ -85,7 +86,7 @@ func (r *reporter) report(ctx context.Context, seen *observe.Observation) (due t
 			if now.said[s] == nil {
 				now.said[s] = &saying{first: seen.Now}
 			}
-			due = note.Earlier(due, r.say(ctx, now.said[s], object, n, seen.Now))
+			due = note.Earlier(due, r.say(ctx, now.said[s], object, n, seen))
 		}
 	}
 	for reason, count := range before.waiting {
@@ -110,25 +111,23 @@ func regarded(namespace string, n note.Note) []*corev1.ObjectReference {
 	if w := n.Workload; w.Kind != "" && (n.At.IsZero() || !n.Usual || n.Reason == note.Resumed) {
 		objects = append(objects, &corev1.ObjectReference{APIVersion: w.APIVersion, Kind: w.Kind, Namespace: namespace, Name: w.Name, UID: w.ObjectUID()})
 	}
+	if n.Node != "" {
+		// "kubectl describe node" looks for Events that have its name as their UID.
+		objects = append(objects, &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: n.Node, UID: types.UID(n.Node)})
+	}
 	return objects
 }
 
-// saveResults has the label of a save's metric, by the note's reason and by whether that is usual.
-var saveResults = map[note.Reason]map[bool]string{note.OutputSaved: {true: "saved", false: "saved"}, note.OutputNotSaved: {true: "nothing", false: "failed"}}
-
 // say sends a note's Events if they are due, and returns when they are next due.
-func (r *reporter) say(ctx context.Context, s *saying, object *corev1.ObjectReference, n note.Note, now time.Time) time.Time {
+func (r *reporter) say(ctx context.Context, s *saying, object *corev1.ObjectReference, n note.Note, seen *observe.Observation) time.Time {
+	now := seen.Now
 	var due time.Time
 	switch outcome := !n.At.IsZero(); {
 	// An outcome is sent once. One from before this process started was sent by the replica that was active before it.
 	case outcome && (s.message != "" || n.At.Before(r.started.Add(-time.Minute))):
 		return time.Time{}
 	case outcome:
-		if result := saveResults[n.Reason][n.Usual]; result != "" && object.Kind == "Pod" {
-			r.metrics.Saves.WithLabelValues(result).Inc()
-		} else if n.Reason == note.Restarted {
-			r.metrics.Restarts.WithLabelValues(string(n.Attempt.Cause.Kind)).Inc()
-		}
+		r.count(object, n, seen)
 	case s.message == "" && n.Usual:
 		due = s.first.Add(quiet)
 	case s.message == n.Message:
@@ -143,7 +142,11 @@ func (r *reporter) say(ctx context.Context, s *saying, object *corev1.ObjectRefe
 	if n.Usual {
 		kind = corev1.EventTypeNormal
 	}
-	r.events.Event(object, kind, string(n.Reason), protocol.Shorten(n.Message, maxMessage))
+	message := n.Message
+	if object.Kind == "Node" {
+		message = fmt.Sprintf("job %s/%s: %s", seen.Namespace, seen.ID, message)
+	}
+	r.events.Event(object, kind, string(n.Reason), protocol.Shorten(message, maxMessage))
 	log.FromContext(ctx).Info("sent an Event", "on", object.Kind+" "+object.Name, "reason", n.Reason, "message", n.Message)
 	s.message = n.Message
 	s.last = now

@@ -24,6 +24,7 @@ import (
 	"jobwire.io/jobwire/internal/manager/metrics"
 	"jobwire.io/jobwire/internal/observe"
 	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/plan/moves"
 )
 
 // workers is how many jobs are worked on at once, so that a large one delays no other and many small ones form no queue.
@@ -35,9 +36,11 @@ type Options struct {
 	NoSecrets      bool
 	RemoveLostPods bool
 	SkipBackoff    bool
-	CA             func() string
-	Events         record.EventRecorder
-	Metrics        *metrics.Metrics
+	// Marks is nil unless the controller may move members.
+	Marks   *moves.Marks
+	CA      func() string
+	Events  record.EventRecorder
+	Metrics *metrics.Metrics
 }
 
 // Setup adds the controller to a manager. Its caches fill on every replica, so that one which becomes active starts at once.
@@ -78,6 +81,11 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		}
 		watcher.Watches(object, r.pace.handler(func(o client.Object) string { return observe.JobOf(workload.Of(o)) }))
 	}
+	if options.Marks != nil {
+		if err := watchNodes(ctx, mgr, watcher, *options.Marks); err != nil {
+			return fmt.Errorf("watching nodes: %w", err)
+		}
+	}
 	return watcher.Complete(r)
 }
 
@@ -85,14 +93,14 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 func Observer(mgr manager.Manager, options Options) *observe.Observer {
 	return &observe.Observer{
 		Cached: mgr.GetCache(), Live: mgr.GetAPIReader(), ClusterDomain: options.ClusterDomain, NoSecrets: options.NoSecrets, SeesNodes: options.RemoveLostPods,
-		SkipsBackoff: options.SkipBackoff,
-		CA:           options.CA, Clock: clock.RealClock{},
+		SkipsBackoff: options.SkipBackoff, Marks: options.Marks,
+		CA: options.CA, Clock: clock.RealClock{},
 		Select: func(id string) client.ListOption { return client.MatchingFields{job.IDLabel: id} },
 	}
 }
 
-// Cached returns what the manager's cache must hold: labelled objects, and a trimmed copy of every workload.
-func Cached() map[client.Object]cache.ByObject {
+// Cached returns what the manager's cache must hold: labelled objects, and a trimmed copy of every workload. With marks, it holds those of every node.
+func Cached(marks *moves.Marks) map[client.Object]cache.ByObject {
 	labelled, _ := labels.Parse(job.IDLabel) // a constant
 	trimmed := cache.ByObject{Label: labelled, Transform: trim}
 	byObject := map[client.Object]cache.ByObject{&corev1.Pod{}: trimmed}
@@ -101,6 +109,14 @@ func Cached() map[client.Object]cache.ByObject {
 	}
 	for _, kind := range workload.Kinds {
 		byObject[kind.Empty()] = cache.ByObject{Transform: trim}
+	}
+	if marks != nil {
+		byObject[&corev1.Node{}] = cache.ByObject{Transform: func(item any) (any, error) {
+			if node, ok := item.(*corev1.Node); ok {
+				marks.Trim(node)
+			}
+			return item, nil
+		}}
 	}
 	return byObject
 }

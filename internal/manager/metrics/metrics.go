@@ -19,6 +19,8 @@ type Metrics struct {
 	Saves *prometheus.CounterVec
 	// Restarts is by cause.
 	Restarts *prometheus.CounterVec
+	// NodeFailures is by node, and Moves by node and cause.
+	NodeFailures, Moves *prometheus.CounterVec
 	// Checkpoints has the ages of the live jobs' checkpoints.
 	Checkpoints *Ages
 }
@@ -53,6 +55,12 @@ func New(registry prometheus.Registerer, certificateExpiry func() time.Time) *Me
 		Restarts: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "jobwire_restarts_total", Help: "Attempts that ended and were followed by another, by cause.",
 		}, []string{"cause"}),
+		NodeFailures: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "jobwire_node_failures_total", Help: "Attempts that failed, by the node on which the failure began.",
+		}, []string{"node"}),
+		Moves: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "jobwire_moves_total", Help: "Times that a job's members left a node, by node and cause.",
+		}, []string{"node", "cause"}),
 	}
 }
 

@@ -44,6 +44,13 @@ type Job struct {
 	Published map[string]map[string][]string
 	// NotReady has the nodes that Kubernetes has lost.
 	NotReady map[string]bool
+
+	// MovesMembers is the right of the chart value rbac.moveMembers. Without it the next two are empty.
+	MovesMembers bool
+	// Marks has, for the job's nodes that are about to be removed, the taint or condition that says so.
+	Marks map[string]string
+	// Obstacles has, for each node that members are due to leave, why they cannot, or "".
+	Obstacles map[string]string
 }
 
 // Expected is a role as its first pod is going to be.

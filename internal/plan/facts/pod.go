@@ -152,6 +152,14 @@ func (p *Pod) Wires(c corev1.Container) bool {
 	})
 }
 
+// MayMove reports whether a pod has jobwire.io/move-after, at less cost than parsing its settings.
+func MayMove(pod *corev1.Pod) bool {
+	return strings.Contains(pod.Annotations[protocol.SettingsAnnotation], `"moveAfter":`)
+}
+
+// MemberName returns the name of a pod that has its index, such as worker-0.
+func (p *Pod) MemberName() string { return p.Role + "-" + strconv.Itoa(p.Index) }
+
 // Trim cuts a pod down to what a plan reads, so that a cache of members stays small whatever their size.
 func Trim(pod *corev1.Pod) {
 	spec := pod.Spec
@@ -183,6 +191,9 @@ func Trim(pod *corev1.Pod) {
 	}
 	if annotations[protocol.RankAnnotation] == "" {
 		pod.Spec.Containers = []corev1.Container{needsOf(&spec).asContainer()}
+		if MayMove(pod) {
+			pod.Spec.Affinity = spec.Affinity
+		}
 	}
 	pod.Status = corev1.PodStatus{
 		Phase: status.Phase, PodIP: status.PodIP,

@@ -8,8 +8,8 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-// LostReason is the reason of the condition DisruptionTarget on a pod that jobwire removes.
-const LostReason = "LostByJobwire"
+// The reasons of the condition DisruptionTarget on a pod that jobwire removes.
+const LostReason, MovedReason = "LostByJobwire", "MovedByJobwire"
 
 // Lost returns the pods that another member has not heard for so long that their programs must have stopped.
 func (j *Job) Lost() (lost []*Pod) {

@@ -33,6 +33,8 @@ type State struct {
 	Files   string    `json:"files"`
 	FilesAt time.Time `json:"filesAt"`
 	Run     Run       `json:"run,omitzero"`
+	// Moves are the last decisions about nodes, oldest first.
+	Moves []protocol.Move `json:"moves,omitempty"`
 	// Damaged says that what was stored could not be read.
 	Damaged bool `json:"-"`
 }

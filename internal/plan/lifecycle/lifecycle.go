@@ -5,7 +5,10 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/plan/moves"
 	"jobwire.io/jobwire/internal/plan/note"
 	"jobwire.io/jobwire/internal/plan/objects"
 	"jobwire.io/jobwire/internal/plan/ranks"
@@ -22,6 +25,10 @@ type Update struct {
 	Fail bool
 	// Remove fails a pod whose node is lost, and deletes it, without its kubelet.
 	Remove bool
+	// Move deletes a pod as disrupted, with its own grace period.
+	Move bool
+	// Preferences replace those of a pod that is released, unless they are nil.
+	Preferences []corev1.PreferredSchedulingTerm
 	// Uncount takes its Job's finalizer from a pod that is being deleted, so that the Job replaces it with no back-off.
 	Uncount bool
 	// Why says, for the log, what each change is for.
@@ -35,6 +42,7 @@ type step struct {
 	note.Journal
 	// stored is the state that is stored before any of the updates is made.
 	stored  facts.State
+	moves   moves.Decision
 	updates []*Update
 	byPod   map[*facts.Pod]*Update
 	// culprit is the pod that must end before the other members of a failed job do, or nil.
@@ -48,13 +56,14 @@ var stages = []func(*step){
 }
 
 // Advance returns the updates that move each pod to its next stage.
-func Advance(job *facts.Job, roster *ranks.Roster, set objects.Set) ([]*Update, note.Journal) {
-	p := &step{Roster: roster, Journal: note.Journal{Job: job}, stored: set.State, byPod: map[*facts.Pod]*Update{}}
+func Advance(job *facts.Job, roster *ranks.Roster, decision moves.Decision, set objects.Set) ([]*Update, note.Journal) {
+	p := &step{Roster: roster, Journal: note.Journal{Job: job}, stored: set.State, moves: decision, byPod: map[*facts.Pod]*Update{}}
 	if len(set.Objects) > 0 {
 		p.release()
 		p.completeWriters()
 		p.signalGroup()
 		p.refreshFiles()
+		p.move()
 	}
 	for _, stage := range stages {
 		stage(p)

@@ -45,6 +45,7 @@ func (p *step) release() {
 		u.Annotations[protocol.IndexAnnotation] = index
 		u.Annotations[protocol.RunAnnotation] = m.Of.Run
 		u.Annotations[protocol.FilesAnnotation] = p.stored.Files
+		u.Preferences = p.preferencesOf(pod)
 		if pod.Settings.PortsOnLeader {
 			u.Labels = map[string]string{protocol.IndexLabel: index}
 		}

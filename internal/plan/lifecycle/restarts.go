@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/plan/moves"
 	"jobwire.io/jobwire/internal/plan/note"
 	"jobwire.io/jobwire/internal/plan/ranks"
 	"jobwire.io/jobwire/internal/protocol"
@@ -56,6 +56,8 @@ func (p *step) tellGroup(pod *facts.Pod, want protocol.Group, rank int, earlier 
 	if rank == want.CoordinatorRank {
 		want.Ranks = p.Group.Ranks
 		want.Goals = p.Group.Goals
+		want.MoveAfter = moves.LeastMoveAfter(p.Job)
+		want.Considered = p.considered(told.Group)
 	}
 	if ended, all := pod.Programs(); attempts.Verdict != nil && told.Group != nil && told.Group.Epoch == want.Epoch {
 		// Members finish at different moments, and that must not cost a write to each of the others.
@@ -128,7 +130,7 @@ func (p *step) joining(pod *facts.Pod, earlier []*facts.Pod) *protocol.Joining {
 	}
 	if container, end := last.Death(); end != nil {
 		j.Died = &protocol.Cause{
-			Kind: protocol.Died, Member: last.Role + "-" + strconv.Itoa(last.Index), Pod: last.Name, Container: container, Node: last.Spec.NodeName, ExitCode: int(end.ExitCode),
+			Kind: protocol.Died, Member: last.MemberName(), Pod: last.Name, Container: container, Node: last.Spec.NodeName, ExitCode: int(end.ExitCode),
 			Fatal: last.Signal().Group != nil && slices.Contains(last.Signal().Group.Fatal[container], byte(end.ExitCode)),
 		}
 		if end.Reason == "OOMKilled" {

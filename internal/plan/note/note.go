@@ -47,19 +47,25 @@ const (
 	Resumed          Reason = "Resumed"
 	FailedForGood    Reason = "FailedForGood"
 	LostPodRemoved   Reason = "LostPodRemoved"
+	SuspectNode      Reason = "SuspectNode"
+	Moved            Reason = "Moved"
+	NotMoved         Reason = "NotMoved"
+	ProgramAtFault   Reason = "ProgramAtFault"
 )
 
 // IsDoubt reports whether the reason is for a warning that stops nothing, of which several may hold at once.
 func (r Reason) IsDoubt() bool {
-	return r == DoubtfulSettings || slices.Contains(protocol.WarningKinds, protocol.WarningKind(r))
+	return r == DoubtfulSettings || r == NotMoved || r == ProgramAtFault || slices.Contains(protocol.WarningKinds, protocol.WarningKind(r))
 }
 
 // Note is something that users should hear of, about a pod or else a whole workload.
 type Note struct {
 	Pod      *facts.Pod
 	Workload workload.Ref
-	Reason   Reason
-	Message  string
+	// Node is the one that gets the Event too, if any.
+	Node    string
+	Reason  Reason
+	Message string
 	// Waiting says that Pod cannot go on until this changes.
 	Waiting bool
 	// Usual marks a wait that every healthy job goes through.
@@ -68,6 +74,8 @@ type Note struct {
 	At time.Time
 	// Attempt is the one that has ended, if the note is about that.
 	Attempt *protocol.Attempt
+	// Move is the one that has been made, if the note is about that.
+	Move *protocol.Move
 }
 
 // maxNamed keeps a message within what an Event holds.

@@ -1,4 +1,4 @@
-// Package objects is a plan's second step: it builds the ConfigMaps, Services, NetworkPolicies and key that a roster needs.
+// Package objects is the step of a plan that builds the ConfigMaps, Services, NetworkPolicies and key that a roster needs.
 package objects
 
 import (
@@ -32,7 +32,7 @@ type step struct {
 }
 
 // Build returns the job's objects. The set is empty if the job has no members, or its files do not fit in a ConfigMap.
-func Build(j *facts.Job, roster *ranks.Roster) (set Set, _ note.Journal) {
+func Build(j *facts.Job, roster *ranks.Roster, moves []protocol.Move) (set Set, _ note.Journal) {
 	p := &step{roster, note.Journal{Job: j}}
 	if len(p.Members) == 0 && (len(j.State.Roles) == 0 || len(p.Live()) == 0) {
 		return Set{}, p.Journal
@@ -54,6 +54,7 @@ func Build(j *facts.Job, roster *ranks.Roster) (set Set, _ note.Journal) {
 	}
 
 	set.State = p.state(files)
+	set.State.Moves = moves
 	for _, c := range slices.Concat([]*corev1.ConfigMap{p.configMap(facts.StateName(j.ID), set.State.Data())}, files, variables) {
 		if size(c.Data) > maxConfigMap || len(p.Members) > job.MaxMembers || (len(p.Members) > job.MaxListed && !p.takesRanges()) {
 			p.refuseGrowth(c)
