@@ -28,12 +28,12 @@ linters:
     depguard:
       rules:
         agent:
-          files: ["**/internal/{agent,storage,protocol,location,glob,stacks}/**", "!$test"]
+          files: ["**/internal/{agent,storage,protocol,location,glob,stacks,record}/**", "!$test"]
           deny:
           - {pkg: k8s.io, desc: what runs in pods links no Kubernetes code}
           - {pkg: jobwire.io/jobwire/internal/job, desc: what runs in pods links no Kubernetes code}
         wrapper:
-          files: ["**/internal/agent/{wrapper,container,launch,restart,peer,process,tap,inspect,cpython}/**", "**/cmd/jobwire-wrapper/**", "!$test"]
+          files: ["**/internal/agent/{wrapper,container,launch,restart,peer,process,tap,spool,inspect,cpython}/**", "**/cmd/jobwire-wrapper/**", "!$test"]
           deny:
           - {pkg: net/http, desc: the wrapper stays under 8 MB}
           - {pkg: jobwire.io/jobwire/internal/agent/transfer, desc: the wrapper links no cloud SDK}
@@ -41,7 +41,7 @@ linters:
           - {pkg: jobwire.io/jobwire/internal/storage/result, desc: the wrapper links no cloud SDK}
           - {pkg: jobwire.io/jobwire/internal/storage/fetch, desc: the wrapper links no cloud SDK}
         pure:
-          files: ["**/mutate/**", "**/internal/{job,location,glob,protocol,plan,stacks}/**", "!$test"]
+          files: ["**/mutate/**", "**/internal/{job,location,glob,protocol,plan,stacks,record,history}/**", "!$test"]
           deny:
           - {pkg: os, desc: these packages do no I/O}
           - {pkg: net/http, desc: these packages do no I/O}

@@ -54,7 +54,7 @@ func (w *wiring) agent(name, command string, task protocol.Task, volumes ...volu
 
 func (w *wiring) agentWith(resources corev1.ResourceRequirements, name, command string, task protocol.Task, volumes ...volume) corev1.Container {
 	task.Indexed = isIndexed(w.pod)
-	if task.Output != nil || task.Checkpoint != nil || len(task.Inputs) > 0 {
+	if task.Output != nil || task.Checkpoint != nil || task.Record != nil || len(task.Inputs) > 0 {
 		task.Namespace = w.pod.Namespace
 		task.Container = name
 		task.Memory = protocol.Memory(resources.Limits.Memory().Value())
@@ -72,13 +72,18 @@ func (w *wiring) agentWith(resources corev1.ResourceRequirements, name, command 
 		SecurityContext:          w.securityContext(),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
-	if task.Manager != "" && (task.Output == nil || !slices.Contains([]string{location.Secret, location.Volume}, task.Output.To.Scheme)) {
+	if task.Manager != "" && needsProxy(task.Output) {
 		w.shareProxy(&c)
 	}
 	for _, v := range volumes {
 		c.VolumeMounts = append(c.VolumeMounts, w.use(v))
 	}
 	return c
+}
+
+// needsProxy reports whether a container that reaches stores may need a proxy, given the output that it saves, if any.
+func needsProxy(output *protocol.Output) bool {
+	return output == nil || !slices.Contains([]string{location.Secret, location.Volume}, output.To.Scheme)
 }
 
 // sidecar returns a native sidecar, which runs beside the user's containers and is stopped after them.

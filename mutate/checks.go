@@ -20,7 +20,7 @@ import (
 const maxContainers = 256
 
 // checks refuse, or warn of, what the settings cannot do in this particular pod.
-var checks = []func(*wiring){checkSize, checkScope, checkNames, checkDNS, checkSecretRights, checkOutput, checkInputs, checkCommands, checkRestarts, checkMoves, checkCheckpoint, warnOfClosedPorts, warnOfIdleSettings}
+var checks = []func(*wiring){checkSize, checkScope, checkNames, checkDNS, checkSecretRights, checkOutput, checkInputs, checkCommands, checkRestarts, checkMoves, checkCheckpoint, checkRecord, warnOfClosedPorts, warnOfIdleSettings}
 
 func checkSize(w *wiring) {
 	if count := len(w.pod.Spec.Containers) + len(w.pod.Spec.InitContainers); count > maxContainers {
@@ -111,6 +111,8 @@ func checkCommands(w *wiring) {
 		case idle || c.init:
 		case s.Restarts != nil || s.Checkpoint != "":
 			needs = append(needs, job.Prefix+s.RestartsKey())
+		case s.Record != "":
+			needs = append(needs, job.Prefix+"record")
 		case s.Has("until"):
 			needs = append(needs, job.Prefix+"until")
 		case len(s.Until) > 0 || w.serves(c) || len(framework.Launchers(w.frameworks)) > 0:

@@ -29,6 +29,7 @@ var injections = []func(*wiring){
 	addBarrier,
 	addCommandWrapper,
 	addOutput,
+	addRecord,
 	addHold,
 	addContainers,
 	addMembership,

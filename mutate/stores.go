@@ -26,7 +26,10 @@ func (w *wiring) addStoreAccess(c *corev1.Container, at location.Location, readO
 	default:
 		return
 	}
-	if !(container{Container: c}).hasMount(mount.MountPath) {
+	// One claim may be read for one purpose, and written for another.
+	if i := slices.IndexFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == mount.MountPath }); i >= 0 {
+		c.VolumeMounts[i].ReadOnly = c.VolumeMounts[i].ReadOnly && mount.ReadOnly
+	} else {
 		c.VolumeMounts = append(c.VolumeMounts, mount)
 	}
 }

@@ -41,7 +41,7 @@ func New(program string) *cobra.Command {
 		f.Hidden = !slices.Contains([]string{"namespace", "context", "kubeconfig"}, f.Name)
 	})
 
-	root.AddCommand(renderCommand(cluster), statusCommand(cluster), logsCommand(cluster), stacksCommand(cluster), waitCommand(cluster))
+	root.AddCommand(renderCommand(cluster), statusCommand(cluster), logsCommand(cluster), stacksCommand(cluster), historyCommand(cluster), waitCommand(cluster))
 	root.AddCommand(restartCommand(cluster), outputCommand(cluster), checkpointCommand(cluster))
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,

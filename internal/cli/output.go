@@ -138,13 +138,18 @@ func (d *downloader) fromSecret(ctx context.Context, s source) (files int, err e
 }
 
 func (d *downloader) open(ctx context.Context, from location.Location) (store.Store, error) {
+	return openStore(ctx, from, d.volume)
+}
+
+// openStore uses the user's own credentials. mounted is the value of --volume.
+func openStore(ctx context.Context, from location.Location, mounted string) (store.Store, error) {
 	switch {
 	case from.Scheme != location.Volume:
 		return drivers.Open(ctx, from)
-	case d.volume == "":
+	case mounted == "":
 		return nil, errors.New("a volume is reached from a pod, through jobwire.io/inputs; if this machine has it mounted, name the folder with --volume")
 	}
-	return volume.OpenFolder(d.volume)
+	return volume.OpenFolder(mounted)
 }
 
 func (d *downloader) fromStore(ctx context.Context, s source) (files int, err error) {

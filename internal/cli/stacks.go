@@ -29,15 +29,16 @@ type stacksQuery struct {
 	cluster       cluster
 	rank, attempt int
 	format        *format
+	records       *recordReader
 	out           io.Writer
 }
 
 func stacksCommand(cluster cluster) *cobra.Command {
 	q := &stacksQuery{cluster: cluster}
 	cmd := &cobra.Command{
-		Use: "stacks JOB", Short: "Show where a job's processes are, and which rank differs", Args: cobra.ExactArgs(1), ValidArgsFunction: completeJobs(cluster),
+		Use: "stacks JOB|URL", Short: "Show where a job's processes are, and which rank differs", Args: cobra.ExactArgs(1), ValidArgsFunction: completeJobs(cluster),
 		Long: `Show where all processes of a running job are, with equal stacks grouped. No process is stopped for that.
-If no attempt is running, show the stacks that were taken at the last stall.
+If no attempt is running, or for the URL of a record, show the stacks that were taken at the last stall.
 The job needs jobwire.io/max-restarts, and for a running one you need the right to pods/exec.`,
 		Example: `  jobwire stacks train
   jobwire stacks train --rank 17
@@ -47,6 +48,7 @@ The job needs jobwire.io/max-restarts, and for a running one you need the right 
 			return q.show(cmd.Context(), args[0])
 		},
 	}
+	q.records = addRecordReader(cmd)
 	q.format = addFormat(cmd, "", "wide", "json")
 	cmd.Flags().IntVar(&q.rank, "rank", -1, "show every process and thread of this rank")
 	cmd.Flags().IntVar(&q.attempt, "attempt", -1, "show the stacks that were taken when this attempt stalled")
@@ -54,7 +56,7 @@ The job needs jobwire.io/max-restarts, and for a running one you need the right 
 }
 
 func (q *stacksQuery) show(ctx context.Context, name string) error {
-	if q.attempt < 0 {
+	if q.attempt < 0 && !isURL(name) {
 		if err := q.showLive(ctx, name); !errors.Is(err, errNoAttempt) {
 			return err
 		}
@@ -129,6 +131,13 @@ func (q *stacksQuery) showProcesses(ctx context.Context, pods []corev1.Pod) erro
 }
 
 func (q *stacksQuery) storedStacks(ctx context.Context, name string) (protocol.StoredStacks, error) {
+	if isURL(name) {
+		runs, err := q.records.runsAt(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		return runs[0].Stacks(ctx)
+	}
 	api, namespace, err := q.cluster.connect()
 	if err != nil {
 		return nil, err
@@ -136,7 +145,7 @@ func (q *stacksQuery) storedStacks(ctx context.Context, name string) (protocol.S
 	var attempts corev1.ConfigMap
 	err = api.Get(ctx, types.NamespacedName{Namespace: namespace, Name: job.Attempts(job.ID(name, name))}, &attempts)
 	if apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("the namespace %q has no job %q with jobwire.io/max-restarts; jobwire status lists the jobs", namespace, name)
+		return nil, fmt.Errorf("the namespace %q has no job %q with jobwire.io/max-restarts; jobwire status lists the jobs, and one that has gone is named by the URL of its record", namespace, name)
 	}
 	return protocol.StacksIn(attempts.Data), err
 }
@@ -156,7 +165,7 @@ func (q *stacksQuery) showStored(stored protocol.StoredStacks) error {
 	}
 	switch {
 	case len(numbers) == 0 && q.attempt < 0:
-		return errors.New("no attempt is running, and none has stalled; jobwire status says what has happened")
+		return errors.New("there is no running attempt to look at, and none has stalled; jobwire status says what has happened")
 	case len(numbers) == 0:
 		return errors.New("no attempt has stalled, and stacks are kept only of those that do under jobwire.io/stall-timeout")
 	case len(reports) == 0:

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -17,39 +18,56 @@ const watchEvery = 2 * time.Second
 func statusCommand(cluster cluster) *cobra.Command {
 	var all, watch bool
 	cmd := &cobra.Command{
-		Use:   "status [JOB]",
+		Use:   "status [JOB|URL]",
 		Short: "Show jobs, or one job's members, what each waits for, and where the outputs went",
 		Example: `  jobwire status -A
   jobwire status train -w
-  jobwire status train -o json`,
+  jobwire status train -o json
+  jobwire status s3://models/records/ml/train`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeJobs(cluster),
 	}
 	format := addFormat(cmd, "", "wide", "json", "yaml")
 	cmd.Flags().BoolVarP(&all, "all-namespaces", "A", false, "look in every namespace")
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "print again whenever something changes")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		api, namespace, err := cluster.connect()
+	reader := addRecordReader(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		name := append(args, "")[0]
+		var api status.Cluster
+		var namespace string
+		if !isURL(name) {
+			api, namespace, err = cluster.connect()
+		}
 		if err != nil {
 			return err
 		}
 		if all {
 			namespace = ""
 		}
-		name := append(args, "")[0]
+		look := func(ctx context.Context) ([]status.Job, error) {
+			if !isURL(name) {
+				return status.List(ctx, api, namespace, name)
+			}
+			runs, err := reader.runsAt(ctx, name)
+			if err != nil {
+				return nil, err
+			}
+			j, err := reader.statusOf(ctx, runs[0])
+			return []status.Job{j}, err
+		}
 		out := cmd.OutOrStdout()
 		shown := ""
 		style := status.Style{Wide: format.value == "wide", Namespaces: all, Colour: usesColour(out)}
 		for {
-			jobs, err := status.List(cmd.Context(), api, namespace, name)
+			jobs, err := look(cmd.Context())
 			if cmd.Context().Err() != nil {
 				return nil //nolint:nilerr // Ctrl-C is how a watch ends
 			} else if err != nil {
-				return err
+				return withRecordAdvice(err)
 			}
 			if state, _ := json.Marshal(jobs); string(state) != shown {
 				// That a program goes on printing is no change.
-				if name != "" || len(jobs) == 1 {
+				if !isURL(name) && len(jobs) == 1 {
 					api.AddLastOutputs(cmd.Context(), &jobs[0])
 				}
 				style.Now = time.Now()

@@ -56,6 +56,7 @@ var annotations = map[string]annotation{
 	"checkpoint-when":    single(parseCheckpointWhen),
 	"checkpoint-ignore":  {parse: parseCheckpointIgnore},
 	"checkpoint-restore": either("all", "own", func(s *Settings) *bool { return &s.Keeps.Own }),
+	"record":             single(parseRecord),
 	"framework":          list(func(s *Settings, name string) error { return addOnce(&s.Frameworks, strings.ToLower(name)) }),
 	"slots":              single(parseSlots),
 	"tools":              list(parseTool),
@@ -178,6 +179,19 @@ func parseOutput(s *Settings, value string) error {
 		s.Output = to.Separated()
 	}
 	return err
+}
+
+func parseRecord(s *Settings, value string) error {
+	to, err := location.ParseRecord(value)
+	if err != nil {
+		return err
+	}
+	s.RecordTo = to
+	s.Record = to.String()
+	if !to.Has("run") {
+		s.Doubts = append(s.Doubts, Prefix+"record has a placeholder and no {run}, so each run replaces the record of the last; end it in /{run}")
+	}
+	return nil
 }
 
 func parseStorageSecret(s *Settings, name string) error {

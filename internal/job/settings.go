@@ -46,6 +46,9 @@ type Settings struct {
 	// Keeps has no scheme in its URL unless the pod has a checkpoint.
 	Keeps protocol.Checkpoint
 
+	// RecordTo has no scheme unless the pod has a record.
+	RecordTo location.Location
+
 	// Written holds the annotations that were set, without their prefix.
 	Written map[string]string
 	Faults  Faults

@@ -85,6 +85,7 @@ func (s *server) route(ctx context.Context, mgr manager.Manager, observer *obser
 	}
 	s.handle(protocol.ReportPath, podapi.Reports(live, mgr.GetCache()))
 	s.handle(protocol.ClaimsPath, podapi.Claims(live, mgr.GetCache(), observer, s.options.Namespaces))
+	s.handle(protocol.RecordPath, podapi.Record(live, mgr.GetCache(), observer))
 	if !s.options.Pods.NoSecrets {
 		s.handle(protocol.AttemptsPath, podapi.Attempts(live, mgr.GetCache()))
 		s.handle(protocol.PublishPath, podapi.New(live, mgr.GetCache()))

@@ -24,6 +24,8 @@ const (
 	CulpritTimeout = 10 * time.Minute
 	// NodeVariable has the name of the pod's node, which a Cause gives.
 	NodeVariable = "JOBWIRE_NODE_NAME"
+	// IPVariable has the pod's address.
+	IPVariable = "JOBWIRE_POD_IP"
 	// MaxHistory is how many attempts are remembered.
 	MaxHistory = 32
 	// MaxMissing is how many ranks a report names.
@@ -118,6 +120,14 @@ func (t Tally) Later(other Tally) Tally {
 type Attempt struct {
 	Number  int       `json:"number"`
 	Started time.Time `json:"started,omitzero"`
+	// Preparing says that some program has yet to be started. Launched is when the last one was. Release 4af02a2 sets neither.
+	Preparing bool      `json:"preparing,omitempty"`
+	Launched  time.Time `json:"launched,omitzero"`
+	// ResumedFrom is when the save ended that they started from. It is zero if they started afresh.
+	ResumedFrom time.Time `json:"resumedFrom,omitzero"`
+	// Quiet is its last progress, if it stalled or lost a member under a stall-timeout. Idle is when its processes had ended.
+	Quiet time.Time `json:"quiet,omitzero"`
+	Idle  time.Time `json:"idle,omitzero"`
 	// Stopped is when its programs were told to stop, and Suspected the cause as it was known then. Ended is when it was settled.
 	Stopped   time.Time `json:"stopped,omitzero"`
 	Suspected *Cause    `json:"suspected,omitempty"`
@@ -140,6 +150,13 @@ func (a Attempt) Reason() *Cause {
 
 // after returns the attempt with what an earlier report said of it, which a new coordinator does not know.
 func (a Attempt) after(earlier Attempt) Attempt {
+	if a.Started.IsZero() {
+		a.Preparing = earlier.Preparing
+		a.Launched = earlier.Launched
+		a.ResumedFrom = earlier.ResumedFrom
+	}
+	a.Quiet = cmp.Or(earlier.Quiet, a.Quiet)
+	a.Idle = cmp.Or(earlier.Idle, a.Idle)
 	a.Started = cmp.Or(earlier.Started, a.Started)
 	a.Stopped = cmp.Or(earlier.Stopped, a.Stopped)
 	seen := earlier.Suspected

@@ -106,6 +106,8 @@ type Notice struct {
 	Resumed bool      `json:"resumed,omitempty"`
 	// Origin tells people what the attempt starts from, and what was set aside.
 	Origin string `json:"origin,omitempty"`
+	// ResumedFrom is as in an Attempt.
+	ResumedFrom time.Time `json:"resumedFrom,omitzero"`
 	// Settled says that the programs have ended, and that nothing is left to wait for. Unsaved is why, if their last files were lost.
 	Settled bool   `json:"settled,omitempty"`
 	Unsaved string `json:"unsaved,omitempty"`
@@ -126,6 +128,9 @@ type CheckpointReport struct {
 	Generation int       `json:"generation,omitempty"`
 	Taken      time.Time `json:"taken,omitzero"`
 	Since      time.Time `json:"since,omitzero"`
+	// Saved is when the save in that generation ended, and ResumedFrom when the one did that the attempt has begun from.
+	Saved       time.Time `json:"saved,omitzero"`
+	ResumedFrom time.Time `json:"resumedFrom,omitzero"`
 	// Previous is a generation before that one which is still kept, or zero.
 	Previous int `json:"previous,omitempty"`
 	// Resumed tells people what the attempt has begun from.

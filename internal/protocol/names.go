@@ -18,13 +18,15 @@ const (
 	FetcherContainer    = AddedPrefix + "inputs"
 	CheckpointContainer = AddedPrefix + "checkpoint"
 	PersistContainer    = AddedPrefix + "output-persist"
-	WaiterContainer     = AddedPrefix + "output-wait"
+	// RecordContainer also names the reports on the record, whichever sidecar uploads it.
+	RecordContainer = AddedPrefix + "record"
+	WaiterContainer = AddedPrefix + "output-wait"
 	// ToolPrefix is followed by the tool's name.
 	ToolPrefix = AddedPrefix + "tool-"
 )
 
 // Reporters are the added containers that may send reports.
-var Reporters = []string{SetupContainer, BarrierContainer, FetcherContainer, CheckpointContainer, PersistContainer}
+var Reporters = []string{SetupContainer, BarrierContainer, FetcherContainer, CheckpointContainer, PersistContainer, RecordContainer}
 
 // IsReserved reports whether a container's name is one that jobwire gives.
 func IsReserved(container string) bool {
@@ -43,6 +45,7 @@ const (
 	KeyVolume         = "key"
 	RunVolume         = "run"
 	SignalVolume      = "signal"
+	SpoolVolume       = "spool"
 	StateVolume       = "state"
 	StorageVolume     = "storage"
 	TokenVolume       = "token"
@@ -60,7 +63,7 @@ func VolumeFor(kind, name string) string {
 }
 
 var addedVolume = regexp.MustCompile(fmt.Sprintf(`^%s(%s|%s-[a-z]+|(%s)-[0-9a-f]+)$`, AddedPrefix,
-	strings.Join([]string{AttemptsVolume, BinVolume, CheckpointsVolume, ShmVolume, HostsVolume, InputsVolume, KeyVolume, RunVolume, SignalVolume, StateVolume, StorageVolume, TokenVolume}, "|"),
+	strings.Join([]string{AttemptsVolume, BinVolume, CheckpointsVolume, ShmVolume, HostsVolume, InputsVolume, KeyVolume, RunVolume, SignalVolume, SpoolVolume, StateVolume, StorageVolume, TokenVolume}, "|"),
 	HostsVolume, strings.Join([]string{ClaimVolume, ConfigVolume, OutputsVolume, SecretVolume, ToolVolume}, "|")))
 
 // IsAddedVolume reports whether a volume's name is one that jobwire gives.

@@ -40,6 +40,8 @@ const (
 	EtcHosts     = "/etc/hosts"
 	// ControlSocket is where the coordinator takes requests from "jobwire restart" and "jobwire stacks".
 	ControlSocket = RunDir + "/control"
+	// SpoolDir is where wrappers leave their output for the sidecar that uploads the record.
+	SpoolDir = "/.jobwire/spool"
 	// StateDir is shared by the added containers alone.
 	StateDir = "/.jobwire/state"
 	// SavedDir holds each wired container's /outputs under the container's name.

@@ -91,7 +91,9 @@ const (
 	WeakStore WarningKind = "WeakStore"
 	// CheckpointTrouble keeps a generation from being saved or restored.
 	CheckpointTrouble WarningKind = "CheckpointTrouble"
+	// RecordTrouble keeps the record from being uploaded.
+	RecordTrouble WarningKind = "RecordTrouble"
 )
 
 // WarningKinds lists them, so that a pod cannot make up an Event's reason.
-var WarningKinds = []WarningKind{DoubtfulInput, InputPinned, SharedPlace, CheckpointTrouble, WeakStore}
+var WarningKinds = []WarningKind{DoubtfulInput, InputPinned, SharedPlace, CheckpointTrouble, WeakStore, RecordTrouble}

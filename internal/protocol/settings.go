@@ -29,6 +29,8 @@ type PodSettings struct {
 	// Checkpoint is the URL, with its placeholders. Shared says that the members have one between them.
 	Checkpoint string `json:"checkpoint,omitempty"`
 	Shared     bool   `json:"shared,omitempty"`
+	// Record is the URL, with its placeholders.
+	Record string `json:"record,omitempty"`
 	// Scope is set if the user has chosen one, and Membership if that is "group".
 	Scope      string     `json:"scope,omitempty"`
 	Membership Membership `json:"membership,omitzero"`
@@ -41,7 +43,7 @@ type PodSettings struct {
 }
 
 // Writes reports whether the pod saves anything, and so needs a Writer.
-func (s *PodSettings) Writes() bool { return len(s.Saved) > 0 || s.Checkpoint != "" }
+func (s *PodSettings) Writes() bool { return len(s.Saved) > 0 || s.Checkpoint != "" || s.Record != "" }
 
 // Membership is a pod's place under an owner of several workloads.
 type Membership struct {

@@ -18,6 +18,8 @@ type Signal struct {
 	Joining *Joining `json:"joining,omitempty"`
 	// Addresses has those of the coordinator and of the committer, by their names in Group, so that no DNS cache delays a connection.
 	Addresses map[string]string `json:"addresses,omitempty"`
+	// Scribe says that the pod also uploads the part of the record that is about the whole job.
+	Scribe bool `json:"scribe,omitempty"`
 	// CA verifies the manager, for a pod that sends it reports.
 	CA string `json:"ca,omitempty"`
 	// Sent is the Unix time, in milliseconds, of the last change. Repeats counts the times that it was sent again since.

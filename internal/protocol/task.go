@@ -18,6 +18,7 @@ const (
 	Persist = "persist"
 	Keep    = "keep"
 	Await   = "await"
+	Upload  = "record"
 )
 
 // Run is the command in front of a user's own. The others are those that the CLI runs in a pod.
@@ -59,6 +60,8 @@ type Task struct {
 	Tool       string      `json:"tool,omitempty"`
 	Output     *Output     `json:"output,omitempty"`
 	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
+	// Record is work that any sidecar can do beside its own.
+	Record *Record `json:"record,omitempty"`
 }
 
 // Output says what to save, and where.

@@ -26,6 +26,8 @@ type Wrapping struct {
 	Keeps string
 	// Grace is the pod's grace period, for a container that has a checkpoint and restarts with nobody.
 	Grace time.Duration
+	// Spool is set if the job has a record.
+	Spool *Spooling
 	// MessageFile is the container's terminationMessagePath, if that is not the default.
 	MessageFile string
 }
@@ -78,6 +80,9 @@ func (w Wrapping) Flags() (flags []string) {
 	if w.Grace > 0 {
 		add("grace", w.Grace.String())
 	}
+	if w.Spool != nil {
+		flags = append(flags, "--spool="+argument(w.Spool))
+	}
 	if w.MessageFile != "" {
 		add("message-file", w.MessageFile)
 	}
@@ -114,6 +119,7 @@ func ParseWrapping(args []string) (w Wrapping, command []string, err error) {
 	flags.DurationVar(&w.Grace, "grace", 0, "")
 	flags.StringVar(&w.MessageFile, "message-file", "", "")
 	flags.Func("together", "", func(text string) error { return json.Unmarshal([]byte(text), &w.Together) })
+	flags.Func("spool", "", func(text string) error { return json.Unmarshal([]byte(text), &w.Spool) })
 	err = flags.Parse(args)
 	return w, flags.Args(), err
 }

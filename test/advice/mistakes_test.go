@@ -49,6 +49,8 @@ func wrongValues() []mistake {
 		{all(movable, set("move-after", "2"), func(s *scene) { s.options.NoMoves = true }), fixes{
 			"remove this": set("move-after", ""), "rbac.moveMembers": func(s *scene) { s.options.NoMoves = false },
 		}},
+		offered("record", "secret://name", ""),
+		wrongValue("record", "s3://b/{job}/{rank}", "{namespace}, {job} and {run}", "s3://b/{namespace}/{job}/{run}"),
 		wrongValue("progress-pattern", "(", "RE2's syntax", `\(`),
 		wrongValue("progress-pattern", strings.Repeat("a", 1025), "at most 1024 bytes", strings.Repeat("a", 1024)),
 		wrongValue("pre", "echo 'open", "quote the words", "echo 'open'"),

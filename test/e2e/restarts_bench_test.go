@@ -25,6 +25,7 @@ import (
 	"jobwire.io/jobwire/internal/job/framework"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/test/kube"
+	"jobwire.io/jobwire/test/servers"
 )
 
 // noting notes each of its starts in a file of the node's, and ends at once on SIGTERM, or when its sleep is killed.
@@ -180,12 +181,15 @@ func BenchmarkWaitingWrapper(b *testing.B) {
 	}
 }
 
-func BenchmarkPrintingUnderStallTimeout(b *testing.B) {
+func BenchmarkPrinting(b *testing.B) {
 	needsNode(b)
 	s, times := alone(b), map[string][]float64{}
 	const printing = `sleep 2; read start _ </proc/uptime; yes $(seq -s ' ' 100 160) | head -c 1073741824; read end _ </proc/uptime; echo $start $end >/shared/times`
+	s.use(servers.S3(s, nodeIP))
 	for i := 0; b.Loop(); i++ {
-		for kind, settings := range map[string][]string{"plain": nil, "watched": {"max-restarts=0", "stall-timeout=1m"}, "matched": {"max-restarts=0", "stall-timeout=1m", `progress-pattern=^\d+ 101`}} {
+		for kind, settings := range map[string][]string{
+			"plain": nil, "recorded": {recorded, credentials}, "matched": {"max-restarts=0", "stall-timeout=1m", `progress-pattern=^\d+ 101`},
+		} {
 			folder := s.TempDir()
 			j := kube.Script("auto", printing, settings...).With(sharing(folder)).IndexedJob(fmt.Sprint(kind, i), 1)
 			s.Create(j)

@@ -60,7 +60,7 @@ func BenchmarkSoak(b *testing.B) {
 	const interval, count = 2 * time.Minute, 10
 	s, folder := alone(b), b.TempDir()
 	s.use(servers.S3(s, nodeIP))
-	s.Create(undisturbed(kube.Script("soak", stepping, "max-restarts=9", "stall-timeout=30s", "checkpoint=s3://results", credentials).With(sharing(folder)).With(spreadOverNodes).IndexedJob("soak", 4)))
+	s.Create(undisturbed(kube.Script("soak", stepping, "max-restarts=9", "stall-timeout=30s", "checkpoint=s3://results", recorded, credentials).With(sharing(folder)).With(spreadOverNodes).IndexedJob("soak", 4)))
 	s.Eventually(func() error { step, _ := lastStep(folder); return kube.Expect(step > 0, "a step", step) })
 	faults := []struct {
 		kind   string
@@ -98,6 +98,10 @@ func BenchmarkSoak(b *testing.B) {
 		last, seconds := lastStep(folder)
 		b.Log("seconds lost:", lost)
 		b.ReportMetric(100*float64(last-first)*seconds/time.Since(began).Seconds(), "%-kept")
+		h := s.accountOf(s.jobwire("history", "soak", "-o", "json"))
+		b.Log(s.jobwire("history", "soak", "-o", "wide"))
+		b.ReportMetric(100*h.Goodput, "%-goodput")
+		b.ReportMetric(100*float64(last)*seconds/h.Total, "%-kept-since-creation")
 		for kind, each := range lost {
 			sum := 0.0
 			for _, seconds := range each {

@@ -38,6 +38,7 @@ type attemptState struct {
 	lastProgress time.Time
 	// polledAt is when the members were last asked whether they have shown progress.
 	polledAt time.Time
+	launches launches
 
 	// stoppedAt is when the wait for the next attempt began.
 	stoppedAt time.Time
@@ -112,6 +113,7 @@ func (c *Coordinator) goalsReached() bool {
 
 // prepareNextAttempt runs when every connected member is idle.
 func (c *Coordinator) prepareNextAttempt() {
+	c.noteIdle()
 	// If this coordinator saw the whole attempt, and every member has heard of its end, nothing more can come to light.
 	if c.attemptIsOpen() && c.attempt.witnessed && (c.attempt.lostMember == nil || c.leaving) {
 		c.settle(c.rootCause())
@@ -150,6 +152,7 @@ func (c *Coordinator) startAttempt() {
 	}
 	c.history = c.history[max(len(c.history)+1-protocol.MaxHistory, 0):]
 	c.history = append(c.history, protocol.Attempt{Number: start.Attempt, Started: c.now.UTC()})
+	c.awaitLaunches()
 	c.tally.Started++
 	c.lastReport = report{}
 	c.report(c.tally, nil)
@@ -187,9 +190,7 @@ func (c *Coordinator) stopAttempt(cause *protocol.Cause, grace time.Duration) {
 	c.attempt.cause = cause
 	c.attempt.stoppedAt = c.now
 	c.attempt.witnessed = true
-	last := &c.history[len(c.history)-1]
-	last.Stopped = c.now.UTC()
-	last.Suspected = cause
+	c.noteStop(cause)
 	// The pod may be killed before the programs have stopped, and nobody else may be left to say why they did.
 	if c.leaving {
 		c.report(c.tally, nil)

@@ -40,7 +40,9 @@ type Coordinator struct {
 
 	tally   protocol.Tally
 	history []protocol.Attempt
-	attempt attemptState
+	// historyUnreported says that the history has times that no report has had.
+	historyUnreported bool
+	attempt           attemptState
 	// notBefore is the earliest start of the next attempt.
 	notBefore  time.Time
 	move       movePause
@@ -152,6 +154,9 @@ func (c *Coordinator) receive(link Link, status restartmsg.Status) {
 	}
 	if at := c.now.Add(-status.ProgressAge); status.Progress && at.After(c.attempt.lastProgress) {
 		c.attempt.lastProgress = at
+	}
+	if status.Launch != nil {
+		c.noteLaunch(status.Launch)
 	}
 	switch {
 	case status.Leaving:

@@ -76,6 +76,8 @@ type (
 		ID      int
 		Summary stacks.Summary
 	}
+	// Launched says that the program is being started. ResumedFrom is as in a protocol.Attempt.
+	Launched struct{ ResumedFrom time.Time }
 	// Listening says that the program's port is open.
 	Listening struct{}
 	// Exited says that pre, the program or post has failed, or that all three have succeeded. Other processes may still run.
@@ -109,6 +111,7 @@ func (Waiting) memberEvent()        {}
 func (KillFailed) memberEvent()     {}
 func (Abandoned) memberEvent()      {}
 func (Surveyed) memberEvent()       {}
+func (Launched) memberEvent()       {}
 func (Listening) memberEvent()      {}
 func (Exited) memberEvent()         {}
 func (ProcessesEnded) memberEvent() {}

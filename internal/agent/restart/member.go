@@ -26,6 +26,9 @@ type Member struct {
 	// progressedAt is zero unless the program has shown progress since the last status.
 	progressedAt time.Time
 	killAt       time.Time
+	// unsentLaunch has happened at launchedAt.
+	unsentLaunch *restartmsg.Launch
+	launchedAt   time.Time
 	// waits, unkillable and abandoned are as in a Status.
 	waits      protocol.WaitKind
 	unkillable string
@@ -94,6 +97,8 @@ func (m *Member) Step(now time.Time, event MemberEvent) MemberEffects {
 		m.abandon(e.Attempt)
 	case Surveyed:
 		m.sendStacks(e)
+	case Launched:
+		m.launch(e)
 	case Listening:
 		m.listening()
 	case Exited:
@@ -139,7 +144,7 @@ func (m *Member) send(hello *restartmsg.Hello) {
 	status := restartmsg.Status{
 		Hello: hello, Clock: m.now.Sub(m.createdAt), Ack: m.session.ack,
 		Phase: m.phase, Commands: m.session.commands, Failure: m.failure,
-		Leaving: m.leaving, Grace: m.grace, Waits: m.waits, Unkillable: m.unkillable, Abandoned: m.abandoned,
+		Leaving: m.leaving, Grace: m.grace, Waits: m.waits, Unkillable: m.unkillable, Abandoned: m.abandoned, Launch: m.takeLaunch(),
 	}
 	if !m.progressedAt.IsZero() {
 		status.Progress = true
@@ -206,7 +211,7 @@ func (m *Member) openSession(greeting restartmsg.Order) {
 	m.stopCause = cmp.Or(m.stopCause, m.failure)
 	m.failure = nil
 
-	hello := &restartmsg.Hello{Version: restartmsg.Version, Features: []string{restartmsg.FeatureStacks}, Identity: m.self, Fresh: m.memory.Ran == 0, StopCause: m.stopCause}
+	hello := &restartmsg.Hello{Version: restartmsg.Version, Features: []string{restartmsg.FeatureStacks, restartmsg.FeatureLaunch}, Identity: m.self, Fresh: m.memory.Ran == 0, StopCause: m.stopCause}
 	hello.Tally = m.memory.Tally
 	if m.now.Before(m.orphansUntil) {
 		hello.Orphans = &restartmsg.Orphans{Of: m.orphansOf, For: m.orphansUntil.Sub(m.now)}

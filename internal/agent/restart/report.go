@@ -19,6 +19,7 @@ type report struct {
 
 func (c *Coordinator) report(tally protocol.Tally, verdict *protocol.Verdict) {
 	c.lastReport.at = c.now
+	c.historyUnreported = false
 	c.effects.Report = &protocol.AttemptsReport{
 		Epoch: c.epoch, Tally: tally, History: slices.Clone(c.history), Verdict: verdict,
 		Missing: c.lastReport.missing, Lost: c.lastReport.lost, Waits: c.lastReport.waits, Unkillable: c.lastReport.unkillable,
@@ -35,7 +36,7 @@ func (c *Coordinator) reportWaits() {
 	if c.state == gathering {
 		next.missing, next.lost = c.missingRanks()
 	}
-	if !reflect.DeepEqual(next, c.lastReport) || (len(next.lost) > 0 && age >= lostReportInterval) {
+	if c.historyUnreported || !reflect.DeepEqual(next, c.lastReport) || (len(next.lost) > 0 && age >= lostReportInterval) {
 		c.lastReport = next
 		c.report(c.tally, nil)
 	}

@@ -72,3 +72,21 @@ func TestASurveyOnRequestStopsNothingAndPassesOverAnOldRelease(t *testing.T) {
 	expect.Equal(t, got, []string{"0 old-release", "1 finished", "2 "})
 	expect.Equal(t, []int{s.pods[0].attempt, s.pods[2].attempt}, []int{1, 1})
 }
+
+func TestAnAttemptsTimesReachTheManager(t *testing.T) {
+	s := stalling(t)
+	started, saved := s.now, s.now.Add(-time.Minute).UTC()
+	expect.Equal(t, s.stored.History[1].Preparing, true)
+	for _, p := range s.pods {
+		s.pass(TickInterval)
+		s.stepMember(p, Launched{ResumedFrom: saved.Add(time.Duration(p.Rank) * time.Second)})
+	}
+	s.stepMember(s.pods[0], Progressed{})
+	s.pass(heartbeatInterval + waitReportDelay)
+	launched := started.Add(3 * TickInterval).UTC()
+	a := s.stored.History[1]
+	expect.Equal(t, []time.Time{a.Launched, a.ResumedFrom}, []time.Time{launched, saved})
+	s.pass(stallTimeout)
+	a = s.stored.History[1]
+	expect.Equal(t, []time.Time{a.Launched, a.Quiet, a.Idle}, []time.Time{launched, launched, a.Stopped})
+}

@@ -15,7 +15,10 @@ func (c *Coordinator) settle(cause *protocol.Cause) {
 		c.history = append(c.history, protocol.Attempt{Number: number})
 	}
 	last := &c.history[len(c.history)-1]
-	*last = protocol.Attempt{Number: number, Started: last.Started, Stopped: last.Stopped, Ended: c.now.UTC(), Cause: cause, Final: final}
+	last.Suspected = nil
+	last.Ended = c.now.UTC()
+	last.Cause = cause
+	last.Final = final
 
 	c.lastReport.waits = nil
 

@@ -211,6 +211,7 @@ func (c *Committer) releaseMembers(r *restoration, origin string, restored []Ans
 	origin = withSetAside(origin, r.attempt, restored)
 	c.report.Since = c.now.UTC()
 	c.report.Resumed = origin
+	c.report.ResumedFrom = cmp.Or(c.lastSave, &snapshotmsg.Save{}).Ended.UTC()
 	if origin != "" {
 		c.log(origin)
 	}
@@ -218,7 +219,7 @@ func (c *Committer) releaseMembers(r *restoration, origin string, restored []Ans
 	c.commit.forgetFailure()
 	c.restore.forgetFailure()
 	c.legacy = legacyState{}
-	request := Request{Op: OpRelease, Attempt: r.attempt, Journal: snapshotmsg.JournalRequest{Origin: origin, Newest: r.newest}}
+	request := Request{Op: OpRelease, Attempt: r.attempt, Journal: snapshotmsg.JournalRequest{Origin: origin, ResumedFrom: c.report.ResumedFrom, Newest: r.newest}}
 	c.session = nil
 	if c.members.allHaveJournals() && len(r.late) == len(r.members) {
 		c.session = c.newSession(r.members, r.attempt)

@@ -210,7 +210,7 @@ func (c *Committer) snapshotCut(r *round, cut *saves.Cut, policy snapshotPolicy,
 
 // describeSave says what a snapshot has, from what the members have answered about it.
 func (c *Committer) describeSave(id string, cut *saves.Cut, answers []Answer) snapshotmsg.Save {
-	save := snapshotmsg.Save{ID: id, Evidence: string(cut.Evidence)}
+	save := snapshotmsg.Save{ID: id, Evidence: string(cut.Evidence), Ended: cut.At}
 	if cut.Evidence == "" {
 		last := c.lastSave
 		hasSave := last.ID != "" && !last.NothingToResume
@@ -221,9 +221,11 @@ func (c *Committer) describeSave(id string, cut *saves.Cut, answers []Answer) sn
 		case hasSave:
 			save.ID = last.ID
 			save.Evidence = last.Evidence
+			save.Ended = last.Ended
 		default:
 			save.Evidence = checkpoint.LogsAlone
 			save.NothingToResume = true
+			save.Ended = time.Time{}
 		}
 	}
 	save.Attempt = c.session.attempt.Number
@@ -243,7 +245,7 @@ func (c *Committer) describeSave(id string, cut *saves.Cut, answers []Answer) sn
 // saveOf describes the save in a generation.
 func saveOf(g *checkpoint.Generation) *snapshotmsg.Save {
 	return &snapshotmsg.Save{
-		ID: cmp.Or(g.SaveID, g.SnapshotID), Evidence: g.Evidence, Members: g.Members, NothingToResume: g.NothingToResume,
+		ID: cmp.Or(g.SaveID, g.SnapshotID), Evidence: g.Evidence, Ended: g.HoldsWorkUntil(), Members: g.Members, NothingToResume: g.NothingToResume,
 		Shapes: convert(g.Shapes, func(s checkpoint.Shape) snapshotmsg.Shape {
 			return snapshotmsg.Shape{Repeated: s.Repeated, Parts: convert(s.Parts, func(p checkpoint.ShapePart) snapshotmsg.ShapePart { return snapshotmsg.ShapePart(p) })}
 		}),

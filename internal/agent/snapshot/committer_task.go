@@ -96,6 +96,7 @@ func (c *Committer) setBase(g *checkpoint.Generation) {
 	c.base = g
 	c.report.Generation = g.Number
 	c.report.Taken = g.Taken
+	c.report.Saved = g.HoldsWorkUntil()
 	c.report.Previous = 0
 	// The parent of a generation with only newer logs has the same save, and that of a rollback is what was left behind.
 	if c.Keep > 1 && !g.LogsOnly() && !g.RolledBack {

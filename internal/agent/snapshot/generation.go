@@ -16,7 +16,7 @@ func (c *Committer) buildGeneration(underway *commitment, answers []Answer) *che
 		Number: underway.number, Parent: underway.base.Number, SnapshotID: underway.info.ID, Taken: underway.info.At.UTC(),
 		Namespace: c.Namespace, Job: c.Job, Run: c.Run, Inherited: c.inheritance(underway.base), InheritedFrom: c.inheritedNumber(underway.base),
 		Attempt: save.Attempt, Members: save.Members,
-		Evidence: save.Evidence, NothingToResume: save.NothingToResume, Shapes: storedShapes(save.Shapes),
+		Evidence: save.Evidence, SaveEnded: save.Ended.UTC(), NothingToResume: save.NothingToResume, Shapes: storedShapes(save.Shapes),
 		Entries: underway.base.After(convert(answers, func(a Answer) checkpoint.Changes { return a.Changes }), c.members.isExpected),
 	}
 	if isLegacy := save.Members == 0; isLegacy {

@@ -100,7 +100,9 @@ type Member struct {
 	lastOperation OperationID
 
 	// origin is what the wrappers are told of the released attempt. resumable is whether the last restore gave anything to resume from.
-	origin      string
+	origin string
+	// resumedFrom is when the save ended that the attempt starts from.
+	resumedFrom time.Time
 	resumable   bool
 	notice      protocol.Notice
 	progress    int

@@ -98,6 +98,7 @@ func (m *Member) release(c *call) {
 	m.storeMemory(next, func() {
 		m.memory = next
 		m.origin = c.request.Journal.Origin
+		m.resumedFrom = c.request.Journal.ResumedFrom
 		m.unverified.beginAttempt()
 		if session := c.request.Journal.Session; session != "" {
 			m.journal.Events(session, 0)
@@ -132,7 +133,7 @@ func (m *Member) updateNotice() {
 	succeeded := !slices.ContainsFunc(m.currentPrograms(), func(p protocol.Program) bool { return p.State != protocol.ProgramSucceeded })
 	hasNothingToSave := !m.journal.Activity().Unsaved && m.sync.err == nil
 	notice := protocol.Notice{
-		Attempt: m.memory.Released, Resumed: m.memory.Resumed, Origin: m.origin, Progress: m.progress,
+		Attempt: m.memory.Released, Resumed: m.memory.Resumed, Origin: m.origin, ResumedFrom: m.resumedFrom, Progress: m.progress,
 		Settled: m.memory.Settled || (succeeded && hasNothingToSave), Unsaved: m.memory.Unsaved,
 		Abandoned: m.memory.Abandoned, Refused: m.refused, Refusal: m.refusal,
 	}

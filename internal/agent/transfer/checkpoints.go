@@ -44,12 +44,12 @@ func keepCheckpoint(stopping context.Context, task protocol.Task) container.Exit
 	if from := task.Checkpoint.From; from != nil {
 		from.At = from.At.Expand(task.Placeholders(id, ""))
 	}
-	status := &checkpointStatus{reporter: reporter, at: to}
+	status := &checkpointStatus{reporter: reporter, at: to, recorded: task.Record != nil}
 	options, err := sidecarOptions(ctx, task, id, writer)
 	if err != nil {
 		return container.Fail(1, err)
 	}
-	opener := &placeOpener{to: to, memory: task.Memory, holder: options.Claim.Holder}
+	opener := &placeOpener{storeOpener: storeOpener{to: to}, memory: task.Memory, holder: options.Claim.Holder}
 	options.Open = opener.open
 	options.OpenToCommit = opener.openProbed
 	options.OpenSource = opener.openSource
@@ -138,6 +138,7 @@ func askManagerAboutClaims(reportURL string) checkpoint.Unfinished {
 type checkpointStatus struct {
 	reporter *reporter
 	at       location.Location
+	recorded bool
 
 	mutex    sync.Mutex
 	report   protocol.CheckpointReport
@@ -149,6 +150,9 @@ type checkpointStatus struct {
 func (s *checkpointStatus) update(report protocol.CheckpointReport, texts []string) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	if s.recorded && report != s.report {
+		_ = writeState(checkpointReportFile, []byte(protocol.Encode(report))) // the record then has the one before
+	}
 	s.report = report
 	if s.areNews(texts) {
 		if len(texts) == 0 {

@@ -12,44 +12,26 @@ import (
 	"jobwire.io/jobwire/internal/storage/store/drivers"
 )
 
-const (
-	// checkpointRetryTimeout is short, since the committer tries again, and takes newer snapshots meanwhile.
-	checkpointRetryTimeout = 10 * time.Second
-	// credentialsLifetime is how long a store is used before its credentials are read again, since they may be rotated.
-	credentialsLifetime = time.Minute
-)
+// checkpointRetryTimeout is short, since the committer tries again, and takes newer snapshots meanwhile.
+const checkpointRetryTimeout = 10 * time.Second
 
-// placeOpener opens a checkpoint's store again now and then. The one that it replaces may still be in use, and holds nothing that lasts.
+// placeOpener opens a checkpoint's place.
 type placeOpener struct {
-	to     location.Location
+	storeOpener
 	memory protocol.Memory
 	holder string
-	guard  store.Guard
 	recent checkpoint.Recent
 
 	probing sync.Mutex
 	probed  bool
-
-	mutex    sync.Mutex
-	opened   store.Store
-	openedAt time.Time
 }
 
 func (p *placeOpener) open(ctx context.Context) (checkpoint.Place, error) {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	if time.Since(p.openedAt) > credentialsLifetime {
-		if err := loadCredentials(); err != nil {
-			return checkpoint.Place{}, err
-		}
-		opened, err := drivers.Open(context.WithoutCancel(ctx), p.to)
-		if err != nil {
-			return checkpoint.Place{}, err
-		}
-		p.opened = p.guard.Around(opened)
-		p.openedAt = time.Now()
+	opened, err := p.openStore(ctx)
+	if err != nil {
+		return checkpoint.Place{}, err
 	}
-	return checkpoint.Place{Retrying: store.WithRetry(p.opened, checkpointRetryTimeout), Path: p.to.Path, Memory: p.memory, Recent: &p.recent}, nil
+	return checkpoint.Place{Retrying: store.WithRetry(opened, checkpointRetryTimeout), Path: p.to.Path, Memory: p.memory, Recent: &p.recent}, nil
 }
 
 // openProbed is open for the committer, which alone relies on conditions. It probes the store until that has worked once.

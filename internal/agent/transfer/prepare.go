@@ -17,7 +17,10 @@ import (
 )
 
 // Tasks are all that the agent does beyond the wrapper's work.
-var Tasks = container.Tasks{protocol.Prepare: prepare, protocol.Refresh: refresh, protocol.Persist: persist, protocol.Await: waiter, protocol.Keep: keepCheckpoint}
+var Tasks = container.Tasks{
+	protocol.Prepare: prepare, protocol.Await: waiter,
+	protocol.Refresh: recording(refresh), protocol.Persist: recording(persist), protocol.Keep: recording(keepCheckpoint), protocol.Upload: recording(idle),
+}
 
 // prepare does all that comes before the user's containers.
 func prepare(ctx context.Context, task protocol.Task) container.Exit {

@@ -53,10 +53,12 @@ func (a *alone) beginAgain() bool {
 	}
 	a.run = process.NewRun(a.reaper)
 	a.programEnded = false
+	a.life.rolledBack()
 	return true
 }
 
 func (a *alone) runOnce(run *process.Run) container.Exit {
+	a.life.restoring()
 	// Each run is an epoch of its own.
 	watcher := attemptWatcher{progressed: func() {}, abandoned: func() { a.abandon(run) }}
 	ready, refusal := a.sidecar.awaitRestore(run.Context(), protocol.AttemptID{Epoch: rand.Text()}, watcher, func(wait restoreWait) { a.waits.set(wait.what) })
@@ -68,6 +70,7 @@ func (a *alone) runOnce(run *process.Run) container.Exit {
 	}
 	a.waits.set("")
 	a.sidecar.logOrigin()
+	a.life.launched(a.sidecar.resumedFrom())
 	plan := a.plan()
 	plan.ProgramEnded = a.onProgramEnd
 	// A checkpoint's last files are known only when no process is left.
@@ -176,9 +179,11 @@ func (a *alone) passOn(received syscall.Signal) {
 	// A worker with no command has no process that could answer a Ctrl-C.
 	if received == syscall.SIGTERM || (received == syscall.SIGINT && len(a.command) == 0) {
 		a.leaving = true
+		a.life.toldToStop()
 		a.sidecar.stopping(true)
 		a.run.Terminate()
 	} else {
+		a.output.follow(received)
 		a.run.Forward(received)
 	}
 }

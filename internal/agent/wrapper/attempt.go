@@ -33,6 +33,11 @@ func (a *attempt) execute() {
 	defer a.run.Close()
 	id := protocol.AttemptID{Epoch: a.group.Epoch, Number: a.start.Attempt}
 	a.clues.oomKills = oomKills()
+	// Without the tap no progress would be seen. The record alone is no reason to fail.
+	if err := a.output.begin(id.Number, a.progressWatchers()); err != nil && a.Together.Stall > 0 {
+		a.reportExit(container.Fail(1, err))
+		return
+	}
 	if !a.prepareNames() || !a.awaitRestore(id) {
 		return
 	}
@@ -40,20 +45,13 @@ func (a *attempt) execute() {
 	a.waits.reopen()
 	fmt.Fprintln(os.Stderr, protocol.AttemptLine(id.Number))
 	a.sidecar.logOrigin()
+	a.member.step(restart.Launched{ResumedFrom: a.sidecar.resumedFrom()})
 	_ = os.Setenv("JOBWIRE_ATTEMPT", strconv.Itoa(id.Number)) // the name is valid
 
 	plan := a.plan()
 	plan.Beside = a.besideProgram
 	plan.ProgramEnded = a.onProgramEnd
-	if a.Together.Stall > 0 {
-		if err := a.output.watch(func() tap.Watcher { return tap.Progress(a.pattern, a.progressed) }); err != nil {
-			a.onProgramEnd(container.Fail(1, err), false)
-			a.sidecar.stopped(process.Outcome{})
-			return
-		}
-	}
 	outcome := a.run.Execute(plan)
-	a.output.endWatch()
 	if outcome.ExitedZero && !outcome.Terminated {
 		a.succeed()
 		return
@@ -62,6 +60,14 @@ func (a *attempt) execute() {
 		a.reportExit(outcome.Exit)
 	}
 	a.sidecar.stopped(outcome)
+}
+
+// progressWatchers returns nil if there is no stall-timeout.
+func (a *attempt) progressWatchers() func() tap.Watcher {
+	if a.Together.Stall == 0 {
+		return nil
+	}
+	return func() tap.Watcher { return tap.Progress(a.pattern, a.progressed) }
 }
 
 // onProgramEnd reports a failure at once, so that the others stop while post runs.

@@ -90,6 +90,7 @@ func (m *membership) awaitExit() container.Exit {
 		case received := <-m.signals:
 			if received == syscall.SIGTERM {
 				terminated = true
+				m.life.toldToStop()
 				m.leave(protocol.ExitInterrupted, "the pod was told to stop before the job had ended", grace)
 			} else if run := m.current.Load(); run != nil {
 				m.output.follow(received.(syscall.Signal))

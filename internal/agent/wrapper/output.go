@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"time"
 
+	"jobwire.io/jobwire/internal/agent/spool"
 	"jobwire.io/jobwire/internal/agent/tap"
 )
 
@@ -13,22 +14,46 @@ import (
 type output struct {
 	mutex sync.Mutex
 	tap   *tap.Tap
+	// spool is nil unless the job has a record. It gets the wrapper's own lines too.
+	spool *spool.Writer
 	// lastAt is when the tap last saw anything, or nil.
 	lastAt atomic.Pointer[time.Time]
 }
 
-// watch puts a tap in place until endWatch. progress returns the watcher for each stream.
-func (o *output) watch(progress func() tap.Watcher) (err error) {
+// begin sends all further output to an attempt's log. progress returns a watcher for each stream, unless it is nil.
+func (o *output) begin(attempt int, progress func() tap.Watcher) (err error) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	o.tap, err = tap.New(func() []tap.Watcher { return []tap.Watcher{o.noteTime, progress()} })
+	o.closeTap()
+	if o.spool != nil {
+		o.spool.Begin(attempt, time.Now())
+	} else if progress == nil {
+		return nil
+	}
+	o.tap, err = tap.New(func() []tap.Watcher {
+		watchers := []tap.Watcher{o.noteTime}
+		if o.spool != nil {
+			watchers = append(watchers, o.spool.Stream())
+		}
+		if progress != nil {
+			watchers = append(watchers, progress())
+		}
+		return watchers
+	})
 	return err
 }
 
-// endWatch returns once all that the programs have printed is in the log.
-func (o *output) endWatch() {
+// close returns once all that has been printed is in the log, and in the spool.
+func (o *output) close() {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
+	o.closeTap()
+	if o.spool != nil {
+		o.spool.Close()
+	}
+}
+
+func (o *output) closeTap() {
 	if o.tap != nil {
 		o.tap.Close()
 		o.tap = nil

@@ -51,7 +51,13 @@ func Main(args []string, more container.Tasks) int {
 	}
 	folders, command := withLaunchers(wrapping.Launchers, command)
 	wrapping.Path = append(folders, wrapping.Path...)
-	return (&wrapper{Wrapping: wrapping, startedAt: time.Now(), command: slices.Concat(wrapping.Wrap, command)}).run().Report(wrapping.MessageFile)
+	w := &wrapper{Wrapping: wrapping, startedAt: time.Now(), command: slices.Concat(wrapping.Wrap, command)}
+	w.beginRecord()
+	exit := w.run()
+	code := exit.Report(wrapping.MessageFile)
+	w.output.close()
+	w.life.ended(exit)
+	return code
 }
 
 type wrapper struct {
@@ -65,6 +71,7 @@ type wrapper struct {
 	startedAt time.Time
 	waits     waitLog
 	output    output
+	life      *life
 	inspector inspect.Inspector
 }
 
@@ -81,7 +88,7 @@ func (w *wrapper) run() container.Exit {
 		}
 	}
 	// With nothing left to do, the wrapper makes way, and the program is PID 1 as it would have been.
-	if w.Together == nil && w.Keeps == "" && len(w.Pre)+len(w.Post) == 0 && !w.Until && !w.Serve && len(w.command) > 0 {
+	if w.Together == nil && w.Keeps == "" && w.Spool == nil && len(w.Pre)+len(w.Post) == 0 && !w.Until && !w.Serve && len(w.command) > 0 {
 		return process.Exec(w.command)
 	}
 	w.sidecar = connectSidecar(w.Keeps)

@@ -177,6 +177,16 @@ func (s *sidecar) logOrigin() {
 	}
 }
 
+// resumedFrom returns when the save ended that the attempt starts from, or the zero time.
+func (s *sidecar) resumedFrom() time.Time {
+	if s == nil {
+		return time.Time{}
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.notice.ResumedFrom
+}
+
 // stopping says that the program has failed, or been told to stop. Its files can no longer be trusted for being quiet.
 func (s *sidecar) stopping(interrupted bool) {
 	s.update(func(p *protocol.Program) {

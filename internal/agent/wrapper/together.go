@@ -81,6 +81,7 @@ func (w *wrapper) runTogether() container.Exit {
 			return container.Say(protocol.ExitNotStarted, fmt.Sprintf("gave up after %s with no word of its group from jobwire's controller; see jobwire status", w.Together.Timeout))
 		case received := <-t.signals:
 			if received == syscall.SIGTERM {
+				w.life.toldToStop()
 				return container.Exit{Code: protocol.ExitInterrupted}
 			}
 		}
@@ -91,7 +92,7 @@ func (t *together) identity(id protocol.Identity, signal protocol.Signal) restar
 	rank, _ := strconv.Atoi(id.Rank) // the controller wrote it
 	self := restartmsg.Identity{
 		Joining: *signal.Joining, Rank: rank, Name: id.Role + "-" + id.Index, Pod: id.Pod,
-		Node: os.Getenv(protocol.NodeVariable), IP: os.Getenv("JOBWIRE_POD_IP"), Container: t.Together.Container, Containers: len(t.Together.Containers),
+		Node: os.Getenv(protocol.NodeVariable), IP: os.Getenv(protocol.IPVariable), Container: t.Together.Container, Containers: len(t.Together.Containers),
 		Stage: signal.Group.Stage, Until: t.Until, Always: t.Together.Always, StallTimeout: t.Together.Stall, HasOutputs: t.Together.Saves,
 		Optional: signal.Group.Optional, EtcHosts: t.Together.EtcHosts,
 	}
@@ -103,13 +104,13 @@ func (t *together) identity(id protocol.Identity, signal protocol.Signal) restar
 	return self
 }
 
-func (t *together) memoryFile() string {
-	return path.Join(protocol.RunDir, "attempts-"+t.Together.Container)
+func (w *wrapper) memoryFile() string {
+	return path.Join(protocol.RunDir, "attempts-"+w.Together.Container)
 }
 
 // loadMemory returns what the container's last life knew of an epoch, or nil.
-func (t *together) loadMemory(epoch string) (memory *restart.Memory) {
-	if data, err := os.ReadFile(t.memoryFile()); err != nil || json.Unmarshal(data, &memory) != nil || memory == nil || memory.Epoch != epoch {
+func (w *wrapper) loadMemory(epoch string) (memory *restart.Memory) {
+	if data, err := os.ReadFile(w.memoryFile()); err != nil || json.Unmarshal(data, &memory) != nil || memory == nil || memory.Epoch != epoch {
 		return nil
 	}
 	return memory

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/storage/records"
 )
 
 // maxFollowed bounds the connections to kubelets.
@@ -31,10 +31,11 @@ type Cluster struct {
 
 // Choice says whose lines to show. Its zero value chooses the wired containers of all members.
 type Choice struct {
-	Ranks          []int
-	Roles          []string
-	Pod, Container string
-	Attempt        *int
+	Ranks []int
+	Roles []string
+	// Pod chooses one pod. A record knows it as that of Member.
+	Pod, Member, Container string
+	Attempt                *int
 	// Tail is how many lines of each container, from the end.
 	Tail *int
 	// Failure chooses the lines that show how each container's program has failed.
@@ -46,6 +47,8 @@ type Viewer struct {
 	Cluster
 	Choice
 	Printer
+	// Record has the lines of the pods that have gone, unless it is nil.
+	Record *records.Run
 	// Warn is told of a log that cannot be read, which keeps no other from being shown.
 	Warn func(string)
 
@@ -58,6 +61,10 @@ func (v *Viewer) Show(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	sources, err = v.withRecorded(ctx, sources)
+	if err := v.recordUnread(err, sources); err != nil {
+		return err
+	}
 	if len(sources) == 0 {
 		return errors.New("no container that has started matches; jobwire status lists the members")
 	}
@@ -67,7 +74,7 @@ func (v *Viewer) Show(ctx context.Context) error {
 	case slices.ContainsFunc(sources, func(s *source) bool { return s.warned }):
 		return errors.New("some logs could not be read")
 	case v.Attempt != nil && !v.marked[*v.Attempt]:
-		return fmt.Errorf("no log has the start of attempt %d; jobwire status lists the attempts, and a pod's log goes with the pod", *v.Attempt)
+		return fmt.Errorf("no log has the start of attempt %d; jobwire status lists the attempts, and without jobwire.io/record a pod's log goes with the pod", *v.Attempt)
 	}
 	return nil
 }
@@ -84,7 +91,7 @@ func (v *Viewer) Follow(ctx context.Context, every time.Duration) error {
 		case len(sources) > maxFollowed:
 			return fmt.Errorf("that is %d containers, and at most %d can be followed; choose some with --rank or --role", len(sources), maxFollowed)
 		case err == nil && first:
-			err = v.merge(ctx, sources)
+			err = v.showBacklog(ctx, sources)
 		case err != nil && !first && ctx.Err() == nil:
 			v.Warn(err.Error())
 			err = nil
@@ -116,6 +123,14 @@ func (v *Viewer) Follow(ctx context.Context, every time.Duration) error {
 	}
 }
 
+func (v *Viewer) showBacklog(ctx context.Context, live []*source) error {
+	all, err := v.withRecorded(ctx, slices.Clone(live))
+	if err := v.recordUnread(err, all); err != nil {
+		return err
+	}
+	return v.merge(ctx, all)
+}
+
 // find returns the chosen containers that have started.
 func (v *Viewer) find(ctx context.Context) (found []*source, err error) {
 	pods, err := v.Pods(ctx)
@@ -131,7 +146,7 @@ func (v *Viewer) find(ctx context.Context) (found []*source, err error) {
 				continue
 			}
 			key := string(pod.UID) + "/" + name
-			member := pod.Role + "-" + strconv.Itoa(pod.Index)
+			member := pod.MemberName()
 			if !pod.Told {
 				member = pod.Name
 			}

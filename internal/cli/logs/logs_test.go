@@ -62,13 +62,13 @@ func TestWhatIsShown(t *testing.T) {
 	k.add("c", "lost", 2, "unable to retrieve container logs")
 	for want, choice := range map[string]Choice{
 		"--- attempt 0 ---\nhead-0   | a1\nworker-0 | b2\nhead-0   | 5%\rhead-0   | 9%\n--- attempt 1 ---\nworker-0 | b5\nhead-0   | a6\nworker-0 | b7\n": {Ranks: []int{0, 1}},
-		"--- attempt 1 ---\nworker-0 | b5\nworker-0 | b7\n":                                                       {Roles: []string{"Worker"}, Attempt: new(1)},
-		"--- attempt 0 ---\nworker-0 | b2\n":                                                                      {Pod: "b", Attempt: new(0), Tail: new(1)},
-		"--- attempt 0 ---\n--- attempt 1 ---\nhead-0   | a6\nworker-0 | b7\n":                                    {Ranks: []int{0, 1}, Tail: new(1)},
-		"the log of lost-0 cannot be read: unable to retrieve container logs\nsome logs could not be read":        {Ranks: []int{2}},
-		"late-0 | jobwire: waiting for DNS to give the present address of a.s\n":                                  {Pod: "d"},
-		"no container that has started matches; jobwire status lists the members":                                 {Ranks: []int{9}},
-		"no log has the start of attempt 2; jobwire status lists the attempts, and a pod's log goes with the pod": {Pod: "a", Attempt: new(2)},
+		"--- attempt 1 ---\nworker-0 | b5\nworker-0 | b7\n":                                                                                 {Roles: []string{"Worker"}, Attempt: new(1)},
+		"--- attempt 0 ---\nworker-0 | b2\n":                                                                                                {Pod: "b", Attempt: new(0), Tail: new(1)},
+		"--- attempt 0 ---\n--- attempt 1 ---\nhead-0   | a6\nworker-0 | b7\n":                                                              {Ranks: []int{0, 1}, Tail: new(1)},
+		"the log of lost-0 cannot be read: unable to retrieve container logs\nsome logs could not be read":                                  {Ranks: []int{2}},
+		"late-0 | jobwire: waiting for DNS to give the present address of a.s\n":                                                            {Pod: "d"},
+		"no container that has started matches; jobwire status lists the members":                                                           {Ranks: []int{9}},
+		"no log has the start of attempt 2; jobwire status lists the attempts, and without jobwire.io/record a pod's log goes with the pod": {Pod: "a", Attempt: new(2)},
 	} {
 		var out strings.Builder
 		if err := k.viewer(choice, &out).Show(t.Context()); err != nil {

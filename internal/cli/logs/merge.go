@@ -38,7 +38,7 @@ func (v *Viewer) merge(ctx context.Context, sources []*source) error {
 	all := make([]*backlog, len(sources))
 	for i, s := range sources {
 		all[i] = &backlog{source: s}
-		defer func() { all[i].file.Close() }()
+		defer all[i].discard()
 		group.Go(func() error { return v.store(ctx, all[i]) })
 	}
 	if err := group.Wait(); err != nil {
@@ -64,39 +64,31 @@ func (v *Viewer) store(ctx context.Context, b *backlog) (err error) {
 	if err != nil {
 		return err
 	}
+	// Where an open file can be removed, not even a kill leaves it behind.
+	_ = os.Remove(b.file.Name())
 	buffered := bufio.NewWriter(b.file)
-	pod := b.pod.Load()
-	options := corev1.PodLogOptions{}
-	// Only the whole log shows where an attempt begins.
-	if v.Tail != nil && v.Attempt == nil {
-		options.TailLines = new(int64(max(*v.Tail, 1)))
-	}
-	reading, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	silence := time.AfterFunc(readTime, func() { cancel(errors.New("its node does not answer")) })
-	defer silence.Stop()
 	encoder := gob.NewEncoder(buffered)
 	count := 0
 	var last []string
 	keep := func(l line) {
-		silence.Reset(readTime)
-		if v.wants(l) {
-			_ = encoder.Encode(l) // Flush tells of a failure
-			if !l.Starts {
-				count++
-				if v.Failure {
-					last = append(last[max(len(last)+1-searchedLines, 0):], l.Text)
-				}
-			}
+		if !v.wants(l) {
+			return
+		}
+		_ = encoder.Encode(l) // Flush tells of a failure
+		if !l.Starts {
+			count++
+		}
+		if !l.Starts && v.Failure {
+			last = append(last[max(len(last)+1-searchedLines, 0):], l.Text)
 		}
 	}
-	if previous := options; pod.Container(b.container).RestartCount > 0 {
-		previous.Previous = true
-		_ = b.read(reading, v.Cluster, pod, previous, keep) // the kubelet may have removed it
+	if b.recorded != nil {
+		err = b.readRecorded(ctx, v.Record.Job.Together, keep)
 	}
-	if err := b.read(reading, v.Cluster, pod, options, keep); err != nil {
-		v.warnOf(ctx, b.source, cmp.Or(context.Cause(reading), err))
+	if b.pod.Load() != nil {
+		err = errors.Join(err, v.readKubelet(ctx, b.source, keep))
 	}
+	v.warnOf(ctx, b.source, err)
 	b.left = count
 	if v.Tail != nil {
 		b.skip = count - *v.Tail
@@ -107,7 +99,40 @@ func (v *Viewer) store(ctx context.Context, b *backlog) (err error) {
 		b.left = end - start
 	}
 	b.lines = gob.NewDecoder(io.NewSectionReader(b.file, 0, math.MaxInt64))
-	return errors.Join(buffered.Flush(), os.Remove(b.file.Name()))
+	return buffered.Flush()
+}
+
+// readKubelet reads the container's last life, and its present one.
+func (v *Viewer) readKubelet(ctx context.Context, s *source, use func(line)) error {
+	pod := s.pod.Load()
+	options := corev1.PodLogOptions{}
+	// Only the whole log shows where an attempt begins.
+	if v.Tail != nil && v.Attempt == nil {
+		options.TailLines = new(int64(max(*v.Tail, 1)))
+	}
+	reading, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(readTime, func() { cancel(errors.New("its node does not answer")) })
+	defer silence.Stop()
+	heard := func(l line) {
+		silence.Reset(readTime)
+		use(l)
+	}
+	if previous := options; pod.Container(s.container).RestartCount > 0 {
+		previous.Previous = true
+		_ = s.read(reading, v.Cluster, pod, previous, heard) // the kubelet may have removed it
+	}
+	if err := s.read(reading, v.Cluster, pod, options, heard); err != nil {
+		return cmp.Or(context.Cause(reading), err)
+	}
+	return nil
+}
+
+func (b *backlog) discard() {
+	if b.file != nil {
+		b.file.Close()
+		_ = os.Remove(b.file.Name()) // only on Windows is it still there
+	}
 }
 
 func (b *backlog) advance() bool {

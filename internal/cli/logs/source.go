@@ -1,8 +1,6 @@
 package logs
 
 import (
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"bufio"
 	"cmp"
 	"context"
@@ -14,9 +12,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/records"
 )
 
 // noAttempt is for lines that no mark of an attempt precedes.
@@ -26,7 +26,9 @@ const noAttempt = -1
 type source struct {
 	member, container string
 	rank              int
-	pod               atomic.Pointer[facts.Pod]
+	// pod is nil if only the record has the log. recorded is nil if that has nothing to add.
+	pod      atomic.Pointer[facts.Pod]
+	recorded *records.Log
 
 	// The rest belongs to the reader, while it is busy.
 	busy atomic.Bool

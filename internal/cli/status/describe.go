@@ -29,7 +29,11 @@ type problems struct {
 }
 
 func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job {
-	j := Job{Namespace: seen.Namespace, Name: seen.ID, Created: seen.Now.Truncate(time.Second), Members: []Member{}}
+	j := Job{Namespace: seen.Namespace, Name: seen.ID, Created: seen.Now.Truncate(time.Second), Members: []Member{}, seen: seen}
+	if at, has := j.RecordLocation(); has {
+		at.Query = ""
+		j.Record = at.String()
+	}
 	var found problems
 	owners = current(owners)
 	for _, w := range seen.Workloads {
@@ -50,7 +54,7 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 	j.takeAttempts(attempts)
 	// A workload that was made after the verdict runs the job again.
 	if v := attempts.Verdict; v != nil && v.Cause != nil && !slices.ContainsFunc(owners, func(o *owner) bool { return o.Created.After(attempts.Decided) }) {
-		found.verdict = fmt.Sprintf("the job has failed for good in attempt %d: %s", v.Attempt, v.Cause)
+		found.verdict = failedForGood(v)
 		found.causes = append(found.causes, found.verdict)
 	}
 	j.takeCheckpoints(seen.Pods)
@@ -85,6 +89,10 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 	return j
 }
 
+func failedForGood(v *protocol.Verdict) string {
+	return fmt.Sprintf("the job has failed for good in attempt %d: %s", v.Attempt, v.Cause)
+}
+
 func leaderRuns(seen *observe.Observation) bool {
 	m := seen.Plan.Group.Coordinator
 	if m == nil {
@@ -111,6 +119,8 @@ func (j *Job) takeAttempts(attempts protocol.Attempts) {
 		}
 		if cause != nil {
 			shown.Cause = cause.String()
+			shown.Member = cause.Member
+			shown.Node = cause.Node
 			shown.Pod = cause.Pod
 			shown.Container = cause.Container
 			shown.ExitCode = cause.ExitCode
@@ -186,7 +196,7 @@ func describePod(p podView, retried bool, found *problems) Member {
 	d := p.diagnose()
 	m := Member{
 		Role: p.Role, Host: p.Spec.Hostname + "." + p.Spec.Subdomain, Pod: p.Name, Node: p.Spec.NodeName, IP: p.Status.PodIP,
-		State: d.state, WaitingFor: d.cause, Outputs: map[string]string{},
+		State: d.state, WaitingFor: d.cause, Outputs: map[string]string{}, name: p.MemberName(),
 	}
 	if p.Told {
 		m.Rank = &p.Rank

@@ -36,6 +36,12 @@ func (s Style) Details(j Job) string {
 			text += "\n" + s.table(rows) + footer
 		}
 	}
+	switch {
+	case !j.RecordedAt.IsZero():
+		text += fmt.Sprintf("\nThis is from the record %s, as of %s ago.\n", Plain(j.Record), s.age(j.RecordedAt))
+	case j.Record != "":
+		text += "\nIts record is " + Plain(j.Record) + "\n"
+	}
 	return text
 }
 

@@ -18,10 +18,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/observe"
 	"jobwire.io/jobwire/internal/plan/lifecycle"
 	"jobwire.io/jobwire/internal/plan/note"
+	"jobwire.io/jobwire/internal/plan/outline"
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/record"
 )
 
 // The states of a job.
@@ -33,6 +36,8 @@ const (
 	Failed    = "Failed"
 	Suspended = "Suspended"
 	Idle      = "Idle"
+	// Deleted is only ever in a record.
+	Deleted = "Deleted"
 )
 
 // Job is one job's status. Its JSON is the output of "jobwire status -o json".
@@ -52,15 +57,26 @@ type Job struct {
 	Checkpoints  []Checkpoint `json:"checkpoints,omitempty"`
 	// Moves are the times that members have left a node.
 	Moves []Move `json:"moves,omitempty"`
+	// Record is the URL of its record, and RecordedAt is set if this status comes from there.
+	Record     string    `json:"record,omitempty"`
+	RecordedAt time.Time `json:"recordedAt,omitzero"`
 	// Endless says that none of its workloads can finish.
 	Endless bool `json:"endless,omitempty"`
 
 	// unsettled says that a JobSet has not finished, and mayRestart that it makes its Jobs again if they fail.
 	unsettled, mayRestart bool
+	// seen is nil if the status comes from a record.
+	seen *observe.Observation
 }
 
 // Over reports whether the job has ended.
 func (j Job) Over() bool { return j.State == Succeeded || j.State == Failed }
+
+// Outline describes a live job as its record does.
+func (j Job) Outline() record.Run { return outline.Run(j.seen.Plan) }
+
+// RecordLocation returns where a live job keeps its record, which is not to be trusted. It reports whether it has one.
+func (j Job) RecordLocation() (location.Location, bool) { return outline.RecordOf(j.seen.Job) }
 
 // Checkpoint is one that the job keeps. Its Generation is the newest, or zero.
 type Checkpoint struct {
@@ -80,7 +96,9 @@ type Attempt struct {
 	Started time.Time `json:"started,omitzero"`
 	Ended   time.Time `json:"ended,omitzero"`
 	Cause   string    `json:"cause,omitempty"`
-	// Pod, Container and ExitCode are the cause's, if it has them.
+	// These are the cause's, if it has them.
+	Member    string `json:"member,omitempty"`
+	Node      string `json:"node,omitempty"`
 	Pod       string `json:"pod,omitempty"`
 	Container string `json:"container,omitempty"`
 	ExitCode  int    `json:"exitCode,omitempty"`
@@ -121,6 +139,8 @@ type Member struct {
 
 	// containers are the wired ones.
 	containers []string
+	// name is the member's, such as worker-0.
+	name string
 }
 
 // List returns the jobs of a namespace, or of all if it is empty. A name selects one.

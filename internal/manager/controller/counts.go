@@ -8,6 +8,8 @@ import (
 	"jobwire.io/jobwire/internal/observe"
 	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/plan/note"
+	"jobwire.io/jobwire/internal/plan/outline"
+	"jobwire.io/jobwire/internal/record"
 )
 
 // saveResults has the label of a save's metric, by the note's reason and by whether that is usual.
@@ -32,4 +34,15 @@ func (r *reporter) count(object *corev1.ObjectReference, n note.Note, seen *obse
 	if node := n.Attempt.Cause.Node; node != "" && slices.ContainsFunc(seen.Pods, func(pod *facts.Pod) bool { return pod.Spec.NodeName == node }) {
 		r.metrics.NodeFailures.WithLabelValues(node).Inc()
 	}
+}
+
+// accountedRun returns nil for a job that has gone, and for one that has asked for nothing by which it could recover.
+func accountedRun(seen *observe.Observation) *record.Run {
+	recovers := func(r facts.RoleState) bool {
+		return r.Settings != nil && (r.Settings.Restarts != nil || r.Settings.Checkpoint != "" || r.Settings.Record != "")
+	}
+	if seen.Abandoned || !slices.ContainsFunc(seen.State.Roles, recovers) {
+		return nil
+	}
+	return new(outline.Run(seen.Plan))
 }

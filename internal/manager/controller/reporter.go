@@ -64,6 +64,7 @@ func (r *reporter) report(ctx context.Context, seen *observe.Observation) (due t
 	now := report{said: map[subject]*saying{}, waiting: map[note.Reason]int{}}
 	counts := map[note.Reason]int{}
 	r.metrics.Checkpoints.Set(key, seen.UnsavedSince())
+	r.metrics.Histories.Set(key, accountedRun(seen))
 	for _, n := range seen.Plan.Notes {
 		if n.Waiting {
 			now.waiting[n.Reason]++

@@ -23,6 +23,7 @@ type Metrics struct {
 	NodeFailures, Moves *prometheus.CounterVec
 	// Checkpoints has the ages of the live jobs' checkpoints.
 	Checkpoints *Ages
+	Histories   *Histories
 }
 
 // New registers the metrics.
@@ -34,9 +35,13 @@ func New(registry prometheus.Registerer, certificateExpiry func() time.Time) *Me
 	checkpoints := &Ages{description: prometheus.NewDesc(
 		"jobwire_checkpoint_age_seconds", "Time since a live job's newest generation, or since its attempt began if that is later.", []string{"job_namespace", "job_name"}, nil,
 	)}
-	registry.MustRegister(checkpoints)
+	histories := &Histories{description: prometheus.NewDesc(
+		"jobwire_job_seconds", "A job's time by what it was spent on, as in jobwire history.", []string{"job_namespace", "job_name", "cause"}, nil,
+	)}
+	registry.MustRegister(checkpoints, histories)
 	return &Metrics{
 		Checkpoints: checkpoints,
+		Histories:   histories,
 		admissions: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "jobwire_admissions_total", Help: "Admission reviews, by webhook and result.",
 		}, []string{"webhook", "result"}),

@@ -35,14 +35,14 @@ func Attempts(live client.Client, cached client.Reader) http.Handler {
 			return nil, refusal{http.StatusForbidden, errors.New("the pod is not of that group")}
 		}
 		err = retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
-			verdict, err = record(ctx, live, types.NamespacedName{Namespace: pod.Namespace, Name: job.Attempts(pod.Labels[job.IDLabel])}, report)
+			verdict, err = storeReport(ctx, live, types.NamespacedName{Namespace: pod.Namespace, Name: job.Attempts(pod.Labels[job.IDLabel])}, report)
 			return err
 		})
 		return verdict, err
 	})
 }
 
-func record(ctx context.Context, live client.Client, key types.NamespacedName, report protocol.AttemptsReport) (*protocol.Verdict, error) {
+func storeReport(ctx context.Context, live client.Client, key types.NamespacedName, report protocol.AttemptsReport) (*protocol.Verdict, error) {
 	var stored corev1.ConfigMap
 	if err := live.Get(ctx, key, &stored); err != nil {
 		return nil, err

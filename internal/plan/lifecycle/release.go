@@ -9,6 +9,7 @@ import (
 
 	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/plan/note"
+	"jobwire.io/jobwire/internal/plan/ranks"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
@@ -21,6 +22,7 @@ func (p *step) release() {
 		holders[strconv.Itoa(pod.Rank)], holders[pod.Role+"/"+strconv.Itoa(pod.Index)] = pod, pod
 	}
 	frameworkRanks := map[string][]int{}
+	scribe := slices.IndexFunc(p.Members, func(m ranks.Member) bool { return m.Of.Settings.Record != "" })
 	for i := range p.Members {
 		m := &p.Members[i]
 		pod := m.Pod
@@ -58,6 +60,9 @@ func (p *step) release() {
 		}
 		if pod.Settings.Writes() {
 			p.tell(pod, releaseWhy).Writer = p.writer(m.Of, pod, p.Job.Now)
+		}
+		if i == scribe && pod.Settings.Record != "" {
+			p.tell(pod, releaseWhy).Scribe = true
 		}
 	}
 }

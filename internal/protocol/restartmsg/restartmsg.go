@@ -85,13 +85,24 @@ type Status struct {
 	Unkillable string `json:"unkillable,omitempty"`
 	// Abandoned says that the checkpoint has been rolled back, so the attempt must end. It is set until the next command.
 	Abandoned bool `json:"abandoned,omitempty"`
+	// Launch is set once in an attempt.
+	Launch *Launch `json:"launch,omitempty"`
 	// Stacks answers the Order whose Survey has this number.
 	Survey int             `json:"survey,omitempty"`
 	Stacks *stacks.Summary `json:"stacks,omitempty"`
 }
 
-// FeatureStacks is for a member that answers a Survey.
-const FeatureStacks = "stacks"
+// Launch says that a member has started its program.
+type Launch struct {
+	Attempt int `json:"attempt"`
+	// Age is how long ago that was.
+	Age time.Duration `json:"age"`
+	// ResumedFrom is as in a protocol.Attempt.
+	ResumedFrom time.Time `json:"resumedFrom,omitzero"`
+}
+
+// A member with FeatureStacks answers a Survey, and one with FeatureLaunch reports each Launch.
+const FeatureStacks, FeatureLaunch = "stacks", "launch"
 
 // Hello is all that a coordinator, which may be new, needs to learn from a member.
 type Hello struct {

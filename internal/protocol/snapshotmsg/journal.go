@@ -28,6 +28,8 @@ type JournalRequest struct {
 	Newest int
 	// Origin tells people what an attempt starts from.
 	Origin string
+	// ResumedFrom is when that save ended, or zero.
+	ResumedFrom time.Time
 }
 
 // JournalAnswer is the part of an answer that needs FeatureJournal.
@@ -163,6 +165,8 @@ type Save struct {
 	ID       string
 	Evidence string
 	Attempt  int
+	// Ended is when its last file was written, or zero if there is nothing to resume.
+	Ended time.Time
 	// Succeeded says that the programs had succeeded.
 	Succeeded bool
 	// Members is the size of the job, and Writers are the ranks without which the snapshot is not whole.

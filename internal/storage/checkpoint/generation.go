@@ -26,6 +26,8 @@ type Generation struct {
 	Members    int       `json:"members"`
 	// Evidence is how the end of its last save was known. Release 4af02a2 recorded none.
 	Evidence string `json:"evidence,omitempty"`
+	// SaveEnded is when the last file of that save was written, which may be well before it was Taken.
+	SaveEnded time.Time `json:"saveEnded,omitzero"`
 	// SaveID is the SnapshotID of the generation that first had that save, if this one only adds to its logs.
 	SaveID string `json:"save,omitempty"`
 	// NothingToResume says that it has only logs that a program cannot resume from.
@@ -56,6 +58,14 @@ const (
 	// Unverified is for files that may be half of a save.
 	Unverified = "unverified"
 )
+
+// HoldsWorkUntil returns the moment to which the generation takes a program back. It is zero if there is nothing to resume.
+func (g *Generation) HoldsWorkUntil() time.Time {
+	if g.NothingToResume {
+		return time.Time{}
+	}
+	return cmp.Or(g.SaveEnded, g.Taken)
+}
 
 // LogsOnly reports whether the generation has no save that its parent lacks.
 func (g *Generation) LogsOnly() bool { return g.SaveID != "" || g.NothingToResume }

@@ -1,0 +1,123 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/record"
+)
+
+// FromRecord returns a run's status as it was last recorded at a URL. The run has the newest pod of each rank.
+func FromRecord(run record.Run, url string) Job {
+	r := run.Job
+	j := Job{Namespace: r.Namespace, Name: r.Name, Created: r.Created, Workloads: r.Workloads, Warnings: r.Warnings, Members: []Member{}, Record: url, RecordedAt: run.LastHeard()}
+	attempts := protocol.Attempts{}
+	for _, a := range r.Attempts {
+		attempts.History = append(attempts.History, a.Attempt)
+		attempts.Tally = protocol.Tally{Started: a.Number + 1, Settled: a.Number, Restarts: r.RestartsUsed}
+	}
+	j.takeAttempts(attempts)
+	for _, m := range r.Moves {
+		if m.Obstacle == "" {
+			j.Moves = append(j.Moves, Move{At: m.At, Node: m.Node, Why: m.String()})
+		}
+	}
+	checkpoints := map[string]Checkpoint{}
+	for _, m := range run.Members {
+		j.Members = append(j.Members, recordedMember(m, r))
+		if report := m.Report; m.Checkpoint != "" && report.Generation >= checkpoints[m.Checkpoint].Generation {
+			checkpoints[m.Checkpoint] = Checkpoint{URL: m.Checkpoint, Generation: report.Generation, Previous: report.Previous, Taken: report.Taken, Resumed: report.Resumed}
+		}
+	}
+	j.Checkpoints = slices.SortedFunc(maps.Values(checkpoints), func(a, b Checkpoint) int { return strings.Compare(a.URL, b.URL) })
+	j.State, j.Problem = recordedState(j, r)
+	return j
+}
+
+func recordedMember(m record.Member, j record.Job) Member {
+	shown := Member{Role: m.Role, Rank: &m.Rank, Host: m.Host, Pod: m.Pod, Node: m.Node, IP: m.IP, State: Running, Outputs: m.Outputs, Outcome: m.Outcome, name: m.Name}
+	last := map[string]record.Life{}
+	for _, life := range m.Lives {
+		if _, again := last[life.Container]; again {
+			shown.Restarts++
+		}
+		last[life.Container] = life
+	}
+	lives := slices.SortedFunc(maps.Values(last), func(a, b record.Life) int {
+		return cmp.Or(a.Ended.Compare(b.Ended), strings.Compare(a.Container, b.Container))
+	})
+	failed := slices.IndexFunc(lives, func(l record.Life) bool { return l.Cause(&m) != nil })
+	switch {
+	case m.Ended.IsZero() && (j.Deleted || j.Suspended || j.Verdict != nil) && !hasExited(lives):
+		shown.State = Interrupted
+		shown.WaitingFor = "its end is not in the record, as when its node was lost"
+	case m.Ended.IsZero() && len(lives) == 0:
+		shown.State = Pending
+	case len(lives) == 0:
+		shown.State = Interrupted
+	case failed >= 0:
+		shown.takeFailure(lives[failed], m)
+	case m.Unsaved:
+		shown.State = Failed
+		shown.WaitingFor = m.Outcome
+	case hasExited(lives) && m.Ended.IsZero() && len(m.Outputs) > 0 && m.Outcome == "":
+		shown.State = Saving
+	case hasExited(lives):
+		shown.State = Succeeded
+		shown.ExitCode = new(int32(0))
+	}
+	return shown
+}
+
+func hasExited(lives []record.Life) bool {
+	return len(lives) > 0 && !slices.ContainsFunc(lives, func(l record.Life) bool { return l.Ended.IsZero() })
+}
+
+func (m *Member) takeFailure(life record.Life, of record.Member) {
+	// A container that is killed as a whole has no time to say so, and this is its code.
+	const killed = 137
+	cause := life.Cause(&of)
+	m.State = Interrupted
+	if cause.Failure() {
+		m.State = Failed
+	}
+	m.ExitCode = new(int32(*cmp.Or(life.ExitCode, new(killed))))
+	m.Failed = life.Container
+	m.FailedAt = life.Ended.Truncate(time.Second)
+	m.WaitingFor = fmt.Sprintf("container %s exited with %d", life.Container, *m.ExitCode)
+	if life.ExitCode == nil {
+		m.WaitingFor = "container " + life.Container + " was killed, as for lack of memory"
+	} else if life.Message != "" {
+		m.WaitingFor += ": " + life.Message
+	}
+}
+
+func recordedState(j Job, r record.Job) (state, problem string) {
+	in := func(states ...string) []Member {
+		return slices.DeleteFunc(slices.Clone(j.Members), func(m Member) bool { return !slices.Contains(states, m.State) })
+	}
+	failed := in(Failed)
+	atWork := len(in(Running, Pending, Saving)) > 0
+	switch {
+	case r.Verdict != nil && r.Verdict.Cause != nil:
+		return Failed, failedForGood(r.Verdict)
+	case len(failed) > 0 && (r.Verdict != nil || (!atWork && !r.Together)):
+		return Failed, fmt.Sprintf("pod %s: %s", failed[0].Pod, failed[0].WaitingFor)
+	case !atWork && (r.Verdict != nil || (!r.Together && len(in(Succeeded)) >= max(r.Size, len(j.Members), 1))):
+		return Succeeded, ""
+	case r.Deleted:
+		return Deleted, "its workload was deleted before it had ended"
+	case r.Suspended:
+		return Suspended, "its workload is suspended, or was deleted while it was"
+	case len(in(Running, Saving)) > 0:
+		return Running, ""
+	case atWork:
+		return Starting, ""
+	}
+	return Idle, "none of its pods ran when it was last recorded"
+}

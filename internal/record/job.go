@@ -1,0 +1,122 @@
+// Package record has the stored format of a job's record: its documents, its names and its lines. It does no I/O.
+//
+// A live job is described by the same documents, so that all that reads them gives the same answer before and after.
+package record
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+// Version is that of the layout, and of each document in it.
+const Version = 1
+
+// Run is all documents of one run.
+type Run struct {
+	Job     Job
+	Members []Member
+}
+
+// Job is what the manager knows of a whole run.
+type Job struct {
+	Version   int       `json:"v"`
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	Run       string    `json:"run"`
+	Created   time.Time `json:"created"`
+	// Updated is when the document last changed in the store.
+	Updated   time.Time `json:"updated,omitzero"`
+	Workloads []string  `json:"workloads,omitempty"`
+	// Size counts the members.
+	Size      int  `json:"size"`
+	Suspended bool `json:"suspended,omitempty"`
+	Deleted   bool `json:"deleted,omitempty"`
+	// HasCheckpoint says that it has jobwire.io/checkpoint. Saved is when the newest save in that ended.
+	HasCheckpoint bool      `json:"hasCheckpoint,omitempty"`
+	Saved         time.Time `json:"saved,omitzero"`
+
+	// Together says that its members restart together. Only then has it the fields below.
+	Together     bool              `json:"together,omitempty"`
+	Attempts     []Attempt         `json:"attempts,omitempty"`
+	RestartsUsed int               `json:"restartsUsed,omitempty"`
+	Verdict      *protocol.Verdict `json:"verdict,omitempty"`
+	Moves        []protocol.Move   `json:"moves,omitempty"`
+	// Warnings are those about nodes.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Attempt is one that is told from those of other epochs.
+type Attempt struct {
+	Epoch string `json:"epoch"`
+	protocol.Attempt
+}
+
+// Answer is the manager's to a protocol.RecordQuestion.
+type Answer struct {
+	Job    Job                   `json:"job"`
+	Stacks protocol.StoredStacks `json:"stacks,omitempty"`
+}
+
+// After returns the document with what an earlier one had and the manager has forgotten: old attempts, and deleted workloads.
+// Where several runs share a folder, the latest one's document stands.
+func (j Job) After(earlier Job) Job {
+	switch {
+	case earlier.Run > j.Run:
+		return earlier
+	case earlier.Run < j.Run:
+		return j
+	}
+	if earlier.Created.Before(j.Created) {
+		j.Created = earlier.Created
+	}
+	if len(j.Workloads) == 0 {
+		j.Workloads = earlier.Workloads
+	}
+	if j.Saved.IsZero() {
+		j.Saved = earlier.Saved
+	}
+	if len(j.Attempts) == 0 {
+		j.RestartsUsed = earlier.RestartsUsed
+		j.Verdict = earlier.Verdict
+	}
+	j.Updated = earlier.Updated
+	j.Size = cmp.Or(j.Size, earlier.Size)
+	j.Together = j.Together || earlier.Together
+	j.HasCheckpoint = j.HasCheckpoint || earlier.HasCheckpoint
+	j.Attempts = attemptsAfter(earlier.Attempts, j.Attempts)
+	forgotten := slices.DeleteFunc(slices.Clone(earlier.Moves), func(m protocol.Move) bool {
+		return m.Obstacle != "" || slices.ContainsFunc(j.Moves, func(known protocol.Move) bool { return known.Node == m.Node && known.At.Equal(m.At) })
+	})
+	j.Moves = append(forgotten, j.Moves...)
+	return j
+}
+
+func attemptsAfter(earlier, later []Attempt) []Attempt {
+	all := slices.Clone(earlier)
+	for _, a := range later {
+		i := slices.IndexFunc(all, func(known Attempt) bool { return known.Epoch == a.Epoch && known.Number == a.Number })
+		switch {
+		case i < 0:
+			all = append(all, a)
+		// A replica of the manager may answer from a cache that is behind.
+		case all[i].Ended.IsZero() || !a.Ended.IsZero():
+			all[i] = a
+		}
+	}
+	return all
+}
+
+// LastHeard returns the latest time in a run's documents. A run that goes on quietly adds none.
+func (r Run) LastHeard() time.Time {
+	times := []time.Time{r.Job.Created, r.Job.Updated}
+	for _, m := range r.Members {
+		times = append(times, m.Released, m.Ended, m.Report.Taken)
+		for _, life := range m.Lives {
+			times = append(times, life.Started, life.Launched, life.Ended)
+		}
+	}
+	return slices.MaxFunc(times, time.Time.Compare)
+}
