@@ -1,5 +1,6 @@
 VERSION ?= 0.1.0
 ARCHES  ?= $(shell go env GOARCH)
+SYSTEMS ?= $(shell go env GOOS)-$(shell go env GOARCH)
 BUILD   := go build -ldflags '-s -w -X jobwire.io/jobwire/internal/release.Version=$(VERSION)'
 TOOL    := test/cluster/tool
 CLUSTER := test/cluster/cluster
@@ -20,7 +21,7 @@ TEST := go test -vet=off
 INTEGRATION := -count=1 -timeout 15m -tags disable_grpc_modules,integration ./test/integration
 RACE := CGO_ENABLED=1 GOFLAGS='$(GOFLAGS) -race' $(TEST)
 
-.PHONY: help build dist push generate traces demo demo-down lint test test-unit test-integration test-e2e test-race test-frameworks test-groups test-image-volumes test-faults test-training test-hangs test-upgrade fuzz bench clean
+.PHONY: help build dist packages push generate traces demo demo-down lint test test-unit test-integration test-e2e test-race test-frameworks test-groups test-image-volumes test-faults test-training test-hangs test-upgrade fuzz bench clean
 .NOTPARALLEL:
 
 help: ## List the tasks
@@ -37,10 +38,15 @@ dist: ## Build the chart, install.yaml, this machine's images (or those for ARCH
 	go run ./tools/images -version $(VERSION) -out dist/images $(ARCHES)
 	$(BUILD) -o dist/ ./cmd/jobwire
 	ln -s jobwire dist/kubectl-jobwire
+	for system in $(SYSTEMS); do BUILD="$(BUILD)" tools/package $(VERSION) $$system || exit; done
 	cp examples/hello.yaml examples/checkpoints.yaml examples/local-volume.yaml dist/
+	cp -R examples/count dist/
 	$(TOOL) run helm package config/chart --version $(VERSION) --app-version $(VERSION) --destination dist
 	config/generate $(CHART) >dist/install.yaml
 	cd dist && find . -type f ! -name SHA256SUMS | sort | xargs shasum -a 256 >SHA256SUMS
+
+packages: SYSTEMS = linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64
+packages: dist ## Build dist/ with the CLI for Linux, macOS and Windows, or for SYSTEMS
 
 push: ARCHES = amd64 arm64
 push: dist ## Push the images, for amd64 and arm64, to REGISTRY, as REGISTRY/manager and REGISTRY/agent

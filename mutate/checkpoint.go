@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
@@ -24,9 +23,7 @@ func checkCheckpoint(w *wiring) {
 			}
 		}
 	}
-	if own := w.claimVolume(s.Keeps.To.Bucket); s.Keeps.To.Scheme == location.Volume && own != nil && own.PersistentVolumeClaim.ReadOnly {
-		s.Refuse("checkpoint", fmt.Sprintf("the volume %q makes this claim read-only; move readOnly from the volume to its mounts", own.Name))
-	}
+	w.checkWritable("checkpoint", s.Keeps.To)
 	if s.Keeps.To.Has("member") && !isIndexed(w.pod) && metav1.GetControllerOfNoCopy(w.pod) != nil {
 		s.Refuse("checkpoint", "{member} is the pod's name here, so its replacement would find nothing; write {job}/{rank}, or use a Job with completionMode Indexed")
 	}

@@ -68,9 +68,7 @@ func checkOutput(w *wiring) {
 	if w.restartsForEver() {
 		s.Refuse("output", "containers with restartPolicy Always never finish; use a Job, or restartPolicy Never or OnFailure")
 	}
-	if own := w.claimVolume(s.Output.Bucket); s.Output.Scheme == location.Volume && own != nil && own.PersistentVolumeClaim.ReadOnly {
-		s.Refuse("output", fmt.Sprintf("the volume %q makes this claim read-only; move readOnly from the volume to its mounts", own.Name))
-	}
+	w.checkWritable("output", s.Output)
 	for _, c := range w.programs() {
 		if c.RestartPolicy != nil {
 			s.Refuse("output", fmt.Sprintf("the container %q has its own restartPolicy, so its last exit cannot be told; use the pod's", c.Name))

@@ -22,6 +22,14 @@ func addInputs(w *wiring) {
 	// The first fetch is never the sidecar's: a failed sidecar restarts, and only an init container can fail the pod.
 	inputs := scratch(protocol.InputsVolume, protocol.InputsDir)
 	inputs.own = w.ownInputs()
+	if isWritable(s.Inputs) && w.userOf(w.programs()[0]).id == nil {
+		fetch := w.agent(protocol.OwnFetchContainer, protocol.Prepare, protocol.Task{Inputs: s.Inputs}, inputs, stateVolume, signalVolume)
+		w.addInputAccess(&fetch, s.Inputs)
+		w.shareUser(&fetch, w.programs()[0])
+		a.before = append(a.before, fetch)
+		w.mountEverywhere(inputs)
+		return
+	}
 	a.setup.Inputs = s.Inputs
 	a.volumes = append(a.volumes, inputs, stateVolume)
 	if s.InputsRefresh == 0 {
@@ -43,11 +51,19 @@ func addInputs(w *wiring) {
 func (w *wiring) addInputAccess(c *corev1.Container, inputs []location.Input) {
 	for _, in := range inputs {
 		w.addStoreAccess(c, in.Store, true)
+		if in.Secret.Name != "" {
+			archive := secretVolume(protocol.VolumeFor(protocol.SecretVolume, in.Secret.Name), path.Join(protocol.ArchivesDir, in.Name), in.Secret.Name)
+			c.VolumeMounts = append(c.VolumeMounts, w.use(archive))
+		}
 		// A new volume of the user's may be root's alone.
-		if in.Store.Scheme == location.Volume || w.ownInputs() != nil {
+		if (in.Store.Scheme == location.Volume || w.ownInputs() != nil) && !isWritable(inputs) {
 			w.letRead(c)
 		}
 	}
+}
+
+func isWritable(inputs []location.Input) bool {
+	return slices.ContainsFunc(inputs, func(in location.Input) bool { return in.Writable })
 }
 
 // ownInputs returns the main container's own mount at /inputs, or nil.

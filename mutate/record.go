@@ -1,24 +1,17 @@
 package mutate
 
 import (
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"jobwire.io/jobwire/internal/job/framework"
-	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
 var spoolVolume = scratch(protocol.SpoolVolume, protocol.SpoolDir)
 
-func checkRecord(w *wiring) {
-	s := w.settings
-	if own := w.claimVolume(s.RecordTo.Bucket); s.RecordTo.Scheme == location.Volume && own != nil && own.PersistentVolumeClaim.ReadOnly {
-		s.Refuse("record", fmt.Sprintf("the volume %q makes this claim read-only; move readOnly from the volume to its mounts", own.Name))
-	}
-}
+func checkRecord(w *wiring) { w.checkWritable("record", w.settings.RecordTo) }
 
 // spooling returns nil for a container whose output is not recorded.
 func (w *wiring) spooling(c container) *protocol.Spooling {

@@ -1,6 +1,7 @@
 package mutate
 
 import (
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -31,6 +32,13 @@ func (w *wiring) addStoreAccess(c *corev1.Container, at location.Location, readO
 		c.VolumeMounts[i].ReadOnly = c.VolumeMounts[i].ReadOnly && mount.ReadOnly
 	} else {
 		c.VolumeMounts = append(c.VolumeMounts, mount)
+	}
+}
+
+// checkWritable refuses an annotation that names a claim which the pod has read-only.
+func (w *wiring) checkWritable(key string, to location.Location) {
+	if own := w.claimVolume(to.Bucket); to.Scheme == location.Volume && own != nil && own.PersistentVolumeClaim.ReadOnly {
+		w.settings.Refuse(key, fmt.Sprintf("the volume %q makes this claim read-only; move readOnly from the volume to its mounts", own.Name))
 	}
 }
 

@@ -1,4 +1,4 @@
-// Command jobwire renders workloads, shows jobs and their logs, and downloads what they saved.
+// Command jobwire runs and renders workloads, shows jobs and their logs, and downloads what they saved.
 package main
 
 import (

@@ -84,7 +84,7 @@ func (d *downloader) downloadGeneration(ctx context.Context, s source, place che
 				d.warn("members wrote some paths each for itself, and these are the lowest rank's; choose another's with --rank")
 			}
 		}
-		ctx, stop := d.showProgress(ctx)
+		ctx, stop := showProgress(ctx, d.progress)
 		defer stop()
 		return at.Download(ctx, root, view)
 	})

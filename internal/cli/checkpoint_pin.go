@@ -25,7 +25,7 @@ If that is interrupted, repeat the command.`,
 				return err
 			}
 			return d.eachCheckpoint(cmd, what, func(ctx context.Context, s source, place checkpoint.Place) error {
-				ctx, stop := d.showProgress(ctx)
+				ctx, stop := showProgress(ctx, d.progress)
 				g, passedOver, err := place.Pin(ctx, args[1], choice)
 				stop()
 				d.warn(passedOver...)

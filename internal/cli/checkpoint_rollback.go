@@ -118,11 +118,11 @@ func (d *downloader) rollBackInPod(ctx context.Context, s source, command string
 
 // followRollback shows progress until the last line.
 func (d *downloader) followRollback(lines *json.Decoder) (news protocol.RollbackNews, err error) {
-	defer d.showLine("")
+	defer showLine(d.progress, "")
 	for news.Done+news.Failure == "" && err == nil {
 		err = lines.Decode(&news)
 		if news.Progress != nil {
-			d.showLine(news.Progress.String())
+			showLine(d.progress, news.Progress.String())
 		}
 	}
 	return news, err
@@ -146,7 +146,7 @@ func (d *downloader) rollBackInStore(target protocol.RollbackTarget) useCheckpoi
 		}
 		defer renew(context.WithoutCancel(ctx), time.Time{}) //nolint:errcheck // if this fails, the claim lapses
 
-		copying, stop := d.showProgress(ctx)
+		copying, stop := showProgress(ctx, d.progress)
 		copying, copied := context.WithCancel(copying)
 		var renewing sync.WaitGroup
 		renewing.Go(func() {

@@ -28,7 +28,7 @@ import (
 // New returns the root command. program is the name that it was started under.
 func New(program string) *cobra.Command {
 	root := &cobra.Command{
-		Use: "jobwire", Short: "See what jobwire makes of your workloads, how they are doing, and what they saved",
+		Use: "jobwire", Short: "Run jobs, see how they are doing, and get what they saved",
 		Version: release.Version, SilenceUsage: true, SilenceErrors: true,
 	}
 	if strings.Contains(program, "kubectl-jobwire") {
@@ -42,7 +42,7 @@ func New(program string) *cobra.Command {
 	})
 
 	root.AddCommand(renderCommand(cluster), statusCommand(cluster), logsCommand(cluster), stacksCommand(cluster), historyCommand(cluster), waitCommand(cluster))
-	root.AddCommand(restartCommand(cluster), outputCommand(cluster), checkpointCommand(cluster))
+	root.AddCommand(runCommand(cluster), execCommand(cluster), restartCommand(cluster), outputCommand(cluster), checkpointCommand(cluster))
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) {

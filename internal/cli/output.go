@@ -9,18 +9,15 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"jobwire.io/jobwire/internal/cli/status"
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/storage/meter"
 	"jobwire.io/jobwire/internal/storage/result"
 	"jobwire.io/jobwire/internal/storage/store"
 	"jobwire.io/jobwire/internal/storage/store/drivers"
@@ -179,32 +176,9 @@ func (d *downloader) fromStore(ctx context.Context, s source) (files int, err er
 		return 0, err
 	}
 	defer root.Close()
-	ctx, stop := d.showProgress(ctx)
+	ctx, stop := showProgress(ctx, d.progress)
 	defer stop()
 	return len(listing.Files), place.Download(ctx, listing, root)
-}
-
-// showLine replaces the last line of a terminal.
-func (d *downloader) showLine(text string) {
-	if isTerminal(d.progress) {
-		fmt.Fprint(d.progress, "\r\x1b[K", text)
-	}
-}
-
-// showProgress keeps a line up to date while a transfer lasts, on a terminal.
-func (d *downloader) showProgress(ctx context.Context) (_ context.Context, stop func()) {
-	ctx, transfers := meter.New(ctx)
-	showing, cancel := context.WithCancel(ctx)
-	var shown sync.WaitGroup
-	shown.Go(func() {
-		defer d.showLine("")
-		wait.UntilWithContext(showing, func(context.Context) {
-			if progress := transfers.Read(0); progress != nil {
-				d.showLine(progress.String())
-			}
-		}, 200*time.Millisecond)
-	})
-	return ctx, func() { cancel(); shown.Wait() }
 }
 
 func (s source) check(listing *result.Listing) error {

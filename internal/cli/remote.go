@@ -21,6 +21,10 @@ import (
 
 // exec runs a command in a container, with the user's own right to pods/exec.
 func (c cluster) exec(ctx context.Context, pod *corev1.Pod, container string, command []string, stdout, stderr io.Writer) error {
+	return c.stream(ctx, pod, container, command, remotecommand.StreamOptions{Stdout: stdout, Stderr: stderr})
+}
+
+func (c cluster) stream(ctx context.Context, pod *corev1.Pod, container string, command []string, streams remotecommand.StreamOptions) error {
 	config, err := c.ToRESTConfig()
 	if err != nil {
 		return err
@@ -29,13 +33,13 @@ func (c cluster) exec(ctx context.Context, pod *corev1.Pod, container string, co
 	if err != nil {
 		return err
 	}
-	options := &corev1.PodExecOptions{Container: container, Command: command, Stdout: true, Stderr: true}
+	options := &corev1.PodExecOptions{Container: container, Command: command, Stdin: streams.Stdin != nil, Stdout: true, Stderr: !streams.Tty, TTY: streams.Tty}
 	url := core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("exec").VersionedParams(options, scheme.ParameterCodec).URL()
 	executor, err := remotecommand.NewSPDYExecutor(config, http.MethodPost, url)
 	if err != nil {
 		return err
 	}
-	return executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdout: stdout, Stderr: stderr})
+	return executor.StreamWithContext(ctx, streams)
 }
 
 // askWrapper runs one of the wrapper's commands in a container, and returns what that prints.

@@ -59,6 +59,9 @@ func (s *Settings) CheckCombinations() {
 	if s.StallTimeout > 0 && s.Restarts == nil && !s.Has("max-restarts") {
 		s.Refuse("stall-timeout", `a stall ends an attempt, so set jobwire.io/max-restarts too; with "0" it fails the job`)
 	}
+	if s.InputsRefresh > 0 && slices.ContainsFunc(s.Inputs, func(in location.Input) bool { return in.Writable }) {
+		s.Refuse("inputs-refresh", "a refresh would replace what the program has written; remove this, or the option writable")
+	}
 	if s.MoveAfter > 0 && !s.Has("max-restarts") {
 		s.Refuse("move-after", "members move between two attempts, so set jobwire.io/max-restarts too")
 	}

@@ -14,12 +14,15 @@ import (
 // Input is something to fetch into the folder /inputs/<Name>.
 type Input struct {
 	Name string `json:"name"`
-	// Exactly one of Web, Hub and Store is set.
-	Web    string   `json:"web,omitempty"`
-	Hub    Hub      `json:"hub,omitzero"`
-	Store  Location `json:"store,omitzero"`
-	SHA256 string   `json:"sha256,omitempty"`
-	Unpack bool     `json:"unpack,omitempty"`
+	// Exactly one of Web, Hub, Store and Secret is set.
+	Web    string    `json:"web,omitempty"`
+	Hub    Hub       `json:"hub,omitzero"`
+	Store  Location  `json:"store,omitzero"`
+	Secret SecretKey `json:"secret,omitzero"`
+	SHA256 string    `json:"sha256,omitempty"`
+	Unpack bool      `json:"unpack,omitempty"`
+	// Writable makes the files the program's own, with the modes that an archive gives them.
+	Writable bool `json:"writable,omitempty"`
 	// Succeeded refuses all but the whole result of a run that succeeded.
 	Succeeded bool `json:"succeeded,omitempty"`
 	// Choice is for a checkpoint.
@@ -27,6 +30,23 @@ type Input struct {
 	// Include and Exclude choose among a folder's files.
 	Include glob.Patterns `json:"include,omitempty"`
 	Exclude glob.Patterns `json:"exclude,omitempty"`
+}
+
+// SecretKey is an archive in a Secret.
+type SecretKey struct {
+	Name string `json:"name"`
+	Key  string `json:"key"`
+}
+
+var secretKey = regexp.MustCompile(`^\w[-\w.]{0,252}$`)
+
+func (in *Input) parseSecret(text string) error {
+	name, key, _ := strings.Cut(text, "/")
+	if !in.Unpack || !secretKey.MatchString(key) || in.SHA256 != "" || in.Succeeded || in.Choice != (Choice{}) {
+		return errors.New("mount a Secret with jobwire.io/secrets instead; or for an archive in one, write secret://NAME/KEY#unpack")
+	}
+	in.Secret = SecretKey{Name: name, Key: key}
+	return checkObjectName("Secret", name)
 }
 
 // Chooses reports whether any files may be left out.
@@ -58,6 +78,8 @@ func (in *Input) parseOption(text string) error {
 	switch isSwitch := lower == "" || lower == "true" || lower == "false"; {
 	case key == "unpack" && isSwitch:
 		in.Unpack = lower != "false"
+	case key == "writable" && isSwitch:
+		in.Writable = lower != "false"
 	case key == "succeeded" && isSwitch:
 		in.Succeeded = lower != "false"
 	case key == "sha256" && checksum.MatchString(lower):
@@ -71,7 +93,7 @@ func (in *Input) parseOption(text string) error {
 	case key == "exclude":
 		return addPatterns(&in.Exclude, value)
 	default:
-		return fmt.Errorf("remove the option %q; an input takes #sha256=HEX&unpack&succeeded&include=GLOB&exclude=GLOB, and generation=N or pin=NAME", key)
+		return fmt.Errorf("remove the option %q; an input takes #sha256=HEX&unpack&writable&succeeded&include=GLOB&exclude=GLOB, and generation=N or pin=NAME", key)
 	}
 	return nil
 }
@@ -122,7 +144,8 @@ func ParseInput(name, text string) (in Input, err error) {
 		return in, nil
 	}
 	if scheme == Secret {
-		return in, errors.New("mount a Secret with jobwire.io/secrets instead")
+		err = in.parseSecret(text[min(len(Secret+"://"), len(text)):])
+		return in, err
 	}
 	if _, known := stores[scheme]; !known {
 		return in, schemeError(text, "https://, http://, hf://, "+FileStores)

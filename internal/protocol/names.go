@@ -13,8 +13,10 @@ const AddedPrefix = "jobwire-"
 
 // Added containers.
 const (
-	SetupContainer      = AddedPrefix + "setup"
-	BarrierContainer    = AddedPrefix + "wait"
+	SetupContainer   = AddedPrefix + "setup"
+	BarrierContainer = AddedPrefix + "wait"
+	// OwnFetchContainer fetches in the place of SetupContainer, if that must be done as a user whom only the image knows.
+	OwnFetchContainer   = AddedPrefix + "fetch"
 	FetcherContainer    = AddedPrefix + "inputs"
 	CheckpointContainer = AddedPrefix + "checkpoint"
 	PersistContainer    = AddedPrefix + "output-persist"
@@ -26,7 +28,7 @@ const (
 )
 
 // Reporters are the added containers that may send reports.
-var Reporters = []string{SetupContainer, BarrierContainer, FetcherContainer, CheckpointContainer, PersistContainer, RecordContainer}
+var Reporters = []string{SetupContainer, BarrierContainer, OwnFetchContainer, FetcherContainer, CheckpointContainer, PersistContainer, RecordContainer}
 
 // IsReserved reports whether a container's name is one that jobwire gives.
 func IsReserved(container string) bool {

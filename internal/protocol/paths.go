@@ -47,7 +47,9 @@ const (
 	// SavedDir holds each wired container's /outputs under the container's name.
 	SavedDir = "/.jobwire/outputs"
 	// ClaimsDir holds each pvc:// claim under its name.
-	ClaimsDir      = "/.jobwire/claims"
+	ClaimsDir = "/.jobwire/claims"
+	// ArchivesDir holds each input that is in a Secret, under the input's name.
+	ArchivesDir    = "/.jobwire/archives"
 	CredentialsDir = "/.jobwire/storage"
 	TokenDir       = "/.jobwire/token"
 	TokenFile      = "token"

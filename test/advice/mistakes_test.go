@@ -121,7 +121,7 @@ func wrongURLs() []mistake {
 		wrongValue("inputs", "s3://b", "NAME=URL", "a=s3://b"),
 		wrongValue("inputs", "a=s3://b\na=s3://c", "once", "a=s3://b"),
 		wrongValue("inputs", "a=s3://b/f#sha256=abc", "64 hexadecimal digits", "a=s3://b/f"+sum),
-		wrongValue("inputs", "a=s3://b/f#zip", "remove the option", "a=s3://b/f", "#sha256=HEX&unpack&succeeded&include=GLOB&exclude=GLOB", "a=s3://b/f"+sum+"&unpack&succeeded&include=*.a&exclude=*.b"),
+		wrongValue("inputs", "a=s3://b/f#zip", "remove the option", "a=s3://b/f", "#sha256=HEX&unpack&writable&succeeded&include=GLOB&exclude=GLOB", "a=s3://b/f"+sum+"&unpack&writable&succeeded&include=*.a&exclude=*.b"),
 		wrongValue("inputs", "a=https://h/f#succeeded", "remove #succeeded", "a=https://h/f", "s3://", "a=s3://b#succeeded"),
 		wrongValue("inputs", "a=https://h/f#include=a", "remove #include", "a=https://h/f", "#unpack", "a=https://h/f#include=a&unpack"),
 		wrongValue("inputs", "a=https://", "https://HOST/PATH", "a=https://host/path"),
@@ -141,7 +141,10 @@ func wrongURLs() []mistake {
 		}},
 		{all(checkpointed, set("checkpoint-from", "s3://b/{run}")), fixes{"that run's name": set("checkpoint-from", "s3://b/20260101-120000-3fa9c1")}},
 		{all(checkpointed, set("checkpoint-from", "s3://b/base/{rank}")), fixes{"a member's name or rank": set("checkpoint-from", "s3://b/base/0")}},
-		{set("inputs", "a=secret://s"), fixes{"jobwire.io/secrets instead": all(unset("inputs"), set("secrets", "s"))}},
+		{set("inputs", "a=secret://s"), fixes{
+			"jobwire.io/secrets instead": all(unset("inputs"), set("secrets", "s")), "secret://NAME/KEY#unpack": set("inputs", "a=secret://s/code.tgz#unpack"),
+		}},
+		{all(set("inputs", "a=s3://b#writable"), set("inputs-refresh", "1m")), fixes{"remove this": unset("inputs-refresh"), "the option writable": set("inputs", "a=s3://b")}},
 	}
 }
 
@@ -201,6 +204,7 @@ func wrongPods() []mistake {
 		{all(containers("restartPolicy: Never"), set("max-restarts", "1")), fixes{"use the pod's": containers("")}},
 		{all(pod(fmt.Sprintf(readOnly, true)), set("output", "pvc://c")), movedReadOnly},
 		{all(pod(fmt.Sprintf(readOnly, true)), set("checkpoint", "pvc://c")), movedReadOnly},
+		{all(pod(fmt.Sprintf(readOnly, true)), set("record", "pvc://c")), movedReadOnly},
 		{all(pod(scratch), mounted("mountPath: /outputs, subPathExpr: a"), set("output", "s3://b")), fixes{"use subPath": mounted("mountPath: /outputs, subPath: a")}},
 		{all(pod(fmt.Sprintf(readOnly, false)), mounted("mountPath: /checkpoints"), checkpointed), fixes{
 			"mount it elsewhere": mounted("mountPath: /data"), "save to it with pvc://": all(containers(""), set("checkpoint", "pvc://c")),

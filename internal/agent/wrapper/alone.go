@@ -71,6 +71,7 @@ func (a *alone) runOnce(run *process.Run) container.Exit {
 	a.waits.set("")
 	a.sidecar.logOrigin()
 	a.life.launched(a.sidecar.resumedFrom())
+	a.shareVariables()
 	plan := a.plan()
 	plan.ProgramEnded = a.onProgramEnd
 	// A checkpoint's last files are known only when no process is left.

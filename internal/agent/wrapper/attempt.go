@@ -47,6 +47,7 @@ func (a *attempt) execute() {
 	a.sidecar.logOrigin()
 	a.member.step(restart.Launched{ResumedFrom: a.sidecar.resumedFrom()})
 	_ = os.Setenv("JOBWIRE_ATTEMPT", strconv.Itoa(id.Number)) // the name is valid
+	a.shareVariables()
 
 	plan := a.plan()
 	plan.Beside = a.besideProgram

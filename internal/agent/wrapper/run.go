@@ -40,7 +40,9 @@ func Main(args []string, more container.Tasks) int {
 		return request(protocol.ControlSocket, args[1])
 	case len(args) == 3 && args[1] == protocol.Processes:
 		return request(containerSocket(args[2]), args[1])
-	case len(args) < 2 || args[1] != protocol.Run:
+	case len(args) == 2 && args[1] == protocol.Exec:
+		return 0
+	case len(args) < 2 || (args[1] != protocol.Run && args[1] != protocol.Exec):
 		tasks := container.Tasks{protocol.Prepare: Wait, protocol.Copy: copyTool}
 		maps.Copy(tasks, more)
 		return tasks.Run(args).Report("")
@@ -52,6 +54,9 @@ func Main(args []string, more container.Tasks) int {
 	folders, command := withLaunchers(wrapping.Launchers, command)
 	wrapping.Path = append(folders, wrapping.Path...)
 	w := &wrapper{Wrapping: wrapping, startedAt: time.Now(), command: slices.Concat(wrapping.Wrap, command)}
+	if args[1] == protocol.Exec {
+		return w.execBeside(command).Report(os.DevNull)
+	}
 	w.beginRecord()
 	exit := w.run()
 	code := exit.Report(wrapping.MessageFile)
@@ -76,12 +81,9 @@ type wrapper struct {
 }
 
 func (w *wrapper) run() container.Exit {
-	if len(w.Path) > 0 {
-		if err := os.Setenv("PATH", strings.Join(append(w.Path, os.Getenv("PATH")), ":")); err != nil {
-			return container.Fail(container.ExitUsage, err)
-		}
+	if err := w.setVariables(); err != nil {
+		return container.Fail(container.ExitUsage, err)
 	}
-	w.extendLaunchersLimit()
 	if w.Wait > 0 {
 		if end := waitOnce(w.Wait); end.Code != 0 {
 			return end
@@ -98,6 +100,15 @@ func (w *wrapper) run() container.Exit {
 		return w.runTogether()
 	}
 	return w.runAlone()
+}
+
+// setVariables sets those that hold for the container's whole life.
+func (w *wrapper) setVariables() error {
+	w.extendLaunchersLimit()
+	if len(w.Path) == 0 {
+		return nil
+	}
+	return os.Setenv("PATH", strings.Join(append(w.Path, os.Getenv("PATH")), ":"))
 }
 
 // extendLaunchersLimit keeps torchrun from killing a save on SIGTERM after its own 30 s, unless the user has set that limit.

@@ -18,8 +18,8 @@ import (
 	"jobwire.io/jobwire/internal/storage/records"
 )
 
-// maxFollowed bounds the connections to kubelets.
-const maxFollowed = 256
+// MaxFollowed bounds the connections to kubelets.
+const MaxFollowed = 256
 
 // Cluster is what logs reads.
 type Cluster struct {
@@ -88,8 +88,8 @@ func (v *Viewer) Follow(ctx context.Context, every time.Duration) error {
 	for first, over := true, false; ; first = false {
 		sources, err := v.find(ctx)
 		switch {
-		case len(sources) > maxFollowed:
-			return fmt.Errorf("that is %d containers, and at most %d can be followed; choose some with --rank or --role", len(sources), maxFollowed)
+		case len(sources) > MaxFollowed:
+			return fmt.Errorf("that is %d containers, and at most %d can be followed; choose some with --rank or --role", len(sources), MaxFollowed)
 		case err == nil && first:
 			err = v.showBacklog(ctx, sources)
 		case err != nil && !first && ctx.Err() == nil:

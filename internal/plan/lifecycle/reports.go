@@ -47,7 +47,8 @@ type pin struct{ pod, commit string }
 // notePin warns if a push to the Hub has come between two members' starts. Inputs that are refreshed differ for a while anyway.
 func (p *step) notePin(pod *facts.Pod, news protocol.Warning, pins map[[2]string]pin) {
 	at := pod.Created()
-	if end := cmp.Or(facts.AgentEnd(pod.Container(protocol.SetupContainer)), facts.AgentEnd(pod.Container(protocol.BarrierContainer))); end != nil {
+	endOf := func(container string) *facts.Ending { return facts.AgentEnd(pod.Container(container)) }
+	if end := cmp.Or(endOf(protocol.OwnFetchContainer), endOf(protocol.SetupContainer), endOf(protocol.BarrierContainer)); end != nil {
 		at = end.At
 	}
 	refreshed := pod.HasRun(protocol.FetcherContainer)

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"hash"
 	"io/fs"
-	"math"
 	"os"
 	"path"
 	"path/filepath"
@@ -72,11 +71,7 @@ func (f File) Save(ctx context.Context, to *os.Root) error {
 
 // CheckRoom fails, with syscall.ENOSPC, if a folder's disk cannot take some bytes. A disk that does not say is taken to have room.
 func CheckRoom(folder *os.Root, bytes int64) error {
-	var disk syscall.Statfs_t
-	if syscall.Statfs(folder.Name(), &disk) != nil || disk.Blocks == 0 {
-		return nil //nolint:nilerr // the download finds out
-	}
-	if free := int64(min(disk.Bavail, math.MaxInt64>>24)) * int64(disk.Bsize); free < bytes { //nolint:unconvert // the type differs between systems
+	if free, known := freeBytes(folder.Name()); known && free < bytes {
 		return fmt.Errorf("%w: this needs %s, and the disk has %s free; use a larger one", syscall.ENOSPC, protocol.Bytes(bytes), protocol.Bytes(free))
 	}
 	return nil

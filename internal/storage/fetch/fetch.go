@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
 	"path"
@@ -41,6 +42,8 @@ type Fetched struct {
 // Input fills an empty folder. If the input has the version known, it leaves the folder empty.
 func Input(ctx context.Context, in location.Input, known string, to *os.Root) (got Fetched, err error) {
 	switch {
+	case in.Secret.Name != "":
+		return got, fromSecret(in, to)
 	case in.Web != "":
 		got.Version, err = fromWeb(ctx, in, known, to)
 	case in.Hub.Repository != "":
@@ -51,7 +54,28 @@ func Input(ctx context.Context, in location.Input, known string, to *os.Root) (g
 	if err != nil || !in.Unpack || Unchanged(known, got.Version) {
 		return got, err
 	}
-	return got, errors.Join(unpack(to, archiveName, defaultLimits, in.Wants), to.Remove(archiveName))
+	return got, errors.Join(unpackIn(to, in), to.Remove(archiveName))
+}
+
+func unpackIn(to *os.Root, in location.Input) error {
+	archive, err := to.Open(archiveName)
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	return unpack(archive, to, defaultLimits, in)
+}
+
+// fromSecret unpacks an archive that the kubelet has mounted.
+func fromSecret(in location.Input, to *os.Root) error {
+	archive, err := os.Open(path.Join(protocol.ArchivesDir, in.Name, in.Secret.Key))
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("the Secret %s has no key %q", in.Secret.Name, in.Secret.Key)
+	} else if err != nil {
+		return err
+	}
+	defer archive.Close()
+	return unpack(archive, to, defaultLimits, in)
 }
 
 // Unchanged reports whether Input had no need to fetch.

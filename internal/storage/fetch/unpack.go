@@ -21,6 +21,8 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz"
+
+	"jobwire.io/jobwire/internal/location"
 )
 
 type limits struct {
@@ -49,6 +51,8 @@ type unpacker struct {
 	to           *os.Root
 	limits, used limits
 	wanted       func(name string, folder bool) bool
+	// keepsModes is for files that the program owns.
+	keepsModes bool
 	// chosen says that some entry was unpacked, and skipped that some entry was left out.
 	chosen, skipped bool
 }
@@ -65,14 +69,9 @@ var compressions = []struct {
 	{"^(28b52ffd|5.2a4d18)", func(r io.Reader) (io.Reader, error) { return zstd.NewReader(r, zstd.WithDecoderConcurrency(1)) }},
 }
 
-// unpack extracts a zip or tar archive, compressed or not, into the folder that it lies in.
-func unpack(to *os.Root, name string, limits limits, wanted func(name string, folder bool) bool) error {
-	file, err := to.Open(name)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	u := &unpacker{to: to, limits: limits, wanted: wanted}
+// unpack extracts a zip or tar archive, compressed or not.
+func unpack(file *os.File, to *os.Root, limits limits, in location.Input) error {
+	u := &unpacker{to: to, limits: limits, wanted: in.Wants, keepsModes: in.Writable}
 	if err := u.archive(file); err != nil || u.chosen || !u.skipped {
 		return err
 	}
@@ -224,5 +223,8 @@ func (u *unpacker) write(name string, e entry, content io.Reader) error {
 		return err
 	}
 	_, err = io.Copy(file, content)
+	if u.keepsModes {
+		err = errors.Join(err, file.Chmod(e.mode.Perm()))
+	}
 	return errors.Join(err, file.Close(), u.to.Chtimes(name, e.modified, e.modified))
 }

@@ -63,7 +63,12 @@ func unpacked(t *testing.T, archive []byte, limits limits) (string, error) {
 		t.Fatal(err)
 	}
 	defer root.Close()
-	return outer, unpack(root, archiveName, limits, location.Input{}.Wants)
+	file, err := root.Open(archiveName)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	return outer, unpack(file, root, limits, location.Input{})
 }
 
 func TestArchivesUnpackFaithfullyAndReadably(t *testing.T) {

@@ -92,7 +92,7 @@ func (v volume) expecting(key string, expected store.Version, change func() erro
 	}
 	defer file.Close()
 	// On a volume with no locks, the comparison has to do.
-	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+	if err := lock(file); errors.Is(err, syscall.EWOULDBLOCK) {
 		return err
 	}
 	if info, err := v.Stat(key); err != nil || versionOf(info) != expected {
@@ -153,7 +153,7 @@ func (v volume) syncUp(folder string) error {
 		return err
 	}
 	// Some network file systems cannot sync a folder, and have no need to.
-	if err := errors.Join(dir.Sync(), dir.Close()); err != nil && !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
+	if err := errors.Join(syncFolder(dir), dir.Close()); err != nil && !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
 		return err
 	}
 	if folder == "." {

@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"jobwire.io/jobwire/internal/cli/logs"
+	"jobwire.io/jobwire/internal/cli/status"
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/plan/facts"
+)
+
+// exitDetached is a shell's code for Ctrl-C. It keeps a script from taking a job that goes on for one that has succeeded.
+const exitDetached = 130
+
+// follow shows the job's output until it has ended, and returns its result.
+func (r *runner) follow(ctx context.Context, j *batchv1.Job) error {
+	r.say(fmt.Sprintf("Job %s is starting. Ctrl-C leaves it running.", r.Name))
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	ended := make(chan struct{})
+	var result error
+	go func() {
+		defer close(ended)
+		_, result = await(watching, r.cmd.ErrOrStderr(), func() ([]status.Job, error) { return status.List(watching, r.api, r.namespace, r.Name) })
+	}()
+	if obstacle := r.awaitStart(ctx, j, ended); obstacle != nil {
+		stop()
+		if err := r.remove(context.WithoutCancel(ctx), j); err != nil {
+			return errors.Join(obstacle, err)
+		}
+		return fmt.Errorf("%w; the Job has been deleted again", obstacle)
+	}
+	if err := r.showLogs(ctx, ended); err != nil && ctx.Err() == nil {
+		r.say("Warning: the output cannot be shown: " + err.Error())
+	}
+	<-ended
+	switch {
+	case ctx.Err() != nil:
+		return ExitError{fmt.Errorf("detached from job %s, which goes on; follow it again with: %s", r.Name, r.advised("logs", "-f")), exitDetached}
+	case result == nil:
+		r.say(fmt.Sprintf("Job %s: %s", r.Name, status.Succeeded))
+	}
+	return result
+}
+
+// awaitStart returns once a program's container has started, or the job has ended. Its error is why none ever will.
+func (r *runner) awaitStart(ctx context.Context, j *batchv1.Job, ended <-chan struct{}) error {
+	for {
+		var pods corev1.PodList
+		// A failure to list is for the wait to report.
+		_ = r.api.List(ctx, &pods, client.InNamespace(r.namespace), client.MatchingLabels{batchv1.ControllerUidLabel: string(j.UID)})
+		if slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return pod.Labels[job.IDLabel] == "" }) {
+			return r.errNotInstalled()
+		}
+		members := membersOf(pods.Items)
+		if slices.ContainsFunc(members, func(pod *facts.Pod) bool { return pod.HasRun(pod.Spec.Containers[0].Name) }) {
+			return nil
+		}
+		if err := r.missingImage(members); err != nil {
+			return err
+		}
+		select {
+		case <-ended:
+			return nil
+		case <-time.After(lookInterval):
+		}
+	}
+}
+
+// missingImage returns an error for an image that some pod has failed to pull, and none has pulled.
+func (r *runner) missingImage(members []*facts.Pod) error {
+	for _, pod := range members {
+		failed := pod.Unpulled()
+		if failed == nil || slices.ContainsFunc(members, func(other *facts.Pod) bool { return other.HasRun(failed.Name) }) {
+			continue
+		}
+		all := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
+		image := all[slices.IndexFunc(all, func(c corev1.Container) bool { return c.Name == failed.Name })].Image
+		fix := "correct --image, or give the namespace's ServiceAccount a pull secret for it"
+		if image != pod.Spec.Containers[0].Image {
+			fix = "tell whoever has installed jobwire, or correct the annotation that names it"
+		}
+		return fmt.Errorf("the image %q cannot be pulled (%s: %s); %s", image, failed.State.Waiting.Reason, status.Plain(failed.State.Waiting.Message), fix)
+	}
+	return nil
+}
+
+func (r *runner) showLogs(ctx context.Context, ended <-chan struct{}) error {
+	v := &logs.Viewer{Cluster: logsOf(r.api, r.namespace, r.Name)}
+	printTo(v, r.cmd)
+	v.Over = func(context.Context) bool {
+		select {
+		case <-ended:
+			return true
+		default:
+			return false
+		}
+	}
+	// Each pod may have one predecessor that is still there.
+	if 2*r.Nodes > logs.MaxFollowed {
+		r.say("Only rank 0 is shown. For another, run: " + r.advised("logs", "--rank", "N"))
+		v.Ranks = []int{0}
+	}
+	return v.Follow(ctx, lookInterval+time.Duration(r.Nodes)*10*time.Millisecond)
+}

@@ -1,0 +1,159 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"jobwire.io/jobwire/internal/cli/status"
+	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/job/workload"
+	"jobwire.io/jobwire/internal/location"
+	"jobwire.io/jobwire/internal/storage/store"
+)
+
+// lookInterval is how often "jobwire run" looks while somebody waits for the first line.
+const lookInterval = 200 * time.Millisecond
+
+func (r *runner) connect() (err error) {
+	r.api, r.namespace, err = r.cluster.connect()
+	return err
+}
+
+// submit makes the Job. All that can fail beforehand does so before an earlier job is deleted.
+func (r *runner) submit(ctx context.Context) (*batchv1.Job, error) {
+	j, pod, err := r.admitted()
+	if err == nil {
+		err = r.connect()
+	}
+	if err != nil {
+		return nil, err
+	}
+	j.Namespace = r.namespace
+	if err := r.check(ctx, j, pod); err != nil {
+		return nil, err
+	}
+	earlier, err := r.earlierJob(ctx)
+	if err == nil && r.resume {
+		r.ResumeFrom, err = r.newestCheckpoint(ctx)
+	}
+	if err == nil && r.reachesStore() {
+		err = r.withStore(ctx, func(opened store.Retrying) error { return r.sendFolder(ctx, opened) })
+	}
+	if err == nil && earlier != nil {
+		err = r.makeWay(ctx, earlier)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range pod.Warnings {
+		r.say("Warning: " + warning)
+	}
+	return r.create(ctx)
+}
+
+// earlierJob returns the Job that has the name and may be deleted, or nil if the name is free.
+func (r *runner) earlierJob(ctx context.Context) (*batchv1.Job, error) {
+	earlier := &batchv1.Job{}
+	err := r.api.Get(ctx, types.NamespacedName{Namespace: r.namespace, Name: r.Name}, earlier)
+	if client.IgnoreNotFound(err) != nil {
+		return nil, err
+	}
+	pods, err := podsIn(ctx, r.api, r.namespace, r.Name)
+	if err != nil {
+		return nil, err
+	}
+	for _, pod := range membersOf(pods) {
+		if pod.Active() && !metav1.IsControlledBy(pod, earlier) {
+			return nil, fmt.Errorf("pod %s of another workload is in a job of this name; choose another --name", pod.Name)
+		}
+	}
+	_, isLabelled := earlier.Spec.Template.Labels[job.NameLabel]
+	switch {
+	case earlier.UID == "":
+		return nil, nil
+	case !isLabelled || metav1.GetControllerOf(earlier) != nil:
+		return nil, fmt.Errorf("there is a Job %s that jobwire run cannot have made; choose another --name", r.Name)
+	case r.replace || earlier.DeletionTimestamp != nil || r.hasEnded(ctx, earlier):
+		return earlier, nil
+	}
+	return nil, fmt.Errorf("job %s has not ended; see it with %q, choose another --name, or give --replace to delete it", r.Name, r.advised("status"))
+}
+
+// hasEnded does not wait for Kubernetes to mark a Job whose members have failed for good.
+func (r *runner) hasEnded(ctx context.Context, j *batchv1.Job) bool {
+	if !workload.Of(j).Finished.IsZero() {
+		return true
+	}
+	jobs, err := status.List(ctx, r.api, r.namespace, r.Name)
+	return err == nil && jobs[0].Over()
+}
+
+// makeWay deletes an earlier Job. One that still runs may save on its way out.
+func (r *runner) makeWay(ctx context.Context, earlier *batchv1.Job) (err error) {
+	if workload.Of(earlier).Finished.IsZero() {
+		r.say("Stopping the earlier job " + r.Name + ".")
+	}
+	if err := r.remove(ctx, earlier); err != nil || !r.resume || !r.reachesStore() {
+		return err
+	}
+	r.ResumeFrom, err = r.newestCheckpoint(ctx)
+	return err
+}
+
+// remove returns once a Job has gone, with its pods and its Secret.
+func (r *runner) remove(ctx context.Context, j *batchv1.Job) error {
+	err := r.api.Delete(ctx, j, client.Preconditions{UID: &j.UID}, client.PropagationPolicy(metav1.DeletePropagationForeground))
+	if err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	limit := time.Minute + time.Duration(*j.Spec.Template.Spec.TerminationGracePeriodSeconds)*time.Second
+	err = wait.PollUntilContextTimeout(ctx, lookInterval, limit, true, func(ctx context.Context) (bool, error) {
+		present := &batchv1.Job{}
+		err := r.api.Get(ctx, client.ObjectKeyFromObject(j), present)
+		return present.UID != j.UID, client.IgnoreNotFound(err)
+	})
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("job %s has been deleted, and its pods have not gone after %s; %q says why", j.Name, limit, r.advised("status"))
+	}
+	return err
+}
+
+// create makes the Job first, so that the Secret never exists without its owner. The pods are held until it does.
+func (r *runner) create(ctx context.Context) (*batchv1.Job, error) {
+	// Ctrl-C must not come between the two.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
+	j, err := r.Job()
+	if err != nil {
+		return nil, err
+	}
+	j.Namespace = r.namespace
+	if r.ResumeFrom != "" {
+		r.say("Resuming from " + location.Redact(r.ResumeFrom) + ".")
+	}
+	if err := r.api.Create(ctx, j); err != nil || r.secret == nil {
+		return j, err
+	}
+	r.secret.Namespace = r.namespace
+	r.secret.OwnerReferences = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: j.Name, UID: j.UID}}
+	err = r.api.Create(ctx, r.secret.DeepCopy())
+	// That is an earlier Job's, with the same content, which the garbage collector is about to delete.
+	if apierrors.IsAlreadyExists(err) {
+		err = client.IgnoreNotFound(r.api.Delete(ctx, &corev1.Secret{ObjectMeta: r.secret.ObjectMeta}))
+		err = errors.Join(err, r.api.Create(ctx, r.secret.DeepCopy()))
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("creating the Secret for the folder, which --store would spare: %w", err), r.remove(ctx, j))
+	}
+	return j, nil
+}
