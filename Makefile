@@ -39,7 +39,7 @@ dist: ## Build the chart, install.yaml, this machine's images (or those for ARCH
 	$(BUILD) -o dist/ ./cmd/jobwire
 	ln -s jobwire dist/kubectl-jobwire
 	for system in $(SYSTEMS); do BUILD="$(BUILD)" tools/package $(VERSION) $$system || exit; done
-	cp examples/hello.yaml examples/checkpoints.yaml examples/local-volume.yaml dist/
+	cp examples/hello.yaml examples/local-volume.yaml dist/
 	cp -R examples/count dist/
 	$(TOOL) run helm package config/chart --version $(VERSION) --app-version $(VERSION) --destination dist
 	config/generate $(CHART) >dist/install.yaml

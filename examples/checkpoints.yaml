@@ -15,8 +15,8 @@ spec:
       labels: {jobwire.io/job: count}
       annotations:
         jobwire.io/max-restarts: "3"
-        jobwire.io/checkpoint: pvc://checkpoints/{job}/{run}
-        jobwire.io/checkpoint-when: quiet:1s
+        jobwire.io/checkpoint: s3://results/checkpoints/{job}/{run}
+        jobwire.io/storage-secret: store
     spec:
       restartPolicy: Never
       containers:

@@ -29,7 +29,7 @@ func (r *runner) check(ctx context.Context, j *batchv1.Job, pod *preview.Admitte
 	var failures [4]error
 	for i, check := range []func() error{
 		func() error { return r.checkRights(ctx) },
-		func() error { return r.checkInstalled(ctx) },
+		func() error { return r.checkInstalled(ctx, j) },
 		func() error { return r.checkAdmitted(ctx, j) },
 		func() error { return r.checkNeeds(ctx, pod) },
 	} {
@@ -84,17 +84,22 @@ func (r *runner) errNotInstalled() error {
 	return fmt.Errorf("jobwire is not installed on this cluster, or does not serve the namespace %q; install its chart, as docs/how-to/install.md shows, or choose another namespace with -n", r.namespace)
 }
 
-// checkInstalled has a labelled pod admitted, and not stored. If something else refuses that pod, the job's own will tell.
-func (r *runner) checkInstalled(ctx context.Context) error {
+// checkInstalled has a pod with the label and the profiles admitted, and not stored. If something else refuses that pod, the job's own will tell.
+func (r *runner) checkInstalled(ctx context.Context, j *batchv1.Job) error {
 	probe := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: r.namespace, GenerateName: r.Name + "-", Labels: map[string]string{job.NameLabel: r.Name}},
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: r.Image}}},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: r.namespace, GenerateName: r.Name + "-", Labels: map[string]string{job.NameLabel: r.Name},
+			Annotations: map[string]string{job.ProfileLabel: j.Spec.Template.Annotations[job.ProfileLabel]},
+		},
+		Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: r.Image}}},
 	}
 	switch err := r.api.Create(ctx, probe, client.DryRunAll); {
 	case err == nil && probe.Labels[job.IDLabel] == "":
 		return r.errNotInstalled()
 	case apierrors.IsInternalError(err) && strings.Contains(err.Error(), "jobwire.io"):
 		return fmt.Errorf("jobwire's manager does not answer; see whether it runs, with kubectl -n jobwire-system get pods: %w", err)
+	case err != nil && strings.Contains(err.Error(), job.ProfileLabel+":"):
+		return err
 	}
 	return nil
 }

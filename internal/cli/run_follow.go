@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -67,12 +68,30 @@ func (r *runner) awaitStart(ctx context.Context, j *batchv1.Job, ended <-chan st
 		if err := r.missingImage(members); err != nil {
 			return err
 		}
+		if len(pods.Items) == 0 {
+			if err := r.refusedPods(ctx, j); err != nil {
+				return err
+			}
+		}
 		select {
 		case <-ended:
 			return nil
 		case <-time.After(lookInterval):
 		}
 	}
+}
+
+// refusedPods returns an error if a policy refuses the Job's pods. A quota is no such policy, since it may have room later.
+func (r *runner) refusedPods(ctx context.Context, j *batchv1.Job) error {
+	var events corev1.EventList
+	// A failure to list is for the wait to report.
+	_ = r.api.List(ctx, &events, client.InNamespace(r.namespace), client.MatchingFields{"involvedObject.uid": string(j.UID), "reason": "FailedCreate"})
+	for _, event := range events.Items {
+		if strings.Contains(event.Message, "violates PodSecurity") || strings.Contains(event.Message, "denied the request") {
+			return fmt.Errorf("the cluster refuses the job's pods (%s); give them what that asks for, as a --profile can", status.Plain(event.Message))
+		}
+	}
+	return nil
 }
 
 // missingImage returns an error for an image that some pod has failed to pull, and none has pulled.

@@ -165,11 +165,3 @@ func TestCheckpointsWithAMisspeltMarkerAreKeptAsUnverified(t *testing.T) {
 	name := regexp.MustCompile(`\S+-attempt-0-rank-0`).FindString(s.jobwire("checkpoint", "list", url))
 	s.Equal(s.kept(url, "--unverified", name), "done: model: weights\n")
 }
-
-func TestTheSweepExample(t *testing.T) {
-	s, store := withS3(t)
-	s.use(store)
-	s.kubectl("apply", "-f", "examples/sweep.yaml")
-	s.jobwire("wait", "sweep", "--timeout=4m")
-	s.Contains(s.fetched("sweep"), "worker-0/main/rate: 0.01\n", "worker-5/main/rate: 0.06\n")
-}

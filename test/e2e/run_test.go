@@ -22,14 +22,18 @@ import (
 	"jobwire.io/jobwire/test/servers"
 )
 
-// withPyTorch returns the flags that give a job's pods PyTorch. No image of it can be pulled here, so a profile mounts it.
-func (s *space) withPyTorch() []string {
+// pyTorchImage returns the flags that give a job's pods PyTorch. No image of it can be pulled here, so a profile mounts it.
+func (s *space) pyTorchImage() []string {
 	image, folder := s.loadImage("", glibc), s.must(servers.Tool("pytorch"))
 	s.claim("programs", folder)
 	s.Create(kube.Profile("pytorch", fmt.Sprintf(`spec:
   volumes: [{name: programs, persistentVolumeClaim: {claimName: programs}}]
   containers: [{name: main, volumeMounts: [{name: programs, mountPath: %q, readOnly: true}]}]`, folder)))
-	return []string{"run", "--image", image, "--profile=pytorch", "-e", "PATH=" + folder + "/bin:/bin", "--workdir=examples/pytorch", "--nodes=2"}
+	return []string{"--image", image, "--profile=pytorch", "-e", "PATH=" + folder + "/bin:/bin"}
+}
+
+func (s *space) withPyTorch() []string {
+	return append([]string{"run", "--workdir=examples/pytorch", "--nodes=2"}, s.pyTorchImage()...)
 }
 
 func TestRunTakesAFoldersPyTorchScriptToTwoPodsWithNoStore(t *testing.T) {
@@ -121,17 +125,20 @@ func TestARunThatCannotStartSaysWhyAndLeavesNothing(t *testing.T) {
 	s := parallel(t)
 	s.Create(&rbacv1.RoleBinding{ObjectMeta: kube.Named("viewer"), RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "view"}, Subjects: []rbacv1.Subject{{Kind: "User", Name: "viewer"}}})
 	for flag, want := range map[string]string{
-		"--image=example.test/absent:1": "correct --image",
-		"--storage-secret=absent":       `has no Secret "absent"; create it`,
-		"--annotation=secrets=absent":   `has no Secret "absent"; create it`,
-		"--profile=absent":              "absent",
-		"--as=viewer":                   "you may not create jobs, delete jobs, create secrets",
-		"--namespace=kube-system":       "jobwire is not installed on this cluster, or does not serve",
-		"--namespace=absent":            `there is no namespace "absent"`,
+		"--image=127.0.0.1:1/absent:1": "correct --image",
+		"--storage-secret=absent":      `has no Secret "absent"; create it`,
+		"--annotation=secrets=absent":  `has no Secret "absent"; create it`,
+		"--profile=absent":             "no such profile",
+		"--as=viewer":                  "you may not create jobs, delete jobs, create secrets",
+		"--namespace=kube-system":      "jobwire is not installed on this cluster, or does not serve",
+		"--namespace=absent":           `there is no namespace "absent"`,
 	} {
 		_, err := s.try("dist/jobwire", "run", "--name=train", "--image", kube.Image, "--workdir", t.TempDir(), "-a", "inputs=data=s3://data", flag, "true")
 		s.Contains(fmt.Sprint(err), want)
 	}
+	s.Label("pod-security.kubernetes.io/enforce", "restricted")
+	_, err := s.try("dist/jobwire", "run", "--name=train", "--image", kube.Image, "--workdir", t.TempDir(), "true")
+	s.Contains(fmt.Sprint(err), "violates PodSecurity", "--profile")
 	s.Eventually(func() error {
 		left := s.kubectl("get", "jobs,pods,secrets,services", "-o", "name")
 		return kube.Expect(left == "", "nothing", left)

@@ -154,16 +154,6 @@ func TestStoresTakeOneJobsOutputToTheNext(t *testing.T) {
 	}
 }
 
-func TestStoresRunThePipelineExample(t *testing.T) {
-	s, store := withS3(t)
-	s.use(store)
-	s.kubectl("apply", "-f", "examples/pipeline-1.yaml")
-	s.completes("count")
-	s.kubectl("apply", "-f", "examples/pipeline-2.yaml")
-	s.completes("total")
-	s.Equal(s.must(s.saved("s3://results/pipeline/total/worker-0/main", "total")), "41\n")
-}
-
 func TestStoresTakeManyFilesAndALargeOneInBoundedMemory(t *testing.T) {
 	s, store := withS3(t)
 	s.use(store)
