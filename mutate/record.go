@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"jobwire.io/jobwire/internal/job/framework"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
@@ -43,6 +44,10 @@ func addRecord(w *wiring) {
 	if host == nil {
 		w.added.after = append(w.added.after, w.sidecar(protocol.RecordContainer, protocol.Upload, protocol.Task{Record: record}, signalVolume, stateVolume))
 		host = w.addedSidecar()
+		// Like the sidecar that saves outputs, it can then write wherever the program could.
+		if s.RecordTo.Scheme == location.Volume {
+			w.letRead(host)
+		}
 	}
 	task, _ := protocol.ParseTask(host.Args[0]) // it has just been written
 	task.Record = record

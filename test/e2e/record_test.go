@@ -182,3 +182,17 @@ func BenchmarkRecordOfALostNode(b *testing.B) {
 	}
 	b.ReportMetric(slices.Max(lost), "s-lost-at-most")
 }
+
+func TestAShortJobsRecordGoesToRootsVolumeOrIsReportedAsMissing(t *testing.T) {
+	s, store := withS3(t)
+	s.use(store)
+	folder := t.TempDir()
+	s.claim("records", folder)
+	s.Create(kube.Script("kept", "echo hello", "record=pvc://records").IndexedJob("kept", 1))
+	s.Create(kube.Script("lost", "echo hello", "record=s3://absent", credentials).IndexedJob("lost", 1))
+	s.completes("kept")
+	s.completes("lost")
+	s.Contains(s.offline("logs", "pvc://records", "--volume", folder), "worker-0 | hello\n")
+	s.Event("RecordTrouble", "s3://absent/")
+	s.Contains(s.jobwire("status", "lost"), "lacks this pod's end")
+}

@@ -3,7 +3,6 @@ package transfer
 import (
 	"context"
 	"encoding/json"
-	"log/slog"
 	"os"
 	"strconv"
 	"strings"
@@ -96,7 +95,8 @@ func keepRecord(stopping context.Context, ownEnded <-chan struct{}, task protoco
 		err = lastRound()
 	}
 	if err != nil {
-		slog.Warn("the record lacks the pod's end", "error", container.Sentence(err.Error()))
+		reporter.warn(protocol.RecordTrouble, "the record "+trouble.at+" lacks this pod's end: "+err.Error())
+		reporter.flush(context.WithoutCancel(stopping), task.Manager)
 	}
 }
 

@@ -59,6 +59,13 @@ func (r *reporter) run(ctx context.Context, url, sent string) {
 	}
 }
 
+// flush sends the report once more, for a container that is about to end. It waits only briefly, since that holds up the pod.
+func (r *reporter) flush(ctx context.Context, url string) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_, _ = container.Post(ctx, protocol.TokenDir, url, protocol.Encode(r.now())) // the log has the warnings too
+}
+
 func (r *reporter) now() protocol.Report {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
