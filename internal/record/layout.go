@@ -21,7 +21,10 @@ const (
 )
 
 // A container's log of one attempt keeps this many bytes of its start, and of its end.
-const HeadBytes, TailBytes = 8 << 20, 8 << 20
+const (
+	HeadBytes = 8 << 20
+	TailBytes = 8 << 20
+)
 
 // StacksFile returns the name of a stalled attempt's stacks.
 func StacksFile(attempt int) string { return fmt.Sprintf("%s%06d.json", StacksFolder, attempt) }

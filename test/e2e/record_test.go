@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"jobwire.io/jobwire/internal/cli/historyview"
@@ -119,10 +118,8 @@ func TestAJobWithNothingButARecordIsReadAfterItIsDeleted(t *testing.T) {
 	s, folder := parallel(t), t.TempDir()
 	s.claim("records", folder)
 	s.must(command(nil, "chmod", "0777", folder))
-	run := func(script string) *batchv1.Job {
-		j := kube.Script("sweep", script, "record=pvc://records").With(kube.Restricted).IndexedJob("sweep", 2)
-		s.Create(j)
-		return j
+	run := func(script string) {
+		s.Create(kube.Script("sweep", script, "record=pvc://records").With(kube.Restricted).IndexedJob("sweep", 2))
 	}
 	read := func(args ...string) string {
 		return s.offline(append(args, "pvc://records/"+s.ID+"/sweep", "--volume", folder)...)

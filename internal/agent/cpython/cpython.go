@@ -157,7 +157,7 @@ func (w *walk) functionAt(code uint64) *function {
 		_ = w.failure() // Threads returns it
 	}
 	f := &function{frame: stacks.NewFrame(w.text(w.uint64(code+w.file)), 0, w.text(w.uint64(code+w.name))), firstLine: w.int32(code + w.firstLine)}
-	table := w.uint64(code + w.layout.lineTable)
+	table := w.uint64(code + w.lineTable)
 	f.lineTable = w.bytes(table+w.bytesData, min(w.uint64(table+w.bytesSize), maxLineTable))
 	w.functions[code] = f
 	return f

@@ -132,10 +132,12 @@ func (w *Writer) rotate() {
 	}
 	w.current.Offset = w.offset
 	w.current.FileSize = 0
-	for w.dropFirst(w.isInTheMiddle) {
+	for dropped := true; dropped; {
+		dropped = w.dropFirst(w.isInTheMiddle)
 	}
 	// The oldest go first, since the sidecar has most likely had them. The start of the present log goes last.
-	for w.fullSize+segmentSize > w.limit && (w.dropFirst(w.isNoHead) || w.dropFirst(func(Segment) bool { return true })) {
+	for dropped := true; dropped && w.fullSize+segmentSize > w.limit; {
+		dropped = w.dropFirst(w.isNoHead) || w.dropFirst(func(Segment) bool { return true })
 	}
 }
 

@@ -17,7 +17,10 @@ import (
 )
 
 // A folder of code has at most so many bytes and entries. More than that is data, which jobwire.io/inputs fetches far faster.
-const MaxBytes, MaxEntries = 1 << 30, 100_000
+const (
+	MaxBytes   = 1 << 30
+	MaxEntries = 100_000
+)
 
 // Folder is the entries that are to be sent, in order of name.
 type Folder struct {

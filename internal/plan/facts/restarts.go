@@ -9,7 +9,10 @@ import (
 )
 
 // The reasons of the condition DisruptionTarget on a pod that jobwire removes.
-const LostReason, MovedReason = "LostByJobwire", "MovedByJobwire"
+const (
+	LostReason  = "LostByJobwire"
+	MovedReason = "MovedByJobwire"
+)
 
 // Lost returns the pods that another member has not heard for so long that their programs must have stopped.
 func (j *Job) Lost() (lost []*Pod) {

@@ -102,7 +102,10 @@ type Launch struct {
 }
 
 // A member with FeatureStacks answers a Survey, and one with FeatureLaunch reports each Launch.
-const FeatureStacks, FeatureLaunch = "stacks", "launch"
+const (
+	FeatureStacks = "stacks"
+	FeatureLaunch = "launch"
+)
 
 // Hello is all that a coordinator, which may be new, needs to learn from a member.
 type Hello struct {
