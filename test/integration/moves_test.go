@@ -15,7 +15,7 @@ import (
 func TestTheManagersRightsToMoveAreConfined(t *testing.T) {
 	n, ctx := parallel(t), t.Context()
 	manager, pods := shared.asManager(n), map[string]*corev1.Pod{}
-	for name, setting := range map[string]string{"movable": "move-after=2", "fixed": "move-after="} {
+	for name, setting := range map[string]string{"movable": "move-after=2", "choosy": "move-after=2", "fixed": "move-after="} {
 		// The missing Secret keeps the pod gated.
 		owner := kube.Script(name, "", "max-restarts=3", "secrets=absent", setting).IndexedJob(name, 1)
 		owner.Spec.PodFailurePolicy = kube.FailurePolicy()
@@ -31,6 +31,7 @@ func TestTheManagersRightsToMoveAreConfined(t *testing.T) {
 	prefers := func(operator string) string {
 		return `"preferredDuringSchedulingIgnoredDuringExecution":[{"weight":100,"preference":{"matchFields":[{"key":"metadata.name","operator":"` + operator + `","values":["n"]}]}}]`
 	}
+	n.Patch(pods["choosy"], `{"spec":{"affinity":{"nodeAffinity":{`+prefers("In")+`}}}}`)
 	const refusal = "may only add a preference against"
 	for _, c := range []struct {
 		want string
@@ -40,7 +41,7 @@ func TestTheManagersRightsToMoveAreConfined(t *testing.T) {
 		{refusal, affinity("movable", prefers("In"))},
 		{refusal, affinity("movable", `"requiredDuringSchedulingIgnoredDuringExecution":{"nodeSelectorTerms":[{"matchFields":[{"key":"metadata.name","operator":"In","values":["n"]}]}]}`)},
 		{"<nil>", affinity("movable", prefers("NotIn"))},
-		{refusal, affinity("movable", `"preferredDuringSchedulingIgnoredDuringExecution":null`)},
+		{refusal, affinity("choosy", `"preferredDuringSchedulingIgnoredDuringExecution":null`)},
 		{"only fail a pod", func() error {
 			return manager.Status().Patch(ctx, pods["fixed"].DeepCopy(), disruption("MovedByJobwire"))
 		}},
