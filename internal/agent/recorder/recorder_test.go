@@ -197,6 +197,18 @@ func TestWhileTheStoreIsAwayLinesWaitWithinABound(t *testing.T) {
 	expect.Equal(t, strings.HasPrefix(p.lines(records.Query{})[0], "0 jobwire: 64.0 KiB of output are left out"), true)
 }
 
+func TestAFloodOfOutputDoesNotPushAnEarlierAttemptOffTheDisk(t *testing.T) {
+	p := newPod(t, nil, protocol.MaxSpool)
+	p.begin(0)
+	p.print("why it failed\n")
+	p.begin(1)
+	for line := 0; line < 2*protocol.MaxSpool>>10; line += 64 {
+		p.print(numbered(line, 64))
+	}
+	p.round()
+	expect.Equal(t, p.lines(records.Query{Attempt: new(0)}), []string{"0 why it failed"})
+}
+
 func TestAProgramCannotHaveTheSidecarUploadAnotherFileOrWaitForEver(t *testing.T) {
 	p := newPod(t, nil, protocol.MaxSpool)
 	secrets := t.TempDir()
