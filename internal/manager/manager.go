@@ -71,6 +71,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	mgr, err := manager.New(config, manager.Options{
 		Cache: cache.Options{
 			ByObject: controller.Cached(marks), DefaultNamespaces: namespaces(options.Namespaces), ReaderFailOnMissingInformer: true,
+			NewInformer: controller.NewInformer(marks),
 		},
 		Metrics:                       metricsserver.Options{BindAddress: options.MetricsAddress},
 		HealthProbeBindAddress:        options.HealthAddress,
