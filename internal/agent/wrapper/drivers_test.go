@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"strconv"
@@ -31,6 +32,24 @@ func startCoordinator(ctx context.Context, size int) (string, *coordinatorDriver
 	driver.step(restart.RanksExpected{Ranks: [][2]int{{0, size - 1}}})
 	return listener.Addr().String(), driver
 }
+
+// apart is a coordinator in a process of its own, since one process may not have both ends of 10,000 connections.
+// It prints its address, and then a survey for each line that it is sent.
+type apart struct {
+	*exec.Cmd
+	requests io.Writer
+	answers  *bufio.Reader
+}
+
+func startApart(tb testing.TB, size int) apart {
+	cmd := exec.CommandContext(tb.Context(), os.Args[0])
+	cmd.Env = append(os.Environ(), fmt.Sprint("COORDINATE=", size))
+	a := apart{cmd, expect.Must(cmd.StdinPipe()), bufio.NewReader(expect.Must(cmd.StdoutPipe()))}
+	expect.Equal(tb, cmd.Start(), nil)
+	return a
+}
+
+func (a apart) readLine() string { return strings.TrimSpace(expect.Must(a.answers.ReadString('\n'))) }
 
 // crowd is members with no processes: each program starts and stops at once.
 type crowd struct {
@@ -103,13 +122,8 @@ func TestMembersRestartAndSucceedOverTheNetwork(t *testing.T) {
 func BenchmarkRestart(b *testing.B) {
 	for _, size := range []int{100, 1000, 10000} {
 		b.Run(strconv.Itoa(size), func(b *testing.B) {
-			coordinator := exec.CommandContext(b.Context(), os.Args[0])
-			coordinator.Env = append(os.Environ(), fmt.Sprint("COORDINATE=", size))
-			_, _ = coordinator.StdinPipe()
-			out, _ := coordinator.StdoutPipe()
-			expect.Equal(b, coordinator.Start(), nil)
-			address, _ := bufio.NewReader(out).ReadString('\n')
-			c := gather(b.Context(), strings.TrimSpace(address), size)
+			coordinator := startApart(b, size)
+			c := gather(b.Context(), coordinator.readLine(), size)
 			c.all(b, c.starts, 0)
 			for attempt := 1; b.Loop(); attempt++ {
 				b.StopTimer()

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"testing"
 
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/test/expect"
 )
 
@@ -22,9 +23,11 @@ func TestMain(m *testing.M) {
 		os.Exit(Main(os.Args, nil))
 	}
 	if size, err := strconv.Atoi(os.Getenv("COORDINATE")); err == nil {
-		address, _ := startCoordinator(context.Background(), size)
+		address, coordinator := startCoordinator(context.Background(), size)
 		fmt.Println(address)
-		_, _ = io.Copy(io.Discard, os.Stdin)
+		for requests := bufio.NewScanner(os.Stdin); requests.Scan(); {
+			fmt.Println(protocol.Encode(coordinator.survey()))
+		}
 		return
 	}
 	m.Run()

@@ -23,12 +23,13 @@ func simulatedStacks(rank int) stacks.Summary {
 }
 
 func surveyed(tb testing.TB, size int) func() {
-	address, coordinator := startCoordinator(tb.Context(), size)
-	c := gather(tb.Context(), address, size)
+	coordinator := startApart(tb, size)
+	c := gather(tb.Context(), coordinator.readLine(), size)
 	c.all(tb, c.starts, 0)
 	return func() {
+		expect.Must(fmt.Fprintln(coordinator.requests))
 		var lines []string
-		for _, g := range coordinator.survey().Groups {
+		for _, g := range expect.Must(stacks.Parse([]byte(coordinator.readLine()))).Groups {
 			lines = append(lines, fmt.Sprint(g.RankList(), " ", g.Predicate()))
 		}
 		expect.Equal(tb, lines, []string{fmt.Sprintf("0-16, 18-%d wait in all_reduce, from train.py:88 step", size-1), "17 is in data.py:41 next_shard"})
