@@ -129,10 +129,10 @@ func TestAQuietMemberCostsTheStoreNothing(t *testing.T) {
 	expect.Equal(t, p.opened, before)
 }
 
-// numbered returns lines of 1 KiB.
-func numbered(from, count int) string {
+// numbered returns 64 lines of 1 KiB.
+func numbered(from int) string {
 	var text strings.Builder
-	for i := range count {
+	for i := range 64 {
 		fmt.Fprintf(&text, "%-1023d\n", from+i)
 	}
 	return text.String()
@@ -163,7 +163,7 @@ func TestALongLogKeepsItsStartAndItsEndAndMarksTheGap(t *testing.T) {
 		p.begin(0)
 		const total = 48 << 10
 		for line := 0; line < total; line += 64 {
-			p.print(numbered(line, 64))
+			p.print(numbered(line))
 			if random.IntN(30<<seed) == 0 {
 				p.round()
 				p.startSidecar(p.Spool)
@@ -181,10 +181,10 @@ func TestWhileTheStoreIsAwayLinesWaitWithinABound(t *testing.T) {
 	p := newPod(t, nil, limit)
 	p.away = true
 	p.begin(0)
-	p.print(numbered(0, 64))
+	p.print(numbered(0))
 	p.begin(1)
 	for line := 0; line < 6<<10; line += 64 {
-		p.print(numbered(line, 64))
+		p.print(numbered(line))
 		p.round()
 		if size := p.spooled(); size > limit {
 			t.Fatalf("%d bytes wait", size)
@@ -203,7 +203,7 @@ func TestAFloodOfOutputDoesNotPushAnEarlierAttemptOffTheDisk(t *testing.T) {
 	p.print("why it failed\n")
 	p.begin(1)
 	for line := 0; line < 2*protocol.MaxSpool>>10; line += 64 {
-		p.print(numbered(line, 64))
+		p.print(numbered(line))
 	}
 	p.round()
 	expect.Equal(t, p.lines(records.Query{Attempt: new(0)}), []string{"0 why it failed"})
