@@ -8,8 +8,11 @@ import (
 
 // mayStart reports whether every earlier program has stopped, or must have, and no pause is left.
 func (c *Coordinator) mayStart() bool {
-	return len(c.unaccounted) == 0 && !c.now.Before(c.notBefore) && !c.orphansMayRun() && !c.awaitsMove()
+	return len(c.unaccounted) == 0 && !c.orphansMayRun() && !c.pauses()
 }
+
+// pauses reports whether the crash back-off, or the wait for a move, holds the next attempt back.
+func (c *Coordinator) pauses() bool { return c.now.Before(c.notBefore) || c.awaitsMove() }
 
 // noPodSurvives reports whether all pods of the last attempt have gone, and some without being seen to stop.
 // Nobody can then say whether their programs still run.

@@ -42,7 +42,7 @@ func (c *Coordinator) settle(cause *protocol.Cause) {
 			c.pauseForMove()
 		}
 		// The next start carries the tally to the members and to the manager. Only a wait needs messages of its own.
-		if !c.complete() || c.now.Before(c.notBefore) || c.awaitsMove() {
+		if !c.complete() || c.pauses() {
 			c.broadcast(restartmsg.Order{})
 			c.report(c.tally, nil)
 		}

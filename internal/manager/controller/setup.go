@@ -111,12 +111,7 @@ func Cached(marks *moves.Marks) map[client.Object]cache.ByObject {
 		byObject[kind.Empty()] = cache.ByObject{Transform: trim}
 	}
 	if marks != nil {
-		byObject[&corev1.Node{}] = cache.ByObject{Transform: func(item any) (any, error) {
-			if node, ok := item.(*corev1.Node); ok {
-				marks.Trim(node)
-			}
-			return item, nil
-		}}
+		byObject[&corev1.Node{}] = cache.ByObject{Transform: trimNode(*marks)}
 	}
 	return byObject
 }

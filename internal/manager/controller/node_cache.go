@@ -26,6 +26,16 @@ func NewInformer(marks *moves.Marks) func(toolscache.ListerWatcher, runtime.Obje
 	}
 }
 
+// trimNode is for the nodes that come by a watch.
+func trimNode(marks moves.Marks) toolscache.TransformFunc {
+	return func(item any) (any, error) {
+		if node, ok := item.(*corev1.Node); ok {
+			marks.Trim(node)
+		}
+		return item, nil
+	}
+}
+
 func inTrimmedPages(nodes toolscache.ListerWatcherWithContext, marks moves.Marks) *toolscache.ListWatch {
 	listPage := func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		// The API server ignores the limit of a list that may be stale.
