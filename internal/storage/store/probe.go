@@ -19,29 +19,23 @@ func (g *Guard) Probe(ctx context.Context, s Retrying, key string) (Object, erro
 	if err := p.create(ctx); err != nil {
 		return Object{}, err
 	}
-	first := p.version
 	listed, err := s.List(ctx, key)
 	if err != nil {
 		return Object{}, fmt.Errorf("listing: %w", err)
 	}
 	g.listsLate.Store(!slices.ContainsFunc(listed, func(o Object) bool { return o.Key == key }))
 
-	for _, step := range []struct {
-		expected  Version
-		mustWrite bool
-	}{{IfNotExists, false}, {first, true}, {first, false}} {
-		written, err := p.write(ctx, step.expected)
-		switch {
-		case err != nil:
-			return Object{}, err
-		case written && !step.mustWrite:
-			g.flaw.CompareAndSwap(nil, new(ignoresConditions))
-		case !written && step.mustWrite:
-			g.flaw.CompareAndSwap(nil, new(refusesConditions))
-		}
-		if g.flaw.Load() != nil {
-			break
-		}
+	flaw, err := p.findFlaw(ctx)
+	// A write that was given up for its slowness may land at any time, and make a sound store refuse a condition rightly.
+	// A store that knows no conditions refuses again.
+	if err == nil && flaw == refusesConditions {
+		flaw, err = p.findFlaw(ctx)
+	}
+	if err != nil {
+		return Object{}, err
+	}
+	if flaw != "" {
+		g.flaw.CompareAndSwap(nil, &flaw)
 	}
 	return Object{Key: key, Size: p.size, Version: p.version}, nil
 }
@@ -63,6 +57,26 @@ func (p *probe) create(ctx context.Context) error {
 	p.guard.flaw.CompareAndSwap(nil, new(refusesConditions))
 	_, err := p.write(ctx, Unconditional)
 	return err
+}
+
+// findFlaw tries each condition on the object, and returns "" if the store keeps them all.
+func (p *probe) findFlaw(ctx context.Context) (string, error) {
+	before := p.version
+	for _, step := range []struct {
+		expected  Version
+		mustWrite bool
+	}{{IfNotExists, false}, {before, true}, {before, false}} {
+		written, err := p.write(ctx, step.expected)
+		switch {
+		case err != nil:
+			return "", err
+		case written && !step.mustWrite:
+			return ignoresConditions, nil
+		case !written && step.mustWrite:
+			return refusesConditions, nil
+		}
+	}
+	return "", nil
 }
 
 // write goes by what it reads back, since a write whose reply was lost is repeated, and then loses to itself.

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -133,6 +134,20 @@ func TestOnS3(t *testing.T) {
 		if warnings := guard.Warnings(); len(warnings) != 1 || !strings.Contains(warnings[0], "cannot promise that a reader gets the newest") {
 			t.Error(warnings)
 		}
+	})
+
+	t.Run("the probe does not blame the store for an earlier write that lands late", func(t *testing.T) {
+		var guard store.Guard
+		var landing sync.Once
+		direct := minio.Open(t)
+		s := minio.Behind(t, func(w http.ResponseWriter, r *http.Request, sound http.Handler) {
+			if r.Header.Get("If-Match") != "" {
+				landing.Do(func() { expect.Error(t, put(t, direct, "slow/probe", []byte("earlier"), store.Unconditional), "") })
+			}
+			sound.ServeHTTP(w, r)
+		}).Open(t)
+		expect.Must(guard.Probe(t.Context(), store.WithRetry(s, 0), "slow/probe"))
+		expect.Equal(t, guard.Warnings(), nil)
 	})
 
 	t.Run("an upload that is cancelled leaves no parts", func(t *testing.T) {
