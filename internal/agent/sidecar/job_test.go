@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -36,8 +37,9 @@ type job struct {
 	protocol.Checkpoint
 	store  store.Store
 	memory protocol.Memory
-	// home is where the pods' directories are made.
-	home    string
+	// home is where the pods' directories are made, and stateHome where their sidecars keep their state and copies.
+	home, stateHome string
+
 	address string
 	pods    []*pod
 	attempt protocol.AttemptID
@@ -68,6 +70,25 @@ func newJob(t *testing.T, size int, change ...func(*job)) *job {
 	return j
 }
 
+// newDisk returns a folder on a file system of its own. Its path is short enough for a socket.
+func newDisk(t *testing.T, size int) string {
+	t.Helper()
+	folder := expect.Must(os.MkdirTemp("", "disk"))
+	t.Cleanup(func() { os.Remove(folder) })
+	if err := syscall.Mount("tmpfs", folder, "tmpfs", 0, fmt.Sprint("size=", size)); err != nil && os.Getenv("CI") != "true" {
+		t.Skip("mounting a disk needs root:", err)
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = syscall.Unmount(folder, syscall.MNT_DETACH) })
+	return folder
+}
+
+// withRoomForCopies makes a test independent of how full the machine's own disk is.
+func withRoomForCopies(size int) func(*job) {
+	return func(j *job) { j.stateHome = newDisk(j.T, size) }
+}
+
 func (j *job) place() checkpoint.Place {
 	return checkpoint.Place{Retrying: store.WithRetry(j.store, 0), Path: "ns/job"}
 }
@@ -80,7 +101,7 @@ func (j *job) resize(size int) {
 	j.pods = make([]*pod, size)
 	for rank := range size {
 		// A socket's path must be short.
-		state := expect.Must(os.MkdirTemp("", "state"))
+		state := expect.Must(os.MkdirTemp(j.stateHome, "state"))
 		j.Cleanup(func() { os.RemoveAll(state) })
 		j.pods[rank] = &pod{directory: expect.Must(os.MkdirTemp(j.home, "pod")), state: state}
 	}

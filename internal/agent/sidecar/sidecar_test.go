@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -83,7 +84,7 @@ const large = (checkpoint.Streams + 2) * checkpoint.PieceSize
 func TestASaveThatIsOverwrittenOrRemovedDuringItsUploadArrivesWhole(t *testing.T) {
 	t.Parallel()
 	gate := &gated{}
-	j := newJob(t, 1, withGate(gate))
+	j := newJob(t, 1, withGate(gate), withRoomForCopies(10*large))
 	p := j.pods[0]
 	p.write("overwritten", strings.Repeat("a", large))
 	p.write("removed", strings.Repeat("b", large))
@@ -101,10 +102,38 @@ func TestASaveThatIsOverwrittenOrRemovedDuringItsUploadArrivesWhole(t *testing.T
 	j.expectFiles(fmt.Sprintf("overwritten=a*%d removed=b*%[1]d small=c", large))
 }
 
+func TestASaveThatIsLostToAFullDiskGivesAWarningUntilThereIsRoom(t *testing.T) {
+	t.Parallel()
+	for name, spoil := range map[string]func(p *pod){
+		"overwritten": func(p *pod) { p.write("model", "half") },
+		"removed":     func(p *pod) { expect.Must(0, os.Remove(p.file("model"))) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			gate := &gated{}
+			var ballast string
+			j := newJob(t, 1, withGate(gate), withRoomForCopies(2*large), func(j *job) {
+				ballast = filepath.Join(j.stateHome, "ballast")
+				expect.Error(t, os.WriteFile(ballast, make([]byte, 2*large*9/10), 0o600), "")
+			})
+			j.pods[0].write("model", strings.Repeat("a", large))
+			j.eventually("the upload", gate.waiting.Load)
+			spoil(j.pods[0])
+			j.awaitWarning("rank 0: some files could not be kept for their upload")
+			expect.Error(t, os.Remove(ballast), "")
+			close(gate.open)
+			j.eventually("the warning to go", func() bool {
+				_, warnings := j.status()
+				return !strings.Contains(warnings, "could not be kept")
+			})
+		})
+	}
+}
+
 func TestARestartTakesTheLastSaveFromTheBytesThatAreHeld(t *testing.T) {
 	t.Parallel()
 	gate := &gated{}
-	j := newJob(t, 1, withGate(gate))
+	j := newJob(t, 1, withGate(gate), withRoomForCopies(10*large))
 	p := j.pods[0]
 	p.write("model", strings.Repeat("a", large))
 	p.write("kept.ignored", "1")
@@ -284,22 +313,9 @@ func TestACheckpointOfRelease4af02a2IsContinued(t *testing.T) {
 	j.expectFiles(fmt.Sprintf(files, 0) + " step-3/shard-2=three")
 }
 
-// smallDisk returns a folder on a file system of 1 MiB.
-func smallDisk(t *testing.T) string {
-	t.Helper()
-	folder := t.TempDir()
-	if err := syscall.Mount("tmpfs", folder, "tmpfs", 0, "size=1m"); err != nil && os.Getenv("CI") != "true" {
-		t.Skip("mounting a small disk needs root:", err)
-	} else if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = syscall.Unmount(folder, syscall.MNT_DETACH) })
-	return folder
-}
-
 func TestAFullStoreKeepsItsLastGeneration(t *testing.T) {
 	t.Parallel()
-	disk := smallDisk(t)
+	disk := newDisk(t, 1<<20)
 	j := newJob(t, 1, func(j *job) { j.store = expect.Must(volume.OpenFolder(disk)) })
 	j.pods[0].write("model", "small")
 	j.awaitGeneration(1)
@@ -312,7 +328,7 @@ func TestAFullStoreKeepsItsLastGeneration(t *testing.T) {
 
 func TestAProgramThatFillsItsDiskIsRestoredAllTheSame(t *testing.T) {
 	t.Parallel()
-	disk := smallDisk(t)
+	disk := newDisk(t, 1<<20)
 	j := newJob(t, 2, func(j *job) { j.home = disk })
 	j.pods[0].write("model", "whole")
 	j.awaitGeneration(1)

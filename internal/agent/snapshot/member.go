@@ -43,6 +43,8 @@ type (
 		MissedEvents bool
 		// Polling says that this is always so.
 		Polling bool
+		// ShortOfRoom says that held bytes have been lost to a disk that is still nearly full.
+		ShortOfRoom bool
 	}
 	// Progressed says that an operation has got further.
 	Progressed struct{ ID OperationID }
@@ -113,6 +115,7 @@ type Member struct {
 	refusal string
 	// storageWarning and captureWarning are empty while all is well.
 	storageWarning, captureWarning string
+	shortOfRoom                    bool
 
 	// committerSeenAt is when the last request came. linked says that its connection still stands.
 	committerSeenAt time.Time
@@ -186,6 +189,7 @@ func (m *Member) observe(e Observed) {
 		m.journal.EndSession()
 	}
 	m.polling = e.Polling
+	m.shortOfRoom = e.ShortOfRoom
 	for _, o := range e.Observations {
 		m.journal.Observe(o)
 	}

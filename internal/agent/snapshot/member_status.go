@@ -128,5 +128,9 @@ func (m *Member) warning() string {
 	if m.polling && m.Auto {
 		return "its node has run out of inotify instances or watches, so a save counts only after the quiet time; raise fs.inotify.max_user_instances and max_user_watches there"
 	}
+	if m.shortOfRoom {
+		return "some files could not be kept for their upload, since a copy of them would fill the node's disk " +
+			"or the pod's limit of ephemeral storage past 80%; make more room, or save less often"
+	}
 	return cmp.Or(m.storageWarning, m.captureWarning)
 }

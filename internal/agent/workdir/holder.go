@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"sync"
-	"time"
 
 	"jobwire.io/jobwire/internal/agent/journal"
 	"jobwire.io/jobwire/internal/agent/saves"
@@ -36,9 +35,7 @@ type holder struct {
 	// logs has the open logs, by inode. segment is the part of the spool that small files are added to.
 	logs    map[uint64]*source
 	segment *source
-	// room is how many more bytes may be copied, as of roomCheckedAt.
-	room          int64
-	roomCheckedAt time.Time
+	room    room
 }
 
 // source is an open file that has held bytes.

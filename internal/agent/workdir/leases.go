@@ -12,8 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"jobwire.io/jobwire/internal/agent/journal"
 )
 
@@ -25,11 +23,6 @@ const (
 	delayRefill = 0.5
 	// copyChunk is how much is copied between two looks at the clock.
 	copyChunk = 16 << 20
-
-	// roomShare is how full the disk, or the pod's storage limit, may get before held bytes give way.
-	roomShare = 0.8
-	// negligibleBytes never give way, since they would free next to nothing.
-	negligibleBytes = 64 << 20
 )
 
 func wakeLeaseHolders() { _ = syscall.Kill(os.Getpid(), syscall.SIGIO) } // a process may always signal itself
@@ -102,7 +95,8 @@ var (
 // copyFile copies a file into the spool, and gives up as soon as it is clear that this would not end by a deadline.
 // The kernel shares the blocks where the file system can.
 func (h *holder) copyFile(from *os.File, size int64, deadline time.Time) (*os.File, error) {
-	if size > negligibleBytes && !h.hasRoomFor(size) {
+	if !h.hasRoomFor(size) {
+		h.noteShortage(size)
 		return nil, errNoRoom
 	}
 	to, err := h.newSpoolFile()
@@ -127,63 +121,4 @@ func (h *holder) copyFile(from *os.File, size int64, deadline time.Time) (*os.Fi
 		return nil, err
 	}
 	return to, nil
-}
-
-func (h *holder) hasRoomFor(bytes int64) bool {
-	h.mutex.Lock()
-	defer h.mutex.Unlock()
-	return bytes <= h.room
-}
-
-// checkRoom gives up the bytes that only the holder keeps, if the disk or the pod's limit is nearly full.
-// visible is the size of the program's own files.
-func (h *holder) checkRoom(limit, visible int64) {
-	if time.Since(h.roomCheckedAt) < maxWait/2 {
-		return
-	}
-	h.roomCheckedAt = time.Now()
-	var disk unix.Statfs_t
-	if unix.Statfs(h.spool, &disk) != nil {
-		return
-	}
-	extra, bytes := h.extra()
-	room := int64(float64(disk.Bavail)-(1-roomShare)*float64(disk.Blocks)) * disk.Bsize
-	if limit > 0 {
-		room = min(room, int64(roomShare*float64(limit))-visible-bytes)
-	}
-	if room < 0 && (bytes > negligibleBytes || limit > 0) && len(extra) > 0 {
-		slog.Warn("the disk or the pod's storage limit is nearly full, so files that were held for an upload or set aside are given up", "bytes", bytes)
-		h.giveUp(extra)
-	}
-	h.mutex.Lock()
-	defer h.mutex.Unlock()
-	h.room = room
-}
-
-// extra returns the large held files that take room of their own: copies, and files that the program has removed.
-func (h *holder) extra() (extra []*heldBytes, bytes int64) {
-	h.mutex.Lock()
-	var large []*heldBytes
-	for _, b := range h.held {
-		if b.size > smallFile && !b.isLog {
-			large = append(large, b)
-		}
-	}
-	h.mutex.Unlock()
-	for _, b := range large {
-		var s unix.Stat_t
-		b.reading.RLock()
-		if b.source != nil && unix.Fstat(int(b.source.file.Fd()), &s) == nil && s.Nlink == 0 {
-			extra = append(extra, b)
-			bytes += b.size
-		}
-		b.reading.RUnlock()
-	}
-	return extra, bytes
-}
-
-func (h *holder) giveUp(all []*heldBytes) {
-	for _, b := range all {
-		h.replaceSource(b, nil)
-	}
 }

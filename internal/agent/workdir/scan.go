@@ -12,9 +12,8 @@ import (
 type scanPace struct {
 	next, lastBegan time.Time
 	// costs are those of the last few. A scan that waits for a busy node seems dearer than it is, so the cheapest counts.
-	costs           [4]time.Duration
-	count           int
-	reportedPolling bool
+	costs [4]time.Duration
+	count int
 }
 
 func (p *scanPace) note(began time.Time, polling bool) {

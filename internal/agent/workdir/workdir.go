@@ -60,7 +60,12 @@ type Directory struct {
 	// failure is why some file cannot be observed. The next scan tries again.
 	failure error
 	scans   scanPace
+	// reported is what was last passed on.
+	reported conditions
 }
+
+// conditions are what hinders the saving of a directory. The member hears of each change to them.
+type conditions struct{ polling, shortOfRoom bool }
 
 // knownFile is a file, folder or link as it was last observed.
 type knownFile struct {
@@ -181,9 +186,10 @@ func (d *Directory) flush(missedEvents bool) {
 			d.observed[i].At = next
 		}
 	}
-	if len(d.observed) > 0 || missedEvents || d.events.polling != d.scans.reportedPolling {
-		d.scans.reportedPolling = d.events.polling
-		d.options.Observe(snapshot.Observed{Observations: d.observed, MissedEvents: missedEvents, Polling: d.events.polling})
+	now := conditions{polling: d.events.polling, shortOfRoom: d.holder.isShortOfRoom()}
+	if len(d.observed) > 0 || missedEvents || now != d.reported {
+		d.reported = now
+		d.options.Observe(snapshot.Observed{Observations: d.observed, MissedEvents: missedEvents, Polling: now.polling, ShortOfRoom: now.shortOfRoom})
 	}
 	d.observed = nil
 }
