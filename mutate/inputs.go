@@ -55,10 +55,10 @@ func (w *wiring) addInputAccess(c *corev1.Container, inputs []location.Input) {
 			archive := secretVolume(protocol.VolumeFor(protocol.SecretVolume, in.Secret.Name), path.Join(protocol.ArchivesDir, in.Name), in.Secret.Name)
 			c.VolumeMounts = append(c.VolumeMounts, w.use(archive))
 		}
-		// A new volume of the user's may be root's alone.
-		if (in.Store.Scheme == location.Volume || w.ownInputs() != nil) && !isWritable(inputs) {
-			w.letRead(c)
-		}
+	}
+	// A volume may be root's alone, be it an input's, the one at /inputs, or that of a record which this container writes.
+	if len(inputs) > 0 && !isWritable(inputs) {
+		w.letRead(c)
 	}
 }
 

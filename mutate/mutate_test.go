@@ -2,6 +2,7 @@ package mutate_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -88,6 +89,26 @@ func TestAddedContainersPassRestrictedWhereThePodDoes(t *testing.T) {
 		verdict := policy.AggregateCheckResults(evaluator.EvaluatePod(api.LevelVersion{Level: level, Version: api.LatestVersion()}, &pod.ObjectMeta, &pod.Spec))
 		if !verdict.Allowed || len(pod.Spec.InitContainers) != 5 {
 			t.Errorf("%s: %d init containers; %s", spec, len(pod.Spec.InitContainers), verdict.ForbiddenDetail())
+		}
+	}
+}
+
+// A new volume may be root's alone.
+func TestARecordOnAVolumeIsWrittenWithTheProgramsRights(t *testing.T) {
+	const refreshed = `, @inputs: "a=s3://b/a", @inputs-refresh: 1m`
+	for beside, want := range map[string][]string{
+		"":                  {"jobwire-record"},
+		`, @output: s3://b`: {"jobwire-output-persist"},
+		refreshed:           {"jobwire-setup", "jobwire-inputs"},
+	} {
+		var asRoot []string
+		for _, c := range added(wire(t, podOf(t, `@record: "pvc://c/records"`+beside, `containers: [{name: main, command: [x]}]`), mutate.Namespace{})) {
+			if *c.SecurityContext.RunAsUser == 0 {
+				asRoot = append(asRoot, c.Name)
+			}
+		}
+		if !slices.Equal(asRoot, want) {
+			t.Errorf("with %q, %v run as root, want %v", beside, asRoot, want)
 		}
 	}
 }
