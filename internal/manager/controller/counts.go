@@ -2,6 +2,7 @@ package controller
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -45,4 +46,12 @@ func accountedRun(seen *observe.Observation) *record.Run {
 		return nil
 	}
 	return new(outline.Run(seen.Plan))
+}
+
+// unsavedSince returns nil for a job that has no checkpoint to age.
+func unsavedSince(seen *observe.Observation) *time.Time {
+	if since := seen.UnsavedSince(); !since.IsZero() {
+		return &since
+	}
+	return nil
 }

@@ -63,7 +63,7 @@ func (r *reporter) report(ctx context.Context, seen *observe.Observation) (due t
 	before := r.jobs[key]
 	now := report{said: map[subject]*saying{}, waiting: map[note.Reason]int{}}
 	counts := map[note.Reason]int{}
-	r.metrics.Checkpoints.Set(key, seen.UnsavedSince())
+	r.metrics.Checkpoints.Set(key, unsavedSince(seen))
 	r.metrics.Histories.Set(key, accountedRun(seen))
 	for _, n := range seen.Plan.Notes {
 		if n.Waiting {

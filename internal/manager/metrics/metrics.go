@@ -6,6 +6,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"jobwire.io/jobwire/internal/record"
 )
 
 // Metrics is every metric that jobwire adds to controller-runtime's.
@@ -22,8 +24,9 @@ type Metrics struct {
 	// NodeFailures is by node, and Moves by node and cause.
 	NodeFailures, Moves *prometheus.CounterVec
 	// Checkpoints has the ages of the live jobs' checkpoints.
-	Checkpoints *Ages
-	Histories   *Histories
+	Checkpoints *PerJob[time.Time]
+	// Histories has each job's seconds, by their use. It is no counter, since a failure turns useful seconds into redone ones.
+	Histories *PerJob[record.Run]
 }
 
 // New registers the metrics.
@@ -32,12 +35,8 @@ func New(registry prometheus.Registerer, certificateExpiry func() time.Time) *Me
 	with.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "jobwire_certificate_expiry_timestamp_seconds", Help: "When the certificate that this replica serves expires.",
 	}, func() float64 { return float64(max(certificateExpiry().Unix(), 0)) })
-	checkpoints := &Ages{description: prometheus.NewDesc(
-		"jobwire_checkpoint_age_seconds", "Time since a live job's newest generation, or since its attempt began if that is later.", []string{"job_namespace", "job_name"}, nil,
-	)}
-	histories := &Histories{description: prometheus.NewDesc(
-		"jobwire_job_seconds", "A job's time by what it was spent on, as in jobwire history.", []string{"job_namespace", "job_name", "cause"}, nil,
-	)}
+	checkpoints := newPerJob("jobwire_checkpoint_age_seconds", "Time since a live job's newest generation, or since its attempt began if that is later.", nil, age)
+	histories := newPerJob("jobwire_job_seconds", "A job's time by what it was spent on, as in jobwire history.", []string{"cause"}, secondsByUse)
 	registry.MustRegister(checkpoints, histories)
 	return &Metrics{
 		Checkpoints: checkpoints,
