@@ -13,20 +13,20 @@ import (
 	"jobwire.io/jobwire/test/servers"
 )
 
-// withQueue gives the namespace a queue with room for two members.
-func withQueue(t *testing.T) *space {
+// withQueue gives the namespace a queue with room for two members, on the nodes that have some labels.
+func withQueue(t *testing.T, nodeLabels string) *space {
 	t.Helper()
 	s := needsAddons(t)
 	s.Label("kueue", "true")
 	s.apply(strings.ReplaceAll(`---
-{apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: any}}
+{apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: SPACE}, spec: {nodeLabels: {`+nodeLabels+`}}}
 ---
 {apiVersion: kueue.x-k8s.io/v1beta2, kind: WorkloadPriorityClass, metadata: {name: urgent}, value: 100}
 ---
 {apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {name: queue}, spec: {clusterQueue: SPACE}}
 ---
 {apiVersion: kueue.x-k8s.io/v1beta2, kind: ClusterQueue, metadata: {name: SPACE}, spec: {namespaceSelector: {}, preemption: {withinClusterQueue: LowerPriority},
-  resourceGroups: [{coveredResources: [cpu, memory], flavors: [{name: any, resources: [{name: cpu, nominalQuota: 100m}, {name: memory, nominalQuota: 1Gi}]}]}]}}
+  resourceGroups: [{coveredResources: [cpu, memory], flavors: [{name: SPACE, resources: [{name: cpu, nominalQuota: 100m}, {name: memory, nominalQuota: 1Gi}]}]}]}}
 `, "SPACE", s.ID))
 	return s
 }
@@ -41,7 +41,7 @@ func queued(j *batchv1.Job) *batchv1.Job {
 }
 
 func TestGroupsKueuePreemptsAJobWhichThenResumes(t *testing.T) {
-	s := withQueue(t)
+	s := withQueue(t, "")
 	s.use(servers.S3(s, nodeIP))
 	s.Create(queued(kube.Script("train", `cd /checkpoints; echo resumed $JOBWIRE_RESUMED with $(cat rank-*)
 		echo start >rank-$JOBWIRE_RANK; trap 'echo preempted >rank-$JOBWIRE_RANK; exit 0' TERM; `+working,
@@ -61,7 +61,7 @@ func TestGroupsKueuePreemptsAJobWhichThenResumes(t *testing.T) {
 }
 
 func TestGroupsKueueAdmitsPlainPodsAndAJobSet(t *testing.T) {
-	s := withQueue(t)
+	s := withQueue(t, "")
 	for _, name := range []string{"first", "second"} {
 		pod := kube.Script("plain", greeting, "roles=worker=2", "wait=peers").With(halfTheQuota).Pod(name)
 		pod.Labels["kueue.x-k8s.io/queue-name"] = "queue"
@@ -75,4 +75,14 @@ func TestGroupsKueueAdmitsPlainPodsAndAJobSet(t *testing.T) {
 	s.apply("---\n" + strings.Replace(set, "annotations: {}", "labels: {kueue.x-k8s.io/queue-name: queue}", 1))
 	s.setCompletes("set")
 	s.Contains(s.logs(&s.Pods("jobwire.io/id=set")[1], "main"), "rank 1 of 2\n")
+}
+
+func TestGroupsMembersThatKueueHasPinnedStayOnABadNode(t *testing.T) {
+	s := withQueue(t, corev1.LabelHostname+": "+secondNode)
+	member := kube.Script("train", "[ $JOBWIRE_ATTEMPT -gt 1 ] || [ $JOBWIRE_RANK = 0 ] || exit 3; "+working, "max-restarts=3", moving)
+	s.Create(queued(undisturbed(member.With(halfTheQuota).IndexedJob("train", 2))))
+	pods := s.running("train", 2)
+	s.Equal(nodesOf(pods), secondNode+" "+secondNode)
+	s.Contains(s.logs(&pods[1], "main"), "attempt 0 starts")
+	s.awaitStatus("train", "nothing was moved, since no other node is ready that the selector")
 }
