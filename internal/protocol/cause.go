@@ -41,6 +41,9 @@ const (
 	RolledBack CauseKind = "rollback"
 )
 
+// CauseKinds lists them all.
+var CauseKinds = []CauseKind{Exited, Died, Stalled, Stopped, Lost, Silent, Joined, Left, Suspended, Requested, RolledBack}
+
 // Failure reports whether the cause uses a restart.
 func (c *Cause) Failure() bool { return c.Kind == Exited || c.Kind == Died || c.Kind == Stalled }
 

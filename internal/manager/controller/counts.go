@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"jobwire.io/jobwire/internal/manager/metrics"
 	"jobwire.io/jobwire/internal/observe"
 	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/plan/note"
@@ -14,7 +15,10 @@ import (
 )
 
 // saveResults has the label of a save's metric, by the note's reason and by whether that is usual.
-var saveResults = map[note.Reason]map[bool]string{note.OutputSaved: {true: "saved", false: "saved"}, note.OutputNotSaved: {true: "nothing", false: "failed"}}
+var saveResults = map[note.Reason]map[bool]string{
+	note.OutputSaved:    {true: metrics.Saved, false: metrics.Saved},
+	note.OutputNotSaved: {true: metrics.NothingToSave, false: metrics.SaveFailed},
+}
 
 // count adds an outcome to the metrics, as its Event is sent to an object.
 func (r *reporter) count(object *corev1.ObjectReference, n note.Note, seen *observe.Observation) {

@@ -7,7 +7,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/record"
+)
+
+// The results of a save.
+const (
+	Saved         = "saved"
+	NothingToSave = "nothing"
+	SaveFailed    = "failed"
 )
 
 // Metrics is every metric that jobwire adds to controller-runtime's.
@@ -38,7 +46,7 @@ func New(registry prometheus.Registerer, certificateExpiry func() time.Time) *Me
 	checkpoints := newPerJob("jobwire_checkpoint_age_seconds", "Time since a live job's newest generation, or since its attempt began if that is later.", nil, age)
 	histories := newPerJob("jobwire_job_seconds", "A job's time by what it was spent on, as in jobwire history.", []string{"cause"}, secondsByUse)
 	registry.MustRegister(checkpoints, histories)
-	return &Metrics{
+	m := &Metrics{
 		Checkpoints: checkpoints,
 		Histories:   histories,
 		admissions: with.NewCounterVec(prometheus.CounterOpts{
@@ -66,11 +74,27 @@ func New(registry prometheus.Registerer, certificateExpiry func() time.Time) *Me
 			Name: "jobwire_moves_total", Help: "Times that a job's members left a node, by node and cause.",
 		}, []string{"node", "cause"}),
 	}
+	m.startAtZero()
+	return m
+}
+
+// startAtZero makes each series before its first event. Prometheus sees no increase in one that it first finds at 1, so an alert would miss that event.
+// Nodes are not known beforehand, and the dashboard's queries allow for that.
+func (m *Metrics) startAtZero() {
+	for _, result := range []string{Saved, NothingToSave, SaveFailed} {
+		m.Saves.WithLabelValues(result)
+	}
+	for _, kind := range protocol.CauseKinds {
+		m.Restarts.WithLabelValues(string(kind))
+	}
 }
 
 // Admission returns the observer of one webhook.
 func (m *Metrics) Admission(webhook string) func(result string, took time.Duration) {
 	latency := m.latency.WithLabelValues(webhook)
+	for _, result := range []string{"allowed", "refused", "malformed"} {
+		m.admissions.WithLabelValues(webhook, result) // as in startAtZero
+	}
 	return func(result string, took time.Duration) {
 		m.admissions.WithLabelValues(webhook, result).Inc()
 		latency.Observe(took.Seconds())
