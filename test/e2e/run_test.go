@@ -112,6 +112,14 @@ func (s *space) firstLine(text string, args ...string) *exec.Cmd {
 	return nil
 }
 
+func TestARunWhoseOutputsCannotBeSavedFailsBeforeItsJobGivesUp(t *testing.T) {
+	s := parallel(t)
+	_, err := s.try("dist/jobwire", "run", "--name=large", "--image", kube.Image, "--workdir", t.TempDir(), "-a", "output=secret://large", "sh", "-c", "head -c 3000000 /dev/urandom >/outputs/model")
+	s.Equal(exitCode(err), "74")
+	s.Contains(fmt.Sprint(err), "job large has failed", "over 1 MiB")
+	s.Equal(s.kubectl("get", "job", "large", "-o", "jsonpath={.status.conditions}"), "")
+}
+
 func TestCtrlCOnlyDetaches(t *testing.T) {
 	s := parallel(t)
 	cmd := s.firstLine("running 0", "run", "--name=train", "--image", kube.Image, "--workdir", t.TempDir(), "--nodes=2", "sh", "-c", working)

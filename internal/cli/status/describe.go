@@ -26,6 +26,8 @@ type problems struct {
 	causes, effects, failures []string
 	// verdict is set once the members that restart together have failed for good.
 	verdict string
+	// lostOutputs is set once they have succeeded in vain.
+	lostOutputs string
 }
 
 func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job {
@@ -53,9 +55,14 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 	attempts := seen.Plan.Group.Attempts
 	j.takeAttempts(attempts)
 	// A workload that was made after the verdict runs the job again.
-	if v := attempts.Verdict; v != nil && v.Cause != nil && !slices.ContainsFunc(owners, func(o *owner) bool { return o.Created.After(attempts.Decided) }) {
+	runsAgain := slices.ContainsFunc(owners, func(o *owner) bool { return o.Created.After(attempts.Decided) })
+	switch v := attempts.Verdict; {
+	case v == nil || runsAgain:
+	case v.Cause != nil:
 		found.verdict = failedForGood(v)
 		found.causes = append(found.causes, found.verdict)
+	default:
+		found.lostOutputs = lostOutputs(seen.Pods, attempts.Decided)
 	}
 	j.takeCheckpoints(seen.Pods)
 	if warning := suspectCheckpoint(&j, attempts.History, seen.Now); warning != "" {
@@ -267,6 +274,9 @@ func (j *Job) conclude(owners []*owner, found problems) {
 	case over:
 		j.State = Succeeded
 		problems = nil
+	case found.lostOutputs != "" && !j.mayRestart && !j.Endless:
+		j.State = Failed
+		problems = slices.Concat(found.causes, []string{found.lostOutputs})
 	case paused >= 0 && in(NodeLost) == 0:
 		j.State = Suspended
 		problems = []string{owners[paused].String() + " is suspended; whoever suspended it, such as a queue, resumes it by setting spec.suspend to false"}
