@@ -26,8 +26,8 @@ import (
 	"jobwire.io/jobwire/test/servers"
 )
 
-func put(t *testing.T, s store.Store, key string, data []byte, expected store.Version) error {
-	return s.Put(t.Context(), key, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), expected)
+func put(t *testing.T, s store.Store, key string, data []byte) error {
+	return s.Put(t.Context(), key, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), store.Unconditional)
 }
 
 func get(t *testing.T, s store.Store, key string) (string, store.Version) {
@@ -48,7 +48,7 @@ func TestABucketInAnotherRegionIsFound(t *testing.T) {
 	minio := servers.S3(t, "127.0.0.1")
 	minio.Env["AWS_REGION"] = "us-west-2"
 	s := minio.Open(t)
-	if err := put(t, s, "key", []byte("found"), store.Unconditional); err != nil {
+	if err := put(t, s, "key", []byte("found")); err != nil {
 		t.Fatal(err)
 	}
 	if got, _ := get(t, s, "key"); got != "found" {
@@ -80,7 +80,7 @@ func TestAFullPieceCostsOneRequest(t *testing.T) {
 		})
 		s := counted.Open(t)
 		requests.Store(0)
-		if err := put(t, s, "piece", make([]byte, checkpoint.PieceSize), store.Unconditional); err != nil || requests.Load() != 1 {
+		if err := put(t, s, "piece", make([]byte, checkpoint.PieceSize)); err != nil || requests.Load() != 1 {
 			t.Errorf("%s: %d requests, %v", counted.Scheme, requests.Load(), err)
 		}
 	}
@@ -104,7 +104,7 @@ func TestOnS3(t *testing.T) {
 		s := minio.Behind(t, func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
 			servers.Refuse(w, r, http.StatusForbidden, "PathStyleRequestNotAllowed", "")
 		}).Open(t)
-		err := put(t, s, "key", nil, store.Unconditional)
+		err := put(t, s, "key", nil)
 		if !strings.Contains(fmt.Sprint(err), "add ?use_path_style=false to the URL") || errors.Is(err, store.ErrRefused) {
 			t.Error(err)
 		}
@@ -142,7 +142,7 @@ func TestOnS3(t *testing.T) {
 		direct := minio.Open(t)
 		s := minio.Behind(t, func(w http.ResponseWriter, r *http.Request, sound http.Handler) {
 			if r.Header.Get("If-Match") != "" {
-				landing.Do(func() { expect.Error(t, put(t, direct, "slow/probe", []byte("earlier"), store.Unconditional), "") })
+				landing.Do(func() { expect.Error(t, put(t, direct, "slow/probe", []byte("earlier")), "") })
 			}
 			sound.ServeHTTP(w, r)
 		}).Open(t)
