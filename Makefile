@@ -5,15 +5,17 @@ BUILD   := go build -ldflags '-s -w -X jobwire.io/jobwire/internal/release.Versi
 TOOL    := test/cluster/tool
 CLUSTER := test/cluster/cluster
 CHART   := dist/jobwire-$(VERSION).tgz
-MODULES := . test/certmanager test/bench/peers
+# Linting a module compiles its dependencies. In CI, those of the first are then ready before its test needs them.
+MODULES := test/certmanager . test/bench/peers
 FUZZTIME ?= 10m
 # The commits whose jobs and results this one must take over.
 RELEASED := 28bd219 4af02a2
 
 # All but the race detector share one set of flags, and so compile each dependency once.
 # The tag leaves out Cloud Storage's gRPC transport, which is unused.
+# The linker strips debugging information, and the compiler is a fifth faster if it writes none.
 export CGO_ENABLED := 0
-export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath -tags=disable_grpc_modules)
+export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath -tags=disable_grpc_modules -gcflags=all=-dwarf=false)
 export AWS_EC2_METADATA_DISABLED := true
 export AZURE_TOKEN_CREDENTIALS := EnvironmentCredential
 # The lint target vets everything, which go test would do once more for every dependency.
@@ -23,6 +25,11 @@ RACE := CGO_ENABLED=1 GOFLAGS='$(GOFLAGS) -race' $(TEST)
 
 .PHONY: help build dist packages push generate traces demo demo-down lint test test-unit test-integration test-e2e test-race test-frameworks test-groups test-image-volumes test-faults test-training test-hangs test-upgrade fuzz bench clean
 .NOTPARALLEL:
+
+# These targets are bound by the processor, so the linters and the cluster's own programs collect garbage less often.
+# Pods do not inherit the settings, and the benchmarks keep Go's defaults.
+lint test-unit test-integration test-e2e: export GOGC := 400
+lint test-unit test-integration test-e2e: export GOMEMLIMIT := 6GiB
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -69,8 +76,8 @@ demo-down: ## End the local cluster
 	$(CLUSTER) down
 
 lint: ## Run go vet, golangci-lint and actionlint
-	go vet -tags disable_grpc_modules,integration,e2e ./...
 	for module in $(MODULES); do (cd $$module && $(CURDIR)/$(TOOL) run golangci-lint run) || exit; done
+	go vet -tags disable_grpc_modules,integration,e2e ./...
 	$(TOOL) run actionlint
 
 test: ## Run the unit, integration and end-to-end tests

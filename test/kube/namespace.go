@@ -133,7 +133,10 @@ func (n *Namespace) Await(name string, object client.Object) {
 // Eventually waits for a check to pass.
 func (n *Namespace) Eventually(check func() error) {
 	n.Helper()
-	for deadline, pause := time.Now().Add(Patience), 20*time.Millisecond; ; pause = min(pause*3/2, 300*time.Millisecond) {
+	deadline := time.Now().Add(Patience)
+	pause := 20 * time.Millisecond
+	for {
+		began := time.Now()
 		err := check()
 		if err == nil {
 			return
@@ -141,8 +144,15 @@ func (n *Namespace) Eventually(check func() error) {
 		if time.Now().After(deadline) {
 			n.Fatalf("still, after %s: %v", Patience, err)
 		}
+		longest := longestPause(time.Since(began))
 		time.Sleep(pause)
+		pause = min(pause*3/2, longest)
 	}
+}
+
+// longestPause is longer after a costly check, such as one that runs kubectl. Repeated quickly, that would take the processor from the work that it waits for.
+func longestPause(cost time.Duration) time.Duration {
+	return min(max(3*cost, 300*time.Millisecond), time.Second)
 }
 
 // Expect is an error with a message unless a condition holds.
