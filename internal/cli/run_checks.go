@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -16,6 +17,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"jobwire.io/jobwire/internal/job"
@@ -93,15 +96,23 @@ func (r *runner) checkInstalled(ctx context.Context, j *batchv1.Job) error {
 		},
 		Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: r.Image}}},
 	}
-	switch err := r.api.Create(ctx, probe, client.DryRunAll); {
+	// When helm's --wait ends, the nodes may not route to the manager's Service yet.
+	patience := wait.Backoff{Duration: 500 * time.Millisecond, Steps: 10}
+	err := retry.OnError(patience, isUnanswered, func() error { return r.api.Create(ctx, probe, client.DryRunAll) })
+	switch {
 	case err == nil && probe.Labels[job.IDLabel] == "":
 		return r.errNotInstalled()
-	case apierrors.IsInternalError(err) && strings.Contains(err.Error(), "jobwire.io"):
+	case isUnanswered(err):
 		return fmt.Errorf("jobwire's manager does not answer; see whether it runs, with kubectl -n jobwire-system get pods: %w", err)
 	case err != nil && strings.Contains(err.Error(), job.ProfileLabel+":"):
 		return err
 	}
 	return nil
+}
+
+// isUnanswered tells whether the API server could not call jobwire's webhook.
+func isUnanswered(err error) bool {
+	return apierrors.IsInternalError(err) && strings.Contains(err.Error(), "jobwire.io")
 }
 
 func (r *runner) checkAdmitted(ctx context.Context, j *batchv1.Job) error {

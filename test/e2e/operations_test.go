@@ -52,6 +52,8 @@ func TestWhileJobwireIsDown(t *testing.T) {
 	plain.Labels = nil
 	s.Create(plain, kube.Script("later", "[ $JOBWIRE_RANK = 0 ]").Job("later", 1))
 	s.Refused(kube.Script("now", "true").Pod("now"), "pods.jobwire.io")
+	_, err := s.try("dist/jobwire", "run", "--workdir=examples/count", "--image", kube.Image, "true")
+	s.Contains(fmt.Sprint(err), "jobwire's manager does not answer; see whether it runs")
 	s.Patch(&saver, `{"metadata":{"labels":{"edited":"yes"}}}`)
 	s.awaitOutput(&saver, "echo ok; touch /tmp/go", "ok")
 	s.kubectl("delete", "-f", "examples/platforms/fission.yaml")
