@@ -102,8 +102,8 @@ test-race: ## Run all unit and integration tests, and the manager, under the rac
 	$(RACE) ./...
 	$(RACE) $(INTEGRATION)
 
-test-frameworks: dist ## Run every framework's example
-	JOBWIRE_LONG=true JOBWIRE_SETS="openmpi4 mpich jax ray tensorflow xgboost dask" test/e2e/run -test.run Framework
+test-frameworks: dist ## Run every framework's example, and make PyTorch hang and resume
+	JOBWIRE_LONG=true JOBWIRE_SETS="openmpi4 mpich jax ray tensorflow xgboost dask" test/e2e/run -test.run 'Framework|Deadlock|RunWithAStore'
 
 test-groups: dist ## Run jobs under the real JobSet, LeaderWorkerSet and Kueue
 	for addon in jobset lws kueue; do test/cluster/addon build $$addon || exit; done
@@ -114,7 +114,7 @@ test-image-volumes: dist ## Run the tests of each use of the wrapper on containe
 
 test-faults: dist ## Simulate 10,000 histories of restarts with checkpoints, and run the long fault run
 	$(TEST) ./internal/agent/simulation -run Simulated -v -timeout 1h -histories 10000
-	JOBWIRE_LONG=true test/e2e/run -test.run Faults
+	JOBWIRE_LONG=true test/e2e/run -test.run 'Faults|ManyFiles'
 
 test-training: dist ## Simulate 100,000 histories of ways of saving, and disturb real training programs in every way
 	$(TEST) ./internal/agent/simulation -run Generated -v -timeout 1h -saves 100000

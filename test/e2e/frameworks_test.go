@@ -75,6 +75,9 @@ func asIs(*corev1.PodSpec, *corev1.Container) {}
 
 func TestFrameworks(t *testing.T) {
 	needsNode(t)
+	if !long() {
+		t.Skip(`this is for "make test-frameworks"`)
+	}
 	t.Parallel()
 	for _, example := range []struct{ name, set, jobs, want string }{
 		{"pytorch", "pytorch", "pytorch", "sum 6"},
@@ -85,9 +88,6 @@ func TestFrameworks(t *testing.T) {
 		{"xgboost", "xgboost", "xgboost", "mean 2.0"},
 		{"tensorflow", "tensorflow", "tensorflow-chief tensorflow-worker", "sum 6"},
 	} {
-		if example.name != "pytorch" && !long() {
-			continue
-		}
 		t.Run(example.name, func(t *testing.T) {
 			s, jobs := alone(t), strings.Fields(example.jobs)
 			s.runExample(example.name, example.set, asIs)
@@ -98,25 +98,16 @@ func TestFrameworks(t *testing.T) {
 		})
 	}
 	t.Run("lightning with several slots", func(t *testing.T) {
-		if !long() {
-			t.Skip(`this is for "make test-frameworks"`)
-		}
 		s := alone(t)
 		s.runExample("lightning", "pytorch", asIs, "slots=2")
 		s.Contains(s.logs(&s.completes("lightning")[1], "main"), "weight 3.0 on rank 2 of 4", "weight 3.0 on rank 3 of 4")
 	})
 	t.Run("pytorch with several slots", func(t *testing.T) {
-		if !long() {
-			t.Skip(`this is for "make test-frameworks"`)
-		}
 		s := alone(t)
 		s.runExample("pytorch", "pytorch", asIs, "slots=2")
 		s.Contains(s.logs(&s.completes("pytorch")[0], "main"), "sum 21 of 6 ranks")
 	})
 	t.Run("pytorch with c10d", func(t *testing.T) {
-		if !long() {
-			t.Skip(`this is for "make test-frameworks"`)
-		}
 		s := alone(t)
 		s.runExample("pytorch", "pytorch", func(_ *corev1.PodSpec, main *corev1.Container) {
 			main.Command = []string{"torchrun", "--rdzv-backend=c10d", "--rdzv-endpoint=$(JOBWIRE_LEADER)", "/code/train.py"}

@@ -48,25 +48,42 @@ func TestRunTakesAFoldersPyTorchScriptToTwoPodsWithNoStore(t *testing.T) {
 }
 
 func TestRunWithAStoreOutlivesAnEvictionAndIsResumed(t *testing.T) {
-	s, store := withS3(t)
-	s.use(store)
-	flags := append(s.withPyTorch(), "--store=s3://results", "--storage-secret=store")
+	needsNode(t)
+	t.Parallel()
+	t.Run("a shell script", func(t *testing.T) {
+		s, store := withS3(t)
+		s.use(store)
+		s.evictAndResume([]string{"run", "--workdir=examples/count", "--nodes=2", "--image", kube.Image}, []string{"./count.sh"}, "rank 0 has reached step")
+	})
+	t.Run("PyTorch", func(t *testing.T) {
+		if !long() {
+			t.Skip(`this is for "make test-frameworks"`)
+		}
+		s, store := withS3(t)
+		s.use(store)
+		s.evictAndResume(s.withPyTorch(), []string{"python", "train.py"}, "the slope is 3.00 after step")
+	})
+}
+
+// evictAndResume runs a program whose last argument is a number of steps, and which ends by printing done and that number.
+func (s *space) evictAndResume(run, program []string, done string) {
+	flags := append(run, "--name=train", "--store=s3://results", "--storage-secret=store")
 	_, err := s.try("dist/jobwire", slices.Concat(flags, []string{"--resume", "--", "true"})...)
 	s.Contains(fmt.Sprint(err), "there is no checkpoint below s3://results/checkpoints/")
 	followed := make(chan string, 1)
 	go func() {
-		out, err := s.try("dist/jobwire", slices.Concat(flags, []string{"--", "python", "train.py", "15"})...)
+		out, err := s.try("dist/jobwire", slices.Concat(flags, []string{"--"}, program, []string{"15"})...)
 		followed <- fmt.Sprint(out, err)
 	}()
-	s.awaitGeneration("pytorch", 1)
-	s.evict(&s.Pods("job-name=pytorch")[0])
+	s.awaitGeneration("train", 1)
+	s.evict(&s.Pods("job-name=train")[0])
 	_, resumed, _ := strings.Cut(<-followed, "--- attempt 1 ---")
-	s.Contains(resumed, "the slope is 3.00 after step 15\n", "<nil>")
+	s.Contains(resumed, done+" 15\n", "<nil>")
 	s.Equal(fmt.Sprint(regexp.MustCompile(`rank 0 of 2 starts at step [1-9]`).MatchString(resumed)), "true")
 
-	s.Contains(s.jobwire(slices.Concat(flags, []string{"--resume", "--", "python", "train.py", "17"})...), "rank 1 of 2 starts at step 15\n", "after step 17")
+	s.Contains(s.jobwire(slices.Concat(flags, []string{"--resume", "--"}, program, []string{"17"})...), "rank 1 of 2 starts at step 15\n", done+" 17\n")
 	s.Contains(s.jobwire(slices.Concat(flags, []string{"--", "sh", "-c", "echo found $(ls /checkpoints)."})...), "worker-0 | found .\n")
-	s.Equal(fmt.Sprint(strings.Count(s.offline("history", "s3://results/records/"+s.ID+"/pytorch"), "Succeeded")), "4")
+	s.Equal(fmt.Sprint(strings.Count(s.offline("history", "s3://results/records/"+s.ID+"/train"), "Succeeded")), "4")
 }
 
 // The CLI comes from its package, and runs outside the checkout. The program's user is known only to its image.

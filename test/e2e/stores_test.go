@@ -157,15 +157,20 @@ func TestStoresTakeOneJobsOutputToTheNext(t *testing.T) {
 func TestStoresTakeManyFilesAndALargeOneInBoundedMemory(t *testing.T) {
 	s, store := withS3(t)
 	s.use(store)
+	files, mebibytes := 1500, 200
+	if long() {
+		files, mebibytes = 7000, 600
+	}
+	script := fmt.Sprintf("cd /outputs; for i in $(seq %d); do echo $i >f$i; done; truncate -s %dM large", files, mebibytes)
 	// With limits on the main container, the sidecar has its 128 MiB.
-	s.Create(kube.Script("bulk", "cd /outputs; for i in $(seq 7000); do echo $i >f$i; done; truncate -s 600M large", "output=s3://results", credentials).
+	s.Create(kube.Script("bulk", script, "output=s3://results", credentials).
 		With(func(_ *corev1.PodSpec, main *corev1.Container) {
 			main.Resources.Requests = kube.Resources("10m", "16Mi")
 		}).Job("bulk", 1))
 	pod := s.completes("bulk")[0]
-	s.endedWith(&pod, waiter, 0, "saved 7001 files")
+	s.endedWith(&pod, waiter, 0, fmt.Sprintf("saved %d files", files+1))
 	s.Equal(fmt.Sprint(pod.Status.InitContainerStatuses[0].RestartCount, pod.Spec.InitContainers[0].Resources.Limits.Memory()), "0 128Mi")
-	s.Equal(s.must(s.saved("bulk", pod.Name+"/main/f7000")), "7000\n")
+	s.Equal(s.must(s.saved("bulk", fmt.Sprint(pod.Name, "/main/f", files))), fmt.Sprintln(files))
 }
 
 func TestStoresNeverCompleteAJobThatWasInterruptedInMidUpload(t *testing.T) {
