@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/plan"
@@ -29,8 +30,12 @@ func Run(p *plan.Plan) record.Run {
 func Job(p *plan.Plan) record.Job {
 	seen := p.Job
 	attempts := p.Group.Attempts
+	run := p.Run
+	if run.ID == "" {
+		run = runOfPods(seen)
+	}
 	j := record.Job{
-		Version: record.Version, Namespace: seen.Namespace, Name: seen.ID, Run: p.Run.ID, Created: seen.Now.UTC(), Size: len(p.Members),
+		Version: record.Version, Namespace: seen.Namespace, Name: seen.ID, Run: run.ID, Created: seen.Now.UTC(), Size: len(p.Members),
 		Together: attempts.Epoch != "", RestartsUsed: attempts.Tally.Restarts, Verdict: attempts.Verdict, Moves: seen.State.Moves,
 	}
 	for _, a := range attempts.History {
@@ -41,19 +46,35 @@ func Job(p *plan.Plan) record.Job {
 			j.Warnings = append(j.Warnings, n.Message)
 		}
 	}
-	addWorkloads(&j, p)
+	addWorkloads(&j, seen, run)
 	addCheckpoints(&j, seen)
 	return j
 }
 
-func addWorkloads(j *record.Job, p *plan.Plan) {
+// runOfPods returns the newest run that a pod was given. The garbage collector may remove a deleted job's state while its pods still stop.
+func runOfPods(seen *facts.Job) facts.Run {
+	run := facts.Run{Workloads: map[string]types.UID{}}
+	for _, pod := range seen.Pods {
+		if pod.Told {
+			run.ID = max(run.ID, pod.Annotations[protocol.RunAnnotation])
+		}
+	}
+	for _, pod := range seen.Pods {
+		if run.ID != "" && pod.Owner != "" && isOfRun(pod, run.ID) {
+			run.Workloads[pod.Role] = pod.Owner
+		}
+	}
+	return run
+}
+
+func addWorkloads(j *record.Job, seen *facts.Job, run facts.Run) {
 	createdBy := func(at time.Time) {
 		if !at.IsZero() && at.Before(j.Created) {
 			j.Created = at.UTC()
 		}
 	}
-	for _, uid := range p.Run.Workloads {
-		switch w := p.Job.Workloads[uid]; {
+	for _, uid := range run.Workloads {
+		switch w := seen.Workloads[uid]; {
 		case w == nil || w.Gone:
 			j.Deleted = true
 		case w.Kind != "":
@@ -65,7 +86,7 @@ func addWorkloads(j *record.Job, p *plan.Plan) {
 	slices.Sort(j.Workloads)
 	j.Workloads = slices.Compact(j.Workloads)
 	j.Deleted = j.Deleted && len(j.Workloads) == 0
-	for _, pod := range p.Job.Pods {
+	for _, pod := range seen.Pods {
 		if isOfRun(pod, j.Run) {
 			createdBy(pod.Created())
 		}
