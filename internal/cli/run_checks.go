@@ -18,7 +18,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"jobwire.io/jobwire/internal/job"
@@ -97,8 +96,12 @@ func (r *runner) checkInstalled(ctx context.Context, j *batchv1.Job) error {
 		Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: r.Image}}},
 	}
 	// When helm's --wait ends, the nodes may not route to the manager's Service yet.
-	patience := wait.Backoff{Duration: 500 * time.Millisecond, Steps: 10}
-	err := retry.OnError(patience, isUnanswered, func() error { return r.api.Create(ctx, probe, client.DryRunAll) })
+	// The limit cuts no request short, so that the last answer tells the cause.
+	var err error
+	_ = wait.PollUntilContextTimeout(ctx, 500*time.Millisecond, 5*time.Second, true, func(context.Context) (bool, error) {
+		err = r.api.Create(ctx, probe, client.DryRunAll)
+		return !isUnanswered(err), nil
+	})
 	switch {
 	case err == nil && probe.Labels[job.IDLabel] == "":
 		return r.errNotInstalled()
