@@ -125,9 +125,7 @@ runpy.run_path("/code/train.py", run_name="__main__")`
 
 func TestTrainingIsRolledBackAndForked(t *testing.T) {
 	needsNode(t)
-	if !long() {
-		t.Skip(`this is for "make test-training"`)
-	}
+	leaveTo(t, "test-training")
 	s := alone(t)
 	server := servers.S3(s, nodeIP)
 	s.use(server)

@@ -75,9 +75,7 @@ func asIs(*corev1.PodSpec, *corev1.Container) {}
 
 func TestFrameworks(t *testing.T) {
 	needsNode(t)
-	if !long() {
-		t.Skip(`this is for "make test-frameworks"`)
-	}
+	leaveTo(t, "test-frameworks")
 	t.Parallel()
 	for _, example := range []struct{ name, set, jobs, want string }{
 		{"pytorch", "pytorch", "pytorch", "sum 6"},
@@ -118,9 +116,7 @@ func TestFrameworks(t *testing.T) {
 
 func TestFrameworkPyTorchUnderPlainPython(t *testing.T) {
 	needsNode(t)
-	if !long() {
-		t.Skip(`this is for "make test-frameworks"`)
-	}
+	leaveTo(t, "test-frameworks")
 	t.Parallel()
 	expectOnRanks := func(s *space, format string) {
 		for rank, pod := range s.completes("lightning") {

@@ -25,9 +25,7 @@ import (
 func needsAddons(t *testing.T) *space {
 	t.Helper()
 	needsNode(t)
-	if !long() {
-		t.Skip(`this is for "make test-groups"`)
-	}
+	leaveTo(t, "test-groups")
 	s := alone(t)
 	s.Must(installAddons())
 	return s
@@ -205,9 +203,7 @@ func TestAServiceForTheLeaderAndSharedMemory(t *testing.T) {
 
 func TestGroupsAJobSetsPoliciesHoldWithRestarts(t *testing.T) {
 	needsNode(t)
-	if !long() {
-		t.Skip(`this is for "make test-groups"`)
-	}
+	leaveTo(t, "test-groups")
 	s := alone(t)
 	s.installJobSet()
 	member := func(script string) kube.Template { return kube.Script("auto", script, "scope=group", "max-restarts=1") }

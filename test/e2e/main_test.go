@@ -95,6 +95,14 @@ func (s *space) evict(pod *corev1.Pod) {
 
 func long() bool { return os.Getenv("JOBWIRE_LONG") != "" }
 
+// leaveTo skips a test outside the long runs, and names the make target that runs it.
+func leaveTo(t *testing.T, target string) {
+	t.Helper()
+	if !long() {
+		t.Skipf(`this is for "make %s"`, target)
+	}
+}
+
 func command(env []string, program string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*kube.Patience)
 	defer cancel()

@@ -17,9 +17,7 @@ import (
 func slowFault(t *testing.T) *space {
 	t.Helper()
 	needsNode(t)
-	if !long() {
-		t.Skip(`this is for "make test-faults"`)
-	}
+	leaveTo(t, "test-faults")
 	return alone(t)
 }
 

@@ -238,9 +238,7 @@ func TestALostNodeIsOutlivedByRestartsAndNamedByStatus(t *testing.T) {
 
 func TestFaultsRestartsOutliveACut(t *testing.T) {
 	needsNode(t)
-	if !long() {
-		t.Skip(`this is for "make test-faults"`)
-	}
+	leaveTo(t, "test-faults")
 	s := alone(t)
 	s.outliveNode(s.cut)
 }
@@ -284,9 +282,7 @@ func onFirstNode(spec *corev1.PodSpec, _ *corev1.Container) {
 
 func TestTrainingRestartsUnderTorchrun(t *testing.T) {
 	needsNode(t)
-	if !long() {
-		t.Skip(`this is for "make test-training"`)
-	}
+	leaveTo(t, "test-training")
 	s := parallel(t)
 	s.runExample("pytorch", "pytorch", func(_ *corev1.PodSpec, main *corev1.Container) {
 		// Importing torch can take a busy machine longer than the stall-timeout, so that counts as progress.

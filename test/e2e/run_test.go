@@ -56,9 +56,7 @@ func TestRunWithAStoreOutlivesAnEvictionAndIsResumed(t *testing.T) {
 		s.evictAndResume([]string{"run", "--workdir=examples/count", "--nodes=2", "--image", kube.Image}, []string{"./count.sh"}, "rank 0 has reached step")
 	})
 	t.Run("PyTorch", func(t *testing.T) {
-		if !long() {
-			t.Skip(`this is for "make test-frameworks"`)
-		}
+		leaveTo(t, "test-frameworks")
 		s, store := withS3(t)
 		s.use(store)
 		s.evictAndResume(s.withPyTorch(), []string{"python", "train.py"}, "the slope is 3.00 after step")

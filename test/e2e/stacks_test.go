@@ -32,9 +32,7 @@ dist.all_reduce(torch.ones(1))
 
 func TestADeadlockUnderTorchrunIsNamedLiveAndAfterItsStall(t *testing.T) {
 	needsNode(t)
-	if !long() {
-		t.Skip(`this is for "make test-frameworks"`)
-	}
+	leaveTo(t, "test-frameworks")
 	s := parallel(t)
 	s.Label("pod-security.kubernetes.io/enforce", "restricted")
 	// The loop is progress while torch is imported, which takes long on a busy node.

@@ -71,9 +71,7 @@ func (s *space) weights(job string) string {
 
 func TestTrainingEndsWithTheSameWeightsWhateverHappens(t *testing.T) {
 	needsNode(t)
-	if !long() {
-		t.Skip(`this is for "make test-training"`)
-	}
+	leaveTo(t, "test-training")
 	s := alone(t)
 	s.use(servers.S3(s, nodeIP))
 	programs := s.bring("training")
@@ -157,9 +155,7 @@ for step, _ in enumerate(torch.utils.data.DataLoader(torch.zeros(100000), num_wo
 
 func TestTrainingKeepsASaveOnSIGTERM(t *testing.T) {
 	needsNode(t)
-	if !long() {
-		t.Skip(`this is for "make test-training"`)
-	}
+	leaveTo(t, "test-training")
 	for name, command := range map[string][]string{
 		"torchrun, with workers": {"torchrun", "--no-python", "python", "-uc", savesOnSIGTERM, "3", "2"},
 		"torchrun, slowly":       {"torchrun", "--no-python", "python", "-uc", savesOnSIGTERM, "40", "0"},
