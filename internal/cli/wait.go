@@ -65,10 +65,12 @@ func await(ctx context.Context, say io.Writer, look func() ([]status.Job, error)
 			j = jobs[0]
 			seen = time.Now()
 		}
+		// Whoever hears of a failure reads the logs next.
+		awaitsLogs := j.LogsLag && err == nil && ctx.Err() == nil
 		switch {
 		case j.State == status.Succeeded:
 			return j, nil
-		case j.State == status.Failed:
+		case j.State == status.Failed && !awaitsLogs:
 			code := cmp.Or(cmp.Or(j.FirstFailure(nil), &status.Failure{}).ExitCode&0xff, 1)
 			return j, ExitError{fmt.Errorf("job %s has failed: %s", j.Name, status.Plain(j.Problem)), code}
 		case errors.Is(ctx.Err(), context.DeadlineExceeded):

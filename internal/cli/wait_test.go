@@ -23,12 +23,20 @@ func TestWaitExitsWithTheJobsResult(t *testing.T) {
 	endless := in(status.Running)
 	away := answer{err: errors.New("away")}
 	failed.Attempts = []status.Attempt{{State: status.Failed, ExitCode: 3}}
+	lagging := answer{Job: status.Job{Name: "j", State: status.Failed, Problem: "early", LogsLag: true}}
+	laggingAndDeleted := lagging
+	laggingAndDeleted.Problem = "deleted"
+	caughtUp := in(status.Failed)
+	caughtUp.Problem = "with logs"
 	endless.Endless = true
 	endless.Workloads = []string{"Deployment d"}
 	for want, answers := range map[string][]answer{
 		"0 Stuck: why\n<nil>":                        {in(status.Stuck), in(status.Stuck), away, in(status.Suspended), in(status.Succeeded)},
 		"3 job j has failed: why":                    {in(status.Running), failed},
 		"1 job j has failed: why":                    {in(status.Failed)},
+		"1 job j has failed: with logs":              {lagging, lagging, caughtUp},
+		"1 job j has failed: early":                  {lagging},
+		"1 job j has failed: deleted":                {laggingAndDeleted, {err: status.ErrNoJob}, caughtUp},
 		"124 the time is up, and the job is Running": {in(status.Running)},
 		"0 away":            {in(status.Running), away},
 		"0 there is no job": {{err: status.ErrNoJob}},

@@ -61,6 +61,7 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 	case v.Cause != nil:
 		found.verdict = failedForGood(v)
 		found.causes = append(found.causes, found.verdict)
+		j.LogsLag = logsLag(seen.Pods, attempts.Decided, seen.Now)
 	default:
 		found.lostOutputs = lostOutputs(seen.Pods, attempts.Decided)
 	}

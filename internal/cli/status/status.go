@@ -62,6 +62,8 @@ type Job struct {
 	RecordedAt time.Time `json:"recordedAt,omitzero"`
 	// Endless says that none of its workloads can finish.
 	Endless bool `json:"endless,omitempty"`
+	// LogsLag says that it has failed, and that some program's log cannot be read for a moment yet.
+	LogsLag bool `json:"-"`
 
 	// unsettled says that a JobSet has not finished, and mayRestart that it makes its Jobs again if they fail.
 	unsettled, mayRestart bool
