@@ -26,7 +26,9 @@ func (d *Directory) Stage(ctx context.Context, open func(context.Context) (check
 		return err
 	}
 	slog.Warn("the disk has no room for the restore beside the last attempt's files, so those that no generation holds are erased and not set aside")
+	d.mutex.Lock()
 	err = d.eraseSurplus(r)
+	d.mutex.Unlock()
 	extra, _ := d.holder.extra()
 	needed := map[*heldBytes]bool{}
 	for _, handle := range r.Held {
@@ -83,7 +85,7 @@ func (d *Directory) stageHeld(ctx context.Context, e checkpoint.Entry, handle jo
 }
 
 // eraseSurplus removes all that a restore does not keep, the deepest first. It leaves a folder that still holds something,
-// such as an ignored file or one of TensorBoard's.
+// such as an ignored file or one of TensorBoard's. The caller holds the mutex.
 func (d *Directory) eraseSurplus(r snapshot.Restore) error {
 	var unlockErr error
 	found, err := d.walk(math.MaxInt, func(folder string, stamp journal.Stamp) {
