@@ -86,9 +86,12 @@ func TestASaveThatIsOverwrittenOrRemovedDuringItsUploadArrivesWhole(t *testing.T
 	gate := &gated{}
 	j := newJob(t, 1, withGate(gate), withRoomForCopies(10*large))
 	p := j.pods[0]
+	// On a busy machine, the pause between the large files exceeds the quiet time. An open file keeps them in one save.
+	small := expect.Must(os.Create(p.file("small")))
 	p.write("overwritten", strings.Repeat("a", large))
 	p.write("removed", strings.Repeat("b", large))
-	p.write("small", "c")
+	expect.Must(small.WriteString("c"))
+	expect.Error(t, small.Close(), "")
 	j.eventually("the upload", gate.waiting.Load)
 	p.write("overwritten", "half")
 	p.write("small", "")
