@@ -35,7 +35,7 @@ linters:
         wrapper:
           files: ["**/internal/agent/{wrapper,container,launch,restart,peer,process,tap,spool,inspect,cpython}/**", "**/cmd/jobwire-wrapper/**", "!$test"]
           deny:
-          - {pkg: net/http, desc: the wrapper stays under 8 MB}
+          - {pkg: net/http, desc: the wrapper stays under 8 MiB}
           - {pkg: jobwire.io/jobwire/internal/agent/transfer, desc: the wrapper links no cloud SDK}
           - {pkg: jobwire.io/jobwire/internal/storage/store, desc: the wrapper links no cloud SDK}
           - {pkg: jobwire.io/jobwire/internal/storage/result, desc: the wrapper links no cloud SDK}

@@ -8,8 +8,8 @@ CHART   := dist/jobwire-$(VERSION).tgz
 MODULES := . ./test/certmanager ./test/bench/peers
 WORKSPACE := GOWORK='$(CURDIR)/bin/lint.work'
 FUZZTIME ?= 10m
-# The commits whose jobs and results this one must take over.
-RELEASED := 28bd219 4af02a2
+# The last release, whose running jobs this commit must take over.
+RELEASED := 80220c9
 
 # All but the race detector share one set of flags, and so compile each dependency once.
 # The tag leaves out Cloud Storage's gRPC transport, which is unused.
@@ -123,8 +123,8 @@ test-training: dist ## Simulate 100,000 histories of ways of saving, and disturb
 test-hangs: ## Make real PyTorch programs hang in 100 seeded ways, and see each named
 	$(TEST) ./internal/agent/inspect -run Seeded -v -count=1 -timeout 1h -hangs 100
 
-test-upgrade: dist $(RELEASED:%=bin/released-%) ## Start jobs under each released commit, upgrade, and see them finish
-	for commit in $(RELEASED); do JOBWIRE_RELEASED=bin/released-$$commit test/e2e/run -test.run Upgrade || exit; done
+test-upgrade: dist bin/released-$(RELEASED) ## Start jobs under the last release, upgrade, and see them finish
+	JOBWIRE_RELEASED=bin/released-$(RELEASED) test/e2e/run -test.run Upgrade
 
 # Its version differs from ours, so that both agents' images can be on a node.
 bin/released-%:

@@ -49,6 +49,7 @@ func addRestarts(w *wiring) {
 		return
 	}
 	s.Restarts.Containers = names(w.programs())
+	s.Restarts.Protocol = protocol.PeerProtocol
 	s.Reports = true
 	for _, c := range w.programs() {
 		w.addEnv(c, framework.FromField(protocol.NodeVariable, "spec.nodeName"))

@@ -31,11 +31,11 @@ namespaces: []
 rbac:
   # Without rights over Secrets, secret://, mpi and max-restarts are refused, and no pod is held for a missing Secret.
   secrets: true
-  # The rights to read nodes, and to fail and delete a pod with jobwire.io/max-restarts that is lost.
+  # The rights to read nodes, to list disruption budgets, and to delete a pod with jobwire.io/max-restarts that is lost or that an upgrade has outdated.
   removeLostPods: true
   # The right to remove its Job's finalizer from a disrupted pod with jobwire.io/max-restarts, so that no back-off delays its replacement.
   skipBackoff: true
-  # For jobwire.io/move-after: the rights to watch nodes, to list disruption budgets, and to add to a gated pod's preferences. It needs removeLostPods.
+  # For jobwire.io/move-after: the rights to watch nodes, and to add to a gated pod's preferences. It needs removeLostPods.
   moveMembers: true
   # The ValidatingAdmissionPolicies that confine the manager and protect its state on pods.
   policies: true

@@ -40,10 +40,10 @@ metadata:
 rules:
 # Give members their ranks and signals, and lift their gates.
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
-# Fail and delete a pod whose node is lost, so that its owner replaces it.
+# Fail and delete a pod whose node is lost, or that an upgrade has outdated, so that its owner replaces it.
 - {apiGroups: [""], resources: [pods], verbs: [delete]}
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
-# Move no pod that a budget protects.
+# Move or replace no pod that a budget protects.
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
 # Keep each job's objects, read profiles, and see whether a ConfigMap exists. Changing an owner needs delete.
 - {apiGroups: [""], resources: [configmaps, services], verbs: [get, list, watch, create, update, delete]}
@@ -544,10 +544,10 @@ spec:
     expression: >-
       oldObject.metadata.?labels[?'jobwire.io/id'].hasValue() &&
       oldObject.metadata.?annotations[?'status.jobwire.io/member'].orValue('').contains('"restarts":')
-  - message: jobwire may only fail a pod or mark it as lost or moved, and delete only such a pod
+  - message: jobwire may only fail a pod or mark it as lost, moved or upgraded, and delete only such a pod
     expression: >-
       [object == null ? oldObject : object].all(pod, pod.status.phase == 'Failed' || (pod.status.phase == oldObject.status.phase &&
-      pod.status.?conditions.orValue([]).exists(c, c.type == 'DisruptionTarget' && (c.?reason.orValue('') == 'LostByJobwire' ||
+      pod.status.?conditions.orValue([]).exists(c, c.type == 'DisruptionTarget' && (c.?reason.orValue('') in ['LostByJobwire', 'UpgradedByJobwire'] ||
       (c.?reason.orValue('') == 'MovedByJobwire' && oldObject.metadata.?annotations[?'status.jobwire.io/member'].orValue('').contains('"moveAfter":')))))) &&
       (object == null ||
       object.metadata.?labels == oldObject.metadata.?labels &&

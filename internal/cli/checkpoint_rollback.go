@@ -16,7 +16,6 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/util/exec"
 
 	"jobwire.io/jobwire/internal/cli/status"
 	"jobwire.io/jobwire/internal/location"
@@ -103,10 +102,7 @@ func (d *downloader) rollBackInPod(ctx context.Context, s source, command string
 	}()
 	news, err := d.followRollback(json.NewDecoder(lines))
 	s.from.Query = ""
-	const exitUsage = 2
-	switch exit, ran := errors.AsType[exec.CodeExitError](err); {
-	case ran && exit.Code == exitUsage:
-		return fmt.Errorf("pod %s has the agent of an earlier release, which cannot do that; suspend the job, roll back, and resume it", s.committer.Name)
+	switch {
 	case err != nil:
 		return fmt.Errorf("%s: the rollback in pod %s was not seen to end, so repeat the command: %w", s.from, s.committer.Name, err)
 	case news.Failure != "":

@@ -44,10 +44,7 @@ func execCommand(cluster cluster) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		command, err := cluster.besideProgram(ctx, pod, container, args[1:])
-		if err == nil {
-			err = cluster.interact(cmd, pod.Pod, container.Name, command)
-		}
+		err = cluster.interact(cmd, pod.Pod, container.Name, besideProgram(container, args[1:]))
 		if exit, ran := errors.AsType[exec.CodeExitError](err); ran {
 			return ExitError{fmt.Errorf("the command exited with %d", exit.Code), exit.Code}
 		}
@@ -68,18 +65,15 @@ func containerOf(pod *facts.Pod, name string) (corev1.Container, error) {
 }
 
 // besideProgram returns the command that gives another the program's variables. Without a wrapper, the container has them all itself.
-func (c cluster) besideProgram(ctx context.Context, pod *facts.Pod, container corev1.Container, command []string) ([]string, error) {
+func besideProgram(container corev1.Container, command []string) []string {
 	if own, wrapped := protocol.Unwrap(container.Command); wrapped {
-		_, err := c.askWrapper(ctx, pod.Pod, container.Name, protocol.Exec)
-		if !errors.Is(err, errOldAgent) {
-			flags := container.Command[2 : len(container.Command)-len(own)]
-			return slices.Concat([]string{protocol.Wrapper, protocol.Exec}, flags, command), err
-		}
+		flags := container.Command[2 : len(container.Command)-len(own)]
+		return slices.Concat([]string{protocol.Wrapper, protocol.Exec}, flags, command)
 	}
 	if len(command) == 0 {
-		return []string{"sh"}, nil
+		return []string{"sh"}
 	}
-	return command, nil
+	return command
 }
 
 // interact connects a command to this one's streams, with a terminal if these are one.

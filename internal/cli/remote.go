@@ -50,12 +50,8 @@ func (c cluster) askWrapper(ctx context.Context, pod *corev1.Pod, container stri
 	switch {
 	case ran && exit.Code == 1:
 		return nil, errors.New(status.Plain(strings.TrimSpace(refusal.String())))
-	case ran:
-		return nil, fmt.Errorf("pod %s %w", pod.Name, errOldAgent)
 	case err != nil:
 		return nil, fmt.Errorf("running a command in pod %s: %w", pod.Name, err)
 	}
 	return out.Bytes(), nil
 }
-
-var errOldAgent = errors.New("has the agent of an earlier release, which cannot do that; evict it, and its replacement can")

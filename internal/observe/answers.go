@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -47,6 +48,11 @@ func (o *Observer) answer(ctx context.Context, j *Observation) error {
 			failures = append(failures, client.IgnoreNotFound(err))
 			j.NotReady[name] = !moves.IsReady(node)
 		}
+	}
+	if questions.Budgets {
+		var list policyv1.PodDisruptionBudgetList
+		failures = append(failures, o.Live.List(ctx, &list, client.InNamespace(j.Namespace)))
+		j.Budgets = list.Items
 	}
 	return cmp.Or(failures...)
 }

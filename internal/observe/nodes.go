@@ -80,7 +80,7 @@ func (o *Observer) obstacleTo(ctx context.Context, j *facts.Job, proposal moves.
 	if err := o.Live.List(ctx, &budgets, client.InNamespace(j.Namespace)); err != nil {
 		return "", err
 	}
-	if obstacle := moves.Protection(budgets.Items, placement.Unplaced); obstacle != "" {
+	if obstacle := facts.Protection(budgets.Items, placement.Unplaced); obstacle != "" {
 		return obstacle, nil
 	}
 	return o.place(ctx, j.Namespace, placement)

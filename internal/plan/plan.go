@@ -36,7 +36,7 @@ func For(job *facts.Job) *Plan {
 
 // HoldAll cancels the plan's releases and moves. It is for when the job's objects cannot be created.
 func (p *Plan) HoldAll(reason note.Reason, cause error) {
-	p.Updates = slices.DeleteFunc(p.Updates, func(u *lifecycle.Update) bool { return u.Release || u.Move })
+	p.Updates = slices.DeleteFunc(p.Updates, func(u *lifecycle.Update) bool { return u.Release || u.Disrupt != "" })
 	later := p.Notes
 	p.Notes = nil
 	for _, pod := range p.Pods {

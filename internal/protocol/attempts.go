@@ -51,6 +51,8 @@ type Restarts struct {
 	Containers []string `json:"containers"`
 	// EtcHosts says that the wrapper writes the group's addresses to /etc/hosts.
 	EtcHosts bool `json:"etcHosts,omitempty"`
+	// Protocol is the PeerProtocol of the webhook that wired the pod.
+	Protocol int `json:"protocol,omitempty"`
 }
 
 // Group tells a pod about the members that restart together.
@@ -120,7 +122,7 @@ func (t Tally) Later(other Tally) Tally {
 type Attempt struct {
 	Number  int       `json:"number"`
 	Started time.Time `json:"started,omitzero"`
-	// Preparing says that some program has yet to be started. Launched is when the last one was. Release 4af02a2 sets neither.
+	// Preparing says that some program has yet to be started. Launched is when the last one was. Stored attempts may have neither.
 	Preparing bool      `json:"preparing,omitempty"`
 	Launched  time.Time `json:"launched,omitzero"`
 	// ResumedFrom is when the save ended that they started from. It is zero if they started afresh.
@@ -223,6 +225,8 @@ type Attempts struct {
 	Workloads []string `json:"workloads,omitempty"`
 	// SkipsBackoff tells "jobwire status" that the manager has the chart value rbac.skipBackoff.
 	SkipsBackoff bool `json:"skipsBackoff,omitempty"`
+	// Irreplaceable tells it why the manager does not replace the pods that an upgrade has outdated.
+	Irreplaceable string `json:"irreplaceable,omitempty"`
 	AttemptsReport
 	// LostAt is when Lost was last confirmed, and Decided when the Verdict was recorded.
 	LostAt  time.Time `json:"lostAt,omitzero"`

@@ -9,7 +9,7 @@ import (
 const (
 	// CheckpointPort is where the committer of the checkpoint sidecars listens for holders of the job's key.
 	CheckpointPort = 2024
-	// CheckpointSocket is where a sidecar hears each Program of its pod, and answers with each Notice, as lines of JSON.
+	// CheckpointSocket is where a sidecar hears each Program of its pod, and answers with each Notice.
 	CheckpointSocket = RunDir + "/checkpoints"
 	// DefaultQuiet is how long no file may change for a save to count as ended, unless users say otherwise.
 	DefaultQuiet = 5 * time.Second
@@ -17,6 +17,8 @@ const (
 	ClaimsPath = "/v1/claims"
 	// CheckpointFolder is what a checkpoint's URL holds.
 	CheckpointFolder = ReservedPrefix + "checkpoint"
+	// CannotSave is in the warning of a committer that fails to store a save, in front of the cause. The controller looks for it.
+	CannotSave = "the checkpoint cannot be saved: "
 )
 
 // Checkpoint says what a sidecar keeps, and where.

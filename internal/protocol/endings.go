@@ -40,7 +40,7 @@ type Ending struct {
 	PassedOn bool `json:"passedOn,omitempty"`
 }
 
-// separator has a semicolon so that the CLI of release 28bd219 still finds the end of the sentence's last URL.
+// separator stands between the sentence and the JSON.
 const separator = ";\n"
 
 // Message returns the termination message: the sentence, and a line of JSON if there is more to say.

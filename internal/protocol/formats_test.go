@@ -42,7 +42,7 @@ func TestEndings(t *testing.T) {
 	places := map[string]location.Location{"main": {Scheme: "secret", Bucket: "out", Query: "keep=1"}, "idle": {Scheme: "s3", Bucket: "b"}}
 	const sentence = "saved 1 file (2 bytes) to secret://out-v3"
 	for message, want := range map[string]Ending{
-		// As release 28bd219 writes it.
+		// The kubelet has cut these two short.
 		"jobwire: " + sentence:                         {Sentence: sentence, Saved: map[string]Receipt{"main": {Secret: "out-v3"}}},
 		"jobwire: " + sentence + ";\n" + `{"v":1,"sav`: {Sentence: sentence, Saved: map[string]Receipt{"main": {Secret: "out-v3"}}},
 		"jobwire: any words;\n" + `{"v":1,"saved":{"idle":{}},"warnings":[{"kind":"SharedPlace","message":"m"}]}`: {

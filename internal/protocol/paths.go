@@ -20,7 +20,7 @@ const (
 	ImageAgent   = "/jobwire-agent"
 	ImageWrapper = "/jobwire-wrapper"
 	// BinDir holds the copy that runs in users' images. That is the wrapper, or the whole agent where
-	// a sidecar needs it. It has one name for both, which is the one that every release's image gives it.
+	// a sidecar needs it. It has one name for both, by which the CLI runs it in any pod.
 	BinDir  = "/.jobwire/bin"
 	Wrapper = BinDir + "/jobwire-agent"
 	// RemoteShell is the name under which the wrapper starts a command in another pod.

@@ -27,7 +27,7 @@ const (
 	Restart  = "restart"
 	Rollback = "rollback"
 	Stacks   = "stacks"
-	// Exec takes the flags of Run, and a command. With neither, it only shows that the wrapper knows it.
+	// Exec takes the flags of Run, and a command.
 	Exec = "exec"
 	// Processes takes the container's name.
 	Processes = "processes"

@@ -58,7 +58,8 @@ const (
 	// OnlyLaunches is for a member whose processes are all launchers.
 	OnlyLaunches Absence = "only-launches"
 	Unanswered   Absence = "unanswered"
-	OldRelease   Absence = "old-release"
+	// OldRelease is only ever read, from reports that 80220c9 has stored.
+	OldRelease Absence = "old-release"
 )
 
 const (

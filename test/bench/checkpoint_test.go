@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -17,9 +16,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"jobwire.io/jobwire/internal/agent/peer"
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/test/expect"
 	"jobwire.io/jobwire/test/servers"
 )
 
@@ -28,7 +29,6 @@ type sidecar struct {
 	folder  string
 	pid     int
 	socket  net.Conn
-	notices *json.Decoder
 	program protocol.Program
 }
 
@@ -53,7 +53,6 @@ func startSidecarWithin(b *testing.B, limits corev1.ResourceList, s3 *servers.St
 		s.socket, _ = net.Dial("unix", root+protocol.CheckpointSocket)
 	}
 	check(s.socket.SetDeadline(time.Now().Add(20 * time.Minute)))
-	s.notices = json.NewDecoder(s.socket)
 	return s
 }
 
@@ -61,10 +60,9 @@ func (s *sidecar) say(state protocol.ProgramState, until func(protocol.Notice) b
 	syscall.Sync()
 	start := time.Now()
 	s.program.State = state
-	check(json.NewEncoder(s.socket).Encode(s.program))
+	check(peer.Write(s.socket, s.program))
 	for notice := (protocol.Notice{}); until != nil && (notice.Attempt != s.program.Attempt || !until(notice)); {
-		notice = protocol.Notice{}
-		check(s.notices.Decode(&notice))
+		notice = expect.Must(peer.Read[protocol.Notice](s.socket))
 		if notice.Unsaved != "" {
 			panic(notice.Unsaved)
 		}

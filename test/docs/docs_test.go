@@ -96,7 +96,7 @@ func TestTheWrapperIsAsSmallAsTheReferenceSays(t *testing.T) {
 	build := exec.Command("go", "build", "-race=false", "-ldflags=-s -w", "-o", program, "../../cmd/jobwire-wrapper")
 	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	expect.Error(t, build.Run(), "")
-	if size := expect.Must(os.Stat(program)).Size(); size >= 8_000_000 {
+	if size := expect.Must(os.Stat(program)).Size(); size >= 8<<20 {
 		t.Errorf("it has %d bytes", size)
 	}
 }

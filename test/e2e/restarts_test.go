@@ -31,7 +31,12 @@ func undisturbed(j *batchv1.Job) *batchv1.Job {
 }
 
 // running waits until both of a job's members have started an attempt, and returns their pods.
-func (s *space) running(job string, attempt int) (pods []corev1.Pod) {
+func (s *space) running(job string, attempt int) []corev1.Pod {
+	s.Helper()
+	return s.allRunning(job, 2, attempt)
+}
+
+func (s *space) allRunning(job string, size, attempt int) (pods []corev1.Pod) {
 	s.Helper()
 	s.Eventually(func() error {
 		pods = nil
@@ -43,7 +48,7 @@ func (s *space) running(job string, attempt int) (pods []corev1.Pod) {
 				pods = append(pods, pod)
 			}
 		}
-		return kube.Expect(len(pods) == 2, fmt.Sprint("2 members in attempt ", attempt), len(pods))
+		return kube.Expect(len(pods) == size, fmt.Sprint(size, " members in attempt ", attempt), len(pods))
 	})
 	return pods
 }

@@ -76,8 +76,7 @@ func TestUpgrade(t *testing.T) {
 	s.AwaitPods("jobwire.io/job", 8, kube.In(corev1.PodRunning))
 	before := s.agentImage("barrier", 0)
 
-	s.must(command(nil, "test/cluster/install"))
-	s.scaleManager(2)
+	s.upgrade()
 	for _, name := range []string{"barrier", "followers", "ranks"} {
 		s.Delete(&s.Pods("job-name=" + name)[1])
 	}

@@ -41,6 +41,7 @@ func TestTheManagerRemovesOnlyFailedMembersThatRestartTogether(t *testing.T) {
 		{"only fail a pod", func() error {
 			return manager.Status().Patch(ctx, member.DeepCopy(), merge(`{"status":{"conditions":[{"type":"Ready","status":"True"}]}}`))
 		}},
+		{"<nil>", func() error { return manager.Status().Patch(ctx, member.DeepCopy(), disruption("UpgradedByJobwire")) }},
 		{"<nil>", func() error { return manager.Status().Patch(ctx, member.DeepCopy(), failed) }},
 		{"<nil>", func() error { return manager.Status().Patch(ctx, member.DeepCopy(), disruption("LostByJobwire")) }},
 	} {

@@ -186,10 +186,10 @@ spec:
     expression: >-
       oldObject.metadata.?labels[?'jobwire.io/id'].hasValue() &&
       oldObject.metadata.?annotations[?'status.jobwire.io/member'].orValue('').contains('"restarts":')
-  - message: jobwire may only fail a pod or mark it as lost or moved, and delete only such a pod
+  - message: jobwire may only fail a pod or mark it as lost, moved or upgraded, and delete only such a pod
     expression: >-
       [object == null ? oldObject : object].all(pod, pod.status.phase == 'Failed' || (pod.status.phase == oldObject.status.phase &&
-      pod.status.?conditions.orValue([]).exists(c, c.type == 'DisruptionTarget' && (c.?reason.orValue('') == 'LostByJobwire'
+      pod.status.?conditions.orValue([]).exists(c, c.type == 'DisruptionTarget' && (c.?reason.orValue('') in ['LostByJobwire', 'UpgradedByJobwire']
       {{- if .Values.rbac.moveMembers }} ||
       (c.?reason.orValue('') == 'MovedByJobwire' && oldObject.metadata.?annotations[?'status.jobwire.io/member'].orValue('').contains('"moveAfter":'))
       {{- end }})))) &&

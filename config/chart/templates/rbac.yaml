@@ -16,12 +16,10 @@ rules:
 # Give members their ranks and signals, and lift their gates.
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
 {{- if .Values.rbac.removeLostPods }}
-# Fail and delete a pod whose node is lost, so that its owner replaces it.
+# Fail and delete a pod whose node is lost, or that an upgrade has outdated, so that its owner replaces it.
 - {apiGroups: [""], resources: [pods], verbs: [delete]}
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
-{{- end }}
-{{- if and .Values.rbac.moveMembers .Values.rbac.removeLostPods }}
-# Move no pod that a budget protects.
+# Move or replace no pod that a budget protects.
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
 {{- end }}
 # Keep each job's objects, read profiles, and see whether a ConfigMap exists. Changing an owner needs delete.

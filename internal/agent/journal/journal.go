@@ -54,13 +54,10 @@ type record struct {
 
 // Activity sums up the changes.
 type Activity struct {
-	// Changes counts them all. SaveChanges leaves out those of open logs and databases.
-	Changes, SaveChanges int
-	// LastPath is the last ordinary file to change, at LastAt.
-	LastPath string
-	LastAt   time.Time
-	// UnsavedSince is when an ordinary file first differed from the base generation, or zero.
-	UnsavedSince time.Time
+	// Changes counts them all.
+	Changes int
+	// UnsavedSave says that a file which may be part of a save differs from the base generation.
+	UnsavedSave bool
 	// Unsaved says that anything at all may differ from it.
 	Unsaved bool
 }
@@ -203,14 +200,9 @@ func (j *Journal) count(o Observation) {
 	a := &j.activity
 	a.Changes++
 	a.Unsaved = true
-	if !countsAsSave(o.Role, o.Kind == snapshotmsg.Written) {
-		return
-	}
-	a.SaveChanges++
-	a.LastAt = o.At
-	if o.Kind != snapshotmsg.Removed && o.Kind != snapshotmsg.FolderMade {
-		a.LastPath = cmp.Or(o.To, o.Path)
-		a.UnsavedSince = cmp.Or(a.UnsavedSince, o.At)
+	writesFile := o.Kind != snapshotmsg.Removed && o.Kind != snapshotmsg.FolderMade
+	if writesFile && countsAsSave(o.Role, o.Kind == snapshotmsg.Written) {
+		a.UnsavedSave = true
 	}
 }
 
@@ -221,14 +213,13 @@ func countsAsSave(role snapshotmsg.Role, open bool) bool {
 
 // recheckUnsaved compares the disk with the base generation.
 func (j *Journal) recheckUnsaved() {
-	since := j.activity.UnsavedSince
 	j.activity.Unsaved = false
-	j.activity.UnsavedSince = time.Time{}
+	j.activity.UnsavedSave = false
 	for name, f := range j.OnDisk() {
 		if f.Content.displacedIn == 0 && f.differsFrom(j.base[name]) {
 			j.activity.Unsaved = true
 			if countsAsSave(f.Role, f.Open) && !f.Stamp.IsFolder() {
-				j.activity.UnsavedSince = cmp.Or(j.activity.LastAt, since)
+				j.activity.UnsavedSave = true
 			}
 		}
 	}

@@ -19,9 +19,6 @@ type Snapshot struct {
 	number, seq int
 }
 
-// Position returns the position of the last event.
-func (j *Journal) Position() int { return j.seq }
-
 // Advance moves the last cut forward. It returns the files that stay open, which must be captured as they are now.
 // The files of each group must be captured at one moment.
 func (j *Journal) Advance(cut snapshotmsg.Cut) (groups [][]string) {

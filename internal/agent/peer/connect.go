@@ -74,9 +74,9 @@ func (e *Endpoint[In, Out]) Serve(listener net.Listener) {
 			defer func() { <-handshakes }()
 			// A failed handshake is not logged, since anyone may scan a port.
 			if stream, err := e.secure(socket, tls.Server); err == nil {
-				link, codec := e.register(socket, stream)
+				link := e.register(socket, stream)
 				// A new goroutine leaves the handshake's large stack behind.
-				go e.read(link, codec, func() {})
+				go e.read(link, stream, func() {})
 			}
 		}()
 	}

@@ -114,14 +114,14 @@ func (e *Endpoint[In, Out]) talk(target Target, address, known string) (messages
 	if err != nil {
 		return 0
 	}
-	link, codec := e.register(socket, stream)
+	link := e.register(socket, stream)
 	ungreeted := time.AfterFunc(GreetingTimeout, func() {
 		if target.ListenerGreets {
 			e.Close(link)
 		}
 	})
 	defer ungreeted.Stop()
-	e.read(link, codec, func() {
+	e.read(link, stream, func() {
 		ungreeted.Stop()
 		messages++
 	})

@@ -7,8 +7,11 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"math/big"
 	"time"
+
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // keyName is the name in the certificate.
@@ -17,12 +20,15 @@ const keyName = "jobwire"
 // Key lets the holders of a job's secret, and nobody else, talk to each other.
 type Key struct{ config *tls.Config }
 
-// NewKey derives one certificate from the secret, which both ends show and trust. Every release derives the same one.
-func NewKey(secret []byte) (*Key, error) {
+// NewKey derives one certificate from the secret, which both ends show and trust.
+// It differs for each protocol, so that agents which would misread each other never connect.
+func NewKey(secret []byte) (*Key, error) { return newKey(secret, protocol.PeerProtocol) }
+
+func newKey(secret []byte, peerProtocol int) (*Key, error) {
 	if len(secret) < ed25519.SeedSize {
 		return nil, errors.New("the job's key is too short")
 	}
-	seed, err := hkdf.Key(sha256.New, secret, nil, "jobwire group v1", ed25519.SeedSize)
+	seed, err := hkdf.Key(sha256.New, secret, nil, fmt.Sprint("jobwire group v", peerProtocol), ed25519.SeedSize)
 	if err != nil {
 		return nil, err
 	}

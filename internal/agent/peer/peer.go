@@ -3,7 +3,9 @@
 package peer
 
 import (
+	"cmp"
 	"context"
+	"io"
 	"net"
 	"sync"
 	"time"
@@ -30,8 +32,9 @@ type Event[In any] struct {
 }
 
 // Options describe a protocol.
-type Options[In, Out any] struct {
-	Framing Framing[In, Out]
+type Options[In any] struct {
+	// MaxMessage is the most bytes of a message that arrives. The default is 256 KiB.
+	MaxMessage int
 	// Key secures the connections. Without one they are plain, which is only for a socket within a pod.
 	Key *Key
 	// WriteTimeout is how long a write may make no progress before its connection is closed. The default is a second,
@@ -43,35 +46,35 @@ type Options[In, Out any] struct {
 
 // Endpoint is one process's side of its connections: those that it has accepted, or the one that it has dialled.
 type Endpoint[In, Out any] struct {
-	options  Options[In, Out]
+	options  Options[In]
 	ctx      context.Context
-	arrivals chan arrival[In]
+	arrivals chan arrival
 
 	mutex       sync.Mutex
-	connections map[Link]*connection[In, Out]
+	connections map[Link]*connection
 	lastLink    Link
 }
 
-type connection[In, Out any] struct {
+type connection struct {
 	// socket is below TLS, so that closing it never waits for the other end.
 	socket  net.Conn
-	codec   Codec[In, Out]
+	stream  io.Writer
 	writing sync.Mutex
 }
 
-// arrival is an event whose message is yet to be decoded.
-type arrival[In any] struct {
+// arrival is an event whose message is yet to be decoded. One goroutine decodes for all connections,
+// because thousands of readers would each keep the stack that decoding takes.
+type arrival struct {
 	kind  Kind
 	link  Link
-	frame Frame[In]
+	frame []byte
 }
 
 // New returns an endpoint with no connections. When ctx ends, it closes all that it has and delivers no more events.
-func New[In, Out any](ctx context.Context, options Options[In, Out]) *Endpoint[In, Out] {
-	if options.WriteTimeout == 0 {
-		options.WriteTimeout = time.Second
-	}
-	e := &Endpoint[In, Out]{options: options, ctx: ctx, arrivals: make(chan arrival[In]), connections: map[Link]*connection[In, Out]{}}
+func New[In, Out any](ctx context.Context, options Options[In]) *Endpoint[In, Out] {
+	options.MaxMessage = cmp.Or(options.MaxMessage, defaultMaxMessage)
+	options.WriteTimeout = cmp.Or(options.WriteTimeout, time.Second)
+	e := &Endpoint[In, Out]{options: options, ctx: ctx, arrivals: make(chan arrival), connections: map[Link]*connection{}}
 	go e.dispatch()
 	return e
 }
@@ -84,7 +87,7 @@ func (e *Endpoint[In, Out]) Send(link Link, message Out) {
 	}
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	if c.codec.Write(message) != nil {
+	if Write(c.stream, message) != nil {
 		e.Close(link)
 	}
 }
@@ -99,38 +102,37 @@ func (e *Endpoint[In, Out]) Close(link Link) {
 	}
 }
 
-func (e *Endpoint[In, Out]) connection(link Link) *connection[In, Out] {
+func (e *Endpoint[In, Out]) connection(link Link) *connection {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
 	return e.connections[link]
 }
 
 // register adds a connection. stream is the socket itself, or TLS over it.
-func (e *Endpoint[In, Out]) register(socket, stream net.Conn) (Link, Codec[In, Out]) {
-	codec := e.options.Framing(timedWrites{stream, e.options.WriteTimeout})
+func (e *Endpoint[In, Out]) register(socket, stream net.Conn) Link {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
 	e.lastLink++
-	e.connections[e.lastLink] = &connection[In, Out]{socket: socket, codec: codec}
-	return e.lastLink, codec
+	e.connections[e.lastLink] = &connection{socket: socket, stream: timedWrites{stream, e.options.WriteTimeout}}
+	return e.lastLink
 }
 
 // read delivers a connection's events until it ends. It calls onMessage before each message.
-func (e *Endpoint[In, Out]) read(link Link, codec Codec[In, Out], onMessage func()) {
-	defer e.deliver(arrival[In]{kind: Closed, link: link})
-	e.deliver(arrival[In]{kind: Opened, link: link})
+func (e *Endpoint[In, Out]) read(link Link, stream io.Reader, onMessage func()) {
+	defer e.deliver(arrival{kind: Closed, link: link})
+	e.deliver(arrival{kind: Opened, link: link})
 	for e.ctx.Err() == nil {
-		frame, err := codec.Read()
+		frame, err := readFrame(stream, e.options.MaxMessage)
 		if err != nil {
 			return
 		}
 		onMessage()
-		e.deliver(arrival[In]{kind: Received, link: link, frame: frame})
+		e.deliver(arrival{kind: Received, link: link, frame: frame})
 	}
 	e.Close(link)
 }
 
-func (e *Endpoint[In, Out]) deliver(a arrival[In]) {
+func (e *Endpoint[In, Out]) deliver(a arrival) {
 	select {
 	case e.arrivals <- a:
 	case <-e.ctx.Done():
@@ -149,18 +151,17 @@ func (e *Endpoint[In, Out]) dispatch() {
 	}
 }
 
-func (e *Endpoint[In, Out]) handle(a arrival[In]) {
+func (e *Endpoint[In, Out]) handle(a arrival) {
 	event := Event[In]{Kind: a.kind, Link: a.link}
 	switch a.kind {
 	case Closed:
 		e.Close(a.link)
 	case Received:
-		message, err := a.frame()
+		err := decoding.Unmarshal(a.frame, &event.Message)
 		if err != nil || e.connection(a.link) == nil {
 			e.Close(a.link)
 			return
 		}
-		event.Message = message
 	}
 	e.options.Handle(event)
 }

@@ -1,15 +1,15 @@
 package peer
 
 import (
-	"bufio"
+	"bytes"
 	"crypto/tls"
-	"encoding/pem"
 	"io"
 	"os"
 	"strings"
 	"testing"
 	"time"
 
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/test/expect"
 )
 
@@ -20,7 +20,7 @@ func greeter(t *testing.T) string {
 	t.Helper()
 	listener := expect.Must(Listen(t.Context(), "127.0.0.1:0"))
 	var endpoint *Endpoint[string, string]
-	endpoint = New(t.Context(), Options[string, string]{Framing: JSONLines[string, string], Key: keyOf("a"), Handle: func(event Event[string]) {
+	endpoint = New[string, string](t.Context(), Options[string]{Key: keyOf("a"), Handle: func(event Event[string]) {
 		if event.Kind == Opened {
 			endpoint.Send(event.Link, "hello")
 		} else if event.Message == "bye" {
@@ -37,11 +37,10 @@ func talk(t *testing.T, config *tls.Config, text string) (greeted, hungUp bool) 
 	connection := expect.Must(tls.Dial("tcp", greeter(t), config))
 	defer connection.Close()
 	expect.Error(t, connection.SetDeadline(time.Now().Add(time.Minute)), "")
-	answers := bufio.NewReader(connection)
-	_, err := answers.ReadString('\n')
+	_, err := Read[string](connection)
 	greeted = err == nil
 	_, _ = connection.Write([]byte(text))
-	_, err = io.ReadAll(answers)
+	_, err = io.ReadAll(connection)
 	return greeted, !os.IsTimeout(err)
 }
 
@@ -52,7 +51,7 @@ func TestTheServerChecksTheKey(t *testing.T) {
 	other.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &other.Certificates[0], nil }
 	anonymous.Certificates = nil
 	for name, config := range map[string]*tls.Config{"another job's key": other, "no key": anonymous} {
-		if greeted, _ := talk(t, config, `"bye"`+"\n"); greeted {
+		if greeted, _ := talk(t, config, "\x00\x00\x00\x04\x63bye"); greeted {
 			t.Errorf("%s was greeted", name)
 		}
 	}
@@ -66,16 +65,30 @@ func TestTheClientChecksTheKey(t *testing.T) {
 }
 
 func TestWhatIsNoMessageEndsTheConnection(t *testing.T) {
-	for _, text := range []string{strings.Repeat(" ", maxLine+1), "hello\n"} {
+	for _, text := range []string{"\x00\x04\x00\x01", "\x00\x00\x00\x01\xff", "hello\n"} {
 		greeted, hungUp := talk(t, keyOf("a").config, text)
 		expect.Equal(t, [2]bool{greeted, hungUp}, [2]bool{true, true})
 	}
 }
 
+func TestAMessageArrivesAsItWasSent(t *testing.T) {
+	type message struct {
+		Name       string
+		At, Never  time.Time
+		Paths      map[string]bool
+		Lasted     time.Duration
+		Set, Unset *struct{}
+	}
+	sent := message{Name: "step/\xff", At: time.Unix(1e9, 1), Paths: map[string]bool{"\xfe": true}, Lasted: -1, Set: &struct{}{}}
+	var stream bytes.Buffer
+	expect.Error(t, Write(&stream, sent), "")
+	expect.Equal(t, expect.Must(Read[message](&stream)), sent)
+}
+
 func TestADiallerComesBackAndSeesEventsInOrder(t *testing.T) {
 	address, events := greeter(t), make(chan Event[string])
 	var endpoint *Endpoint[string, string]
-	endpoint = New(t.Context(), Options[string, string]{Framing: JSONLines[string, string], Key: keyOf("a"), Handle: func(event Event[string]) {
+	endpoint = New[string, string](t.Context(), Options[string]{Key: keyOf("a"), Handle: func(event Event[string]) {
 		select {
 		case events <- event:
 		case <-t.Context().Done():
@@ -92,7 +105,10 @@ func TestADiallerComesBackAndSeesEventsInOrder(t *testing.T) {
 	}
 }
 
-func TestTheCertificateIsThatOfRelease4af02a2(t *testing.T) {
-	released, _ := pem.Decode(expect.Must(os.ReadFile("../../protocol/testdata/4af02a2/job-key-certificate.pem")))
-	expect.Equal(t, keyOf("a").config.Certificates[0].Certificate[0], released.Bytes)
+func TestAgentsOfTwoProtocolsNeverConnect(t *testing.T) {
+	earlier := expect.Must(newKey([]byte(strings.Repeat("a", 32)), protocol.PeerProtocol-1))
+	if connection, err := tls.Dial("tcp", greeter(t), earlier.config); err == nil {
+		connection.Close()
+		t.Error("they have connected")
+	}
 }

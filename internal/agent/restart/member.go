@@ -211,7 +211,7 @@ func (m *Member) openSession(greeting restartmsg.Order) {
 	m.stopCause = cmp.Or(m.stopCause, m.failure)
 	m.failure = nil
 
-	hello := &restartmsg.Hello{Version: restartmsg.Version, Features: []string{restartmsg.FeatureStacks, restartmsg.FeatureLaunch}, Identity: m.self, Fresh: m.memory.Ran == 0, StopCause: m.stopCause}
+	hello := &restartmsg.Hello{Identity: m.self, Fresh: m.memory.Ran == 0, StopCause: m.stopCause}
 	hello.Tally = m.memory.Tally
 	if m.now.Before(m.orphansUntil) {
 		hello.Orphans = &restartmsg.Orphans{Of: m.orphansOf, For: m.orphansUntil.Sub(m.now)}

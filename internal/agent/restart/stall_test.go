@@ -59,17 +59,15 @@ func TestProgressDuringTheSurveyKeepsTheAttempt(t *testing.T) {
 	s.expectRunning(1)
 }
 
-func TestASurveyOnRequestStopsNothingAndPassesOverAnOldRelease(t *testing.T) {
+func TestASurveyOnRequestStopsNothing(t *testing.T) {
 	s := stalling(t)
-	s.coordinator.peers[0].Features = nil
-	s.pods[0].summary = nil
 	s.exits(s.pods[1], Exited{})
 	s.stepCoordinator(SurveyRequested{})
 	var got []string
 	for _, g := range s.surveyed.Groups {
 		got = append(got, g.RankList()+" "+string(g.Absence))
 	}
-	expect.Equal(t, got, []string{"0 old-release", "1 finished", "2 "})
+	expect.Equal(t, got, []string{"0 ", "1 finished", "2 "})
 	expect.Equal(t, []int{s.pods[0].attempt, s.pods[2].attempt}, []int{1, 1})
 }
 

@@ -1,7 +1,6 @@
 package restart
 
 import (
-	"slices"
 	"time"
 
 	"jobwire.io/jobwire/internal/protocol/restartmsg"
@@ -29,10 +28,6 @@ func (c *Coordinator) beginSurvey(forStall bool) {
 	c.surveys++
 	s := &survey{id: c.surveys, attempt: max(c.tally.Started-1, 0), beganAt: c.now, forStall: forStall, unanswered: map[*peer]bool{}}
 	for _, p := range c.peers {
-		if !slices.Contains(p.Features, restartmsg.FeatureStacks) {
-			s.collector.Add(p.member(), stacks.Summary{Absence: stacks.OldRelease})
-			continue
-		}
 		s.asked = append(s.asked, p)
 		s.unanswered[p] = true
 		c.send(p, restartmsg.Order{Survey: s.id})

@@ -1,7 +1,6 @@
 package restart
 
 import (
-	"slices"
 	"time"
 
 	"jobwire.io/jobwire/internal/protocol"
@@ -16,12 +15,10 @@ type launches struct {
 	last, resumedFrom time.Time
 }
 
-// awaitLaunches runs as an attempt starts. With a member that would not tell, the attempt has no such times.
+// awaitLaunches runs as an attempt starts.
 func (c *Coordinator) awaitLaunches() {
-	if !slices.ContainsFunc(c.peers, func(p *peer) bool { return !slices.Contains(p.Features, restartmsg.FeatureLaunch) }) {
-		c.attempt.launches.awaited = len(c.peers)
-		c.history[len(c.history)-1].Preparing = true
-	}
+	c.attempt.launches.awaited = len(c.peers)
+	c.history[len(c.history)-1].Preparing = true
 }
 
 func (c *Coordinator) noteLaunch(launch *restartmsg.Launch) {

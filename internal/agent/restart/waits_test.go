@@ -140,7 +140,7 @@ func TestMembersGetEachOthersAddressesOnceForEachChange(t *testing.T) {
 	replace(1, "b", false)
 	want := map[string]string{"m0": "a", "m1": "b"}
 	expect.Equal(t, s.pods[0].started, &restartmsg.Start{Attempt: 2, Names: want})
-	// A member of release 4af02a2 asks DNS.
+	// A member that mounts its own /etc/hosts asks DNS.
 	expect.Equal(t, s.pods[1].started, &restartmsg.Start{Attempt: 2, Addresses: map[string]string{"m1": "b"}})
 
 	s.exits(s.pods[1], Exited{Code: 1})

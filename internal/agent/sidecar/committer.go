@@ -10,7 +10,6 @@ import (
 	"jobwire.io/jobwire/internal/agent/snapshot"
 	"jobwire.io/jobwire/internal/agent/snapshot/operations"
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
 )
 
 // committerDriver runs a snapshot.Committer with a real store, network and clock. All its steps are taken in its mailbox.
@@ -20,7 +19,7 @@ type committerDriver struct {
 	performer *operations.Performer
 	own       *memberDriver
 	// endpoint is nil for a member that has a checkpoint of its own.
-	endpoint *peer.Endpoint[fromMember, snapshotmsg.Request]
+	endpoint *peer.Endpoint[fromMember, snapshot.Request]
 	inbox    *mailbox
 	timer    *time.Timer
 	// rolledBack gets the end of the one rollback that may be under way.
@@ -30,7 +29,7 @@ type committerDriver struct {
 }
 
 // start joins the committer to the member in its own process.
-func (d *committerDriver) start(hello snapshotmsg.Hello) {
+func (d *committerDriver) start(hello snapshot.Hello) {
 	d.inbox = newMailbox(d.ctx)
 	d.rolledBack = make(chan protocol.RollbackNews, 1)
 	d.timer = time.AfterFunc(time.Hour, func() { d.post(snapshot.Tick{}) })
@@ -44,7 +43,7 @@ func (d *committerDriver) start(hello snapshotmsg.Hello) {
 
 // serve lets in the other members.
 func (d *committerDriver) serve(listener net.Listener, key *peer.Key) {
-	endpoint := peer.New(d.ctx, peer.Options[fromMember, snapshotmsg.Request]{Framing: newCommitterCodec, Key: key, WriteTimeout: writeTimeout, Handle: d.handle})
+	endpoint := peer.New[fromMember, snapshot.Request](d.ctx, peer.Options[fromMember]{MaxMessage: maxMessage, Key: key, WriteTimeout: writeTimeout, Handle: d.handle})
 	d.inbox.post(func() { d.endpoint = endpoint })
 	go endpoint.Serve(listener)
 }
@@ -54,10 +53,10 @@ func (d *committerDriver) handle(event peer.Event[fromMember]) {
 	switch {
 	case event.Kind == peer.Closed:
 		d.post(snapshot.MemberLeft{Link: link})
-	case event.Message.hello != nil:
-		d.post(snapshot.MemberJoined{Link: link, Hello: *event.Message.hello})
-	case event.Message.answer != nil:
-		d.post(snapshot.AnswerReceived{Link: link, Answer: snapshot.AnswerFrom(*event.Message.answer)})
+	case event.Message.Hello != nil:
+		d.post(snapshot.MemberJoined{Link: link, Hello: *event.Message.Hello})
+	case event.Message.Answer != nil:
+		d.post(snapshot.AnswerReceived{Link: link, Answer: *event.Message.Answer})
 	}
 }
 
@@ -75,7 +74,7 @@ func (d *committerDriver) step(event snapshot.CommitterEvent) {
 		if envelope.To == ownLink {
 			d.own.step(snapshot.RequestReceived{Link: ownLink, Request: envelope.Request})
 		} else {
-			d.endpoint.Send(peer.Link(envelope.To), envelope.Request.Wire())
+			d.endpoint.Send(peer.Link(envelope.To), envelope.Request)
 		}
 	}
 	for _, link := range effects.Close {

@@ -2,7 +2,6 @@ package sidecar
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io/fs"
 	"log/slog"
@@ -53,7 +52,6 @@ type pod struct {
 	directory, state string
 	kill             func()
 	wrapper          net.Conn
-	notices          *json.Decoder
 }
 
 func newJob(t *testing.T, size int, change ...func(*job)) *job {
@@ -147,7 +145,6 @@ func (j *job) startSidecar(rank int) {
 		p.wrapper, err = net.Dial("unix", options.Socket)
 		return err == nil
 	})
-	p.notices = json.NewDecoder(p.wrapper)
 	p.kill = func() {
 		cancel()
 		running.Wait()
@@ -175,7 +172,7 @@ func (j *job) status() (protocol.CheckpointReport, string) {
 }
 
 func (j *job) say(p *pod, state protocol.ProgramState) {
-	expect.Error(j, json.NewEncoder(p.wrapper).Encode(protocol.Program{Container: "main", Attempt: j.attempt, State: state, At: time.Now()}), "")
+	expect.Error(j, peer.Write(p.wrapper, protocol.Program{Container: "main", Attempt: j.attempt, State: state, At: time.Now()}), "")
 }
 
 // allSay sends each sidecar a state, and waits for a notice from each.
@@ -187,8 +184,8 @@ func (j *job) allSay(state protocol.ProgramState, until func(protocol.Notice) bo
 	for _, p := range j.pods {
 		expect.Error(j, p.wrapper.SetReadDeadline(time.Now().Add(2*time.Minute)), "")
 		for met := until == nil; !met; met = notice.Attempt == j.attempt && until(notice) {
-			notice = protocol.Notice{}
-			if err := p.notices.Decode(&notice); err != nil {
+			var err error
+			if notice, err = peer.Read[protocol.Notice](p.wrapper); err != nil {
 				_, warnings := j.status()
 				j.Fatalf("%v; the warnings are %q", err, warnings)
 			}

@@ -10,7 +10,6 @@ import (
 	"jobwire.io/jobwire/internal/agent/snapshot"
 	"jobwire.io/jobwire/internal/agent/snapshot/operations"
 	"jobwire.io/jobwire/internal/agent/workdir"
-	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
 	"jobwire.io/jobwire/internal/storage/retry"
 )
 
@@ -21,7 +20,15 @@ const (
 	writeTimeout = 20 * time.Second
 	// progressInterval is how often an operation's progress is passed on at most.
 	progressInterval = time.Second
+	// maxMessage holds the changes of protocol.MaxEntries files with long names.
+	maxMessage = 128 << 20
 )
+
+// fromMember is a member's message: first its Hello, and then an Answer to each request.
+type fromMember struct {
+	Hello  *snapshot.Hello
+	Answer *snapshot.Answer
+}
 
 // memberDriver runs a snapshot.Member with a real directory, store, network and clock.
 type memberDriver struct {
@@ -96,26 +103,26 @@ func (d *memberDriver) committerAbsence() (time.Duration, bool) {
 }
 
 // follow answers the committer until ctx ends.
-func (d *memberDriver) follow(ctx context.Context, key *peer.Key, hello snapshotmsg.Hello, committer peer.Target) {
-	var endpoint *peer.Endpoint[snapshotmsg.Request, fromMember]
+func (d *memberDriver) follow(ctx context.Context, key *peer.Key, hello snapshot.Hello, committer peer.Target) {
+	var endpoint *peer.Endpoint[snapshot.Request, fromMember]
 	var last atomic.Int64
-	endpoint = peer.New(ctx, peer.Options[snapshotmsg.Request, fromMember]{
-		Framing: newMemberCodec, Key: key, WriteTimeout: writeTimeout,
-		Handle: func(event peer.Event[snapshotmsg.Request]) {
+	endpoint = peer.New[snapshot.Request, fromMember](ctx, peer.Options[snapshot.Request]{
+		MaxMessage: maxMessage, Key: key, WriteTimeout: writeTimeout,
+		Handle: func(event peer.Event[snapshot.Request]) {
 			link := snapshot.Link(event.Link)
 			switch event.Kind {
 			case peer.Opened:
 				last.Store(int64(link))
-				endpoint.Send(event.Link, fromMember{hello: &hello})
+				endpoint.Send(event.Link, fromMember{Hello: &hello})
 			case peer.Received:
-				d.step(snapshot.RequestReceived{Link: link, Request: snapshot.RequestFrom(event.Message)})
+				d.step(snapshot.RequestReceived{Link: link, Request: event.Message})
 			case peer.Closed:
 				d.step(snapshot.CommitterLost{Link: link})
 			}
 		},
 	})
 	d.setCommitter(func(envelope snapshot.AnswerEnvelope) {
-		endpoint.Send(peer.Link(envelope.To), fromMember{answer: new(envelope.Answer.Wire())})
+		endpoint.Send(peer.Link(envelope.To), fromMember{Answer: &envelope.Answer})
 	})
 	endpoint.Dial(committer)
 	if link := last.Load(); link != 0 {

@@ -19,7 +19,6 @@ import (
 	"jobwire.io/jobwire/internal/agent/workdir"
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
@@ -93,8 +92,8 @@ func Run(ctx context.Context, stop <-chan struct{}, options Options) (led bool, 
 	return true, s.runCommitter(ctx, stop)
 }
 
-func (s *sidecar) hello() snapshotmsg.Hello {
-	return snapshotmsg.Hello{Rank: s.Rank, Released: s.Released, Features: []string{snapshotmsg.FeatureJournal}}
+func (s *sidecar) hello() snapshot.Hello {
+	return snapshot.Hello{Rank: s.Rank, Released: s.Released}
 }
 
 func (s *sidecar) startMember(ctx context.Context) error {

@@ -304,7 +304,7 @@ func TestASidecarThatIsRestartedGoesOn(t *testing.T) {
 func TestACheckpointOfRelease4af02a2IsContinued(t *testing.T) {
 	t.Parallel()
 	folder := t.TempDir()
-	expect.Error(t, os.CopyFS(folder, os.DirFS(fixtures+"checkpoint")), "")
+	expect.Error(t, os.CopyFS(folder, os.DirFS(servers.Root()+"/test/formats/testdata/4af02a2/checkpoint")), "")
 	j := newJob(t, 3, func(j *job) { j.store = expect.Must(volume.OpenFolder(folder)) })
 	const files = "config.json={} empty= last= odd \xff=odd state=of rank %d step-2/shard-0=two0 step-2/shard-1=two1"
 	j.expectFiles(fmt.Sprintf(files, 0), fmt.Sprintf(files, 1), fmt.Sprintf(files, 0))

@@ -26,7 +26,7 @@ type wrappers struct {
 
 func newWrappers(ctx context.Context, changed func(protocol.Program)) *wrappers {
 	w := &wrappers{connected: container.NewWakeup(), changed: changed, outbox: newMailbox(ctx), programs: map[peer.Link]protocol.Program{}}
-	w.endpoint = peer.New(ctx, peer.Options[protocol.Program, protocol.Notice]{Framing: peer.JSONLines[protocol.Program, protocol.Notice], Handle: w.handle})
+	w.endpoint = peer.New[protocol.Program, protocol.Notice](ctx, peer.Options[protocol.Program]{Handle: w.handle})
 	return w
 }
 

@@ -59,21 +59,12 @@ func eachSeed(t *testing.T, count int, run func(seed uint64, counts *tally)) map
 }
 
 // steadyWay returns a way of saving of which every save can be found, so that any half of one is the protocols' fault.
-func steadyWay(random *rand.Rand, ranks int, quietOnly bool) way {
+func steadyWay(random *rand.Rand, ranks int) way {
 	y := randomWay(random, ranks)
 	y.PauseAt = 0
 	y.Metrics = false
 	// A sidecar that is away misses the start of a save, and with it the program's rhythm.
 	y.Arguments = false
-	if quietOnly {
-		y.Period = 7 * time.Second
-		y.Log = ""
-		y.Marker = ""
-	}
-	// Release 4af02a2 renames nothing for another member.
-	if quietOnly && (y.Publishing == folderRename || y.Publishing == removeFirst) {
-		y.Publishing = inPlace
-	}
 	return y
 }
 
@@ -87,9 +78,10 @@ func simulate(seed uint64) *operator {
 	} else {
 		// A role may have no checkpoint.
 		j.sharers = j.size - random.IntN(2)
-		j.withoutJournal = map[int]bool{j.sharers - 1: random.IntN(6) == 0}
+		// The seeds that tests name depend on this draw.
+		random.IntN(6)
 	}
-	y := steadyWay(random, max(j.sharers, 1), j.withoutJournal[j.sharers-1])
+	y := steadyWay(random, max(j.sharers, 1))
 	j.checkpoint = protocol.Checkpoint{Keep: 1 + random.IntN(3), Quiet: protocol.DefaultQuiet, Auto: true, Marker: y.Marker}
 
 	w := newWorld(seed, j)
@@ -128,7 +120,6 @@ func simulate(seed uint64) *operator {
 	w.check(w.runUntil(30*time.Minute, func() bool { return len(w.exits) == w.size }), "the history does not end")
 	if w.broken == "" {
 		t.audit(seed%10 > 1, o.awaited != nil)
-		w.store.pruneAs4af02a2()
 		o.checkPins()
 	}
 	return o

@@ -90,24 +90,6 @@ func TestAllMembersMustBeQuietAtOneMoment(t *testing.T) {
 	s.expectAfterQuiet(1)
 }
 
-func TestMembersOfRelease4af02a2MustBeQuietAtOneMomentToo(t *testing.T) {
-	s := newScript(t, 2, func(j *job) { j.withoutJournal = map[int]bool{1: true} })
-	s.write(0, "shard-0=1")
-	s.write(1, "shard-1=1")
-	// Rank 1 begins its next save between saying that it is quiet and taking its snapshot.
-	s.onRequest = func(to *pod, request snapshot.Request) {
-		if to.Rank == 1 && request.Op == snapshot.OpSnapshot {
-			s.onRequest = nil
-			to.disk.write("shard-1", "2", false, false, nil)
-		}
-	}
-	s.expectAfterQuiet(0)
-	s.write(0, "shard-0=2")
-	s.expectAfterQuiet(1)
-	s.crash()
-	s.expectFiles("shard-0=2 shard-1=2", "shard-0=2 shard-1=2")
-}
-
 func TestPruningSparesLaterObjects(t *testing.T) {
 	s := newScript(t, 1, func(j *job) { j.checkpoint.Keep = 1 })
 	s.write(0, "model=1")
@@ -396,18 +378,16 @@ func TestPruningThatTakesMinutesDelaysNoSaveAndNoRestart(t *testing.T) {
 }
 
 func TestASidecarThatIsRestartedAfterTheLastSnapshotDoesNotLoseIt(t *testing.T) {
-	for _, withoutJournal := range []bool{false, true} {
-		s := newScript(t, 2, func(j *job) { j.withoutJournal = map[int]bool{1: withoutJournal} })
-		s.store.refuses = refusesEverything
-		s.write(0, "shard-0=1")
-		s.write(1, "shard-1=1")
-		s.succeed()
-		s.pass(2 * time.Second)
-		s.restartSidecar(s.pods[1], time.Second)
-		s.pass(5 * time.Second)
-		s.store.refuses = refusesNothing
-		s.awaitEnd()
-		_, files, _ := s.store.read(1)
-		expect.Equal(t, files, map[string]string{"shard-0": "1", "shard-1": "1"})
-	}
+	s := newScript(t, 2)
+	s.store.refuses = refusesEverything
+	s.write(0, "shard-0=1")
+	s.write(1, "shard-1=1")
+	s.succeed()
+	s.pass(2 * time.Second)
+	s.restartSidecar(s.pods[1], time.Second)
+	s.pass(5 * time.Second)
+	s.store.refuses = refusesNothing
+	s.awaitEnd()
+	_, files, _ := s.store.read(1)
+	expect.Equal(t, files, map[string]string{"shard-0": "1", "shard-1": "1"})
 }

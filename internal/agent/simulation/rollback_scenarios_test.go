@@ -98,13 +98,12 @@ func TestASaveThatWaitsForTheStoreIsNotCommittedOnTopOfARollback(t *testing.T) {
 	s.expectFiles("model=1", "model=1")
 }
 
-func TestAPinOutlivesPruningByEitherRelease(t *testing.T) {
+func TestAPinOutlivesPruning(t *testing.T) {
 	s := withSaves(t, 1, func(j *job) { j.checkpoint.Keep = 1 })
 	_, _, err := s.store.inspect().Pin(context.Background(), "good", location.Choice{})
 	expect.Error(t, err, "")
 	s.write(1, "model=2")
 	s.expectAfterQuiet(2)
-	s.store.pruneAs4af02a2()
 	s.expectGenerations(2)
 	// The number of a pruned generation stands for its pin.
 	s.rollBack(location.Choice{Generation: 1})

@@ -15,7 +15,6 @@ import (
 	"jobwire.io/jobwire/internal/agent/snapshot/operations"
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
@@ -100,9 +99,6 @@ func (w *world) dialCommitter(s *sidecar) {
 	clients.onClose = func() { w.stepSidecar(s, snapshot.CommitterLost{Link: link}) }
 	servers.onClose = func() { w.stepCommitter(server, snapshot.MemberLeft{Link: link}) }
 	hello := snapshot.Hello{Rank: s.pod.Rank, Released: s.pod.Released}
-	if !w.withoutJournal[s.pod.Rank] {
-		hello.Features = []string{snapshotmsg.FeatureJournal}
-	}
 	w.send(clients, func() { w.stepCommitter(server, snapshot.MemberJoined{Link: link, Hello: hello}) })
 }
 
@@ -123,7 +119,7 @@ func (w *world) stepSidecar(s *sidecar, event snapshot.MemberEvent) {
 	s.pod.disk.release(effects.Release)
 	for _, envelope := range effects.Answers {
 		if from := s.connection; from != nil && from.link == int(envelope.To) {
-			answer := snapshot.AnswerFrom(envelope.Answer.Wire())
+			answer := envelope.Answer
 			w.send(from, func() {
 				w.stepCommitter(from.other.process.pod.sidecar, snapshot.AnswerReceived{Link: envelope.To, Answer: answer})
 			})
@@ -160,7 +156,7 @@ func (w *world) stepCommitter(s *sidecar, event snapshot.CommitterEvent) {
 		w.perform(s, operation.Work, func(r snapshot.Result) { w.stepCommitter(s, snapshot.Completed{ID: operation.ID, Result: r}) }, func() {})
 	}
 	for _, envelope := range effects.Requests {
-		request, from := snapshot.RequestFrom(envelope.Request.Wire()), s.accepted[envelope.To]
+		request, from := envelope.Request, s.accepted[envelope.To]
 		w.send(from, func() {
 			member := from.other.process.pod.sidecar
 			w.beforeRequest(member.pod, request)

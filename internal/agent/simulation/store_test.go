@@ -197,24 +197,6 @@ func (s *memoryStore) files(below string, g *checkpoint.Generation) (files map[s
 	return files, nil
 }
 
-// pruneAs4af02a2 does the most that that release's pruning may: of the folders that it knows, it leaves only the newest generation.
-func (s *memoryStore) pruneAs4af02a2() {
-	newest, _, err := s.read(append(s.numbers(), 0)[0])
-	if err != nil {
-		return
-	}
-	needed := map[string]bool{manifestKey(newest.Number): true}
-	for _, e := range newest.Entries {
-		for _, piece := range e.Pieces {
-			needed[checkpointKey+"data/"+piece.Object] = true
-		}
-	}
-	maps.DeleteFunc(s.objects, func(key string, _ []byte) bool {
-		folder, name, _ := strings.Cut(strings.TrimPrefix(key, checkpointKey), "/")
-		return (folder == "generations" || folder == "data") && name[:8] <= fmt.Sprintf("%08d", newest.Number) && !needed[key]
-	})
-}
-
 func manifestKey(number int) string {
 	return fmt.Sprintf("%sgenerations/%08d.json", checkpointKey, number)
 }

@@ -31,8 +31,6 @@ type job struct {
 	checkpoint protocol.Checkpoint
 	// source is the store of jobwire.io/checkpoint-from.
 	source *memoryStore
-	// withoutJournal has the ranks whose sidecars use no more than release 4af02a2 can do.
-	withoutJournal map[int]bool
 }
 
 type world struct {

@@ -92,7 +92,6 @@ type Committer struct {
 	pollAgain, rewinding bool
 
 	session *session
-	legacy  legacyState
 	// base is the last generation that was read or committed.
 	base *checkpoint.Generation
 	// lastSave describes the newest save that has been accepted or restored. It is nil until that is known.
@@ -164,9 +163,7 @@ func (c *Committer) startDueTasks() {
 	if c.claimed != (protocol.AttemptID{}) && !c.renewal.running && ((c.resigned && !c.prune.running) || c.renewal.isDue(c.now)) {
 		c.startRenewal()
 	}
-	// A member of release 4af02a2 takes one request at a time, and holds one snapshot.
-	mustWait := !c.members.allHaveJournals() && (c.commit.running || c.restore.running || c.rollback.running)
-	if c.poll.isDue(c.now) && !c.resigned && !mustWait {
+	if c.poll.isDue(c.now) && !c.resigned {
 		c.startPoll()
 	}
 }

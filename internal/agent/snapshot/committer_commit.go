@@ -38,13 +38,13 @@ type commitment struct {
 }
 
 // startCommit makes a generation of the pending snapshot, once all members go on from the same one.
-func (c *Committer) startCommit(members []*remote, complete bool) {
+func (c *Committer) startCommit(members []*remote) {
 	c.commit.running = true
 	ahead := newestBase(statesOf(members))
 	c.tryAsking(c.laggards(members), func(*remote) Request {
 		return Request{Op: OpCommitted, SnapshotID: ahead.BaseSnapshotID, Generation: ahead.Base}
 	}, func(_ []Answer, err error) {
-		pending := pendingSnapshot(statesOf(members), complete)
+		pending := pendingSnapshot(statesOf(members))
 		if errors.Is(err, checkpoint.ErrDamaged) {
 			err = inGeneration(ahead.Base, err)
 		}
@@ -58,10 +58,6 @@ func (c *Committer) startCommit(members []*remote, complete bool) {
 }
 
 func (c *Committer) prepareCommit(underway *commitment, base int) {
-	if slices.ContainsFunc(underway.holders, func(m *remote) bool { return m.state.Base != base && !m.hasJournal }) {
-		c.abortSnapshot(underway, errLostTrack.Error())
-		return
-	}
 	c.withGeneration(&c.commit, base, func(base *checkpoint.Generation) {
 		underway.base = base
 		c.withClaim(&c.commit, underway.holders[0].state.Released, false, func() {
@@ -93,8 +89,7 @@ func (c *Committer) checkNewest(underway *commitment, newest int) {
 
 func (c *Committer) uploadSnapshot(underway *commitment) {
 	c.perform(&c.commit, FindLostObjects{underway.base}, func(found Result) {
-		request := Request{Op: OpUpload, SnapshotID: underway.info.ID, Generation: underway.number, LostObjects: found.Lost}
-		request.Journal.Base = underway.base.Number
+		request := Request{Op: OpUpload, SnapshotID: underway.info.ID, Generation: underway.number, Base: underway.base.Number, LostObjects: found.Lost}
 		c.tryAsking(underway.holders, func(*remote) Request { return request }, func(answers []Answer, err error) {
 			if why := refusalIn(answers); why != "" {
 				c.abortSnapshot(underway, why)
@@ -135,7 +130,7 @@ func (c *Committer) announce(underway *commitment, g *checkpoint.Generation) {
 	c.setBase(g)
 	c.warnings.saved(g)
 	files, bytes := checkpoint.Size(g.Entries)
-	c.log(fmt.Sprintf("saved generation %d: %d files, %d bytes, evidence %s", g.Number, files, bytes, cmp.Or(g.Evidence, "unrecorded")))
+	c.log(fmt.Sprintf("saved generation %d: %d files, %d bytes, evidence %s", g.Number, files, bytes, g.Evidence))
 	c.ask(&c.commit, underway.holders, Request{Op: OpCommitted, SnapshotID: underway.info.ID, Generation: g.Number}, func([]Answer) {
 		c.unpruned = g
 		c.inherited = cmp.Or(g.InheritedFrom, c.inherited)

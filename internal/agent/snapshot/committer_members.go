@@ -8,23 +8,19 @@ import (
 	"slices"
 	"time"
 
-	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
 // remote is a member as the committer sees it.
 type remote struct {
 	Hello
-	link       Link
-	hasJournal bool
+	link Link
 	// state is that of its last answer.
 	state State
 	clock clock
 	// calls are the requests that it has yet to answer, oldest first.
 	calls []*outstanding
-	// timeout is how long it may take to answer. It grows if the member turns out to be slow and not hung.
-	timeout time.Duration
-	// silent says that it has missed that limit, and not answered since.
+	// silent says that it has missed the answerTimeout, and not answered since.
 	silent bool
 	gone   bool
 }
@@ -72,15 +68,6 @@ func (ms *members) isExpected(rank int) bool {
 	return slices.ContainsFunc(ms.expected, func(span [2]int) bool { return span[0] <= rank && rank <= span[1] })
 }
 
-func (ms *members) allHaveJournals() bool {
-	for _, m := range ms.byRank {
-		if !m.hasJournal {
-			return false
-		}
-	}
-	return true
-}
-
 func (ms *members) inOrder() []*remote {
 	return slices.SortedFunc(maps.Values(ms.byRank), func(a, b *remote) int { return a.Rank - b.Rank })
 }
@@ -104,12 +91,10 @@ func (c *Committer) admit(link Link, hello Hello) {
 		c.effects.Close = append(c.effects.Close, before.link)
 		c.disconnect(before.link)
 	}
-	m := &remote{Hello: hello, link: link, hasJournal: slices.Contains(hello.Features, snapshotmsg.FeatureJournal), timeout: answerTimeout}
+	m := &remote{Hello: hello, link: link}
 	m.state.Rank = hello.Rank
 	c.members.byRank[hello.Rank] = m
 	c.members.byLink[link] = m
-	// A sidecar that has been restarted has lost its part of the last snapshot.
-	c.legacy.finished = false
 	c.pollSoon()
 }
 
@@ -138,22 +123,16 @@ func (c *Committer) giveUpCalls(m *remote) {
 
 func (c *Committer) giveUpOverdueCalls() {
 	for _, m := range c.members.inOrder() {
-		if !m.silent && slices.ContainsFunc(m.calls, func(o *outstanding) bool { return m.isOverdue(o, c.now) }) {
+		if !m.silent && slices.ContainsFunc(m.calls, func(o *outstanding) bool { return o.isOverdue(c.now) }) {
 			m.silent = true
 			c.giveUpCalls(m)
 		}
 	}
 }
 
-// isOverdue leaves most requests to a member with a journal, which times its own operations and answers for their status meanwhile.
-func (m *remote) isOverdue(o *outstanding, now time.Time) bool {
-	if o.deliver == nil {
-		return false
-	}
-	if m.hasJournal {
-		return o.op == OpStatus && now.Sub(o.sentAt) >= m.timeout
-	}
-	return now.Sub(o.sentAt) >= max(m.timeout, legacyTimeout(o.op))
+// isOverdue leaves most requests to the member, which times its own operations and answers for their status meanwhile.
+func (o *outstanding) isOverdue(now time.Time) bool {
+	return o.deliver != nil && o.op == OpStatus && now.Sub(o.sentAt) >= answerTimeout
 }
 
 func (c *Committer) receive(link Link, answer Answer) {
@@ -161,7 +140,7 @@ func (c *Committer) receive(link Link, answer Answer) {
 	if m == nil {
 		return
 	}
-	i := slices.IndexFunc(m.calls, func(o *outstanding) bool { return !m.hasJournal || o.id == answer.ID })
+	i := slices.IndexFunc(m.calls, func(o *outstanding) bool { return o.id == answer.ID })
 	if i < 0 {
 		return
 	}
@@ -171,12 +150,7 @@ func (c *Committer) receive(link Link, answer Answer) {
 	if o.op == OpStatus {
 		m.clock.measure(o.sentAt, c.now, answer.State.Now)
 	}
-	if m.silent {
-		m.silent = false
-		if !m.hasJournal {
-			m.timeout = max(m.timeout, 2*c.now.Sub(o.sentAt))
-		}
-	}
+	m.silent = false
 	if o.deliver != nil {
 		o.deliver(answer, failureIn(answer))
 	}
@@ -237,4 +211,15 @@ func (c *Committer) tryAsking(members []*remote, request func(*remote) Request, 
 		c.effects.Requests = append(c.effects.Requests, RequestEnvelope{m.link, r})
 	}
 	arrived()
+}
+
+func convert[From, To any](values []From, each func(From) To) []To {
+	if len(values) == 0 {
+		return nil
+	}
+	converted := make([]To, len(values))
+	for i, value := range values {
+		converted[i] = each(value)
+	}
+	return converted
 }

@@ -34,9 +34,11 @@ func (c *Committer) startPoll() {
 	r.members, r.missing = c.members.present()
 	c.checkSession(r)
 	// A member that is leaving may still be needed for the upload of a snapshot.
-	nothingToWaitFor := !r.complete() && !c.commit.running && pendingSnapshot(statesOf(r.members), false) == nil && c.isKnown(r.members)
+	nothingToWaitFor := !r.complete() && !c.commit.running && pendingSnapshot(statesOf(r.members)) == nil && c.isKnown(r.members)
 	c.tryAsking(r.members, func(m *remote) Request {
-		return Request{Op: OpStatus, NothingToWaitFor: nothingToWaitFor, Journal: c.session.request(m)}
+		request := c.session.statusRequest(m)
+		request.NothingToWaitFor = nothingToWaitFor
+		return request
 	}, func(answers []Answer, err error) {
 		if err != nil {
 			c.endPoll(r, err)
@@ -77,11 +79,7 @@ func (c *Committer) snapshotIfDue(r *round, answers []Answer, then func(error)) 
 		then(fmt.Errorf("rank %d: %s: %s", states[i].Rank, protocol.CheckpointsDir, states[i].Unreadable))
 		return
 	}
-	if c.members.allHaveJournals() {
-		c.followSession(r, answers, then)
-	} else {
-		c.snapshotThePresentIfDue(r, then)
-	}
+	c.followSession(r, answers, then)
 }
 
 // startWork starts whichever task the members' states call for. snapshotErr is why no snapshot can be taken, if none can.
@@ -91,7 +89,7 @@ func (c *Committer) startWork(r *round, snapshotErr error) {
 		return
 	}
 	states := statesOf(r.members)
-	pending := pendingSnapshot(states, r.complete())
+	pending := pendingSnapshot(states)
 	next := wantedAttempt(states)
 	mustCommit := pending != nil || len(c.laggards(r.members)) > 0
 	if !mustCommit && !c.commit.running {
@@ -108,7 +106,7 @@ func (c *Committer) startWork(r *round, snapshotErr error) {
 	if policy == finalAlways && r.complete() {
 		c.claim.Succeeded = c.Run
 	}
-	lastSnapshotTaken := policy == never || snapshotErr != nil || c.session.isFinished() || c.legacy.finished
+	lastSnapshotTaken := policy == never || snapshotErr != nil || c.session.isFinished()
 	mayRestore := r.complete() && next != (protocol.AttemptID{}) && c.restore.isDue(c.now) && !isAbandoned(states, next) &&
 		((policy.programsEnded() && lastSnapshotTaken) || (policy == waitForPrograms && !anyProgram(states, isAlive)))
 	switch {
@@ -118,7 +116,7 @@ func (c *Committer) startWork(r *round, snapshotErr error) {
 		c.startRestore(r.members, next)
 	}
 	if mustCommit && c.commit.isDue(c.now) && (!c.restore.running || c.rewinding) {
-		c.startCommit(r.members, r.complete())
+		c.startCommit(r.members)
 	}
 	if r.complete() && next == (protocol.AttemptID{}) && policy.programsEnded() && lastSnapshotTaken && !c.restore.running {
 		c.finishIfDone(r, allSaved && !mustCommit, snapshotErr)

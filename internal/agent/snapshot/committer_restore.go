@@ -41,14 +41,14 @@ func (c *Committer) canRewind(members []*remote, pending *Info, attempt protocol
 // hasRewound reports whether all members have rewound for an attempt, and some have been released for it.
 func (c *Committer) hasRewound(members []*remote, attempt protocol.AttemptID) bool {
 	return slices.ContainsFunc(members, func(m *remote) bool { return m.state.Released == attempt }) &&
-		!slices.ContainsFunc(members, func(m *remote) bool { return protocol.AttemptID(m.state.Journal.Rewound) != attempt })
+		!slices.ContainsFunc(members, func(m *remote) bool { return m.state.Rewound != attempt })
 }
 
 // startRewind starts an attempt from a snapshot whose upload goes on meanwhile.
 func (c *Committer) startRewind(members []*remote, from Info, attempt protocol.AttemptID) {
 	r := c.newRestoration(members, attempt)
 	c.rewinding = true
-	request := Request{Op: OpRewind, SnapshotID: from.ID, Attempt: attempt, Journal: snapshotmsg.JournalRequest{Save: from.Save}}
+	request := Request{Op: OpRewind, SnapshotID: from.ID, Attempt: attempt, Save: from.Save}
 	c.tryAsking(members, func(*remote) Request { return request }, func(answers []Answer, err error) {
 		if err != nil || refusalIn(answers) != "" {
 			// The attempt then waits for the upload, and starts from the generation.
@@ -159,7 +159,7 @@ func (c *Committer) passOver(r *restoration, number int, isNewest bool, err erro
 
 // repair makes a whole generation of one that has lost objects, if members still have the files. It calls failed if they do not.
 func (c *Committer) repair(r *restoration, number int, failed func()) {
-	holders := slices.DeleteFunc(slices.Clone(r.members), func(m *remote) bool { return !m.hasJournal || m.state.Base != number })
+	holders := slices.DeleteFunc(slices.Clone(r.members), func(m *remote) bool { return m.state.Base != number })
 	if len(holders) == 0 {
 		failed()
 		return
@@ -218,13 +218,12 @@ func (c *Committer) releaseMembers(r *restoration, origin string, restored []Ans
 	c.warnings.beginAttempt()
 	c.commit.forgetFailure()
 	c.restore.forgetFailure()
-	c.legacy = legacyState{}
-	request := Request{Op: OpRelease, Attempt: r.attempt, Journal: snapshotmsg.JournalRequest{Origin: origin, ResumedFrom: c.report.ResumedFrom, Newest: r.newest}}
+	request := Request{Op: OpRelease, Attempt: r.attempt, Origin: origin, ResumedFrom: c.report.ResumedFrom, Newest: r.newest}
 	c.session = nil
-	if c.members.allHaveJournals() && len(r.late) == len(r.members) {
+	if len(r.late) == len(r.members) {
 		c.session = c.newSession(r.members, r.attempt)
 		c.session.paused = true
-		request.Journal.Session = c.session.id
+		request.Session = c.session.id
 	}
 	c.ask(&c.restore, r.late, request, func([]Answer) { c.end(&c.restore, nil) })
 }
@@ -234,9 +233,9 @@ func withSetAside(origin string, attempt protocol.AttemptID, restored []Answer) 
 	count := 0
 	example := ""
 	for _, a := range slices.Backward(restored) {
-		if a.Journal.SetAside > 0 {
-			count += a.Journal.SetAside
-			example = fmt.Sprintf("%s of rank %d", saves.Shown(a.Journal.Example), a.State.Rank)
+		if a.SetAside > 0 {
+			count += a.SetAside
+			example = fmt.Sprintf("%s of rank %d", saves.Shown(a.Example), a.State.Rank)
 		}
 	}
 	if count == 0 {

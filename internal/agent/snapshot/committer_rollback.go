@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
@@ -49,9 +48,9 @@ func (c *Committer) abandonAttempt(t *task, then func()) {
 	members := c.members.inOrder()
 	c.tryAsking(members, func(*remote) Request { return Request{Op: OpAbort} }, func([]Answer, error) {
 		c.tryAsking(members, func(*remote) Request {
-			return Request{Op: OpFinish, Journal: snapshotmsg.JournalRequest{Abandon: true}}
+			return Request{Op: OpFinish, Abandon: true}
 		}, func(answers []Answer, _ error) {
-			if !slices.ContainsFunc(answers, func(a Answer) bool { return a.State.Journal.Abandoned && a.Failure == "" }) {
+			if !slices.ContainsFunc(answers, func(a Answer) bool { return a.State.Abandoned && a.Failure == "" }) {
 				c.end(t, errors.New("no member's sidecar has answered; try again"))
 				return
 			}
@@ -62,10 +61,10 @@ func (c *Committer) abandonAttempt(t *task, then func()) {
 
 // isNewRollback reports whether a generation is a rollback that some members have not heard of, as when they were out of touch.
 func isNewRollback(g *checkpoint.Generation, members []*remote) bool {
-	return g.RolledBack && !slices.ContainsFunc(members, func(m *remote) bool { return m.state.Journal.Newest >= g.Number })
+	return g.RolledBack && !slices.ContainsFunc(members, func(m *remote) bool { return m.state.Newest >= g.Number })
 }
 
 // isAbandoned reports whether any member has given an attempt up.
 func isAbandoned(states []State, attempt protocol.AttemptID) bool {
-	return slices.ContainsFunc(states, func(s State) bool { return s.Journal.Abandoned && s.Released == attempt })
+	return slices.ContainsFunc(states, func(s State) bool { return s.Abandoned && s.Released == attempt })
 }

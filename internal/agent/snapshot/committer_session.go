@@ -31,7 +31,7 @@ type session struct {
 
 func (c *Committer) newSession(members []*remote, attempt protocol.AttemptID) *session {
 	ranks := convert(members, func(m *remote) int { return m.Rank })
-	seesEveryWrite := !slices.ContainsFunc(members, func(m *remote) bool { return m.state.Journal.Polling })
+	seesEveryWrite := !slices.ContainsFunc(members, func(m *remote) bool { return m.state.Polling })
 	settings := saves.Settings{Quiet: cmp.Or(c.Quiet, protocol.DefaultQuiet), Cycles: c.Auto && seesEveryWrite, Marker: c.Marker, Ranks: ranks, Since: c.now, MaxFiles: c.Memory.Entries()}
 	settings.HasSave = c.lastSave != nil && c.lastSave.ID != "" && !c.lastSave.NothingToResume
 	if c.lastSave != nil && c.lastSave.Members == len(ranks) {
@@ -42,12 +42,12 @@ func (c *Committer) newSession(members []*remote, attempt protocol.AttemptID) *s
 
 func (s *session) isFinished() bool { return s != nil && s.finished }
 
-// request returns a member's part of a request for its status.
-func (s *session) request(m *remote) snapshotmsg.JournalRequest {
+// statusRequest asks a member for its events too, if the session reads any.
+func (s *session) statusRequest(m *remote) Request {
 	if s == nil || s.finished || s.paused {
-		return snapshotmsg.JournalRequest{}
+		return Request{Op: OpStatus}
 	}
-	return snapshotmsg.JournalRequest{Session: s.id, Received: s.received[m.Rank], UploadUnverified: s.concern.Endless}
+	return Request{Op: OpStatus, Session: s.id, Received: s.received[m.Rank], UploadUnverified: s.concern.Endless}
 }
 
 // checkSession ends a session that no longer fits the members. While one is away, the others keep their events.
@@ -60,7 +60,7 @@ func (c *Committer) checkSession(r *round) {
 	sameRanks := slices.EqualFunc(r.members, s.ranks, func(m *remote, rank int) bool { return m.Rank == rank })
 	// A sidecar that has been restarted has lost its part of the last snapshot.
 	sameMembers := sameRanks && (!s.finished || slices.Equal(r.members, s.finishers))
-	if !c.members.allHaveJournals() || (!s.finished && s.detector.Overflowed()) || (!s.paused && !sameMembers) {
+	if (!s.finished && s.detector.Overflowed()) || (!s.paused && !sameMembers) {
 		c.session = nil
 	}
 }
@@ -73,20 +73,20 @@ func (c *Committer) followSession(r *round, answers []Answer, then func(error)) 
 		then(nil)
 		return
 	}
-	if s == nil || s.attempt != states[0].Released || slices.ContainsFunc(answers, func(a Answer) bool { return a.Journal.Session != s.id }) {
+	if s == nil || s.attempt != states[0].Released || slices.ContainsFunc(answers, func(a Answer) bool { return a.Session != s.id }) {
 		c.beginSessionLate(r, then)
 		return
 	}
 	through := c.now
 	for i, m := range r.members {
-		events := answers[i].Journal.Events
+		events := answers[i].Events
 		for j := range events {
 			events[j].At = events[j].At.Add(m.clock.offset)
 			s.received[m.Rank] = events[j].Seq
 			s.lastEventAt = c.now
 		}
 		s.detector.Add(m.Rank, events)
-		if own := answers[i].Journal.Through.Add(m.clock.offset); own.Before(through) {
+		if own := answers[i].Through.Add(m.clock.offset); own.Before(through) {
 			through = own
 		}
 	}
@@ -101,7 +101,7 @@ func (c *Committer) followSession(r *round, answers []Answer, then func(error)) 
 
 	// The states must be those that came with the events, and not any later.
 	policy := policyOf(convert(answers, func(a Answer) State { return a.State }))
-	if slices.ContainsFunc(answers, func(a Answer) bool { return a.Journal.More }) {
+	if slices.ContainsFunc(answers, func(a Answer) bool { return a.More }) {
 		c.pollSoon()
 		// The last snapshot needs every event.
 		if policy.programsEnded() {
@@ -144,7 +144,7 @@ func (c *Committer) beginSessionLate(r *round, then func(error)) {
 		c.pollSoon()
 		then(nil)
 	}
-	if pending := pendingSnapshot(statesOf(r.members), true); c.lastSave == nil && pending != nil && pending.Save.Members > 0 {
+	if pending := pendingSnapshot(statesOf(r.members)); c.lastSave == nil && pending != nil {
 		c.lastSave = &pending.Save
 	}
 	if c.lastSave != nil {
@@ -181,14 +181,14 @@ func endingOf(policy snapshotPolicy, states []State) saves.Ending {
 func (c *Committer) snapshotCut(r *round, cut *saves.Cut, policy snapshotPolicy, then func(error)) {
 	id, sessionID := c.newID(), c.session.id
 	c.tryAsking(r.members, func(m *remote) Request {
-		return Request{Op: OpSnapshot, SnapshotID: id, Final: policy.programsEnded(), Journal: snapshotmsg.JournalRequest{Session: sessionID, Cut: cut.Members[m.Rank]}}
+		return Request{Op: OpSnapshot, SnapshotID: id, Final: policy.programsEnded(), Session: sessionID, Cut: cut.Members[m.Rank]}
 	}, func(answers []Answer, err error) {
 		if err != nil {
 			then(err)
 			return
 		}
 		why := refusalIn(answers)
-		if why == "" && !slices.ContainsFunc(answers, func(a Answer) bool { return a.Journal.Changed }) {
+		if why == "" && !slices.ContainsFunc(answers, func(a Answer) bool { return a.Changed }) {
 			then(nil)
 			return
 		}
@@ -203,7 +203,7 @@ func (c *Committer) snapshotCut(r *round, cut *saves.Cut, policy snapshotPolicy,
 		}
 		keep := []string{c.committing, newestBase(statesOf(r.members)).BaseSnapshotID}
 		c.tryAsking(r.members, func(*remote) Request {
-			return Request{Op: OpAccept, SnapshotID: id, Journal: snapshotmsg.JournalRequest{Save: save, Keep: keep}}
+			return Request{Op: OpAccept, SnapshotID: id, Save: save, Keep: keep}
 		}, func(_ []Answer, err error) { then(err) })
 	})
 }
@@ -233,10 +233,10 @@ func (c *Committer) describeSave(id string, cut *saves.Cut, answers []Answer) sn
 	save.Shapes = cut.Shapes
 	save.SelfContained = true
 	for _, a := range answers {
-		if a.Journal.Wrote {
+		if a.Wrote {
 			save.Writers = append(save.Writers, a.State.Rank)
 		}
-		needsOthers := !a.State.Journal.HasWholeView || a.State.Base != answers[0].State.Base || (!c.Own && a.Journal.Paths != answers[0].Journal.Paths)
+		needsOthers := !a.State.HasWholeView || a.State.Base != answers[0].State.Base || (!c.Own && a.Paths != answers[0].Paths)
 		save.SelfContained = save.SelfContained && (len(answers) == 1 || !needsOthers)
 	}
 	return save

@@ -69,7 +69,6 @@ func (c *Committer) skip(why string, afterSuccess bool) {
 	}
 	w.consecutiveSkips++
 	w.lastSkipReason = why
-	c.legacy.refused = nil
 	if afterSuccess {
 		w.lastFilesLost = why
 	}
@@ -81,8 +80,8 @@ func (c *Committer) updateAbsence(r *round) {
 	w := &c.warnings
 	w.attemptWaits = wantedAttempt(states) != protocol.AttemptID{}
 	w.member = ""
-	if i := slices.IndexFunc(states, func(s State) bool { return s.Journal.Warning != "" }); i >= 0 {
-		w.member = fmt.Sprintf("rank %d: %s", states[i].Rank, states[i].Journal.Warning)
+	if i := slices.IndexFunc(states, func(s State) bool { return s.Warning != "" }); i >= 0 {
+		w.member = fmt.Sprintf("rank %d: %s", states[i].Rank, states[i].Warning)
 	}
 
 	_, missing := c.members.present()
@@ -116,7 +115,7 @@ func (c *Committer) Status() (protocol.CheckpointReport, []string) {
 		report.Waiting = true
 		trouble = "the attempt waits, since the checkpoint cannot be restored: " + failure.Error()
 	case failure != nil:
-		trouble = "the checkpoint cannot be saved: " + failure.Error()
+		trouble = protocol.CannotSave + failure.Error()
 	default:
 		if why := c.whyNoGeneration(); why != "" {
 			trouble = "no generation is saved: " + why
@@ -142,7 +141,7 @@ func (c *Committer) whyNoGeneration() string {
 	case w.consecutiveSkips > 1 && c.now.Sub(w.firstSkipAt) >= skipsAreChronic:
 		return w.lastSkipReason
 	}
-	return c.legacy.concern
+	return ""
 }
 
 // CommitterAbsent returns what a member should tell users if it has long had no committer, or "".

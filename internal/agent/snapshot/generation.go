@@ -19,12 +19,6 @@ func (c *Committer) buildGeneration(underway *commitment, answers []Answer) *che
 		Evidence: save.Evidence, SaveEnded: save.Ended.UTC(), NothingToResume: save.NothingToResume, Shapes: storedShapes(save.Shapes),
 		Entries: underway.base.After(convert(answers, func(a Answer) checkpoint.Changes { return a.Changes }), c.members.isExpected),
 	}
-	if isLegacy := save.Members == 0; isLegacy {
-		g.Attempt = underway.holders[0].state.Released.Number
-		g.Members = len(answers)
-		g.MarkPeriod(underway.base, c.Every)
-		return g
-	}
 	if save.ID == cmp.Or(underway.base.SaveID, underway.base.SnapshotID) {
 		g.SaveID = save.ID
 	}
@@ -48,7 +42,7 @@ func (c *Committer) settleSharedPaths(g *checkpoint.Generation, answers []Answer
 	}
 	latest := map[string][]int{}
 	for _, a := range answers {
-		for _, name := range a.Journal.Latest {
+		for _, name := range a.Latest {
 			if shared[name] {
 				latest[name] = append(latest[name], a.State.Rank)
 			}

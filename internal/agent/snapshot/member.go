@@ -202,7 +202,7 @@ func (m *Member) tick() {
 		m.nextRelease = earliest(m.nextRelease, m.now.Add(releaseInterval))
 	}
 	// A program that has succeeded, and waits for its last files to be uploaded, has not stalled.
-	if last := len(m.snapshots) - 1; last >= 0 && m.snapshots[last].Final && !m.memory.Settled {
+	if last := len(m.snapshots) - 1; last >= 0 && m.snapshots[last].Final && !m.memory.Finished {
 		m.progress++
 	}
 	if !m.nextRelease.IsZero() && !m.now.Before(m.nextRelease) {
@@ -258,7 +258,7 @@ func (m *Member) committerNeedsNothing() bool {
 		return false
 	}
 	committerless := !m.linked && m.now.Sub(m.stoppingSince) >= committerlessTimeout && m.now.Sub(m.committerSeenAt) >= committerlessTimeout
-	isFinished := m.memory.Settled && !slices.ContainsFunc(m.snapshots, func(s *heldSnapshot) bool { return s.Accepted && m.memory.Unsaved == "" })
+	isFinished := m.memory.Finished && !slices.ContainsFunc(m.snapshots, func(s *heldSnapshot) bool { return s.Accepted && m.memory.Unsaved == "" })
 	return committerless || m.nothingToWaitFor || isFinished || m.memory.Released == (protocol.AttemptID{})
 }
 

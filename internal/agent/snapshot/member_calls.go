@@ -96,7 +96,7 @@ func (m *Member) handle(c *call) {
 	case OpRelease:
 		m.release(c)
 	default:
-		m.finishCall(c, fmt.Errorf("its release of jobwire does not know the step %q", c.request.Op))
+		m.finishCall(c, fmt.Errorf("there is no operation %q", c.request.Op))
 	}
 }
 

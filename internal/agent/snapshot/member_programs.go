@@ -90,17 +90,17 @@ func (m *Member) release(c *call) {
 	next := m.memory
 	next.Released = c.request.Attempt
 	next.Resumed = m.resumable
-	next.Settled = false
+	next.Finished = false
 	next.Unsaved = ""
 	next.Abandoned = false
-	next.Newest = cmp.Or(c.request.Journal.Newest, next.Newest)
+	next.Newest = cmp.Or(c.request.Newest, next.Newest)
 	// A sidecar that forgot a release which its programs knew of would save nothing.
 	m.storeMemory(next, func() {
 		m.memory = next
-		m.origin = c.request.Journal.Origin
-		m.resumedFrom = c.request.Journal.ResumedFrom
+		m.origin = c.request.Origin
+		m.resumedFrom = c.request.ResumedFrom
 		m.unverified.beginAttempt()
-		if session := c.request.Journal.Session; session != "" {
+		if session := c.request.Session; session != "" {
 			m.journal.Events(session, 0)
 		}
 		clear(m.programs.released)
@@ -114,9 +114,9 @@ func (m *Member) release(c *call) {
 }
 
 func (m *Member) finish(c *call) {
-	m.memory.Settled = true
+	m.memory.Finished = true
 	m.memory.Unsaved = c.request.Unsaved
-	if c.request.Journal.Abandon {
+	if c.request.Abandon {
 		m.memory.Abandoned = true
 		m.keepSnapshots(func(*heldSnapshot) bool { return false })
 	}
@@ -134,7 +134,7 @@ func (m *Member) updateNotice() {
 	hasNothingToSave := !m.journal.Activity().Unsaved && m.sync.err == nil
 	notice := protocol.Notice{
 		Attempt: m.memory.Released, Resumed: m.memory.Resumed, Origin: m.origin, ResumedFrom: m.resumedFrom, Progress: m.progress,
-		Settled: m.memory.Settled || (succeeded && hasNothingToSave), Unsaved: m.memory.Unsaved,
+		Settled: m.memory.Finished || (succeeded && hasNothingToSave), Unsaved: m.memory.Unsaved,
 		Abandoned: m.memory.Abandoned, Refused: m.refused, Refusal: m.refusal,
 	}
 	if notice != m.notice {
@@ -151,6 +151,6 @@ func isAlive(p protocol.Program) bool {
 
 // needsCommitter reports whether a member's programs wait for a restore, are running, or wait for their last files to be saved.
 func needsCommitter(s State) bool {
-	awaitsSave := s.UnsavedFor > 0 && slices.ContainsFunc(s.Programs, func(p protocol.Program) bool { return p.State == protocol.ProgramSucceeded })
+	awaitsSave := s.HasUnsaved && slices.ContainsFunc(s.Programs, func(p protocol.Program) bool { return p.State == protocol.ProgramSucceeded })
 	return s.Wanted != (protocol.AttemptID{}) || (!s.Finished && (awaitsSave || slices.ContainsFunc(s.Programs, isAlive)))
 }

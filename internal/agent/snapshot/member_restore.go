@@ -81,7 +81,7 @@ func (m *Member) apply(c *call) {
 			m.replaceFiles(c, target, func(target, onDisk journal.Files) {
 				m.journal.Reset(target, target, onDisk)
 				m.memory.Base = g.Number
-				m.memory.BaseTake = g.SnapshotID
+				m.memory.BaseSnapshotID = g.SnapshotID
 				m.resumable = g.Number > 0 && !g.NothingToResume
 				m.compareWithView(g)
 			})
@@ -95,7 +95,7 @@ func (m *Member) rewind(c *call) {
 		target := m.journal.Base()
 		if s := m.held(c.request.SnapshotID); s != nil {
 			target = s.Files
-		} else if c.request.SnapshotID != m.memory.BaseTake {
+		} else if c.request.SnapshotID != m.memory.BaseSnapshotID {
 			m.finishCall(c, errForgotten)
 			return
 		}
@@ -105,7 +105,7 @@ func (m *Member) rewind(c *call) {
 			m.replaceFiles(c, target, func(target, onDisk journal.Files) {
 				m.journal.Reset(m.journal.Base(), target, onDisk)
 				m.memory.Rewound = c.request.Attempt
-				m.resumable = !c.request.Journal.Save.NothingToResume
+				m.resumable = !c.request.Save.NothingToResume
 			})
 		})
 	})
@@ -114,7 +114,7 @@ func (m *Member) rewind(c *call) {
 // replaceFiles makes the directory equal to some files that have been staged. It calls replaced with them as the disk now has them.
 func (m *Member) replaceFiles(c *call, target journal.Files, replaced func(target, onDisk journal.Files)) {
 	// Half of one state and half of another must never be taken for the last attempt's work.
-	m.memory.Settled = true
+	m.memory.Finished = true
 	m.memory.Rewound = protocol.AttemptID{}
 	m.storeMemory(m.memory, func() {
 		m.performFor(c, Apply{m.planRestore(target)}, func(r Result) {

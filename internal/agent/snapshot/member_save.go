@@ -24,7 +24,10 @@ type heldSnapshot struct {
 	uploaded []checkpoint.Entry
 }
 
-const errForgotten = refusal("its sidecar has forgotten the snapshot")
+const (
+	errForgotten = refusal("its sidecar has forgotten the snapshot")
+	errLostTrack = refusal("a member's sidecar has been restarted, and has lost track of its files; the next attempt mends that")
+)
 
 func (m *Member) held(id string) *heldSnapshot {
 	if i := slices.IndexFunc(m.snapshots, func(s *heldSnapshot) bool { return s.ID == id }); i >= 0 {
@@ -44,22 +47,18 @@ func (m *Member) takeSnapshot(c *call) {
 		m.finishCall(c, refusal("the checkpoint has been rolled back"))
 		return
 	}
-	if c.request.Journal.Cut == nil {
-		m.snapshotThePresent(c)
-		return
-	}
-	if !m.journal.InSession(c.request.Journal.Session) {
+	if !m.journal.InSession(c.request.Session) {
 		m.finishCall(c, errForgotten)
 		return
 	}
-	m.snapshotAt(c, *c.request.Journal.Cut, func(s *journal.Snapshot, changed []string) {
+	m.snapshotAt(c, *c.request.Cut, func(s *journal.Snapshot, changed []string) {
 		// No committer reads on after the last snapshot, and so none would confirm the events.
 		if c.request.Final {
 			m.journal.EndSession()
 		}
 		_, deleted := m.journal.Diff(s)
-		c.answer.Journal.Changed = len(changed)+len(deleted) > 0
-		c.answer.Journal.Wrote, c.answer.Journal.Paths = m.describeChanges(s, changed)
+		c.answer.Changed = len(changed)+len(deleted) > 0
+		c.answer.Wrote, c.answer.Paths = m.describeChanges(s, changed)
 		m.finishCall(c, nil)
 	})
 }
@@ -114,9 +113,9 @@ func (m *Member) accept(c *call) {
 		return
 	}
 	s.Accepted = true
-	s.Save = c.request.Journal.Save
+	s.Save = c.request.Save
 	m.journal.Accept(s.Snapshot)
-	m.keepSnapshots(func(other *heldSnapshot) bool { return other == s || slices.Contains(c.request.Journal.Keep, other.ID) })
+	m.keepSnapshots(func(other *heldSnapshot) bool { return other == s || slices.Contains(c.request.Keep, other.ID) })
 	m.finishCall(c, nil)
 }
 
@@ -127,7 +126,7 @@ func (m *Member) abort(c *call) {
 }
 
 func (m *Member) upload(c *call) {
-	m.withGeneration(c, max(m.memory.Base, c.request.Journal.Base), func(base *checkpoint.Generation) {
+	m.withGeneration(c, max(m.memory.Base, c.request.Base), func(base *checkpoint.Generation) {
 		s := m.held(c.request.SnapshotID)
 		if s == nil {
 			m.finishCall(c, errForgotten)
@@ -150,7 +149,7 @@ func (m *Member) upload(c *call) {
 			c.answer.Reuploaded = piecesOf(r.Entries[len(changed):])
 			for _, name := range changed {
 				if f := c.reads[name]; f.Role == snapshotmsg.Ordinary && f.Seq > s.SaveBegan && !f.Stamp.IsFolder() {
-					c.answer.Journal.Latest = append(c.answer.Journal.Latest, name)
+					c.answer.Latest = append(c.answer.Latest, name)
 				}
 			}
 			m.finishCall(c, nil)
@@ -179,7 +178,7 @@ func (m *Member) deletedSinceMissed(missed *checkpoint.Generation, files journal
 		}
 		// Another member may have renamed its folder, which this disk has yet to follow.
 		if e.Kind == checkpoint.File && written[version{path.Base(e.Path), e.Size, e.Time.UnixNano()}] {
-			return nil, refusal(errLostTrack.Error())
+			return nil, errLostTrack
 		}
 		deleted = append(deleted, e.Path)
 	}
@@ -258,7 +257,7 @@ func (m *Member) committed(c *call) {
 		m.snapshots = m.snapshots[i+1:]
 		tidyings := m.journal.Commit(s.Snapshot, s.uploaded, g, convert(m.snapshots, func(s *heldSnapshot) *journal.Snapshot { return s.Snapshot }))
 		m.memory.Base = g.Number
-		m.memory.BaseTake = s.ID
+		m.memory.BaseSnapshotID = s.ID
 		m.compareWithView(g)
 		if !g.LogsOnly() {
 			m.dropUnverified()

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
 )
 
 // syncState is what waits for the journal to catch up with the directory.
@@ -23,8 +22,8 @@ type syncState struct {
 // status answers once the journal has caught up, or after syncTimeout.
 func (m *Member) status(c *call) {
 	m.nothingToWaitFor = c.request.NothingToWaitFor
-	m.isPolled = c.request.Journal.Session != ""
-	m.unverified.requested = c.request.Journal.UploadUnverified
+	m.isPolled = c.request.Session != ""
+	m.unverified.requested = c.request.UploadUnverified
 	m.sync.statuses = append(m.sync.statuses, c)
 	m.startSync()
 }
@@ -60,15 +59,15 @@ func (m *Member) answerOverdueStatus() {
 
 func (m *Member) answerStatuses() {
 	for _, c := range m.sync.statuses {
-		if session := c.request.Journal.Session; session != "" {
-			c.answer.Journal = m.journalAnswer(session, c.request.Journal.Received)
+		if session := c.request.Session; session != "" {
+			c.answer = m.eventsSince(session, c.request.Received)
 		}
 		m.reply(c, nil)
 	}
 	m.sync.statuses = nil
 }
 
-func (m *Member) journalAnswer(session string, received int) snapshotmsg.JournalAnswer {
+func (m *Member) eventsSince(session string, received int) Answer {
 	if received == 0 && !m.journal.InSession(session) {
 		m.journal.Events(session, 0)
 		for _, p := range m.currentPrograms() {
@@ -77,9 +76,9 @@ func (m *Member) journalAnswer(session string, received int) snapshotmsg.Journal
 	}
 	events, ok := m.journal.Events(session, received)
 	if !ok {
-		return snapshotmsg.JournalAnswer{}
+		return Answer{}
 	}
-	answer := snapshotmsg.JournalAnswer{Session: session, Events: slices.Clone(events[:min(len(events), maxEvents)]), Through: m.sync.through}
+	answer := Answer{Session: session, Events: slices.Clone(events[:min(len(events), maxEvents)]), Through: m.sync.through}
 	if len(events) > maxEvents {
 		answer.More = true
 		// Files that were there before have no time, and the events after them may be long past.
@@ -89,17 +88,11 @@ func (m *Member) journalAnswer(session string, received int) snapshotmsg.Journal
 }
 
 func (m *Member) state() State {
-	activity := m.journal.Activity()
 	s := State{
-		Rank: m.Rank, Now: m.now, Base: m.memory.Base, BaseSnapshotID: m.memory.BaseTake,
-		Released: m.memory.Released, Wanted: m.wanted(), Programs: m.currentPrograms(), Until: m.Until, Finished: m.memory.Settled,
-		Changes: activity.SaveChanges, LastChanged: activity.LastPath, QuietFor: max(m.sync.through.Sub(activity.LastAt), 0),
-		Journal: snapshotmsg.JournalState{HasWholeView: m.hasWholeView, Polling: m.polling, Rewound: snapshotmsg.AttemptID(m.memory.Rewound), Warning: m.warning()},
-	}
-	s.Journal.Abandoned = m.memory.Abandoned
-	s.Journal.Newest = m.memory.Newest
-	if !activity.UnsavedSince.IsZero() {
-		s.UnsavedFor = max(m.now.Sub(activity.UnsavedSince), 1)
+		Rank: m.Rank, Now: m.now, Base: m.memory.Base, BaseSnapshotID: m.memory.BaseSnapshotID,
+		Released: m.memory.Released, Wanted: m.wanted(), Programs: m.currentPrograms(), Until: m.Until, Finished: m.memory.Finished,
+		HasUnsaved: m.journal.Activity().UnsavedSave, HasWholeView: m.hasWholeView, Polling: m.polling,
+		Rewound: m.memory.Rewound, Abandoned: m.memory.Abandoned, Newest: m.memory.Newest, Warning: m.warning(),
 	}
 	if err := cmp.Or(m.hang(), m.sync.err, m.checkMemory()); err != nil {
 		s.Unreadable = err.Error()

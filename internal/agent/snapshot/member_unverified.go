@@ -87,8 +87,8 @@ func (m *Member) setAside(c *call, target journal.Files) {
 	}
 	// A restore may have to be repeated, and then finds nothing more.
 	if last := len(u.setAside) - 1; last >= 0 && u.setAside[last].attempt == m.memory.Released {
-		c.answer.Journal.SetAside = len(u.setAside[last].files)
-		c.answer.Journal.Example = slices.Min(slices.Collect(maps.Keys(u.setAside[last].files)))
+		c.answer.SetAside = len(u.setAside[last].files)
+		c.answer.Example = slices.Min(slices.Collect(maps.Keys(u.setAside[last].files)))
 	}
 }
 

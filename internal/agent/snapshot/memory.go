@@ -8,17 +8,16 @@ import (
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
-// Memory is what a member keeps across the restarts of its sidecar. It is stored as gob, so the fields keep the names
-// that release 4af02a2 gave them.
+// Memory is what a member keeps across the restarts of its sidecar.
 type Memory struct {
-	// Base is the generation that the directory goes on from, and BaseTake the ID of that generation's snapshot.
-	Base     int
-	BaseTake string
+	// Base is the generation that the directory goes on from, and BaseSnapshotID the ID of that generation's snapshot.
+	Base           int
+	BaseSnapshotID string
 	// Held has each path as that generation has it, with its stamp on this disk.
 	Held map[string]HeldFile
-	// Released is the attempt whose programs may run. Settled says that no more snapshots are taken in it.
+	// Released is the attempt whose programs may run. Finished says that no more snapshots are taken in it.
 	Released protocol.AttemptID
-	Settled  bool
+	Finished bool
 	// Resumed says that the attempt began with files to resume from.
 	Resumed bool
 	// Unsaved is why its last files are lost, if they are.

@@ -77,8 +77,7 @@ func wantedAttempt(states []State) (attempt protocol.AttemptID) {
 }
 
 // pendingSnapshot returns the newest accepted snapshot that all its writers still hold, or nil.
-// complete says that the states are those of all members.
-func pendingSnapshot(states []State, complete bool) *Info {
+func pendingSnapshot(states []State) *Info {
 	holders := map[string]map[int]bool{}
 	for _, s := range states {
 		for _, info := range s.Snapshots {
@@ -93,9 +92,8 @@ func pendingSnapshot(states []State, complete bool) *Info {
 			if !info.Accepted {
 				continue
 			}
-			heldByAll := complete && len(holders[info.ID]) == len(states)
-			heldByWriters := info.Save.Members > 0 && !slices.ContainsFunc(info.Save.Writers, func(rank int) bool { return !holders[info.ID][rank] })
-			if heldByWriters || (heldByAll && info.Save.Members == 0) {
+			lacksIt := func(rank int) bool { return !holders[info.ID][rank] }
+			if !slices.ContainsFunc(info.Save.Writers, lacksIt) {
 				return &info
 			}
 		}

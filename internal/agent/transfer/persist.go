@@ -78,13 +78,9 @@ func persist(ctx context.Context, task protocol.Task) container.Exit {
 
 func saveWhenDue(ctx context.Context, task protocol.Task) container.Exit {
 	unix.Umask(0o002) // members with different users share a volume's folders through its group
-	id, err := container.AwaitIdentity(ctx)
-	// The controller of release 28bd219 names no run, and may still be the active one during an upgrade.
-	if err == nil && task.Output.To.Has("run") && !container.Await(ctx, protocol.SignalDir, container.Idle, func() bool { id.Run = container.Writer().RunID; return id.Run != "" }) {
-		err = errors.New("interrupted before the pod's run had a name")
-	}
-	if err != nil {
-		return container.Fail(protocol.ExitNotSaved, err)
+	id, _, ok := awaitRun(ctx)
+	if !ok {
+		return container.Fail(protocol.ExitNotSaved, errors.New("interrupted before the pod had a rank"))
 	}
 	ctx, reporter := startReporter(ctx, task)
 	saver := &saver{task: task, id: id, reporter: reporter, started: time.Now(), lastMoment: lastMomentOf(ctx, task.Output.Grace)}

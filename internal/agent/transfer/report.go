@@ -129,8 +129,12 @@ func (r *reporter) follow(ctx context.Context, transfers *meter.Meter) {
 		}
 		pauses := retry.NewBackoff(first, last)
 		for going := true; going && pauses.Wait(ctx); {
-			progress := transfers.Read(first / 2)
+			// In this order, the last round reports no progress.
 			going = transfers.Read(0) != nil
+			var progress *protocol.Progress
+			if going {
+				progress = transfers.Read(first / 2)
+			}
 			if progress != nil {
 				slog.Info("transferred "+progress.String(), "bytes", progress.Bytes, "ofBytes", progress.Total)
 			}

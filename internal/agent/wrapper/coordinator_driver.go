@@ -47,10 +47,9 @@ type coordinatorDriver struct {
 func coordinate(ctx context.Context, listener net.Listener, key *peer.Key, coordinator *restart.Coordinator, report reportFunc) *coordinatorDriver {
 	debug.SetGCPercent(coordinatorGCPercent)
 	d := &coordinatorDriver{coordinator: coordinator, reportDue: container.NewWakeup()}
-	d.endpoint = peer.New(ctx, peer.Options[restartmsg.Status, restartmsg.Order]{
-		Framing: peer.JSONLines[restartmsg.Status, restartmsg.Order],
-		Key:     key,
-		Handle:  d.handle,
+	d.endpoint = peer.New[restartmsg.Status, restartmsg.Order](ctx, peer.Options[restartmsg.Status]{
+		Key:    key,
+		Handle: d.handle,
 	})
 	go d.endpoint.Serve(listener)
 	go container.Every(ctx, restart.TickInterval, func() { d.step(restart.Tick{}) })

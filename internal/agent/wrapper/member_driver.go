@@ -32,10 +32,9 @@ func (d *memberDriver) connect(ctx context.Context, address string, key *peer.Ke
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	d.lastOrderAt = time.Now()
-	d.endpoint = peer.New(ctx, peer.Options[restartmsg.Order, restartmsg.Status]{
-		Framing: peer.JSONLines[restartmsg.Order, restartmsg.Status],
-		Key:     key,
-		Handle:  d.handle,
+	d.endpoint = peer.New[restartmsg.Order, restartmsg.Status](ctx, peer.Options[restartmsg.Order]{
+		Key:    key,
+		Handle: d.handle,
 	})
 	go container.Every(ctx, restart.TickInterval, func() { d.step(restart.Tick{}) })
 	go d.endpoint.Dial(peer.Target{Network: "tcp", ListenerGreets: true, Known: d.knownAddress, Address: func() string {

@@ -40,8 +40,6 @@ func Main(args []string, more container.Tasks) int {
 		return request(protocol.ControlSocket, args[1])
 	case len(args) == 3 && args[1] == protocol.Processes:
 		return request(containerSocket(args[2]), args[1])
-	case len(args) == 2 && args[1] == protocol.Exec:
-		return 0
 	case len(args) < 2 || (args[1] != protocol.Run && args[1] != protocol.Exec):
 		tasks := container.Tasks{protocol.Prepare: Wait, protocol.Copy: copyTool}
 		maps.Copy(tasks, more)

@@ -45,9 +45,8 @@ func connectSidecar(container string) *sidecar {
 		return nil
 	}
 	s := &sidecar{program: protocol.Program{Container: container}, noticed: make(chan struct{}), watcher: attemptWatcher{func() {}, func() {}}}
-	s.endpoint = peer.New(context.Background(), peer.Options[protocol.Notice, protocol.Program]{
-		Framing: peer.JSONLines[protocol.Notice, protocol.Program],
-		Handle:  s.handle,
+	s.endpoint = peer.New[protocol.Notice, protocol.Program](context.Background(), peer.Options[protocol.Notice]{
+		Handle: s.handle,
 	})
 	// The first attempt waits for this connection, and a try costs next to nothing.
 	const maxPause = 30 * time.Millisecond

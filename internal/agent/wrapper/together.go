@@ -36,6 +36,9 @@ type together struct {
 }
 
 func (w *wrapper) runTogether() container.Exit {
+	if wired := w.Together.PeerProtocol(); wired != protocol.PeerProtocol {
+		return container.Fail(container.ExitUsage, fmt.Errorf("the pod is wired for protocol %d and this agent speaks %d; use the agent image of the manager's version", wired, protocol.PeerProtocol))
+	}
 	key, err := container.JobKey(peer.NewKey)
 	if err != nil {
 		return container.Fail(protocol.ExitNotStarted, err)

@@ -107,8 +107,8 @@ func (r *reconciler) applyUpdate(ctx context.Context, u *lifecycle.Update, write
 	if u.Remove {
 		return r.remove(ctx, u)
 	}
-	if u.Move {
-		return r.move(ctx, u.Pod)
+	if u.Disrupt != "" {
+		return r.disrupt(ctx, u.Pod, u.Disrupt)
 	}
 	if err := r.client.Patch(ctx, pod, patchFor(u)); err != nil {
 		return err

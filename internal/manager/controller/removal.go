@@ -23,7 +23,7 @@ func (r *reconciler) remove(ctx context.Context, u *lifecycle.Update) error {
 		phase = ""
 	}
 	if !lost.Stopped() {
-		if err := r.client.Status().Patch(ctx, pod, disruptionPatch(lost.UID, phase, facts.LostReason, "the pod is lost; its Event LostPodRemoved says why")); err != nil {
+		if err := r.client.Status().Patch(ctx, pod, disruptionPatch(lost.UID, phase, facts.LostReason)); err != nil {
 			return err
 		}
 	}
@@ -33,16 +33,23 @@ func (r *reconciler) remove(ctx context.Context, u *lifecycle.Update) error {
 	return r.client.Patch(ctx, pod, patchFor(&lifecycle.Update{Pod: lost, Uncount: true}))
 }
 
-// move does what an eviction does. No admission policy could confine the right to evict to labelled pods.
-func (r *reconciler) move(ctx context.Context, leaver *facts.Pod) error {
+// disruptionMessages are by reason.
+var disruptionMessages = map[string]string{
+	facts.LostReason:     "the pod is lost; its Event LostPodRemoved says why",
+	facts.MovedReason:    "the pod leaves its node; its workload's Event Moved says why",
+	facts.UpgradedReason: "the pod is replaced, since its job has a new pod with the agent of another version of jobwire",
+}
+
+// disrupt does what an eviction does. No admission policy could confine the right to evict to labelled pods.
+func (r *reconciler) disrupt(ctx context.Context, leaver *facts.Pod, reason string) error {
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: leaver.Namespace, Name: leaver.Name}}
-	if err := r.client.Status().Patch(ctx, pod, disruptionPatch(leaver.UID, "", facts.MovedReason, "the pod leaves its node; its workload's Event Moved says why")); err != nil {
+	if err := r.client.Status().Patch(ctx, pod, disruptionPatch(leaver.UID, "", reason)); err != nil {
 		return err
 	}
 	return r.client.Delete(ctx, pod, client.Preconditions{UID: &leaver.UID})
 }
 
-func disruptionPatch(uid types.UID, phase corev1.PodPhase, reason, message string) client.Patch {
+func disruptionPatch(uid types.UID, phase corev1.PodPhase, reason string) client.Patch {
 	var patch struct {
 		Metadata struct {
 			UID types.UID `json:"uid"`
@@ -51,7 +58,7 @@ func disruptionPatch(uid types.UID, phase corev1.PodPhase, reason, message strin
 	}
 	patch.Metadata.UID = uid
 	patch.Status = corev1.PodStatus{Phase: phase, Conditions: []corev1.PodCondition{{
-		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: reason, Message: message, LastTransitionTime: metav1.Now(),
+		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: reason, Message: disruptionMessages[reason], LastTransitionTime: metav1.Now(),
 	}}}
 	return client.RawPatch(types.StrategicMergePatchType, []byte(protocol.Encode(patch)))
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -37,7 +38,8 @@ type Job struct {
 	// RemovesLostPods and SkipsBackoff are the rights of the chart values rbac.removeLostPods and rbac.skipBackoff.
 	RemovesLostPods, SkipsBackoff bool
 
-	// These four answer the job's Questions.
+	// These five answer the job's Questions.
+	Budgets  []policyv1.PodDisruptionBudget
 	Absent   map[Need]bool
 	Services map[string]*corev1.Service
 	// Published has, by Service and then by hostname, the addresses that DNS is about to give.
@@ -70,6 +72,8 @@ type Questions struct {
 	Services, Published []string
 	// Nodes are those of the pods that may be lost.
 	Nodes []string
+	// Budgets asks for the namespace's disruption budgets, since pods may have to be replaced.
+	Budgets bool
 }
 
 // Questions returns the objects that a plan may need. It lists no others, since each costs a request to the API server.
@@ -95,6 +99,7 @@ func (j *Job) Questions() Questions {
 		}
 	}
 	q := Questions{Needs: slices.DeleteFunc(needs.UnsortedList(), j.provides)}
+	q.Budgets = j.RemovesLostPods && MixesProtocols(j.Pods)
 	nodes := sets.New[string]()
 	for _, pod := range slices.Concat(j.Lost(), j.Unwitnessed()) {
 		nodes.Insert(pod.Spec.NodeName)

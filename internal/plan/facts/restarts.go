@@ -10,8 +10,9 @@ import (
 
 // The reasons of the condition DisruptionTarget on a pod that jobwire removes.
 const (
-	LostReason  = "LostByJobwire"
-	MovedReason = "MovedByJobwire"
+	LostReason     = "LostByJobwire"
+	MovedReason    = "MovedByJobwire"
+	UpgradedReason = "UpgradedByJobwire"
 )
 
 // Lost returns the pods that another member has not heard for so long that their programs must have stopped.

@@ -25,8 +25,8 @@ type Update struct {
 	Fail bool
 	// Remove fails a pod whose node is lost, and deletes it, without its kubelet.
 	Remove bool
-	// Move deletes a pod as disrupted, with its own grace period.
-	Move bool
+	// Disrupt deletes a pod with its own grace period, unless it is empty. It is the reason of the pod's condition DisruptionTarget.
+	Disrupt string
 	// Preferences replace those of a pod that is released, unless they are nil.
 	Preferences []corev1.PreferredSchedulingTerm
 	// Uncount takes its Job's finalizer from a pod that is being deleted, so that the Job replaces it with no back-off.
@@ -59,8 +59,9 @@ var stages = []func(*step){
 func Advance(job *facts.Job, roster *ranks.Roster, decision moves.Decision, set objects.Set) ([]*Update, note.Journal) {
 	p := &step{Roster: roster, Journal: note.Journal{Job: job}, stored: set.State, moves: decision, byPod: map[*facts.Pod]*Update{}}
 	if len(set.Objects) > 0 {
+		p.upgrade()
 		p.release()
-		p.completeWriters()
+		p.repairWriters()
 		p.signalGroup()
 		p.refreshFiles()
 		p.move()

@@ -97,8 +97,7 @@ func TestAPodIsToldWhoItIsAndThenToSave(t *testing.T) {
 	w.After(0)
 	expect.Equal(t, world.Signal(pod), want)
 
-	// As release 28bd219 leaves it.
-	pod.Annotations[protocol.SignalAnnotation] = `{"v":1,"writer":{"workload":"a1","member":"a-1","run":["a1"]}}`
+	pod.Annotations[protocol.SignalAnnotation] = "damaged"
 	w.Exit(pod, "main", 0, "")
 	w.CA = "second"
 	w.After(0)

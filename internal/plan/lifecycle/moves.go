@@ -14,7 +14,7 @@ import (
 func (p *step) move() {
 	for _, pod := range p.moves.Leaving {
 		if pod.Active() {
-			p.update(pod, "go, since its node is blamed or is about to be removed").Move = true
+			p.update(pod, "go, since its node is blamed or is about to be removed").Disrupt = facts.MovedReason
 		}
 	}
 }

@@ -26,7 +26,10 @@ func (p *step) release() {
 	for i := range p.Members {
 		m := &p.Members[i]
 		pod := m.Pod
-		if pod == nil || pod.Told || pod.Held || !pod.Active() {
+		if pod == nil || pod.Told || !pod.Active() {
+			continue
+		}
+		if pod.Held || p.awaitsUpgrade(pod) {
 			continue
 		}
 		rank := strconv.Itoa(m.Rank)

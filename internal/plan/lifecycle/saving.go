@@ -81,20 +81,15 @@ func (p *step) describeRun(w *protocol.Writer, pod *facts.Pod) {
 	}
 }
 
-// completeWriters is for pods that release 28bd219 has released, and for those whose signal was damaged.
-func (p *step) completeWriters() {
+// repairWriters is for pods whose signal was damaged.
+func (p *step) repairWriters() {
 	for _, r := range p.Live() {
 		for _, pod := range r.Occupants {
-			if pod == nil || !pod.Told || !pod.Settings.Writes() {
+			if pod == nil || !pod.Told {
 				continue
 			}
-			if told := pod.Signal().Writer; told == nil {
+			if pod.Settings.Writes() && pod.Signal().Writer == nil {
 				p.tell(pod, "learn of its run").Writer = p.writer(r, pod, pod.Created())
-			} else if told.RunID == "" {
-				told = p.tell(pod, "learn of its run").Writer
-				told.RunID = r.Run
-				told.Released = pod.Created().UTC()
-				p.describeRun(told, pod)
 			}
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"jobwire.io/jobwire/internal/job/workload"
+	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/test/expect"
 	"jobwire.io/jobwire/test/world"
@@ -37,7 +38,7 @@ func (s *scene) plan() {
 	s.Obstacles = map[string]string{"a": s.obstacle, "b": s.obstacle, "c": s.obstacle}
 	s.Pass(true)
 	for _, u := range s.Plan.Updates {
-		if u.Move {
+		if u.Disrupt == facts.MovedReason {
 			s.Delete(u.Pod.Pod)
 			s.log = append(s.log, "moves "+u.Pod.Name)
 		}

@@ -6,13 +6,12 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	podresources "k8s.io/component-helpers/resource"
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"jobwire.io/jobwire/internal/plan/facts"
 )
 
 // Placement looks for room for the pods that are to leave a node. It is offered the other nodes one by one.
@@ -106,22 +105,6 @@ func repels(pod, other *corev1.Pod) bool {
 		return false
 	}
 	return slices.ContainsFunc(pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution, func(term corev1.PodAffinityTerm) bool {
-		return selects(term.LabelSelector, other)
+		return facts.Selects(term.LabelSelector, other)
 	})
-}
-
-func selects(selector *metav1.LabelSelector, pod *corev1.Pod) bool {
-	parsed, err := metav1.LabelSelectorAsSelector(selector)
-	return err == nil && parsed.Matches(labels.Set(pod.Labels))
-}
-
-// Protection names a disruption budget that covers one of some pods, as an obstacle, or returns "".
-// It does not ask what the budget allows just now, since only an eviction could use that up safely.
-func Protection(budgets []policyv1.PodDisruptionBudget, pods []*corev1.Pod) string {
-	for _, budget := range budgets {
-		if i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return selects(budget.Spec.Selector, pod) }); i >= 0 {
-			return fmt.Sprintf("the PodDisruptionBudget %s protects pod %s", budget.Name, pods[i].Name)
-		}
-	}
-	return ""
 }

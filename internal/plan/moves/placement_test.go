@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 
+	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/test/expect"
 )
 
@@ -67,7 +68,7 @@ func TestWhereMembersCanGo(t *testing.T) {
 func TestABudgetProtectsThePodsThatItSelects(t *testing.T) {
 	for selector, want := range map[string]string{"{matchLabels: {app: a}}": "the PodDisruptionBudget b protects pod p", "{matchLabels: {app: other}}": "", "null": ""} {
 		budget := expect.YAML[policyv1.PodDisruptionBudget]("{metadata: {name: b}, spec: {selector: " + selector + "}}")
-		expect.Equal(t, Protection([]policyv1.PodDisruptionBudget{*budget}, []*corev1.Pod{podWith("")}), want)
+		expect.Equal(t, facts.Protection([]policyv1.PodDisruptionBudget{*budget}, []*corev1.Pod{podWith("")}), want)
 	}
 }
 

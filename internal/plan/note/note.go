@@ -28,6 +28,7 @@ const (
 	WaitingAtBarrier     Reason = "WaitingAtBarrier"
 	WaitingForAttempt    Reason = "WaitingForAttempt"
 	WaitingForCheckpoint Reason = "WaitingForCheckpoint"
+	WaitingForUpgrade    Reason = "WaitingForUpgrade"
 	CannotStart          Reason = "CannotStart"
 	FixedRanks           Reason = "FixedRanks"
 	UnreadableState      Reason = "UnreadableState"

@@ -26,6 +26,8 @@ type Group struct {
 	Goals []protocol.Goal
 	// Sidecars has, by URL, the members that share a checkpoint.
 	Sidecars map[string]Circle
+	// Upgrade is nil while all its pods speak one protocol.
+	Upgrade *Upgrade
 }
 
 // Circle is a set of members with one coordinator: those that restart together, or those that share a checkpoint.

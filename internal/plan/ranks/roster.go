@@ -50,6 +50,7 @@ func Assign(job *facts.Job) (*Roster, note.Journal) {
 	p.rank()
 	p.list()
 	p.formGroup()
+	p.findUpgrade()
 	return &p.Roster, p.Journal
 }
 

@@ -1,5 +1,5 @@
 // Package restartmsg has the messages of port 2023, between the members of a restart group and their coordinator.
-// Each is one line of JSON. An upgrade mixes releases within a job, so tags and numbers never change, and fields are only added.
+// A change to them needs a new protocol.PeerProtocol.
 package restartmsg
 
 import (
@@ -9,32 +9,29 @@ import (
 	"jobwire.io/jobwire/internal/stacks"
 )
 
-// Version is the version of these messages.
-const Version = 1
-
 // Identity says who a member is. It does not change while the member's container lives.
 type Identity struct {
 	protocol.Joining
-	Rank int `json:"rank"`
+	Rank int
 	// Name is the member's name as users know it, such as worker-0.
-	Name      string `json:"name"`
-	Pod       string `json:"pod"`
-	Node      string `json:"node,omitempty"`
-	IP        string `json:"ip,omitempty"`
-	Container string `json:"container"`
+	Name      string
+	Pod       string
+	Node      string
+	IP        string
+	Container string
 	// Containers is the number of members in the pod.
-	Containers int `json:"containers"`
+	Containers int
 	// Stage is the number of roles that must be up, one after another, before this program starts.
-	Stage int `json:"stage,omitempty"`
+	Stage int
 	// Until and Always are the two kinds of member whose success the others do not wait for.
-	Until        bool          `json:"until,omitempty"`
-	Always       bool          `json:"always,omitempty"`
-	StallTimeout time.Duration `json:"stall,omitempty"`
-	HasOutputs   bool          `json:"saves,omitempty"`
+	Until        bool
+	Always       bool
+	StallTimeout time.Duration
+	HasOutputs   bool
 	// Optional says that a successPolicy may end the job without it.
-	Optional bool `json:"optional,omitempty"`
+	Optional bool
 	// EtcHosts says that it can write addresses to /etc/hosts.
-	EtcHosts bool `json:"etcHosts,omitempty"`
+	EtcHosts bool
 }
 
 // Cause returns a cause that names the member.
@@ -62,121 +59,112 @@ const (
 // Status is each message from a member. It is also the member's heartbeat.
 type Status struct {
 	// Hello is set in the first message of a connection.
-	Hello *Hello `json:"hello,omitempty"`
+	Hello *Hello
 	// Clock is the time since the member was created.
-	Clock time.Duration `json:"ping"`
+	Clock time.Duration
 	// Ack is the Clock of the last Order that the member has received.
-	Ack   time.Duration `json:"echo"`
-	Phase Phase         `json:"phase,omitempty"`
+	Ack   time.Duration
+	Phase Phase
 	// Commands counts the orders to start or stop that the member has received on this connection.
-	Commands int `json:"heard,omitempty"`
+	Commands int
 	// Failure is set from the program's failure until the next command.
-	Failure *protocol.Cause `json:"failed,omitempty"`
+	Failure *protocol.Cause
 	// Leaving says that the pod has been told to stop. Grace is the time that it has for that.
-	Leaving bool          `json:"leaving,omitempty"`
-	Grace   time.Duration `json:"grace,omitempty"`
+	Leaving bool
+	Grace   time.Duration
 	// Progress says that the program has shown progress since the last Status.
-	Progress bool `json:"progress,omitempty"`
+	Progress bool
 	// ProgressAge is how long ago that was.
-	ProgressAge time.Duration `json:"progressAge,omitempty"`
+	ProgressAge time.Duration
 	// Waits is why the program has not been started yet, though its attempt has.
-	Waits protocol.WaitKind `json:"waits,omitempty"`
+	Waits protocol.WaitKind
 	// Unkillable names a process that has outlived SIGKILL.
-	Unkillable string `json:"unkillable,omitempty"`
+	Unkillable string
 	// Abandoned says that the checkpoint has been rolled back, so the attempt must end. It is set until the next command.
-	Abandoned bool `json:"abandoned,omitempty"`
+	Abandoned bool
 	// Launch is set once in an attempt.
-	Launch *Launch `json:"launch,omitempty"`
+	Launch *Launch
 	// Stacks answers the Order whose Survey has this number.
-	Survey int             `json:"survey,omitempty"`
-	Stacks *stacks.Summary `json:"stacks,omitempty"`
+	Survey int
+	Stacks *stacks.Summary
 }
 
 // Launch says that a member has started its program.
 type Launch struct {
-	Attempt int `json:"attempt"`
+	Attempt int
 	// Age is how long ago that was.
-	Age time.Duration `json:"age"`
+	Age time.Duration
 	// ResumedFrom is as in a protocol.Attempt.
-	ResumedFrom time.Time `json:"resumedFrom,omitzero"`
+	ResumedFrom time.Time
 }
-
-// A member with FeatureStacks answers a Survey, and one with FeatureLaunch reports each Launch.
-const (
-	FeatureStacks = "stacks"
-	FeatureLaunch = "launch"
-)
 
 // Hello is all that a coordinator, which may be new, needs to learn from a member.
 type Hello struct {
-	Version int `json:"v"`
-	// Features lists what the member can do beyond version 1. A coordinator uses one only with members that have it.
-	Features []string `json:"features,omitempty"`
 	Identity
 	// Fresh says that the pod has never run an attempt, so others may not yet resolve its name.
-	Fresh bool `json:"fresh,omitempty"`
+	Fresh bool
 	// StopCause is why the last attempt ended, as far as the member knows: what it was told, or else its own failure.
-	StopCause *protocol.Cause `json:"told,omitempty"`
+	StopCause *protocol.Cause
 	// Orphans says that programs of an earlier coordinator may still be running.
-	Orphans *Orphans `json:"orphans,omitempty"`
+	Orphans *Orphans
 }
 
 // Orphans are the programs of a coordinator that went without a goodbye.
 type Orphans struct {
 	// Of is that coordinator. It is empty if there were several.
-	Of CoordinatorID `json:"of,omitzero"`
+	Of CoordinatorID
 	// For is how much longer they may run.
-	For time.Duration `json:"for"`
+	For time.Duration
 }
 
 // CoordinatorID tells one coordinator from any other, even in the same pod.
 type CoordinatorID struct {
-	PodUID    string `json:"uid"`
-	CreatedAt int64  `json:"born"`
+	PodUID    string
+	CreatedAt int64
 }
 
 // Order is each message from the coordinator. One with only Clock and Ack renews the member's lease.
 type Order struct {
 	// From is set in the first message of a connection.
-	From *CoordinatorID `json:"from,omitempty"`
+	From *CoordinatorID
 	// Clock is the time since the coordinator was created.
-	Clock time.Duration `json:"stamp"`
+	Clock time.Duration
 	// Ack is the Clock of the last Status that the coordinator has received.
-	Ack   time.Duration   `json:"pong"`
-	Tally *protocol.Tally `json:"tally,omitempty"`
+	Ack   time.Duration
+	Tally *protocol.Tally
 
-	Start *Start `json:"start,omitempty"`
-	Stop  *Stop  `json:"stop,omitempty"`
+	Start *Start
+	Stop  *Stop
 	// Verdict has been recorded by the manager, unless Again is set.
-	Verdict *protocol.Verdict `json:"verdict,omitempty"`
+	Verdict *protocol.Verdict
 	// Again says that all containers exit, and that the count of restarts begins again when they are back.
-	Again bool `json:"again,omitempty"`
+	Again bool
 	// Goodbye says that the coordinator is leaving, and that none of its programs runs.
-	Goodbye bool `json:"goodbye,omitempty"`
+	Goodbye bool
 	// Dismissed says that a later pod has the member's rank.
-	Dismissed bool `json:"dismissed,omitempty"`
+	Dismissed bool
 	// Poll asks for a Status at once.
-	Poll bool `json:"poll,omitempty"`
+	Poll bool
 	// Survey asks where the member's processes are. It counts the surveys, from 1.
-	Survey int `json:"survey,omitempty"`
+	Survey int
 }
 
 // Start begins an attempt.
 type Start struct {
-	Attempt int `json:"attempt"`
+	Attempt int
 	// Addresses has the new pods by name. DNS must give these addresses before the program starts.
-	Addresses map[string]string `json:"addresses,omitempty"`
+	Addresses map[string]string
 	// Names has the address of every member. It is for members with EtcHosts, which then need no DNS.
 	// SameNames takes its place if it is what this connection was last sent.
-	Names     map[string]string `json:"names,omitempty"`
-	SameNames bool              `json:"sameNames,omitempty"`
+	Names     map[string]string
+	SameNames bool
 	// Alone says that all members are in the coordinator's pod, so that none can lose touch.
-	Alone bool `json:"alone,omitempty"`
+	Alone bool
 }
 
 // Stop ends an attempt.
 type Stop struct {
-	Cause *protocol.Cause `json:"cause"`
+	Cause *protocol.Cause
 	// Grace is the time from SIGTERM to SIGKILL.
-	Grace time.Duration `json:"grace"`
+	Grace time.Duration
 }

@@ -20,7 +20,7 @@ import (
 	"jobwire.io/jobwire/internal/storage/store"
 )
 
-// marker is the content of a file that says "saving". Agents of release 28bd219 write and read the Author alone.
+// marker is the content of a file that says "saving". One that 28bd219 has stored has no Origin.
 type marker struct {
 	protocol.Author
 	Origin *Origin `json:"origin,omitempty"`

@@ -72,17 +72,6 @@ func TestJudge(t *testing.T) {
 	}
 }
 
-func TestUnmarked(t *testing.T) {
-	for files, want := range map[string]string{
-		"| a DONE":             "",
-		"| 1/a 1/DONE 1/ 2/":   "",
-		"DONE | a":             "no DONE has been written",
-		"| 1/a 1/DONE 2/model": "2/model has changed since 1/DONE was written",
-	} {
-		expect.Equal(t, Unmarked(written(files), "DONE"), want)
-	}
-}
-
 func TestEveryStartOfAFileThatChecksItselfIsCutShort(t *testing.T) {
 	var archive bytes.Buffer
 	writer := zip.NewWriter(&archive)
