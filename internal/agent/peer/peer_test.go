@@ -112,3 +112,19 @@ func TestAgentsOfTwoProtocolsNeverConnect(t *testing.T) {
 		t.Error("they have connected")
 	}
 }
+
+func TestAPipeDeliversInOrderAndNothingAfterItsEnd(t *testing.T) {
+	heard := make(chan Event[string], 9)
+	pipe := NewPipe(t.Context(), func(e Event[string]) { heard <- e }, func(Event[int]) {})
+	pipe.Open()
+	pipe.Dialler.Send(pipeLink, "first")
+	pipe.Listener.Close(pipeLink)
+	pipe.Dialler.Send(pipeLink, "late")
+	pipe.Dialler.Close(pipeLink)
+	pipe.events.Post(func() { close(heard) })
+	var got []Event[string]
+	for event := range heard {
+		got = append(got, event)
+	}
+	expect.Equal(t, got, []Event[string]{{Opened, pipeLink, ""}, {Received, pipeLink, "first"}, {Closed, pipeLink, ""}})
+}

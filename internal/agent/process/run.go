@@ -214,8 +214,13 @@ func (r *Run) awaitOthers() {
 }
 
 // Terminate tells the run to stop. The step that runs gets SIGTERM, and only post is still started.
-func (r *Run) Terminate() {
+// With sparePost, a run that has come to post goes on. Otherwise it calls beforeSignal first.
+func (r *Run) Terminate(sparePost bool, beforeSignal func()) {
 	r.locked(func() {
+		if sparePost && r.postReached {
+			return
+		}
+		beforeSignal()
 		r.cancel()
 		if r.pid != 0 {
 			r.terminatedGroup = r.pid

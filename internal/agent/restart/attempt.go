@@ -135,7 +135,7 @@ func (c *Coordinator) prepareNextAttempt() {
 }
 
 func (c *Coordinator) startAttempt() {
-	start := &restartmsg.Start{Attempt: c.tally.Started, Addresses: map[string]string{}, Alone: c.isAlone()}
+	start := &restartmsg.Start{Attempt: c.tally.Started, Size: len(c.containers), Addresses: map[string]string{}}
 	c.updateNames()
 	c.attempt = attemptState{start: start, stage: -1, startedAt: c.now, lastProgress: c.now}
 	for _, p := range c.peers {

@@ -238,7 +238,7 @@ func (c *Coordinator) tick() {
 	}
 	slices.Sort(silent)
 	for _, p := range c.peers {
-		if !c.now.Before(p.leaseExpires) && !c.isAlone() {
+		if !c.now.Before(p.leaseExpires) && !c.isOnePod() {
 			silent = append(silent, p.link)
 		}
 	}

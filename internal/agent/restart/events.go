@@ -88,12 +88,14 @@ type (
 		// Detail is what else is known of a failure.
 		Detail string
 	}
-	// ProcessesEnded says that no process of the attempt is left.
-	ProcessesEnded struct{}
+	// ProcessesEnded says that no process of the attempt is left. Exit is how the attempt has ended, with post and the last save.
+	ProcessesEnded struct{ Exit Exit }
 	// Leave ends the container, once its program has had a grace period. The other programs are stopped with it.
 	Leave struct {
 		Exit  Exit
 		Grace time.Duration
+		// Until says that jobwire.io/until asks for it, and not the kubelet.
+		Until bool
 	}
 	// VerdictLearned is the recorded verdict, as the controller passes it on.
 	VerdictLearned struct {
@@ -149,6 +151,8 @@ type MemberEffects struct {
 	// Kill sends them SIGKILL. SkipPost says that there is no time left for post.
 	Kill     bool
 	SkipPost bool
+	// SparePost withholds both signals once the program is over.
+	SparePost bool
 	// Survey asks where the processes are, unless it is zero. The answer is a Surveyed with this ID.
 	Survey int
 	// Exit ends the container. Every later step repeats it.

@@ -40,6 +40,8 @@ type Member struct {
 	verdict *protocol.Verdict
 	// exit is how the container ends, as soon as no process is left.
 	exit *Exit
+	// ownExit takes its place in a lone member, once an attempt has ended that no other follows.
+	ownExit *Exit
 
 	// session is nil while there is no connection.
 	session *session
@@ -56,8 +58,9 @@ type session struct {
 	lastOrderAt   time.Time
 	leaseExpires  time.Time
 	nextHeartbeat time.Time
-	// alone and names are those of the last order to start.
-	alone bool
+	// onePod says that all members are in the coordinator's pod, so that none can lose touch.
+	onePod bool
+	// names are those of the last order to start.
 	names map[string]string
 }
 
@@ -104,14 +107,14 @@ func (m *Member) Step(now time.Time, event MemberEvent) MemberEffects {
 	case Exited:
 		m.exited(e)
 	case ProcessesEnded:
-		m.processesEnded()
+		m.processesEnded(e)
 	case Leave:
 		m.leave(e)
 	case VerdictLearned:
 		m.applyVerdict(e.Verdict, e.OutputsSaved)
 	}
-	if !m.HasProcesses() {
-		m.effects.Exit = m.exit
+	if !m.HasProcesses() && m.exit != nil {
+		m.effects.Exit = cmp.Or(m.ownExit, m.exit)
 	}
 	return m.effects
 }
@@ -207,7 +210,7 @@ func (m *Member) receive(order restartmsg.Order) {
 }
 
 func (m *Member) openSession(greeting restartmsg.Order) {
-	m.session = &session{coordinator: *greeting.From, ack: greeting.Clock, lastOrderAt: m.now, leaseExpires: m.now.Add(LeaseDuration)}
+	m.session = &session{coordinator: *greeting.From, ack: greeting.Clock, lastOrderAt: m.now, leaseExpires: m.now.Add(LeaseDuration), onePod: m.self.Lone}
 	m.stopCause = cmp.Or(m.stopCause, m.failure)
 	m.failure = nil
 
@@ -228,7 +231,7 @@ func (m *Member) start(start *restartmsg.Start) {
 	m.self.Stopped = ""
 	m.abandoned = false
 	m.failure = nil
-	m.session.alone = start.Alone
+	m.session.onePod = start.Size == 1
 	if !start.SameNames {
 		m.session.names = start.Names
 	}
@@ -283,7 +286,7 @@ func (m *Member) disconnect() {
 func (m *Member) tick() {
 	switch {
 	case m.session == nil:
-	case !m.now.Before(m.session.leaseExpires) && !m.session.alone:
+	case !m.now.Before(m.session.leaseExpires) && !m.session.onePod:
 		m.disconnect()
 	case !m.now.Before(m.session.nextHeartbeat):
 		m.sendStatus()
@@ -291,6 +294,8 @@ func (m *Member) tick() {
 	if m.HasProcesses() && !m.killAt.IsZero() && !m.now.Before(m.killAt) {
 		m.effects.Kill = true
 		m.effects.SkipPost = m.session == nil || m.leaving
+		// Nobody waits for a lone member, so its post may take any time.
+		m.effects.SparePost = m.self.Lone
 		// The kill is repeated for post, which runs after a program that had to be killed.
 		m.killAt = m.now.Add(KillDelay)
 	}
@@ -330,7 +335,15 @@ func (m *Member) exited(e Exited) {
 	}
 }
 
-func (m *Member) processesEnded() {
+// isRolledBack reports whether the attempt ends so that the next can start from an earlier save.
+func (m *Member) isRolledBack() bool {
+	return m.abandoned || (m.stopCause != nil && m.stopCause.Kind == protocol.RolledBack)
+}
+
+func (m *Member) processesEnded(e ProcessesEnded) {
+	if m.self.Lone && (m.leaving || !m.isRolledBack()) {
+		m.ownExit = &e.Exit
+	}
 	m.killAt = time.Time{}
 	m.waits = ""
 	m.unkillable = ""
@@ -343,6 +356,12 @@ func (m *Member) processesEnded() {
 }
 
 func (m *Member) leave(e Leave) {
+	// A lone member passes on every request, as PID 1 would have got it: a second one too, and one that finds post running.
+	if m.self.Lone && m.HasProcesses() {
+		m.effects.Terminate = true
+		m.effects.Interrupted = true
+		m.effects.SparePost = e.Until
+	}
 	if m.leaving {
 		return
 	}

@@ -26,10 +26,11 @@ func (c *Coordinator) updateNames() {
 
 // startFor returns a member's order to start. A restart in the same pods sends no names again.
 func (c *Coordinator) startFor(p *peer) *restartmsg.Start {
-	if !p.EtcHosts || len(c.names) == 0 {
-		return c.attempt.start
-	}
 	start := *c.attempt.start
+	start.Rank = p.Rank
+	if !p.EtcHosts || len(c.names) == 0 {
+		return &start
+	}
 	start.Addresses = nil
 	if p.namesVersion == c.namesVersion {
 		start.SameNames = true

@@ -106,8 +106,8 @@ func (r *roster) complete() bool {
 	return true
 }
 
-// isAlone reports whether the group is one pod.
-func (r *roster) isAlone() bool { return len(r.expected) == 1 && r.expected[0][0] == r.expected[0][1] }
+// isOnePod reports whether the group is one pod.
+func (r *roster) isOnePod() bool { return len(r.expected) == 1 && r.expected[0][0] == r.expected[0][1] }
 
 // allRestartAlways reports whether every member that has been seen has the restart policy Always.
 func (r *roster) allRestartAlways() bool {

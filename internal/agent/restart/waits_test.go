@@ -139,9 +139,9 @@ func TestMembersGetEachOthersAddressesOnceForEachChange(t *testing.T) {
 	s.connect(s.pods[1])
 	replace(1, "b", false)
 	want := map[string]string{"m0": "a", "m1": "b"}
-	expect.Equal(t, s.pods[0].started, &restartmsg.Start{Attempt: 2, Names: want})
+	expect.Equal(t, s.pods[0].started, &restartmsg.Start{Attempt: 2, Size: 2, Names: want})
 	// A member that mounts its own /etc/hosts asks DNS.
-	expect.Equal(t, s.pods[1].started, &restartmsg.Start{Attempt: 2, Addresses: map[string]string{"m1": "b"}})
+	expect.Equal(t, s.pods[1].started, &restartmsg.Start{Attempt: 2, Rank: 1, Size: 2, Addresses: map[string]string{"m1": "b"}})
 
 	s.exits(s.pods[1], Exited{Code: 1})
 	expect.Equal(t, s.pods[0].sent.Names, nil)

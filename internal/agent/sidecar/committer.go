@@ -6,6 +6,7 @@ import (
 	"net"
 	"time"
 
+	"jobwire.io/jobwire/internal/agent/container"
 	"jobwire.io/jobwire/internal/agent/peer"
 	"jobwire.io/jobwire/internal/agent/snapshot"
 	"jobwire.io/jobwire/internal/agent/snapshot/operations"
@@ -20,7 +21,7 @@ type committerDriver struct {
 	own       *memberDriver
 	// endpoint is nil for a member that has a checkpoint of its own.
 	endpoint *peer.Endpoint[fromMember, snapshot.Request]
-	inbox    *mailbox
+	inbox    *container.Mailbox
 	timer    *time.Timer
 	// rolledBack gets the end of the one rollback that may be under way.
 	rolledBack chan protocol.RollbackNews
@@ -30,7 +31,7 @@ type committerDriver struct {
 
 // start joins the committer to the member in its own process.
 func (d *committerDriver) start(hello snapshot.Hello) {
-	d.inbox = newMailbox(d.ctx)
+	d.inbox = container.NewMailbox(d.ctx)
 	d.rolledBack = make(chan protocol.RollbackNews, 1)
 	d.timer = time.AfterFunc(time.Hour, func() { d.post(snapshot.Tick{}) })
 	d.own.setCommitter(func(envelope snapshot.AnswerEnvelope) {
@@ -44,7 +45,7 @@ func (d *committerDriver) start(hello snapshot.Hello) {
 // serve lets in the other members.
 func (d *committerDriver) serve(listener net.Listener, key *peer.Key) {
 	endpoint := peer.New[fromMember, snapshot.Request](d.ctx, peer.Options[fromMember]{MaxMessage: maxMessage, Key: key, WriteTimeout: writeTimeout, Handle: d.handle})
-	d.inbox.post(func() { d.endpoint = endpoint })
+	d.inbox.Post(func() { d.endpoint = endpoint })
 	go endpoint.Serve(listener)
 }
 
@@ -60,7 +61,7 @@ func (d *committerDriver) handle(event peer.Event[fromMember]) {
 	}
 }
 
-func (d *committerDriver) post(event snapshot.CommitterEvent) { d.inbox.post(func() { d.step(event) }) }
+func (d *committerDriver) post(event snapshot.CommitterEvent) { d.inbox.Post(func() { d.step(event) }) }
 
 func (d *committerDriver) step(event snapshot.CommitterEvent) {
 	effects := d.committer.Step(time.Now(), event)

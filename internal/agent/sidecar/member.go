@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"jobwire.io/jobwire/internal/agent/container"
 	"jobwire.io/jobwire/internal/agent/peer"
 	"jobwire.io/jobwire/internal/agent/snapshot"
 	"jobwire.io/jobwire/internal/agent/snapshot/operations"
@@ -37,7 +38,7 @@ type memberDriver struct {
 	directory *workdir.Directory
 	wrappers  *wrappers
 	// outbox sends the answers, which may have to wait for the network.
-	outbox *mailbox
+	outbox *container.Mailbox
 
 	mutex   sync.Mutex
 	member  *snapshot.Member
@@ -65,7 +66,7 @@ func (d *memberDriver) step(event snapshot.MemberEvent) {
 	}
 	for _, envelope := range effects.Answers {
 		send := d.toCommitter
-		d.outbox.post(func() { send(envelope) })
+		d.outbox.Post(func() { send(envelope) })
 	}
 	if effects.Notice != nil {
 		d.wrappers.notify(*effects.Notice)

@@ -105,7 +105,7 @@ func (s *sidecar) startMember(ctx context.Context) error {
 	for name, held := range memory.Held {
 		known[name] = held.Stamp
 	}
-	d := &memberDriver{ctx: ctx, outbox: newMailbox(ctx), member: snapshot.NewMember(time.Now(), s.Config, memory), cancels: map[snapshot.OperationID]context.CancelFunc{}}
+	d := &memberDriver{ctx: ctx, outbox: container.NewMailbox(ctx), member: snapshot.NewMember(time.Now(), s.Config, memory), cancels: map[snapshot.OperationID]context.CancelFunc{}}
 	s.member = d
 	d.wrappers = newWrappers(ctx, s.programChanged)
 

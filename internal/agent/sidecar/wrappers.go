@@ -16,7 +16,7 @@ type wrappers struct {
 	// connected is signalled when a wrapper connects. changed gets each program's state.
 	connected container.Wakeup
 	changed   func(protocol.Program)
-	outbox    *mailbox
+	outbox    *container.Mailbox
 
 	mutex  sync.Mutex
 	notice protocol.Notice
@@ -25,7 +25,7 @@ type wrappers struct {
 }
 
 func newWrappers(ctx context.Context, changed func(protocol.Program)) *wrappers {
-	w := &wrappers{connected: container.NewWakeup(), changed: changed, outbox: newMailbox(ctx), programs: map[peer.Link]protocol.Program{}}
+	w := &wrappers{connected: container.NewWakeup(), changed: changed, outbox: container.NewMailbox(ctx), programs: map[peer.Link]protocol.Program{}}
 	w.endpoint = peer.New[protocol.Program, protocol.Notice](ctx, peer.Options[protocol.Program]{Handle: w.handle})
 	return w
 }
@@ -85,5 +85,5 @@ func (w *wrappers) sendToAll() {
 
 func (w *wrappers) send(link peer.Link) {
 	notice := w.notice
-	w.outbox.post(func() { w.endpoint.Send(link, notice) })
+	w.outbox.Post(func() { w.endpoint.Send(link, notice) })
 }

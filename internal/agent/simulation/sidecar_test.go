@@ -66,6 +66,9 @@ func (w *world) startSidecar(pod *pod) {
 	pod.disk.watch(s.memory)
 	if pod.Rank == 0 {
 		claim := checkpoint.Claim{Namespace: "ns", Job: config.Job, Holder: config.Job + "/" + config.Run + "/" + pod.Pod, Workloads: []string{config.Job}}
+		if w.lone {
+			claim.Run, claim.Turn = "workload/0", pod.Released.UnixMilli()
+		}
 		s.committer = snapshot.NewCommitter(s.now(w), config, claim, fmt.Sprint(pod.Pod, "@", w.count))
 		w.stepCommitter(s, snapshot.RanksExpected{Ranks: [][2]int{{0, w.sharers - 1}}})
 	}

@@ -80,6 +80,10 @@ func newTraining(w *world, s saver, steps int) *training {
 
 func (t *training) started(p *program) {
 	r := t.runs[p.attempt]
+	// Each life of a lone member's container counts from 0.
+	if t.lone && r != nil && r.orderedBy != p.wrapper.orderedBy {
+		r = nil
+	}
 	// An attempt whose only witnesses were cut off, and have gone, leaves its number free for the next coordinator.
 	if r == nil || r.orderedBy != p.wrapper.orderedBy {
 		t.check(r == nil || !slices.ContainsFunc(r.inOrder(), func(witness *program) bool { return !witness.wrapper.pod.deleted }), "an attempt's number is used twice")

@@ -24,6 +24,8 @@ type job struct {
 	stallTimeout      time.Duration
 	// staged makes the last rank wait for the others to be up. until makes those others ones that nobody waits for.
 	staged, until bool
+	// lone makes the only member one that restarts with nobody.
+	lone bool
 	// inPlace restarts a container that has died, where otherwise its pod is replaced.
 	inPlace bool
 	// sharers is how many of the lowest ranks share a checkpoint.
@@ -64,6 +66,8 @@ type world struct {
 
 	// exits has the code with which each rank's last pod has ended for good.
 	exits map[int]int
+	// loneExits counts the ends of a lone member's containers, by code.
+	loneExits map[int]int
 	// deaths counts the failures that are not a program's own.
 	deaths, sidecarRestarts int
 	// abandonedRestores counts the attempts that a member had to give up before they were restored.
@@ -98,7 +102,7 @@ type process struct {
 
 func newWorld(seed uint64, j job) *world {
 	j.checkpoint.Containers = []string{"main"}
-	return &world{job: j, random: rand.New(rand.NewPCG(seed, 0)), now: beginning, store: newMemoryStore(), exits: map[int]int{}}
+	return &world{job: j, random: rand.New(rand.NewPCG(seed, 0)), now: beginning, store: newMemoryStore(), exits: map[int]int{}, loneExits: map[int]int{}}
 }
 
 func (w *world) epochName() string { return "e" + w.name + w.run }
@@ -169,7 +173,7 @@ func (w *world) createPod(rank int, before *pod, died bool) {
 	p := &pod{Identity: restartmsg.Identity{
 		Joining: protocol.Joining{UID: name, Released: w.now, Epoch: w.epochName(), Tally: w.manager.attempts.Tally},
 		Rank:    rank, Name: fmt.Sprint("m", rank), Pod: name, Container: "main", Containers: 1,
-		StallTimeout: w.stallTimeout, HasOutputs: true, Until: w.until && rank < w.size-1,
+		StallTimeout: w.stallTimeout, HasOutputs: true, Lone: w.lone, Until: w.until && rank < w.size-1,
 	}}
 	if w.staged && rank == w.size-1 {
 		p.Stage = 1

@@ -20,7 +20,9 @@ type wrapper struct {
 	member     *restart.Member
 	memory     *restart.Memory
 	connection *end
-	exit       *restart.Exit
+	epoch      string
+	// exit is how its container ends, and lastExit how its last attempt has.
+	exit, lastExit *restart.Exit
 	// orderedBy is the coordinator that has started its attempt.
 	orderedBy *process
 
@@ -61,16 +63,20 @@ func (w *world) startWrapper(pod *pod) {
 		return
 	}
 	p := &wrapper{process: process{pod: pod}, accepted: map[restart.Link]*end{}}
-	if pod.wrapper != nil {
+	if w.lone {
+		w.count++
+		pod.Epoch, pod.Died = fmt.Sprint("life", w.count), nil
+	} else if pod.wrapper != nil {
 		p.memory = pod.wrapper.memory
 	}
+	p.epoch = pod.Epoch
 	p.member = restart.NewMember(w.now, pod.Identity, p.memory)
 	if pod.sidecar != nil {
 		p.notice = pod.sidecar.notice
 	}
 	pod.wrapper = p
 	if pod.Rank == 0 {
-		p.coordinator = restart.NewCoordinator(w.now, pod.UID, w.epochName(), w.maxRestarts)
+		p.coordinator = restart.NewCoordinator(w.now, pod.UID, p.epoch, w.maxRestarts)
 		w.stepCoordinator(p, restart.RanksExpected{Ranks: [][2]int{{0, w.size - 1}}})
 	}
 	var tick func()
@@ -149,7 +155,11 @@ func (w *world) stepCoordinator(p *wrapper, event restart.CoordinatorEvent) {
 		w.hangUp(p.accepted[link])
 		delete(p.accepted, link)
 	}
-	p.report = cmp.Or(effects.Report, p.report)
+	if !w.lone {
+		p.report = cmp.Or(effects.Report, p.report)
+	} else if report := effects.Report; report != nil && report.Verdict != nil {
+		w.in(&p.process, 0, func() { w.stepCoordinator(p, restart.VerdictRecorded{Verdict: report.Verdict}) })
+	}
 	w.exitIfDone(p)
 }
 
@@ -196,7 +206,7 @@ func (w *world) tell(p *wrapper, state protocol.ProgramState) {
 }
 
 func (w *world) beginAttempt(p *wrapper, attempt int) {
-	p.state = protocol.Program{Container: "main", Attempt: protocol.AttemptID{Epoch: w.epochName(), Number: attempt}}
+	p.state = protocol.Program{Container: "main", Attempt: protocol.AttemptID{Epoch: p.epoch, Number: attempt}}
 	w.tell(p, protocol.ProgramWaiting)
 	w.in(&p.process, 0, func() { w.followNotice(p) })
 }
@@ -208,12 +218,12 @@ func (w *world) followNotice(p *wrapper) {
 	case p.state.State == protocol.ProgramWaiting && p.notice.Refused == p.state.Attempt:
 		w.tell(p, protocol.ProgramFailed)
 		w.stepMember(p, restart.Exited{Code: protocol.ExitNotSaved, Fatal: true, Detail: p.notice.Refusal})
-		w.stepMember(p, restart.ProcessesEnded{})
+		w.processesEnded(p, protocol.ExitNotSaved)
 	case isCurrent && p.notice.Abandoned:
 		w.stepMember(p, restart.Abandoned{Attempt: p.state.Attempt.Number})
 		if p.awaitsSave {
 			p.awaitsSave = false
-			w.stepMember(p, restart.ProcessesEnded{})
+			w.processesEnded(p, protocol.ExitInterrupted)
 		}
 	case p.state.State == protocol.ProgramWaiting && isCurrent:
 		w.startProgram(p)
@@ -228,7 +238,7 @@ func (w *world) followNotice(p *wrapper) {
 			w.deaths++
 		}
 		w.stepMember(p, restart.Exited{Code: code})
-		w.stepMember(p, restart.ProcessesEnded{})
+		w.processesEnded(p, code)
 	}
 }
 
@@ -256,12 +266,12 @@ func (w *world) terminate(p *wrapper, interrupted bool) {
 	case p.awaitsSave:
 		p.awaitsSave = false
 		w.tell(p, protocol.ProgramSucceeded)
-		w.in(&p.process, 0, func() { w.stepMember(p, restart.ProcessesEnded{}) })
+		w.in(&p.process, 0, func() { w.processesEnded(p, protocol.ExitInterrupted) })
 	default:
 		w.note(p.pod.Pod + " gives up an attempt that has not been restored")
 		w.abandonedRestores++
 		w.tell(p, protocol.ProgramFailed)
-		w.in(&p.process, 0, func() { w.stepMember(p, restart.ProcessesEnded{}) })
+		w.in(&p.process, 0, func() { w.processesEnded(p, protocol.ExitInterrupted) })
 	}
 }
 
@@ -285,7 +295,16 @@ func (w *world) endProgram(running *program, code int) {
 		w.tell(p, protocol.ProgramFailed)
 	}
 	w.stepMember(p, restart.Exited{Code: code})
-	w.stepMember(p, restart.ProcessesEnded{})
+	if running.terminated {
+		code = protocol.ExitInterrupted
+	}
+	w.processesEnded(p, code)
+}
+
+// processesEnded tells the member that an attempt is over, and how it counts.
+func (w *world) processesEnded(p *wrapper, code int) {
+	p.lastExit = &restart.Exit{Code: code}
+	w.stepMember(p, restart.ProcessesEnded{Exit: *p.lastExit})
 }
 
 func (w *world) removeProgram(p *wrapper, code int) {
@@ -327,7 +346,7 @@ func (w *world) closeEnds(ends []*end, heard bool) {
 }
 
 func (w *world) exitIfDone(p *wrapper) {
-	if p.dead || p.exit == nil || (p.coordinator != nil && !p.coordinator.Finished()) {
+	if p.dead || p.exit == nil || (p.coordinator != nil && !w.lone && !p.coordinator.Finished()) {
 		return
 	}
 	w.note(fmt.Sprintf("%s ends with %d", p.pod.Pod, p.exit.Code))
@@ -336,6 +355,10 @@ func (w *world) exitIfDone(p *wrapper) {
 		w.tell(p, p.state.State)
 	}
 	w.killWrapper(p, true)
+	if w.lone {
+		w.endLoneContainer(p)
+		return
+	}
 	if p.exit.Code == protocol.ExitInterrupted {
 		w.stopSidecar(p.pod, func() { w.replace(p.pod, false) })
 		return

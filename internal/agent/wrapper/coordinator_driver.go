@@ -27,7 +27,7 @@ type reportFunc func(context.Context, protocol.AttemptsReport) (*protocol.Verdic
 
 // coordinatorDriver runs a restart.Coordinator with a real network and clock.
 type coordinatorDriver struct {
-	endpoint *peer.Endpoint[restartmsg.Status, restartmsg.Order]
+	endpoint peer.Sender[restartmsg.Order]
 	// reportDue wakes the goroutine that sends reports.
 	reportDue container.Wakeup
 
@@ -46,15 +46,22 @@ type coordinatorDriver struct {
 // coordinate runs a coordinator until ctx ends, and then closes the listener and all connections.
 func coordinate(ctx context.Context, listener net.Listener, key *peer.Key, coordinator *restart.Coordinator, report reportFunc) *coordinatorDriver {
 	debug.SetGCPercent(coordinatorGCPercent)
-	d := &coordinatorDriver{coordinator: coordinator, reportDue: container.NewWakeup()}
-	d.endpoint = peer.New[restartmsg.Status, restartmsg.Order](ctx, peer.Options[restartmsg.Status]{
-		Key:    key,
-		Handle: d.handle,
-	})
-	go d.endpoint.Serve(listener)
+	d := newCoordinatorDriver(coordinator)
+	endpoint := peer.New[restartmsg.Status, restartmsg.Order](ctx, peer.Options[restartmsg.Status]{Key: key, Handle: d.handle})
+	d.start(ctx, endpoint, report)
+	go endpoint.Serve(listener)
+	return d
+}
+
+func newCoordinatorDriver(coordinator *restart.Coordinator) *coordinatorDriver {
+	return &coordinatorDriver{coordinator: coordinator, reportDue: container.NewWakeup()}
+}
+
+// start runs the coordinator until ctx ends. The events of its connections go to handle.
+func (d *coordinatorDriver) start(ctx context.Context, endpoint peer.Sender[restartmsg.Order], report reportFunc) {
+	d.endpoint = endpoint
 	go container.Every(ctx, restart.TickInterval, func() { d.step(restart.Tick{}) })
 	go d.sendReports(ctx, report)
-	return d
 }
 
 func (d *coordinatorDriver) handle(event peer.Event[restartmsg.Status]) {

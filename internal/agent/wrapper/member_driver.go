@@ -22,22 +22,25 @@ type memberDriver struct {
 
 	mutex       sync.Mutex
 	member      *restart.Member
-	endpoint    *peer.Endpoint[restartmsg.Order, restartmsg.Status]
+	endpoint    peer.Sender[restartmsg.Status]
 	link        peer.Link
 	lastOrderAt time.Time
 }
 
-// connect keeps the member connected to the coordinator at an address, until ctx ends.
-func (d *memberDriver) connect(ctx context.Context, address string, key *peer.Key) {
+// start runs the member until ctx ends. The events of its connection go to handle.
+func (d *memberDriver) start(ctx context.Context, endpoint peer.Sender[restartmsg.Status]) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	d.lastOrderAt = time.Now()
-	d.endpoint = peer.New[restartmsg.Order, restartmsg.Status](ctx, peer.Options[restartmsg.Order]{
-		Key:    key,
-		Handle: d.handle,
-	})
+	d.endpoint = endpoint
 	go container.Every(ctx, restart.TickInterval, func() { d.step(restart.Tick{}) })
-	go d.endpoint.Dial(peer.Target{Network: "tcp", ListenerGreets: true, Known: d.knownAddress, Address: func() string {
+}
+
+// connect starts the member, and keeps it connected to the coordinator at an address.
+func (d *memberDriver) connect(ctx context.Context, address string, key *peer.Key) {
+	endpoint := peer.New[restartmsg.Order, restartmsg.Status](ctx, peer.Options[restartmsg.Order]{Key: key, Handle: d.handle})
+	d.start(ctx, endpoint)
+	go endpoint.Dial(peer.Target{Network: "tcp", ListenerGreets: true, Known: d.knownAddress, Address: func() string {
 		if d.state().finished {
 			return ""
 		}

@@ -2,26 +2,25 @@ package wrapper
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
 	"fmt"
-	"net"
-	"strconv"
+	"os"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/container"
-	"jobwire.io/jobwire/internal/agent/peer"
 	"jobwire.io/jobwire/internal/agent/process"
 	"jobwire.io/jobwire/internal/agent/restart"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/protocol/restartmsg"
 )
 
-// membership is a container's time in one epoch, under one coordinator.
+// kubeletKills is the grace period of a program whose end is left to the kubelet.
+const kubeletKills = 100 * 365 * 24 * time.Hour
+
+// membership is a container's time in one epoch, under one coordinator. It supervises every program that has a wrapper beside it.
 type membership struct {
-	*together
+	*wrapper
 	group  *protocol.Group
 	self   restartmsg.Identity
 	member *memberDriver
@@ -34,52 +33,24 @@ type membership struct {
 	exits chan restart.Exit
 }
 
-// join takes part in the group that a signal describes, until the member exits.
-func (t *together) join(signal protocol.Signal) container.Exit {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	id, err := container.AwaitIdentity(ctx)
-	if err != nil {
-		return container.Fail(protocol.ExitNotStarted, err)
-	}
-	m := &membership{together: t, group: signal.Group, self: t.identity(id, signal), exits: make(chan restart.Exit, 1)}
-	t.roleSize = cmp.Or(t.roleSize, m.group.RoleSize)
-	m.member = &memberDriver{member: restart.NewMember(time.Now(), m.self, t.loadMemory(m.group.Epoch)), store: t.storeMemory, act: m.act, knownAddress: container.KnownAddress}
-
-	host := m.group.Coordinator + "."
-	port := strconv.Itoa(protocol.GroupPort)
-	if m.self.Rank == m.group.CoordinatorRank {
-		host = "127.0.0.1"
-	}
-	if m.self.Rank == m.group.CoordinatorRank && t.Together.Container == t.Together.Containers[0] {
-		listener, err := peer.Listen(ctx, ":"+port)
-		if err != nil {
-			return container.Fail(protocol.ExitNotStarted, fmt.Errorf("jobwire.io/max-restarts needs port %s: %w", port, err))
-		}
-		defer listener.Close()
-		m.coordinator = coordinate(ctx, listener, t.key, restart.NewCoordinator(time.Now(), m.self.UID, m.group.Epoch, t.Together.Max), m.report)
-		control, err := peer.ListenInPod(protocol.ControlSocket)
-		if err != nil {
-			return container.Fail(protocol.ExitNotStarted, err)
-		}
-		defer control.Close()
-		go serveControl(control, commands{protocol.Restart: m.restartOnRequest, protocol.Stacks: m.stacksOnRequest})
-	}
-	m.applySignal(signal)
-	m.member.connect(ctx, net.JoinHostPort(host, port), t.key)
-	if m.self.Rank != m.group.CoordinatorRank {
-		go m.watchCoordinator(ctx)
-	}
-	go m.watchWaits(ctx)
-	return m.awaitExit()
+// newMembership returns one that is not connected yet. memory is that of the container's last life, or nil.
+func (w *wrapper) newMembership(group *protocol.Group, self restartmsg.Identity, memory *restart.Memory) *membership {
+	m := &membership{wrapper: w, group: group, self: self, exits: make(chan restart.Exit, 1)}
+	m.member = &memberDriver{member: restart.NewMember(time.Now(), self, memory), store: func(*restart.Memory) {}, act: m.act, knownAddress: container.KnownAddress}
+	return m
 }
 
-// grace is a program's time for a last save. The rest of the pod's grace period is for the kill, and for reporting it.
-func (m *membership) grace() time.Duration { return max(m.Together.Grace-2*time.Second, time.Second) }
+// grace is a program's time for a last save. The rest of the pod's grace period is for the kill, and for reporting it to the others.
+func (m *membership) grace() time.Duration {
+	if m.self.Lone {
+		return kubeletKills
+	}
+	return max(m.Together.Grace-2*time.Second, time.Second)
+}
 
-func (m *membership) awaitExit() container.Exit {
+// awaitExit passes on what the kubelet and the controller say, until the member exits. timeout is for the first attempt's start.
+func (m *membership) awaitExit(timeout <-chan time.Time) container.Exit {
 	grace := m.grace()
-	timeout := time.After(time.Until(m.firstAttemptDue))
 	terminated := false
 	for {
 		select {
@@ -88,7 +59,7 @@ func (m *membership) awaitExit() container.Exit {
 		case <-timeout:
 			m.giveUpUnlessStarted()
 		case received := <-m.signals:
-			if received == syscall.SIGTERM {
+			if m.stopsThePod(received) {
 				terminated = true
 				m.life.toldToStop()
 				m.leave(protocol.ExitInterrupted, "the pod was told to stop before the job had ended", grace)
@@ -97,27 +68,38 @@ func (m *membership) awaitExit() container.Exit {
 				run.Forward(received.(syscall.Signal))
 			}
 		case exit := <-m.exits:
-			verdict := m.member.state().verdict
-			if verdict != nil {
-				m.sidecar.jobEnded()
-			}
-			if m.coordinator != nil {
-				m.coordinator.drain(max(grace, restart.KillDelay) + time.Second)
-			}
-			if verdict != nil && exit.Code == protocol.ExitPeerFailed && !terminated {
-				m.awaitCulprit(verdict.Cause)
-			}
-			if exit.Code == regroup && terminated {
-				exit.Code = protocol.ExitInterrupted
-			}
-			return container.Say(exit.Code, exit.Reason)
+			return m.finish(exit, terminated)
 		}
 	}
 }
 
+// stopsThePod includes a Ctrl-C for a worker with no command, which has no process that could answer one.
+func (m *membership) stopsThePod(received os.Signal) bool {
+	return received == syscall.SIGTERM || (received == syscall.SIGINT && len(m.command) == 0)
+}
+
+// finish does what must come between the member's exit and the container's. terminated says that the pod has been told to stop.
+func (m *membership) finish(exit restart.Exit, terminated bool) container.Exit {
+	verdict := m.member.state().verdict
+	if verdict != nil {
+		m.sidecar.jobEnded()
+	}
+	if m.coordinator != nil && !m.self.Lone {
+		m.coordinator.drain(max(m.grace(), restart.KillDelay) + time.Second)
+	}
+	if verdict != nil && exit.Code == protocol.ExitPeerFailed && !terminated {
+		m.awaitCulprit(verdict.Cause)
+	}
+	if exit.Code == regroup && terminated {
+		exit.Code = protocol.ExitInterrupted
+	}
+	return container.Say(exit.Code, exit.Reason)
+}
+
 // awaitCulprit lets the pod that failed first end before this one. A Job that fails on this pod's exit code deletes those that still run, with their logs.
 func (m *membership) awaitCulprit(cause *protocol.Cause) {
-	if cause == nil || cause.Pod == "" || cause.Pod == m.self.Pod || m.self.Always {
+	isAnotherPod := cause != nil && cause.Pod != "" && cause.Pod != m.self.Pod
+	if !isAnotherPod || m.self.Always {
 		return
 	}
 	timeout := time.After(protocol.CulpritTimeout)
@@ -147,20 +129,28 @@ func (m *membership) leave(code int, reason string, grace time.Duration) {
 // applySignal acts on what the controller says.
 func (m *membership) applySignal(signal protocol.Signal) {
 	switch g := signal.Group; {
-	case g == nil:
+	case g == nil || m.self.Lone:
 	case g.RoleSize != m.roleSize:
 		m.leave(protocol.ExitInterrupted, "the role's size has changed, and only a new container gets the new variables", restart.KillDelay)
-	case g.Epoch != m.group.Epoch || g.Coordinator != m.group.Coordinator || g.Stage != m.group.Stage || g.Awaited != m.group.Awaited:
+	case placeIn(g) != placeIn(m.group):
 		m.leave(regroup, "", restart.KillDelay)
 	default:
 		m.applyGroup(g)
 	}
-	if stop := signal.Stop; stop != nil {
-		m.stop.Store(stop)
+	if stop := signal.Stop; stop != nil && m.stop.Swap(stop) == nil {
 		exit := stoppedBy(stop)
-		m.leave(exit.Code, exit.Sentence, untilGrace)
+		m.member.step(restart.Leave{Exit: restart.Exit{Code: exit.Code, Reason: exit.Sentence}, Grace: untilGrace, Until: true})
 	}
 }
+
+// place is what a membership was made for. Another needs a new one.
+type place struct {
+	epoch, coordinator string
+	stage              int
+	awaited            bool
+}
+
+func placeIn(g *protocol.Group) place { return place{g.Epoch, g.Coordinator, g.Stage, g.Awaited} }
 
 func (m *membership) applyGroup(g *protocol.Group) {
 	if m.coordinator != nil {
@@ -175,13 +165,20 @@ func (m *membership) applyGroup(g *protocol.Group) {
 	}
 }
 
-// stoppedCode is the exit code that counts for a program that was told to stop, whatever its own is.
-func (m *membership) stoppedCode() int {
+// stoppedExit is how a program counts that was told to stop, and has exited with own.
+func (m *membership) stoppedExit(own container.Exit) container.Exit {
 	if stop := m.stop.Load(); stop != nil {
-		return int(stop.ExitCode)
+		return stoppedBy(stop)
 	}
-	return protocol.ExitInterrupted
+	if m.runsOnce() && len(m.command) > 0 {
+		return own
+	}
+	// A program that saves and exits 0 on SIGTERM has more to do, in the next attempt.
+	return container.Exit{Code: protocol.ExitInterrupted}
 }
+
+// runsOnce reports whether nothing can follow the program's run, neither in this pod nor from a checkpoint in another.
+func (m *membership) runsOnce() bool { return m.self.Lone && m.sidecar == nil }
 
 // act carries out the member's effects on processes.
 func (m *membership) act(effects restart.MemberEffects) {
@@ -190,12 +187,14 @@ func (m *membership) act(effects restart.MemberEffects) {
 		m.current.Store(next.run)
 		go next.execute()
 	}
+	run := m.current.Load()
 	if effects.Terminate {
-		m.sidecar.stopping(effects.Interrupted)
-		m.current.Load().Terminate()
+		run.Terminate(effects.SparePost, func() { m.sidecar.stopping(effects.Interrupted) })
 	}
-	if effects.Kill {
-		m.current.Load().Kill(effects.SkipPost)
+	if effects.Kill && effects.SparePost {
+		run.KillBeforePost()
+	} else if effects.Kill {
+		run.Kill(effects.SkipPost)
 	}
 	if effects.Survey != 0 {
 		go m.answerSurvey(effects.Survey)
@@ -206,37 +205,4 @@ func (m *membership) act(effects restart.MemberEffects) {
 		default:
 		}
 	}
-}
-
-func (m *membership) report(ctx context.Context, report protocol.AttemptsReport) (verdict *protocol.Verdict, err error) {
-	answer, err := container.Post(ctx, protocol.AttemptsDir, m.Together.Manager, protocol.Encode(report))
-	if err == nil {
-		err = json.Unmarshal(answer, &verdict)
-	}
-	return verdict, err
-}
-
-// watchCoordinator reports the loss of the coordinator, which cannot report that itself.
-// Low ranks go first, so that a large job does not swamp the manager.
-func (m *membership) watchCoordinator(ctx context.Context) {
-	due := restart.FencingDelay + time.Duration(m.self.Rank)*250*time.Millisecond
-	for ctx.Err() == nil {
-		state := m.member.state()
-		pause := max(due-state.silence, time.Second)
-		if state.silence >= due {
-			if _, err := m.report(ctx, m.lossOfCoordinator(state)); err == nil {
-				pause = protocol.LostFor / 4
-			}
-		}
-		time.Sleep(pause)
-	}
-}
-
-func (m *membership) lossOfCoordinator(state memberState) protocol.AttemptsReport {
-	lost := []int{m.group.CoordinatorRank}
-	report := protocol.AttemptsReport{Epoch: m.group.Epoch, Tally: state.tally, Missing: lost, Lost: lost}
-	if state.tally.Started > state.tally.Settled {
-		report.History = []protocol.Attempt{{Number: state.tally.Started - 1, Stopped: time.Now().Add(-state.silence).UTC(), Suspected: &protocol.Cause{Kind: protocol.Lost}}}
-	}
-	return report
 }

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +23,7 @@ import (
 	"jobwire.io/jobwire/internal/agent/inspect"
 	"jobwire.io/jobwire/internal/agent/process"
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/protocol/restartmsg"
 	"jobwire.io/jobwire/internal/release"
 )
 
@@ -76,6 +78,16 @@ type wrapper struct {
 	output    output
 	life      *life
 	inspector inspect.Inspector
+
+	// updates has the pod's signal whenever that may have changed.
+	updates chan protocol.Signal
+	pattern *regexp.Regexp
+	// roleSize is the one that the container's variables were made for.
+	roleSize int
+	// firstAttemptDue is when wait-timeout ends, or zero for a lone member.
+	firstAttemptDue time.Time
+	// lastStart is the order that the variables were last set from, or nil.
+	lastStart *restartmsg.Start
 }
 
 func (w *wrapper) run() container.Exit {
@@ -88,16 +100,34 @@ func (w *wrapper) run() container.Exit {
 		}
 	}
 	// With nothing left to do, the wrapper makes way, and the program is PID 1 as it would have been.
-	if w.Together == nil && w.Keeps == "" && w.Spool == nil && len(w.Pre)+len(w.Post) == 0 && !w.Until && !w.Serve && len(w.command) > 0 {
+	if !w.needsSupervisor() {
 		return process.Exec(w.command)
 	}
 	w.sidecar = connectSidecar(w.Keeps)
 	w.reaper = process.NewReaper()
 	w.signals = process.Signals()
-	if w.Together != nil {
-		return w.runTogether()
+	w.updates = make(chan protocol.Signal)
+	if w.Together == nil {
+		return w.superviseLone()
 	}
-	return w.runAlone()
+	return w.superviseInGroup()
+}
+
+// needsSupervisor reports whether the wrapper has work beside the program, or after it.
+func (w *wrapper) needsSupervisor() bool {
+	hasOtherSteps := len(w.Pre)+len(w.Post) > 0
+	mayBeStopped := w.Together != nil || w.Until
+	hasSidecar := w.Keeps != "" || w.Spool != nil
+	isWorker := w.Serve || len(w.command) == 0
+	return hasOtherSteps || mayBeStopped || hasSidecar || isWorker
+}
+
+// watchSignal fills updates for as long as the process lives.
+func (w *wrapper) watchSignal() {
+	container.Await(context.Background(), protocol.SignalDir, container.Idle, func() bool {
+		w.updates <- container.Signal()
+		return false
+	})
 }
 
 // setVariables sets those that hold for the container's whole life.
@@ -116,11 +146,6 @@ func (w *wrapper) extendLaunchersLimit() {
 	if _, set := os.LookupEnv(variable); !set && grace > 0 {
 		_ = os.Setenv(variable, strconv.Itoa(int(grace.Seconds()))) // the name is valid
 	}
-}
-
-// plan returns the container's steps.
-func (w *wrapper) plan() process.Plan {
-	return process.Plan{Pre: w.Pre, Program: w.command, Post: w.Post, Beside: w.serveLauncher}
 }
 
 // serveLauncher runs the commands of an MPI launcher, if the container is one of its workers.

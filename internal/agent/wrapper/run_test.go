@@ -104,3 +104,18 @@ func TestTorchrunsLimitFollowsTheGracePeriodUnlessItIsSet(t *testing.T) {
 		expect.Equal(t, string(expect.Must(cmd.Output())), want)
 	}
 }
+
+func TestSIGTERMReachesPostAfterAFailure(t *testing.T) {
+	cmd := wrapped("true", "exit 4", "trap 'echo stopped; exit' TERM; echo ready; while :; do sleep 0.05; done 2>/dev/null")
+	out := bufio.NewReader(expect.Must(cmd.StdoutPipe()))
+	expect.Error(t, cmd.Start(), "")
+	expect.Equal(t, expect.Must(out.ReadString('\n')), "ready\n")
+	expect.Error(t, cmd.Process.Signal(syscall.SIGTERM), "")
+	expect.Equal(t, string(expect.Must(io.ReadAll(out))), "stopped\n")
+	expect.Error(t, cmd.Wait(), "exit status 4")
+}
+
+func TestALoneMembersLogHasNoAttemptsAndNamesAFailureOnce(t *testing.T) {
+	out, _ := wrapped("exit 3", "true", "echo post ${JOBWIRE_ATTEMPT-unset}").CombinedOutput()
+	expect.Equal(t, string(out), "post unset\njobwire: jobwire.io/pre failed with exit code 3\n")
+}

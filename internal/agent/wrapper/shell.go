@@ -12,9 +12,6 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-// attemptVariables change from one attempt to the next, so a container's own environment lacks them.
-var attemptVariables = []string{"JOBWIRE_ATTEMPT", "JOBWIRE_RESUMED"}
-
 func (w *wrapper) variablesFile() string {
 	return path.Join(protocol.RunDir, "variables-"+cmp.Or(cmp.Or(w.Together, &protocol.Together{}).Container, w.Keeps))
 }
@@ -27,8 +24,9 @@ func (w *wrapper) shareVariables() {
 			values[name] = value
 		}
 	}
-	if len(values) > 0 {
-		_ = container.ReplaceFile(w.variablesFile(), []byte(protocol.Encode(values))) // a shell then lacks two variables
+	// Only these have the folder.
+	if w.Together != nil || w.Keeps != "" {
+		_ = container.ReplaceFile(w.variablesFile(), []byte(protocol.Encode(values))) // a shell then has the container's own
 	}
 }
 

@@ -160,7 +160,7 @@ func (s *sidecar) awaitRestore(ctx context.Context, attempt protocol.AttemptID, 
 		return false, refusal
 	}
 	s.update(func(p *protocol.Program) { p.State = protocol.ProgramRunning })
-	_ = os.Setenv("JOBWIRE_RESUMED", strconv.FormatBool(notice.Resumed)) // the name is valid
+	_ = os.Setenv(resumedVariable, strconv.FormatBool(notice.Resumed)) // the name is valid
 	return true, nil
 }
 

@@ -30,6 +30,8 @@ type Identity struct {
 	HasOutputs   bool
 	// Optional says that a successPolicy may end the job without it.
 	Optional bool
+	// Lone says that it restarts with nobody. It is a group of one, whose container ends as its own program does.
+	Lone bool
 	// EtcHosts says that it can write addresses to /etc/hosts.
 	EtcHosts bool
 }
@@ -152,14 +154,14 @@ type Order struct {
 // Start begins an attempt.
 type Start struct {
 	Attempt int
+	// Rank is the member's in this attempt, and Size the number of ranks in it.
+	Rank, Size int
 	// Addresses has the new pods by name. DNS must give these addresses before the program starts.
 	Addresses map[string]string
 	// Names has the address of every member. It is for members with EtcHosts, which then need no DNS.
 	// SameNames takes its place if it is what this connection was last sent.
 	Names     map[string]string
 	SameNames bool
-	// Alone says that all members are in the coordinator's pod, so that none can lose touch.
-	Alone bool
 }
 
 // Stop ends an attempt.

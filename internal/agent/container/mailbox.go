@@ -1,22 +1,21 @@
-package sidecar
+package container
 
 import (
 	"context"
 	"sync"
-
-	"jobwire.io/jobwire/internal/agent/container"
 )
 
-// mailbox runs functions one after another, in the order in which they were posted. Posting never waits,
+// Mailbox runs functions one after another, in the order in which they were posted. Posting never waits,
 // so two state machines can send to each other without holding each other's locks.
-type mailbox struct {
+type Mailbox struct {
 	mutex  sync.Mutex
 	queue  []func()
-	posted container.Wakeup
+	posted Wakeup
 }
 
-func newMailbox(ctx context.Context) *mailbox {
-	m := &mailbox{posted: container.NewWakeup()}
+// NewMailbox returns one that works until ctx ends.
+func NewMailbox(ctx context.Context) *Mailbox {
+	m := &Mailbox{posted: NewWakeup()}
 	go func() {
 		for {
 			select {
@@ -32,14 +31,15 @@ func newMailbox(ctx context.Context) *mailbox {
 	return m
 }
 
-func (m *mailbox) post(do func()) {
+// Post adds a function to those that wait.
+func (m *Mailbox) Post(do func()) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	m.queue = append(m.queue, do)
 	m.posted.Signal()
 }
 
-func (m *mailbox) take() []func() {
+func (m *Mailbox) take() []func() {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	queue := m.queue
