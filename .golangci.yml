@@ -28,20 +28,20 @@ linters:
     depguard:
       rules:
         agent:
-          files: ["**/internal/{agent,storage,protocol,location,glob,stacks,record}/**", "!$test"]
+          files: ["**/internal/{agent,storage,protocol,location,gitignore,record,retry}/**", "!$test"]
           deny:
           - {pkg: k8s.io, desc: what runs in pods links no Kubernetes code}
           - {pkg: jobwire.io/jobwire/internal/job, desc: what runs in pods links no Kubernetes code}
         wrapper:
-          files: ["**/internal/agent/{wrapper,container,launch,restart,peer,process,tap,spool,inspect,cpython}/**", "**/cmd/jobwire-wrapper/**", "!$test"]
+          files: ["**/internal/agent/{supervisor,container,peer,stacks,record/spool}/**", "**/cmd/jobwire-wrapper/**", "!$test"]
           deny:
           - {pkg: net/http, desc: the wrapper stays under 8 MiB}
-          - {pkg: jobwire.io/jobwire/internal/agent/transfer, desc: the wrapper links no cloud SDK}
+          - {pkg: jobwire.io/jobwire/internal/agent/tasks, desc: the wrapper links no cloud SDK}
           - {pkg: jobwire.io/jobwire/internal/storage/store, desc: the wrapper links no cloud SDK}
           - {pkg: jobwire.io/jobwire/internal/storage/result, desc: the wrapper links no cloud SDK}
-          - {pkg: jobwire.io/jobwire/internal/storage/fetch, desc: the wrapper links no cloud SDK}
+          - {pkg: jobwire.io/jobwire/internal/storage/inputs, desc: the wrapper links no cloud SDK}
         pure:
-          files: ["**/mutate/**", "**/internal/{job,location,glob,protocol,plan,stacks,record,history}/**", "!$test"]
+          files: ["**/mutate/**", "**/internal/{job,location,gitignore,duration,protocol,plan,record}/**", "!**/record/recordstore/**", "!$test"]
           deny:
           - {pkg: os, desc: these packages do no I/O}
           - {pkg: net/http, desc: these packages do no I/O}
@@ -50,7 +50,7 @@ linters:
           - {pkg: jobwire.io/jobwire/internal/storage, desc: these packages do no I/O}
           - {pkg: jobwire.io/jobwire/internal/observe, desc: these packages do no I/O}
         protocols:
-          files: ["**/internal/agent/{restart,snapshot,saves,journal,pathtree}/*.go", "!$test"]
+          files: ["**/internal/agent/supervisor/restart/*.go", "**/internal/agent/checkpoint/{commit,detect,journal,pathtree}/*.go", "!$test"]
           deny:
           - {pkg: os, desc: what the simulation runs does no I/O}
           - {pkg: net, desc: what the simulation runs does no I/O}

@@ -1,7 +1,7 @@
 VERSION ?= 0.1.0
 ARCHES  ?= $(shell go env GOARCH)
 SYSTEMS ?= $(shell go env GOOS)-$(shell go env GOARCH)
-BUILD   := go build -ldflags '-s -w -X jobwire.io/jobwire/internal/release.Version=$(VERSION)'
+BUILD   := go build -ldflags '-s -w -X jobwire.io/jobwire/internal/version.Number=$(VERSION)'
 TOOL    := test/cluster/tool
 CLUSTER := test/cluster/cluster
 CHART   := dist/jobwire-$(VERSION).tgz
@@ -89,7 +89,7 @@ test: ## Run the unit, integration and end-to-end tests
 # Of the concurrent packages, these link neither client-go nor a cloud SDK, which take minutes to compile again.
 test-unit: ## Run the tests that need no cluster, and the wrapper's under the race detector too
 	$(TEST) ./...
-	$(RACE) ./internal/agent/peer ./internal/agent/wrapper ./internal/agent/launch ./internal/storage/meter
+	$(RACE) ./internal/agent/peer ./internal/agent/supervisor ./internal/agent/supervisor/remoteshell ./internal/storage/meter
 
 test-integration: ## Test against real API servers, of the oldest supported release and a recent one
 	for version in 1.34.3 1.30.3; do KUBERNETES=$$version $(TEST) $(INTEGRATION) || exit; done
@@ -121,7 +121,7 @@ test-training: dist ## Simulate 100,000 histories of ways of saving, and disturb
 	JOBWIRE_LONG=true JOBWIRE_SETS=training test/e2e/run -test.run 'Training|Checkpoints'
 
 test-hangs: ## Make real PyTorch programs hang in 100 seeded ways, and see each named
-	$(TEST) ./internal/agent/inspect -run Seeded -v -count=1 -timeout 1h -hangs 100
+	$(TEST) ./internal/agent/stacks/inspect -run Seeded -v -count=1 -timeout 1h -hangs 100
 
 test-upgrade: dist bin/released-$(RELEASED) ## Start jobs under the last release, upgrade, and see them finish
 	JOBWIRE_RELEASED=bin/released-$(RELEASED) test/e2e/run -test.run Upgrade
@@ -134,7 +134,7 @@ bin/released-%:
 
 # Left to itself, the fuzzer spends nine tenths of its time on shrinking large pods.
 fuzz: ## Fuzz each parser, the handler and the reader of stacks for FUZZTIME
-	for target in internal/job:Annotations internal/location:URL mutate:Profile webhook:Handler internal/agent/cpython:Memory internal/agent/cpython:Program; do \
+	for target in internal/job:Annotations internal/location:URL mutate:Profile webhook:Handler internal/agent/stacks/cpython:Memory internal/agent/stacks/cpython:Program; do \
 	  go test ./$${target%:*} -run '^$$' -fuzz "Fuzz$${target#*:}" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x || exit; done
 
 bench: dist ## Measure every figure in docs/performance.md

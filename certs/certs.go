@@ -43,8 +43,8 @@ type Options struct {
 }
 
 const (
-	// settle is how long a new CA is published before it is used, for every API server to hear of it.
-	settle = 3 * time.Second
+	// spreading is how long a new CA is published before it is used, for every API server to hear of it.
+	spreading = 3 * time.Second
 	// overlap is how long old CAs stay trusted, for every replica to move on.
 	overlap = time.Hour
 )

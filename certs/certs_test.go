@@ -33,7 +33,7 @@ func TestANewCAIsTrustedBeforeItIsServedAndTheOldOneGoesLast(t *testing.T) {
 		for _, c := range []struct {
 			after time.Duration
 			want  string
-		}{{0, "2 true"}, {settle, "2 false"}, {overlap, "1 false"}} {
+		}{{0, "2 true"}, {spreading, "2 false"}, {overlap, "1 false"}} {
 			trusted, served := step(c.after)
 			expect.Equal(t, fmt.Sprint(trusted, served == old), c.want)
 		}

@@ -37,7 +37,7 @@ func (k *Keeper) sync(ctx context.Context) (time.Duration, error) {
 			k.pending = string(current.caPEM)
 			k.pendingSince = time.Now()
 		}
-		if wait := time.Until(k.pendingSince.Add(settle)); wait > 0 {
+		if wait := time.Until(k.pendingSince.Add(spreading)); wait > 0 {
 			return wait, nil
 		}
 	}

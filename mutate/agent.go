@@ -25,7 +25,7 @@ type added struct {
 func addContainers(w *wiring) {
 	a := &w.added
 	spec := &w.pod.Spec
-	if task := a.setup; task.Hold || task.Hosts || task.EtcHosts || task.Install || len(task.Inputs) > 0 || task.Wait > 0 {
+	if task := a.setup; hasWork(task) {
 		name := protocol.SetupContainer
 		if task.Wait > 0 {
 			name = protocol.BarrierContainer
@@ -54,10 +54,10 @@ func (w *wiring) agent(name, command string, task protocol.Task, volumes ...volu
 
 func (w *wiring) agentWith(resources corev1.ResourceRequirements, name, command string, task protocol.Task, volumes ...volume) corev1.Container {
 	task.Indexed = isIndexed(w.pod)
-	if task.Output != nil || task.Checkpoint != nil || task.Record != nil || len(task.Inputs) > 0 {
+	if reachesStores(task) {
 		task.Namespace = w.pod.Namespace
 		task.Container = name
-		task.Memory = protocol.Memory(resources.Limits.Memory().Value())
+		task.Memory = protocol.MemoryLimit(resources.Limits.Memory().Value())
 		task.Manager = "https://" + w.options.ManagerService + protocol.ReportPath
 		volumes = append(slices.Clip(volumes), tokenVolume)
 		w.settings.Reports = true
@@ -142,4 +142,16 @@ var signalVolume = volume{name: protocol.SignalVolume, folder: protocol.SignalDi
 
 func downwardFile(name, field string) corev1.DownwardAPIVolumeFile {
 	return corev1.DownwardAPIVolumeFile{Path: name, FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: field}}
+}
+
+// hasWork reports whether the first init container is needed.
+func hasWork(setup protocol.Task) bool {
+	waits := setup.Hold || setup.Wait > 0
+	writesFiles := setup.Hosts || setup.EtcHosts || setup.Install
+	return waits || writesFiles || len(setup.Inputs) > 0
+}
+
+func reachesStores(task protocol.Task) bool {
+	saves := task.Output != nil || task.Checkpoint != nil || task.Record != nil
+	return saves || len(task.Inputs) > 0
 }

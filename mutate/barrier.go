@@ -38,7 +38,8 @@ func addBarrier(w *wiring) {
 func (w *wiring) canWaitInCommand() bool {
 	s := w.settings
 	predicted := s.Wait.Ready == "" && isIndexed(w.pod) && len(s.Roles) <= 1
-	return predicted && len(s.Ports) == 0 && !w.restartsForEver() &&
+	mayServe := len(s.Ports) > 0 || w.restartsForEver()
+	return predicted && !mayServe &&
 		!slices.ContainsFunc(w.programs(), func(c container) bool {
 			return len(c.Command) == 0 || c.LivenessProbe != nil || c.StartupProbe != nil || c.Lifecycle != nil
 		})

@@ -18,7 +18,8 @@ import (
 // then refuses a second pod of that name, which keeps hostnames unique, and the pod's controller tries again.
 func addName(w *wiring) {
 	pod := w.pod
-	if pod.Name == "" && pod.GenerateName != "" && (pod.Spec.Hostname == "" || workloadName(pod) == "") {
+	nameIsGenerated := pod.Name == "" && pod.GenerateName != ""
+	if nameIsGenerated && (pod.Spec.Hostname == "" || workloadName(pod) == "") {
 		set(&w.patch, "/metadata/name", &pod.Name, job.GeneratedName(pod.GenerateName, rand.String(generatedSuffix)))
 	}
 }
@@ -56,7 +57,8 @@ func isIndexed(pod *corev1.Pod) bool {
 		return false
 	}
 	_, numbered := pod.Annotations[batchv1.JobCompletionIndexAnnotation]
-	return (owner.Kind == "StatefulSet" && owner.APIVersion == "apps/v1") || (owner.APIVersion == "batch/v1" && numbered)
+	isStatefulSet := owner.Kind == "StatefulSet" && owner.APIVersion == "apps/v1"
+	return isStatefulSet || (owner.APIVersion == "batch/v1" && numbered)
 }
 
 func isOfJob(pod *corev1.Pod) bool {

@@ -84,7 +84,8 @@ func checkInputs(w *wiring) {
 	}
 	own := cmp.Or(w.ownInputs(), &corev1.VolumeMount{})
 	private := own.SubPathExpr == "" && slices.ContainsFunc(w.pod.Spec.Volumes, func(v corev1.Volume) bool {
-		return v.Name == own.Name && (v.EmptyDir != nil || v.Ephemeral != nil || v.VolumeSource == corev1.VolumeSource{})
+		livesWithPod := v.EmptyDir != nil || v.Ephemeral != nil || v.VolumeSource == corev1.VolumeSource{}
+		return v.Name == own.Name && livesWithPod
 	})
 	for i, c := range w.wired {
 		for _, m := range c.VolumeMounts {
@@ -93,7 +94,8 @@ func checkInputs(w *wiring) {
 			hides := folder == "" || slices.ContainsFunc(s.Inputs, func(in location.Input) bool { return in.Name+"/" == rest })
 			fault := fmt.Sprintf("the container %q mounts the volume %q at %s, which would hide what is fetched", c.Name, m.Name, m.MountPath)
 			switch {
-			case !inside || !hides || (folder == "" && private && m.Name == own.Name && m.SubPath == own.SubPath):
+			case !inside || !hides:
+			case folder == "" && private && isSameFolder(m, *own):
 			case i == 0:
 				s.Refuse("inputs", fault+"; mount it elsewhere, or to choose the disk, put an emptyDir or an ephemeral volume at "+protocol.InputsDir)
 			default:
@@ -102,3 +104,5 @@ func checkInputs(w *wiring) {
 		}
 	}
 }
+
+func isSameFolder(a, b corev1.VolumeMount) bool { return a.Name == b.Name && a.SubPath == b.SubPath }

@@ -91,7 +91,7 @@ type wiring struct {
 	warnings []string
 }
 
-// resolve settles what the pod asks for, and whether it can have it.
+// resolve decides what the pod asks for, and whether it can have it.
 func (w *wiring) resolve() error {
 	addName(w)
 	defaults, membership := scopeOf(w.pod)

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/release"
+	"jobwire.io/jobwire/internal/version"
 )
 
 // Options are the settings of one installation. The zero value is that of the chart's defaults.
@@ -37,7 +37,7 @@ type Options struct {
 var defaultSidecarCPU, defaultSidecarMemory = resource.MustParse("250m"), resource.MustParse("128Mi")
 
 func (o Options) withDefaults() Options {
-	o.AgentImage = cmp.Or(o.AgentImage, release.AgentImage())
+	o.AgentImage = cmp.Or(o.AgentImage, version.AgentImage())
 	o.AgentPullPolicy = cmp.Or(o.AgentPullPolicy, corev1.PullIfNotPresent)
 	o.ManagerService = cmp.Or(o.ManagerService, "jobwire.jobwire-system.svc")
 	o.ClusterDomain = cmp.Or(o.ClusterDomain, job.DefaultClusterDomain)

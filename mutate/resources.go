@@ -16,7 +16,8 @@ var qosResources = []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemo
 // unsized reports whether added containers must have no resources.
 func (w *wiring) unsized() bool {
 	sized := func(r corev1.ResourceRequirements) bool {
-		return !r.Requests.Cpu().IsZero() || !r.Requests.Memory().IsZero() || !r.Limits.Cpu().IsZero() || !r.Limits.Memory().IsZero()
+		names := func(list corev1.ResourceList) bool { return !list.Cpu().IsZero() || !list.Memory().IsZero() }
+		return names(r.Requests) || names(r.Limits)
 	}
 	if pod := w.pod.Spec.Resources; pod != nil && sized(*pod) {
 		return true
@@ -40,7 +41,9 @@ func (w *wiring) initResources() corev1.ResourceRequirements {
 		}
 	}
 	// Whole CPUs would be pinned to some NUMA node, which the main container would then have to share, wherever its devices are.
-	if cpu := r.Limits[corev1.ResourceCPU]; (r.Requests.Cpu().IsZero() || cpu.Equal(*r.Requests.Cpu())) && !cpu.IsZero() && cpu.MilliValue()%1000 == 0 {
+	cpu := r.Limits[corev1.ResourceCPU]
+	isGuaranteed := r.Requests.Cpu().IsZero() || cpu.Equal(*r.Requests.Cpu())
+	if isGuaranteed && !cpu.IsZero() && cpu.MilliValue()%1000 == 0 {
 		shared := w.allowed(corev1.ResourceCPU, *resource.NewMilliQuantity(cpu.MilliValue()-1, resource.DecimalSI))
 		r.Requests[corev1.ResourceCPU] = shared
 		r.Limits[corev1.ResourceCPU] = shared
@@ -85,7 +88,8 @@ func (w *wiring) sidecarResources(cpu, memory resource.Quantity) corev1.Resource
 // checkpointResources leave room for the largest checkpoint, where that costs the pod nothing.
 func (w *wiring) checkpointResources() corev1.ResourceRequirements {
 	r := w.sidecarResources(w.sidecarCPU(), w.sidecarMemory())
-	if !w.unsized() && !w.limits(corev1.ResourceMemory) && w.settings.AgentMemory == nil && r.Limits.Memory().Value() < int64(protocol.CheckpointMemory) {
+	mayRaiseLimit := !w.unsized() && !w.limits(corev1.ResourceMemory) && w.settings.AgentMemory == nil
+	if mayRaiseLimit && r.Limits.Memory().Value() < int64(protocol.CheckpointMemory) {
 		r.Limits[corev1.ResourceMemory] = w.allowed(corev1.ResourceMemory, *resource.NewQuantity(int64(protocol.CheckpointMemory), resource.BinarySI))
 	}
 	return r

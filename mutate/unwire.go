@@ -13,7 +13,8 @@ import (
 // wiredFor returns the hosts ConfigMap of a pod that has been through the webhook, or "".
 func wiredFor(pod *corev1.Pod) string {
 	for _, v := range pod.Spec.Volumes {
-		if v.Name == protocol.AddedPrefix+protocol.HostsVolume && v.Projected != nil && len(v.Projected.Sources) > 0 && v.Projected.Sources[0].ConfigMap != nil {
+		projectsConfigMap := v.Projected != nil && len(v.Projected.Sources) > 0 && v.Projected.Sources[0].ConfigMap != nil
+		if v.Name == protocol.AddedPrefix+protocol.HostsVolume && projectsConfigMap {
 			return v.Projected.Sources[0].ConfigMap.Name
 		}
 	}
@@ -64,8 +65,8 @@ func unwireFrom(w *wiring, id string) {
 }
 
 func isAdded(c corev1.Container) bool {
-	return strings.HasPrefix(c.Name, protocol.AddedPrefix) && len(c.Command) == 2 && c.Command[1] != protocol.Run &&
-		(c.Command[0] == protocol.ImageAgent || c.Command[0] == protocol.Wrapper)
+	runsAgent := len(c.Command) == 2 && (c.Command[0] == protocol.ImageAgent || c.Command[0] == protocol.Wrapper)
+	return strings.HasPrefix(c.Name, protocol.AddedPrefix) && runsAgent && c.Command[1] != protocol.Run
 }
 
 func unwrap(w *wiring, c container) {

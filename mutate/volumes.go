@@ -70,7 +70,8 @@ func (w *wiring) obstacle(c container, v volume) string {
 	}
 	for _, m := range c.VolumeMounts {
 		// The kubelet makes folders to mount on, and only in the volumes that it fills itself.
-		if (below(m.MountPath, v.folder) && m.SubPath+m.SubPathExpr != "") || (below(v.folder, m.MountPath) && w.isSealed(m)) {
+		isSubPathWithin := below(m.MountPath, v.folder) && m.SubPath+m.SubPathExpr != ""
+		if isSubPathWithin || (below(v.folder, m.MountPath) && w.isSealed(m)) {
 			return m.MountPath
 		}
 	}
@@ -87,7 +88,8 @@ func (w *wiring) isSealed(m corev1.VolumeMount) bool {
 	if v.ConfigMap != nil || v.Secret != nil || v.Projected != nil || v.DownwardAPI != nil {
 		return m.SubPath+m.SubPathExpr != ""
 	}
-	return m.ReadOnly || v.Image != nil || (v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ReadOnly)
+	isReadOnlyClaim := v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ReadOnly
+	return m.ReadOnly || v.Image != nil || isReadOnlyClaim
 }
 
 func below(inner, outer string) bool {

@@ -35,7 +35,8 @@ func warnOfIdleSettings(w *wiring) {
 	if s.Has("agent-resources") && w.unsized() {
 		w.warn("jobwire.io/agent-resources has no effect: sidecars have no limits in a pod whose containers have no resources of their own")
 	}
-	if metav1.GetControllerOfNoCopy(w.pod) == nil && len(s.Roles) == 0 && (s.Wait != nil || len(s.Frameworks) > 0) {
+	needsSize := s.Wait != nil || len(s.Frameworks) > 0
+	if metav1.GetControllerOfNoCopy(w.pod) == nil && len(s.Roles) == 0 && needsSize {
 		w.warn("a pod with no owner cannot know how many peers to expect; give the number in jobwire.io/roles, such as " + s.Role + "=4")
 	}
 }

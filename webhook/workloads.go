@@ -66,6 +66,8 @@ func decodeWorkload(data []byte) workload.Object {
 
 // needsReview passes over what another controller makes, what is being deleted, and updates that leave the template alone.
 func needsReview(object, old workload.Object) bool {
-	return metav1.GetControllerOfNoCopy(object) == nil && object.GetDeletionTimestamp() == nil &&
-		(old == nil || !equality.Semantic.DeepEqual(preview.Templates(object), preview.Templates(old)))
+	if metav1.GetControllerOfNoCopy(object) != nil || object.GetDeletionTimestamp() != nil {
+		return false
+	}
+	return old == nil || !equality.Semantic.DeepEqual(preview.Templates(object), preview.Templates(old))
 }

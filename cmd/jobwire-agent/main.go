@@ -7,21 +7,21 @@ package main
 import (
 	"os"
 
-	"jobwire.io/jobwire/internal/agent/sidecar"
-	"jobwire.io/jobwire/internal/agent/transfer"
-	"jobwire.io/jobwire/internal/agent/wrapper"
+	"jobwire.io/jobwire/internal/agent/checkpoint/sidecar"
+	"jobwire.io/jobwire/internal/agent/supervisor"
+	"jobwire.io/jobwire/internal/agent/tasks"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
 func main() {
 	switch {
 	case len(os.Args) == 2 && os.Args[1] == protocol.Ready:
-		if !transfer.Ready() {
+		if !tasks.Ready() {
 			os.Exit(1)
 		}
 	case len(os.Args) == 3 && os.Args[1] == protocol.Rollback:
 		sidecar.RequestRollback(protocol.StateDir, os.Args[2], os.Stdout)
 	default:
-		os.Exit(wrapper.Main(os.Args, transfer.Tasks))
+		os.Exit(supervisor.Main(os.Args, tasks.Tasks))
 	}
 }

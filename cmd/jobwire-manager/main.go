@@ -19,7 +19,7 @@ import (
 
 	"jobwire.io/jobwire/internal/manager"
 	"jobwire.io/jobwire/internal/manager/controller"
-	"jobwire.io/jobwire/internal/release"
+	"jobwire.io/jobwire/internal/version"
 )
 
 func main() {
@@ -37,7 +37,7 @@ func command() *cobra.Command {
 	var cpu, memory, limit resource.QuantityValue
 	cmd := &cobra.Command{
 		Use: "jobwire-manager", Short: "Serve jobwire's webhooks and run its controller",
-		Version: release.Version, Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
+		Version: version.Number, Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			o.Pods.SidecarCPU = cpu.Quantity
 			o.Pods.SidecarMemory = memory.Quantity
@@ -53,7 +53,7 @@ func command() *cobra.Command {
 	f := cmd.Flags()
 	f.StringVar(&o.Certificates.Namespace, "namespace", "jobwire-system", "jobwire's own namespace")
 	f.StringVar(&o.Pods.ClusterDomain, "cluster-domain", "cluster.local", "the cluster's DNS domain")
-	f.StringVar(&o.Pods.AgentImage, "agent-image", release.AgentImage(), "the image of added containers")
+	f.StringVar(&o.Pods.AgentImage, "agent-image", version.AgentImage(), "the image of added containers")
 	f.StringVar((*string)(&o.Pods.AgentPullPolicy), "agent-pull-policy", "IfNotPresent", "its pull policy")
 	f.StringSliceVar(&o.Pods.AgentPullSecrets, "agent-pull-secrets", nil, "its pull secrets, which must exist in each pod's namespace")
 	f.BoolVar(&o.Pods.AgentImageVolume, "agent-image-volume", false, "mount it as a volume, in place of an init container that copies from it")

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"jobwire.io/jobwire/internal/agent/wrapper"
+	"jobwire.io/jobwire/internal/agent/supervisor"
 )
 
-func main() { os.Exit(wrapper.Main(os.Args, nil)) }
+func main() { os.Exit(supervisor.Main(os.Args, nil)) }

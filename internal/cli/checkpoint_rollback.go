@@ -90,7 +90,10 @@ func sidecarCommand(pod *corev1.Pod) string {
 		return ""
 	}
 	i := slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == protocol.CheckpointContainer })
-	return append(pod.Spec.InitContainers[i].Command, "")[0]
+	if command := pod.Spec.InitContainers[i].Command; len(command) > 0 {
+		return command[0]
+	}
+	return ""
 }
 
 // rollBackInPod has the job's committer do it, with the job's credentials.

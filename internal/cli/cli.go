@@ -22,14 +22,14 @@ import (
 
 	"jobwire.io/jobwire/internal/cli/status"
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/release"
+	"jobwire.io/jobwire/internal/version"
 )
 
 // New returns the root command. program is the name that it was started under.
 func New(program string) *cobra.Command {
 	root := &cobra.Command{
 		Use: "jobwire", Short: "Run jobs, see how they are doing, and get what they saved",
-		Version: release.Version, SilenceUsage: true, SilenceErrors: true,
+		Version: version.Number, SilenceUsage: true, SilenceErrors: true,
 	}
 	if strings.Contains(program, "kubectl-jobwire") {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl jobwire"}
@@ -46,7 +46,7 @@ func New(program string) *cobra.Command {
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) {
-			fmt.Fprintln(cmd.OutOrStdout(), "jobwire version", release.Version)
+			fmt.Fprintln(cmd.OutOrStdout(), "jobwire version", version.Number)
 		},
 	})
 	return root

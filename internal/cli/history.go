@@ -9,9 +9,9 @@ import (
 
 	"jobwire.io/jobwire/internal/cli/historyview"
 	"jobwire.io/jobwire/internal/cli/status"
-	"jobwire.io/jobwire/internal/history"
 	"jobwire.io/jobwire/internal/record"
-	"jobwire.io/jobwire/internal/storage/records"
+	"jobwire.io/jobwire/internal/record/history"
+	"jobwire.io/jobwire/internal/record/recordstore"
 	"jobwire.io/jobwire/internal/storage/store"
 )
 
@@ -61,7 +61,7 @@ func liveHistory(cmd *cobra.Command, cluster cluster, reader *recordReader, name
 }
 
 // withRecorded adds what the cluster has forgotten. Of a pod that has ended, the record's times are the more exact.
-func withRecorded(ctx context.Context, live record.Run, recorded records.Run) (record.Run, error) {
+func withRecorded(ctx context.Context, live record.Run, recorded recordstore.Run) (record.Run, error) {
 	run := record.Run{Job: live.Job.After(recorded.Job)}
 	if run.Job.Together {
 		return run, nil
@@ -69,7 +69,7 @@ func withRecorded(ctx context.Context, live record.Run, recorded records.Run) (r
 	members, err := recorded.Members(ctx, true)
 	run.Members = members
 	for _, m := range live.Members {
-		switch i := slices.IndexFunc(members, func(other record.Member) bool { return other.Rank == m.Rank && other.Released.Equal(m.Released) }); {
+		switch i := slices.IndexFunc(members, func(other record.Member) bool { return other.Rank == m.Rank && other.Ungated.Equal(m.Ungated) }); {
 		case i < 0:
 			run.Members = append(run.Members, m)
 		case members[i].Ended.IsZero():

@@ -124,7 +124,10 @@ func logsOf(api status.Cluster, namespace, name string) logs.Cluster {
 		Pods: func(ctx context.Context) ([]corev1.Pod, error) { return podsIn(ctx, api, namespace, name) },
 		Over: func(ctx context.Context) bool {
 			jobs, err := status.List(ctx, api, namespace, name)
-			return errors.Is(err, status.ErrNoJob) || (err == nil && jobs[0].Over() && !jobs[0].LogsLag)
+			if err != nil {
+				return errors.Is(err, status.ErrNoJob)
+			}
+			return jobs[0].Over() && !jobs[0].LogsLag
 		},
 	}
 }

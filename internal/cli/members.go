@@ -40,7 +40,8 @@ func findCoordinator(pods []corev1.Pod, what string) (*corev1.Pod, string, error
 	}
 	i := slices.IndexFunc(members, func(pod *facts.Pod) bool {
 		group := pod.Signal().Group
-		return group != nil && group.CoordinatorRank == pod.Rank && pod.Active() && pod.Container(pod.Settings.Restarts.Containers[0]).State.Running != nil
+		coordinates := group != nil && group.CoordinatorRank == pod.Rank
+		return coordinates && pod.Active() && pod.Container(pod.Settings.Restarts.Containers[0]).State.Running != nil
 	})
 	if i < 0 {
 		return nil, "", errNoAttempt

@@ -12,8 +12,8 @@ import (
 	"jobwire.io/jobwire/internal/cli/status"
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/record"
-	"jobwire.io/jobwire/internal/storage/records"
-	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/record/recordstore"
+	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 )
 
@@ -34,7 +34,7 @@ func addRecordReader(cmd *cobra.Command) *recordReader {
 }
 
 // runsAt returns the records at or below a URL that the user has given, newest first.
-func (r *recordReader) runsAt(ctx context.Context, url string) ([]records.Run, error) {
+func (r *recordReader) runsAt(ctx context.Context, url string) ([]recordstore.Run, error) {
 	at, err := location.Parse(url)
 	switch {
 	case err != nil:
@@ -49,11 +49,11 @@ func (r *recordReader) runsAt(ctx context.Context, url string) ([]records.Run, e
 	return r.find(ctx, at, timeout)
 }
 
-func (r *recordReader) find(ctx context.Context, at location.Location, patience time.Duration) (runs []records.Run, _ error) {
+func (r *recordReader) find(ctx context.Context, at location.Location, patience time.Duration) (runs []recordstore.Run, _ error) {
 	r.at = at
 	opened, err := openStore(context.WithoutCancel(ctx), at, r.volume)
 	if err == nil {
-		runs, err = records.Find(ctx, records.Place{Retrying: store.WithRetry(opened, patience), Path: at.Path})
+		runs, err = recordstore.Find(ctx, recordstore.Place{Retrying: store.WithRetry(opened, patience), Path: at.Path})
 	}
 	if err != nil {
 		return nil, &recordError{r.urlOf(at.Path), err}
@@ -77,7 +77,7 @@ func (r *recordReader) urlOf(folder string) string {
 }
 
 // ofJob returns a live job's record. It returns nil if the job has none yet, and warns if that cannot be read.
-func (r *recordReader) ofJob(cmd *cobra.Command, j status.Job, missing string) *records.Run {
+func (r *recordReader) ofJob(cmd *cobra.Command, j status.Job, missing string) *recordstore.Run {
 	at, has := j.RecordLocation()
 	if !has {
 		return nil
@@ -85,11 +85,11 @@ func (r *recordReader) ofJob(cmd *cobra.Command, j status.Job, missing string) *
 	ctx, cancel := context.WithTimeout(retry.Watched(cmd.Context(), func(error) {}), sideTimeout)
 	defer cancel()
 	at, err := trusted(at)
-	var runs []records.Run
+	var runs []recordstore.Run
 	if err == nil {
 		runs, err = r.find(ctx, at, 0)
 	}
-	if err != nil && !errors.Is(err, records.ErrNone) {
+	if err != nil && !errors.Is(err, recordstore.ErrNone) {
 		cmd.PrintErrf("Warning: %s, since the record cannot be read: %s\n", missing, status.Plain(err.Error()))
 	}
 	if err != nil || runs[0].Job.Run != j.Outline().Job.Run {
@@ -99,7 +99,7 @@ func (r *recordReader) ofJob(cmd *cobra.Command, j status.Job, missing string) *
 }
 
 // statusOf returns a run's status as it was last recorded.
-func (r *recordReader) statusOf(ctx context.Context, run records.Run) (status.Job, error) {
+func (r *recordReader) statusOf(ctx context.Context, run recordstore.Run) (status.Job, error) {
 	members, err := run.Members(ctx, false)
 	return status.FromRecord(record.Run{Job: run.Job, Members: members}, r.urlOf(run.Path)), err
 }

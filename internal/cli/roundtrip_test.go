@@ -20,7 +20,7 @@ import (
 
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/storage/fetch"
+	"jobwire.io/jobwire/internal/storage/inputs"
 	"jobwire.io/jobwire/internal/storage/result"
 	"jobwire.io/jobwire/internal/storage/store"
 	"jobwire.io/jobwire/test/expect"
@@ -126,13 +126,13 @@ func TestAnyTreeComesBackFromEachStoreOrTheSaveSaysWhatItLeftOut(t *testing.T) {
 			// Two in three replace an earlier result.
 			saves++
 			at := location.Location{Scheme: scheme, Bucket: servers.Bucket, Path: fmt.Sprint("trees/", saves/3)}
-			place, about := result.Place{Store: s, Path: at.Path}, result.Manifest{Origin: result.Origin{Released: time.Unix(int64(saves), 0), Outcome: result.Succeeded}}
+			place, about := result.Place{Store: s, Path: at.Path}, result.Manifest{Origin: result.Origin{Ungated: time.Unix(int64(saves), 0), Outcome: result.Succeeded}}
 			err := tree.Add(outputs)
 			if err == nil {
 				_, err = place.Save(t.Context(), tree, about, protocol.Writer{})
 			}
 			if err == nil {
-				_, err = fetch.FromPlace(t.Context(), place, location.Input{Store: at, Succeeded: true}, "", byInputs)
+				_, err = inputs.FromPlace(t.Context(), place, location.Input{Store: at, Succeeded: true}, "", byInputs)
 			}
 			d := &downloader{folder: byCLI.Name(), out: io.Discard, progress: io.Discard}
 			if volume, ok := s.(interface{ Name() string }); ok {

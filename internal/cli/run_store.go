@@ -16,9 +16,9 @@ import (
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 	"jobwire.io/jobwire/internal/storage/meter"
-	"jobwire.io/jobwire/internal/storage/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 	"jobwire.io/jobwire/internal/storage/store/drivers"
 )
@@ -26,7 +26,7 @@ import (
 // reachesStore reports whether this machine can use the store. Only a pod can use a volume.
 func (r *runner) reachesStore() bool { return r.Store != nil && r.Store.Scheme != location.Volume }
 
-// packFolder settles where the pods find the folder.
+// packFolder decides where the pods find the folder.
 func (r *runner) packFolder() (err error) {
 	if r.reachesStore() {
 		r.checksum, err = r.folder.Checksum()
@@ -134,7 +134,9 @@ func (r *runner) checkpointOfPods(ctx context.Context) (string, error) {
 		return "", err
 	}
 	for _, pod := range membersOf(pods) {
-		if at, known := facts.CheckpointOf(pod.Pod); known && at.Scheme == location.Volume && at.Bucket == r.Store.Bucket && pod.Checkpoint().Generation > 0 {
+		at, known := facts.CheckpointOf(pod.Pod)
+		isOnTheVolume := known && at.Scheme == location.Volume && at.Bucket == r.Store.Bucket
+		if isOnTheVolume && pod.Checkpoint().Generation > 0 {
 			return at.String(), nil
 		}
 	}

@@ -19,7 +19,7 @@ import (
 	"jobwire.io/jobwire/internal/cli/stackview"
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/stacks"
+	"jobwire.io/jobwire/internal/protocol/stacks"
 )
 
 const haveStacks = "have their stacks read"

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -32,7 +33,7 @@ func statusCommand(cluster cluster) *cobra.Command {
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "print again whenever something changes")
 	reader := addRecordReader(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		name := append(args, "")[0]
+		name := cmp.Or(args...)
 		var api status.Cluster
 		var namespace string
 		if !isURL(name) {
@@ -108,7 +109,9 @@ func printStatus(out io.Writer, jobs []status.Job, format string, style status.S
 		text = []byte(style.Overview(jobs))
 	}
 	for _, j := range jobs {
-		if tabular := format == "" || style.Wide; tabular && (named || style.Wide || len(jobs) == 1) {
+		isTable := format == "" || style.Wide
+		wantsDetails := named || style.Wide || len(jobs) == 1
+		if isTable && wantsDetails {
 			if len(text) > 0 {
 				text = append(text, '\n')
 			}

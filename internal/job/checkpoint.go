@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"jobwire.io/jobwire/internal/duration"
-	"jobwire.io/jobwire/internal/glob"
+	"jobwire.io/jobwire/internal/gitignore"
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 )
@@ -56,8 +56,9 @@ func parseCheckpointWhen(s *Settings, value string) (err error) {
 	case "marker":
 		rest = strings.Trim(strings.TrimRight(rest, ", "), `"'`)
 		s.Keeps.Marker = strings.TrimPrefix(path.Clean(rest), protocol.CheckpointsDir+"/")
-		if rest != "" && !path.IsAbs(s.Keeps.Marker) && !strings.ContainsAny(rest, "*?{$") && !severalThings.MatchString(rest) &&
-			!slices.Contains([]string{".", ".."}, strings.Split(s.Keeps.Marker, "/")[0]) {
+		isOneName := rest != "" && !strings.ContainsAny(rest, "*?{$") && !severalThings.MatchString(rest)
+		isWithin := !path.IsAbs(s.Keeps.Marker) && !slices.Contains([]string{".", ".."}, strings.Split(s.Keeps.Marker, "/")[0])
+		if isOneName && isWithin {
 			return nil
 		}
 	}
@@ -68,7 +69,7 @@ func parseCheckpointIgnore(s *Settings, _, value string) []error {
 	var patterns []string
 	for line := range strings.Lines(strings.ReplaceAll(value, "\r", "\n")) {
 		if !strings.HasPrefix(strings.TrimSpace(line), "#") {
-			patterns = append(patterns, glob.Split(line)...)
+			patterns = append(patterns, gitignore.Split(line)...)
 		}
 	}
 	return each(patterns, func(pattern string) error {
@@ -77,13 +78,13 @@ func parseCheckpointIgnore(s *Settings, _, value string) []error {
 		}
 		s.Keeps.Ignore = append(s.Keeps.Ignore, pattern)
 		s.doubtPatterns("checkpoint-ignore", pattern)
-		return glob.Check(pattern)
+		return gitignore.Check(pattern)
 	})
 }
 
 func (s *Settings) doubtPatterns(key string, patterns ...string) {
 	for _, pattern := range patterns {
-		if doubt := glob.Doubt(pattern); doubt != "" {
+		if doubt := gitignore.Doubt(pattern); doubt != "" {
 			s.Doubts = append(s.Doubts, Prefix+key+": "+doubt)
 		}
 	}
@@ -100,7 +101,7 @@ func (s *Settings) completeCheckpoint() {
 	if c.Marker == "" {
 		c.Auto = c.Quiet == 0
 		c.Quiet = cmp.Or(c.Quiet, protocol.DefaultQuiet)
-	} else if glob.Patterns(c.Ignore).Cover(c.Marker, false) {
+	} else if gitignore.Patterns(c.Ignore).Cover(c.Marker, false) {
 		s.Refuse("checkpoint-ignore", "this ignores the marker "+strconv.Quote(c.Marker)+", which would never be seen; leave that out")
 	}
 	s.Checkpoint = c.To.String()

@@ -35,7 +35,8 @@ func checkName(name string) error {
 func parseRole(s *Settings, entry string) error {
 	name, number, sized := cut(strings.ToLower(entry), "=")
 	size, err := strconv.Atoi(number)
-	if !isRole(name) || (sized && (err != nil || size < 1 || size > MaxMembers)) {
+	isSize := err == nil && size >= 1 && size <= MaxMembers
+	if !isRole(name) || (sized && !isSize) {
 		return fmt.Errorf("write %q as ROLE or ROLE=SIZE, with a size from 1 to %d", entry, MaxMembers)
 	}
 	if len(s.Roles) == MaxRoles {
@@ -110,7 +111,9 @@ func parsePort(s *Settings, entry string) error {
 func parseTool(s *Settings, entry string) error {
 	name, source, _ := cut(entry, "=")
 	image, folder, _ := cut(source, "=")
-	if !isRole(name) || image == "" || strings.ContainsAny(image, " \t") || !path.IsAbs(folder) || path.Clean(folder) == "/" {
+	isImage := image != "" && !strings.ContainsAny(image, " \t")
+	isSubfolder := path.IsAbs(folder) && path.Clean(folder) != "/"
+	if !isRole(name) || !isImage || !isSubfolder {
 		return fmt.Errorf("write %q as NAME=IMAGE=/absolute/folder", entry)
 	}
 	if slices.ContainsFunc(s.Tools, func(other Tool) bool { return other.Name == name }) {

@@ -14,13 +14,14 @@ const slips = 2
 func MeantForJobwire(key string) bool {
 	prefix, _, _ := strings.Cut(strings.ToLower(key), "/")
 	domain := strings.TrimSuffix(Prefix, "/")
-	return prefix == "jobwire" || strings.HasPrefix(prefix, "jobwire.") || (len(prefix) <= len(domain)+slips && levenshtein.ComputeDistance(prefix, domain) <= slips)
+	isClose := len(prefix) <= len(domain)+slips && levenshtein.ComputeDistance(prefix, domain) <= slips
+	return prefix == "jobwire" || strings.HasPrefix(prefix, "jobwire.") || isClose
 }
 
 // ResemblesNameLabel reports whether a key was most likely meant to be NameLabel.
 func ResemblesNameLabel(key string) bool {
 	name := strings.ToLower(key[strings.LastIndexAny(key, "/.")+1:])
-	return MeantForJobwire(key) && (name == "name" || strings.HasPrefix(name, "job") || name == "jbo" || name == "jb" || name == "jo")
+	return MeantForJobwire(key) && (strings.HasPrefix(name, "job") || slices.Contains([]string{"name", "jbo", "jb", "jo"}, name))
 }
 
 // doubtPrefixes warns of keys with a misspelt prefix. They are no faults, since they may be another tool's.
@@ -29,7 +30,8 @@ func (s *Settings) doubtPrefixes(labels, annotations map[string]string) {
 	for _, keys := range []map[string]string{labels, annotations} {
 		for key := range keys {
 			// Most keys are told apart by their first letters, which costs nothing.
-			if len(key) > 2 && strings.ContainsAny(key[:2], "jJ") && !strings.HasPrefix(strings.ToLower(key), Prefix) && MeantForJobwire(key) {
+			mayBeOurs := len(key) > 2 && strings.ContainsAny(key[:2], "jJ")
+			if mayBeOurs && !strings.HasPrefix(strings.ToLower(key), Prefix) && MeantForJobwire(key) {
 				misspelt = append(misspelt, key)
 			}
 		}

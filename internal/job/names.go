@@ -83,7 +83,8 @@ func VariableClash(first, second string) error {
 
 // legal returns name+suffix if that is a DNS label, and else a likeness that a hash keeps distinct.
 func legal(name, suffix string, letterFirst bool) string {
-	if isLabel(name) && len(name)+len(suffix) <= maxName && (!letterFirst || name[0] >= 'a') {
+	fits := isLabel(name) && len(name)+len(suffix) <= maxName
+	if fits && (!letterFirst || name[0] >= 'a') {
 		return name + suffix
 	}
 	sum := sha256.Sum256([]byte(name))
@@ -101,11 +102,13 @@ func legal(name, suffix string, letterFirst bool) string {
 }
 
 func isLabel(name string) bool {
-	return name != "" && name[0] != '-' && name[len(name)-1] != '-' &&
+	return name != "" && strings.Trim(name, "-") == name &&
 		!strings.ContainsFunc(name, func(r rune) bool { return !isLabelRune(r) })
 }
 
-func isLabelRune(r rune) bool { return r == '-' || (r >= 'a' && r <= 'z') || (r >= '0' && r <= '9') }
+func isLabelRune(r rune) bool {
+	return strings.ContainsRune("abcdefghijklmnopqrstuvwxyz0123456789-", r)
+}
 
 // maxKernelHostname is Linux's limit.
 const maxKernelHostname = 64

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"jobwire.io/jobwire/internal/glob"
+	"jobwire.io/jobwire/internal/gitignore"
 )
 
 // Input is something to fetch into the folder /inputs/<Name>.
@@ -28,8 +28,8 @@ type Input struct {
 	// Choice is for a checkpoint.
 	Choice
 	// Include and Exclude choose among a folder's files.
-	Include glob.Patterns `json:"include,omitempty"`
-	Exclude glob.Patterns `json:"exclude,omitempty"`
+	Include gitignore.Patterns `json:"include,omitempty"`
+	Exclude gitignore.Patterns `json:"exclude,omitempty"`
 }
 
 // SecretKey is an archive in a Secret.
@@ -42,7 +42,8 @@ var secretKey = regexp.MustCompile(`^\w[-\w.]{0,252}$`)
 
 func (in *Input) parseSecret(text string) error {
 	name, key, _ := strings.Cut(text, "/")
-	if !in.Unpack || !secretKey.MatchString(key) || in.SHA256 != "" || in.Succeeded || in.Choice != (Choice{}) {
+	hasOtherOptions := in.SHA256 != "" || in.Succeeded || in.Choice != (Choice{})
+	if !in.Unpack || !secretKey.MatchString(key) || hasOtherOptions {
 		return errors.New("mount a Secret with jobwire.io/secrets instead; or for an archive in one, write secret://NAME/KEY#unpack")
 	}
 	in.Secret = SecretKey{Name: name, Key: key}
@@ -98,13 +99,13 @@ func (in *Input) parseOption(text string) error {
 	return nil
 }
 
-func addPatterns(to *glob.Patterns, list string) error {
-	patterns := glob.Split(list)
+func addPatterns(to *gitignore.Patterns, list string) error {
+	patterns := gitignore.Split(list)
 	if len(patterns) == 0 {
-		return glob.Check("")
+		return gitignore.Check("")
 	}
 	for _, text := range patterns {
-		if err := glob.Check(text); err != nil {
+		if err := gitignore.Check(text); err != nil {
 			return err
 		}
 		*to = append(*to, text)

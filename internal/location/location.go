@@ -151,7 +151,8 @@ func checkParameter(name, value string) error {
 		}
 	case name == "endpoint":
 		u, err := url.Parse(value)
-		if err != nil || u.Host == "" || u.User != nil || u.RawQuery != "" || (u.Scheme != "http" && u.Scheme != "https") {
+		isWeb := err == nil && (u.Scheme == "http" || u.Scheme == "https")
+		if !isWeb || !isBare(u) {
 			return errors.New("write endpoint as https://HOST:PORT, without credentials")
 		}
 	case slices.Contains(switches, name):
@@ -187,3 +188,6 @@ func (l *Location) UnmarshalText(text []byte) (err error) {
 	*l, err = Parse(string(text))
 	return err
 }
+
+// isBare reports whether a URL has a host, and neither credentials nor a query.
+func isBare(u *url.URL) bool { return u.Host != "" && u.User == nil && u.RawQuery == "" }

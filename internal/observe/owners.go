@@ -33,7 +33,7 @@ func (o *owners) of(ctx context.Context, pod *corev1.Pod) (types.UID, error) {
 		return top, nil
 	}
 	w, parent, err := o.read(ctx, workload.RefTo(owner))
-	if err == nil && parent != nil && (w.Kind == "ReplicaSet" || w.Kind == "ReplicationController") {
+	if err == nil && parent != nil && slices.Contains([]string{"ReplicaSet", "ReplicationController"}, w.Kind) {
 		w, _, err = o.read(ctx, workload.RefTo(parent))
 	}
 	if err != nil {
@@ -93,7 +93,8 @@ func (o *owners) addIdle(ctx context.Context, seen *Observation) error {
 		w.Gone = w.Gone || (!w.Opaque && JobOf(w) != o.job.Name)
 		o.workloads[w.UID] = w
 		// An owner that cannot be read is left to the garbage collector, which knows of it from the object.
-		seen.Abandoned = seen.Abandoned && (w.Gone || (w.Opaque && !seen.ownedBy(w.UID)))
+		isLeftToCollector := w.Opaque && !seen.ownedBy(w.UID)
+		seen.Abandoned = seen.Abandoned && (w.Gone || isLeftToCollector)
 	}
 	return nil
 }

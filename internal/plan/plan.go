@@ -12,12 +12,12 @@ import (
 	"jobwire.io/jobwire/internal/plan/ranks"
 )
 
-// Plan is what should be true of a job. Its objects must be stored before any pod is released.
+// Plan is what should be true of a job. Its objects must be stored before any pod is ungated.
 type Plan struct {
 	*ranks.Roster
 	objects.Set
 	Updates []*lifecycle.Update
-	note.Journal
+	note.Sheet
 }
 
 // For returns the plan for a job. It does not change the job.
@@ -26,17 +26,17 @@ func For(job *facts.Job) *Plan {
 	decision, second := moves.Decide(job, roster)
 	set, third := objects.Build(job, roster, decision.Moves)
 	updates, fourth := lifecycle.Advance(job, roster, decision, set)
-	p := &Plan{Roster: roster, Set: set, Updates: updates, Journal: note.Journal{Job: job}}
-	for _, step := range []note.Journal{first, second, third, fourth} {
+	p := &Plan{Roster: roster, Set: set, Updates: updates, Sheet: note.Sheet{Job: job}}
+	for _, step := range []note.Sheet{first, second, third, fourth} {
 		p.Notes = append(p.Notes, step.Notes...)
 		p.Recheck = note.Earlier(p.Recheck, step.Recheck)
 	}
 	return p
 }
 
-// HoldAll cancels the plan's releases and moves. It is for when the job's objects cannot be created.
+// HoldAll cancels the plan's ungatings and moves. It is for when the job's objects cannot be created.
 func (p *Plan) HoldAll(reason note.Reason, cause error) {
-	p.Updates = slices.DeleteFunc(p.Updates, func(u *lifecycle.Update) bool { return u.Release || u.Disrupt != "" })
+	p.Updates = slices.DeleteFunc(p.Updates, func(u *lifecycle.Update) bool { return u.Ungate || u.Disrupt != "" })
 	later := p.Notes
 	p.Notes = nil
 	for _, pod := range p.Pods {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"jobwire.io/jobwire/internal/stacks"
+	"jobwire.io/jobwire/internal/protocol/stacks"
 )
 
 const (
@@ -87,11 +87,11 @@ type Group struct {
 	Saved   bool     `json:"saved,omitempty"`
 }
 
-// Joining is what a pod of a group is told once, as it is released.
+// Joining is what a pod of a group is told once, as it is ungated.
 type Joining struct {
-	UID      string    `json:"uid"`
-	Host     string    `json:"host"`
-	Released time.Time `json:"released"`
+	UID     string    `json:"uid"`
+	Host    string    `json:"host"`
+	Ungated time.Time `json:"released"`
 	// Tally is that of the epoch Epoch.
 	Epoch string `json:"epoch,omitempty"`
 	Tally Tally  `json:"tally,omitzero"`
@@ -165,7 +165,7 @@ func (a Attempt) after(earlier Attempt) Attempt {
 	switch {
 	case a.Ended.IsZero():
 		a.Suspected = cmp.Or(seen, a.Suspected)
-	case seen == nil || seen.Failure() || a.Cause == nil || a.Cause.Failure():
+	case !isInterruption(seen) || !isInterruption(a.Cause):
 	case seen.Kind == Suspended || (a.Cause.isGuess() && !seen.isGuess()):
 		a.Cause = seen
 	}
@@ -251,7 +251,8 @@ func ParseAttempts(text string) (a Attempts) {
 func (a Attempts) With(report AttemptsReport, now time.Time) Attempts {
 	// A member may know less of the count than is stored, and still be right about whom it has lost.
 	behind := a.Tally.Later(report.Tally) != report.Tally
-	if a.Verdict != nil || (behind && (len(report.Lost) == 0 || report.Verdict != nil)) {
+	tellsOnlyOfLoss := len(report.Lost) > 0 && report.Verdict == nil
+	if a.Verdict != nil || (behind && !tellsOnlyOfLoss) {
 		return a
 	}
 	report.Tally = a.Tally.Later(report.Tally)
@@ -279,3 +280,5 @@ func (a Attempts) With(report AttemptsReport, now time.Time) Attempts {
 	a.History = history[max(len(history)-MaxHistory, 0):]
 	return a
 }
+
+func isInterruption(cause *Cause) bool { return cause != nil && !cause.Failure() }

@@ -110,9 +110,9 @@ type Notice struct {
 	Origin string `json:"origin,omitempty"`
 	// ResumedFrom is as in an Attempt.
 	ResumedFrom time.Time `json:"resumedFrom,omitzero"`
-	// Settled says that the programs have ended, and that nothing is left to wait for. Unsaved is why, if their last files were lost.
-	Settled bool   `json:"settled,omitempty"`
-	Unsaved string `json:"unsaved,omitempty"`
+	// Finished says that the programs have ended, and that nothing is left to wait for. Unsaved is why, if their last files were lost.
+	Finished bool   `json:"finished,omitempty"`
+	Unsaved  string `json:"unsaved,omitempty"`
 	// Abandoned says that the checkpoint has been rolled back, so the attempt must end, and nothing more of it is saved.
 	Abandoned bool `json:"abandoned,omitempty"`
 	// Refused is an attempt that can never be restored, and Refusal says why.

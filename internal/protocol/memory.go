@@ -5,8 +5,8 @@ import "fmt"
 // MaxEntries is how many files, folders and links a checkpoint may have.
 const MaxEntries = 100_000
 
-// Memory is a container's limit in bytes, or zero if it has none.
-type Memory int64
+// MemoryLimit is a container's limit in bytes, or zero if it has none.
+type MemoryLimit int64
 
 // What a checkpoint's sidecar needs, by BenchmarkCheckpointFiles.
 const (
@@ -21,11 +21,11 @@ const (
 )
 
 // CheckpointMemory is enough for MaxEntries, however they are replaced.
-const CheckpointMemory Memory = 384 << 20
+const CheckpointMemory MemoryLimit = 384 << 20
 
 // Entries returns how many files, folders and links a sidecar can keep track of.
 // That is at most twice MaxEntries, which leaves room to replace a full save with another.
-func (m Memory) Entries() int {
+func (m MemoryLimit) Entries() int {
 	const most = 2*MaxEntries + 1000
 	if m == 0 {
 		return most
@@ -37,7 +37,7 @@ func (m Memory) Entries() int {
 var ErrTooMany = fmt.Errorf("it has more than %d files and folders; put them in an archive, or name some in jobwire.io/checkpoint-ignore", MaxEntries)
 
 // Check fails if a checkpoint has too many entries, or too many entries and bytes for the memory.
-func (m Memory) Check(entries int, bytes int64) error {
+func (m MemoryLimit) Check(entries int, bytes int64) error {
 	if entries > MaxEntries {
 		return ErrTooMany
 	}
@@ -54,17 +54,17 @@ func (m Memory) Check(entries int, bytes int64) error {
 }
 
 // CheckReplacing fails if a save's entries and those that it replaces are too many for the memory.
-func (m Memory) CheckReplacing(entries, replaced int) error {
+func (m MemoryLimit) CheckReplacing(entries, replaced int) error {
 	if m.holds(entries + replaced*replacedPercent/100) {
 		return nil
 	}
 	return m.refuse(fmt.Sprintf("%d files and folders, in place of %d others,", entries, replaced), CheckpointMemory)
 }
 
-func (m Memory) holds(entries int) bool {
-	return m == 0 || entries <= leastEntries || fixedMemory+Memory(entries)*memoryPerEntry <= m
+func (m MemoryLimit) holds(entries int) bool {
+	return m == 0 || entries <= leastEntries || fixedMemory+MemoryLimit(entries)*memoryPerEntry <= m
 }
 
-func (m Memory) refuse(what string, enough Memory) error {
+func (m MemoryLimit) refuse(what string, enough MemoryLimit) error {
 	return fmt.Errorf("%s are too many for the sidecar's %s of memory; set jobwire.io/agent-resources to memory=%dMi", what, Bytes(int64(m)), enough>>20)
 }

@@ -76,7 +76,7 @@ const StatusPrefix = "status.jobwire.io/"
 
 // State on pods.
 const (
-	// CanonicalRoleLabel is the role with its default and letter case settled, for selectors.
+	// CanonicalRoleLabel is the role with its default and letter case applied, for selectors.
 	CanonicalRoleLabel = StatusPrefix + "role"
 	// IndexLabel repeats IndexAnnotation for a Service to select, under jobwire.io/ports-on.
 	IndexLabel = StatusPrefix + "index"

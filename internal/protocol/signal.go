@@ -66,8 +66,8 @@ type Writer struct {
 	Author
 	// Run lists the workloads that the pod has run beside.
 	Run []string `json:"run,omitempty"`
-	// Released orders pods: it is when this one got its rank.
-	Released time.Time `json:"released,omitzero"`
+	// Ungated orders pods: it is when this one got its rank.
+	Ungated time.Time `json:"released,omitzero"`
 	// RunID is the value of {run}, and Roles the run's roles as they were last seen.
 	RunID string    `json:"runID,omitempty"`
 	Roles []RunRole `json:"roles,omitempty"`

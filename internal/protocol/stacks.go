@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"jobwire.io/jobwire/internal/stacks"
+	"jobwire.io/jobwire/internal/protocol/stacks"
 )
 
 const stacksPrefix = "stacks-"

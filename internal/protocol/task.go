@@ -44,7 +44,7 @@ type Task struct {
 	Manager   string `json:"manager,omitempty"`
 	Container string `json:"container,omitempty"`
 	// Memory is the container's limit.
-	Memory Memory `json:"memory,omitempty"`
+	Memory MemoryLimit `json:"memory,omitempty"`
 	// Hold waits for the rank, in a pod that could not be gated.
 	Hold bool `json:"hold,omitempty"`
 	// Hosts writes the files of RangesDir out in full, to HostsDir.

@@ -113,7 +113,7 @@ func attemptsAfter(earlier, later []Attempt) []Attempt {
 func (r Run) LastHeard() time.Time {
 	times := []time.Time{r.Job.Created, r.Job.Updated}
 	for _, m := range r.Members {
-		times = append(times, m.Released, m.Ended, m.Report.Taken)
+		times = append(times, m.Ungated, m.Ended, m.Report.Taken)
 		for _, life := range m.Lives {
 			times = append(times, life.Started, life.Launched, life.Ended)
 		}

@@ -32,16 +32,16 @@ func StacksFile(attempt int) string { return fmt.Sprintf("%s%06d.json", StacksFo
 // AttemptFolder returns where an attempt's logs are. A job that has no attempts has them all in that of attempt 0.
 func AttemptFolder(attempt int) string { return fmt.Sprintf("%s%06d/", LogsFolder, attempt) }
 
-// Pod is one pod of a member. Released is in milliseconds of Unix time.
+// Pod is one pod of a member. Ungated is in milliseconds of Unix time.
 type Pod struct {
-	Rank     int
-	Member   string
-	Released int64
+	Rank    int
+	Member  string
+	Ungated int64
 }
 
 // File returns the name of the pod's Member.
 func (p Pod) File() string {
-	return fmt.Sprintf("%s%d.%s.%d.json", MembersFolder, p.Rank, p.Member, p.Released)
+	return fmt.Sprintf("%s%d.%s.%d.json", MembersFolder, p.Rank, p.Member, p.Ungated)
 }
 
 // Part is one file of a log. Opened is when the log was begun, in milliseconds of Unix time.
@@ -55,12 +55,12 @@ type Part struct {
 
 // File returns the part's name. Those of one container sort as their lines do.
 func (p Part) File() string {
-	return fmt.Sprintf("%s%d.%s.%s.%d.%d.%09d.log", AttemptFolder(p.Attempt), p.Rank, p.Member, p.Container, p.Released, p.Opened, p.Number)
+	return fmt.Sprintf("%s%d.%s.%s.%d.%d.%09d.log", AttemptFolder(p.Attempt), p.Rank, p.Member, p.Container, p.Ungated, p.Opened, p.Number)
 }
 
 // Compare orders the parts of one member's container.
 func (p Part) Compare(other Part) int {
-	return cmp.Or(cmp.Compare(p.Released, other.Released), cmp.Compare(p.Opened, other.Opened), cmp.Compare(p.Number, other.Number))
+	return cmp.Or(cmp.Compare(p.Ungated, other.Ungated), cmp.Compare(p.Opened, other.Opened), cmp.Compare(p.Number, other.Number))
 }
 
 var (
@@ -80,7 +80,7 @@ func ParsePod(name string) (Pod, bool) {
 	if f == nil {
 		return Pod{}, false
 	}
-	return Pod{Rank: int(number(f[1])), Member: f[2], Released: number(f[3])}, true
+	return Pod{Rank: int(number(f[1])), Member: f[2], Ungated: number(f[3])}, true
 }
 
 // ParsePart is the reverse of Part.File, and reports whether a name is one of those.
@@ -89,7 +89,7 @@ func ParsePart(name string) (Part, bool) {
 	if f == nil {
 		return Part{}, false
 	}
-	pod := Pod{Rank: int(number(f[2])), Member: f[3], Released: number(f[5])}
+	pod := Pod{Rank: int(number(f[2])), Member: f[3], Ungated: number(f[5])}
 	return Part{Pod: pod, Attempt: int(number(f[1])), Container: f[4], Opened: number(f[6]), Number: int(number(f[7]))}, true
 }
 

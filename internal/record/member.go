@@ -20,9 +20,9 @@ type Member struct {
 	Pod  string `json:"pod"`
 	Node string `json:"node,omitempty"`
 	IP   string `json:"ip,omitempty"`
-	// Released is when the pod got its rank, and tells it from the member's other pods. Ended is zero until it is stopped.
-	Released time.Time `json:"released"`
-	Ended    time.Time `json:"ended,omitzero"`
+	// Ungated is when the pod got its rank, and tells it from the member's other pods. Ended is zero until it is stopped.
+	Ungated time.Time `json:"released"`
+	Ended   time.Time `json:"ended,omitzero"`
 	// Lives are those of its wired containers, oldest first.
 	Lives []Life `json:"lives,omitempty"`
 	// Outputs maps containers to URLs. Outcome says how saving them ended, and Unsaved that it failed.

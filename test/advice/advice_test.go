@@ -77,7 +77,7 @@ func wrongValue(key, value string, pairs ...string) mistake {
 }
 
 // refusers are the packages in which a workload is refused.
-var refusers = []string{"internal/duration", "internal/glob", "internal/job", "internal/job/framework", "internal/job/workload", "internal/location", "mutate"}
+var refusers = []string{"internal/duration", "internal/gitignore", "internal/job", "internal/job/framework", "internal/job/workload", "internal/location", "mutate"}
 
 var (
 	refuses = regexp.MustCompile(`^(Refuse|refuse|Add|New|Errorf)$`)

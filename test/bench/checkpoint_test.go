@@ -44,7 +44,7 @@ func startSidecarWithin(b *testing.B, limits corev1.ResourceList, s3 *servers.St
 	settings.Containers = []string{"main"}
 	settings.Keep = 2
 	root := container(b, `{"writer":{"runID":"r"}}`)
-	agent := exec.CommandContext(b.Context(), protocol.ImageAgent, protocol.Keep, protocol.Task{Checkpoint: &settings, Memory: protocol.Memory(limits.Memory().Value())}.Arg())
+	agent := exec.CommandContext(b.Context(), protocol.ImageAgent, protocol.Keep, protocol.Task{Checkpoint: &settings, Memory: protocol.MemoryLimit(limits.Memory().Value())}.Arg())
 	agent.Env, agent.SysProcAttr = s3.Environ(), &syscall.SysProcAttr{Chroot: root}
 	check(agent.Start())
 	confine(b, agent, limits)
@@ -77,7 +77,7 @@ func (s *sidecar) restore() float64 {
 }
 
 func (s *sidecar) save() float64 {
-	return s.say(protocol.ProgramSucceeded, func(n protocol.Notice) bool { return n.Settled })
+	return s.say(protocol.ProgramSucceeded, func(n protocol.Notice) bool { return n.Finished })
 }
 
 func (s *sidecar) remove() {

@@ -12,7 +12,7 @@ import (
 
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/record"
-	"jobwire.io/jobwire/internal/storage/records"
+	"jobwire.io/jobwire/internal/record/recordstore"
 	"jobwire.io/jobwire/internal/storage/store"
 	"jobwire.io/jobwire/test/servers"
 )
@@ -21,7 +21,7 @@ import (
 func BenchmarkRecordOf100Members(b *testing.B) {
 	const members, attempts = 100, 100
 	server, ctx, began := servers.S3(b, "127.0.0.1"), context.Background(), time.Now().Add(-24*time.Hour)
-	place := records.Place{Retrying: store.WithRetry(server.Open(b), time.Minute), Path: "records/ml/train/run"}
+	place := recordstore.Place{Retrying: store.WithRetry(server.Open(b), time.Minute), Path: "records/ml/train/run"}
 	j := record.Job{Version: 1, Name: "train", Run: "run", Created: began, Size: members, Together: true}
 	for number := range attempts {
 		at := began.Add(time.Duration(number) * time.Minute)
@@ -31,10 +31,10 @@ func BenchmarkRecordOf100Members(b *testing.B) {
 	}
 	check(place.UpdateJob(ctx, j, time.Now()))
 	concurrently(members*attempts, creators, func(i int) error {
-		pod := record.Pod{Rank: i % members, Member: fmt.Sprint("worker-", i%members), Released: began.UnixMilli()}
+		pod := record.Pod{Rank: i % members, Member: fmt.Sprint("worker-", i%members), Ungated: began.UnixMilli()}
 		at := j.Attempts[i/members].Started
 		if i < members {
-			check(place.Write(ctx, pod.File(), records.Document(record.Member{Version: 1, Rank: pod.Rank, Name: pod.Member})))
+			check(place.Write(ctx, pod.File(), recordstore.Document(record.Member{Version: 1, Rank: pod.Rank, Name: pod.Member})))
 		}
 		part := record.Part{Pod: pod, Attempt: i / members, Container: "main", Opened: at.UnixMilli()}
 		return place.Write(ctx, part.File(), record.AppendLines(nil, at, bytes.Repeat([]byte("step 1, loss 0.25\n"), 50)))

@@ -21,7 +21,7 @@ const creators = 16
 func awaitReleases(m *plane.Manager, count int) {
 	for deadline := time.Now().Add(20 * time.Minute); m.Metric("jobwire_release_duration_seconds_count") < float64(count); time.Sleep(20*time.Millisecond + time.Duration(min(count, 10000))*10*time.Microsecond) {
 		if time.Now().After(deadline) {
-			panic("the pods were not released")
+			panic("the pods were not ungated")
 		}
 	}
 }
@@ -80,7 +80,7 @@ func BenchmarkScale(b *testing.B) {
 func timeSmallJob(n *kube.Namespace) time.Duration {
 	start, pod := time.Now(), kube.Script("small", "").Pod("small")
 	n.Create(pod)
-	n.Eventually(func() error { return kube.Expect(n.Get("small", pod) == nil && kube.Released(pod), "a rank", "none") })
+	n.Eventually(func() error { return kube.Expect(n.Get("small", pod) == nil && kube.Ungated(pod), "a rank", "none") })
 	return time.Since(start)
 }
 

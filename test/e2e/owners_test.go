@@ -180,7 +180,7 @@ func TestRosterWithPodsThatSkipTheScheduler(t *testing.T) {
 	gated.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/queue"}}
 	s.Create(pinned, gated)
 	s.awaitLog(pinned, "rank 0 of 2")
-	gated = &s.AwaitPods("jobwire.io/job", 2, kube.Released)[1]
+	gated = &s.AwaitPods("jobwire.io/job", 2, kube.Ungated)[1]
 	s.Equal(fmt.Sprint(gated.Spec.SchedulingGates), "[{example.com/queue}]")
 	s.Patch(gated, `{"spec":{"schedulingGates":null}}`)
 	s.awaitLog(gated, "rank 1 of 2")

@@ -16,7 +16,7 @@ import (
 
 	"jobwire.io/jobwire/internal/cli/historyview"
 	"jobwire.io/jobwire/internal/cli/status"
-	"jobwire.io/jobwire/internal/history"
+	"jobwire.io/jobwire/internal/record/history"
 	"jobwire.io/jobwire/test/kube"
 	"jobwire.io/jobwire/test/servers"
 )

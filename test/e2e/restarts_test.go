@@ -41,7 +41,7 @@ func (s *space) allRunning(job string, size, attempt int) (pods []corev1.Pod) {
 	s.Eventually(func() error {
 		pods = nil
 		for _, pod := range s.Pods("jobwire.io/id=" + job) {
-			if !kube.Released(&pod) || pod.Status.Phase != corev1.PodRunning {
+			if !kube.Ungated(&pod) || pod.Status.Phase != corev1.PodRunning {
 				continue
 			}
 			if logs, _ := s.try("kubectl", "logs", pod.Name, "-c", "main", "--request-timeout=3s"); strings.Contains(logs, fmt.Sprint("running ", attempt)) {

@@ -11,8 +11,8 @@ import (
 
 	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/protocol/stacks"
 	"jobwire.io/jobwire/internal/record"
-	"jobwire.io/jobwire/internal/stacks"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 	"jobwire.io/jobwire/internal/storage/result"
 	"jobwire.io/jobwire/test/expect"

@@ -70,13 +70,13 @@ func TestProfiles(t *testing.T) {
 func TestACopiedPodGetsARankOfItsOwn(t *testing.T) {
 	n := parallel(t)
 	n.Create(kube.Script("j", "", "output=secret://out").Pod("a"))
-	original := n.AwaitPods(members, 1, kube.Released)[0]
+	original := n.AwaitPods(members, 1, kube.Ungated)[0]
 	copied := original.DeepCopy()
 	copied.Name = "b"
 	copied.UID = ""
 	copied.ResourceVersion = ""
 	n.Create(copied)
-	got := n.AwaitPods(members, 2, kube.Released)[1]
+	got := n.AwaitPods(members, 2, kube.Ungated)[1]
 	n.Equal(fmt.Sprint(got.Spec.Hostname, kube.Rank(&got), len(got.Spec.Containers), len(got.Spec.Volumes)), fmt.Sprint("b", 1, 2, len(original.Spec.Volumes)))
 }
 

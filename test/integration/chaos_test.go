@@ -60,7 +60,7 @@ func TestJobsConvergeWhileLeadersDie(t *testing.T) {
 	for _, j := range jobs {
 		churn(n, j, nil)
 		var hosts strings.Builder
-		for _, pod := range n.AwaitPods("job-name="+j.Name, int(*j.Spec.Parallelism), kube.Released) {
+		for _, pod := range n.AwaitPods("job-name="+j.Name, int(*j.Spec.Parallelism), kube.Ungated) {
 			fmt.Fprintf(&hosts, "%s.%s-peers\n", pod.Spec.Hostname, j.Name)
 		}
 		checkRanks(n, j)
@@ -99,7 +99,7 @@ func churn(n *kube.Namespace, j *batchv1.Job, random *rand.Rand) {
 	var kept []string
 	for _, pod := range checkRanks(n, j) {
 		beyond := len(kept) == size || (j.Spec.Completions != nil && pod.Spec.Hostname >= fmt.Sprint(j.Name, "-", size))
-		if kube.Released(&pod) && pod.Spec.NodeName == "" {
+		if kube.Ungated(&pod) && pod.Spec.NodeName == "" {
 			n.Must(n.Bind(&pod))
 		}
 		switch {

@@ -98,7 +98,7 @@ func TestAPodPublishesOnlyToItsOwnTargetWhileItLives(t *testing.T) {
 	mine := kube.Script("a", "", "output=secret://mine").Pod("mine")
 	plain := kube.Script("b", "").Pod("plain")
 	n.Create(mine, plain)
-	n.AwaitPods(members, 2, kube.Released)
+	n.AwaitPods(members, 2, kube.Ungated)
 	other := shared.namespace(t)
 	other.Create(kube.Script("a", "", "output=secret://mine").Pod("mine"))
 
@@ -136,7 +136,7 @@ func TestWithFewRights(t *testing.T) {
 	n.Eventually(n.Probe)
 
 	n.Create(kube.Script("j", "", "secrets=unseen").Pod("p"))
-	n.AwaitPods(members, 1, kube.Released)
+	n.AwaitPods(members, 1, kube.Ungated)
 	n.Refused(kube.Script("j", "", "output=secret://out").Pod("q"), "no rights over Secrets")
 	n.Contains(fmt.Sprint(i.asManager(n).List(t.Context(), &corev1.SecretList{})), "forbidden")
 	n.Contains(fmt.Sprint(i.asManager(outside).List(t.Context(), &corev1.PodList{})), "forbidden")

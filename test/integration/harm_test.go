@@ -141,7 +141,7 @@ func TestTheControllerLogsWhatItDoesWithTheJobsKey(t *testing.T) {
 	n.Create(kube.Script("j", "", "secrets=late").Pod("p"))
 	n.Event("MissingReference")
 	n.Create(kube.Secret("late"))
-	n.AwaitPods(members, 1, kube.Released)
+	n.AwaitPods(members, 1, kube.Ungated)
 	n.Eventually(func() error {
 		logs.Lock()
 		defer logs.Unlock()

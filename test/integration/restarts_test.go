@@ -24,7 +24,7 @@ func TestTheManagerRemovesOnlyFailedMembersThatRestartTogether(t *testing.T) {
 	train := kube.Script("train", "", "max-restarts=1").IndexedJob("train", 1)
 	n.Create(plain, train)
 	n.Create(kube.PodOf(train, 0))
-	member, failed := &n.AwaitPods(members+"=train", 1, kube.Released)[0], merge(`{"status":{"phase":"Failed"}}`)
+	member, failed := &n.AwaitPods(members+"=train", 1, kube.Ungated)[0], merge(`{"status":{"phase":"Failed"}}`)
 	for _, c := range []struct {
 		want string
 		try  func() error
@@ -98,7 +98,7 @@ func TestAProgramsTokenReportsOnlyItsOwnAttempts(t *testing.T) {
 	train := kube.Script("train", "", "max-restarts=1", "output=secret://out").IndexedJob("train", 1)
 	n.Create(train)
 	n.Create(kube.PodOf(train, 0))
-	pod, web := &n.AwaitPods(members+"=train", 1, kube.Released)[0], shared.caller(n)
+	pod, web := &n.AwaitPods(members+"=train", 1, kube.Ungated)[0], shared.caller(n)
 	epoch, own := protocol.ParseSignal(pod.Annotations[protocol.SignalAnnotation]).Group.Epoch, tokenOf(n, pod, protocol.AttemptsAudience)
 	report := func(rest string) string {
 		return `{"epoch":"` + epoch + `","tally":{"started":1,"settled":1}` + rest + `}`

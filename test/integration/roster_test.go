@@ -22,16 +22,16 @@ func TestAReplacementWaitsForTheRankAndThenTakesIt(t *testing.T) {
 			n := parallel(t)
 			n.Create(owner)
 			n.Create(kube.PodOf(owner, 0), kube.PodOf(owner, 1))
-			old := &n.AwaitPods(members, 2, kube.Released)[0]
+			old := &n.AwaitPods(members, 2, kube.Ungated)[0]
 			n.Must(n.Bind(old))
 			n.AwaitBinding(old)
 			n.Delete(old)
 			replacement := kube.PodOf(owner, 0)
 			n.Create(replacement)
 			n.Event("WaitingForRank", old.Name)
-			n.AwaitPods(members, 1, kube.Released)
+			n.AwaitPods(members, 1, kube.Ungated)
 			n.Must(n.API.Delete(t.Context(), old, client.GracePeriodSeconds(0)))
-			now := n.AwaitPods(members, 2, kube.Released)[0]
+			now := n.AwaitPods(members, 2, kube.Ungated)[0]
 			n.Equal(fmt.Sprint(now.Name, kube.Rank(&now), now.Spec.SchedulingGates), replacement.Name+"0 []")
 		})
 	}
@@ -43,11 +43,11 @@ func TestASecondWorkloadIsHeldUntilTheFirstHasGone(t *testing.T) {
 	n.Create(first, second)
 	pod := kube.PodOf(first, 0)
 	n.Create(pod)
-	n.AwaitPods(members, 1, kube.Released)
+	n.AwaitPods(members, 1, kube.Ungated)
 	n.Create(kube.PodOf(second, 0))
 	n.Event("RoleTaken", "Job first")
 	n.Delete(first, pod)
-	last := n.AwaitPods("job-name=second", 1, kube.Released)[0]
+	last := n.AwaitPods("job-name=second", 1, kube.Ungated)[0]
 	n.Equal(n.Data("j-hosts", "hosts"), last.Name+".j-peers\n")
 	// There is no garbage collector here, so this is the controller's own work.
 	n.Delete(second, &last)
@@ -57,7 +57,7 @@ func TestASecondWorkloadIsHeldUntilTheFirstHasGone(t *testing.T) {
 func TestRolesThatWouldShareAVariable(t *testing.T) {
 	n := parallel(t)
 	n.Create(kube.Script("j", "", "role=a-b").Pod("one"))
-	n.AwaitPods(members, 1, kube.Released)
+	n.AwaitPods(members, 1, kube.Ungated)
 	n.Create(kube.Script("j", "", "role=a.b").Pod("two"))
 	n.Event("RoleClash", "JOBWIRE_A_B_HOSTS")
 }
@@ -78,17 +78,17 @@ func TestAnOptionalSecretIsNoReasonToHold(t *testing.T) {
 	n.Create(kube.Script("j", "").With(func(spec *corev1.PodSpec, _ *corev1.Container) {
 		spec.Volumes = []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "absent", Optional: new(true)}}}}
 	}).Pod("p"))
-	n.Equal(fmt.Sprint(n.AwaitPods(members, 1, kube.Released)[0].Spec.SchedulingGates), "[]")
+	n.Equal(fmt.Sprint(n.AwaitPods(members, 1, kube.Ungated)[0].Spec.SchedulingGates), "[]")
 }
 
 func TestDeletedObjectsComeBackAndRanksStay(t *testing.T) {
 	n := parallel(t)
 	a, b := kube.Script("j", "").Pod("a"), kube.Script("j", "").Pod("b")
 	n.Create(a, b)
-	n.AwaitPods(members, 2, kube.Released)
+	n.AwaitPods(members, 2, kube.Ungated)
 	n.Delete(a, &corev1.ConfigMap{ObjectMeta: kube.Named("j-roster")}, &corev1.Service{ObjectMeta: kube.Named("j-peers")})
 	n.Create(kube.Script("j", "").Pod("c"))
-	n.AwaitPods(members, 2, kube.Released)
+	n.AwaitPods(members, 2, kube.Ungated)
 	n.Await("j-peers", &corev1.Service{})
 	n.Equal(n.Data("j-hosts", "hosts"), "c.j-peers\nb.j-peers\n")
 }
@@ -120,7 +120,7 @@ func TestWritesAreFewAndMetricsTell(t *testing.T) {
 		return kube.Expect(held == size, "all held", held)
 	})
 	n.Create(kube.Secret("late"))
-	n.AwaitPods(members, size, kube.Released)
+	n.AwaitPods(members, size, kube.Ungated)
 	n.Equal(fmt.Sprint(m.Metric("jobwire_admissions_total", "pods")-admissions), fmt.Sprint(size))
 	writes = m.Writes() - writes
 	if writes > 1.5*size {

@@ -128,7 +128,7 @@ func TestJunkTokensStarveNobody(t *testing.T) {
 	n := shared.namespace(t)
 	pod := kube.Script("j", "", "output=secret://out").Pod("p")
 	n.Create(pod)
-	n.AwaitPods(members, 1, kube.Released)
+	n.AwaitPods(members, 1, kube.Ungated)
 	post, token := shared.caller(n), tokenOf(n, pod, protocol.TokenAudience)
 	forged := "eyJhbGciOiJSUzI1NiJ9." + base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, `{"kubernetes.io":{"namespace":%q,"pod":{"name":"p","uid":"guess"}}}`, n.ID)) + ".AA"
 	before := shared.manager.Metric("rest_client_requests_total", `method="POST"`)
@@ -155,7 +155,7 @@ func TestVersionsOfASecretAreFoundWithoutAList(t *testing.T) {
 	n := parallel(t)
 	pod := kube.Script("j", "", "output=secret://out?keep=2").Pod("p")
 	n.Create(pod)
-	n.AwaitPods(members, 1, kube.Released)
+	n.AwaitPods(members, 1, kube.Ungated)
 	post, token := shared.caller(n), tokenOf(n, pod, protocol.TokenAudience)
 	publish := func(data string) string {
 		var receipt protocol.Receipt
@@ -201,6 +201,6 @@ func TestOnePodsTroubleIsReportedAndStopsNothingElse(t *testing.T) {
 	n.Create(kube.Secret("first"))
 	n.Event("UpdateRefused", "pod frozen", "it is frozen")
 	n.Create(kube.Script("j", "").Pod("fine"), kube.Script("j", "", "secrets=second").Pod("needy"))
-	n.Equal(n.AwaitPods(members, 1, kube.Released)[0].Name, "fine")
+	n.Equal(n.AwaitPods(members, 1, kube.Ungated)[0].Name, "fine")
 	n.Event("MissingReference", "Secret second")
 }

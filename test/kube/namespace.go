@@ -210,8 +210,8 @@ func Rank(pod *corev1.Pod) int {
 	return -1
 }
 
-// Released is true of a pod that has a rank and is not being deleted.
-func Released(pod *corev1.Pod) bool { return Rank(pod) >= 0 && pod.DeletionTimestamp == nil }
+// Ungated is true of a pod that has a rank and is not being deleted.
+func Ungated(pod *corev1.Pod) bool { return Rank(pod) >= 0 && pod.DeletionTimestamp == nil }
 
 // In returns the condition that a pod is in a phase and is not being deleted.
 func In(phase corev1.PodPhase) func(*corev1.Pod) bool {

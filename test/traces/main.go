@@ -18,9 +18,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"jobwire.io/jobwire/internal/agent/snapshot"
-	"jobwire.io/jobwire/internal/agent/workdir"
-	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
+	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
+	"jobwire.io/jobwire/internal/agent/checkpoint/dir"
+	"jobwire.io/jobwire/internal/agent/checkpoint/snapshotmsg"
 )
 
 const ranks = 2
@@ -69,7 +69,7 @@ func (r *recording) run(ctx context.Context, program string, rank int) error {
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	directory, err := workdir.Open(ctx, workdir.Options{Path: checkpoints, Spool: folder, Observe: func(o snapshot.Observed) {
+	directory, err := dir.Open(ctx, dir.Options{Path: checkpoints, Copies: folder, Observe: func(o commit.Observed) {
 		for _, observation := range o.Observations {
 			if ctx.Err() == nil {
 				r.add(rank, observation.Event)
@@ -87,7 +87,7 @@ func (r *recording) run(ctx context.Context, program string, rank int) error {
 	if err != nil {
 		return fmt.Errorf("rank %d: %w", rank, err)
 	}
-	directory.Sync(false, func(snapshot.Result) {})
+	directory.Sync(false, func(commit.Result) {})
 	// The program says where its saves truly begin and end.
 	for line := range strings.Lines(string(output)) {
 		var kind snapshotmsg.EventKind

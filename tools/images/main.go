@@ -26,11 +26,11 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/release"
+	"jobwire.io/jobwire/internal/version"
 )
 
 var (
-	version  = flag.String("version", release.Version, "the images' tag")
+	tag      = flag.String("version", version.Number, "the images' tag")
 	out      = flag.String("out", "", "the folder for archives: this machine's architecture at the top, and others in subfolders")
 	registry = flag.String("push", "", "the registry and path to push to")
 )
@@ -40,7 +40,7 @@ var companions = map[string][]string{"jobwire-agent": {"jobwire-wrapper"}}
 
 func main() {
 	flag.Parse()
-	for _, repository := range []string{release.ManagerRepository, release.AgentRepository} {
+	for _, repository := range []string{version.ManagerRepository, version.AgentRepository} {
 		if err := publish(repository, flag.Args()); err != nil {
 			log.Fatal(err)
 		}
@@ -65,7 +65,7 @@ func publish(repository string, arches []string) error {
 	if *registry == "" {
 		return nil
 	}
-	tag, err := name.NewTag(*registry + "/" + path.Base(repository) + ":" + *version)
+	tag, err := name.NewTag(*registry + "/" + path.Base(repository) + ":" + *tag)
 	if err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func build(program, arch string) (v1.Image, error) {
 	base, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
 		OS: "linux", Architecture: arch, RootFS: v1.RootFS{Type: "layers"},
 		Config: v1.Config{User: "65532:65532", Entrypoint: []string{"/" + program}, Labels: map[string]string{
-			"org.opencontainers.image.version": *version, "org.opencontainers.image.licenses": "Apache-2.0",
+			"org.opencontainers.image.version": *tag, "org.opencontainers.image.licenses": "Apache-2.0",
 		}},
 	})
 	if err != nil {
@@ -117,7 +117,7 @@ func save(image v1.Image, repository, program, arch string) error {
 	if arch != runtime.GOARCH {
 		folder = filepath.Join(folder, arch)
 	}
-	tag, err := name.NewTag(repository + ":" + *version)
+	tag, err := name.NewTag(repository + ":" + *tag)
 	if err := errors.Join(err, os.MkdirAll(folder, 0o755)); err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ const (
 )
 
 // keepWithin makes the runtime collect garbage before the container's limit is reached.
-func keepWithin(limit protocol.Memory) {
+func keepWithin(limit protocol.MemoryLimit) {
 	if limit == 0 {
 		return
 	}

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/retry"
 )
 
 // maxAnswer is far above any answer of the manager's.

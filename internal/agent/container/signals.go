@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,7 +38,7 @@ func AwaitIdentity(ctx context.Context) (id protocol.Identity, err error) {
 			Job: downward(protocol.JobFile), Role: downward(protocol.RoleFile), Pod: downward(protocol.PodFile),
 			Index: downward(protocol.IndexFile), Rank: downward(protocol.RankFile),
 		}
-		return id.Job != "" && id.Role != "" && id.Pod != "" && id.Index != "" && id.Rank != ""
+		return !slices.Contains([]string{id.Job, id.Role, id.Pod, id.Index, id.Rank}, "")
 	}) {
 		return id, errors.New("interrupted before the pod had a rank")
 	}

@@ -7,7 +7,7 @@ import (
 	"net"
 	"time"
 
-	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/retry"
 )
 
 const (

@@ -10,17 +10,17 @@ import (
 	"strings"
 	"time"
 
-	"jobwire.io/jobwire/internal/agent/journal"
-	"jobwire.io/jobwire/internal/agent/pathtree"
-	"jobwire.io/jobwire/internal/agent/saves"
-	"jobwire.io/jobwire/internal/agent/saves/format"
-	"jobwire.io/jobwire/internal/agent/snapshot"
-	"jobwire.io/jobwire/internal/agent/snapshot/operations"
-	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
+	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
+	"jobwire.io/jobwire/internal/agent/checkpoint/commit/operations"
+	"jobwire.io/jobwire/internal/agent/checkpoint/detect"
+	"jobwire.io/jobwire/internal/agent/checkpoint/detect/format"
+	"jobwire.io/jobwire/internal/agent/checkpoint/journal"
+	"jobwire.io/jobwire/internal/agent/checkpoint/pathtree"
+	"jobwire.io/jobwire/internal/agent/checkpoint/snapshotmsg"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
-// disk is a pod's /checkpoints, and plays package workdir.
+// disk is a pod's /checkpoints, and plays package dir.
 type disk struct {
 	world *world
 	pod   *pod
@@ -42,7 +42,7 @@ type file struct {
 	content string
 	stamp   journal.Stamp
 	open    bool
-	history saves.History
+	history detect.History
 	// traits stand in for the content of a file that is replayed from a trace.
 	traits *snapshotmsg.Event
 }
@@ -64,9 +64,9 @@ func (d *disk) restamp(f *file, mode uint32) {
 }
 
 // watch is a sidecar's start: it holds nothing, and finds how the files differ from its memory.
-func (d *disk) watch(memory *snapshot.Memory) {
+func (d *disk) watch(memory *commit.Memory) {
 	d.observed, d.held = nil, map[journal.Handle]string{}
-	known := map[string]snapshot.HeldFile{}
+	known := map[string]commit.HeldFile{}
 	if memory != nil {
 		known = memory.Held
 	}
@@ -93,7 +93,7 @@ func (d *disk) emit(o journal.Observation) {
 func (d *disk) flush() {
 	if observed := d.observed; len(observed) > 0 && !d.hung {
 		d.observed = nil
-		d.world.stepSidecar(d.pod.sidecar, snapshot.Observed{Observations: observed})
+		d.world.stepSidecar(d.pod.sidecar, commit.Observed{Observations: observed})
 	}
 }
 
@@ -103,7 +103,7 @@ func (d *disk) hold(content string) journal.Handle {
 	return d.lastHandle
 }
 
-func (d *disk) release(handles []journal.Handle) {
+func (d *disk) free(handles []journal.Handle) {
 	for _, handle := range handles {
 		delete(d.held, handle)
 	}
@@ -129,7 +129,7 @@ func (d *disk) observe(name string, f *file, appended bool) {
 		d.emit(o)
 		return
 	}
-	o.Event = snapshotmsg.Event{Kind: snapshotmsg.Written, Path: name, Size: f.stamp.Size, Role: f.role(name), Appended: appended, Text: saves.IsText([]byte(f.content))}
+	o.Event = snapshotmsg.Event{Kind: snapshotmsg.Written, Path: name, Size: f.stamp.Size, Role: f.role(name), Appended: appended, Text: detect.IsText([]byte(f.content))}
 	if f.traits != nil {
 		o.Size, o.Text = f.traits.Size, f.traits.Text
 	}
@@ -255,12 +255,12 @@ func (d *disk) String() string {
 
 // The methods below are what the sidecar does.
 
-func (d *disk) Sync(_ bool, done func(snapshot.Result)) {
+func (d *disk) Sync(_ bool, done func(commit.Result)) {
 	d.flush()
-	done(snapshot.Result{Through: d.now()})
+	done(commit.Result{Through: d.now()})
 }
 
-func (d *disk) Capture(groups [][]string, done func(snapshot.Result)) {
+func (d *disk) Capture(groups [][]string, done func(commit.Result)) {
 	d.flush()
 	captured := make([][]journal.Observation, len(groups))
 	for i, group := range groups {
@@ -271,24 +271,24 @@ func (d *disk) Capture(groups [][]string, done func(snapshot.Result)) {
 			}
 		}
 	}
-	done(snapshot.Result{Captured: captured})
+	done(commit.Result{Captured: captured})
 }
 
-func (d *disk) Size(s snapshot.Source) int64 { return s.Entry.Size }
+func (d *disk) Size(s commit.Source) int64 { return s.Entry.Size }
 
-func (d *disk) Read(s snapshot.Source, buffer []byte, offset int64) error {
+func (d *disk) Read(s commit.Source, buffer []byte, offset int64) error {
 	content, there := d.held[s.Handle]
 	if f, _ := d.files.Get(s.Path); s.Handle == 0 && f != nil && f.stamp.Inode == s.Stamp.Inode {
 		content, there = f.content, true
 	}
 	if !there {
-		return fmt.Errorf("%s %w", s.Entry.Path, snapshot.ErrOverwritten)
+		return fmt.Errorf("%s %w", s.Entry.Path, commit.ErrOverwritten)
 	}
 	copy(buffer, content[offset:])
 	return nil
 }
 
-func (d *disk) Stage(_ context.Context, _ func(context.Context) (checkpoint.Place, error), r snapshot.Restore) (err error) {
+func (d *disk) Stage(_ context.Context, _ func(context.Context) (checkpoint.Place, error), r commit.Restore) (err error) {
 	d.staged = map[string]string{}
 	for _, e := range r.Entries {
 		handle, isHeld := r.Held[e.Path]
@@ -296,7 +296,7 @@ func (d *disk) Stage(_ context.Context, _ func(context.Context) (checkpoint.Plac
 		switch {
 		case r.Present[e.Path] || e.Kind != checkpoint.File:
 		case isHeld && !stillHeld && e.Size > 0:
-			return fmt.Errorf("%s %w", e.Path, snapshot.ErrOverwritten)
+			return fmt.Errorf("%s %w", e.Path, commit.ErrOverwritten)
 		case isHeld:
 			d.staged[e.Path] = content
 		default:
@@ -310,7 +310,7 @@ func (d *disk) Stage(_ context.Context, _ func(context.Context) (checkpoint.Plac
 	return nil
 }
 
-func (d *disk) Apply(r snapshot.Restore, done func(snapshot.Result)) {
+func (d *disk) Apply(r commit.Restore, done func(commit.Result)) {
 	d.flush()
 	d.world.check(d.pod.wrapper.program == nil, "a directory is restored under a running program")
 	before, stamps := d.files, map[string]journal.Stamp{}
@@ -319,7 +319,7 @@ func (d *disk) Apply(r snapshot.Restore, done func(snapshot.Result)) {
 		f, _ := before.Get(e.Path)
 		content, isStaged := d.staged[e.Path]
 		if e.Kind == checkpoint.File && !isStaged && (f == nil || !r.Present[e.Path]) {
-			done(snapshot.Result{Err: fmt.Errorf("%s has not been staged", e.Path)})
+			done(commit.Result{Err: fmt.Errorf("%s has not been staged", e.Path)})
 			return
 		}
 		if f == nil || !r.Present[e.Path] {
@@ -327,20 +327,20 @@ func (d *disk) Apply(r snapshot.Restore, done func(snapshot.Result)) {
 			d.restamp(f, journal.StoredFile(e).Stamp.Mode)
 		}
 		f.stamp.Modified = e.Time.UnixNano()
-		f.history = saves.History{}
+		f.history = detect.History{}
 		after.Set(e.Path, f)
 		stamps[e.Path] = f.stamp
 	}
 	d.files, d.staged = after, nil
-	done(snapshot.Result{Stamps: stamps})
+	done(commit.Result{Stamps: stamps})
 	for _, name := range before.Within(".") {
-		if _, there := after.Get(name); !there && saves.IsEventFile(name) {
+		if _, there := after.Get(name); !there && detect.IsEventFile(name) {
 			d.write(name, before.Values()[name].content, false, false, nil)
 		}
 	}
 }
 
-func (d *disk) Tidy(tidyings []journal.Tidying, done func(snapshot.Result)) {
+func (d *disk) Tidy(tidyings []journal.Tidying, done func(commit.Result)) {
 	d.flush()
 	stamps := map[string]journal.Stamp{}
 	for _, t := range tidyings {
@@ -359,5 +359,5 @@ func (d *disk) Tidy(tidyings []journal.Tidying, done func(snapshot.Result)) {
 			d.files.Set(folder, &file{stamp: journal.Stamp{Mode: journal.TypeFolder | 0o755}})
 		}
 	}
-	done(snapshot.Result{Stamps: stamps})
+	done(commit.Result{Stamps: stamps})
 }

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"jobwire.io/jobwire/internal/agent/restart"
+	"jobwire.io/jobwire/internal/agent/supervisor/restart"
 	"jobwire.io/jobwire/internal/protocol"
 )
 

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
 var (
@@ -198,7 +199,7 @@ func (t *training) auditSuccess(r *run, rolledBack bool) {
 	t.check(r.succeeded == waitedFor, "the job succeeds, and not every program has in that attempt")
 	// A rollback may come when the programs have already succeeded.
 	if t.sharers > 0 && !rolledBack {
-		_, files, _ := t.store.read(append(t.store.numbers(), 0)[0])
+		_, files, _ := t.store.read(checkpoint.Newest(t.store.numbers()))
 		step, whole := t.saver.load(files)
 		t.check(whole && step == t.steps, fmt.Sprint("the job succeeds, and the store has step ", step))
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"jobwire.io/jobwire/internal/agent/snapshot"
+	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
@@ -31,7 +31,7 @@ type operator struct {
 
 func newOperator(t *training, commands int) *operator {
 	o := &operator{training: t, left: commands, pins: map[string]map[string]string{}, chosen: map[int]bool{}, counts: map[string]int{}}
-	t.onOperation = func(work snapshot.Work, takes time.Duration) {
+	t.onOperation = func(work commit.Work, takes time.Duration) {
 		if phase := phaseOf(work); phase != "" && o.left > 0 && t.oneIn(8) {
 			t.after(t.upTo(takes), func() { o.command(phase) })
 		}
@@ -39,13 +39,13 @@ func newOperator(t *training, commands int) *operator {
 	return o
 }
 
-func phaseOf(work snapshot.Work) string {
+func phaseOf(work commit.Work) string {
 	switch work.(type) {
-	case snapshot.Capture, snapshot.Upload, snapshot.Commit:
+	case commit.Capture, commit.Upload, commit.Commit:
 		return "saving"
-	case snapshot.Prune:
+	case commit.Prune:
 		return "pruning"
-	case snapshot.Stage, snapshot.Apply:
+	case commit.Stage, commit.Apply:
 		return "restoring"
 	}
 	return ""
@@ -89,14 +89,14 @@ func (o *operator) pin(choice location.Choice, files map[string]string) {
 }
 
 func (o *operator) newestStep() int {
-	_, files, _ := o.store.read(append(o.store.numbers(), 0)[0])
+	_, files, _ := o.store.read(checkpoint.Newest(o.store.numbers()))
 	step, _ := o.saver.load(files)
 	return step
 }
 
 // checkCommit holds whatever becomes of the committer that has rolled back, and whether or not the user has heard of it.
 func (o *operator) checkCommit() {
-	g, _, err := o.store.read(append(o.store.numbers(), 0)[0])
+	g, _, err := o.store.read(checkpoint.Newest(o.store.numbers()))
 	if err != nil || g.Number == o.newest {
 		return
 	}

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"jobwire.io/jobwire/internal/agent/snapshot"
+	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/test/expect"
@@ -64,14 +64,14 @@ func TestACommitterThatIsAbsentIsNamedWithinAMinute(t *testing.T) {
 	s.restartSidecar(s.pods[0], time.Hour)
 	s.pass(45 * time.Second)
 	absence, waits := s.pods[1].sidecar.member.CommitterAbsence()
-	expect.Equal(t, snapshot.CommitterAbsent(absence, waits, 1, 0), "the checkpoint cannot be saved without the checkpoint sidecar of rank 0, which the others need to reach on port 2024")
+	expect.Equal(t, commit.CommitterAbsent(absence, waits, 1, 0), "the checkpoint cannot be saved without the checkpoint sidecar of rank 0, which the others need to reach on port 2024")
 }
 
 func TestACommitterThatIsFrozenIsNamedWithinAMinute(t *testing.T) {
 	s := newScript(t, 2)
 	warning := func() string {
 		absence, waits := s.pods[1].sidecar.member.CommitterAbsence()
-		return snapshot.CommitterAbsent(absence, waits, 1, 0)
+		return commit.CommitterAbsent(absence, waits, 1, 0)
 	}
 	s.pass(2 * time.Minute)
 	expect.Equal(t, warning(), "")
@@ -106,7 +106,7 @@ func TestPruningSparesLaterObjects(t *testing.T) {
 func TestACommitterThatHasBeenReplacedCommitsNothing(t *testing.T) {
 	s := newScript(t, 1)
 	old := s.pods[0]
-	s.store.refuses = func(work snapshot.Work) bool { _, isUpload := work.(snapshot.Upload); return isUpload }
+	s.store.refuses = func(work commit.Work) bool { _, isUpload := work.(commit.Upload); return isUpload }
 	s.write(0, "model=old")
 	s.expectAfterQuiet(0)
 	s.killWrapper(old.wrapper, true)
@@ -199,8 +199,8 @@ func TestADamagedGenerationGivesWayThoughAMemberMissedItsNews(t *testing.T) {
 	s := newScript(t, 2)
 	s.write(1, "model=one")
 	s.expectAfterQuiet(1)
-	s.onRequest = func(to *pod, request snapshot.Request) {
-		if to.Rank == 1 && request.Op == snapshot.OpCommitted {
+	s.onRequest = func(to *pod, request commit.Request) {
+		if to.Rank == 1 && request.Op == commit.OpCommitted {
 			s.after(20*time.Millisecond, func() { s.store.objects[manifestKey(2)] = nil })
 			to.sidecar.frozen = true
 			s.after(time.Second, func() {
@@ -240,7 +240,7 @@ func TestWhatTheStoreLosesIsUploadedAgainForARestore(t *testing.T) {
 
 func TestWhatTheStoreLosesOfAnUnfinishedUploadIsUploadedAgain(t *testing.T) {
 	s := newScript(t, 1)
-	s.store.refuses = func(work snapshot.Work) bool { _, isCommit := work.(snapshot.Commit); return isCommit }
+	s.store.refuses = func(work commit.Work) bool { _, isCommit := work.(commit.Commit); return isCommit }
 	s.write(0, "model=weights")
 	s.expectAfterQuiet(0)
 	s.runUntil(time.Minute, func() bool { return s.store.away })

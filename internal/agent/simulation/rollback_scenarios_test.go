@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"jobwire.io/jobwire/internal/agent/snapshot"
+	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
@@ -75,8 +75,8 @@ func TestARollbackToWhatDoesNotExistDisturbsNothing(t *testing.T) {
 func TestARollbackWhoseCommitterIsLostHasHappenedOrNot(t *testing.T) {
 	for after, want := range map[time.Duration]string{0: "model=2", time.Nanosecond: "model=1"} {
 		s := withSaves(t, 2)
-		s.onOperation = func(work snapshot.Work, takes time.Duration) {
-			if _, commits := work.(snapshot.CommitRollback); commits {
+		s.onOperation = func(work commit.Work, takes time.Duration) {
+			if _, commits := work.(commit.CommitRollback); commits {
 				s.after(takes+after, func() { s.powerOff(s.pods[0], true, time.Second) })
 			}
 		}
@@ -88,7 +88,7 @@ func TestARollbackWhoseCommitterIsLostHasHappenedOrNot(t *testing.T) {
 
 func TestASaveThatWaitsForTheStoreIsNotCommittedOnTopOfARollback(t *testing.T) {
 	s := withSaves(t, 2)
-	s.store.refuses = func(work snapshot.Work) bool { _, isUpload := work.(snapshot.Upload); return isUpload }
+	s.store.refuses = func(work commit.Work) bool { _, isUpload := work.(commit.Upload); return isUpload }
 	s.write(1, "model=nan")
 	s.expectAfterQuiet(2)
 	s.rollBack(location.Choice{Generation: 1})

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/checkpoint"
 	"jobwire.io/jobwire/test/expect"
 )
 
@@ -155,12 +156,12 @@ func (s *script) expectGenerations(want ...int) {
 func (s *script) expectAfterQuiet(generation int) {
 	s.Helper()
 	s.pass(8 * time.Second)
-	expect.Equal(s, append(s.store.numbers(), 0)[0], generation)
+	expect.Equal(s, checkpoint.Newest(s.store.numbers()), generation)
 }
 
 func (s *script) expectEvidence(want string) {
 	s.Helper()
-	g, _, err := s.store.read(append(s.store.numbers(), 0)[0])
+	g, _, err := s.store.read(checkpoint.Newest(s.store.numbers()))
 	expect.Error(s, err, "")
 	expect.Equal(s, g.Evidence, want)
 }

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"jobwire.io/jobwire/internal/agent/restart"
-	"jobwire.io/jobwire/internal/agent/snapshot"
-	"jobwire.io/jobwire/internal/agent/snapshot/operations"
+	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
+	"jobwire.io/jobwire/internal/agent/checkpoint/commit/operations"
+	"jobwire.io/jobwire/internal/agent/supervisor/restart"
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
@@ -21,9 +21,9 @@ import (
 // sidecar plays package sidecar: it drives the checkpoint machines.
 type sidecar struct {
 	process
-	member     *snapshot.Member
+	member     *commit.Member
 	performer  *operations.Performer
-	memory     *snapshot.Memory
+	memory     *commit.Memory
 	notice     protocol.Notice
 	connection *end
 	// frozen says that its process does nothing, while its connections stay open.
@@ -31,8 +31,8 @@ type sidecar struct {
 	// left is called when a sidecar that has been told to stop has exited.
 	left func()
 
-	committer *snapshot.Committer
-	accepted  map[snapshot.Link]*end
+	committer *commit.Committer
+	accepted  map[commit.Link]*end
 	nextTick  time.Time
 	resigned  bool
 	// rolledBack gets the end of the rollback that is under way, and is nil if none is.
@@ -44,13 +44,13 @@ type sidecar struct {
 func (s *sidecar) now(w *world) time.Time { return w.now.Add(s.pod.clock) }
 
 func (w *world) startSidecar(pod *pod) {
-	s := &sidecar{process: process{pod: pod}, accepted: map[snapshot.Link]*end{}}
+	s := &sidecar{process: process{pod: pod}, accepted: map[commit.Link]*end{}}
 	if pod.sidecar != nil {
 		s.memory = pod.sidecar.memory
 	}
 	pod.sidecar = s
-	config := snapshot.Config{Checkpoint: w.checkpoint, Rank: pod.Rank, Namespace: "ns", Job: cmp.Or(w.name, "job"), Run: cmp.Or(w.run, "first")}
-	s.member = snapshot.NewMember(s.now(w), config, s.memory)
+	config := commit.Config{Checkpoint: w.checkpoint, Rank: pod.Rank, Namespace: "ns", Job: cmp.Or(w.name, "job"), Run: cmp.Or(w.run, "first")}
+	s.member = commit.NewMember(s.now(w), config, s.memory)
 	s.performer = &operations.Performer{
 		Open: func(context.Context) (checkpoint.Place, error) { return w.store.place(), nil }, Disk: pod.disk,
 		OpenSource: func(context.Context, location.Location) (checkpoint.Place, error) {
@@ -61,16 +61,16 @@ func (w *world) startSidecar(pod *pod) {
 		Unfinished: func(_ context.Context, claim checkpoint.Claim) (bool, error) {
 			return w.store.unfinished[claim.Job], nil
 		},
-		StoreMemory: func(work snapshot.StoreMemory) { s.memory = slices.Collect(work.InParts(math.MaxInt))[0] },
+		StoreMemory: func(work commit.StoreMemory) { s.memory = slices.Collect(work.InParts(math.MaxInt))[0] },
 	}
 	pod.disk.watch(s.memory)
 	if pod.Rank == 0 {
 		claim := checkpoint.Claim{Namespace: "ns", Job: config.Job, Holder: config.Job + "/" + config.Run + "/" + pod.Pod, Workloads: []string{config.Job}}
 		if w.lone {
-			claim.Run, claim.Turn = "workload/0", pod.Released.UnixMilli()
+			claim.Run, claim.Turn = "workload/0", pod.Ungated.UnixMilli()
 		}
-		s.committer = snapshot.NewCommitter(s.now(w), config, claim, fmt.Sprint(pod.Pod, "@", w.count))
-		w.stepCommitter(s, snapshot.RanksExpected{Ranks: [][2]int{{0, w.sharers - 1}}})
+		s.committer = commit.NewCommitter(s.now(w), config, claim, fmt.Sprint(pod.Pod, "@", w.count))
+		w.stepCommitter(s, commit.RanksExpected{Ranks: [][2]int{{0, w.sharers - 1}}})
 	}
 	if p := pod.wrapper; p != nil && !p.dead && p.state.State != "" {
 		w.programChanged(s, p.state)
@@ -78,13 +78,13 @@ func (w *world) startSidecar(pod *pod) {
 	var tick func()
 	tick = func() {
 		w.tickSidecar(s)
-		w.in(&s.process, snapshot.MemberTickInterval, tick)
+		w.in(&s.process, commit.MemberTickInterval, tick)
 	}
 	w.in(&s.process, w.upTo(50*time.Millisecond), tick)
 }
 
 func (w *world) tickSidecar(s *sidecar) {
-	w.stepSidecar(s, snapshot.Tick{})
+	w.stepSidecar(s, commit.Tick{})
 	if !s.dead && !s.frozen && (s.connection == nil || s.connection.closed) {
 		w.dialCommitter(s)
 	}
@@ -97,34 +97,34 @@ func (w *world) dialCommitter(s *sidecar) {
 	}
 	server := to.sidecar
 	clients, servers := w.connect(&s.process, &server.process)
-	link := snapshot.Link(clients.link)
+	link := commit.Link(clients.link)
 	s.connection, server.accepted[link] = clients, servers
-	clients.onClose = func() { w.stepSidecar(s, snapshot.CommitterLost{Link: link}) }
-	servers.onClose = func() { w.stepCommitter(server, snapshot.MemberLeft{Link: link}) }
-	hello := snapshot.Hello{Rank: s.pod.Rank, Released: s.pod.Released}
-	w.send(clients, func() { w.stepCommitter(server, snapshot.MemberJoined{Link: link, Hello: hello}) })
+	clients.onClose = func() { w.stepSidecar(s, commit.CommitterLost{Link: link}) }
+	servers.onClose = func() { w.stepCommitter(server, commit.MemberLeft{Link: link}) }
+	hello := commit.Hello{Rank: s.pod.Rank, Ungated: s.pod.Ungated}
+	w.send(clients, func() { w.stepCommitter(server, commit.MemberJoined{Link: link, Hello: hello}) })
 }
 
 func (w *world) programChanged(s *sidecar, p protocol.Program) {
-	w.stepSidecar(s, snapshot.ProgramChanged{Program: p})
-	w.stepCommitter(s, snapshot.PollNow{})
+	w.stepSidecar(s, commit.ProgramChanged{Program: p})
+	w.stepCommitter(s, commit.PollNow{})
 }
 
-func (w *world) stepSidecar(s *sidecar, event snapshot.MemberEvent) {
+func (w *world) stepSidecar(s *sidecar, event commit.MemberEvent) {
 	if s.dead || s.frozen {
 		return
 	}
 	effects := s.member.Step(s.now(w), event)
 	for _, operation := range effects.Start {
-		w.perform(s, operation.Work, func(r snapshot.Result) { w.stepSidecar(s, snapshot.Completed{ID: operation.ID, Result: r}) },
-			func() { w.stepSidecar(s, snapshot.Progressed{ID: operation.ID}) })
+		w.perform(s, operation.Work, func(r commit.Result) { w.stepSidecar(s, commit.Completed{ID: operation.ID, Result: r}) },
+			func() { w.stepSidecar(s, commit.Progressed{ID: operation.ID}) })
 	}
-	s.pod.disk.release(effects.Release)
+	s.pod.disk.free(effects.Free)
 	for _, envelope := range effects.Answers {
 		if from := s.connection; from != nil && from.link == int(envelope.To) {
 			answer := envelope.Answer
 			w.send(from, func() {
-				w.stepCommitter(from.other.process.pod.sidecar, snapshot.AnswerReceived{Link: envelope.To, Answer: answer})
+				w.stepCommitter(from.other.process.pod.sidecar, commit.AnswerReceived{Link: envelope.To, Answer: answer})
 			})
 		}
 	}
@@ -147,7 +147,7 @@ func (w *world) deliverNotice(pod *pod, notice protocol.Notice) {
 	})
 }
 
-func (w *world) stepCommitter(s *sidecar, event snapshot.CommitterEvent) {
+func (w *world) stepCommitter(s *sidecar, event commit.CommitterEvent) {
 	if s.committer == nil || s.dead || s.frozen {
 		return
 	}
@@ -156,14 +156,14 @@ func (w *world) stepCommitter(s *sidecar, event snapshot.CommitterEvent) {
 		w.note(s.pod.Pod + ": " + line)
 	}
 	for _, operation := range effects.Start {
-		w.perform(s, operation.Work, func(r snapshot.Result) { w.stepCommitter(s, snapshot.Completed{ID: operation.ID, Result: r}) }, func() {})
+		w.perform(s, operation.Work, func(r commit.Result) { w.stepCommitter(s, commit.Completed{ID: operation.ID, Result: r}) }, func() {})
 	}
 	for _, envelope := range effects.Requests {
 		request, from := envelope.Request, s.accepted[envelope.To]
 		w.send(from, func() {
 			member := from.other.process.pod.sidecar
 			w.beforeRequest(member.pod, request)
-			w.stepSidecar(member, snapshot.RequestReceived{Link: envelope.To, Request: request})
+			w.stepSidecar(member, commit.RequestReceived{Link: envelope.To, Request: request})
 		})
 	}
 	for _, link := range effects.Close {
@@ -178,7 +178,7 @@ func (w *world) stepCommitter(s *sidecar, event snapshot.CommitterEvent) {
 		s.nextTick = due
 		w.in(&s.process, due.Sub(w.now), func() {
 			if s.nextTick.Equal(w.now) {
-				w.stepCommitter(s, snapshot.Tick{})
+				w.stepCommitter(s, commit.Tick{})
 			}
 		})
 	}
@@ -201,23 +201,23 @@ func (w *world) requestRollback(choice location.Choice, ended func(protocol.Roll
 	}
 	w.note("a rollback to " + checkpoint.Describe(choice))
 	s.rolledBack = ended
-	w.stepCommitter(s, snapshot.RollbackRequested{Target: protocol.RollbackTarget{Choice: choice}})
+	w.stepCommitter(s, commit.RollbackRequested{Target: protocol.RollbackTarget{Choice: choice}})
 }
 
-func (w *world) beforeRequest(to *pod, request snapshot.Request) {
+func (w *world) beforeRequest(to *pod, request commit.Request) {
 	if w.onRequest != nil {
 		w.onRequest(to, request)
 	}
 }
 
 // perform does an operation after the time that it takes. The store may fail it, before or after it has had its effect.
-func (w *world) perform(s *sidecar, work snapshot.Work, done func(snapshot.Result), progressed func()) {
+func (w *world) perform(s *sidecar, work commit.Work, done func(commit.Result), progressed func()) {
 	takes, onDisk := w.upTo(2*time.Millisecond), true
 	switch work.(type) {
-	case snapshot.Sync, snapshot.Capture, snapshot.Apply, snapshot.Tidy, snapshot.StoreMemory:
-	case snapshot.Upload, snapshot.Stage, snapshot.PrepareRollback, snapshot.Fork:
+	case commit.Sync, commit.Capture, commit.Apply, commit.Tidy, commit.StoreMemory:
+	case commit.Upload, commit.Stage, commit.PrepareRollback, commit.Fork:
 		takes = w.store.latency + w.upTo(w.store.transferTime)
-	case snapshot.Prune:
+	case commit.Prune:
 		takes, onDisk = w.store.pruneTime+w.upTo(w.store.latency), false
 	default:
 		takes, onDisk = w.upTo(w.store.latency), false
@@ -234,7 +234,7 @@ func (w *world) perform(s *sidecar, work snapshot.Work, done func(snapshot.Resul
 		w.store.beginOperation(work, !w.isReachable(s.pod), w.random)
 		s.performer.Perform(context.Background(), work, done)
 		switch work.(type) {
-		case snapshot.Commit, snapshot.CommitRollback:
+		case commit.Commit, commit.CommitRollback:
 			if w.onCommit != nil {
 				w.onCommit()
 			}
@@ -256,7 +256,7 @@ func (w *world) stopSidecar(pod *pod, left func()) {
 	}
 	pod.terminating = true
 	s.left = left
-	w.in(&s.process, time.Millisecond, func() { w.stepSidecar(s, snapshot.Stopping{}) })
+	w.in(&s.process, time.Millisecond, func() { w.stepSidecar(s, commit.Stopping{}) })
 	w.in(&s.process, grace, func() { w.killSidecar(s, true) })
 }
 
@@ -267,7 +267,7 @@ func (w *world) leaveIfDone(s *sidecar) {
 		w.killSidecar(s, true)
 	case !s.resigned:
 		s.resigned = true
-		w.stepCommitter(s, snapshot.Resign{})
+		w.stepCommitter(s, commit.Resign{})
 	}
 }
 

@@ -16,10 +16,10 @@ import (
 	"sync"
 	"time"
 
-	"jobwire.io/jobwire/internal/agent/snapshot"
+	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
 	"jobwire.io/jobwire/internal/location"
+	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
-	"jobwire.io/jobwire/internal/storage/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 	"jobwire.io/jobwire/test/expect"
 )
@@ -34,7 +34,7 @@ type memoryStore struct {
 	latency, transferTime, pruneTime time.Duration
 	// flakiness is the chance that an operation fails. refuses says which always do.
 	flakiness float64
-	refuses   func(snapshot.Work) bool
+	refuses   func(commit.Work) bool
 	// unfinished has the other jobs that the manager knows to be unfinished.
 	unfinished map[string]bool
 
@@ -50,16 +50,16 @@ func newMemoryStore() *memoryStore {
 	return &memoryStore{objects: map[string][]byte{}, latency: 10 * time.Millisecond, transferTime: 20 * time.Millisecond, refuses: refusesNothing, unfinished: map[string]bool{}}
 }
 
-func refusesNothing(snapshot.Work) bool    { return false }
-func refusesEverything(snapshot.Work) bool { return true }
+func refusesNothing(commit.Work) bool    { return false }
+func refusesEverything(commit.Work) bool { return true }
 
 func (s *memoryStore) place() checkpoint.Place {
 	return checkpoint.Place{Retrying: store.WithRetry(s, 0), Path: "p"}
 }
 
-func (s *memoryStore) beginOperation(work snapshot.Work, unreachable bool, random *rand.Rand) {
+func (s *memoryStore) beginOperation(work commit.Work, unreachable bool, random *rand.Rand) {
 	roll := random.Float64()
-	_, isPrune := work.(snapshot.Prune)
+	_, isPrune := work.(commit.Prune)
 	s.away = unreachable || s.refuses(work) || roll < s.flakiness/2
 	s.losesReplies = roll < s.flakiness && !isPrune
 }

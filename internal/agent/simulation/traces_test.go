@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"jobwire.io/jobwire/internal/agent/saves"
-	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
+	"jobwire.io/jobwire/internal/agent/checkpoint/detect"
+	"jobwire.io/jobwire/internal/agent/checkpoint/snapshotmsg"
 	"jobwire.io/jobwire/test/expect"
 )
 
@@ -122,7 +122,7 @@ func (r *traceReader) renameOpenFile(a action) {
 
 func (r *traceReader) add(a action) {
 	a.applyTo(r.volume)
-	isLog := new(saves.History).Role(a.path, nil) != snapshotmsg.Ordinary || (a.traits != nil && (a.traits.Appended || a.traits.Role == snapshotmsg.Database))
+	isLog := new(detect.History).Role(a.path, nil) != snapshotmsg.Ordinary || (a.traits != nil && (a.traits.Appended || a.traits.Role == snapshotmsg.Database))
 	a.aside = !r.isSaving || isLog || a.kind == removePath
 	if slices.Contains(writtenAfterCollective, path.Base(a.path)) {
 		r.step.saving = append(r.step.saving, action{kind: barrier})

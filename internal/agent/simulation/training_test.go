@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"jobwire.io/jobwire/internal/agent/restart"
+	"jobwire.io/jobwire/internal/agent/supervisor/restart"
 )
 
 // saver is a program's way with its directory: a generated way, or a trace.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"jobwire.io/jobwire/internal/protocol/snapshotmsg"
+	"jobwire.io/jobwire/internal/agent/checkpoint/snapshotmsg"
 )
 
 // action is one thing that a program does to its directory.

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"jobwire.io/jobwire/internal/agent/snapshot"
+	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
+	"jobwire.io/jobwire/internal/agent/supervisor/restart"
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/protocol/restartmsg"
 )
 
 // beginning is when every history begins.
@@ -59,10 +59,10 @@ type world struct {
 	longestDelay time.Duration
 
 	// onRequest is called before a member gets a request, and onCommit after a generation may have been committed.
-	onRequest func(*pod, snapshot.Request)
+	onRequest func(*pod, commit.Request)
 	onCommit  func()
 	// onOperation is called when a sidecar begins one, with the time that it will take.
-	onOperation func(snapshot.Work, time.Duration)
+	onOperation func(commit.Work, time.Duration)
 
 	// exits has the code with which each rank's last pod has ended for good.
 	exits map[int]int
@@ -82,7 +82,7 @@ type manager struct {
 
 // pod has one wrapped container, whose lives are its wrappers, and perhaps a sidecar.
 type pod struct {
-	restartmsg.Identity
+	restart.Identity
 	wrapper *wrapper
 	sidecar *sidecar
 	disk    *disk
@@ -170,8 +170,8 @@ func (w *world) isReachable(p *pod) bool { return !w.now.Before(p.cutUntil) }
 func (w *world) createPod(rank int, before *pod, died bool) {
 	w.count++
 	name := fmt.Sprint("m", rank, "-", w.count)
-	p := &pod{Identity: restartmsg.Identity{
-		Joining: protocol.Joining{UID: name, Released: w.now, Epoch: w.epochName(), Tally: w.manager.attempts.Tally},
+	p := &pod{Identity: restart.Identity{
+		Joining: protocol.Joining{UID: name, Ungated: w.now, Epoch: w.epochName(), Tally: w.manager.attempts.Tally},
 		Rank:    rank, Name: fmt.Sprint("m", rank), Pod: name, Container: "main", Containers: 1,
 		StallTimeout: w.stallTimeout, HasOutputs: true, Lone: w.lone, Until: w.until && rank < w.size-1,
 	}}
@@ -194,7 +194,7 @@ func (w *world) createPod(rank int, before *pod, died bool) {
 	w.startWrapper(p)
 }
 
-// replace plays the owner and the controller, which releases no pod while the manager is down.
+// replace plays the owner and the controller, which ungates no pod while the manager is down.
 func (w *world) replace(old *pod, died bool) {
 	if w.pods[old.Rank] != old {
 		return

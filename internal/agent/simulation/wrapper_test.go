@@ -8,13 +8,13 @@ import (
 	"strings"
 	"time"
 
+	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
 	"jobwire.io/jobwire/internal/agent/peer"
-	"jobwire.io/jobwire/internal/agent/restart"
-	"jobwire.io/jobwire/internal/agent/snapshot"
+	"jobwire.io/jobwire/internal/agent/supervisor/restart"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-// wrapper plays package wrapper: it drives the restart machines, and tells the sidecar of its program.
+// wrapper plays package supervisor: it drives the restart machines, and tells the sidecar of its program.
 type wrapper struct {
 	process
 	member     *restart.Member
@@ -227,13 +227,13 @@ func (w *world) followNotice(p *wrapper) {
 		}
 	case p.state.State == protocol.ProgramWaiting && isCurrent:
 		w.startProgram(p)
-	case p.awaitsSave && (p.pod.sidecar == nil || (isCurrent && p.notice.Settled)):
+	case p.awaitsSave && (p.pod.sidecar == nil || (isCurrent && p.notice.Finished)):
 		p.awaitsSave = false
 		code := 0
 		if p.notice.Unsaved != "" {
 			code = protocol.ExitNotSaved
 			// A file that has been overwritten is held for only so long.
-			wasOutOfTouch := w.longestDelay > 14*time.Second && strings.Contains(p.notice.Unsaved, snapshot.ErrOverwritten.Error())
+			wasOutOfTouch := w.longestDelay > 14*time.Second && strings.Contains(p.notice.Unsaved, commit.ErrOverwritten.Error())
 			w.check(w.sidecarRestarts > 0 || wasOutOfTouch, "the last files are lost for no reason: "+p.notice.Unsaved)
 			w.deaths++
 		}

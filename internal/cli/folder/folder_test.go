@@ -32,14 +32,15 @@ func filesOf(f *Folder) string {
 
 func TestWhatIsSent(t *testing.T) {
 	for name, c := range map[string]struct{ script, workdir, want string }{
-		"never a repository or secrets": {`put a .git/config .env .env.local sub/.envrc sub/.git/x; echo '!.env' >.gitignore`, "", "a"},
-		"patterns":                      {`put a.log keep.log data/x sub/data/x top sub/top; printf '# c\n*.log\n!keep.log\ndata/\n/top\n' >.gitignore`, "", "keep.log sub/top"},
-		"as Windows saves it":           {`put a.log b data/x; printf '\xef\xbb\xbf*.log\r\n\r\ndata/ \r\n' >.gitignore`, "", "b"},
-		"as PowerShell saves it":        {`put a.log b; printf '\xff\xfe*\0.\0l\0o\0g\0\r\0\n\0' >.gitignore`, "", "b"},
-		"a subfolder's own":             {`put x a/x b/x; echo x >a/.gitignore`, "", "b/x x"},
-		"the repository's, from within": {`put .git/info/exclude p/a p/a.pt p/b p/c; printf '*.pt\n/p/b\n' >.gitignore; echo c >.git/info/exclude`, "p", "a"},
-		"from an ignored folder":        {`put .git/x scratch/a; echo scratch/ >.gitignore`, "scratch", "a"},
-		"outside any repository":        {`put p/a; echo a >.gitignore`, "p", "a"},
+		"never a repository or secrets":     {`put a .git/config .env .env.local sub/.envrc sub/.git/x; echo '!.env' >.gitignore`, "", "a"},
+		"patterns":                          {`put a.log keep.log data/x sub/data/x top sub/top; printf '# c\n*.log\n!keep.log\ndata/\n/top\n' >.gitignore`, "", "keep.log sub/top"},
+		"as Windows saves it":               {`put a.log b data/x; printf '\xef\xbb\xbf*.log\r\n\r\ndata/ \r\n' >.gitignore`, "", "b"},
+		"as PowerShell saves it":            {`put a.log b; printf '\xff\xfe*\0.\0l\0o\0g\0\r\0\n\0' >.gitignore`, "", "b"},
+		"a subfolder's own":                 {`put x a/x b/x; echo x >a/.gitignore`, "", "b/x x"},
+		"the repository's, from within":     {`put .git/info/exclude p/a p/a.pt p/b p/c; printf '*.pt\n/p/b\n' >.gitignore; echo c >.git/info/exclude`, "p", "a"},
+		"from an ignored folder":            {`put .git/x scratch/a; echo scratch/ >.gitignore`, "scratch", "a"},
+		"no key comes back with its folder": {`put a conf/b conf/k.pem conf/d/k.pem; printf '*.pem\n!*/\n' >.gitignore`, "", "a conf/b"},
+		"outside any repository":            {`put p/a; echo a >.gitignore`, "p", "a"},
 		"links": {
 			`put p/d/a secret; cd p; ln -s d/a near; ln -s "$PWD/d/a" d/absolute; ln -s ../secret out; ln -s out indirect; ln -s /etc etc; ln -s later dangling; mkfifo pipe`, "p",
 			"d/a d/absolute>a dangling>later near>d/a",

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"jobwire.io/jobwire/internal/cli/status"
-	"jobwire.io/jobwire/internal/history"
+	"jobwire.io/jobwire/internal/record/history"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/plan/facts"
-	"jobwire.io/jobwire/internal/storage/records"
+	"jobwire.io/jobwire/internal/record/recordstore"
 )
 
 // MaxFollowed bounds the connections to kubelets.
@@ -48,7 +48,7 @@ type Viewer struct {
 	Choice
 	Printer
 	// Record has the lines of the pods that have gone, unless it is nil.
-	Record *records.Run
+	Record *recordstore.Run
 	// Warn is told of a log that cannot be read, which keeps no other from being shown.
 	Warn func(string)
 

@@ -11,7 +11,7 @@ import (
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/record"
-	"jobwire.io/jobwire/internal/storage/records"
+	"jobwire.io/jobwire/internal/record/recordstore"
 )
 
 // withRecorded adds the lines that only the record still has. A member that has a pod gets them in front of that pod's own.
@@ -28,7 +28,7 @@ func (v *Viewer) withRecorded(ctx context.Context, sources []*source) ([]*source
 			newest[key] = s
 		}
 	}
-	found, err := v.Record.Logs(ctx, records.Query{Attempt: v.Attempt, Tail: v.Tail, Wants: func(part record.Part) bool { return !isLive[part.Pod] && v.wantsPart(part) }})
+	found, err := v.Record.Logs(ctx, recordstore.Query{Attempt: v.Attempt, Tail: v.Tail, Wants: func(part record.Part) bool { return !isLive[part.Pod] && v.wantsPart(part) }})
 	if err != nil {
 		return sources, err
 	}
@@ -55,7 +55,7 @@ func (v *Viewer) withRecorded(ctx context.Context, sources []*source) ([]*source
 func recordedAs(pod *facts.Pod) record.Pod {
 	as := record.Pod{Rank: pod.Rank, Member: pod.MemberName()}
 	if writer := pod.Signal().Writer; writer != nil {
-		as.Released = writer.Released.UnixMilli()
+		as.Ungated = writer.Ungated.UnixMilli()
 	}
 	return as
 }

@@ -16,7 +16,7 @@ import (
 
 	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/storage/records"
+	"jobwire.io/jobwire/internal/record/recordstore"
 )
 
 // noAttempt is for lines that no mark of an attempt precedes.
@@ -28,7 +28,7 @@ type source struct {
 	rank              int
 	// pod is nil if only the record has the log. recorded is nil if that has nothing to add.
 	pod      atomic.Pointer[facts.Pod]
-	recorded *records.Log
+	recorded *recordstore.Log
 
 	// The rest belongs to the reader, while it is busy.
 	busy atomic.Bool

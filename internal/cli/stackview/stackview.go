@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"jobwire.io/jobwire/internal/cli/status"
-	"jobwire.io/jobwire/internal/stacks"
+	"jobwire.io/jobwire/internal/protocol/stacks"
 )
 
 // maxStackLines keeps a report on one screen.
@@ -128,7 +128,8 @@ func (v View) frames(frames stacks.Frames, indent string) (lines []string) {
 	for len(frames) > 0 {
 		f := frames[0]
 		folded := 1
-		for !v.Wide && f.Library && folded < len(frames) && frames[folded].Library {
+		folds := !v.Wide && f.Library
+		for folds && folded < len(frames) && frames[folded].Library {
 			folded++
 		}
 		frames = frames[folded:]

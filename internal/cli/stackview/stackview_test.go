@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"jobwire.io/jobwire/internal/stacks"
+	"jobwire.io/jobwire/internal/protocol/stacks"
 	"jobwire.io/jobwire/test/expect"
 )
 

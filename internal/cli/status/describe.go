@@ -39,7 +39,7 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 	var found problems
 	owners = current(owners)
 	for _, w := range seen.Workloads {
-		j.unsettled = j.unsettled || w.Unsettled
+		j.setUnfinished = j.setUnfinished || w.SetUnfinished
 		j.mayRestart = j.mayRestart || w.MayRestart
 	}
 	j.Endless = len(owners) > 0 && !slices.ContainsFunc(owners, func(o *owner) bool { return o.Kind == "Job" })
@@ -106,7 +106,10 @@ func leaderRuns(seen *observe.Observation) bool {
 	if m == nil {
 		return true
 	}
-	return m.Pod != nil && m.Pod.Status.Phase == corev1.PodRunning && m.Pod.Condition(corev1.PodReady).Status != corev1.ConditionFalse && seen.Now.Sub(m.Pod.Created()) > usualWait
+	if m.Pod == nil || m.Pod.Status.Phase != corev1.PodRunning {
+		return false
+	}
+	return m.Pod.Condition(corev1.PodReady).Status != corev1.ConditionFalse && seen.Now.Sub(m.Pod.Created()) > usualWait
 }
 
 func (j *Job) takeAttempts(attempts protocol.Attempts) {
@@ -259,14 +262,14 @@ func (j *Job) conclude(owners []*owner, found problems) {
 		return count
 	}
 	problems := slices.Concat(found.causes, found.effects)
-	unfinished := j.unsettled || slices.ContainsFunc(owners, func(o *owner) bool { return o.Finished.IsZero() })
+	unfinished := j.setUnfinished || slices.ContainsFunc(owners, func(o *owner) bool { return o.Finished.IsZero() })
 	over := !unfinished && in(Succeeded, Failed, Interrupted) == len(j.Members)
 	paused := slices.IndexFunc(owners, func(o *owner) bool { return o.Suspended && o.Finished.IsZero() })
 	switch failed := slices.IndexFunc(owners, func(o *owner) bool { return o.Failed }); {
 	case found.verdict != "" && !j.mayRestart && !j.Endless:
 		j.State = Failed
 		problems = []string{found.verdict}
-	case failed >= 0 && !j.unsettled:
+	case failed >= 0 && !j.setUnfinished:
 		j.State = Failed
 		problems = slices.Concat(found.causes, found.failures, found.effects, []string{owners[failed].String() + ": " + owners[failed].Failure})
 	case over && len(owners) == 0 && in(Failed, Interrupted) > 0:

@@ -14,6 +14,7 @@ import (
 
 	"jobwire.io/jobwire/internal/observe"
 	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // Cluster is what status reads.
@@ -59,7 +60,8 @@ type surroundings struct {
 func (s *surroundings) of(ctx context.Context, seen *observe.Observation) (f evidence, err error) {
 	// A node that is lost leaves none of its pods Ready, and only such pods have Events worth reading.
 	unready := slices.DeleteFunc(slices.Clone(seen.Pods), func(pod *facts.Pod) bool {
-		return pod.Stopped() || pod.Spec.NodeName == "" || (pod.Condition(corev1.PodReady).Status == corev1.ConditionTrue && pod.DeletionTimestamp == nil)
+		isHealthy := pod.Condition(corev1.PodReady).Status == corev1.ConditionTrue && pod.DeletionTimestamp == nil
+		return pod.Stopped() || pod.Spec.NodeName == "" || isHealthy
 	})
 	if len(unready) > 0 {
 		f.events, err = s.eventsIn(ctx, seen.Namespace)
@@ -122,7 +124,10 @@ func (s *surroundings) lastLines(ctx context.Context, seen *observe.Observation)
 	asked := 0
 	for _, pod := range seen.Pods {
 		container := mayBeWaitingIn(pod, seen)
-		if container == "" || !pod.Active() || asked == maxLogs || pod.Condition(corev1.ContainersReady).Status != pod.Condition(corev1.PodReady).Status {
+		// The node controller changes only one of the two.
+		kubeletMayBeLost := pod.Condition(corev1.ContainersReady).Status != pod.Condition(corev1.PodReady).Status
+		hasLog := container != "" && pod.Active() && !kubeletMayBeLost
+		if !hasLog || asked == maxLogs {
 			continue
 		}
 		asked++
@@ -152,9 +157,13 @@ func mayBeWaitingIn(pod *facts.Pod, seen *observe.Observation) string {
 	attempts := seen.Plan.Group.Attempts
 	switch group := pod.Signal().Group; {
 	case group == nil && pod.Settings.Checkpoint != "" && pod.Checkpoint().Since.IsZero():
-	case group != nil && (pod.Rank == group.CoordinatorRank || !attemptRuns(attempts) || len(attempts.Waits) > 0):
+	case group != nil && (pod.Rank == group.CoordinatorRank || someoneWaits(attempts)):
 	default:
 		return ""
 	}
 	return pod.Spec.Containers[main].Name
+}
+
+func someoneWaits(attempts protocol.Attempts) bool {
+	return !attemptRuns(attempts) || len(attempts.Waits) > 0
 }

@@ -39,6 +39,6 @@ func foundOutputsLost(pod *facts.Pod) bool {
 func savedSince(pods []*facts.Pod, at place, since time.Time) bool {
 	return slices.ContainsFunc(pods, func(pod *facts.Pod) bool {
 		end := pod.Outcome()
-		return place{pod.Role, pod.Index} == at && end != nil && end.HasSaved() && !end.At.Before(since.Truncate(time.Second))
+		return place{pod.Role, pod.Index} == at && end.SavedSince(since)
 	})
 }

@@ -122,8 +122,8 @@ func (p podView) ended() *diagnosis {
 		return &diagnosis{state: Succeeded}
 	case p.Interrupted:
 		return &diagnosis{state: Interrupted, cause: cmp.Or(disruption.Message, "it was deleted before it had finished")}
-	// jobwire fails a pod by giving it a deadline, and then the container says why.
-	case end != nil && (p.Status.Message == "" || protocol.IsReserved(container) && end.ExitCode != protocol.ExitInterrupted || end.ExitCode == protocol.ExitNotStarted):
+		// jobwire fails a pod by giving it a deadline, and then the container says why.
+	case end != nil && (p.Status.Message == "" || isAgentsFailure(container, end)):
 		return &diagnosis{state: Failed, cause: exited(container, end)}
 	}
 	return &diagnosis{state: Failed, cause: cmp.Or(p.Status.Message, "Kubernetes gives no reason")}
@@ -223,7 +223,7 @@ func (p podView) crashing() *diagnosis {
 		running := s.State.Running
 		switch regular := i >= len(p.Status.InitContainerStatuses); {
 		case last == nil || (running != nil && p.now.Sub(running.StartedAt.Time) > steady):
-		case s.State.Terminated != nil && (p.Spec.RestartPolicy == corev1.RestartPolicyNever || (last.ExitCode == 0 && (!always || !regular))):
+		case s.State.Terminated != nil && (p.Spec.RestartPolicy == corev1.RestartPolicyNever || hasDoneItsWork(last, always && regular)):
 		default:
 			cause := fmt.Sprintf("%s; restarts so far: %d", exited(s.Name, last), s.RestartCount)
 			// One restart that has worked is no loop yet.
@@ -240,7 +240,8 @@ func (p podView) retrying() *diagnosis {
 			doing = "saving"
 		}
 		// A sidecar that refreshes, or that only probes the store, holds nothing up.
-		busy := container != protocol.FetcherContainer && (container != protocol.PersistContainer || (p.FinalExitCodes() != nil && p.Outcome() == nil))
+		isSaving := container == protocol.PersistContainer && p.FinalExitCodes() != nil && p.Outcome() == nil
+		busy := isSaving || (container != protocol.FetcherContainer && container != protocol.PersistContainer)
 		if why := p.Report(container).Retrying; why != "" && busy && p.Container(container).State.Running != nil {
 			return &diagnosis{state: Retrying, cause: doing + " fails, and is being retried: " + why, stuck: true}
 		}
@@ -270,7 +271,8 @@ func (p podView) runningInit() *corev1.Container {
 
 func (p podView) fetching() *diagnosis {
 	c := p.runningInit()
-	if c == nil || !protocol.IsReserved(c.Name) || len(c.Args) != 1 || p.Report(c.Name).Fetched {
+	hasTask := c != nil && protocol.IsReserved(c.Name) && len(c.Args) == 1
+	if !hasTask || p.Report(c.Name).Fetched {
 		return nil
 	}
 	task, _ := protocol.ParseTask(c.Args[0]) // one of a later release shows no inputs
@@ -286,7 +288,8 @@ func (p podView) fetching() *diagnosis {
 
 func (p podView) atBarrier() *diagnosis {
 	wait := p.Settings.Wait
-	if p.Settings.Restarts != nil && p.MayStart() && p.waitingFor != "" && p.loggedWait() == "" {
+	hasJoinedGroup := p.Settings.Restarts != nil && p.MayStart()
+	if hasJoinedGroup && p.waitingFor != "" && p.loggedWait() == "" {
 		return &diagnosis{state: Waiting, cause: p.waitingFor}
 	}
 	if wait == nil || p.Container(wait.In).State.Running == nil {
@@ -357,4 +360,12 @@ func (p podView) keptAlive() *diagnosis {
 		exited(main.Name, end), strings.Join(running, " and "))
 	// A wired container may be a second program, with work of its own.
 	return &diagnosis{KeptAlive, cause, end.FinishedAt.Time, !wired && p.late(end.FinishedAt.Time)}
+}
+
+func isAgentsFailure(container string, end *corev1.ContainerStateTerminated) bool {
+	return end.ExitCode == protocol.ExitNotStarted || (protocol.IsReserved(container) && end.ExitCode != protocol.ExitInterrupted)
+}
+
+func hasDoneItsWork(end *corev1.ContainerStateTerminated, runsForEver bool) bool {
+	return end.ExitCode == 0 && !runsForEver
 }

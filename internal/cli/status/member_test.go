@@ -22,7 +22,7 @@ import (
 
 var now = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 
-// wired returns a released pod that began an hour ago, as the webhook makes it. The texts are the insides of YAML maps.
+// wired returns a ungated pod that began an hour ago, as the webhook makes it. The texts are the insides of YAML maps.
 func wired(t *testing.T, annotations, spec, status string) *facts.Pod {
 	t.Helper()
 	expand := strings.NewReplacer("@", "jobwire.io/", "RUNNING", "state: {running: {startedAt: OLD}}", "READY", `{type: Ready, status: "True"}`)
@@ -195,7 +195,7 @@ func TestAJobsFirstLine(t *testing.T) {
 		"Succeeded: Succeeded": {workload.Workload{Finished: now}, `status: {phase: Succeeded}`},
 		"Failed: pod p: container main exited with 3: Failed":         {workload.Workload{Finished: now, Failed: true}, failed},
 		"Starting: pod p: container main exited with 3: Failed NoPod": {pod: failed},
-		"Idle":                    {owner: workload.Workload{Finished: now, Failed: true, Unsettled: true}},
+		"Idle":                    {owner: workload.Workload{Finished: now, Failed: true, SetUnfinished: true}},
 		"Failed: Job j: too late": {owner: workload.Workload{Finished: now, Failed: true, Failure: "too late"}},
 		"Suspended: Job j is suspended; whoever suspended it, such as a queue, resumes it by setting spec.suspend to false: Suspended": {owner: workload.Workload{Suspended: true}},
 	} {

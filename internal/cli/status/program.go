@@ -117,7 +117,8 @@ func (p podView) programHasLogged() bool {
 
 // restoringAlone is for a pod that has a checkpoint and restarts with nobody.
 func (p podView) restoringAlone() *diagnosis {
-	if p.Settings.Checkpoint == "" || p.Settings.Restarts != nil || !p.Checkpoint().Since.IsZero() || p.programHasLogged() {
+	hasOwnCheckpoint := p.Settings.Checkpoint != "" && p.Settings.Restarts == nil
+	if !hasOwnCheckpoint || !p.Checkpoint().Since.IsZero() || p.programHasLogged() {
 		return nil
 	}
 	return &diagnosis{state: Waiting, cause: cmp.Or(p.waitingFor, protocol.WaitsForRestore.String())}

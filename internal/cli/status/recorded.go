@@ -52,8 +52,10 @@ func recordedMember(m record.Member, j record.Job) Member {
 		return cmp.Or(a.Ended.Compare(b.Ended), strings.Compare(a.Container, b.Container))
 	})
 	failed := slices.IndexFunc(lives, func(l record.Life) bool { return l.Cause(&m) != nil })
+	jobHasStopped := j.Deleted || j.Suspended || j.Verdict != nil
+	hasOutputsToSave := len(m.Outputs) > 0 && m.Outcome == ""
 	switch {
-	case m.Ended.IsZero() && (j.Deleted || j.Suspended || j.Verdict != nil) && !hasExited(lives):
+	case m.Ended.IsZero() && jobHasStopped && !hasExited(lives):
 		shown.State = Interrupted
 		shown.WaitingFor = "its end is not in the record, as when its node was lost"
 	case m.Ended.IsZero() && len(lives) == 0:
@@ -65,7 +67,7 @@ func recordedMember(m record.Member, j record.Job) Member {
 	case m.Unsaved:
 		shown.State = Failed
 		shown.WaitingFor = m.Outcome
-	case hasExited(lives) && m.Ended.IsZero() && len(m.Outputs) > 0 && m.Outcome == "":
+	case hasExited(lives) && m.Ended.IsZero() && hasOutputsToSave:
 		shown.State = Saving
 	case hasExited(lives):
 		shown.State = Succeeded
@@ -103,12 +105,15 @@ func recordedState(j Job, r record.Job) (state, problem string) {
 	}
 	failed := in(Failed)
 	atWork := len(in(Running, Pending, Saving)) > 0
+	// Members that restart apart have no verdict.
+	endedApart := !atWork && !r.Together
+	enoughSucceeded := len(in(Succeeded)) >= max(r.Size, len(j.Members), 1)
 	switch {
 	case r.Verdict != nil && r.Verdict.Cause != nil:
 		return Failed, failedForGood(r.Verdict)
-	case len(failed) > 0 && (r.Verdict != nil || (!atWork && !r.Together)):
+	case len(failed) > 0 && (r.Verdict != nil || endedApart):
 		return Failed, fmt.Sprintf("pod %s: %s", failed[0].Pod, failed[0].WaitingFor)
-	case !atWork && (r.Verdict != nil || (!r.Together && len(in(Succeeded)) >= max(r.Size, len(j.Members), 1))):
+	case !atWork && r.Verdict != nil, endedApart && enoughSucceeded:
 		return Succeeded, ""
 	case r.Deleted:
 		return Deleted, "its workload was deleted before it had ended"

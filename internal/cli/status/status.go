@@ -65,8 +65,8 @@ type Job struct {
 	// LogsLag says that it has failed, and that some program's log cannot be read for a moment yet.
 	LogsLag bool `json:"-"`
 
-	// unsettled says that a JobSet has not finished, and mayRestart that it makes its Jobs again if they fail.
-	unsettled, mayRestart bool
+	// setUnfinished says that a JobSet has not finished, and mayRestart that it makes its Jobs again if they fail.
+	setUnfinished, mayRestart bool
 	// seen is nil if the status comes from a record.
 	seen *observe.Observation
 }
@@ -222,10 +222,10 @@ func look(ctx context.Context, c client.Client, key types.NamespacedName) (*obse
 	return seen, explainDelays(ctx, c, seen)
 }
 
-// explainDelays accounts for pods that the controller should have released by now.
+// explainDelays accounts for pods that the controller should have ungated by now.
 func explainDelays(ctx context.Context, c client.Client, seen *observe.Observation) error {
 	i := slices.IndexFunc(seen.Plan.Updates, func(u *lifecycle.Update) bool {
-		return u.Release && seen.Now.Sub(u.Pod.Created()) > 10*time.Second
+		return u.Ungate && seen.Now.Sub(u.Pod.Created()) > 10*time.Second
 	})
 	if i < 0 {
 		return nil
@@ -235,7 +235,7 @@ func explainDelays(ctx context.Context, c client.Client, seen *observe.Observati
 	if err := c.List(ctx, &events, client.InNamespace(seen.Namespace), fields); err != nil {
 		return err
 	}
-	message := "jobwire's controller has not released the pods; see whether it runs: kubectl -n jobwire-system get pods"
+	message := "jobwire's controller has not given the pods their ranks; see whether it runs: kubectl -n jobwire-system get pods"
 	if len(events.Items) > 0 {
 		message = slices.MaxFunc(events.Items, byTime).Message
 	}

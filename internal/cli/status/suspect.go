@@ -26,7 +26,7 @@ func suspectCheckpoint(j *Job, history []protocol.Attempt, now time.Time) string
 		cause := a.Reason()
 		switch {
 		case cause == nil && a.Ended.IsZero() && now.Sub(a.Started) < quickFailure:
-		case cause != nil && (cause.Kind == protocol.Exited || cause.Kind == protocol.Died) && a.Started.After(c.Taken) && cmp.Or(a.Stopped, a.Ended).Sub(a.Started) < quickFailure:
+		case isCrash(cause) && a.Started.After(c.Taken) && cmp.Or(a.Stopped, a.Ended).Sub(a.Started) < quickFailure:
 			failures++
 		default:
 			failures = 0
@@ -40,4 +40,8 @@ func suspectCheckpoint(j *Job, history []protocol.Attempt, now time.Time) string
 		command = fmt.Sprintf("jobwire -n %s checkpoint list %s, and then: jobwire -n %[1]s checkpoint rollback %[2]s --generation N", j.Namespace, j.Name)
 	}
 	return fmt.Sprintf("the last %d attempts each failed soon after they had resumed from generation %d, so that may be at fault; to go back, run: %s", failures, c.Generation, command)
+}
+
+func isCrash(cause *protocol.Cause) bool {
+	return cause != nil && (cause.Kind == protocol.Exited || cause.Kind == protocol.Died)
 }

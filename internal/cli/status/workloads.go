@@ -68,7 +68,9 @@ func (o *owner) refused(seen *observe.Observation) bool {
 	active := 0
 	newer := false
 	for _, pod := range seen.Pods {
-		if maker := metav1.GetControllerOfNoCopy(pod.Pod); (pod.Owner == o.UID || (maker != nil && maker.UID == o.UID)) && pod.Active() {
+		maker := metav1.GetControllerOfNoCopy(pod.Pod)
+		isOwn := pod.Owner == o.UID || (maker != nil && maker.UID == o.UID)
+		if isOwn && pod.Active() {
 			active++
 			newer = newer || pod.CreationTimestamp.After(o.refusal.LastTimestamp.Time)
 		}

@@ -36,7 +36,8 @@ func describeJob(w *Workload, j *batchv1.Job) {
 	w.Quorums = quorumsOf(j.Spec.SuccessPolicy, w.Size)
 	for _, c := range j.Status.Conditions {
 		failed := c.Type == batchv1.JobFailed || c.Type == batchv1.JobFailureTarget
-		if c.Status == corev1.ConditionTrue && (failed || c.Type == batchv1.JobComplete || c.Type == batchv1.JobSuccessCriteriaMet) {
+		succeeded := c.Type == batchv1.JobComplete || c.Type == batchv1.JobSuccessCriteriaMet
+		if c.Status == corev1.ConditionTrue && (failed || succeeded) {
 			w.Finished = c.LastTransitionTime.Time
 			w.Failed = failed
 			w.Failure = c.Message

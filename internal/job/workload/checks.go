@@ -60,7 +60,8 @@ func (w *Workload) Warnings(role string, m *protocol.PodSettings) []string {
 		warnings = append(warnings, fmt.Sprintf("a rollout of %s adds pods before it removes any, which leaves gaps among the ranks; use the strategy Recreate, or a StatefulSet", w))
 	}
 	for _, declared := range m.Roles {
-		if declared.Name == role && declared.Size > 0 && !w.Opaque && w.Size > 0 && declared.Size != w.Size {
+		bothHaveSizes := declared.Size > 0 && !w.Opaque && w.Size > 0
+		if declared.Name == role && bothHaveSizes && declared.Size != w.Size {
 			warnings = append(warnings, fmt.Sprintf("jobwire.io/roles says %s=%d but %s has %d members, which is what counts; write %s without a number", role, declared.Size, w, w.Size, role))
 		}
 	}
@@ -78,6 +79,6 @@ func (w *Workload) Warnings(role string, m *protocol.PodSettings) []string {
 
 func endsOnWaiter(rule batchv1.PodFailurePolicyRule) bool {
 	codes := rule.OnExitCodes
-	return rule.Action != batchv1.PodFailurePolicyActionCount && codes != nil && codes.ContainerName == nil &&
-		slices.Contains(codes.Values, protocol.ExitNotSaved) == (codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn)
+	isForAllContainers := codes != nil && codes.ContainerName == nil
+	return rule.Action != batchv1.PodFailurePolicyActionCount && isForAllContainers && matchesCode(codes, protocol.ExitNotSaved)
 }

@@ -19,7 +19,8 @@ const RenamingAdvice = "a member that is replaced must keep its name; use a Job 
 
 // RenamesMembers reports whether the workload is a Job of several pods that are not indexed, and whose names others need.
 func (w *Workload) RenamesMembers(role string, m *protocol.PodSettings) bool {
-	return w.Batch && !w.Indexed && max(w.Size, w.Completions) > 1 && !framework.IsLauncher(m.Frameworks, role)
+	hasUnindexedPods := w.Batch && !w.Indexed && max(w.Size, w.Completions) > 1
+	return hasUnindexedPods && !framework.IsLauncher(m.Frameworks, role)
 }
 
 func (w *Workload) checkRestarts(role string, m *protocol.PodSettings) (faults job.Faults) {
@@ -97,7 +98,8 @@ func (w *Workload) ignoresDisruptionsFirst() bool {
 
 // ReplacesDisrupted reports whether a disrupted pod is sure to be replaced, at no cost to the workload.
 func (w *Workload) ReplacesDisrupted() bool {
-	return w.Kind != "" && !w.Opaque && (!w.Batch || w.ignoresDisruptionsFirst())
+	isKnown := w.Kind != "" && !w.Opaque
+	return isKnown && (!w.Batch || w.ignoresDisruptionsFirst())
 }
 
 // NeverCountsDisruptions reports whether a disrupted pod has no effect on its Job but the back-off, however the pod ends.
@@ -112,8 +114,9 @@ func (w *Workload) ruleFor(container string, code int32) (index int, _ batchv1.P
 		return 0, ""
 	}
 	for i, rule := range w.FailurePolicy.Rules {
-		if on := rule.OnExitCodes; on != nil && (on.ContainerName == nil || *on.ContainerName == container) &&
-			slices.Contains(on.Values, code) == (on.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn) {
+		on := rule.OnExitCodes
+		isForContainer := on != nil && (on.ContainerName == nil || *on.ContainerName == container)
+		if isForContainer && matchesCode(on, code) {
 			return i, rule.Action
 		}
 	}
@@ -134,4 +137,8 @@ func (w *Workload) FatalCodes(containers []string) map[string][]byte {
 		}
 	}
 	return fatal
+}
+
+func matchesCode(on *batchv1.PodFailurePolicyOnExitCodesRequirement, code int32) bool {
+	return slices.Contains(on.Values, code) == (on.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn)
 }

@@ -144,8 +144,8 @@ func (s *Set) Workload(p Part, made []*Workload) *Workload {
 	w.Updates = false
 	w.UID = PartUID(s.UID, s.Membership(p))
 	w.Stem = p.First.GetName()
-	w.Unsettled = s.Finished.IsZero()
-	w.MayRestart = s.MayRestart && w.Unsettled
+	w.SetUnfinished = s.Finished.IsZero()
+	w.MayRestart = s.MayRestart && w.SetUnfinished
 	w.Unawaited = p.Unawaited
 	w.Decisive = p.Decisive
 	w.Rivalled = slices.ContainsFunc(s.Parts, func(other Part) bool { return other.Decisive && other.Name != p.Name })

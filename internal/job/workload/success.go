@@ -64,7 +64,8 @@ func (w *Workload) goalOfJob(first, size int) (goal protocol.Goal) {
 // Needs reports whether the job cannot succeed without a member.
 func (w *Workload) Needs(index int) bool {
 	each := cmp.Or(w.Each, w.Size, 1)
-	if w.Unawaited || (w.Decisive && (w.Size > each || w.Rivalled)) {
+	anotherJobMayDecide := w.Decisive && (w.Size > each || w.Rivalled)
+	if w.Unawaited || anotherJobMayDecide {
 		return false
 	}
 	return w.goalOfJob(0, each).Needs(index % each)

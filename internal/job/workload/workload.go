@@ -88,8 +88,8 @@ type Workload struct {
 	// Finished is when it completed or failed for good.
 	Finished time.Time
 	Failed   bool
-	// Unsettled says that its set has not finished, and may make it again.
-	Unsettled bool
+	// SetUnfinished says that its set has not finished, and may make it again.
+	SetUnfinished bool
 	// MayRestart says that its set has a failurePolicy which is not used up.
 	MayRestart bool
 	// Failure is the controller's own word on why.

@@ -61,7 +61,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	case err != nil:
 		return reconcile.Result{}, err
 	}
-	// Once our cache has the objects, so has the API server's, from which a released pod's kubelet reads them.
+	// Once our cache has the objects, so has the API server's, from which a ungated pod's kubelet reads them.
 	writes.await(ctx, r.client)
 	if failed := r.applyUpdates(ctx, seen, writes); failed {
 		recheck = note.Earlier(recheck, seen.Now.Add(retryUpdate))

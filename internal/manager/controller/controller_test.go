@@ -81,7 +81,7 @@ func TestAPatchLiftsOnlyJobwiresGateOfThatVeryPod(t *testing.T) {
 	pod := facts.NewPod(expect.YAML[corev1.Pod](`{metadata: {uid: u}, spec: {schedulingGates: [{name: other}]}}`), nil, "")
 	for want, u := range map[string]*lifecycle.Update{
 		`{"metadata":{"uid":"u","annotations":{"a":"b"}}}`: {Pod: pod, Annotations: map[string]string{"a": "b"}},
-		`{"metadata":{"uid":"u"},"spec":{"schedulingGates":[{"$patch":"delete","name":"jobwire.io/hold"}],"activeDeadlineSeconds":1}}`: {Pod: pod, Release: true, Fail: true},
+		`{"metadata":{"uid":"u"},"spec":{"schedulingGates":[{"$patch":"delete","name":"jobwire.io/hold"}],"activeDeadlineSeconds":1}}`: {Pod: pod, Ungate: true, Fail: true},
 	} {
 		expect.Equal(t, string(expect.Must(patchFor(u).Data(nil))), want)
 	}

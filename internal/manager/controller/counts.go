@@ -44,7 +44,10 @@ func (r *reporter) count(object *corev1.ObjectReference, n note.Note, seen *obse
 // accountedRun returns nil for a job that has gone, and for one that has asked for nothing by which it could recover.
 func accountedRun(seen *observe.Observation) *record.Run {
 	recovers := func(r facts.RoleState) bool {
-		return r.Settings != nil && (r.Settings.Restarts != nil || r.Settings.Checkpoint != "" || r.Settings.Record != "")
+		if r.Settings == nil {
+			return false
+		}
+		return r.Settings.Restarts != nil || r.Settings.Checkpoint != "" || r.Settings.Record != ""
 	}
 	if seen.Abandoned || !slices.ContainsFunc(seen.State.Roles, recovers) {
 		return nil

@@ -60,7 +60,8 @@ func gone(seen *observe.Observation, pod *facts.Pod) bool {
 
 func (o owners) satisfiedBy(have []metav1.OwnerReference) bool {
 	anchored := len(o.anchors) == 0 || slices.ContainsFunc(have, func(ref metav1.OwnerReference) bool { return o.holding[ref.UID] })
-	return anchored && !slices.ContainsFunc(o.required, func(ref metav1.OwnerReference) bool { return !slices.Contains(have, ref) })
+	isMissing := func(ref metav1.OwnerReference) bool { return !slices.Contains(have, ref) }
+	return anchored && !slices.ContainsFunc(o.required, isMissing)
 }
 
 // addedTo keeps the workloads that are listed, since a finished one still counts until it is deleted.

@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	// podWriters lets one job's releases keep up with the controller that creates its pods. More would delay other jobs.
+	// podWriters lets one job's ungatings keep up with the controller that creates its pods. More would delay other jobs.
 	podWriters = 32
 	// allPodWriters is for all jobs together. The lease is renewed through the same queue of the API server.
 	allPodWriters = 8 * podWriters
@@ -49,7 +49,7 @@ func patchFor(u *lifecycle.Update) client.Patch {
 	p.Metadata.UID = u.Pod.UID
 	p.Metadata.Annotations = u.Annotations
 	p.Metadata.Labels = u.Labels
-	if u.Release && len(u.Pod.Spec.SchedulingGates) > 0 {
+	if u.Ungate && len(u.Pod.Spec.SchedulingGates) > 0 {
 		p.Spec.SchedulingGates = []map[string]string{{"$patch": "delete", "name": protocol.Gate}}
 	}
 	if u.Preferences != nil {
@@ -85,7 +85,7 @@ func (r *reconciler) applyUpdates(ctx context.Context, seen *observe.Observation
 			}
 		} else if ctx.Err() == nil {
 			message := fmt.Sprintf("jobwire cannot write to pod %s, and keeps trying: %v", u.Pod.Name, err)
-			seen.Plan.On(u.Pod, note.Note{Reason: note.UpdateRefused, Message: message, Waiting: u.Release})
+			seen.Plan.On(u.Pod, note.Note{Reason: note.UpdateRefused, Message: message, Waiting: u.Ungate})
 		}
 	}
 	return failed
@@ -114,8 +114,8 @@ func (r *reconciler) applyUpdate(ctx context.Context, u *lifecycle.Update, write
 		return err
 	}
 	writes.add(pod, false)
-	if u.Release {
-		r.metrics.Release.Observe(time.Since(pod.CreationTimestamp.Time).Seconds())
+	if u.Ungate {
+		r.metrics.Ungating.Observe(time.Since(pod.CreationTimestamp.Time).Seconds())
 	}
 	return nil
 }

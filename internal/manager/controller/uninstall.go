@@ -17,7 +17,7 @@ import (
 var failHeld = client.RawPatch(types.MergePatchType, []byte(
 	`{"status":{"phase":"Failed","reason":"JobwireUninstalled","message":"jobwire was uninstalled before it gave this pod a rank"}}`))
 
-// FailHeldPods ends the pods that no controller will release any more. They are failed and not
+// FailHeldPods ends the pods that no controller will ungate any more. They are failed and not
 // just let go, because they would run without a rank. No namespaces means all.
 func FailHeldPods(ctx context.Context, c client.Client, namespaces []string) error {
 	if len(namespaces) == 0 {
@@ -40,7 +40,7 @@ func failHeldPods(ctx context.Context, c client.Client, namespace string) error 
 		if pod.Told || !pod.Active() {
 			continue
 		}
-		ending := &lifecycle.Update{Pod: pod, Release: true, Fail: true}
+		ending := &lifecycle.Update{Pod: pod, Ungate: true, Fail: true}
 		err := c.Status().Patch(ctx, pod.Pod, failHeld)
 		if err == nil {
 			err = c.Patch(ctx, pod.Pod, patchFor(ending))

@@ -8,8 +8,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/types"
 
-	"jobwire.io/jobwire/internal/history"
 	"jobwire.io/jobwire/internal/record"
+	"jobwire.io/jobwire/internal/record/history"
 )
 
 // PerJob is a gauge that grows with time. It keeps a state for each job, and works the values out when it is scraped.

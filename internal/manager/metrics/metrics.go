@@ -23,8 +23,8 @@ type Metrics struct {
 	admissions *prometheus.CounterVec
 	latency    *prometheus.HistogramVec
 	// Waiting is by reason.
-	Waiting *prometheus.GaugeVec
-	Release prometheus.Histogram
+	Waiting  *prometheus.GaugeVec
+	Ungating prometheus.Histogram
 	// Saves is by result.
 	Saves *prometheus.CounterVec
 	// Restarts is by cause.
@@ -58,8 +58,8 @@ func New(registry prometheus.Registerer, certificateExpiry func() time.Time) *Me
 		Waiting: with.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "jobwire_held_pods", Help: "Pods that are held or at a barrier, by reason.",
 		}, []string{"reason"}),
-		Release: with.NewHistogram(prometheus.HistogramOpts{
-			Name: "jobwire_release_duration_seconds", Help: "Time from a pod's creation, known to the second, to its release.", Buckets: prometheus.ExponentialBuckets(1, 2, 12),
+		Ungating: with.NewHistogram(prometheus.HistogramOpts{
+			Name: "jobwire_release_duration_seconds", Help: "Time from a pod's creation, known to the second, until it has its rank.", Buckets: prometheus.ExponentialBuckets(1, 2, 12),
 		}),
 		Saves: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "jobwire_saves_total", Help: "Pods whose saving has ended, by result.",

@@ -121,8 +121,10 @@ func (c *callers) authenticate(ctx context.Context, r *http.Request) (*corev1.Po
 		return nil, fmt.Errorf("reviewing the token: %w", err)
 	}
 	user := review.Status.User
-	if !review.Status.Authenticated || !slices.Contains(review.Status.Audiences, c.audience) ||
-		!strings.HasPrefix(user.Username, "system:serviceaccount:"+key.Namespace+":") || !slices.Equal(user.Extra["authentication.kubernetes.io/pod-uid"], []string{string(uid)}) {
+	isForThisRoute := review.Status.Authenticated && slices.Contains(review.Status.Audiences, c.audience)
+	isOfNamespace := strings.HasPrefix(user.Username, "system:serviceaccount:"+key.Namespace+":")
+	isBoundToPod := slices.Equal(user.Extra["authentication.kubernetes.io/pod-uid"], []string{string(uid)})
+	if !isForThisRoute || !isOfNamespace || !isBoundToPod {
 		return nil, errUnauthorized
 	}
 

@@ -22,7 +22,8 @@ const maxClaimQuestion = 16 << 10
 func Claims(live client.Client, cached client.Reader, observer *observe.Observer, watched []string) http.Handler {
 	return forPods(live, cached, protocol.TokenAudience, func(ctx context.Context, _ *corev1.Pod, body io.Reader) (unfinished bool, err error) {
 		question, err := decode[protocol.ClaimQuestion](body, maxClaimQuestion, "the question is too long")
-		if err != nil || question.Namespace == "" || (len(watched) > 0 && !slices.Contains(watched, question.Namespace)) {
+		isWatched := len(watched) == 0 || slices.Contains(watched, question.Namespace)
+		if err != nil || question.Namespace == "" || !isWatched {
 			return false, err
 		}
 		seen, err := observer.Observe(ctx, types.NamespacedName{Namespace: question.Namespace, Name: question.Job})
@@ -32,7 +33,8 @@ func Claims(live client.Client, cached client.Reader, observer *observe.Observer
 		return slices.ContainsFunc(question.Workloads, func(uid string) bool {
 			// Of a workload that jobwire cannot read, only the pods tell, and those renew the claim themselves.
 			w := seen.Workloads[types.UID(uid)]
-			return w != nil && !w.Gone && !w.Opaque && w.Finished.IsZero()
+			isKnownToExist := w != nil && !w.Gone && !w.Opaque
+			return isKnownToExist && w.Finished.IsZero()
 		}), nil
 	})
 }

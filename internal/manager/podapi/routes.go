@@ -54,7 +54,7 @@ func (h *publisher) publish(ctx context.Context, pod *corev1.Pod, body io.Reader
 	}
 	writer := facts.NewPod(pod, nil, "").Signal().Writer
 	if writer == nil {
-		return protocol.Receipt{}, refusal{http.StatusForbidden, errors.New("the pod has not been released")}
+		return protocol.Receipt{}, refusal{http.StatusForbidden, errors.New("the pod has no rank yet")}
 	}
 	name, err := (&series{client: h.live, namespace: pod.Namespace, target: target, writer: *writer}).add(ctx, publication.Files)
 	return protocol.Receipt{Secret: name, Digest: protocol.Digest(publication.Files)[:receiptDigits]}, err

@@ -31,14 +31,15 @@ func (j *Job) UnsavedSince() (since time.Time) {
 		if report.Since.After(at) {
 			at = report.Since
 		}
-		if pod.Active() && !at.IsZero() && (since.IsZero() || at.Before(since)) {
+		isEarliest := since.IsZero() || at.Before(since)
+		if pod.Active() && !at.IsZero() && isEarliest {
 			since = at
 		}
 	}
 	return since
 }
 
-// CheckpointOf returns where a released pod keeps its checkpoint. It needs a pod that is not trimmed.
+// CheckpointOf returns where a ungated pod keeps its checkpoint. It needs a pod that is not trimmed.
 func CheckpointOf(pod *corev1.Pod) (_ location.Location, known bool) {
 	if task, id := taskOf(pod, protocol.CheckpointContainer); task.Checkpoint != nil && id.Run != "" {
 		return task.Checkpoint.To.Expand(task.Placeholders(id, "")), true

@@ -112,7 +112,7 @@ func (j *Job) Questions() Questions {
 	return q
 }
 
-// provides reports whether a need is one of the job's own objects, which exist before any pod is released.
+// provides reports whether a need is one of the job's own objects, which exist before any pod is ungated.
 func (j *Job) provides(need Need) bool {
 	if need.Kind == "Secret" {
 		return need.Name == job.Key(j.ID) && slices.ContainsFunc(j.Pods, func(pod *Pod) bool { return framework.Keyed(pod.Settings) })

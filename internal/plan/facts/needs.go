@@ -18,7 +18,8 @@ const clusterCA = "kube-root-ca.crt"
 type needs []Need
 
 func (n *needs) add(kind, name string, optional *bool) {
-	if need := (Need{kind, name}); (optional == nil || !*optional) && name != clusterCA && !slices.Contains(*n, need) {
+	isRequired := optional == nil || !*optional
+	if need := (Need{kind, name}); isRequired && name != clusterCA && !slices.Contains(*n, need) {
 		*n = append(*n, need)
 	}
 }

@@ -111,10 +111,14 @@ func (p *Pod) ExitCode() int32 {
 	return 1
 }
 
-// Destinations returns where each container of a released pod saves its outputs.
+// Destinations returns where each container of a ungated pod saves its outputs.
 // It reads the sidecar's argument, which nobody can change, and so needs a pod that is not trimmed.
 func Destinations(pod *corev1.Pod) map[string]location.Location {
-	if task, id := taskOf(pod, protocol.PersistContainer); task.Output != nil && id.Rank != "" && (id.Run != "" || !task.Output.To.Has("run")) {
+	task, id := taskOf(pod, protocol.PersistContainer)
+	if task.Output == nil || id.Rank == "" {
+		return nil
+	}
+	if id.Run != "" || !task.Output.To.Has("run") {
 		return task.Destinations(id)
 	}
 	return nil
@@ -143,4 +147,10 @@ func taskOf(pod *corev1.Pod, sidecar string) (protocol.Task, protocol.Identity) 
 		}
 	}
 	return protocol.Task{}, id
+}
+
+// SavedSince reports whether there is an ending, in which outputs were saved at or after a moment.
+func (e *Ending) SavedSince(moment time.Time) bool {
+	// The kubelet's times are whole seconds.
+	return e != nil && e.HasSaved() && !e.At.Before(moment.Truncate(time.Second))
 }

@@ -157,6 +157,9 @@ func MayMove(pod *corev1.Pod) bool {
 	return strings.Contains(pod.Annotations[protocol.SettingsAnnotation], `"moveAfter":`)
 }
 
+// Run returns the ID of the run that the pod was given with its rank, or "".
+func (p *Pod) Run() string { return p.Annotations[protocol.RunAnnotation] }
+
 // MemberName returns the name of a pod that has its index, such as worker-0.
 func (p *Pod) MemberName() string { return p.Role + "-" + strconv.Itoa(p.Index) }
 

@@ -22,8 +22,9 @@ func (j *Job) Lost() (lost []*Pod) {
 	}
 	for _, pod := range j.Pods {
 		// A member that has lost the coordinator cannot hear any other member either.
-		if g := pod.Signal().Group; g != nil && pod.Spec.NodeName != "" && !pod.Stopped() &&
-			(slices.Contains(j.Attempts.Lost, pod.Rank) || slices.Contains(j.Attempts.Lost, g.CoordinatorRank)) {
+		g := pod.Signal().Group
+		mayRun := g != nil && pod.Spec.NodeName != "" && !pod.Stopped()
+		if mayRun && (slices.Contains(j.Attempts.Lost, pod.Rank) || slices.Contains(j.Attempts.Lost, g.CoordinatorRank)) {
 			lost = append(lost, pod)
 		}
 	}
@@ -45,7 +46,10 @@ func (j *Job) Unwitnessed() (pods []*Pod) {
 			return nil
 		}
 		// Asking for the nodes whenever a job is deleted would cost a request for each.
-		deleting = deleting || (pod.DeletionTimestamp != nil && (pod.Condition(corev1.DisruptionTarget).Reason == taintEviction || !j.Now.Before(pod.DeletionTimestamp.Time)))
+		if pod.DeletionTimestamp != nil {
+			isOverdue := !j.Now.Before(pod.DeletionTimestamp.Time)
+			deleting = deleting || isOverdue || pod.Condition(corev1.DisruptionTarget).Reason == taintEviction
+		}
 		pods = append(pods, pod)
 	}
 	if !deleting {
@@ -74,9 +78,14 @@ func (p *Pod) Death() (string, *corev1.ContainerStateTerminated) {
 	}
 	for _, name := range p.Settings.Restarts.Containers {
 		status := p.Container(name)
-		if end := status.State.Terminated; end != nil && end.ExitCode != 0 && end.Reason != "ContainerStatusUnknown" && AgentEnd(status) == nil {
+		end := status.State.Terminated
+		wasSeenToFail := end != nil && end.ExitCode != 0 && end.Reason != "ContainerStatusUnknown"
+		if wasSeenToFail && AgentEnd(status) == nil {
 			return name, end
 		}
 	}
 	return "", nil
 }
+
+// Terminating reports whether the pod has been deleted, and has not ended yet.
+func (p *Pod) Terminating() bool { return p.DeletionTimestamp != nil && !p.Stopped() }

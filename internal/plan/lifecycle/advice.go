@@ -55,8 +55,8 @@ func (p *step) advise() {
 
 // serves reports whether a Service gives a pod a name.
 func serves(service *corev1.Service, pod *facts.Pod) bool {
-	return service != nil && service.Spec.ClusterIP == corev1.ClusterIPNone &&
-		len(service.Spec.Selector) > 0 && labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(pod.Labels))
+	isHeadless := service != nil && service.Spec.ClusterIP == corev1.ClusterIPNone
+	return isHeadless && len(service.Spec.Selector) > 0 && labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(pod.Labels))
 }
 
 // adviseOnCount points to the usual cause when a workload has stopped short of its size.
@@ -67,10 +67,12 @@ func (p *step) adviseOnCount(r *ranks.Role) {
 	}
 	// Once a group has started, its members' waits say why a pod is missing.
 	replacing := p.Group.Has(r.Name) && p.Group.Attempts.Tally.Started > 0
-	if replacing || r.Owner.Ordered || r.Owner.Suspended || r.Present() >= expected {
+	mayBeShort := replacing || r.Owner.Ordered || r.Owner.Suspended
+	if mayBeShort || r.Present() >= expected {
 		return
 	}
-	if last := r.Pods[len(r.Pods)-1]; p.Passed(last.Created().Add(ranks.Patience)) && !slices.ContainsFunc(r.Pods, func(pod *facts.Pod) bool { return !pod.Active() && !pod.Succeeded() }) {
+	hasFailed := func(pod *facts.Pod) bool { return !pod.Active() && !pod.Succeeded() }
+	if last := r.Pods[len(r.Pods)-1]; p.Passed(last.Created().Add(ranks.Patience)) && !slices.ContainsFunc(r.Pods, hasFailed) {
 		p.Warn(r.Workload, r.Pods, note.MissingPods, fmt.Sprintf("role %s has %d of %d pods%s", r.Name, r.Present(), expected, r.Hint()))
 	}
 }

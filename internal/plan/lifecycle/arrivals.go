@@ -34,7 +34,10 @@ func (a *arrivals) group(wait *protocol.Wait) *group {
 	if g == nil {
 		g = &group{}
 		for i := range a.Members {
-			if m := &a.Members[i]; !m.Done && (wait.Ready == "" || m.Role == wait.Ready) && (!wait.Group || a.Group.Has(m.Role)) {
+			m := &a.Members[i]
+			hasAwaitedRole := wait.Ready == "" || m.Role == wait.Ready
+			isInAwaitedGroup := !wait.Group || a.Group.Has(m.Role)
+			if !m.Done && hasAwaitedRole && isInAwaitedGroup {
 				g.members = append(g.members, m)
 			}
 		}

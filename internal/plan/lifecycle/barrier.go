@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"jobwire.io/jobwire/internal/job/workload"
 	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/plan/note"
@@ -29,7 +31,7 @@ func (p *step) signalStart() {
 	for i := range p.Members {
 		m := &p.Members[i]
 		pod := m.Pod
-		if pod == nil || pod.Settings.Wait == nil || !pod.Active() || !p.released(pod) || !p.atBarrier(pod) {
+		if !p.isUnderWay(pod) || pod.Settings.Wait == nil || !p.atBarrier(pod) {
 			continue
 		}
 		switch start := pod.Signal().Start; {
@@ -70,7 +72,9 @@ func (p *step) answer(m *ranks.Member, arrivals *arrivals, replacement bool) {
 		wait = &protocol.Wait{Group: true, Timeout: wait.Timeout, In: wait.In}
 	}
 	// The coordinator starts no attempt without the replacement, and gives the others its address.
-	if replacement && grouped && wait.Ready == "" && arrivals.named[m.Host()] && (wait.Group || len(arrivals.named) == len(p.Members)) && len(p.VacanciesFor(pod)) == 0 {
+	rejoinsGroup := replacement && grouped && wait.Ready == ""
+	needsNoDNS := arrivals.named[m.Host()] && (wait.Group || len(arrivals.named) == len(p.Members))
+	if rejoinsGroup && needsNoDNS && len(p.VacanciesFor(pod)) == 0 {
 		p.tell(pod, "start, since its group is waiting for it").Start = &protocol.Start{At: p.Job.Now.Unix(), Domain: p.Job.Domain()}
 		return
 	}
@@ -106,7 +110,7 @@ func (p *step) answer(m *ranks.Member, arrivals *arrivals, replacement bool) {
 		}
 		maps.DeleteFunc(peers, func(host, _ string) bool { return arrivals.present()[host] == "" || (grouped && arrivals.named[host]) })
 		p.tell(pod, "start, since all that it waits for has arrived").Start = &protocol.Start{At: p.Job.Now.Unix(), Peers: peers, Domain: p.Job.Domain()}
-	case (!grouped || p.Group.Attempts.Tally.Started == 0) && (pod.GaveUp || (running != nil && p.Passed(running.StartedAt.Add(wait.Timeout)))):
+	case (!grouped || p.Group.Attempts.Tally.Started == 0) && p.hasTimedOut(pod, running, wait):
 		p.refuse(pod, fmt.Sprintf("gave up after %s of waiting for %s: %s", wait.Timeout, wait, note.Some(missing)), false)
 	default:
 		if pod.Signal().Start != nil {
@@ -143,7 +147,7 @@ func (p *step) impossible(wait *protocol.Wait) string {
 		if r.Settings.Restarts != nil && r.Owner.RenamesMembers(r.Name, r.Settings) {
 			return "jobwire.io/max-restarts cannot be used with " + r.Owner.String() + ": " + workload.RenamingAdvice
 		}
-		if why != "" && !wait.Group && (wait.Ready == "" || (wait.Ready == r.Name && !r.Owner.Ordered && r.Settings.Wait != nil)) {
+		if why != "" && !wait.Group && needsAllAtOnce(wait, r) {
 			return fmt.Sprintf(`jobwire.io/wait: %q can never be met: %s, or jobwire.io/wait to "none"`, wait, why)
 		}
 	}
@@ -166,4 +170,17 @@ func (p *step) correct(pod *facts.Pod, arrivals *arrivals) {
 			delete(p.tell(pod, "forget a peer that has moved or finished").Start.Peers, host)
 		}
 	}
+}
+
+// hasTimedOut takes the state of the container that waits, which is nil if that has not started.
+func (p *step) hasTimedOut(pod *facts.Pod, running *corev1.ContainerStateRunning, wait *protocol.Wait) bool {
+	return pod.GaveUp || (running != nil && p.Passed(running.StartedAt.Add(wait.Timeout)))
+}
+
+// needsAllAtOnce reports whether a barrier opens only while all of a role's pods are there.
+func needsAllAtOnce(wait *protocol.Wait, r *ranks.Role) bool {
+	if wait.Ready == "" {
+		return true
+	}
+	return wait.Ready == r.Name && !r.Owner.Ordered && r.Settings.Wait != nil
 }

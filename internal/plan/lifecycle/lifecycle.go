@@ -1,4 +1,4 @@
-// Package lifecycle is a plan's last step: it decides what each pod is told, from its release to its saving.
+// Package lifecycle is a plan's last step: it decides what each pod is told, from its ungating to its saving.
 package lifecycle
 
 import (
@@ -19,15 +19,15 @@ import (
 type Update struct {
 	Pod                 *facts.Pod
 	Annotations, Labels map[string]string
-	// Release lifts the hold. It must wait until the job's objects exist.
-	Release bool
+	// Ungate lifts the hold. It must wait until the job's objects exist.
+	Ungate bool
 	// Fail ends a pod that would otherwise run, or be restarted, for ever.
 	Fail bool
 	// Remove fails a pod whose node is lost, and deletes it, without its kubelet.
 	Remove bool
 	// Disrupt deletes a pod with its own grace period, unless it is empty. It is the reason of the pod's condition DisruptionTarget.
 	Disrupt string
-	// Preferences replace those of a pod that is released, unless they are nil.
+	// Preferences replace those of a pod that is ungated, unless they are nil.
 	Preferences []corev1.PreferredSchedulingTerm
 	// Uncount takes its Job's finalizer from a pod that is being deleted, so that the Job replaces it with no back-off.
 	Uncount bool
@@ -39,7 +39,7 @@ type Update struct {
 
 type step struct {
 	*ranks.Roster
-	note.Journal
+	note.Sheet
 	// stored is the state that is stored before any of the updates is made.
 	stored  facts.State
 	moves   moves.Decision
@@ -56,11 +56,11 @@ var stages = []func(*step){
 }
 
 // Advance returns the updates that move each pod to its next stage.
-func Advance(job *facts.Job, roster *ranks.Roster, decision moves.Decision, set objects.Set) ([]*Update, note.Journal) {
-	p := &step{Roster: roster, Journal: note.Journal{Job: job}, stored: set.State, moves: decision, byPod: map[*facts.Pod]*Update{}}
+func Advance(job *facts.Job, roster *ranks.Roster, decision moves.Decision, set objects.Set) ([]*Update, note.Sheet) {
+	p := &step{Roster: roster, Sheet: note.Sheet{Job: job}, stored: set.State, moves: decision, byPod: map[*facts.Pod]*Update{}}
 	if len(set.Objects) > 0 {
 		p.upgrade()
-		p.release()
+		p.ungate()
 		p.repairWriters()
 		p.signalGroup()
 		p.refreshFiles()
@@ -75,7 +75,7 @@ func Advance(job *facts.Job, roster *ranks.Roster, decision moves.Decision, set 
 			u.Annotations[protocol.SignalAnnotation] = protocol.Encode(u.signal)
 		}
 	}
-	return p.updates, p.Journal
+	return p.updates, p.Sheet
 }
 
 func (p *step) update(pod *facts.Pod, why string) *Update {
@@ -110,9 +110,9 @@ func (p *step) signalOf(pod *facts.Pod) *protocol.Signal {
 	return pod.Signal()
 }
 
-// released reports whether a pod has its rank, or is about to get it.
-func (p *step) released(pod *facts.Pod) bool {
-	return pod.Told || (p.byPod[pod] != nil && p.byPod[pod].Release)
+// ungated reports whether a pod has its rank, or is about to get it.
+func (p *step) ungated(pod *facts.Pod) bool {
+	return pod.Told || (p.byPod[pod] != nil && p.byPod[pod].Ungate)
 }
 
 // repeatSignals sends a signal again, at doubling intervals, to a pod that shows no sign of having heard it.
@@ -140,7 +140,7 @@ func repeatsWanted(p *facts.Pod) int {
 	saving := p.Report(protocol.PersistContainer)
 	switch {
 	// A save that takes longer than the first interval reports its progress, or its trouble.
-	case signal.Save != nil && (p.Outcome() != nil || saving.Progress != nil || saving.Retrying != ""):
+	case signal.Save != nil && (p.Outcome() != nil || isAtWork(saving)):
 		return 0
 	case signal.Save != nil:
 		return unheard
@@ -153,3 +153,8 @@ func repeatsWanted(p *facts.Pod) int {
 	}
 	return unknown
 }
+
+func isAtWork(report protocol.Report) bool { return report.Progress != nil || report.Retrying != "" }
+
+// isUnderWay reports whether there is a pod, which has been ungated or is about to be, and is not ending.
+func (p *step) isUnderWay(pod *facts.Pod) bool { return pod != nil && pod.Active() && p.ungated(pod) }

@@ -91,7 +91,7 @@ func TestAPodIsToldWhoItIsAndThenToSave(t *testing.T) {
 	pod.Spec.RestartPolicy = corev1.RestartPolicyOnFailure
 	w.After(0)
 	want := &protocol.Signal{Version: 1, CA: "first", Sent: w.Now.UnixMilli(), Writer: &protocol.Writer{
-		Author: protocol.Author{Workload: "a1", Member: "a-1"}, Run: []string{"a1"}, Released: w.Now, RunID: w.State.Run.ID, Roles: []protocol.RunRole{{Name: "a", Workload: "a1", Members: 2}},
+		Author: protocol.Author{Workload: "a1", Member: "a-1"}, Run: []string{"a1"}, Ungated: w.Now, RunID: w.State.Run.ID, Roles: []protocol.RunRole{{Name: "a", Workload: "a1", Members: 2}},
 	}}
 	w.Exit(pod, "main", 1, "")
 	w.After(0)

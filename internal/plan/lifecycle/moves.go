@@ -21,7 +21,8 @@ func (p *step) move() {
 
 // preferencesOf returns those that keep a pod from the nodes that its job avoids, or nil. Only a gated pod's can be changed.
 func (p *step) preferencesOf(pod *facts.Pod) []corev1.PreferredSchedulingTerm {
-	if len(p.moves.Avoided) == 0 || pod.Settings.MoveAfter == 0 || !p.Job.MovesMembers || len(pod.Spec.SchedulingGates) == 0 {
+	mayMove := pod.Settings.MoveAfter > 0 && p.Job.MovesMembers
+	if len(p.moves.Avoided) == 0 || !mayMove || len(pod.Spec.SchedulingGates) == 0 {
 		return nil
 	}
 	return moves.Avoiding(pod.Pod, p.moves.Avoided)

@@ -16,7 +16,7 @@ func (p *step) namedHosts() map[string]bool {
 		if !p.Group.Has(m.Role) {
 			continue
 		}
-		if restarts := m.Settings().Restarts; restarts == nil || !restarts.EtcHosts || len(hosts) == protocol.MaxNamed {
+		if !writesEtcHosts(m.Settings()) || len(hosts) == protocol.MaxNamed {
 			return nil
 		}
 		hosts[m.Host()] = true
@@ -48,7 +48,7 @@ func (p *step) signalAddresses() {
 			}
 		}
 		for _, pod := range r.Occupants {
-			if pod == nil || !pod.Active() || pod.Settings.Restarts == nil || !pod.Settings.Restarts.EtcHosts {
+			if pod == nil || !pod.Active() || !writesEtcHosts(pod.Settings) {
 				continue
 			}
 			if signal := p.signalOf(pod); signal.Start != nil && !maps.Equal(signal.Addresses, want) {
@@ -57,3 +57,5 @@ func (p *step) signalAddresses() {
 		}
 	}
 }
+
+func writesEtcHosts(s *protocol.PodSettings) bool { return s.Restarts != nil && s.Restarts.EtcHosts }

@@ -27,7 +27,8 @@ func (p *step) removeLost() {
 	p.removeUnwitnessed()
 	for _, pod := range p.Job.Pods {
 		for _, u := range p.Job.Attempts.Unkillable {
-			if u.PodUID == string(pod.UID) && pod.Settings.Restarts != nil && !pod.Stopped() && p.Job.RemovesLostPods {
+			mayRemove := p.Job.RemovesLostPods && pod.Settings.Restarts != nil
+			if mayRemove && u.PodUID == string(pod.UID) && !pod.Stopped() {
 				p.remove(pod, fmt.Sprintf("its process %s has outlived SIGKILL on node %s", u.Process, pod.Spec.NodeName))
 			}
 		}
@@ -43,7 +44,7 @@ func (p *step) removeLost() {
 // removeUnwitnessed removes the pods that Kubernetes is deleting, if every member's node is lost.
 func (p *step) removeUnwitnessed() {
 	for _, pod := range p.Job.Pods {
-		if pod.Settings.Restarts != nil && pod.DeletionTimestamp != nil && !pod.Stopped() && p.Passed(pod.DeletionTimestamp.Time) {
+		if pod.Settings.Restarts != nil && pod.Terminating() && p.Passed(pod.DeletionTimestamp.Time) {
 			p.Poll(pod.DeletionTimestamp.Time, nodeInterval)
 		}
 	}
@@ -82,6 +83,16 @@ func (p *step) uncountDisrupted() {
 // isUncountable reports whether a pod's Job would learn nothing from its disruption. It must learn of a success.
 func (p *step) isUncountable(pod *facts.Pod) bool {
 	owner := p.Job.Workloads[pod.Owner]
-	return p.Job.SkipsBackoff && pod.Settings.Restarts != nil && owner != nil && owner.NeverCountsDisruptions() &&
-		slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer) && pod.Status.Phase != corev1.PodSucceeded && p.Group.Attempts.Verdict == nil
+	// The chart's policy allows no more.
+	if !p.Job.SkipsBackoff || pod.Settings.Restarts == nil {
+		return false
+	}
+	if owner == nil || !owner.NeverCountsDisruptions() {
+		return false
+	}
+	// Once the job has ended, no replacement is in a hurry.
+	if pod.Status.Phase == corev1.PodSucceeded || p.Group.Attempts.Verdict != nil {
+		return false
+	}
+	return slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer)
 }

@@ -35,7 +35,7 @@ func (p *step) noteReports() {
 				p.On(pod, note.Note{Reason: note.Reason(warning.Kind), Message: warning.Message, At: at})
 			}
 		}
-		if ca := p.Job.CA; pod.Active() && p.released(pod) && ca != "" && pod.Signal().CA != ca {
+		if ca := p.Job.CA; p.isUnderWay(pod) && ca != "" && pod.Signal().CA != ca {
 			p.tell(pod, "trust the manager's present CA").CA = ca
 		}
 	}
@@ -85,7 +85,8 @@ func (p *step) failStuck() {
 	for _, pod := range p.Pods {
 		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 			end := facts.AgentEnd(status)
-			if current := status.State.Terminated; end == nil || (current != nil && current.ExitCode == 0) || status.Name == protocol.PersistContainer {
+			hasSucceeded := status.State.Terminated != nil && status.State.Terminated.ExitCode == 0
+			if end == nil || hasSucceeded || status.Name == protocol.PersistContainer {
 				continue
 			}
 			added := protocol.IsReserved(status.Name)
@@ -115,7 +116,8 @@ func failsOn(p *facts.Pod, container string, exitCode int32) bool {
 	// A failed pod would be replaced at once and fail again, so only a timeout fails it. Other failures get the kubelet's back-off.
 	case corev1.RestartPolicyAlways:
 		start := p.Signal().Start
-		return exitCode == protocol.ExitNotStarted && start != nil && !start.Impossible && p.Container(container).State.Running == nil
+		timedOut := exitCode == protocol.ExitNotStarted && start != nil && !start.Impossible
+		return timedOut && p.Container(container).State.Running == nil
 	// The program would go on working for a result that cannot be saved.
 	default:
 		return container == protocol.WaiterContainer && exitCode == protocol.ExitNotSaved && p.FinalExitCodes() == nil

@@ -40,7 +40,8 @@ func (p *step) signalGroup() {
 			}
 		}
 		for index, pod := range r.Occupants {
-			if pod != nil && pod.Active() && pod.Settings.Restarts != nil && p.released(pod) && (g.Coordinator != nil || g.Attempts.Verdict != nil) {
+			hasNews := g.Coordinator != nil || g.Attempts.Verdict != nil
+			if hasNews && p.isUnderWay(pod) && pod.Settings.Restarts != nil {
 				common.Sidecars = p.sidecarsFor(sidecars, r.Seats[index].Rank)
 				common.Optional = r.IsOptional(index)
 				p.tellGroup(pod, common, r.Seats[index].Rank, earlier[index])
@@ -85,7 +86,8 @@ func (p *step) runningCulprit() *facts.Pod {
 		return nil
 	}
 	for _, pod := range p.Pods {
-		if pod.Name == attempts.Verdict.Cause.Pod && pod.Active() && pod.Spec.RestartPolicy != corev1.RestartPolicyAlways && !p.Passed(attempts.Decided.Add(protocol.CulpritTimeout)) {
+		willEnd := pod.Active() && pod.Spec.RestartPolicy != corev1.RestartPolicyAlways
+		if pod.Name == attempts.Verdict.Cause.Pod && willEnd && !p.Passed(attempts.Decided.Add(protocol.CulpritTimeout)) {
 			return pod
 		}
 	}
@@ -109,7 +111,7 @@ func (p *step) verdictIsDue(pod *facts.Pod) bool {
 // savedSuccess reports whether a pod has saved the outputs of a program that succeeded.
 func savedSuccess(pod *facts.Pod, decided time.Time) bool {
 	end := pod.Outcome()
-	return end != nil && end.HasSaved() && !end.At.Before(decided.Truncate(time.Second)) &&
+	return end.SavedSince(decided) &&
 		!slices.ContainsFunc(pod.Settings.Saved, func(name string) bool {
 			exit := pod.Container(name).State.Terminated
 			return exit == nil || exit.ExitCode != 0
@@ -118,7 +120,7 @@ func savedSuccess(pod *facts.Pod, decided time.Time) bool {
 
 func (p *step) joining(pod *facts.Pod, earlier []*facts.Pod) *protocol.Joining {
 	j := &protocol.Joining{
-		UID: string(pod.UID), Host: pod.Spec.Hostname + "." + pod.Spec.Subdomain + "." + p.Job.Domain(), Released: p.Job.Now.UTC(),
+		UID: string(pod.UID), Host: pod.Spec.Hostname + "." + pod.Spec.Subdomain + "." + p.Job.Domain(), Ungated: p.Job.Now.UTC(),
 		Epoch: p.Group.Attempts.Epoch, Tally: p.Group.Attempts.Tally,
 	}
 	if len(earlier) == 0 {
@@ -151,14 +153,18 @@ func (p *step) failBroken() {
 			switch end := facts.AgentEnd(status); pod.Spec.RestartPolicy {
 			case corev1.RestartPolicyOnFailure:
 				decided := p.Group.Attempts.Verdict != nil && end != nil && !end.At.Before(p.Group.Attempts.Decided.Add(-time.Minute))
-				if end != nil && end.ExitCode != 0 && (decided || end.ExitCode == protocol.ExitNotStarted) {
+				hasFailed := end != nil && end.ExitCode != 0
+				if hasFailed && (decided || end.ExitCode == protocol.ExitNotStarted) {
 					p.fail(pod, "its job has ended, and it would only be started again")
 				}
 			case corev1.RestartPolicyNever:
-				if exit := status.State.Terminated; exit != nil && exit.ExitCode != 0 && p.Group.Attempts.Verdict == nil && keptAlive(pod) {
+				hasDied := status.State.Terminated != nil && status.State.Terminated.ExitCode != 0
+				if hasDied && p.Group.Attempts.Verdict == nil && keptAlive(pod) {
 					p.fail(pod, "its container "+name+" has died, and only a new pod can replace that")
 				}
-				if ended, all := pod.Programs(); pod == p.culprit && ended == all && keptAlive(pod) && (len(pod.Settings.Saved) == 0 || pod.Outcome() != nil) {
+				ended, all := pod.Programs()
+				hasDoneItsPart := ended == all && (len(pod.Settings.Saved) == 0 || pod.Outcome() != nil)
+				if pod == p.culprit && hasDoneItsPart && keptAlive(pod) {
 					p.fail(pod, "its job has failed for good, and the other members wait for it to end")
 				}
 			}

@@ -40,14 +40,14 @@ func (p *step) signalSave() {
 	}
 }
 
-func (p *step) writer(r *ranks.Role, pod *facts.Pod, released time.Time) *protocol.Writer {
+func (p *step) writer(r *ranks.Role, pod *facts.Pod, ungated time.Time) *protocol.Writer {
 	member := r.Name + "-" + strconv.Itoa(pod.Index)
 	if r.Owner.Kind == "" {
 		member = pod.Name
 	} else if turn := r.Seats[pod.Index].Turn; turn > 0 {
 		member += "." + strconv.Itoa(turn)
 	}
-	w := &protocol.Writer{Author: protocol.Author{Workload: string(r.Owner.UID), Member: member}, Released: released.UTC().Truncate(time.Millisecond), RunID: r.Run}
+	w := &protocol.Writer{Author: protocol.Author{Workload: string(r.Owner.UID), Member: member}, Ungated: ungated.UTC().Truncate(time.Millisecond), RunID: r.Run}
 	p.describeRun(w, pod)
 	return w
 }

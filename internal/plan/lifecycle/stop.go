@@ -13,7 +13,7 @@ import (
 func (p *step) signalStop() {
 	for _, r := range p.Live() {
 		for _, pod := range r.Pods {
-			if len(pod.Settings.Until) == 0 || !pod.Active() || !p.released(pod) || pod.Signal().Stop != nil {
+			if len(pod.Settings.Until) == 0 || !p.isUnderWay(pod) || pod.Signal().Stop != nil {
 				continue
 			}
 			if stop := p.stopFor(r, pod.Settings.Until); stop != nil {

@@ -11,7 +11,7 @@ import (
 )
 
 type step struct {
-	note.Journal
+	note.Sheet
 	history  []protocol.Attempt
 	moves    []protocol.Move
 	workload workload.Ref
@@ -25,7 +25,7 @@ type Proposal struct {
 
 // Due returns the moves for which a plan needs an entry in the job's Obstacles, and the nodes that are no place to go.
 func Due(job *facts.Job) (due []Proposal, avoided []string) {
-	s := &step{Journal: note.Journal{Job: job}, history: job.Attempts.History, moves: reviewed(job)}
+	s := &step{Sheet: note.Sheet{Job: job}, history: job.Attempts.History, moves: reviewed(job)}
 	return s.due(), s.avoided()
 }
 
@@ -39,7 +39,8 @@ func (s *step) due() (due []Proposal) {
 		}
 	}
 	row := s.row()
-	if len(row) == 0 || len(row) < LeastMoveAfter(s.Job) || LeastMoveAfter(s.Job) == 0 || !s.rowIsOpen(row) {
+	moveAfter := LeastMoveAfter(s.Job)
+	if moveAfter == 0 || len(row) < moveAfter || !s.rowIsOpen(row) {
 		return due
 	}
 	p := s.propose(protocol.Move{Node: row[0].Cause.Node, Failures: len(row), Lasted: row[0].Lasted(s.Job.Now)})
@@ -63,7 +64,8 @@ func (s *step) propose(move protocol.Move) Proposal {
 	p := Proposal{Move: move}
 	p.At = s.Job.Now.UTC()
 	for _, pod := range s.Job.Pods {
-		if pod.Spec.NodeName == move.Node && pod.Settings.MoveAfter > 0 && pod.Active() && pod.Told {
+		isMovable := pod.Settings.MoveAfter > 0 && pod.Active() && pod.Told
+		if pod.Spec.NodeName == move.Node && isMovable {
 			p.Leavers = append(p.Leavers, pod)
 			p.Members = append(p.Members, pod.MemberName())
 			p.Pods = append(p.Pods, facts.Short(pod.UID))
@@ -97,14 +99,17 @@ func (s *step) rowIsOpen(row []protocol.Attempt) bool {
 	}
 	return !slices.ContainsFunc(s.moves, func(m protocol.Move) bool {
 		isDecided := m.Mark == "" && !last.Recorded.After(m.At)
-		return isDecided || (m.Followed != nil && !m.Over && slices.Contains(m.Members, last.Cause.Member))
+		blamesProgram := m.Followed != nil && !m.Over && slices.Contains(m.Members, last.Cause.Member)
+		return isDecided || blamesProgram
 	})
 }
 
 // LeastMoveAfter returns the lowest jobwire.io/move-after of a job's pods, or zero if none has one.
 func LeastMoveAfter(job *facts.Job) (least int) {
 	for _, pod := range job.Pods {
-		if after := pod.Settings.MoveAfter; after > 0 && pod.Active() && (least == 0 || after < least) {
+		after := pod.Settings.MoveAfter
+		isLeast := least == 0 || after < least
+		if after > 0 && pod.Active() && isLeast {
 			least = after
 		}
 	}

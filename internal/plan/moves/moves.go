@@ -29,8 +29,8 @@ type Decision struct {
 }
 
 // Decide makes the moves that are due, unless the facts have an obstacle for them.
-func Decide(job *facts.Job, roster *ranks.Roster) (Decision, note.Journal) {
-	s := &step{Journal: note.Journal{Job: job}, history: roster.Group.Attempts.History, moves: reviewed(job)}
+func Decide(job *facts.Job, roster *ranks.Roster) (Decision, note.Sheet) {
+	s := &step{Sheet: note.Sheet{Job: job}, history: roster.Group.Attempts.History, moves: reviewed(job)}
 	for _, due := range s.due() {
 		obstacle, answered := job.Obstacles[due.Node]
 		if !answered {
@@ -51,7 +51,7 @@ func Decide(job *facts.Job, roster *ranks.Roster) (Decision, note.Journal) {
 	}
 	s.noteMoves()
 	s.noteSuspect(roster.Group.Attempts.Verdict)
-	return Decision{Moves: s.moves, Leaving: s.leaving(), Avoided: s.avoided()}, s.Journal
+	return Decision{Moves: s.moves, Leaving: s.leaving(), Avoided: s.avoided()}, s.Sheet
 }
 
 // reviewed returns the stored moves, with what has come to light since.
@@ -76,8 +76,9 @@ func judged(m protocol.Move, history []protocol.Attempt, now time.Time) protocol
 			continue
 		}
 		m.Over = gotFurther(a, m.Lasted, now)
-		follows := a.Failed() && a.Cause.Node != "" && a.Cause.Node != m.Node && slices.Contains(m.Members, a.Cause.Member)
-		if follows && !m.Over && m.Obstacle == "" && m.Followed == nil {
+		failedElsewhere := a.Failed() && a.Cause.Node != "" && a.Cause.Node != m.Node
+		isUnjudged := !m.Over && m.Obstacle == "" && m.Followed == nil
+		if failedElsewhere && isUnjudged && slices.Contains(m.Members, a.Cause.Member) {
 			m.Followed = &protocol.Cause{Kind: a.Cause.Kind, Member: a.Cause.Member, Node: a.Cause.Node}
 		}
 	}
@@ -93,7 +94,8 @@ func gotFurther(a protocol.Attempt, failedAfter time.Duration, now time.Time) bo
 func (s *step) leaving() (pods []*facts.Pod) {
 	for _, m := range s.moves {
 		for _, pod := range s.Job.Pods {
-			if pod.Spec.NodeName == m.Node && !pod.Stopped() && slices.Contains(m.Pods, facts.Short(pod.UID)) && s.Job.MovesMembers {
+			wasMoved := pod.Spec.NodeName == m.Node && slices.Contains(m.Pods, facts.Short(pod.UID))
+			if s.Job.MovesMembers && wasMoved && !pod.Stopped() {
 				pods = append(pods, pod)
 			}
 		}
@@ -105,7 +107,8 @@ func (s *step) avoided() (nodes []string) {
 	for _, m := range s.moves {
 		isMarked := m.Mark != "" && !m.Over
 		isBlamed := m.Mark == "" && m.Followed == nil && s.Job.Now.Before(m.At.Add(avoidFor))
-		if m.Obstacle == "" && (isMarked || isBlamed) && !slices.Contains(nodes, m.Node) {
+		isAvoided := m.Obstacle == "" && (isMarked || isBlamed)
+		if isAvoided && !slices.Contains(nodes, m.Node) {
 			nodes = append(nodes, m.Node)
 		}
 	}

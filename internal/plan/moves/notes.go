@@ -34,7 +34,8 @@ func (s *step) noteMoves() {
 // noteSuspect says that failures keep starting on one node, if no move says so.
 func (s *step) noteSuspect(verdict *protocol.Verdict) {
 	row := s.row()
-	if len(row) < suspectAfter || (verdict != nil && verdict.Cause == nil) || !s.rowIsOpen(row) {
+	hasSucceeded := verdict != nil && verdict.Cause == nil
+	if len(row) < suspectAfter || hasSucceeded || !s.rowIsOpen(row) {
 		return
 	}
 	var members []string

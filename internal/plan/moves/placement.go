@@ -70,7 +70,8 @@ func allows(node *corev1.Node, pod *corev1.Pod) bool {
 	matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node) // the API server has checked the terms
 	bars := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
 	_, untolerated := scheduling.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, pod.Spec.Tolerations, bars, true)
-	return matches && !untolerated && !node.Spec.Unschedulable && IsReady(node)
+	takesPods := !node.Spec.Unschedulable && IsReady(node)
+	return matches && !untolerated && takesPods
 }
 
 // IsReady reports whether Kubernetes is in touch with a node.

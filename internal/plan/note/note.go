@@ -56,7 +56,7 @@ const (
 
 // IsDoubt reports whether the reason is for a warning that stops nothing, of which several may hold at once.
 func (r Reason) IsDoubt() bool {
-	return r == DoubtfulSettings || r == NotMoved || r == ProgramAtFault || slices.Contains(protocol.WarningKinds, protocol.WarningKind(r))
+	return slices.Contains([]Reason{DoubtfulSettings, NotMoved, ProgramAtFault}, r) || slices.Contains(protocol.WarningKinds, protocol.WarningKind(r))
 }
 
 // Note is something that users should hear of, about a pod or else a whole workload.
@@ -96,8 +96,8 @@ func LostNodeAdvice(node string) string {
 		"then run: kubectl taint node %s node.kubernetes.io/out-of-service=nodeshutdown:NoExecute", node)
 }
 
-// Journal collects the notes of one step of a plan, and the time at which to plan again.
-type Journal struct {
+// Sheet collects the notes of one step of a plan, and the time at which to plan again.
+type Sheet struct {
 	Job   *facts.Job
 	Notes []Note
 	// Recheck is when to plan again even if nothing is heard, or zero.
@@ -105,39 +105,39 @@ type Journal struct {
 }
 
 // On adds a note about a pod, and its workload.
-func (j *Journal) On(pod *facts.Pod, note Note) {
+func (s *Sheet) On(pod *facts.Pod, note Note) {
 	note.Pod = pod
-	if owner := j.Job.Workloads[pod.Owner]; owner != nil {
+	if owner := s.Job.Workloads[pod.Owner]; owner != nil {
 		note.Workload = owner.Ref
 	}
-	j.Notes = append(j.Notes, note)
+	s.Notes = append(s.Notes, note)
 }
 
-// Hold adds a note on why a pod is not released.
-func (j *Journal) Hold(pod *facts.Pod, reason Reason, message string) {
-	j.On(pod, Note{Reason: reason, Message: message, Waiting: true, Usual: reason == WaitingForMembers || reason == WaitingForRank})
+// Hold adds a note on why a pod is not ungated.
+func (s *Sheet) Hold(pod *facts.Pod, reason Reason, message string) {
+	s.On(pod, Note{Reason: reason, Message: message, Waiting: true, Usual: reason == WaitingForMembers || reason == WaitingForRank})
 }
 
 // Warn adds a warning for a workload and for its first pod.
-func (j *Journal) Warn(owner workload.Ref, pods []*facts.Pod, reason Reason, message string) {
+func (s *Sheet) Warn(owner workload.Ref, pods []*facts.Pod, reason Reason, message string) {
 	note := Note{Workload: owner, Reason: reason, Message: message}
 	if len(pods) > 0 {
 		note.Pod = pods[0]
 	}
-	j.Notes = append(j.Notes, note)
+	s.Notes = append(s.Notes, note)
 }
 
 // Passed reports whether a time has passed. If it has not, it schedules another plan for then. The zero time never passes.
-func (j *Journal) Passed(moment time.Time) bool {
-	if j.Job.Now.Before(moment) {
-		j.Recheck = Earlier(j.Recheck, moment)
+func (s *Sheet) Passed(moment time.Time) bool {
+	if s.Job.Now.Before(moment) {
+		s.Recheck = Earlier(s.Recheck, moment)
 	}
-	return !moment.IsZero() && !j.Job.Now.Before(moment)
+	return !moment.IsZero() && !s.Job.Now.Before(moment)
 }
 
 // Poll schedules another plan, for a change that sends no watch event. The interval grows with the time already waited.
-func (j *Journal) Poll(since time.Time, least time.Duration) {
-	j.Passed(j.Job.Now.Add(min(max(j.Job.Now.Sub(since)/30, least), 5*time.Second)))
+func (s *Sheet) Poll(since time.Time, least time.Duration) {
+	s.Passed(s.Job.Now.Add(min(max(s.Job.Now.Sub(since)/30, least), 5*time.Second)))
 }
 
 // Earlier returns the earlier of two times. The zero time means never.

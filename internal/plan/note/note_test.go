@@ -15,7 +15,7 @@ import (
 
 func TestAJournalAsksForTheEarliestMomentThatHasNotCome(t *testing.T) {
 	now := time.Unix(1000, 0)
-	j := &Journal{Job: &facts.Job{Now: now}}
+	j := &Sheet{Job: &facts.Job{Now: now}}
 	expect.Equal(t, []bool{j.Passed(now), j.Passed(time.Time{}), j.Passed(now.Add(time.Minute)), j.Passed(now.Add(time.Hour))}, []bool{true, false, false, false})
 	expect.Equal(t, j.Recheck.Sub(now), time.Minute)
 	for _, c := range []struct{ waited, want time.Duration }{{time.Hour, 5 * time.Second}, {time.Minute, 2 * time.Second}, {0, time.Second}} {
@@ -26,7 +26,7 @@ func TestAJournalAsksForTheEarliestMomentThatHasNotCome(t *testing.T) {
 
 func TestNotesNameThePodAndItsWorkload(t *testing.T) {
 	owner, pod := workload.Ref{Kind: "Job", UID: "u"}, &facts.Pod{Owner: "u"}
-	j := &Journal{Job: &facts.Job{Workloads: map[types.UID]*workload.Workload{"u": {Ref: owner}}}}
+	j := &Sheet{Job: &facts.Job{Workloads: map[types.UID]*workload.Workload{"u": {Ref: owner}}}}
 	j.Hold(pod, WaitingForRank, "usual")
 	j.Hold(pod, RoleTaken, "unusual")
 	j.Warn(owner, []*facts.Pod{pod}, DoubtfulSettings, "doubt")

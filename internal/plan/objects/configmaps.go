@@ -70,7 +70,8 @@ func (p *step) ownConfigMaps() (files, variables []*corev1.ConfigMap) {
 
 // takesRanges reports whether every member writes its own hosts files.
 func (p *step) takesRanges() bool {
-	return len(p.Members) > 0 && !slices.ContainsFunc(p.Members, func(m ranks.Member) bool { return !m.Settings().OwnHosts })
+	needsFullList := func(m ranks.Member) bool { return !m.Settings().OwnHosts }
+	return len(p.Members) > 0 && !slices.ContainsFunc(p.Members, needsFullList)
 }
 
 // asRanges encodes the files of protocol.HostsDir as ranges, if every member can expand those.

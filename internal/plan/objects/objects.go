@@ -17,7 +17,7 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-// Set is a job's objects. It is empty if they should stay as they are, and then no pod may be released.
+// Set is a job's objects. It is empty if they should stay as they are, and then no pod may be ungated.
 type Set struct {
 	Objects []workload.Object
 	// State is what the first of them stores.
@@ -28,14 +28,14 @@ type Set struct {
 
 type step struct {
 	*ranks.Roster
-	note.Journal
+	note.Sheet
 }
 
 // Build returns the job's objects. The set is empty if the job has no members, or its files do not fit in a ConfigMap.
-func Build(j *facts.Job, roster *ranks.Roster, moves []protocol.Move) (set Set, _ note.Journal) {
-	p := &step{roster, note.Journal{Job: j}}
+func Build(j *facts.Job, roster *ranks.Roster, moves []protocol.Move) (set Set, _ note.Sheet) {
+	p := &step{roster, note.Sheet{Job: j}}
 	if len(p.Members) == 0 && (len(j.State.Roles) == 0 || len(p.Live()) == 0) {
-		return Set{}, p.Journal
+		return Set{}, p.Sheet
 	}
 	files, variables := p.ownConfigMaps()
 	for _, f := range framework.Named(p.Frameworks) {
@@ -56,9 +56,10 @@ func Build(j *facts.Job, roster *ranks.Roster, moves []protocol.Move) (set Set, 
 	set.State = p.state(files)
 	set.State.Moves = moves
 	for _, c := range slices.Concat([]*corev1.ConfigMap{p.configMap(facts.StateName(j.ID), set.State.Data())}, files, variables) {
-		if size(c.Data) > maxConfigMap || len(p.Members) > job.MaxMembers || (len(p.Members) > job.MaxListed && !p.takesRanges()) {
+		hasTooManyMembers := len(p.Members) > job.MaxMembers || (len(p.Members) > job.MaxListed && !p.takesRanges())
+		if size(c.Data) > maxConfigMap || hasTooManyMembers {
 			p.refuseGrowth(c)
-			return Set{}, p.Journal
+			return Set{}, p.Sheet
 		}
 		set.Objects = append(set.Objects, c)
 	}
@@ -79,7 +80,7 @@ func Build(j *facts.Job, roster *ranks.Roster, moves []protocol.Move) (set Set, 
 			set.Owners = append(set.Owners, r.Owner)
 		}
 	}
-	return set, p.Journal
+	return set, p.Sheet
 }
 
 func (p *step) refuseGrowth(c *corev1.ConfigMap) {

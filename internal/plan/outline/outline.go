@@ -7,7 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/plan"
@@ -31,9 +30,6 @@ func Job(p *plan.Plan) record.Job {
 	seen := p.Job
 	attempts := p.Group.Attempts
 	run := p.Run
-	if run.ID == "" {
-		run = runOfPods(seen)
-	}
 	j := record.Job{
 		Version: record.Version, Namespace: seen.Namespace, Name: seen.ID, Run: run.ID, Created: seen.Now.UTC(), Size: len(p.Members),
 		Together: attempts.Epoch != "", RestartsUsed: attempts.Tally.Restarts, Verdict: attempts.Verdict, Moves: seen.State.Moves,
@@ -49,22 +45,6 @@ func Job(p *plan.Plan) record.Job {
 	addWorkloads(&j, seen, run)
 	addCheckpoints(&j, seen)
 	return j
-}
-
-// runOfPods returns the newest run that a pod was given. The garbage collector may remove a deleted job's state while its pods still stop.
-func runOfPods(seen *facts.Job) facts.Run {
-	run := facts.Run{Workloads: map[string]types.UID{}}
-	for _, pod := range seen.Pods {
-		if pod.Told {
-			run.ID = max(run.ID, pod.Annotations[protocol.RunAnnotation])
-		}
-	}
-	for _, pod := range seen.Pods {
-		if run.ID != "" && pod.Owner != "" && isOfRun(pod, run.ID) {
-			run.Workloads[pod.Role] = pod.Owner
-		}
-	}
-	return run
 }
 
 func addWorkloads(j *record.Job, seen *facts.Job, run facts.Run) {
@@ -87,7 +67,7 @@ func addWorkloads(j *record.Job, seen *facts.Job, run facts.Run) {
 	j.Workloads = slices.Compact(j.Workloads)
 	j.Deleted = j.Deleted && len(j.Workloads) == 0
 	for _, pod := range seen.Pods {
-		if isOfRun(pod, j.Run) {
+		if pod.Run() == j.Run {
 			createdBy(pod.Created())
 		}
 	}
@@ -99,7 +79,7 @@ func addCheckpoints(j *record.Job, seen *facts.Job) {
 	byRank := map[int]time.Time{}
 	for _, pod := range seen.Pods {
 		report := pod.Checkpoint()
-		if at := cmp.Or(report.Saved, report.Taken); !at.IsZero() && isOfRun(pod, j.Run) {
+		if at := cmp.Or(report.Saved, report.Taken); !at.IsZero() && pod.Run() == j.Run {
 			byRank[pod.Rank] = at
 		}
 	}
@@ -109,8 +89,6 @@ func addCheckpoints(j *record.Job, seen *facts.Job) {
 		}
 	}
 }
-
-func isOfRun(pod *facts.Pod, run string) bool { return pod.Annotations[protocol.RunAnnotation] == run }
 
 // RecordOf returns where the job's newest run keeps its record, and reports whether it has one.
 func RecordOf(seen *facts.Job) (location.Location, bool) {
@@ -128,12 +106,12 @@ func RecordOf(seen *facts.Job) (location.Location, bool) {
 // members describes pods as well as their status allows, which is to the second.
 func members(seen *facts.Job, run string) (all []record.Member) {
 	for _, pod := range seen.Pods {
-		if !pod.Told || !isOfRun(pod, run) {
+		if !pod.Told || pod.Run() != run {
 			continue
 		}
-		m := record.Member{Rank: pod.Rank, Name: pod.MemberName(), Pod: pod.Name, Node: pod.Spec.NodeName, Released: pod.Created(), Report: pod.Checkpoint()}
+		m := record.Member{Rank: pod.Rank, Name: pod.MemberName(), Pod: pod.Name, Node: pod.Spec.NodeName, Ungated: pod.Created(), Report: pod.Checkpoint()}
 		if writer := pod.Signal().Writer; writer != nil {
-			m.Released = writer.Released
+			m.Ungated = writer.Ungated
 		}
 		if pod.Stopped() {
 			m.Ended = pod.FinishedAt()

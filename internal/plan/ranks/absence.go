@@ -19,7 +19,7 @@ func (p *Roster) WhyNoPod(job *facts.Job, r *Role, index int) string {
 		return r.Owner.String() + " is suspended"
 	}
 	for _, pod := range r.Pods {
-		if pod.Told && pod.Index == index && pod.DeletionTimestamp != nil && !pod.Stopped() {
+		if pod.Told && pod.Index == index && pod.Terminating() {
 			return "its last pod " + pod.Name + " has yet to end"
 		}
 	}
@@ -56,7 +56,9 @@ func (p *Roster) backoff(job *facts.Job, r *Role) (failures int, end time.Time) 
 	// A pod that was deleted has gone, and only its attempt is left to show it.
 	disruptions := 0
 	for _, attempt := range p.Group.Attempts.History {
-		if cause := attempt.Reason(); p.Group.Has(r.Name) && cause != nil && (cause.Kind == protocol.Stopped || cause.Kind == protocol.Lost) {
+		cause := attempt.Reason()
+		lostAPod := cause != nil && (cause.Kind == protocol.Stopped || cause.Kind == protocol.Lost)
+		if p.Group.Has(r.Name) && lostAPod {
 			disruptions++
 			last = later(last, later(attempt.Stopped, attempt.Recorded))
 		}

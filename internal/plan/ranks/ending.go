@@ -30,7 +30,7 @@ func (p *step) ending(c *claim) (facts.End, bool) {
 	}
 	switch {
 	// A Job that needs all its completions, and has them, has counted the interrupted pod.
-	case !w.Finished.IsZero() && !w.Failed && len(c.interrupted) > 0 && w.Completions > 0 && !w.EndsEarly:
+	case !w.Finished.IsZero() && !w.Failed && c.hasCountedInterruption():
 		return facts.End{At: w.Finished, ExitCode: protocol.ExitInterrupted, Interrupted: true}, true
 	case !w.Finished.IsZero() && !w.Failed:
 		return facts.End{At: w.Finished}, true
@@ -62,7 +62,11 @@ func (p *step) remember(ends map[string]facts.End) {
 			if old, known := ended[name]; known && (!old.Unfinished || end.Unfinished) {
 				continue
 			}
-			if (end.Unfinished && witness) || (!end.Unfinished && !r.createdAfter(end.At)) {
+			endedInItsTime := witness
+			if !end.Unfinished {
+				endedInItsTime = !r.createdAfter(end.At)
+			}
+			if endedInItsTime {
 				ended[name] = end
 			}
 		}
@@ -103,4 +107,9 @@ func (p *step) interruptions(name string, c *claim) map[int]string {
 	}
 	maps.DeleteFunc(found, func(index int, _ string) bool { return index >= c.Owner.Size && !c.Owner.Opaque && !c.Owner.Gone })
 	return found
+}
+
+// hasCountedInterruption is for a workload that has completed.
+func (c *claim) hasCountedInterruption() bool {
+	return len(c.interrupted) > 0 && c.Owner.Completions > 0 && !c.Owner.EndsEarly
 }

@@ -52,11 +52,13 @@ func (p *step) gatherRole(r *Role, running bool) {
 			continue
 		}
 		limit := Patience
-		if wait := pod.Settings.Wait; wait != nil && (!running || wait.Ready != "") && len(p.Lacking(r, pod, wait.Ready)) > 0 {
+		wait := pod.Settings.Wait
+		waitsForOthers := wait != nil && (!running || wait.Ready != "")
+		if waitsForOthers && len(p.Lacking(r, pod, wait.Ready)) > 0 {
 			limit = wait.Timeout
 			pod.GaveUp = p.Passed(pod.Created().Add(limit))
 		}
-		// When the oldest pod's time is up, all are released, so that the hosts files change once and not for each pod.
+		// When the oldest pod's time is up, all are ungated, so that the hosts files change once and not for each pod.
 		expired = expired || p.Passed(pod.Created().Add(limit))
 		if !expired && !seated[facts.Short(pod.UID)] {
 			p.hold(pod, note.WaitingForMembers, "waiting for members: "+note.Some(missing))
@@ -95,7 +97,8 @@ func (r *Role) Present() int {
 
 // finishes reports whether a succeeded pod has done a member's work. Under restartPolicy Always it was merely shut down.
 func (r *Role) finishes(pod *facts.Pod) bool {
-	return pod.Spec.RestartPolicy != corev1.RestartPolicyAlways && (r.Owner.Kind != "" || !pod.Created().Before(r.Owner.Created) || r.seats(pod))
+	isOfThisWorkload := r.Owner.Kind != "" || !pod.Created().Before(r.Owner.Created) || r.seats(pod)
+	return pod.Spec.RestartPolicy != corev1.RestartPolicyAlways && isOfThisWorkload
 }
 
 func (r *Role) seats(pod *facts.Pod) bool {
@@ -115,7 +118,8 @@ func (p *Roster) FirstStart() time.Time {
 	var first time.Time
 	for _, r := range p.Live() {
 		for _, pod := range r.Pods {
-			if pod.Settings.Wait == nil || pod.Settings.Wait.Ready != "" || !pod.Active() || !pod.MayStart() {
+			waitsForPeers := pod.Settings.Wait != nil && pod.Settings.Wait.Ready == ""
+			if !waitsForPeers || !pod.Active() || !pod.MayStart() {
 				continue
 			}
 			if at := time.Unix(pod.Signal().Start.At, 0); first.IsZero() || at.Before(first) {

@@ -138,7 +138,7 @@ func (p *step) placeGroup() {
 func (p *step) circleOf(roles []*Role) (c Circle) {
 	for i := range p.Members {
 		// A member whose name is kept is better, since the others then need not be told of its replacement.
-		if m := &p.Members[i]; slices.Contains(roles, m.Of) && (c.Coordinator == nil || (m.Of.Owner.Indexed && !c.Coordinator.Of.Owner.Indexed)) {
+		if m := &p.Members[i]; slices.Contains(roles, m.Of) && coordinatesBetter(m, c.Coordinator) {
 			c.Coordinator = m
 		}
 	}
@@ -179,4 +179,8 @@ func (p *Roster) Stage(r *Role) (stage int) {
 		r = p.Role(r.Settings.Wait.Ready)
 	}
 	return stage
+}
+
+func coordinatesBetter(m, than *Member) bool {
+	return than == nil || (m.Of.Owner.Indexed && !than.Of.Owner.Indexed)
 }

@@ -24,7 +24,7 @@ func (p *step) list() {
 		for i, seat := range r.Seats {
 			m := Member{Role: r.Name, Index: i, Rank: seat.Rank, Subdomain: r.Subdomain, Pod: r.Occupants[i], Of: r}
 			switch {
-			case m.Pod == nil && !r.Owner.Indexed && (seat.Done == "" || i >= r.Size):
+			case m.Pod == nil && !r.Owner.Indexed && !r.listsAsDone(i):
 				m.Hostname = "vacant-" + strconv.Itoa(m.Rank)
 				if seat.Done == "" {
 					p.Vacancies = append(p.Vacancies, m)
@@ -102,24 +102,26 @@ const noRank = -1
 // rank gives each new seat the lowest rank that is free. While no pod runs, the job is laid out afresh.
 func (p *step) rank() {
 	used := map[int]bool{}
-	settled := map[*facts.Seat]bool{}
+	kept := map[*facts.Seat]bool{}
 	for _, r := range p.Roles {
 		for i, pod := range r.Occupants {
 			if pod != nil && pod.Told {
 				r.Seats[i].Rank = pod.Rank
 				used[pod.Rank] = true
-				settled[&r.Seats[i]] = true
+				kept[&r.Seats[i]] = true
 			}
 		}
 	}
 	fresh := len(used) == 0
 	// An overdue pod may never stop, so it keeps its rank and its replacement gets another. Under an indexed owner the replacement must wait.
 	for _, pod := range p.Leaving {
-		if r := p.Role(pod.Role); (r == nil || r.Owner == nil || !r.Owner.Indexed) && p.Passed(pod.OverdueAt()) {
+		r := p.Role(pod.Role)
+		isIndexed := r != nil && r.Owner != nil && r.Owner.Indexed
+		if !isIndexed && p.Passed(pod.OverdueAt()) {
 			used[pod.Rank] = true
 			if r != nil && pod.Index < len(r.Seats) && r.Occupants[pod.Index] == nil {
 				r.Seats[pod.Index].Rank = pod.Rank
-				settled[&r.Seats[pod.Index]] = true
+				kept[&r.Seats[pod.Index]] = true
 			}
 		}
 	}
@@ -127,7 +129,7 @@ func (p *step) rank() {
 	for _, r := range p.Roles {
 		for i := range r.Seats {
 			switch seat := &r.Seats[i]; {
-			case settled[seat]:
+			case kept[seat]:
 			case fresh || seat.Rank == noRank || used[seat.Rank]:
 				unranked = append(unranked, seat)
 			default:
@@ -144,3 +146,6 @@ func (p *step) rank() {
 		used[next] = true
 	}
 }
+
+// listsAsDone reports whether an empty seat keeps the name of the pod that has succeeded in it.
+func (r *Role) listsAsDone(index int) bool { return r.Seats[index].Done != "" && index < r.Size }

@@ -18,7 +18,8 @@ import (
 // or with a leader that is about to go. Only owners that roll out and scale down lead to that.
 func (p *step) keepNumbering(r *Role, lost map[int]bool) {
 	name := framework.Numbered(r.Settings.Frameworks)
-	if name == "" || r.Owner.Opaque || r.Owner.Kind == "Job" || r.Size == 0 {
+	mayRollOut := !r.Owner.Opaque && r.Owner.Kind != "Job"
+	if name == "" || !mayRollOut || r.Size == 0 {
 		return
 	}
 	free := 0

@@ -205,3 +205,27 @@ func TestANumberedFrameworkNeverGetsARankBeyondItsSize(t *testing.T) {
 	expect.Equal(t, world.Ranks(rolled, next), "- 1")
 	expect.Equal(t, w.Data("j-env.pytorch")["WORLD_SIZE"], "2")
 }
+
+func TestARunIsRecoveredFromItsPods(t *testing.T) {
+	w := world.New()
+	owner := w.Workload("a", 1, true)
+	pod := w.Pod(owner, 0, protocol.PodSettings{})
+	w.After(0)
+	first := w.State.Run
+
+	w.State = facts.State{Damaged: true}
+	w.Pods[0].CreationTimestamp.Time = w.Now.Add(time.Hour)
+	w.After(time.Hour)
+	expect.Equal(t, w.State.Run, first)
+
+	// The state of a deleted job may be collected while its pods still stop.
+	owner.Gone = true
+	w.Delete(pod)
+	w.State = facts.State{}
+	w.After(0)
+	expect.Equal(t, w.Plan.Run, first)
+
+	w.Pod(w.Workload("a", 1, true), 0, protocol.PodSettings{})
+	w.After(0)
+	expect.Equal(t, w.Plan.Run.ID > first.ID, true)
+}

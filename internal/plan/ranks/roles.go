@@ -93,7 +93,8 @@ func (p *step) claims() map[string][]*claim {
 		}
 	}
 	for _, r := range p.Job.State.Roles {
-		if r.Workload.UID != "" && !hasPods[r.Workload.UID] && (r.Workload.Kind != "" || claims[r.Name] == nil) {
+		isIdle := r.Workload.UID != "" && !hasPods[r.Workload.UID]
+		if isIdle && (r.Workload.Kind != "" || claims[r.Name] == nil) {
 			owner := cmp.Or(p.Job.Workloads[r.Workload.UID], &workload.Workload{Ref: r.Workload, Opaque: true})
 			claims[r.Name] = append(claims[r.Name], &claim{Owner: owner})
 		}

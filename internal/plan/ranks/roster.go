@@ -31,12 +31,12 @@ type Roster struct {
 
 type step struct {
 	Roster
-	note.Journal
+	note.Sheet
 }
 
 // Assign makes the roster. Roles come first, then seats within them, then ranks across them.
-func Assign(job *facts.Job) (*Roster, note.Journal) {
-	p := &step{Journal: note.Journal{Job: job}}
+func Assign(job *facts.Job) (*Roster, note.Sheet) {
+	p := &step{Sheet: note.Sheet{Job: job}}
 	copies := make([]facts.Pod, len(job.Pods))
 	for i, pod := range job.Pods {
 		copies[i] = *pod
@@ -51,10 +51,10 @@ func Assign(job *facts.Job) (*Roster, note.Journal) {
 	p.list()
 	p.formGroup()
 	p.findUpgrade()
-	return &p.Roster, p.Journal
+	return &p.Roster, p.Sheet
 }
 
-// hold keeps a pod from being released.
+// hold keeps a pod from being ungated.
 func (p *step) hold(pod *facts.Pod, reason note.Reason, message string) {
 	pod.Held = true
 	p.Hold(pod, reason, message)

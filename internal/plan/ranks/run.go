@@ -1,9 +1,11 @@
 package ranks
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -17,16 +19,7 @@ const runTime = "20060102-150405"
 // joinRuns assigns each workload to a run. That never changes afterwards.
 func (p *step) joinRuns() {
 	run := facts.Run{ID: p.Job.State.Run.ID, Workloads: maps.Collect(maps.All(p.Job.State.Run.Workloads))}
-	// If the stored state has been lost, the run is read from the pods' signals.
-	for _, r := range p.Live() {
-		if r.Run == "" {
-			r.Run = r.toldRun()
-			if r.Run != "" && r.Run >= run.ID {
-				run.ID = r.Run
-				run.Workloads[r.Name] = r.Owner.UID
-			}
-		}
-	}
+	p.recoverRuns(&run)
 	for _, r := range p.Live() {
 		if r.Run != "" {
 			continue
@@ -40,14 +33,28 @@ func (p *step) joinRuns() {
 	p.Run = run
 }
 
-func (r *Role) toldRun() string {
-	for _, pod := range r.Pods {
-		if writer := pod.Signal().Writer; writer != nil && writer.RunID != "" {
-			return writer.RunID
+// recoverRuns fills in what the stored state lacks from the pods, each of which names its run. The newest run is the job's.
+// The state may have been damaged, and the garbage collector may remove that of a deleted job while its pods still stop.
+func (p *step) recoverRuns(run *facts.Run) {
+	for _, pod := range slices.Backward(p.Pods) {
+		told := pod.Run()
+		owner := pod.Owner
+		if r := p.Role(pod.Role); r != nil && r.holds(pod) {
+			r.Run = cmp.Or(r.Run, told)
+			owner = r.Owner.UID
+		}
+		if told > run.ID {
+			*run = facts.Run{ID: told, Workloads: map[string]types.UID{}}
+		}
+		isOfRun := told != "" && told == run.ID
+		if isOfRun && owner != "" && run.Workloads[pod.Role] == "" {
+			run.Workloads[pod.Role] = owner
 		}
 	}
-	return ""
 }
+
+// holds reports whether a pod of the role's name belongs to the workload that has the role. Pods with no owner count as one workload.
+func (r *Role) holds(pod *facts.Pod) bool { return len(r.Pods) > 0 && r.Pods[0].Owner == pod.Owner }
 
 func (p *step) newRunID(r *Role, last string) string {
 	at := p.Job.Now

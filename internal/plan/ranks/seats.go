@@ -13,7 +13,7 @@ import (
 func (p *step) seat() {
 	for _, r := range p.Live() {
 		for _, pod := range r.Pods {
-			if pod.Told && pod.DeletionTimestamp != nil && !pod.Stopped() {
+			if pod.Told && pod.Terminating() {
 				p.Leaving = append(p.Leaving, pod)
 			}
 		}
@@ -124,7 +124,8 @@ func (r *Role) seatByArrival(vacating, lost map[int]bool) {
 	var choices [extra + 1][]int
 	for i, seat := range r.Seats {
 		switch expected := i < r.Size || r.Size == 0; {
-		case r.Occupants[i] != nil || lost[i] || (!expected && vacating[i]):
+		case r.Occupants[i] != nil || lost[i]:
+		case !expected && vacating[i]:
 		case !expected:
 			choices[extra] = append(choices[extra], i)
 		case vacating[i]:

@@ -35,7 +35,8 @@ func (g *Generation) After(all []Changes, isMember func(rank int) bool) []Entry 
 		_, bySameRank := slices.BinarySearchFunc(written, e, pointersInOrder)
 		// A rank that has left the job must not find its old file if it comes back.
 		replaced := bySameRank || (byAny && !isMember(e.Rank))
-		if !replaced && (!within(deleted, e.Path) || (e.Kind == Folder && leading[e.Path])) {
+		holdsNewFiles := e.Kind == Folder && leading[e.Path]
+		if !replaced && (holdsNewFiles || !within(deleted, e.Path)) {
 			chosen = append(chosen, e)
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/meter"
-	"jobwire.io/jobwire/internal/storage/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 )
 

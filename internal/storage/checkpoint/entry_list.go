@@ -8,7 +8,7 @@ import (
 
 // entryList gathers a manifest's entries in little memory. Once they are too many, it only counts them.
 type entryList struct {
-	memory protocol.Memory
+	memory protocol.MemoryLimit
 	count  int
 	bytes  int64
 	// batches never grow, since a slice that does needs twice its room.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/storage/store"
@@ -38,5 +39,5 @@ func (p Place) Fork(ctx context.Context, from Place, source location.Source, own
 // IsMissing reports whether an error says that a generation is not there, or not whole, so that waiting would not help.
 func IsMissing(err error) bool {
 	_, isMissing := errors.AsType[MissingError](err)
-	return isMissing || errors.Is(err, ErrNone) || errors.Is(err, ErrDamaged) || errors.Is(err, errAllDamaged) || errors.Is(err, store.ErrNoBucket)
+	return isMissing || slices.ContainsFunc([]error{ErrNone, ErrDamaged, errAllDamaged, store.ErrNoBucket}, func(kind error) bool { return errors.Is(err, kind) })
 }

@@ -126,9 +126,11 @@ func (e Entry) impossible() bool {
 	size := int64(0)
 	for _, p := range e.Pieces {
 		size += p.Size
-		if !objectName.MatchString(p.Object) || p.Offset < 0 || p.Size <= 0 || p.Size > PieceSize-p.Offset {
+		fitsObject := p.Offset >= 0 && p.Size > 0 && p.Size <= PieceSize-p.Offset
+		if !objectName.MatchString(p.Object) || !fitsObject {
 			return true
 		}
 	}
-	return size != e.Size || e.Path == "." || path.Clean(e.Path) != e.Path || !filepath.IsLocal(e.Path) || !slices.Contains(kinds, e.Kind)
+	isCleanPath := e.Path != "." && path.Clean(e.Path) == e.Path && filepath.IsLocal(e.Path)
+	return size != e.Size || !isCleanPath || !slices.Contains(kinds, e.Kind)
 }

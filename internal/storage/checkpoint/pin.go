@@ -54,7 +54,7 @@ func (p Place) newestSummary(ctx context.Context) (Summary, error) {
 	if err != nil {
 		return Summary{}, err
 	}
-	number := append(numbers, 0)[0]
+	number := Newest(numbers)
 	summary, err := p.Summary(ctx, number)
 	if errors.Is(err, ErrDamaged) {
 		summary = Summary{Generation: &Generation{Number: number}}

@@ -22,7 +22,7 @@ type Place struct {
 	store.Retrying
 	Path string
 	// Memory is the reader's. A generation that would not fit is refused.
-	Memory protocol.Memory
+	Memory protocol.MemoryLimit
 	Recent *Recent
 	// Foreign says that a place which is copied from is in another store.
 	Foreign bool
@@ -214,4 +214,12 @@ func noteObjects(sizes map[string]int64, pieces []Piece) {
 	for _, piece := range pieces {
 		sizes[piece.Object] = max(sizes[piece.Object], piece.Offset+piece.Size)
 	}
+}
+
+// Newest returns the first of a list from Numbers, or zero if it is empty.
+func Newest(numbers []int) int {
+	if len(numbers) == 0 {
+		return 0
+	}
+	return numbers[0]
 }

@@ -28,9 +28,9 @@ func (p Place) Prune(ctx context.Context, newest *Generation, retention location
 		return err
 	}
 	numbers = slices.DeleteFunc(numbers, func(number int) bool { return number >= newest.Number || kept[number] })
-	settled := 0
+	pruned := 0
 	if retention.Every > 0 {
-		numbers, settled, err = p.sparePeriodic(ctx, numbers, needed)
+		numbers, pruned, err = p.sparePeriodic(ctx, numbers, needed)
 		if err != nil {
 			return err
 		}
@@ -44,13 +44,14 @@ func (p Place) Prune(ctx context.Context, newest *Generation, retention location
 	return p.deleteWhere(ctx, data, func(name string) bool {
 		digits, _, _ := strings.Cut(name, "-")
 		number, _ := strconv.Atoi(digits)
-		return needed[name] == 0 && objectName.MatchString(name) && number <= newestNumber && (number > settled || settled == 0)
+		isInRange := number <= newestNumber && (number > pruned || pruned == 0)
+		return needed[name] == 0 && objectName.MatchString(name) && isInRange
 	})
 }
 
 // sparePeriodic takes the Periodic generations out of some, newest first, and notes their objects as needed.
-// It stops at the second, up to which earlier prunings have settled everything, so its cost does not grow with the job's age.
-func (p Place) sparePeriodic(ctx context.Context, numbers []int, needed map[string]int64) (unwanted []int, settled int, err error) {
+// It stops at the second, up to which earlier prunings have dealt with everything, so its cost does not grow with the job's age.
+func (p Place) sparePeriodic(ctx context.Context, numbers []int, needed map[string]int64) (unwanted []int, pruned int, err error) {
 	periodic := 0
 	for _, number := range numbers {
 		objects := map[string]int64{}

@@ -15,9 +15,9 @@ import (
 	"syscall"
 
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/download"
 	"jobwire.io/jobwire/internal/storage/meter"
-	"jobwire.io/jobwire/internal/storage/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 )
 

@@ -11,7 +11,7 @@ import (
 
 // Rollback is one whose objects have been copied. It has no effect until it is committed.
 //
-// It adds a generation with the files of an earlier one, so that any release restores those. That has copies of their objects,
+// It adds a generation with the files of an earlier one, which a restore then takes. That has copies of their objects,
 // under its own number, so that no pruning which is still under way can reach them.
 type Rollback struct {
 	// Generation will be the newest. exists says that it is already.

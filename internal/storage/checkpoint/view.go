@@ -31,7 +31,8 @@ func (g *Generation) InView(rank int, own bool) iter.Seq[Entry] {
 					e = rest[0]
 				}
 			}
-			if !folders[path.Dir(e.Path)] || (own && e.Rank != rank && !leading[e.Path]) {
+			isAnothers := own && e.Rank != rank && !leading[e.Path]
+			if !folders[path.Dir(e.Path)] || isAnothers {
 				continue
 			}
 			if e.Kind == Folder {

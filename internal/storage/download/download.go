@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/meter"
-	"jobwire.io/jobwire/internal/storage/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 )
 
@@ -132,7 +132,9 @@ func (t *transfer) split(head *part) (rest []*part) {
 func (t *transfer) resumes() bool { return t.canResume(t.first) }
 
 func (t *transfer) canResume(first store.Content) bool {
-	return !t.plain && first.Spans && first.Size > 0 && (first.Version != "" || t.Digest != nil)
+	isVerifiable := first.Version != "" || t.Digest != nil
+	hasSpans := first.Spans && first.Size > 0
+	return !t.plain && hasSpans && isVerifiable
 }
 
 func (t *transfer) fillAll(ctx context.Context, group *errgroup.Group, streams *semaphore.Weighted, parts []*part) error {

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"jobwire.io/jobwire/internal/location"
-	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 )
 

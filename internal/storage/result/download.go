@@ -12,9 +12,9 @@ import (
 	"slices"
 	"strings"
 
+	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/download"
 	"jobwire.io/jobwire/internal/storage/meter"
-	"jobwire.io/jobwire/internal/storage/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 )
 

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 	"jobwire.io/jobwire/test/expect"
 )
@@ -69,7 +69,7 @@ func (p pod) writer() protocol.Writer {
 	run := cmp.Or(p.run, "first")
 	return protocol.Writer{
 		Author: protocol.Author{Workload: run, Member: cmp.Or(p.member, "worker-0")}, Run: []string{run}, RunID: run,
-		Released: time.Unix(1e9+int64(p.number), 0), Roles: []protocol.RunRole{{Name: "worker", Workload: run, Members: p.members}},
+		Ungated: time.Unix(1e9+int64(p.number), 0), Roles: []protocol.RunRole{{Name: "worker", Workload: run, Members: p.members}},
 	}
 }
 

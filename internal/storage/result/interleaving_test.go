@@ -57,11 +57,11 @@ func (h *history) play(budgets []int, check func()) {
 	// An actor keeps the turn for a while, as when the other's node is cut off.
 	stickiness, turn := h.random.Float64(), 0
 	// An actor that has lost a race pauses. The clock is not the real one.
-	settle := func() {
+	unstage := func() {
 		time.Sleep(2 * time.Second)
 		synctest.Wait()
 	}
-	for settle(); len(h.waiting) > 0; settle() {
+	for unstage(); len(h.waiting) > 0; unstage() {
 		check()
 		slices.SortFunc(h.waiting, func(a, b request) int { return strings.Compare(a.name, b.name) })
 		i := h.random.IntN(len(h.waiting))

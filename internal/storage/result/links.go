@@ -76,7 +76,8 @@ func portable(root *os.Root, link, resolved string) string {
 		direct = direct && (step != ".." || strings.HasPrefix(target+"/", strings.Repeat("../", i+1)))
 	}
 	// On its way it must pass nothing that is left out.
-	if err == nil && direct && staysInside(link, target) && !ignored(path.Join(path.Dir(link), target)) {
+	isDirect := err == nil && direct
+	if isDirect && staysInside(link, target) && !ignored(path.Join(path.Dir(link), target)) {
 		return target
 	}
 	relative, _ := filepath.Rel(path.Dir(link), resolved) // both are relative and local

@@ -120,7 +120,10 @@ func (p Place) entries(ctx context.Context, objects []store.Object) (map[string]
 	}
 	// Beside a manifest, only the marker of a later pod means that a save is unfinished.
 	return manifests, filter(entries, func(e Entry) bool {
-		return e.State != Unfinished || manifests[e.Folder] == nil || (!e.Released.IsZero() && e.order() > manifests[e.Folder].order())
+		if e.State != Unfinished || manifests[e.Folder] == nil {
+			return true
+		}
+		return !e.Ungated.IsZero() && e.order() > manifests[e.Folder].order()
 	}), nil
 }
 

@@ -45,10 +45,10 @@ type Origin struct {
 	Namespace string          `json:"namespace,omitempty"`
 	Pod       string          `json:"pod"`
 	Author    protocol.Author `json:"author"`
-	// Released is when the pod got its rank.
-	Released time.Time          `json:"released,omitzero"`
-	Run      string             `json:"run,omitempty"`
-	Roles    []protocol.RunRole `json:"roles,omitempty"`
+	// Ungated is when the pod got its rank.
+	Ungated time.Time          `json:"released,omitzero"`
+	Run     string             `json:"run,omitempty"`
+	Roles   []protocol.RunRole `json:"roles,omitempty"`
 	// Depth is how many folders up the run's other results lie. Places is how many folders this pod saves to.
 	Depth   int       `json:"depth,omitempty"`
 	Places  int       `json:"places,omitempty"`

@@ -10,19 +10,20 @@ import (
 
 // OriginOf returns what a result says of the pod that saved it, as far as the controller has told the pod.
 func OriginOf(w protocol.Writer) Origin {
-	return Origin{Author: w.Author, Released: w.Released, Run: w.RunID, Roles: w.Roles}
+	return Origin{Author: w.Author, Ungated: w.Ungated, Run: w.RunID, Roles: w.Roles}
 }
 
 // order sorts pods by their release, and is part of the names of their files. Those of release 28bd219 come first.
 func (o *Origin) order() string {
-	return fmt.Sprintf("%013d%.4x", max(o.Released.UnixMilli(), 0), sha256.Sum256([]byte(o.Pod+o.Author.Workload)))
+	return fmt.Sprintf("%013d%.4x", max(o.Ungated.UnixMilli(), 0), sha256.Sum256([]byte(o.Pod+o.Author.Workload)))
 }
 
 func (o *Origin) samePod(other *Origin) bool { return o.order() == other.order() }
 
 // inRunOf reports whether a result belongs to the run that other has seen.
 func (o *Origin) inRunOf(other *Origin) bool {
-	return o.Author.Workload == other.Author.Workload || (o.Run != "" && o.Run == other.Run) ||
+	namesSameRun := o.Run != "" && o.Run == other.Run
+	return o.Author.Workload == other.Author.Workload || namesSameRun ||
 		slices.ContainsFunc(other.Roles, func(r protocol.RunRole) bool { return r.Workload == o.Author.Workload })
 }
 

@@ -70,14 +70,14 @@ func (e Entry) shared() string {
 	segments := strings.Split(e.Folder, "/")
 	end := max(len(segments)-e.Depth, 0)
 	// Release 28bd219 recorded no depth, and the member's name shows it.
-	if i := slices.IndexFunc(segments, func(s string) bool { return s == e.Author.Member || s == e.Pod }); e.Released.IsZero() && i >= 0 {
+	if i := slices.IndexFunc(segments, func(s string) bool { return s == e.Author.Member || s == e.Pod }); e.Ungated.IsZero() && i >= 0 {
 		end = i
 	}
 	return strings.Join(segments[:end], "/")
 }
 
 func byAge(a, b Entry) int {
-	return cmp.Or(cmp.Or(a.Released, a.SavedAt).Compare(cmp.Or(b.Released, b.SavedAt)), cmp.Compare(a.Pod, b.Pod))
+	return cmp.Or(cmp.Or(a.Ungated, a.SavedAt).Compare(cmp.Or(b.Ungated, b.SavedAt)), cmp.Compare(a.Pod, b.Pod))
 }
 
 func filter(entries []Entry, keep func(Entry) bool) []Entry {

@@ -29,7 +29,7 @@ type marker struct {
 // saving is one pod's attempt to make or replace the result at a place.
 //
 // It never overwrites a file before its manifest is in place. In an empty place it creates each
-// file under its own name, and otherwise stages it under another, to be moved by settle.
+// file under its own name, and otherwise stages it under another, to be moved by unstage.
 type saving struct {
 	Place
 	tree     *Tree
@@ -62,7 +62,7 @@ func (p Place) Save(ctx context.Context, tree *Tree, about Manifest, writer prot
 	} else if err != nil {
 		return nil, err
 	}
-	if err := s.settle(ctx); err != nil {
+	if err := s.unstage(ctx); err != nil {
 		return s.replaced, fmt.Errorf("jobwire can read the result, and other tools cannot, since its files were not moved to their names: %w", err)
 	}
 	return s.replaced, nil

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/retry"
 )
 
 // maxLosses is far more than racing pods cause. More mean a store that gets conditions wrong.

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/retry"
 )
 
 // ObjectsAtOnce hides the round trips of small objects.

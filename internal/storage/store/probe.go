@@ -9,7 +9,7 @@ import (
 	"io/fs"
 	"slices"
 
-	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/retry"
 )
 
 // Probe tries on one small object each condition that jobwire relies on, and notes for Warnings what the store gets wrong.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/retry"
 )
 
 // Retrying is a store whose failing requests are retried.

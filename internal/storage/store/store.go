@@ -9,7 +9,7 @@ import (
 	"io"
 	"io/fs"
 
-	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/retry"
 )
 
 // Store is a bucket or a volume. Errors that no retry can cure are marked with retry.Permanent.

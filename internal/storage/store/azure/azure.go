@@ -23,7 +23,7 @@ import (
 	"gocloud.dev/blob/azureblob"
 
 	"jobwire.io/jobwire/internal/location"
-	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 	"jobwire.io/jobwire/internal/storage/store/bucket"
 )

@@ -16,7 +16,7 @@ import (
 	"gocloud.dev/blob"
 	"gocloud.dev/gcerrors"
 
-	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 )
 
@@ -77,7 +77,9 @@ func (*Reader) Holds(key string) bool {
 	// An escape takes at most seven bytes more than its sign.
 	length := len(key) + 7*strings.Count(key, "../")
 	for _, r := range key {
-		if r == utf8.RuneError || (r >= 0x80 && r < 0xa0) || (r >= 0xfdd0 && r <= 0xfdef) || r&0xfff0 == 0xfff0 {
+		isControl := r >= 0x80 && r < 0xa0
+		isNoCharacter := (r >= 0xfdd0 && r <= 0xfdef) || r&0xfff0 == 0xfff0
+		if r == utf8.RuneError || isControl || isNoCharacter {
 			return false
 		}
 		if r < ' ' || strings.ContainsRune("\"#%?\\\x7f", r) {

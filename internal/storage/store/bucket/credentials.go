@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 )
 

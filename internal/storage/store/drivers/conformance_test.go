@@ -210,7 +210,7 @@ func (r trial) aResultIsReplaced() {
 	for i, files := range []map[string]string{{"kept": "1", "stale": "1"}, {"kept": "2"}} {
 		tree := &result.Tree{}
 		expect.Error(r, tree.Add(r.folderWith(files)), "")
-		about := result.Manifest{Origin: result.Origin{Pod: fmt.Sprint("pod", i), Released: time.Unix(int64(i+1), 0), Outcome: result.Succeeded}}
+		about := result.Manifest{Origin: result.Origin{Pod: fmt.Sprint("pod", i), Ungated: time.Unix(int64(i+1), 0), Outcome: result.Succeeded}}
 		_, err := place.Save(r.Context(), tree, about, protocol.Writer{})
 		expect.Error(r, err, "")
 		expect.Error(r, result.Place{Store: place.Store, Path: r.key("empty"), Timeout: place.Timeout}.SaveNothing(r.Context(), about), "")

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"jobwire.io/jobwire/internal/location"
-	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 	"jobwire.io/jobwire/internal/storage/store/azure"
 	"jobwire.io/jobwire/internal/storage/store/gcs"

@@ -17,7 +17,7 @@ import (
 	"google.golang.org/api/option"
 
 	"jobwire.io/jobwire/internal/location"
-	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 	"jobwire.io/jobwire/internal/storage/store/bucket"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 )
 

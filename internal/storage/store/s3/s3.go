@@ -21,7 +21,7 @@ import (
 	"gocloud.dev/blob/s3blob"
 
 	"jobwire.io/jobwire/internal/location"
-	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 	"jobwire.io/jobwire/internal/storage/store/bucket"
 )

@@ -19,7 +19,7 @@ import (
 
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/storage/retry"
+	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/store"
 )
 
@@ -221,12 +221,14 @@ func (v volume) Scan(ctx context.Context, prefix string, visit func(store.Object
 	start := path.Dir(prefix + "x")
 	err := fs.WalkDir(v.FS(), start, func(key string, entry fs.DirEntry, err error) error {
 		retry.Progress(ctx, 1)
-		switch wanted := strings.HasPrefix(key, prefix); {
+		wanted := strings.HasPrefix(key, prefix)
+		holdsNothingWanted := !wanted || key == "lost+found"
+		switch {
 		case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR):
 			return nil
 		case err != nil:
 			return err
-		case entry.IsDir() && key != start && (!wanted || key == "lost+found"):
+		case entry.IsDir() && key != start && holdsNothingWanted:
 			return fs.SkipDir
 		case entry.IsDir() || !wanted:
 			return nil

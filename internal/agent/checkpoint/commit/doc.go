@@ -1,0 +1,11 @@
+// Package commit makes the members' /checkpoints act as one volume, of which snapshots are taken when saves end.
+// docs/design/checkpoints.md has the design.
+//
+// Each pod's sidecar runs a Member. The lowest rank's also runs the Committer, which sends the members requests.
+// The committer keeps nothing that it cannot learn again from their answers and from the store, so any step may fail and be repeated.
+// It relies on the restart protocol for one thing: no program asks for an attempt while one of an earlier attempt runs.
+//
+// Both are pure state machines: Step takes the time and an event, and returns effects for a driver to carry out.
+// Slow work is an operation with an ID, whose result comes back as an event. Each method that starts one names the method
+// that goes on with the result, so a task reads from top to bottom.
+package commit

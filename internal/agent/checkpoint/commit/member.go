@@ -1,0 +1,277 @@
+package commit
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"jobwire.io/jobwire/internal/agent/checkpoint/journal"
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/checkpoint"
+)
+
+// Config is what a member and a committer know of their pod.
+type Config struct {
+	protocol.Checkpoint
+	Rank           int
+	Namespace, Job string
+	// Run is the ID of the job's run.
+	Run string
+	// Memory is the sidecar's limit.
+	Memory protocol.MemoryLimit
+}
+
+// MemberEvent is something that has happened to a member.
+type MemberEvent interface{ memberEvent() }
+
+// The events of a member.
+type (
+	// RequestReceived is a message from the committer.
+	RequestReceived struct {
+		Link    Link
+		Request Request
+	}
+	// CommitterLost says that a connection to the committer has ended.
+	CommitterLost struct{ Link Link }
+	// ProgramChanged is a message from a wrapper.
+	ProgramChanged struct{ Program protocol.Program }
+	// Observed has changes to the directory, in order.
+	Observed struct {
+		Observations []journal.Observation
+		// MissedEvents says that some steps between the last observations and these are unknown.
+		MissedEvents bool
+		// Polling says that this is always so.
+		Polling bool
+		// ShortOfRoom says that held bytes have been lost to a disk that is still nearly full.
+		ShortOfRoom bool
+	}
+	// Progressed says that an operation has got further.
+	Progressed struct{ ID OperationID }
+)
+
+func (Tick) memberEvent()            {}
+func (Completed) memberEvent()       {}
+func (Stopping) memberEvent()        {}
+func (RequestReceived) memberEvent() {}
+func (CommitterLost) memberEvent()   {}
+func (ProgramChanged) memberEvent()  {}
+func (Observed) memberEvent()        {}
+func (Progressed) memberEvent()      {}
+
+// MemberEffects are what a member's driver must do.
+type MemberEffects struct {
+	Start []Operation
+	// Cancel has operations whose results nobody waits for. They must still complete.
+	Cancel []OperationID
+	// Free has the bytes that need no longer be held.
+	Free    []journal.Handle
+	Answers []AnswerEnvelope
+	// Notice is for the wrappers, if it has changed.
+	Notice *protocol.Notice
+}
+
+// AnswerEnvelope is an answer for one connection.
+type AnswerEnvelope struct {
+	To     Link
+	Answer Answer
+}
+
+// Member keeps one pod's directory.
+type Member struct {
+	Config
+	// now and effects belong to the step that is being taken.
+	now     time.Time
+	effects MemberEffects
+
+	journal *journal.Journal
+	// memory is the member's state, except that the journal has its files.
+	memory Memory
+	// base is the last generation that was read from the store.
+	base         *checkpoint.Generation
+	hasWholeView bool
+	polling      bool
+	snapshots    []*heldSnapshot
+	unverified   unverifiedFiles
+
+	programs programs
+	sync     syncState
+	calls    callQueues
+
+	operations    map[OperationID]*pendingOperation
+	lastOperation OperationID
+
+	// origin is what the wrappers are told of the started attempt. resumable is whether the last restore gave anything to resume from.
+	origin string
+	// resumedFrom is when the save ended that the attempt starts from.
+	resumedFrom time.Time
+	resumable   bool
+	notice      protocol.Notice
+	progress    int
+	changesSeen int
+	nextFreeing time.Time
+	// refused is the last attempt that can never be restored, and refusal says why.
+	refused protocol.AttemptID
+	refusal string
+	// storageWarning and captureWarning are empty while all is well.
+	storageWarning, captureWarning string
+	shortOfRoom                    bool
+
+	// committerSeenAt is when the last request came. linked says that its connection still stands.
+	committerSeenAt time.Time
+	linked          bool
+	// isPolled says that the committer reads the journal, and so goes on polling during transfers.
+	isPolled         bool
+	nothingToWaitFor bool
+	stoppingSince    time.Time
+}
+
+type pendingOperation struct {
+	then       func(Result)
+	progressAt time.Time
+}
+
+// NewMember returns a member. memory is that of the sidecar's last life, or nil.
+func NewMember(now time.Time, config Config, memory *Memory) *Member {
+	m := &Member{Config: config, operations: map[OperationID]*pendingOperation{}, programs: newPrograms(), committerSeenAt: now}
+	if memory != nil {
+		m.memory = *memory
+	}
+	m.journal = journal.New(config.Rank, m.memory.baseFiles(), config.Memory.Entries())
+	m.memory.Held = nil
+	m.resumable = m.memory.Base > 0
+	m.hasWholeView = m.memory.Base == 0
+	return m
+}
+
+// Step takes an event, and returns what must be done about it.
+func (m *Member) Step(now time.Time, event MemberEvent) MemberEffects {
+	m.now = now
+	m.effects = MemberEffects{}
+	switch e := event.(type) {
+	case Tick:
+		m.tick()
+	case RequestReceived:
+		m.receive(e.Link, e.Request)
+	case CommitterLost:
+		m.loseCommitter(e.Link)
+	case ProgramChanged:
+		m.programChanged(e.Program)
+	case Observed:
+		m.observe(e)
+	case Progressed:
+		if operation := m.operations[e.ID]; operation != nil {
+			operation.progressAt = now
+		}
+	case Completed:
+		if operation := m.operations[e.ID]; operation != nil {
+			delete(m.operations, e.ID)
+			operation.then(e.Result)
+		}
+	case Stopping:
+		m.stoppingSince = now
+	}
+	m.runCalls()
+	m.uploadUnverifiedIfDue()
+	m.updateNotice()
+	return m.effects
+}
+
+func (m *Member) perform(work Work, then func(Result)) OperationID {
+	m.lastOperation++
+	m.operations[m.lastOperation] = &pendingOperation{then: then, progressAt: m.now}
+	m.effects.Start = append(m.effects.Start, Operation{m.lastOperation, work})
+	return m.lastOperation
+}
+
+func (m *Member) observe(e Observed) {
+	if e.MissedEvents || e.Polling != m.polling {
+		m.journal.EndSession()
+	}
+	m.polling = e.Polling
+	m.shortOfRoom = e.ShortOfRoom
+	for _, o := range e.Observations {
+		m.journal.Observe(o)
+	}
+}
+
+func (m *Member) tick() {
+	if changes := m.journal.Activity().Changes; changes != m.changesSeen {
+		m.changesSeen = changes
+		m.progress++
+		m.nextFreeing = earliest(m.nextFreeing, m.now.Add(freeingInterval))
+	}
+	// A program that has succeeded, and waits for its last files to be uploaded, has not stalled.
+	if last := len(m.snapshots) - 1; last >= 0 && m.snapshots[last].Final && !m.memory.Finished {
+		m.progress++
+	}
+	if !m.nextFreeing.IsZero() && !m.now.Before(m.nextFreeing) {
+		m.freeBytes()
+	}
+	m.answerOverdueStatus()
+	if err := m.hang(); err != nil {
+		m.failCalls(err)
+	}
+}
+
+// earliest returns the earlier of two times, of which the first may be unset.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || b.Before(a) {
+		return b
+	}
+	return a
+}
+
+var errHung = fmt.Errorf("its disk has not answered for %s", answerTimeout)
+
+// hang returns errHung if an operation has stopped moving. The store's requests have limits of their own, so the disk is at fault.
+func (m *Member) hang() error {
+	isStuck := func(o *pendingOperation) bool { return m.now.Sub(o.progressAt) >= answerTimeout }
+	if slices.ContainsFunc(slices.Collect(maps.Values(m.operations)), isStuck) {
+		return errHung
+	}
+	return nil
+}
+
+func (m *Member) freeBytes() {
+	inUse := m.unverified.files()
+	for _, s := range m.snapshots {
+		inUse = append(inUse, s.Files)
+	}
+	for _, c := range m.calls.all() {
+		inUse = append(inUse, c.reads)
+	}
+	// Once the programs stop, the last cut may be found only when the committer is back.
+	expire := slices.ContainsFunc(m.currentPrograms(), func(p protocol.Program) bool { return p.State == protocol.ProgramRunning })
+	m.effects.Free = append(m.effects.Free, m.journal.Free(m.now, inUse, expire)...)
+	m.nextFreeing = time.Time{}
+}
+
+// MayLeave reports whether a sidecar that has been told to stop has done its part.
+func (m *Member) MayLeave() bool { return m.committerNeedsNothing() && m.unverified.done }
+
+// committerlessTimeout is how long a sidecar that is being stopped waits for a committer to be back.
+const committerlessTimeout = 2 * time.Second
+
+func (m *Member) committerNeedsNothing() bool {
+	if m.stoppingSince.IsZero() {
+		return false
+	}
+	committerless := !m.linked && m.now.Sub(m.stoppingSince) >= committerlessTimeout && m.now.Sub(m.committerSeenAt) >= committerlessTimeout
+	isFinished := m.memory.Finished && !slices.ContainsFunc(m.snapshots, func(s *heldSnapshot) bool { return s.Accepted && m.memory.Unsaved == "" })
+	return committerless || m.nothingToWaitFor || isFinished || m.memory.Started == (protocol.AttemptID{})
+}
+
+// CommitterAbsence says how long the member has needed a committer and had none, and whether an attempt waits for one.
+func (m *Member) CommitterAbsence() (absence time.Duration, attemptWaits bool) {
+	state := m.state()
+	if (m.linked && !m.isPolled) || m.programs.neededSince.IsZero() || !needsCommitter(state) {
+		return 0, false
+	}
+	silence := m.now.Sub(m.committerSeenAt)
+	if m.linked {
+		// Its poll may be waiting for another member's answer.
+		silence = max(silence-answerTimeout/2, 0)
+	}
+	return min(silence, m.now.Sub(m.programs.neededSince)), state.Wanted != protocol.AttemptID{}
+}

@@ -1,0 +1,156 @@
+package commit
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"jobwire.io/jobwire/internal/agent/checkpoint/snapshotmsg"
+	"jobwire.io/jobwire/internal/protocol"
+)
+
+// programs is what the wrappers have said, by container. It is state and not a log, so no message is lost by coming early or late.
+type programs struct {
+	latest map[string]protocol.Program
+	// started has the last word on the started attempt, which a wrapper may have gone past.
+	started map[string]protocol.Program
+	// neededSince is when the wrappers began to wait for the present attempt.
+	neededSince time.Time
+}
+
+func newPrograms() programs {
+	return programs{latest: map[string]protocol.Program{}, started: map[string]protocol.Program{}}
+}
+
+// programChanged takes a wrapper's word, once the file events that came before it are in the journal.
+func (m *Member) programChanged(p protocol.Program) {
+	p.At = cmp.Or(p.At, m.now)
+	if len(m.sync.programs) == 0 && (p.State == protocol.ProgramWaiting || p.State == protocol.ProgramRunning) {
+		m.applyProgram(p)
+		return
+	}
+	m.sync.programs = append(m.sync.programs, p)
+	m.startSync()
+}
+
+func (m *Member) applyProgram(p protocol.Program) {
+	if m.programs.latest[p.Container].Attempt != p.Attempt {
+		m.programs.neededSince = m.now
+	}
+	m.programs.latest[p.Container] = p
+	if p.Attempt != m.memory.Started {
+		return
+	}
+	if before := m.programs.started[p.Container]; before.State != p.State || before.Interrupted != p.Interrupted {
+		m.noteProgram(p)
+	}
+	m.programs.started[p.Container] = p
+}
+
+// noteProgram puts a program's stop in the journal.
+func (m *Member) noteProgram(p protocol.Program) {
+	switch {
+	case p.State != protocol.ProgramStopping && p.State != protocol.ProgramQuit && p.State != protocol.ProgramFailed:
+		return
+	case p.Interrupted:
+		m.journal.Note(snapshotmsg.Interrupted, p.At)
+	default:
+		m.journal.Note(snapshotmsg.Failing, p.At)
+	}
+	if hasEnded(p) {
+		m.journal.Note(snapshotmsg.Ended, p.At)
+	}
+}
+
+// currentPrograms returns those of the started attempt. One that has not been started has no state.
+func (m *Member) currentPrograms() (current []protocol.Program) {
+	for _, name := range m.Containers {
+		current = append(current, m.programs.started[name])
+	}
+	return current
+}
+
+// wanted returns the attempt that a program waits for, if that has not been started.
+func (m *Member) wanted() (attempt protocol.AttemptID) {
+	for _, name := range m.Containers {
+		if p := m.programs.latest[name]; p.State == protocol.ProgramWaiting && follows(p.Attempt, m.memory.Started) && follows(p.Attempt, attempt) {
+			attempt = p.Attempt
+		}
+	}
+	return attempt
+}
+
+// follows reports whether an attempt is later than another. Any attempt of another epoch is.
+func follows(attempt, other protocol.AttemptID) bool {
+	return attempt.Epoch != other.Epoch || attempt.Number > other.Number
+}
+
+// start lets the programs of an attempt start. A wrapper may have given that attempt up, and then still wants its next.
+func (m *Member) start(c *call) {
+	next := m.memory
+	next.Started = c.request.Attempt
+	next.Resumed = m.resumable
+	next.Finished = false
+	next.Unsaved = ""
+	next.Abandoned = false
+	next.Newest = cmp.Or(c.request.Newest, next.Newest)
+	// A sidecar that forgot a start which its programs knew of would save nothing.
+	m.storeMemory(next, func() {
+		m.memory = next
+		m.origin = c.request.Origin
+		m.resumedFrom = c.request.ResumedFrom
+		m.unverified.beginAttempt()
+		if session := c.request.Session; session != "" {
+			m.journal.Events(session, 0)
+		}
+		clear(m.programs.started)
+		for _, name := range m.Containers {
+			if p := m.programs.latest[name]; p.Attempt == next.Started {
+				m.applyProgram(p)
+			}
+		}
+		m.finishCall(c, nil)
+	})
+}
+
+func (m *Member) finish(c *call) {
+	m.memory.Finished = true
+	m.memory.Unsaved = c.request.Unsaved
+	if c.request.Abandon {
+		m.memory.Abandoned = true
+		m.keepSnapshots(func(*heldSnapshot) bool { return false })
+	}
+	m.storeMemory(m.memory, func() { m.finishCall(c, nil) })
+}
+
+func (m *Member) refuse(c *call) {
+	m.refused = c.request.Attempt
+	m.refusal = c.request.Unsaved
+	m.finishCall(c, nil)
+}
+
+func (m *Member) updateNotice() {
+	succeeded := !slices.ContainsFunc(m.currentPrograms(), func(p protocol.Program) bool { return p.State != protocol.ProgramSucceeded })
+	hasNothingToSave := !m.journal.Activity().Unsaved && m.sync.err == nil
+	notice := protocol.Notice{
+		Attempt: m.memory.Started, Resumed: m.memory.Resumed, Origin: m.origin, ResumedFrom: m.resumedFrom, Progress: m.progress,
+		Finished: m.memory.Finished || (succeeded && hasNothingToSave), Unsaved: m.memory.Unsaved,
+		Abandoned: m.memory.Abandoned, Refused: m.refused, Refusal: m.refusal,
+	}
+	if notice != m.notice {
+		m.notice = notice
+		m.effects.Notice = &notice
+	}
+}
+
+func hasEnded(p protocol.Program) bool { return p.State.HasEnded() }
+
+func isAlive(p protocol.Program) bool {
+	return p.State == protocol.ProgramRunning || p.State == protocol.ProgramStopping
+}
+
+// needsCommitter reports whether a member's programs wait for a restore, are running, or wait for their last files to be saved.
+func needsCommitter(s State) bool {
+	awaitsSave := s.HasUnsaved && slices.ContainsFunc(s.Programs, func(p protocol.Program) bool { return p.State == protocol.ProgramSucceeded })
+	return s.Wanted != (protocol.AttemptID{}) || (!s.Finished && (awaitsSave || slices.ContainsFunc(s.Programs, isAlive)))
+}

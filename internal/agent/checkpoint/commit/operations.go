@@ -1,0 +1,178 @@
+package commit
+
+import (
+	"errors"
+	"time"
+
+	"jobwire.io/jobwire/internal/agent/checkpoint/journal"
+	"jobwire.io/jobwire/internal/location"
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/checkpoint"
+)
+
+// OperationID names an operation.
+type OperationID uint64
+
+// Operation is slow work for a driver. Its end is a Completed event with the same ID.
+type Operation struct {
+	ID   OperationID
+	Work Work
+}
+
+// Work is one of the types below.
+type Work interface{ work() }
+
+// Work on the store.
+type (
+	// ReadGeneration gives Result.Generation. It fails with checkpoint.ErrDamaged if that is not as it was written.
+	ReadGeneration struct{ Number int }
+	// ListGenerations gives Result.Numbers, newest first.
+	ListGenerations struct{}
+	// FindLostObjects gives Result.Lost.
+	FindLostObjects struct{ Of *checkpoint.Generation }
+	// WriteClaim gives Result.Claim, as it was written. It fails if the URL is another's. With TakeOver, it may take it from an earlier committer or job.
+	WriteClaim struct {
+		Claim    checkpoint.Claim
+		TakeOver bool
+	}
+	// Commit makes a generation exist.
+	Commit struct{ Generation *checkpoint.Generation }
+	// Prune removes the generations that are too old to be kept beside one.
+	Prune struct {
+		Newest    *checkpoint.Generation
+		Retention location.Retention
+	}
+	// PinInherited keeps another job's generation.
+	PinInherited struct{ Number int }
+	// Fork makes the first generation a copy of one from jobwire.io/checkpoint-from.
+	Fork struct {
+		Source location.Source
+		Owner  checkpoint.Generation
+	}
+	// PrepareRollback gives Result.Rollback, which CommitRollback completes.
+	PrepareRollback struct{ Target protocol.RollbackTarget }
+	// CommitRollback makes its generation exist.
+	CommitRollback struct{ Rollback *checkpoint.Rollback }
+	// DeleteUnverified removes what UploadUnverified has stored.
+	DeleteUnverified struct{ Name string }
+)
+
+// Work on the directory. The observations that such work causes or uncovers come before its result.
+type (
+	// Sync reports every change up to Result.Through. With Rescan, it also looks for those that cause no event.
+	// It fails while the directory cannot be read.
+	Sync struct{ Rescan bool }
+	// Capture gives, in Result.Captured, each group of open files that held still while it was copied.
+	Capture struct{ Groups [][]string }
+	// Upload gives Result.Entries, with their pieces. It fails with ErrOverwritten if a file's bytes are gone.
+	Upload struct {
+		Number int
+		Files  Sources
+		// Base has the pieces that need not be uploaded again, unless their objects are Lost.
+		Base *checkpoint.Generation
+		Lost map[string]bool
+	}
+	// UploadUnverified stores files that no generation holds, in place of those that were stored under the name before.
+	UploadUnverified struct {
+		Name string
+		// Header is the manifest without its number and entries.
+		Header checkpoint.Generation
+		Files  Sources
+	}
+	// Stage puts files beside the directory's own, from the store or from held bytes.
+	// If there is no room, it first erases what the restore would.
+	Stage struct{ Restore Restore }
+	// Apply moves the staged files into place and erases all others. It gives the Result.Stamps of the entries.
+	Apply struct{ Restore Restore }
+	// Tidy gives, in Result.Stamps, the new stamp of each path that it has renamed or deleted.
+	Tidy struct{ Tidyings []journal.Tidying }
+	// StoreMemory writes what the sidecar needs after a restart. If it cannot, it leaves no older memory to mislead.
+	StoreMemory struct {
+		state Memory
+		files []rememberedFile
+	}
+)
+
+func (ReadGeneration) work()   {}
+func (ListGenerations) work()  {}
+func (FindLostObjects) work()  {}
+func (WriteClaim) work()       {}
+func (Commit) work()           {}
+func (Prune) work()            {}
+func (PinInherited) work()     {}
+func (Fork) work()             {}
+func (PrepareRollback) work()  {}
+func (CommitRollback) work()   {}
+func (DeleteUnverified) work() {}
+func (Sync) work()             {}
+func (Capture) work()          {}
+func (Upload) work()           {}
+func (UploadUnverified) work() {}
+func (Stage) work()            {}
+func (Apply) work()            {}
+func (Tidy) work()             {}
+func (StoreMemory) work()      {}
+
+// Source is an entry, and where its bytes are.
+type Source struct {
+	Entry checkpoint.Entry
+	// Handle holds them. If it is zero, they are at Path for as long as that has Stamp.
+	Handle journal.Handle
+	Path   string
+	Stamp  journal.Stamp
+}
+
+// Sources are many of them, in less room. An upload gives the entries their sizes and pieces.
+type Sources struct {
+	Entries []checkpoint.Entry
+	handles []journal.Handle
+	// onDisk has, by index, where the disk has those with no handle.
+	onDisk map[int]Source
+}
+
+// At returns the source of one entry.
+func (s Sources) At(i int) Source {
+	source := s.onDisk[i]
+	source.Entry = checkpoint.Entry{Path: s.Entries[i].Path, Size: s.Entries[i].Size}
+	source.Handle = s.handles[i]
+	return source
+}
+
+// Restore is a state to give the directory.
+type Restore struct {
+	// Entries are in order of path.
+	Entries []checkpoint.Entry
+	// Present has the paths that are right already. Held has the bytes of those that need no download.
+	Present map[string]bool
+	Held    map[string]journal.Handle
+}
+
+// Result is how an operation has ended. Each kind of Work says which fields it sets.
+type Result struct {
+	Err        error
+	Generation *checkpoint.Generation
+	Numbers    []int
+	Claim      checkpoint.Claim
+	Rollback   *checkpoint.Rollback
+	Lost       map[string]bool
+	Through    time.Time
+	Captured   [][]journal.Observation
+	Entries    []checkpoint.Entry
+	Stamps     map[string]journal.Stamp
+}
+
+// ErrOverwritten says that a file changed before its bytes could be held or uploaded.
+var ErrOverwritten = errors.New("was overwritten before it could be uploaded or copied; save under a new name each time, or write to a temporary name and rename it")
+
+// The events of both machines.
+type (
+	// Tick says that time has passed.
+	Tick struct{}
+	// Completed is the end of an operation.
+	Completed struct {
+		ID     OperationID
+		Result Result
+	}
+	// Stopping says that the sidecar has been told to stop. The rest of the pod's grace period is for saving.
+	Stopping struct{}
+)

@@ -1,0 +1,161 @@
+// Package operations does the slow work that the checkpoint's committer and members ask for, on a store and a disk.
+package operations
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"weak"
+
+	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
+	"jobwire.io/jobwire/internal/agent/checkpoint/journal"
+	"jobwire.io/jobwire/internal/location"
+	"jobwire.io/jobwire/internal/retry"
+	"jobwire.io/jobwire/internal/storage/checkpoint"
+)
+
+// Disk is a member's directory. The methods that take done call it in order with the directory's observations.
+type Disk interface {
+	Sync(rescan bool, done func(commit.Result))
+	Capture(groups [][]string, done func(commit.Result))
+	Apply(r commit.Restore, done func(commit.Result))
+	Tidy(tidyings []journal.Tidying, done func(commit.Result))
+	// Stage calls open only if it needs the store.
+	Stage(ctx context.Context, open func(context.Context) (checkpoint.Place, error), r commit.Restore) error
+	// Size returns how many bytes a source has. Read fills a buffer with some of them.
+	Size(s commit.Source) int64
+	Read(s commit.Source, buffer []byte, offset int64) error
+}
+
+// Performer does one sidecar's work. A committer's needs only Open, OpenSource and Unfinished.
+type Performer struct {
+	// Open returns the checkpoint's place.
+	Open        func(context.Context) (checkpoint.Place, error)
+	OpenSource  func(context.Context, location.Location) (checkpoint.Place, error)
+	Unfinished  checkpoint.Unfinished
+	Disk        Disk
+	StoreMemory func(commit.StoreMemory)
+
+	mutex sync.Mutex
+	// known has the pieces of the generation knownOf, and those that have been uploaded since.
+	known   *checkpoint.Known
+	knownOf weak.Pointer[checkpoint.Generation]
+}
+
+// Perform does some work, and calls done with its result.
+func (p *Performer) Perform(ctx context.Context, work commit.Work, done func(commit.Result)) {
+	switch w := work.(type) {
+	case commit.Sync:
+		p.Disk.Sync(w.Rescan, done)
+	case commit.Capture:
+		p.Disk.Capture(w.Groups, done)
+	case commit.Apply:
+		p.Disk.Apply(w.Restore, done)
+	case commit.Tidy:
+		p.Disk.Tidy(w.Tidyings, done)
+	case commit.Stage:
+		done(commit.Result{Err: p.Disk.Stage(ctx, p.Open, w.Restore)})
+	case commit.StoreMemory:
+		p.StoreMemory(w)
+		done(commit.Result{})
+	default:
+		place, err := p.Open(ctx)
+		if err != nil {
+			done(commit.Result{Err: err})
+			return
+		}
+		done(p.inStore(ctx, place, work))
+	}
+}
+
+func (p *Performer) inStore(ctx context.Context, place checkpoint.Place, work commit.Work) (r commit.Result) {
+	switch w := work.(type) {
+	case commit.ReadGeneration:
+		r.Generation, r.Err = place.Generation(ctx, w.Number)
+	case commit.ListGenerations:
+		r.Numbers, r.Err = place.Numbers(ctx)
+	case commit.FindLostObjects:
+		r.Lost, r.Err = place.Lost(ctx, w.Of)
+	case commit.WriteClaim:
+		if w.TakeOver {
+			r.Claim, r.Err = place.Claim(ctx, w.Claim, p.Unfinished)
+		} else {
+			r.Claim, r.Err = place.Renew(ctx, w.Claim)
+		}
+	case commit.Commit:
+		r.Err = place.Commit(ctx, w.Generation)
+	case commit.Prune:
+		r.Err = place.Prune(ctx, w.Newest, w.Retention)
+	case commit.PinInherited:
+		r.Err = place.PinBeforeResume(ctx, w.Number)
+	case commit.Fork:
+		r.Err = p.fork(ctx, place, w)
+	case commit.PrepareRollback:
+		r.Rollback, r.Err = place.PrepareRollback(ctx, w.Target)
+	case commit.CommitRollback:
+		r.Err = w.Rollback.Commit(ctx, place)
+	case commit.Upload:
+		r.Entries, r.Err = p.upload(ctx, place, w.Files, checkpoint.Upload{Number: w.Number, Known: p.piecesOf(w.Base), Lost: w.Lost})
+	case commit.UploadUnverified:
+		r.Err = p.uploadUnverified(ctx, place.Unverified(w.Name), w)
+	case commit.DeleteUnverified:
+		r.Err = place.Unverified(w.Name).Clear(ctx)
+	default:
+		r.Err = fmt.Errorf("unknown work %T", work)
+	}
+	return r
+}
+
+func (p *Performer) fork(ctx context.Context, place checkpoint.Place, w commit.Fork) error {
+	from, err := p.OpenSource(ctx, w.Source.At)
+	if err != nil {
+		return err
+	}
+	return place.Fork(ctx, from, w.Source, w.Owner)
+}
+
+// piecesOf keeps what it has for as long as the base stays the same, so that an upload which is tried again goes on where it was.
+func (p *Performer) piecesOf(base *checkpoint.Generation) *checkpoint.Known {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if p.knownOf.Value() != base {
+		p.known = checkpoint.PiecesOf(base)
+		p.knownOf = weak.Make(base)
+	}
+	return p.known
+}
+
+func (p *Performer) upload(ctx context.Context, place checkpoint.Place, files commit.Sources, upload checkpoint.Upload) ([]checkpoint.Entry, error) {
+	upload.Entries = files.Entries
+	for i := range upload.Entries {
+		upload.Entries[i].Size = p.Disk.Size(files.At(i))
+	}
+	upload.Read = func(entry int, buffer []byte, offset int64) error {
+		retry.Progress(ctx, int64(len(buffer)))
+		return p.Disk.Read(files.At(entry), buffer, offset)
+	}
+	return upload.Entries, place.Upload(ctx, upload)
+}
+
+// uploadUnverified makes the files the next generation of a place of their own, so that only what is new travels.
+func (p *Performer) uploadUnverified(ctx context.Context, place checkpoint.Place, w commit.UploadUnverified) error {
+	numbers, err := place.Numbers(ctx)
+	if err != nil {
+		return err
+	}
+	before, err := place.Generation(ctx, checkpoint.Newest(numbers))
+	if err != nil {
+		return err
+	}
+	g := w.Header
+	g.Number = before.Number + 1
+	entries, err := p.upload(ctx, place, w.Files, checkpoint.Upload{Number: g.Number, Known: checkpoint.PiecesOf(before)})
+	if err != nil {
+		return err
+	}
+	g.Entries = checkpoint.WithFolders(entries)
+	if err := place.Commit(ctx, &g); err != nil {
+		return err
+	}
+	return place.Prune(ctx, &g, location.Retention{Keep: 1})
+}

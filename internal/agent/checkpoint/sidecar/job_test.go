@@ -1,0 +1,266 @@
+package sidecar
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
+	"jobwire.io/jobwire/internal/agent/peer"
+	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/storage/checkpoint"
+	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/internal/storage/store/volume"
+	"jobwire.io/jobwire/test/expect"
+	"jobwire.io/jobwire/test/servers"
+)
+
+func TestMain(m *testing.M) {
+	slog.SetDefault(slog.New(slog.DiscardHandler))
+	m.Run()
+}
+
+// job is real sidecars, on real directories and connections. The test plays the programs and their wrappers.
+type job struct {
+	*testing.T
+	protocol.Checkpoint
+	store  store.Store
+	memory protocol.MemoryLimit
+	// home is where the pods' directories are made, and stateHome where their sidecars keep their state and copies.
+	home, stateHome string
+
+	address string
+	pods    []*pod
+	attempt protocol.AttemptID
+
+	mutex    sync.Mutex
+	report   protocol.CheckpointReport
+	warnings string
+}
+
+type pod struct {
+	directory, state string
+	kill             func()
+	wrapper          net.Conn
+}
+
+func newJob(t *testing.T, size int, change ...func(*job)) *job {
+	t.Helper()
+	j := &job{
+		T: t, store: expect.Must(volume.OpenFolder(t.TempDir())), home: t.TempDir(), address: servers.FreeAddress("127.0.0.1"), attempt: protocol.AttemptID{Epoch: "e", Number: -1},
+		Checkpoint: protocol.Checkpoint{Containers: []string{"main"}, Keep: 2, Quiet: time.Second, Auto: true, Ignore: []string{"*.ignored"}},
+	}
+	for _, do := range change {
+		do(j)
+	}
+	j.resize(size)
+	j.start()
+	return j
+}
+
+// newDisk returns a folder on a file system of its own. Its path is short enough for a socket.
+func newDisk(t *testing.T, size int) string {
+	t.Helper()
+	folder := expect.Must(os.MkdirTemp("", "disk"))
+	t.Cleanup(func() { os.Remove(folder) })
+	if err := syscall.Mount("tmpfs", folder, "tmpfs", 0, fmt.Sprint("size=", size)); err != nil && os.Getenv("CI") != "true" {
+		t.Skip("mounting a disk needs root:", err)
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = syscall.Unmount(folder, syscall.MNT_DETACH) })
+	return folder
+}
+
+// withRoomForCopies makes a test independent of how full the machine's own disk is.
+func withRoomForCopies(size int) func(*job) {
+	return func(j *job) { j.stateHome = newDisk(j.T, size) }
+}
+
+func (j *job) place() checkpoint.Place {
+	return checkpoint.Place{Retrying: store.WithRetry(j.store, 0), Path: "ns/job"}
+}
+
+// resize gives the job new pods.
+func (j *job) resize(size int) {
+	for _, p := range j.pods {
+		p.kill()
+	}
+	j.pods = make([]*pod, size)
+	for rank := range size {
+		// A socket's path must be short.
+		state := expect.Must(os.MkdirTemp(j.stateHome, "state"))
+		j.Cleanup(func() { os.RemoveAll(state) })
+		j.pods[rank] = &pod{directory: expect.Must(os.MkdirTemp(j.home, "pod")), state: state}
+	}
+	for rank := range size {
+		j.startSidecar(rank)
+	}
+}
+
+func (j *job) startSidecar(rank int) {
+	p := j.pods[rank]
+	size := len(j.pods)
+	ungated := time.Now()
+	recent := &checkpoint.Recent{}
+	open := func(context.Context) (checkpoint.Place, error) {
+		place := j.place()
+		place.Memory = j.memory
+		place.Recent = recent
+		return place, nil
+	}
+	options := Options{
+		Config: commit.Config{Checkpoint: j.Checkpoint, Memory: j.memory, Rank: rank, Namespace: "ns", Job: "job"},
+		Claim:  checkpoint.Claim{Namespace: "ns", Job: "job", Holder: p.directory}, Ungated: ungated,
+		Directory: p.directory, State: p.state, Socket: filepath.Join(p.state, "socket"),
+		Key: expect.Must(peer.NewKey([]byte(strings.Repeat("a", 32)))), Listen: j.address,
+		Group: func() protocol.Sidecars {
+			return protocol.Sidecars{Committer: j.address, Ranks: [][2]int{{0, size - 1}}}
+		},
+		Open: open, OpenToCommit: open, StoreWarnings: func() []string { return nil },
+		Report: func(report protocol.CheckpointReport, warnings []string) {
+			j.mutex.Lock()
+			defer j.mutex.Unlock()
+			j.report, j.warnings = report, strings.Join(warnings, " | ")
+		},
+	}
+	ctx, cancel := context.WithCancel(j.Context())
+	var running sync.WaitGroup
+	running.Go(func() {
+		_, err := Run(ctx, nil, options)
+		expect.Error(j, err, "")
+	})
+	j.eventually("the sidecar to listen", func() bool {
+		var err error
+		p.wrapper, err = net.Dial("unix", options.Socket)
+		return err == nil
+	})
+	p.kill = func() {
+		cancel()
+		running.Wait()
+		p.wrapper.Close()
+		// Its listeners close, and its last operations end, in the background.
+		time.Sleep(100 * time.Millisecond)
+	}
+	j.Cleanup(p.kill)
+}
+
+func (j *job) eventually(what string, holds func() bool) {
+	j.Helper()
+	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			_, warnings := j.status()
+			j.Fatalf("waited in vain for %s; the warnings are %q", what, warnings)
+		}
+	}
+}
+
+func (j *job) status() (protocol.CheckpointReport, string) {
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	return j.report, j.warnings
+}
+
+func (j *job) say(p *pod, state protocol.ProgramState) {
+	expect.Error(j, peer.Write(p.wrapper, protocol.Program{Container: "main", Attempt: j.attempt, State: state, At: time.Now()}), "")
+}
+
+// allSay sends each sidecar a state, and waits for a notice from each.
+func (j *job) allSay(state protocol.ProgramState, until func(protocol.Notice) bool) (notice protocol.Notice) {
+	j.Helper()
+	for _, p := range j.pods {
+		j.say(p, state)
+	}
+	for _, p := range j.pods {
+		expect.Error(j, p.wrapper.SetReadDeadline(time.Now().Add(2*time.Minute)), "")
+		for met := until == nil; !met; met = notice.Attempt == j.attempt && until(notice) {
+			var err error
+			if notice, err = peer.Read[protocol.Notice](p.wrapper); err != nil {
+				_, warnings := j.status()
+				j.Fatalf("%v; the warnings are %q", err, warnings)
+			}
+		}
+	}
+	return notice
+}
+
+func (j *job) start() protocol.Notice {
+	j.Helper()
+	j.attempt.Number++
+	notice := j.allSay(protocol.ProgramWaiting, func(protocol.Notice) bool { return true })
+	j.allSay(protocol.ProgramRunning, nil)
+	return notice
+}
+
+func (j *job) crash() protocol.Notice {
+	j.Helper()
+	j.allSay(protocol.ProgramFailed, nil)
+	return j.start()
+}
+
+func (j *job) succeed() {
+	j.Helper()
+	expect.Equal(j, j.allSay(protocol.ProgramSucceeded, func(n protocol.Notice) bool { return n.Finished }).Unsaved, "")
+}
+
+func (j *job) awaitGeneration(number int) {
+	j.Helper()
+	j.eventually(fmt.Sprint("generation ", number), func() bool {
+		report, _ := j.status()
+		return report.Generation >= number
+	})
+}
+
+func (j *job) awaitWarning(words string) {
+	j.Helper()
+	j.eventually("a warning with "+words, func() bool {
+		_, warnings := j.status()
+		return strings.Contains(warnings, words)
+	})
+}
+
+func (j *job) expectFiles(want ...string) {
+	j.Helper()
+	var got []string
+	for _, p := range j.pods {
+		got = append(got, p.files())
+	}
+	expect.Equal(j, got, want)
+}
+
+func (p *pod) file(name string) string { return filepath.Join(p.directory, name) }
+
+func (p *pod) write(name, content string) {
+	expect.Must(0, os.MkdirAll(filepath.Dir(p.file(name)), 0o755))
+	expect.Must(0, os.WriteFile(p.file(name), []byte(content), 0o644))
+}
+
+// files lists the directory as name=content, and an empty folder as name/. Of a long content it gives the start and the length.
+func (p *pod) files() string {
+	var all []string
+	_ = filepath.WalkDir(p.directory, func(name string, entry fs.DirEntry, _ error) error {
+		short := strings.TrimPrefix(name, p.directory+"/")
+		inside, _ := os.ReadDir(name)
+		content, _ := os.ReadFile(name)
+		switch {
+		case entry.IsDir() && len(inside) == 0 && name != p.directory:
+			all = append(all, short+"/")
+		case len(content) > 40:
+			all = append(all, fmt.Sprintf("%s=%s*%d", short, slices.Compact(slices.Clone(content)), len(content)))
+		case !entry.IsDir():
+			all = append(all, short+"="+string(content))
+		}
+		return nil
+	})
+	return strings.Join(all, " ")
+}

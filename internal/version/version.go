@@ -1,0 +1,14 @@
+// Package version names this build and its images.
+package version
+
+// Number is stamped in by the Makefile.
+var Number = "0.0.0-dev"
+
+// The images' default repositories, as in the chart's values.
+const (
+	ManagerRepository = "jobwire.io/manager"
+	AgentRepository   = "jobwire.io/agent"
+)
+
+// AgentImage returns the default image of the added containers.
+func AgentImage() string { return AgentRepository + ":" + Number }
