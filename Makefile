@@ -10,6 +10,11 @@ WORKSPACE := GOWORK='$(CURDIR)/bin/lint.work'
 FUZZTIME ?= 10m
 # The last release, whose running jobs this commit must take over.
 RELEASED := 80220c9
+# The releases of Kubernetes that are tested: a recent one, and the oldest that is supported.
+RECENT := 1.34.3
+OLDEST := 1.30.3
+ALL_TESTS ?= test-unit test-integration test-compatibility test-race test-e2e-full test-upgrade \
+  test-frameworks test-groups test-image-volumes test-faults test-training test-hangs
 
 # All but the race detector share one set of flags, and so compile each dependency once.
 # The tag leaves out Cloud Storage's gRPC transport, which is unused.
@@ -23,13 +28,13 @@ TEST := go test -vet=off
 INTEGRATION := -count=1 -timeout 15m -tags disable_grpc_modules,integration ./test/integration
 RACE := CGO_ENABLED=1 GOFLAGS='$(GOFLAGS) -race' $(TEST)
 
-.PHONY: help build dist packages push generate traces demo demo-down lint test test-unit test-integration test-e2e test-race test-frameworks test-groups test-image-volumes test-faults test-training test-hangs test-upgrade fuzz bench clean
+.PHONY: help build dist packages push generate traces demo demo-down lint test test-all test-e2e $(ALL_TESTS) fuzz bench clean
 .NOTPARALLEL:
 
 # These targets are bound by the processor, so the linters and the cluster's own programs collect garbage less often.
 # Pods do not inherit the settings, and the benchmarks keep Go's defaults.
-lint test-unit test-integration test-e2e: export GOGC := 400
-lint test-unit test-integration test-e2e: export GOMEMLIMIT := 6GiB
+lint test-unit test-integration test-compatibility test-e2e test-e2e-full: export GOGC := 400
+lint test-unit test-integration test-compatibility test-e2e test-e2e-full: export GOMEMLIMIT := 6GiB
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -83,20 +88,28 @@ lint: ## Run go vet, golangci-lint and actionlint
 	go vet -tags disable_grpc_modules,integration,e2e ./...
 	$(TOOL) run actionlint
 
-test: ## Run the unit, integration and end-to-end tests
+test: ## Run the quick tier: the unit tests, the simulation, one release of Kubernetes, and what only a cluster shows
 	for target in test-unit test-integration test-e2e; do test/phase $$target $(MAKE) $$target || exit; done
 
-# Of the concurrent packages, these link neither client-go nor a cloud SDK, which take minutes to compile again.
-test-unit: ## Run the tests that need no cluster, and the wrapper's under the race detector too
-	$(TEST) ./...
-	$(RACE) ./internal/agent/peer ./internal/agent/supervisor ./internal/agent/supervisor/remoteshell ./internal/storage/meter
+test-all: ## Run every test, or the targets in ALL_TESTS, and go on after a failure
+	@failed=; for target in $(ALL_TESTS); do test/phase $$target $(MAKE) $$target || failed="$$failed $$target"; done; \
+	  [ -z "$$failed" ] || { echo "These failed:$$failed" >&2; exit 1; }
 
-test-integration: ## Test against real API servers, of the oldest supported release and a recent one
-	for version in 1.34.3 1.30.3; do KUBERNETES=$$version $(TEST) $(INTEGRATION) || exit; done
+test-unit: ## Run the tests that need no cluster
+	$(TEST) ./...
+
+test-integration: ## Test against a real API server of a recent release
+	KUBERNETES=$(RECENT) $(TEST) $(INTEGRATION)
+
+test-compatibility: ## Test against the oldest supported release of Kubernetes, and with cert-manager
+	KUBERNETES=$(OLDEST) $(TEST) $(INTEGRATION)
 	cd test/certmanager && $(TEST) -count=1 .
 
-test-e2e: dist ## Test what dist built on a new local cluster; RUN selects tests
-	test/e2e/run -test.run '$(RUN)'
+test-e2e: dist ## Test what dist built on a new local cluster; RUN selects among all tests of test-e2e-full
+	JOBWIRE_FULL=$(if $(RUN),true) test/e2e/run -test.run '$(RUN)'
+
+test-e2e-full: dist ## The same, with each store, each how-to, and the tests that disturb the whole cluster for long
+	JOBWIRE_FULL=true test/e2e/run
 
 test-race: ## Run all unit and integration tests, and the manager, under the race detector
 	$(RACE) ./...

@@ -45,6 +45,7 @@ func TestCheckpointsOutliveAnEvictionInEachStore(t *testing.T) {
 	t.Parallel()
 	for scheme, start := range map[string]func(testing.TB, string) *servers.Store{"s3": servers.S3, "gs": servers.GCS, "azblob": servers.Azure} {
 		t.Run(scheme, func(t *testing.T) {
+			leaveOtherCloudsToFull(t, scheme)
 			s := parallel(t)
 			s.use(start(t, nodeIP))
 			image := s.loadImage("1234", busybox)
@@ -75,6 +76,7 @@ func TestCheckpointsOutliveAnEvictionInEachStore(t *testing.T) {
 }
 
 func TestCheckpointsOfASweepAreEachMembersOwn(t *testing.T) {
+	leaveToFull(t)
 	s, store := withS3(t)
 	s.use(store)
 	s.Create(retried(kube.Script("sweep", `[ $JOBWIRE_RESUMED = true ] || { echo trial $JOBWIRE_RANK >/checkpoints/state; touch /checkpoints/DONE; `+working+`exit 1; }
@@ -89,6 +91,7 @@ func TestCheckpointsOfASweepAreEachMembersOwn(t *testing.T) {
 }
 
 func TestCheckpointsWaitForAStoreThatIsAway(t *testing.T) {
+	leaveToFull(t)
 	s, store := withS3(t)
 	s.use(store)
 	s.Create(kube.Script("train", `cd /checkpoints; echo found $(cat *); [ $JOBWIRE_RESUMED = false ] || exit 0
@@ -109,6 +112,7 @@ func TestCheckpointsWaitForAStoreThatIsAway(t *testing.T) {
 }
 
 func TestCheckpointsOfASuspendedJobKeepTheirURL(t *testing.T) {
+	leaveToFull(t)
 	s, store := withS3(t)
 	s.use(store)
 	member := func(name string) *batchv1.Job {
@@ -139,6 +143,7 @@ func TestCheckpointsOfASuspendedJobKeepTheirURL(t *testing.T) {
 
 // The program saves twice a second and keeps a log open. It is killed between the two files of a save.
 func TestCheckpointsOfAProgramThatIsNeverQuiet(t *testing.T) {
+	leaveToFull(t)
 	s, store := withS3(t)
 	s.use(store)
 	s.Create(kube.Script("train", `cd /checkpoints; [ $JOBWIRE_ATTEMPT = 0 ] || { echo found $(cat model-* optimizer-*); exit 0; }
@@ -153,6 +158,7 @@ func TestCheckpointsOfAProgramThatIsNeverQuiet(t *testing.T) {
 }
 
 func TestCheckpointsWithAMisspeltMarkerAreKeptAsUnverified(t *testing.T) {
+	leaveToFull(t)
 	s, store := withS3(t)
 	s.use(store)
 	s.Create(kube.Script("train", `echo weights >/checkpoints/model; touch /checkpoints/done; `+working+`exit 1`,

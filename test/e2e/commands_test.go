@@ -52,13 +52,3 @@ func TestWaitExitsAsTheFirstFailureDidUntilTheJobIsRunAgain(t *testing.T) {
 	s.Create(kube.Script("sweep", "true").IndexedJob("second", 2))
 	s.Equal(s.jobwire("wait", "sweep"), "Job sweep: Succeeded\n")
 }
-
-func TestStatusNamesAWorkloadWhoseLabelIsMisspelt(t *testing.T) {
-	s := parallel(t)
-	j := kube.Script("train", "true", "wait=peers").IndexedJob("train", 1)
-	j.Spec.Template.Labels = map[string]string{"jobwire.io/jbo": "train"}
-	j.Spec.Suspend = new(true)
-	s.Create(j)
-	_, err := s.try("dist/jobwire", "status", "train")
-	s.Contains(fmt.Sprint(err), "there is a Job of that name", "jobwire.io/jbo", "jobwire.io/job")
-}

@@ -23,6 +23,7 @@ func TestCredentialsThatAreRotatedDuringTheRunLoseNoResult(t *testing.T) {
 	t.Parallel()
 	for scheme, start := range map[string]func(testing.TB, string) *servers.Store{"s3": servers.S3, "azblob": servers.Azure} {
 		t.Run(scheme, func(t *testing.T) {
+			leaveOtherCloudsToFull(t, scheme)
 			s, store := parallel(t), start(t, nodeIP)
 			// The old credentials lead through a door, which can refuse them.
 			var revoked atomic.Bool
@@ -62,6 +63,7 @@ func TestCredentialsThatAreRotatedDuringTheRunLoseNoResult(t *testing.T) {
 }
 
 func TestCredentialsThatCannotWorkFailThePodAtItsStart(t *testing.T) {
+	leaveToFull(t)
 	needsNode(t)
 	s := parallel(t)
 	issuer := onNode(s, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -107,6 +109,7 @@ func TestStoresKeepTheOperatorsCredentialsFromAPodsEndpoint(t *testing.T) {
 }
 
 func TestStoresBehindAPrivateCA(t *testing.T) {
+	leaveToFull(t)
 	s, store := withS3(t)
 	target, _ := url.Parse(store.Env["AWS_ENDPOINT_URL"])
 	chain, key, err := certutil.GenerateSelfSignedCertKey(nodeIP, nil, nil)

@@ -30,6 +30,7 @@ func (s *space) awaitLogs(job string, members int, text string) []corev1.Pod {
 }
 
 func TestTheHowToOfExperiments(t *testing.T) {
+	leaveToFull(t)
 	s, store := withS3(t)
 	s.use(store)
 	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(expect.Must(os.ReadFile("docs/how-to/experiments.md"))), -1)
@@ -76,6 +77,7 @@ func TestCheckpointsOfOneMemberOfASweepAreRolledBack(t *testing.T) {
 }
 
 func TestCheckpointsThatCannotBeLoadedAreSuspectedAndAMissingSourceFails(t *testing.T) {
+	leaveToFull(t)
 	s, store := withS3(t)
 	s.use(store)
 	s.Create(kube.Script("train", `cd /checkpoints; [ $JOBWIRE_RESUMED = false ] || { echo found $(cat state); grep -q good state; exit; }

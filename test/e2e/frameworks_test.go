@@ -146,6 +146,7 @@ print(kind, "sum", a.reduce(torch.ones(1), "sum").item(), "on rank", a.process_i
 }
 
 func TestFrameworkPyTorchOnADeploymentNeverStartsWithWrongNumbers(t *testing.T) {
+	leaveToFull(t)
 	s := parallel(t)
 	d := kube.Script("auto", `echo "$RANK of $WORLD_SIZE, led by ${MASTER_ADDR%%.*}"`+kube.Linger, "framework=pytorch").Deployment("train", 3)
 	s.Create(d)
@@ -195,6 +196,7 @@ func TestFrameworkMPI(t *testing.T) {
 }
 
 func TestFrameworkMPIRefusesAnotherJob(t *testing.T) {
+	leaveToFull(t)
 	s := parallel(t)
 	s.Create(kube.Script("pool", "", "framework=mpi").With(func(_ *corev1.PodSpec, main *corev1.Container) { main.Command = nil }).StatefulSet("pool", 1))
 	s.kubectl("rollout", "status", "statefulset/pool", "--timeout=3m")
@@ -209,6 +211,7 @@ func TestFrameworkMPIRefusesAnotherJob(t *testing.T) {
 }
 
 func TestFrameworkVolcano(t *testing.T) {
+	leaveToFull(t)
 	s := parallel(t)
 	s.kubectl("apply", "-f", "examples/frameworks/volcano.yaml")
 	s.Contains(s.logs(&s.completes("volcano-master")[0], "main"), "sum 6 of 3 ranks, for volcano-master-0.volcano\n")

@@ -38,7 +38,6 @@ func TestPodsThatRunWithoutTheLabelRunWithIt(t *testing.T) {
 		}).Job(name, 1)
 	}
 	long := kube.Script("auto", "hostname").With(func(spec *corev1.PodSpec, _ *corev1.Container) { spec.SetHostnameAsFQDN = new(true) })
-	s.Refused(long.IndexedJob("twenty-three-characters", 2), "spec.setHostnameAsFQDN", "shorten the names")
 	s.Create(
 		long.IndexedJob("short", 1),
 		own("unmounted", corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "absent"}}),
@@ -62,6 +61,7 @@ func TestBarrierNamesAServiceThatPublishesOnlyReadyPods(t *testing.T) {
 }
 
 func TestBarrierWaitsForAMemberWhoseImageCannotBePulled(t *testing.T) {
+	leaveToFull(t)
 	s := parallel(t)
 	member := func(role string) kube.Template {
 		return kube.Script("j", "echo started", "role="+role, "roles=good=1,bad=1", "wait=peers", "wait-timeout=25s")

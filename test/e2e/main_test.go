@@ -95,6 +95,14 @@ func (s *space) evict(pod *corev1.Pod) {
 
 func long() bool { return os.Getenv("JOBWIRE_LONG") != "" }
 
+// leaveToFull skips a test in the quick tier, where another test shows the same mechanism or it would take too long.
+func leaveToFull(t *testing.T) {
+	t.Helper()
+	if os.Getenv("JOBWIRE_FULL") == "" {
+		leaveTo(t, "test-e2e-full")
+	}
+}
+
 // leaveTo skips a test outside the long runs, and names the make target that runs it.
 func leaveTo(t *testing.T, target string) {
 	t.Helper()

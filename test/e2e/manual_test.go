@@ -54,6 +54,7 @@ func TestTheTutorial(t *testing.T) {
 
 // No image of PyTorch can be pulled here. So where a page names "trainer:1", a profile mounts PyTorch into a bare image.
 func TestTheHowTos(t *testing.T) {
+	leaveToFull(t)
 	needsNode(t)
 	t.Parallel()
 	for _, name := range []string{"train", "hang", "preemption", "history", "chain", "sweep", "serve"} {

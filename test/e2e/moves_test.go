@@ -64,6 +64,7 @@ func onSecondNodeFirst(spec *corev1.PodSpec, _ *corev1.Container) {
 }
 
 func TestAStatefulSetLeavesABadNode(t *testing.T) {
+	leaveToFull(t)
 	needsNode(t)
 	s := parallel(t)
 	s.Create(kube.Script("serve", crashesOnSecondNode+working, "max-restarts=3", moving).With(preferSecondNode).With(onSecondNodeFirst).StatefulSet("serve", 2))
@@ -71,6 +72,7 @@ func TestAStatefulSetLeavesABadNode(t *testing.T) {
 }
 
 func TestAProgramThatFailsAnywhereIsMovedOnceAndThenBlamed(t *testing.T) {
+	leaveToFull(t)
 	needsNode(t)
 	s := parallel(t)
 	s.Create(undisturbed(kube.Script("train", "[ $JOBWIRE_RANK = 1 ] || sleep 3600; exit 3", "max-restarts=3", "move-after=1").IndexedJob("train", 2)))

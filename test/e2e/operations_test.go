@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -22,21 +21,6 @@ const whenTold = "until [ -e /tmp/go ]; do sleep 0.2; done; echo done >/outputs/
 func (s *space) home(args ...string) string {
 	s.Helper()
 	return s.must(command(nil, "kubectl", append([]string{"-n", "jobwire-system"}, args...)...))
-}
-
-// The controller manager does the checking, so an API server alone cannot show this.
-func TestThePoliciesPassTheClustersTypeCheck(t *testing.T) {
-	s := parallel(t)
-	for _, name := range []string{"objects", "members", "other-pods", "id", "webhooks"} {
-		var policy admissionv1.ValidatingAdmissionPolicy
-		s.Eventually(func() error {
-			s.Must(s.Get("jobwire-"+name, &policy))
-			return kube.Expect(policy.Status.ObservedGeneration == policy.Generation, "a check of "+name, policy.Status)
-		})
-		if found := policy.Status.TypeChecking; found != nil && len(found.ExpressionWarnings) > 0 {
-			t.Errorf("%s: %+v", name, found.ExpressionWarnings)
-		}
-	}
 }
 
 func TestWhileJobwireIsDown(t *testing.T) {
@@ -70,6 +54,7 @@ func TestWhileJobwireIsDown(t *testing.T) {
 }
 
 func TestNoAdmissionFailsDuringMaintenance(t *testing.T) {
+	leaveToFull(t)
 	s := alone(t)
 	var admitted atomic.Int64
 	var stop atomic.Bool

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -122,14 +121,6 @@ func TestRosterFollowsScalingAndRollouts(t *testing.T) {
 	settles(1)
 }
 
-func TestRosterOfAJobThatRunsTwoAtATime(t *testing.T) {
-	s := parallel(t)
-	j := kube.Script("queue", "[ $JOBWIRE_RANK -lt 2 ]").Job("queue", 10)
-	j.Spec.Parallelism = new(int32(2))
-	s.Create(j)
-	s.Equal(strconv.Itoa(len(s.completes("queue"))), "10")
-}
-
 func TestRosterTooLongForAVariable(t *testing.T) {
 	s := parallel(t)
 	j := kube.Script("wide", `echo "$JOBWIRE_SIZE ${JOBWIRE_HOSTS-unset} $(wc -l </etc/jobwire/hosts) $(wc -l </etc/jobwire/worker.host)"`+kube.Linger).
@@ -151,23 +142,6 @@ func TestRosterOfAJobMadeAgain(t *testing.T) {
 	for rank, pod := range s.AwaitPods("jobwire.io/job", 2, kube.In(corev1.PodRunning)) {
 		s.awaitLog(&pod, fmt.Sprintf("rank %d of 2 saw 0 1\n", rank))
 	}
-}
-
-func TestRosterOutlivesItsWorkloadUntilThePodsHaveGone(t *testing.T) {
-	s := parallel(t)
-	j := kube.Script("slow", "until [ -e /tmp/go ]; do sleep 1; done").IndexedJob("slow", 1)
-	j.Spec.Template.Spec.TerminationGracePeriodSeconds = new(int64(600))
-	s.Create(j)
-	pod := s.AwaitPods("jobwire.io/job", 1, kube.In(corev1.PodRunning))[0]
-	var before, after corev1.Service
-	s.Await("slow-peers", &before)
-	s.Delete(j)
-	s.Eventually(func() error {
-		return kube.Expect(s.Get("slow-peers", &after) == nil && len(after.OwnerReferences) == 1, "the pod as the only owner", after.OwnerReferences)
-	})
-	s.Equal(string(after.UID), string(before.UID))
-	s.awaitOutput(&pod, "echo ok; touch /tmp/go", "ok")
-	s.OnlyLeft()
 }
 
 func TestRosterWithPodsThatSkipTheScheduler(t *testing.T) {
@@ -197,35 +171,4 @@ func TestRosterVariablesAndSecrets(t *testing.T) {
 	s.diagnoses("vars", "Stuck", "Secret hub", "create what is missing")
 	s.Create(kube.Secret("hub", "token", "t"))
 	s.Equal(s.logs(&s.completes("vars")[0], "main"), "r0/1 1 worker t t1\n")
-}
-
-func TestRosterUnderAQuota(t *testing.T) {
-	s := parallel(t)
-	s.kubectl("create", "quota", "pods", "--hard=pods=3")
-	s.Eventually(s.Probe)
-	s.Create(kube.Script("four", kube.Linger).IndexedJob("four", 4))
-	s.Event("MissingPods", "3 of 4", "FailedCreate Events of Job four")
-	s.diagnoses("four", "exceeded quota")
-}
-
-func TestRosterWithANameClash(t *testing.T) {
-	s := parallel(t)
-	s.kubectl("create", "service", "clusterip", "clash", "--tcp=80")
-	s.kubectl("create", "service", "clusterip", "clash-peers", "--tcp=80")
-	before := s.kubectl("get", "service", "clash-peers", "-o", "yaml")
-	s.Create(kube.Script("clash", "true").Job("clash", 1))
-	s.Event("NameClash", "clash-peers")
-	s.diagnoses("clash", "Service", "clash-peers", "rename")
-	s.Equal(s.kubectl("get", "service", "clash-peers", "-o", "yaml"), before)
-	s.kubectl("delete", "service", "clash-peers")
-	s.completes("clash")
-}
-
-func TestRosterWithAMissingProfile(t *testing.T) {
-	s := parallel(t)
-	s.Create(kube.Script("late", `[ "$FROM" = profile ]`, "profile=base").Job("late", 1))
-	s.Contains(s.Warnings(), "no such profile")
-	s.diagnoses("late", "no such profile", `ConfigMap "base"`)
-	s.Create(kube.Profile("base", `spec: {containers: [{name: "*", env: [{name: FROM, value: profile}]}]}`))
-	s.completes("late")
 }

@@ -38,6 +38,7 @@ func TestPlatformVolcano(t *testing.T) {
 
 // The Fission example is also deleted while jobwire is down, in TestWhileJobwireIsDown.
 func TestPlatformFission(t *testing.T) {
+	leaveToFull(t)
 	s := parallel(t)
 	s.kubectl("apply", "-f", "examples/platforms/fission.yaml")
 	s.kubectl("rollout", "status", "deployment/python", "--timeout=3m")
@@ -49,6 +50,7 @@ func TestPlatformFission(t *testing.T) {
 }
 
 func TestPlatformFlux(t *testing.T) {
+	leaveToFull(t)
 	s := parallel(t)
 	s.claim("flux-data", t.TempDir())
 	s.kubectl("apply", "-f", "examples/platforms/flux.yaml")
@@ -66,6 +68,7 @@ func TestPlatformFlux(t *testing.T) {
 }
 
 func TestPlatformQuarks(t *testing.T) {
+	leaveToFull(t)
 	s := parallel(t)
 	s.kubectl("apply", "-f", "examples/platforms/quarks.yaml")
 	s.completes("deploy")

@@ -52,6 +52,7 @@ func (s *space) accountOf(text string) history.History {
 }
 
 func TestTheRecordOutlivesACrashAHangAnEvictionASuspensionAndTheJob(t *testing.T) {
+	leaveToFull(t)
 	s, store := withS3(t)
 	s.use(store)
 	const script = `echo $$$$ >/tmp/pid; echo $JOBWIRE_ATTEMPT >/checkpoints/shard-$JOBWIRE_RANK; trap 'echo bye $JOBWIRE_ATTEMPT; exit 1' TERM
@@ -140,6 +141,7 @@ func TestAJobWithNothingButARecordIsReadAfterItIsDeleted(t *testing.T) {
 }
 
 func TestAStoreThatIsAwayOnlyDelaysTheRecord(t *testing.T) {
+	leaveToFull(t)
 	s, store := withS3(t)
 	s.use(store)
 	store.Stop()

@@ -154,6 +154,7 @@ func TestRestartsFollowAProgramThatRanOutOfMemory(t *testing.T) {
 
 // Under cgroup v2, running out of memory kills the wrapper too.
 func TestRestartsCountAWholeContainerThatDies(t *testing.T) {
+	leaveToFull(t)
 	needsNode(t)
 	s := parallel(t)
 	member := kube.Script("auto", working+"# in $(JOBWIRE_POD_NAME).", "max-restarts=1")
@@ -169,6 +170,7 @@ func TestRestartsCountAWholeContainerThatDies(t *testing.T) {
 }
 
 func TestRestartsAreNotUsedByInterruptions(t *testing.T) {
+	leaveToFull(t)
 	s, store := withS3(t)
 	s.use(store)
 	j := undisturbed(kube.Script("train", `[ $JOBWIRE_RANK.$JOBWIRE_ATTEMPT != 1.0 ] || exit 1
@@ -206,6 +208,7 @@ func TestRestartsOfAStatefulSetOnATerminal(t *testing.T) {
 }
 
 func TestRestartsNeedNoManagerButTheVerdictDoes(t *testing.T) {
+	leaveToFull(t)
 	s := alone(t)
 	s.Create(kube.Script("train", "echo $$$$ >/tmp/pid; "+working+"echo finished", "max-restarts=1").IndexedJob("train", 2))
 	pods := s.running("train", 0)
@@ -225,6 +228,7 @@ func TestRestartsNeedNoManagerButTheVerdictDoes(t *testing.T) {
 
 // Three jobs share one lost node, since losing it takes over a minute.
 func TestALostNodeIsOutlivedByRestartsAndNamedByStatus(t *testing.T) {
+	leaveToFull(t)
 	needsNode(t)
 	s := alone(t)
 	followAdvice := alone(t).onNodeToBeLost()
@@ -313,6 +317,7 @@ dist.destroy_process_group()`}
 }
 
 func TestRestartsOfMPI(t *testing.T) {
+	leaveToFull(t)
 	needsNode(t)
 	s := parallel(t)
 	s.runMPI("openmpi5", func(main *corev1.Container) {

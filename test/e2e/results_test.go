@@ -42,6 +42,7 @@ func (s *space) consumed(name, url string) string {
 }
 
 func TestResultOfASmallerRerunIsNotMixedWithTheOld(t *testing.T) {
+	leaveToFull(t)
 	s, store := withS3(t)
 	s.use(store)
 	member := kube.Script("sweep", "echo $JOBWIRE_RANK of $JOBWIRE_SIZE >/outputs/f", toS3, credentials)
@@ -69,6 +70,7 @@ func TestResultOfASmallerRerunIsNotMixedWithTheOld(t *testing.T) {
 }
 
 func TestResultOfAJobWithTheSameNameInAnotherNamespace(t *testing.T) {
+	leaveToFull(t)
 	first, store := withS3(t)
 	second := alone(t)
 	first.use(store)
@@ -89,6 +91,7 @@ func TestResultOfAJobWithTheSameNameInAnotherNamespace(t *testing.T) {
 }
 
 func TestResultsOfEachNamespaceAndRunAreKeptApart(t *testing.T) {
+	leaveToFull(t)
 	s, store := withS3(t)
 	s.use(store)
 	run := func(word string) *batchv1.Job {
@@ -105,6 +108,7 @@ func TestResultsOfEachNamespaceAndRunAreKeptApart(t *testing.T) {
 }
 
 func TestResultOfARetryThatIsNotIndexed(t *testing.T) {
+	leaveToFull(t)
 	s, store := withS3(t)
 	s.use(store)
 	s.Create(retried(kube.Script("again", gate+"cat /tmp/word >/outputs/f; grep -q good /tmp/word", toS3, "output-when=always", credentials).Job("again", 1)))
@@ -134,6 +138,7 @@ func TestResultSurvivesARerunThatIsDeletedInMidUpload(t *testing.T) {
 }
 
 func TestResultOfASuccessOutlastsALaterFailure(t *testing.T) {
+	leaveToFull(t)
 	s, store := withS3(t)
 	s.use(store)
 	// The proxy keeps the first pod running after it has saved, so that its deletion leads to a retry.
@@ -157,6 +162,7 @@ func TestResultOfASuccessOutlastsALaterFailure(t *testing.T) {
 }
 
 func TestResultIsNotOverwrittenWhenALostNodeReturns(t *testing.T) {
+	leaveToFull(t)
 	needsNode(t)
 	s, store := alone(t), servers.S3(t, nodeIP)
 	v := s.behindValve(store)
@@ -176,6 +182,7 @@ func TestResultIsNotOverwrittenWhenALostNodeReturns(t *testing.T) {
 }
 
 func TestResultThatWasAlteredOrFailedIsNoSilentInput(t *testing.T) {
+	leaveToFull(t)
 	needsNode(t)
 	s, folder := parallel(t), t.TempDir()
 	s.claim("results", folder)

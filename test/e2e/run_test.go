@@ -15,8 +15,6 @@ import (
 	"testing"
 	"time"
 
-	rbacv1 "k8s.io/api/rbac/v1"
-
 	"jobwire.io/jobwire/test/expect"
 	"jobwire.io/jobwire/test/kube"
 	"jobwire.io/jobwire/test/servers"
@@ -48,6 +46,7 @@ func TestRunTakesAFoldersPyTorchScriptToTwoPodsWithNoStore(t *testing.T) {
 }
 
 func TestRunWithAStoreOutlivesAnEvictionAndIsResumed(t *testing.T) {
+	leaveToFull(t)
 	needsNode(t)
 	t.Parallel()
 	t.Run("a shell script", func(t *testing.T) {
@@ -128,6 +127,7 @@ func (s *space) firstLine(text string, args ...string) *exec.Cmd {
 }
 
 func TestARunWhoseOutputsCannotBeSavedFailsBeforeItsJobGivesUp(t *testing.T) {
+	leaveToFull(t)
 	s := parallel(t)
 	_, err := s.try("dist/jobwire", "run", "--name=large", "--image", kube.Image, "--workdir", t.TempDir(), "-a", "output=secret://large", "sh", "-c", "head -c 3000000 /dev/urandom >/outputs/model")
 	s.Equal(exitCode(err), "74")
@@ -144,28 +144,11 @@ func TestCtrlCOnlyDetaches(t *testing.T) {
 	s.completes("train")
 }
 
-func TestARunThatCannotStartSaysWhyAndLeavesNothing(t *testing.T) {
+func TestARunWhoseImageCannotBePulledSaysWhyAndLeavesNothing(t *testing.T) {
 	s := parallel(t)
-	s.Create(&rbacv1.RoleBinding{ObjectMeta: kube.Named("viewer"), RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "view"}, Subjects: []rbacv1.Subject{{Kind: "User", Name: "viewer"}}})
-	for flag, want := range map[string]string{
-		"--image=127.0.0.1:1/absent:1": "correct --image",
-		"--storage-secret=absent":      `has no Secret "absent"; create it`,
-		"--annotation=secrets=absent":  `has no Secret "absent"; create it`,
-		"--profile=absent":             "no such profile",
-		"--as=viewer":                  "you may not create jobs, delete jobs, create secrets",
-		"--namespace=kube-system":      "jobwire is not installed on this cluster, or does not serve",
-		"--namespace=absent":           `there is no namespace "absent"`,
-	} {
-		_, err := s.try("dist/jobwire", "run", "--name=train", "--image", kube.Image, "--workdir", t.TempDir(), "-a", "inputs=data=s3://data", flag, "true")
-		s.Contains(fmt.Sprint(err), want)
-	}
-	s.Label("pod-security.kubernetes.io/enforce", "restricted")
-	_, err := s.try("dist/jobwire", "run", "--name=train", "--image", kube.Image, "--workdir", t.TempDir(), "true")
-	s.Contains(fmt.Sprint(err), "violates PodSecurity", "--profile")
-	s.Eventually(func() error {
-		left := s.kubectl("get", "jobs,pods,secrets,services", "-o", "name")
-		return kube.Expect(left == "", "nothing", left)
-	})
+	_, err := s.try("dist/jobwire", "run", "--name=train", "--image=127.0.0.1:1/absent:1", "--workdir", t.TempDir(), "-a", "inputs=data=s3://data", "true")
+	s.Contains(fmt.Sprint(err), "correct --image")
+	s.NothingLeft()
 }
 
 // BenchmarkRun compares the time to the first line of 4 pods with that after "kubectl apply" of the same YAML, for which the log is polled.

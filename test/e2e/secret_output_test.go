@@ -38,6 +38,7 @@ func TestSecretOutputIsAllThatOutlivesItsJob(t *testing.T) {
 }
 
 func TestSecretOutputVersions(t *testing.T) {
+	leaveToFull(t)
 	s := parallel(t)
 	for i, content := range []string{"a", "a", "b", "c"} {
 		name := fmt.Sprint("run-", i)

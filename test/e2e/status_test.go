@@ -38,16 +38,12 @@ func (s *space) onNodeToBeLost() (followAdvice func()) {
 	}
 }
 
-func TestStatusNamesACrashLoopASuspensionAndAPodThatIsKeptAlive(t *testing.T) {
+func TestStatusNamesACrashLoopAndAPodThatIsKeptAlive(t *testing.T) {
+	leaveToFull(t)
 	s := parallel(t)
-	paused := kube.Script("paused", kube.Linger).IndexedJob("paused", 2)
-	s.Create(paused, kube.Script("loop", "exit 3").StatefulSet("loop", 1), kube.Script("agent", "true").With(func(spec *corev1.PodSpec, _ *corev1.Container) {
+	s.Create(kube.Script("loop", "exit 3").StatefulSet("loop", 1), kube.Script("agent", "true").With(func(spec *corev1.PodSpec, _ *corev1.Container) {
 		spec.Containers = append(spec.Containers, kube.Container("vault-agent", kube.Linger))
 	}).Job("agent", 1))
-	s.AwaitPods("job-name=paused", 2, kube.In(corev1.PodRunning))
-	s.Patch(paused, `{"spec":{"suspend":true}}`)
-	s.diagnoses("paused", "Suspended", "Job paused is suspended")
-	s.shows("paused", "paused-1.paused-peers - Suspended")
 	s.diagnoses("loop", "Stuck", "container main exited with 3")
 	s.shows("loop", `Crashing 3 [1-9]`)
 	s.diagnoses("agent", "Stuck", "vault-agent still runs")
@@ -84,6 +80,7 @@ func TestStatusNamesABarrierThatWaitsOnDNS(t *testing.T) {
 }
 
 func TestStatusPassesOnTheKubeletsComplaint(t *testing.T) {
+	leaveToFull(t)
 	s := parallel(t)
 	// The driver would create the Secret, so the pod is not held for it. No such driver is here.
 	s.Create(kube.Script("csi", "true", "secret-env=TOKEN=synced/key").With(func(spec *corev1.PodSpec, main *corev1.Container) {

@@ -129,11 +129,20 @@ func withS3(t *testing.T) (*space, *servers.Store) {
 	return parallel(t), servers.S3(t, nodeIP)
 }
 
+// leaveOtherCloudsToFull keeps S3 in the quick tier. The drivers' own tests hold the others to the same behaviour.
+func leaveOtherCloudsToFull(t *testing.T, scheme string) {
+	t.Helper()
+	if scheme == "gs" || scheme == "azblob" {
+		leaveToFull(t)
+	}
+}
+
 func TestStoresTakeOneJobsOutputToTheNext(t *testing.T) {
 	needsNode(t)
 	t.Parallel()
 	for scheme, start := range map[string]func(testing.TB, string) *servers.Store{"s3": servers.S3, "gs": servers.GCS, "azblob": servers.Azure, "pvc": nil} {
 		t.Run(scheme, func(t *testing.T) {
+			leaveOtherCloudsToFull(t, scheme)
 			s := parallel(t)
 			if start == nil {
 				s.Create(kube.Secret("store"))
@@ -155,6 +164,7 @@ func TestStoresTakeOneJobsOutputToTheNext(t *testing.T) {
 }
 
 func TestStoresTakeManyFilesAndALargeOneInBoundedMemory(t *testing.T) {
+	leaveToFull(t)
 	s, store := withS3(t)
 	s.use(store)
 	files, mebibytes := 1500, 200
@@ -187,6 +197,9 @@ func TestStoresNeverCompleteAJobThatWasInterruptedInMidUpload(t *testing.T) {
 	for name, interrupt := range interruptions {
 		for _, policy := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, " with a policy ", policy), func(t *testing.T) {
+				if name != "API eviction" {
+					leaveToFull(t)
+				}
 				s, store := withS3(t)
 				v := s.behindValve(store)
 				j := kube.Script("cut", "echo 1 >/outputs/fast; echo "+stuck+" >/outputs/slow", "output=s3://results", credentials).With(func(spec *corev1.PodSpec, main *corev1.Container) {
@@ -211,6 +224,7 @@ func TestStoresNeverCompleteAJobThatWasInterruptedInMidUpload(t *testing.T) {
 }
 
 func TestStoresOutlastTheGracePeriodAndAnOutage(t *testing.T) {
+	leaveToFull(t)
 	s, store := withS3(t)
 	v := s.behindValve(store)
 	s.Create(kube.Script("patient", "echo 1 >/outputs/fast; echo "+stuck+" >/outputs/slow", "output=s3://results", credentials).
@@ -224,6 +238,7 @@ func TestStoresOutlastTheGracePeriodAndAnOutage(t *testing.T) {
 }
 
 func TestStoresGiveUpAtTheTimeout(t *testing.T) {
+	leaveToFull(t)
 	s, store := withS3(t)
 	s.behindValve(store)
 	s.Create(kube.Script("late", "echo "+stuck+" >/outputs/slow", "output=s3://results", "output-timeout=3s", credentials).Pod("late"))

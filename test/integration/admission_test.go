@@ -94,3 +94,9 @@ func TestAWipedCABundleIsRestored(t *testing.T) {
 	})
 	n.Eventually(n.Probe)
 }
+
+func TestAHostnameThatWouldBeTooLongIsRefusedWithItsWorkload(t *testing.T) {
+	n := parallel(t)
+	qualified := kube.Script("auto", "hostname").With(func(spec *corev1.PodSpec, _ *corev1.Container) { spec.SetHostnameAsFQDN = new(true) })
+	n.Refused(qualified.IndexedJob("twenty-three-characters", 2), "spec.setHostnameAsFQDN", "shorten the names")
+}

@@ -144,3 +144,17 @@ func TestWithFewRights(t *testing.T) {
 	outside.Create(untouched)
 	n.Equal(untouched.Spec.Subdomain, "")
 }
+
+func TestThePoliciesPassTheClustersTypeCheck(t *testing.T) {
+	s := withControllers(t)
+	for _, name := range []string{"objects", "members", "other-pods", "id", "webhooks"} {
+		var policy admissionv1.ValidatingAdmissionPolicy
+		s.Eventually(func() error {
+			s.Must(s.Get("jobwire-"+name, &policy))
+			return kube.Expect(policy.Status.ObservedGeneration == policy.Generation, "a check of "+name, policy.Status)
+		})
+		if found := policy.Status.TypeChecking; found != nil && len(found.ExpressionWarnings) > 0 {
+			t.Errorf("%s: %+v", name, found.ExpressionWarnings)
+		}
+	}
+}

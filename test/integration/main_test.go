@@ -6,6 +6,7 @@ package integration
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"log"
 	"os"
 	"os/exec"
@@ -25,7 +26,9 @@ var (
 	release = cmp.Or(os.Getenv("KUBERNETES"), "1.34.3")
 	program string
 	shared  *installation
-	logs    lockedBuffer
+	// controlled has Kubernetes' own controllers too, which would undo what the other tests do by hand.
+	controlled *installation
+	logs       lockedBuffer
 )
 
 type lockedBuffer struct {
@@ -65,18 +68,38 @@ func run(m *testing.M) (int, error) {
 	if build.Run() != nil {
 		return 1, nil
 	}
-	shared = &installation{}
-	shared.Plane, err = plane.Start(release)
+	shared, err = install()
 	if err != nil {
 		return 0, err
 	}
-	defer func() { _ = shared.Stop() }()
-	shared.manager, err = shared.StartManager(program, shared.Address, &logs, "--lease=2m", "--move-members")
+	defer shared.end()
+	controlled, err = install()
 	if err != nil {
 		return 0, err
 	}
-	defer shared.manager.Stop()
+	defer controlled.end()
+	if err := controlled.StartControllers(); err != nil {
+		return 0, err
+	}
 	return m.Run(), nil
+}
+
+// install returns a control plane with a manager, for many tests.
+func install() (*installation, error) {
+	p, err := plane.Start(release)
+	if err != nil {
+		return nil, err
+	}
+	manager, err := p.StartManager(program, p.Address, &logs, "--lease=2m", "--move-members")
+	if err != nil {
+		return nil, errors.Join(err, p.Stop())
+	}
+	return &installation{p, manager}, nil
+}
+
+func (i *installation) end() {
+	i.manager.Stop()
+	_ = i.Stop()
 }
 
 // namespace returns a new one, once the API server trusts the webhook.

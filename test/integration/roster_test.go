@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"jobwire.io/jobwire/test/kube"
@@ -126,4 +127,41 @@ func TestWritesAreFewAndMetricsTell(t *testing.T) {
 	if writes > 1.5*size {
 		t.Errorf("%d members took %.0f writes", size, writes)
 	}
+}
+
+func TestAJobThatRunsTwoAtATimeUsesTwoRanks(t *testing.T) {
+	s := withControllers(t)
+	j := kube.Script("queue", "true").Job("queue", 10)
+	j.Spec.Parallelism = new(int32(2))
+	s.Create(j)
+	unfinished := func(pod *corev1.Pod) bool { return kube.Ungated(pod) && pod.Status.Phase == corev1.PodPending }
+	for range 5 {
+		for rank, pod := range s.AwaitPods(members, 2, unfinished) {
+			s.Equal(fmt.Sprint(kube.Rank(&pod)), fmt.Sprint(rank))
+			s.Must(s.API.Status().Patch(t.Context(), &pod, client.RawPatch(types.MergePatchType, []byte(`{"status":{"phase":"Succeeded"}}`))))
+		}
+	}
+	s.Eventually(func() error {
+		return kube.Expect(s.Get("queue", j) == nil && j.Status.CompletionTime != nil, "the Job to complete", j.Status)
+	})
+	s.Equal(fmt.Sprint(len(s.Pods(members))), "10")
+}
+
+func TestARosterOutlivesItsWorkloadUntilThePodsHaveGone(t *testing.T) {
+	s := withControllers(t)
+	j := kube.Script("slow", kube.Linger).IndexedJob("slow", 1)
+	j.Spec.Template.Spec.TerminationGracePeriodSeconds = new(int64(600))
+	s.Create(j)
+	pod := &s.AwaitPods(members, 1, kube.Ungated)[0]
+	s.Must(s.Bind(pod))
+	s.AwaitBinding(pod)
+	var before, after corev1.Service
+	s.Await("slow-peers", &before)
+	s.Delete(j)
+	s.Eventually(func() error {
+		return kube.Expect(s.Get("slow-peers", &after) == nil && len(after.OwnerReferences) == 1, "the pod as the only owner", after.OwnerReferences)
+	})
+	s.Equal(string(after.UID), string(before.UID))
+	s.Must(s.API.Delete(t.Context(), pod, client.GracePeriodSeconds(0)))
+	s.OnlyLeft()
 }

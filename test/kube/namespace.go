@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -47,10 +48,14 @@ func New(tb testing.TB, config *rest.Config) *Namespace {
 	n.Must(api.Create(tb.Context(), namespace))
 	n.ID = namespace.Name
 	n.API = client.NewNamespacedClient(api, namespace.Name)
-	// Pods are refused until it exists, and not every test cluster has the controller that makes it.
-	n.Must(client.IgnoreAlreadyExists(n.API.Create(tb.Context(), &corev1.ServiceAccount{ObjectMeta: Named("default")})))
+	n.Must(client.IgnoreAlreadyExists(n.API.Create(tb.Context(), DefaultAccount(n.ID))))
 	tb.Cleanup(func() { _ = api.Delete(context.Background(), namespace) })
 	return n
+}
+
+// DefaultAccount returns a namespace's. Pods are refused until it exists, and not every test cluster has the controller that makes it.
+func DefaultAccount(namespace string) *corev1.ServiceAccount {
+	return &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default", Namespace: namespace}}
 }
 
 // HandleWarningHeader collects the API server's warnings.
@@ -255,6 +260,17 @@ func (n *Namespace) Managed() (names []string) {
 		}))
 	}
 	return names
+}
+
+// NothingLeft waits until there is no Job, pod, Secret or Service, whoever made it.
+func (n *Namespace) NothingLeft() {
+	n.Helper()
+	for _, list := range []client.ObjectList{&batchv1.JobList{}, &corev1.PodList{}, &corev1.SecretList{}, &corev1.ServiceList{}} {
+		n.Eventually(func() error {
+			err := n.API.List(n.Context(), list)
+			return Expect(err == nil && meta.LenList(list) == 0, fmt.Sprintf("nothing (%v)", err), list)
+		})
+	}
 }
 
 // OnlyLeft waits until these are all the objects that jobwire has made.

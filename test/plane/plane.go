@@ -1,5 +1,5 @@
 // Package plane runs a real API server and etcd, with the chart applied and the manager as its own process
-// under its own rights. There is no kubelet and no other controller: tests play their parts.
+// under its own rights. There is no kubelet and no scheduler, and Kubernetes' own controllers run only if a test starts them.
 package plane
 
 import (
@@ -37,12 +37,16 @@ type Plane struct {
 	// Address is where the API server calls the webhooks.
 	Address string
 
-	folder    string
-	restarted *exec.Cmd
+	folder string
+	// extra has the processes that envtest does not know of.
+	extra []*exec.Cmd
 }
 
 // Start starts a release of Kubernetes, and applies the chart with some values set.
 func Start(release string, values ...string) (*Plane, error) {
+	if err := servers.Guard(); err != nil {
+		return nil, err
+	}
 	tools, err := servers.Tool("kubernetes-" + release)
 	if err != nil {
 		return nil, err
@@ -141,15 +145,36 @@ func (p *Plane) CrashAPIServer() error {
 		return err
 	}
 	args := strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")
-	p.restarted = exec.Command(args[0], args[1:]...)
-	return p.restarted.Start()
+	return p.startExtra(args[0], args[1:]...)
+}
+
+// StartControllers starts those of Kubernetes' controllers that make pods, collect garbage, and keep quotas, roles and policies.
+func (p *Plane) StartControllers() error {
+	if err := os.WriteFile(p.AdminConfig(), p.KubeConfig, 0o600); err != nil {
+		return err
+	}
+	return p.startExtra(filepath.Join(filepath.Dir(p.ControlPlane.APIServer.Path), "kube-controller-manager"),
+		"--kubeconfig="+p.AdminConfig(), "--leader-elect=false", "--secure-port=0", "--kube-api-qps=200",
+		"--controllers=job,garbagecollector,resourcequota,clusterrole-aggregation,validatingadmissionpolicy-status-controller")
+}
+
+// AdminConfig returns the path of a kubeconfig with all rights, which StartControllers writes.
+func (p *Plane) AdminConfig() string { return filepath.Join(p.folder, "admin") }
+
+func (p *Plane) startExtra(program string, args ...string) error {
+	cmd := exec.Command(program, args...)
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	p.extra = append(p.extra, cmd)
+	return nil
 }
 
 // Stop ends the control plane.
 func (p *Plane) Stop() error {
-	if p.restarted != nil {
-		_ = p.restarted.Process.Kill()
-		_ = p.restarted.Wait()
+	for _, cmd := range p.extra {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
 	}
 	return errors.Join(p.Environment.Stop(), os.RemoveAll(p.folder))
 }

@@ -60,6 +60,9 @@ type Process struct {
 
 func start(tb testing.TB, address string, env []string, args ...string) *Process {
 	tb.Helper()
+	if err := Guard(); err != nil {
+		tb.Fatal(err)
+	}
 	p := &Process{Address: address, tb: tb, args: args, env: env}
 	p.Start()
 	tb.Cleanup(p.Stop)

@@ -63,6 +63,7 @@ type starter struct {
 }
 
 func newStarter(t *testing.T) *starter {
+	expect.Error(t, servers.Guard(), "")
 	s := &starter{programs: expect.Must(servers.Tool("pytorch")) + "/bin/"}
 	cmd := exec.Command(s.programs+"python", "testdata/starter.py", trainer)
 	cmd.Env = append(os.Environ(), "OMP_NUM_THREADS=1", "GLOO_SOCKET_IFNAME=lo")

@@ -30,6 +30,7 @@ func marked(file, mark string) (lines []int) {
 // start returns once a program has printed a line. It and all else below the test are killed at the test's end.
 func start(t *testing.T, program string, args ...string) int {
 	t.Helper()
+	expect.Error(t, servers.Guard(), "")
 	cmd := exec.Command(program, args...)
 	cmd.Stderr = os.Stderr
 	out := expect.Must(cmd.StdoutPipe())
