@@ -76,7 +76,7 @@ func TestARollbackWhoseCommitterIsLostHasHappenedOrNot(t *testing.T) {
 	for after, want := range map[time.Duration]string{0: "model=2", time.Nanosecond: "model=1"} {
 		s := withSaves(t, 2)
 		s.onOperation = func(work commit.Work, takes time.Duration) {
-			if _, commits := work.(commit.CommitRollback); commits {
+			if _, commits := work.(commit.FinishRollback); commits {
 				s.after(takes+after, func() { s.powerOff(s.pods[0], true, time.Second) })
 			}
 		}

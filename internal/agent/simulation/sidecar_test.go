@@ -234,7 +234,7 @@ func (w *world) perform(s *sidecar, work commit.Work, done func(commit.Result), 
 		w.store.beginOperation(work, !w.isReachable(s.pod), w.random)
 		s.performer.Perform(context.Background(), work, done)
 		switch work.(type) {
-		case commit.Commit, commit.CommitRollback:
+		case commit.Commit, commit.FinishRollback:
 			if w.onCommit != nil {
 				w.onCommit()
 			}

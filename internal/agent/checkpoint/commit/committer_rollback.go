@@ -24,7 +24,7 @@ func (c *Committer) startRollback() {
 
 func (c *Committer) commitRollback(attempt protocol.AttemptID, rollback *checkpoint.Rollback) {
 	c.withClaim(&c.rollback, attempt, false, func() {
-		c.perform(&c.rollback, CommitRollback{rollback}, func(Result) {
+		c.perform(&c.rollback, FinishRollback{rollback}, func(Result) {
 			c.setBase(rollback.Generation)
 			// The generations that were left behind stay until the next save.
 			c.unpruned = nil

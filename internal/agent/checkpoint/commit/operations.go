@@ -49,10 +49,10 @@ type (
 		Source location.Source
 		Owner  checkpoint.Generation
 	}
-	// PrepareRollback gives Result.Rollback, which CommitRollback completes.
+	// PrepareRollback gives Result.Rollback, which FinishRollback completes.
 	PrepareRollback struct{ Target protocol.RollbackTarget }
-	// CommitRollback makes its generation exist.
-	CommitRollback struct{ Rollback *checkpoint.Rollback }
+	// FinishRollback makes its generation exist.
+	FinishRollback struct{ Rollback *checkpoint.Rollback }
 	// DeleteUnverified removes what UploadUnverified has stored.
 	DeleteUnverified struct{ Name string }
 )
@@ -102,7 +102,7 @@ func (Prune) work()            {}
 func (PinInherited) work()     {}
 func (Fork) work()             {}
 func (PrepareRollback) work()  {}
-func (CommitRollback) work()   {}
+func (FinishRollback) work()   {}
 func (DeleteUnverified) work() {}
 func (Sync) work()             {}
 func (Capture) work()          {}

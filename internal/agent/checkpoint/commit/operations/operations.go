@@ -92,7 +92,7 @@ func (p *Performer) inStore(ctx context.Context, place checkpoint.Place, work co
 		r.Err = p.fork(ctx, place, w)
 	case commit.PrepareRollback:
 		r.Rollback, r.Err = place.PrepareRollback(ctx, w.Target)
-	case commit.CommitRollback:
+	case commit.FinishRollback:
 		r.Err = w.Rollback.Commit(ctx, place)
 	case commit.Upload:
 		r.Entries, r.Err = p.upload(ctx, place, w.Files, checkpoint.Upload{Number: w.Number, Known: p.piecesOf(w.Base), Lost: w.Lost})
