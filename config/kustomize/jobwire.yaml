@@ -518,10 +518,10 @@ spec:
       w.?timeoutSeconds == old.?timeoutSeconds &&
       w.?admissionReviewVersions == old.?admissionReviewVersions &&
       w.?clientConfig.?url == old.?clientConfig.?url &&
-      w.?clientConfig.?service.?namespace == old.?clientConfig.?service.?namespace &&
       w.?clientConfig.?service.?name == old.?clientConfig.?service.?name &&
       w.?clientConfig.?service.?port == old.?clientConfig.?service.?port &&
       (!old.?clientConfig.?service.?path.hasValue() || w.?clientConfig.?service.?path == old.?clientConfig.?service.?path) &&
+      dyn(w).?clientConfig.?service.?namespace == dyn(old).?clientConfig.?service.?namespace &&
       dyn(w).?reinvocationPolicy == dyn(old).?reinvocationPolicy))
 ---
 apiVersion: admissionregistration.k8s.io/v1

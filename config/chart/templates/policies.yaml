@@ -159,10 +159,11 @@ spec:
       object.webhooks.map(w, w.name) == oldObject.webhooks.map(w, w.name) &&
       object.webhooks.all(w, oldObject.webhooks.exists(old, w.name == old.name
       {{- range list "rules" "namespaceSelector" "objectSelector" "matchConditions" "matchPolicy" "failurePolicy" "sideEffects" "timeoutSeconds"
-        "admissionReviewVersions" "clientConfig.?url" "clientConfig.?service.?namespace" "clientConfig.?service.?name" "clientConfig.?service.?port" }} &&
+        "admissionReviewVersions" "clientConfig.?url" "clientConfig.?service.?name" "clientConfig.?service.?port" }} &&
       w.?{{ . }} == old.?{{ . }}
       {{- end }} &&
       (!old.?clientConfig.?service.?path.hasValue() || w.?clientConfig.?service.?path == old.?clientConfig.?service.?path) &&
+      dyn(w).?clientConfig.?service.?namespace == dyn(old).?clientConfig.?service.?namespace &&
       dyn(w).?reinvocationPolicy == dyn(old).?reinvocationPolicy))
 {{- $policies := list "objects" "members" "other-pods" "id" "webhooks" }}
 {{- if .Values.rbac.removeLostPods }}
