@@ -33,8 +33,8 @@ RACE := CGO_ENABLED=1 GOFLAGS='$(GOFLAGS) -race' $(TEST)
 
 # These targets are bound by the processor, so the linters and the cluster's own programs collect garbage less often.
 # Pods do not inherit the settings, and the benchmarks keep Go's defaults.
-lint test-unit test-integration test-compatibility test-e2e test-e2e-full: export GOGC := 400
-lint test-unit test-integration test-compatibility test-e2e test-e2e-full: export GOMEMLIMIT := 6GiB
+lint test-unit test-integration test-compatibility test-e2e test-e2e-full test-faults test-training: export GOGC := 400
+lint test-unit test-integration test-compatibility test-e2e test-e2e-full test-faults test-training: export GOMEMLIMIT := 6GiB
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -70,8 +70,8 @@ generate: ## Write the kustomize base from the chart, and the golden files from 
 
 traces: ## Record the file events of real programs again, for the simulation to replay
 	go build -o bin/ ./test/traces
-	for program in $(or $(PROGRAMS),test/traces/programs/*.py); do \
-	  PYTHONPATH=test/traces PATH=$$($(TOOL) install training)/bin:$$PATH bin/traces $$program >internal/agent/simulation/testdata/traces/$$(basename $$program .py).tsv || exit; done
+	for program in $(or $(PROGRAMS),test/traces/programs/*/*.py); do \
+	  PYTHONPATH=test/traces PATH=$$($(TOOL) install $$(basename $$(dirname $$program)))/bin:$$PATH bin/traces $$program >internal/agent/simulation/testdata/traces/$$(basename $$program .py).tsv || exit; done
 
 demo: dist ## Start a local cluster, install jobwire, run an example and show its result
 	$(CLUSTER) up
@@ -129,8 +129,9 @@ test-faults: dist ## Simulate 10,000 histories of restarts with checkpoints, and
 	$(TEST) ./internal/agent/simulation -run Simulated -v -timeout 1h -histories 10000
 	JOBWIRE_LONG=true test/e2e/run -test.run 'Faults|ManyFiles'
 
-test-training: dist ## Simulate 100,000 histories of ways of saving, and disturb real training programs in every way
-	$(TEST) ./internal/agent/simulation -run Generated -v -timeout 1h -saves 100000
+test-training: dist ## Simulate 100,000 histories of ways of saving, run 2,000 on real folders, and disturb real training programs in every way
+	$(TEST) ./internal/agent/simulation -run 'Generated|Recorded' -v -timeout 1h -saves 100000
+	$(TEST) ./internal/agent/checkpoint/sidecar -run Generated -count=1 -timeout 1h -histories 2000
 	JOBWIRE_LONG=true JOBWIRE_SETS=training test/e2e/run -test.run 'Training|Checkpoints'
 
 test-hangs: ## Make real PyTorch programs hang in 100 seeded ways, and see each named

@@ -2,6 +2,7 @@ package mutate
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -47,6 +48,7 @@ func addCheckpoint(w *wiring) {
 	s.Keeps.Until = len(s.Until) > 0
 	s.Keeps.InStep = len(s.Frameworks) > 0
 	s.Keeps.StorageLimit = w.storageLimit()
+	s.Keeps.Grace = w.gracePeriod()
 	files := scratch(protocol.CheckpointsVolume, protocol.CheckpointsDir)
 	run := scratch(protocol.RunVolume, protocol.RunDir)
 	for _, c := range w.programs() {
@@ -62,6 +64,9 @@ func addCheckpoint(w *wiring) {
 		w.addStoreAccess(&sidecar, from.At, true)
 	}
 	w.shareUser(&sidecar, main)
+	// A program that starts as root may go on as another user, whose files the sidecar must hold and give back.
+	rights := sidecar.SecurityContext.Capabilities
+	rights.Drop = slices.DeleteFunc(slices.Clone(rights.Drop), func(name corev1.Capability) bool { return name == "CHOWN" || name == "FOWNER" || name == "SETUID" })
 	w.added.after = append(w.added.after, sidecar)
 }
 

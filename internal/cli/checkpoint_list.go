@@ -27,16 +27,18 @@ type listedCheckpoint struct {
 
 type listedGeneration struct {
 	// Unverified files have a Name in place of a Number.
-	Number   int       `json:"number,omitempty"`
-	Name     string    `json:"name,omitempty"`
-	Taken    time.Time `json:"taken"`
-	Job      string    `json:"job"`
-	Attempt  int       `json:"attempt"`
-	Members  int       `json:"members"`
-	Files    int       `json:"files"`
-	Bytes    int64     `json:"bytes"`
-	Evidence string    `json:"evidence,omitempty"`
-	Pins     []string  `json:"pins,omitempty"`
+	Number  int       `json:"number,omitempty"`
+	Name    string    `json:"name,omitempty"`
+	Taken   time.Time `json:"taken"`
+	Job     string    `json:"job"`
+	Attempt int       `json:"attempt"`
+	Members int       `json:"members"`
+	Files   int       `json:"files"`
+	Bytes   int64     `json:"bytes"`
+	// Kind sums the Evidence up.
+	Kind     string   `json:"kind,omitempty"`
+	Evidence string   `json:"evidence,omitempty"`
+	Pins     []string `json:"pins,omitempty"`
 	// Periodic says that the URL's parameter every keeps it. CopyOf is set after a rollback or a fork.
 	Periodic bool   `json:"periodic,omitempty"`
 	CopyOf   string `json:"copyOf,omitempty"`
@@ -47,7 +49,7 @@ type listedGeneration struct {
 func listed(s checkpoint.Summary) listedGeneration {
 	return listedGeneration{
 		Number: s.OriginalNumber(), Taken: s.Taken, Job: s.Namespace + "/" + s.Job, Attempt: s.Attempt, Members: s.Members, Files: s.Files, Bytes: s.Bytes,
-		Evidence: s.Evidence, Periodic: s.Periodic, CopyOf: s.CopyOf, snapshotID: s.SnapshotID,
+		Kind: s.Evidence.Kind(), Evidence: string(s.Evidence), Periodic: s.Periodic, CopyOf: s.CopyOf, snapshotID: s.SnapshotID,
 	}
 }
 
@@ -163,8 +165,8 @@ func generationTable(generations []listedGeneration) string {
 	if len(generations) == 0 {
 		return ""
 	}
-	const plainColumns = 8
-	rows := [][]string{{"GENERATION", "TAKEN", "JOB", "ATTEMPT", "MEMBERS", "FILES", "BYTES", "EVIDENCE", "PINS", "NOTE"}}
+	const plainColumns = 9
+	rows := [][]string{{"GENERATION", "TAKEN", "JOB", "ATTEMPT", "MEMBERS", "FILES", "BYTES", "KIND", "EVIDENCE", "PINS", "NOTE"}}
 	columns := plainColumns
 	for _, g := range generations {
 		note := ""
@@ -178,7 +180,7 @@ func generationTable(generations []listedGeneration) string {
 		}
 		rows = append(rows, []string{
 			strconv.Itoa(g.Number), g.Taken.Format(time.RFC3339), g.Job, strconv.Itoa(g.Attempt), strconv.Itoa(g.Members),
-			strconv.Itoa(g.Files), strconv.FormatInt(g.Bytes, 10), g.Evidence, strings.Join(g.Pins, ","), note,
+			strconv.Itoa(g.Files), strconv.FormatInt(g.Bytes, 10), g.Kind, g.Evidence, strings.Join(g.Pins, ","), note,
 		})
 	}
 	for i := range rows {

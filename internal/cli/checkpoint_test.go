@@ -61,11 +61,11 @@ func TestCheckpointsArePinnedAndRolledBackInEachStore(t *testing.T) {
 				{"rollback URL --pin good", "URL: the newest generation is now 4, a copy of generation 1, and generation 3 is pinned as before-rollback\n"},
 				{"rollback URL --pin good", "URL: the newest generation, 4, already has generation 1\n"},
 				{"list URL", `URL
-GENERATION   TAKEN                  JOB        ATTEMPT   MEMBERS   FILES   BYTES   EVIDENCE   PINS              NOTE
-4            2026-01-01T00:00:00Z   ml/train   0         2         1       1       format     -                 a copy of generation 1
-3            2026-01-03T00:00:00Z   ml/train   0         2         1       1       format     before-rollback   -
-2            2026-01-02T00:00:00Z   ml/train   0         2         1       1       format     -                 -
-1            2026-01-01T00:00:00Z   ml/train   0         2         1       1       format     good              -
+GENERATION   TAKEN                  JOB        ATTEMPT   MEMBERS   FILES   BYTES   KIND     EVIDENCE   PINS              NOTE
+4            2026-01-01T00:00:00Z   ml/train   0         2         1       1       proven   format     -                 a copy of generation 1
+3            2026-01-03T00:00:00Z   ml/train   0         2         1       1       proven   format     before-rollback   -
+2            2026-01-02T00:00:00Z   ml/train   0         2         1       1       proven   format     -                 -
+1            2026-01-01T00:00:00Z   ml/train   0         2         1       1       proven   format     good              -
 `},
 				{"get URL " + folder + " --pin before-rollback", "URL: generation 3, 1 verified, in " + folder + "\n"},
 				{"unpin URL good", "URL: the pin good has been deleted\n"},

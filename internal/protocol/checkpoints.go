@@ -33,8 +33,10 @@ type Checkpoint struct {
 	// One of Quiet and Marker is set.
 	Quiet  time.Duration `json:"quiet,omitempty"`
 	Marker string        `json:"marker,omitempty"`
-	// Auto also finds the end of a save from the start of the next.
+	// Auto also takes a shorter pause for the end of a save, once the next one begins.
 	Auto bool `json:"auto,omitempty"`
+	// Grace is the pod's grace period.
+	Grace time.Duration `json:"grace,omitempty"`
 	// InStep says that the members have a framework, and so are always at the same step.
 	InStep bool `json:"inStep,omitempty"`
 	// StorageLimit is the pod's limit of ephemeral storage in bytes, or zero.
@@ -133,6 +135,10 @@ type CheckpointReport struct {
 	// Saved is when the save in that generation ended, and ResumedFrom when the one did that the attempt has begun from.
 	Saved       time.Time `json:"saved,omitzero"`
 	ResumedFrom time.Time `json:"resumedFrom,omitzero"`
+	// BeganAfresh is when the last attempt began that did not read what it was given, so that all work before it was lost.
+	BeganAfresh time.Time `json:"beganAfresh,omitzero"`
+	// HeldBack is the longest that one member's programs have waited in all, so that saves could be secured.
+	HeldBack time.Duration `json:"heldBack,omitempty"`
 	// Previous is a generation before that one which is still kept, or zero.
 	Previous int `json:"previous,omitempty"`
 	// Resumed tells people what the attempt has begun from.

@@ -37,6 +37,9 @@ type Job struct {
 	// HasCheckpoint says that it has jobwire.io/checkpoint. Saved is when the newest save in that ended.
 	HasCheckpoint bool      `json:"hasCheckpoint,omitempty"`
 	Saved         time.Time `json:"saved,omitzero"`
+	// BeganAfresh and HeldBack are as in a protocol.CheckpointReport.
+	BeganAfresh time.Time     `json:"beganAfresh,omitzero"`
+	HeldBack    time.Duration `json:"heldBack,omitempty"`
 
 	// Together says that its members restart together. Only then has it the fields below.
 	Together     bool              `json:"together,omitempty"`
@@ -77,7 +80,9 @@ func (j Job) After(earlier Job) Job {
 	}
 	if j.Saved.IsZero() {
 		j.Saved = earlier.Saved
+		j.BeganAfresh = earlier.BeganAfresh
 	}
+	j.HeldBack = max(j.HeldBack, earlier.HeldBack)
 	if len(j.Attempts) == 0 {
 		j.RestartsUsed = earlier.RestartsUsed
 		j.Verdict = earlier.Verdict

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+	"golang.org/x/time/rate"
 
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
@@ -42,13 +43,14 @@ const steps, computing = 4, 9 * time.Second
 type run struct {
 	rounds float64
 	took   time.Duration
+	steps  int
 }
 
 func (r run) speed() float64          { return r.rounds / r.took.Seconds() }
-func (r run) secondsForSave() float64 { return (r.took/steps - computing).Seconds() }
+func (r run) secondsForSave() float64 { return (r.took/time.Duration(r.steps) - computing).Seconds() }
 
 // train computes for a fixed time and saves 1 GiB, in each step.
-func train(folder string, nameOf func(step int) string) run {
+func train(folder string, steps int, nameOf func(step int) string) run {
 	const mebibytes = 1024
 	piece := make([]byte, 1<<20)
 	must(rand.NewChaCha8([32]byte{}).Read(piece))
@@ -70,7 +72,7 @@ func train(folder string, nameOf func(step int) string) run {
 			check(os.Remove(filepath.Join(folder, old)))
 		}
 	}
-	return run{float64(rounds), time.Since(start)}
+	return run{float64(rounds), time.Since(start), steps}
 }
 
 // The program has one core. The sidecar and the store share another.
@@ -93,7 +95,7 @@ func BenchmarkCheckpointOverhead(b *testing.B) {
 			for b.Loop() {
 				onCore(0)
 				plain := b.TempDir()
-				alone := train(plain, nameOf)
+				alone := train(plain, steps, nameOf)
 				check(os.RemoveAll(plain))
 
 				onCore(1)
@@ -101,7 +103,7 @@ func BenchmarkCheckpointOverhead(b *testing.B) {
 				s := startSidecar(b, s3, path, byDefault)
 				s.restore()
 				onCore(0)
-				watched := train(s.folder, nameOf)
+				watched := train(s.folder, steps, nameOf)
 				seen.add("%-slower", 100*(1-watched.speed()/alone.speed()))
 				seen.add("%-slower-computing", 100*(1-watched.rounds/alone.rounds))
 				seen.add("s-save-alone", alone.secondsForSave())
@@ -113,6 +115,54 @@ func BenchmarkCheckpointOverhead(b *testing.B) {
 			seen.report(b)
 		})
 	}
+}
+
+// A program overwrites 1 GiB each 10 s, and the link to the store needs 30 s for that.
+func BenchmarkCheckpointOverSlowLink(b *testing.B) {
+	const rounds, bytesPerSecond = 4, (1 << 30) / 30
+	onDisk := os.TempDir()
+	b.Setenv("TMPDIR", "/dev/shm")
+	s3 := *servers.S3(b, "127.0.0.1")
+	b.Setenv("TMPDIR", onDisk)
+	link := rate.NewLimiter(bytesPerSecond, checkpoint.PieceSize)
+	commits := make(chan time.Time, 100)
+	proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(s3.Env["AWS_ENDPOINT_URL"])))
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPut && link.WaitN(r.Context(), int(min(r.ContentLength, checkpoint.PieceSize))) != nil {
+			return
+		}
+		proxy.ServeHTTP(w, r)
+		if r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/generations/") {
+			commits <- time.Now()
+		}
+	}))
+	defer front.Close()
+	s3.Env = maps.Clone(s3.Env)
+	s3.Env["AWS_ENDPOINT_URL"] = front.URL
+	sameName := func(int) string { return "model" }
+
+	seen := medians{}
+	for b.Loop() {
+		plain := b.TempDir()
+		alone := train(plain, steps, sameName)
+		check(os.RemoveAll(plain))
+		s := startSidecar(b, &s3, strconv.Itoa(rand.Int()), byDefault)
+		s.restore()
+		// The time to the first generation counts from the first save.
+		last, longest := time.Now().Add(computing), time.Duration(0)
+		watched := train(s.folder, rounds*steps, sameName)
+		seen.add("generations", float64(len(commits)))
+		for commits <- time.Now(); len(commits) > 0; {
+			at := <-commits
+			last, longest = at, max(longest, at.Sub(last))
+		}
+		s.remove()
+		seen.add("s-longest-between", longest.Seconds())
+		seen.add("%-slower", 100*(1-watched.speed()/alone.speed()))
+		seen.add("s-save-alone", alone.secondsForSave())
+		seen.add("s-save", watched.secondsForSave())
+	}
+	seen.report(b)
 }
 
 // A save that ends with its marker is timed until the store gets the first request with its data.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -65,10 +66,9 @@ func TestCheckpointsOutliveAnEvictionInEachStore(t *testing.T) {
 			s.Event("Resumed", "attempt 1 resumes from generation 2")
 
 			url := scheme + "://results/kept/" + s.ID + "/train"
-			// The later generations only add to a file, and so do not push the first one out.
-			s.Contains(s.jobwire("checkpoint", "list", "train"), url+"\nGENERATION", "\n4 ", "\n1 ")
+			s.Contains(s.jobwire("checkpoint", "list", "train"), url+"\nGENERATION", "\n4 ", "proven")
 			s.Equal(s.kept("train"), "shard: start\nstop\nstart\nend\n")
-			s.Equal(s.kept(url, "--generation=1"), "shard: start\n")
+			s.Equal(s.kept(url, "--generation=3"), "shard: start\nstop\nstart\n")
 			s.Create(kube.Script("serve", "tail -1 /inputs/model/shard", "inputs=model="+url, credentials).With(kube.Restricted).Job("serve", 1))
 			s.Equal(s.logs(&s.completes("serve")[0], "main"), "end\n")
 		})
@@ -95,7 +95,7 @@ func TestCheckpointsWaitForAStoreThatIsAway(t *testing.T) {
 	s, store := withS3(t)
 	s.use(store)
 	s.Create(kube.Script("train", `cd /checkpoints; echo found $(cat *); [ $JOBWIRE_RESUMED = false ] || exit 0
-		`+working+`rm /tmp/go; echo whole >first-$JOBWIRE_RANK; until [ -e /tmp/go ]; do sleep 0.2; done; echo half >second; exit 1`,
+		`+working+`rm /tmp/go; echo whole >first-$JOBWIRE_RANK; until [ -e /tmp/go ]; do sleep 0.2; done; echo ha >first-1; exit 1`,
 		"checkpoint=s3://results", quickly, "max-restarts=1", credentials).IndexedJob("train", 2))
 	pods := s.running("train", 0)
 	store.Stop()
@@ -115,9 +115,9 @@ func TestCheckpointsOfASuspendedJobKeepTheirURL(t *testing.T) {
 	leaveToFull(t)
 	s, store := withS3(t)
 	s.use(store)
-	member := func(name string) *batchv1.Job {
+	member := func(name string, more ...string) *batchv1.Job {
 		script := `echo found $(cat /checkpoints/weights); echo $JOBWIRE_JOB >/checkpoints/weights; ` + working
-		return retried(kube.Script(name, script, "checkpoint=s3://results/shared/{rank}", quickly, credentials).With(grace(5)).IndexedJob(name, 1))
+		return retried(kube.Script(name, script, append(more, "checkpoint=s3://results/shared/{rank}", quickly, credentials)...).With(grace(5)).IndexedJob(name, 1))
 	}
 	owner := member("a")
 	s.Create(owner)
@@ -134,11 +134,41 @@ func TestCheckpointsOfASuspendedJobKeepTheirURL(t *testing.T) {
 	s.open(resumed)
 	s.completes("a")
 
-	heir := s.Pods("job-name=b")[0]
+	s.Eventually(func() error {
+		log, _ := s.try("kubectl", "logs", "--selector=job-name=b", "--container=main")
+		return kube.Expect(strings.Contains(log, "set jobwire.io/checkpoint-from to s3://results/shared/0"), "a refusal", log)
+	})
+	s.kubectl("delete", "job", "b", "--cascade=foreground")
+
+	s.Create(member("heir", "checkpoint-from=s3://results/shared/0"))
+	heir := s.AwaitPods("job-name=heir", 1, kube.In(corev1.PodRunning))[0]
 	s.awaitLog(&heir, "found a\n")
 	s.Event("CheckpointTrouble", "this job began from")
 	s.open(heir)
-	s.completes("b")
+	s.completes("heir")
+}
+
+// The program starts as root, and its files are another user's, as after gosu.
+func TestCheckpointsComeBackWithTheirOwners(t *testing.T) {
+	s, store := withS3(t)
+	s.use(store)
+	s.Create(undisturbed(kube.Script("train", `cd /checkpoints; echo attempt $JOBWIRE_ATTEMPT found $(stat -c %u:%g run run/model) $(cat run/model)
+		[ $JOBWIRE_ATTEMPT = 0 ] || { `+working+`exit 0; }
+		mkdir run; echo weights >run/model; chown -R 1000:1000 run; chmod 700 run; `+working+`rm /tmp/go; exit 1`,
+		"checkpoint=s3://results", quickly, "max-restarts=1", credentials).IndexedJob("train", 1)))
+	s.awaitGeneration("train", 1)
+	first := s.Pods("job-name=train")[0]
+	s.open(first)
+	s.awaitLog(&first, "attempt 1 found 1000:1000 1000:1000 weights")
+	s.evict(&first)
+	s.Eventually(func() error {
+		pods := s.Pods("job-name=train")
+		return kube.Expect(len(pods) == 1 && pods[0].UID != first.UID, "a new pod", len(pods))
+	})
+	second := s.AwaitPods("job-name=train", 1, kube.In(corev1.PodRunning))[0]
+	s.awaitLog(&second, " found 1000:1000 1000:1000 weights")
+	s.open(second)
+	s.completes("train")
 }
 
 // The program saves twice a second and keeps a log open. It is killed between the two files of a save.

@@ -55,11 +55,17 @@ func TestWhat4af02a2StoredIsWrittenAgainByteForByte(t *testing.T) {
 	})
 }
 
+// withShapes adds what 80220c9 had learned of a program's saves, which nothing reads any more.
+func withShapes(text string) string {
+	shapes := decoded[struct{ Shapes json.RawMessage }](text).Shapes
+	return strings.Replace(rewritten[checkpoint.Generation](text), `"entries"`, `"shapes":`+string(shapes)+`,"entries"`, 1)
+}
+
 func TestWhat80220c9StoredIsWrittenAgainByteForByte(t *testing.T) {
 	expectNoFieldLost(t, "80220c9/fields/", map[string]func(string) string{
 		"attempts.json":        rewrittenAttempts,
 		"claim.json":           rewritten[checkpoint.Claim],
-		"generation.json":      rewritten[checkpoint.Generation],
+		"generation.json":      withShapes,
 		"record-job.json":      rewritten[record.Job],
 		"record-member.json":   rewritten[record.Member],
 		"result-manifest.json": rewritten[result.Manifest],

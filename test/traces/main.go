@@ -18,16 +18,18 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
 	"jobwire.io/jobwire/internal/agent/checkpoint/dir"
-	"jobwire.io/jobwire/internal/agent/checkpoint/snapshotmsg"
 )
 
 const ranks = 2
 
+// event is a line of a trace.
 type event struct {
-	snapshotmsg.Event
-	rank int
+	at             time.Time
+	rank           int
+	kind, path, to string
+	size           int64
+	traits         []string
 }
 
 type recording struct {
@@ -35,10 +37,10 @@ type recording struct {
 	events []event
 }
 
-func (r *recording) add(rank int, e snapshotmsg.Event) {
+func (r *recording) add(e event) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	r.events = append(r.events, event{e, rank})
+	r.events = append(r.events, e)
 }
 
 func main() {
@@ -63,37 +65,32 @@ func (r *recording) run(ctx context.Context, program string, rank int) error {
 		return err
 	}
 	defer os.RemoveAll(folder)
-	checkpoints := folder + "/checkpoints"
-	if err := os.Mkdir(checkpoints, 0o755); err != nil {
-		return err
-	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	directory, err := dir.Open(ctx, dir.Options{Path: checkpoints, Copies: folder, Observe: func(o commit.Observed) {
-		for _, observation := range o.Observations {
-			if ctx.Err() == nil {
-				r.add(rank, observation.Event)
-			}
-		}
-	}})
+	kernel, err := dir.OpenKernel(ctx, dir.Options{Path: folder})
 	if err != nil {
 		return err
 	}
-	python := exec.CommandContext(ctx, "python", "-Bu", program, checkpoints)
+	var watching sync.WaitGroup
+	w := newWatcher(kernel, rank, r.add)
+	watching.Go(func() { w.run(ctx) })
+
+	python := exec.CommandContext(ctx, "python", "-Bu", program, folder)
 	python.Env = append(os.Environ(), fmt.Sprint("RANK=", rank), fmt.Sprint("WORLD_SIZE=", ranks), fmt.Sprint("NODE_RANK=", rank), fmt.Sprint("GROUP_RANK=", rank),
-		"LOCAL_RANK=0", "LOCAL_WORLD_SIZE=1", "MASTER_ADDR=127.0.0.1", "MASTER_PORT=29533", "GLOO_SOCKET_IFNAME=lo", "HF_HUB_OFFLINE=1")
+		"LOCAL_RANK=0", "LOCAL_WORLD_SIZE=1", "MASTER_ADDR=127.0.0.1", "MASTER_PORT=29533", "GLOO_SOCKET_IFNAME=lo", "HF_HUB_OFFLINE=1", "MLFLOW_DISABLE_TELEMETRY=true")
 	python.Stderr = os.Stderr
 	output, err := python.Output()
+	stop()
+	watching.Wait()
 	if err != nil {
 		return fmt.Errorf("rank %d: %w", rank, err)
 	}
-	directory.Sync(false, func(commit.Result) {})
 	// The program says where its saves truly begin and end.
 	for line := range strings.Lines(string(output)) {
-		var kind snapshotmsg.EventKind
+		var kind string
 		var nanoseconds int64
 		if _, err := fmt.Sscanf(line, "trace: %s %d", &kind, &nanoseconds); err == nil {
-			r.add(rank, snapshotmsg.Event{Kind: kind, At: time.Unix(0, nanoseconds)})
+			r.add(event{at: time.Unix(0, nanoseconds), rank: rank, kind: kind})
 		}
 	}
 	return nil
@@ -101,30 +98,14 @@ func (r *recording) run(ctx context.Context, program string, rank int) error {
 
 // print writes the format that testdata/traces/README.md of the simulation describes.
 func (r *recording) print(to io.Writer) {
-	slices.SortStableFunc(r.events, func(a, b event) int { return a.At.Compare(b.At) })
+	slices.SortStableFunc(r.events, func(a, b event) int { return a.at.Compare(b.at) })
 	out := bufio.NewWriter(to)
 	defer out.Flush()
 	host, _ := os.Hostname()
 	for _, e := range r.events {
-		if e.Kind == snapshotmsg.Touched {
-			continue
-		}
 		// TensorBoard puts the machine's name into that of its files.
-		path := strings.ReplaceAll(cmp.Or(e.Path, "-"), "."+host+".", ".host.")
-		fmt.Fprintf(out, "%d\t%d\t%s\t%s\t%s\t%d\t%s\n", e.At.Sub(r.events[0].At).Milliseconds(), e.rank, e.Kind, path, cmp.Or(e.To, "-"), e.Size, traitsOf(e.Event))
+		path := strings.ReplaceAll(cmp.Or(e.path, "-"), "."+host+".", ".host.")
+		fmt.Fprintf(out, "%d\t%d\t%s\t%s\t%s\t%d\t%s\n",
+			e.at.Sub(r.events[0].at).Milliseconds(), e.rank, e.kind, path, cmp.Or(e.to, "-"), e.size, cmp.Or(strings.Join(e.traits, ","), "-"))
 	}
-}
-
-func traitsOf(e snapshotmsg.Event) string {
-	var traits []string
-	for trait, applies := range map[string]bool{
-		"appended": e.Appended, "text": e.Text, "database": e.Role == snapshotmsg.Database,
-		"whole": e.Integrity == snapshotmsg.Whole, "short": e.Integrity == snapshotmsg.CutShort,
-	} {
-		if applies {
-			traits = append(traits, trait)
-		}
-	}
-	slices.Sort(traits)
-	return cmp.Or(strings.Join(traits, ","), "-")
 }

@@ -1,24 +1,9 @@
-"""What the recorded programs share: their directory, a model, and the marks around each save."""
-import contextlib, os, sys, time, torch, torch.distributed as dist
+"""What the recorded PyTorch programs share: a model, and a barrier at each mark."""
+import time, torch, torch.distributed as dist
+import marks
+from marks import SAVES, folder, rank, saving
 
-folder, rank = sys.argv[1], int(os.environ["RANK"])
-SAVES = 5
-
-
-def mark(kind):
-    dist.barrier()
-    if rank == 0:
-        print("trace:", kind, time.time_ns())
-
-
-@contextlib.contextmanager
-def saving():
-    mark("saving")
-    # The kernel stamps files with the time of its last tick.
-    time.sleep(0.02)
-    yield
-    time.sleep(0.02)
-    mark("saved")
+marks.barrier = dist.barrier
 
 
 def start():

@@ -41,7 +41,6 @@ func (w *world) send(from *end, deliver func()) {
 	}
 	delay = max(delay, to.lastArrival.Sub(w.now))
 	to.lastArrival = w.now.Add(delay)
-	w.longestDelay = max(w.longestDelay, delay)
 	w.in(to.process, delay, func() {
 		if !to.closed {
 			to.hasReceived = true

@@ -41,7 +41,7 @@ func newOperator(t *training, commands int) *operator {
 
 func phaseOf(work commit.Work) string {
 	switch work.(type) {
-	case commit.Capture, commit.Upload, commit.Commit:
+	case commit.List, commit.Upload, commit.Commit:
 		return "saving"
 	case commit.Prune:
 		return "pruning"
@@ -69,7 +69,7 @@ func (o *operator) command(phase string) {
 		o.pin(choice, files)
 		return
 	}
-	step, _ := o.saver.load(files)
+	step, _ := o.saver.Load(files)
 	o.chosen[step] = true
 	o.requestRollback(choice, func(news protocol.RollbackNews) {
 		if news.Done != "" {
@@ -90,7 +90,7 @@ func (o *operator) pin(choice location.Choice, files map[string]string) {
 
 func (o *operator) newestStep() int {
 	_, files, _ := o.store.read(checkpoint.Newest(o.store.numbers()))
-	step, _ := o.saver.load(files)
+	step, _ := o.saver.Load(files)
 	return step
 }
 

@@ -3,6 +3,8 @@ package simulation
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -123,7 +125,7 @@ func TestARestoreNeverErasesTheOnlyCopy(t *testing.T) {
 	s.write(1, "a/model=1")
 	s.expectAfterQuiet(0)
 	s.expectWarning("the checkpoint cannot be saved: the store is away")
-	s.write(1, "b/model=half")
+	s.writeOpen(1, "a/model", "")
 	waits := func(why string) {
 		t.Helper()
 		s.pass(10 * time.Minute)
@@ -137,6 +139,8 @@ func TestARestoreNeverErasesTheOnlyCopy(t *testing.T) {
 	s.expectFiles("a/model=1", "a/model=1")
 
 	s.store.objects[manifestKey(1)] = nil
+	s.restartSidecar(s.pods[1], time.Second)
+	s.pass(5 * time.Second)
 	s.endProgram(s.program(0), 1)
 	waits("every generation is damaged; to begin again, delete them or use another URL; generation 1: it is damaged: its manifest does not match its checksum")
 	clear(s.store.objects)
@@ -172,6 +176,97 @@ func TestARestartThatNeedsNoDownloadDoesNotWaitForTheUpload(t *testing.T) {
 		s.expectAfterQuiet(1)
 		s.lose(0)
 		expect.Equal(t, s.disk(0).String(), "model=whole")
+	}
+}
+
+func TestARestartThatNeedsNoDownloadNeedsNoStore(t *testing.T) {
+	s := newScript(t, 1)
+	s.write(0, "model=1")
+	s.expectAfterQuiet(1)
+	s.store.refuses = refusesEverything
+	s.crash()
+	s.expectFiles("model=1")
+	s.expectResumed(true)
+}
+
+func TestASaveOnSIGTERMGoesAheadOfAnUploadThatIsUnderWay(t *testing.T) {
+	s := newScript(t, 1)
+	s.hardware = hardware{Weight: 18, LinkRate: 8, CopyRate: 1e6, Room: 1e6}
+	s.write(0, "model=periodic")
+	s.pass(6 * time.Second)
+	s.stubborn = true
+	s.evict(s.pods[0], 28*time.Second)
+	s.pass(100 * time.Millisecond)
+	s.write(0, "model=SIGTERM!")
+	s.endProgram(s.program(0), 0)
+	s.awaitAttempt(1)
+	s.expectFiles("model=SIGTERM!")
+}
+
+func TestAGracePeriodThatIsTooShortForASaveIsWarnedOf(t *testing.T) {
+	s := newScript(t, 1, func(j *job) { j.checkpoint.Grace = 30 * time.Second })
+	s.hardware = hardware{Weight: 10, LinkRate: 1}
+	s.write(0, "model=20")
+	s.pass(time.Minute)
+	s.expectWarning("")
+	s.write(0, "model=4000")
+	s.pass(time.Minute)
+	s.expectWarning("a save on SIGTERM would be lost: the last save took 40s to upload, and the grace period is 30s; raise terminationGracePeriodSeconds")
+}
+
+func TestAFileThatIsOverwrittenFasterThanItIsUploadedGetsThrough(t *testing.T) {
+	for name, pause := range map[string]time.Duration{"at rest": 10 * time.Second, "never at rest": 3 * time.Second} {
+		t.Run(name, func(t *testing.T) {
+			s := newScript(t, 1)
+			// A copy takes 5 s, and an upload 150 s.
+			s.hardware = hardware{Weight: 150, CopyRate: 30, LinkRate: 1, Room: 1e6}
+			for step := range 8 {
+				s.write(0, fmt.Sprint("model=", step))
+				s.pass(pause)
+			}
+			s.writeOpen(0, "model", "")
+			s.crash()
+			s.expectFiles("model=7")
+			s.pass(10 * time.Minute)
+			s.lose(0)
+			s.expectFiles("model=7")
+			expect.Equal(t, s.pods[0].sidecar.report.Generation > 0, true)
+		})
+	}
+}
+
+func TestAnUploadThatIsGivenUpLeavesNothingInTheStore(t *testing.T) {
+	s := newScript(t, 2)
+	s.hardware = hardware{Weight: 10, LinkRate: 1}
+	s.write(0, "small=1")
+	s.write(1, "large=123")
+	s.pass(20 * time.Second)
+	expect.Equal(t, s.store.uploaded, 1)
+	s.writeOpen(1, "large", "")
+	s.pass(20 * time.Second)
+	expect.Equal(t, slices.Collect(maps.Keys(s.store.objects)), []string{checkpointKey + "claim.json"})
+}
+
+func TestWhatAProgramDoesNotReadIsPinnedAndItsUserTold(t *testing.T) {
+	for neverLoads, want := range map[bool]string{false: "", true: "the program did not resume: it has saved again, and had read none of the files " +
+		"that were restored for it; make it load them, and roll back to the pin not-resumed-2, which keeps them"} {
+		s := newScript(t, 1, func(j *job) { j.checkpoint.Keep = 1 })
+		s.write(0, "model=good")
+		s.expectAfterQuiet(1)
+		s.neverLoads = neverLoads
+		s.crash()
+		// A file that it writes as it starts says nothing yet.
+		s.write(0, "args={}")
+		s.expectAfterQuiet(2)
+		s.expectWarning("")
+		s.write(0, "model=0")
+		s.expectAfterQuiet(3)
+		s.expectWarning(want)
+		report := s.pods[0].sidecar.report
+		expect.Equal(t, report.BeganAfresh.Equal(report.Since), neverLoads)
+		if neverLoads {
+			s.expectPin("not-resumed-2", map[string]string{"args": "{}", "model": "good"})
+		}
 	}
 }
 
@@ -312,15 +407,12 @@ func TestAURLBelongsToItsJobUntilThatHasEnded(t *testing.T) {
 	b.pass(10 * time.Minute)
 	b.expectWarning("the attempt waits, since the checkpoint cannot be restored: the live job ns/a has this URL; give each job its own, or end that one, which frees it within 1m30s")
 	a.store.unfinished["a"] = false
-	b.awaitAttempt(0)
-	b.expectFiles("model=of a")
-
-	const inherited = "this job began from generation 1 of another job, ns/a; if it should have begun afresh, give it a URL of its own, such as one with {run}"
-	b.expectWarning(inherited)
-	b.write(0, "model=of b")
-	b.expectAfterQuiet(2)
-	b.lose(0)
-	b.expectWarning(inherited)
+	b.awaitEnd()
+	cause := b.manager.attempts.Verdict.Cause
+	expect.Equal(t, cause.ExitCode, protocol.ExitNotSaved)
+	expect.Equal(t, cause.Detail, "its generation 1 is that of another job, ns/a; give this job a URL of its own, such as one with {job}, "+
+		"or to go on from that one's work, set jobwire.io/checkpoint-from to URL")
+	b.expectGenerations(1)
 }
 
 func TestAJobInAnotherClusterHasAURLFor90Seconds(t *testing.T) {

@@ -64,6 +64,19 @@ func TestARollbackCanBeTakenBack(t *testing.T) {
 	s.expectPin(checkpoint.BeforeRollback, map[string]string{"model": "1"})
 }
 
+func TestEachHeadThatARollbackLeavesStaysPinned(t *testing.T) {
+	s := withSaves(t, 3, func(j *job) { j.checkpoint.Keep = 3 })
+	for attempt, number := range []int{1, 2} {
+		s.rollBack(location.Choice{Generation: number})
+		s.awaitAttempt(attempt + 1)
+	}
+	for step := range 4 {
+		s.write(1, fmt.Sprint("model=new", step))
+		s.expectAfterQuiet(6 + step)
+	}
+	s.expectPin("before-rollback-3", map[string]string{"model": "3"})
+}
+
 func TestARollbackToWhatDoesNotExistDisturbsNothing(t *testing.T) {
 	s := withSaves(t, 3)
 	expect.Equal(t, s.rollBack(location.Choice{Generation: 1}), "there is no generation 1; there are: 2, 3")
@@ -136,6 +149,7 @@ func TestAnotherJobsGenerationIsPinnedBeforeItIsPruned(t *testing.T) {
 	first.awaitEnd()
 	j := first.job
 	j.name = "second"
+	j.mayInherit = true
 	s := another(t, j, first.store)
 	s.awaitAttempt(0)
 	s.write(1, "model=2")

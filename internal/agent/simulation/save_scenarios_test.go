@@ -45,48 +45,26 @@ func TestAnExplicitQuietTimeTurnsCyclesOff(t *testing.T) {
 		s.pass(time.Second)
 	}
 	s.expectGenerations()
-	s.expectWarning("no generation is saved: rank 0: /checkpoints/model is never quiet for 5s; set jobwire.io/checkpoint-when to auto")
 	s.expectAfterQuiet(1)
 	s.expectEvidence("quiet")
 	s.expectWarning("")
 }
 
-func TestADeletionProvesThatNewFoldersAreSaves(t *testing.T) {
-	s := newScript(t, 1)
-	for step := 1; step <= 4; step++ {
-		s.write(0, fmt.Sprint("s", step, "/a=", step), fmt.Sprint("s", step, "/b=", step))
-		s.disk(0).removeAll(fmt.Sprint("s", step-2))
-		s.pass(2 * time.Second)
-	}
-	s.write(0, "s5/a=5")
-	s.lose(0)
-	s.expectFiles("s3/a=3 s3/b=3 s4/a=4 s4/b=4")
-}
-
-func TestEverNewNamesAreUploadedAsUnverified(t *testing.T) {
-	s := newScript(t, 1)
-	for step := range 14 {
-		s.write(0, fmt.Sprint("s", step, "=", step))
-		s.pass(time.Second)
-	}
-	s.expectGenerations()
-	s.expectWarningWith("looks like one slow save, so they are uploaded as unverified; set jobwire.io/checkpoint-when to marker:DONE")
-	expect.Equal(t, expect.Must(s.store.inspect().UnverifiedNames(context.Background())), []string{"e-attempt-0-rank-0"})
-	s.expectAfterQuiet(1)
-	expect.Equal(t, expect.Must(s.store.inspect().UnverifiedNames(context.Background())), nil)
-}
-
 func TestAFileThatTakesLongToWriteIsNoConcern(t *testing.T) {
 	s := newScript(t, 1)
+	s.write(0, "config={}", "model=whole")
+	s.expectAfterQuiet(1)
 	s.write(0, "config={}")
 	for range 90 {
 		s.writeOpen(0, "model", "\x00")
 		s.pass(time.Second)
 		s.expectWarning("")
 	}
-	s.expectGenerations()
+	s.expectGenerations(1)
+	s.pass(11 * time.Second)
+	s.expectWarning("no generation is saved: rank 0 has left /checkpoints/model open for writing; close it after each save")
 	s.disk(0).closeAll()
-	s.expectAfterQuiet(1)
+	s.expectAfterQuiet(2)
 }
 
 func TestARankThatHangsBeforeItsWriteLeavesTheSaveInDoubt(t *testing.T) {
@@ -100,10 +78,15 @@ func TestARankThatHangsBeforeItsWriteLeavesTheSaveInDoubt(t *testing.T) {
 	s.crash()
 	s.expectFiles("shard-0=1 shard-1=1", "shard-0=1 shard-1=1")
 
-	// The shape outlives the attempt, and all its pods.
+	// Which files the save had outlives the attempt, and all its pods.
 	s.lose(0)
 	s.write(0, "shard-0=2")
 	s.expectAfterQuiet(1)
+
+	// The same again clears the doubt.
+	s.crash()
+	s.write(0, "shard-0=2")
+	s.expectAfterQuiet(2)
 }
 
 func TestALaterSaveOfTheSamePathsClearsTheDoubt(t *testing.T) {
@@ -121,12 +104,12 @@ func TestAFileThatADyingWriterClosesIsNotSaved(t *testing.T) {
 	s := newScript(t, 1)
 	s.write(0, "model="+sized("whole"))
 	s.expectAfterQuiet(1)
-	for _, half := range []string{"half", sized("as long as a whole")} {
+	for _, half := range []string{"half", sized("nearly whole")[:39]} {
 		s.writeOpen(0, "model", half)
 		s.pass(8 * time.Second)
 		s.disk(0).closeAll()
 		// A launcher outlives the writer.
-		s.pass(30 * time.Second)
+		s.pass(3 * time.Second)
 		s.crash()
 		s.expectFile("model", "whole")
 	}
@@ -155,10 +138,10 @@ func TestMetricsThatAreRewrittenProveNothingAboutTheModel(t *testing.T) {
 	for step := range 3 {
 		metrics(7)
 		s.write(0, "model="+sized(fmt.Sprint(step)))
-		metrics(2)
 		if step < 2 {
 			s.write(0, "optim="+sized(fmt.Sprint(step)))
 		}
+		s.pass(400 * time.Millisecond)
 	}
 	s.crash()
 	s.expectFile("model", "1")
@@ -168,8 +151,8 @@ func TestMetricsThatAreRewrittenProveNothingAboutTheModel(t *testing.T) {
 func TestLogsHoldNothingBack(t *testing.T) {
 	s := newScript(t, 1)
 	for second := range 8 {
-		s.writeOpen(0, "train.log", "t")
-		s.appendTo(0, "history.jsonl", "h")
+		s.writeOpen(0, "train.log", "\n")
+		s.appendTo("history.jsonl", "\n")
 		if second == 1 {
 			s.write(0, "model=1")
 		}
@@ -177,14 +160,15 @@ func TestLogsHoldNothingBack(t *testing.T) {
 	}
 	s.expectGenerations(1)
 	// Only logs have changed since the save, so they stay whole.
+	const whole = "history.jsonl=\n\n\n\n\n\n\n\n model=1 train.log=\n\n\n\n\n\n\n\n"
 	s.crash()
-	s.expectFiles("history.jsonl=hhhhhhhh model=1 train.log=tttttttt")
+	s.expectFiles(whole)
 
 	// With half a save, they return to the last whole one.
-	s.appendTo(0, "history.jsonl", "+")
-	s.writeOpen(0, "model", "2")
+	s.appendTo("history.jsonl", "+")
+	s.writeOpen(0, "model", "")
 	s.crash()
-	s.expectFiles("history.jsonl=hhhhhhhh model=1 train.log=tttttttt")
+	s.expectFiles(whole)
 }
 
 func TestLogsAreUploadedEachMinuteAndPushNoSaveOut(t *testing.T) {
@@ -208,16 +192,20 @@ func TestEventFilesReachNewPodsAndAreNeverCutBack(t *testing.T) {
 	s.writeOpen(0, events, "a")
 	s.pass(time.Minute)
 	s.writeOpen(0, events, "b")
-	s.writeOpen(0, "model", "half")
+	s.writeOpen(0, "model.pt", "PK\x03\x04half")
 	s.crash()
-	s.expectFiles(events+"=ab", events+"=a")
+	s.expectFiles(events+"=ab", "")
+	s.expectResumed(false)
+	s.pass(time.Minute)
+	s.lose(1)
+	s.expectFiles(events+"=ab", events+"=ab")
 	s.expectResumed(false)
 }
 
 func TestAProgramThatSavesByAppendingResumes(t *testing.T) {
 	s := newScript(t, 1)
 	for generation := range 3 {
-		s.appendTo(0, "done", "x")
+		s.appendTo("done", "x")
 		s.expectAfterQuiet(generation + 1)
 	}
 	s.lose(0)
@@ -229,7 +217,7 @@ func TestADatabaseThatStaysOpenIsSavedWithItsJournal(t *testing.T) {
 	const database = "SQLite format 3\x00"
 	s := newScript(t, 1)
 	s.writeOpen(0, "study.db", database)
-	for range 20 {
+	for range 50 {
 		s.writeOpen(0, "study.db-wal", "c")
 		s.pass(time.Second)
 		s.expectWarning("")
@@ -237,7 +225,7 @@ func TestADatabaseThatStaysOpenIsSavedWithItsJournal(t *testing.T) {
 	s.lose(0)
 	s.expectResumed(true)
 	s.expectFile("study.db", database)
-	expect.Equal(t, len(s.disk(0).contents()["study.db-wal"]) >= 14, true)
+	expect.Equal(t, len(s.disk(0).contents()["study.db-wal"]) >= 40, true)
 }
 
 func TestAFolderThatOneRenamesIsRenamedForAll(t *testing.T) {
@@ -322,8 +310,9 @@ func TestAMarkerOutranksQuietAndWaitsForOpenFiles(t *testing.T) {
 	s.expectAfterQuiet(0)
 	s.writeOpen(1, "b", "1")
 	s.write(0, "DONE=")
-	s.expectAfterQuiet(0)
-	s.disk(1).write("b", "", true, false, nil)
+	s.pass(4 * time.Second)
+	s.expectGenerations()
+	s.disk(1).write("b", "", true, false)
 	s.pass(time.Second)
 	s.expectGenerations(1)
 	s.expectEvidence("marker")
@@ -396,14 +385,10 @@ func TestASaveOnSIGTERM(t *testing.T) {
 		"a launcher exits 1": {func(s *script) {
 			s.writeOpen(0, "model", "new")
 			s.pass(40 * time.Second)
-			s.disk(0).write("model", sized("")[3:], true, false, nil)
+			s.disk(0).write("model", sized("")[3:], true, false)
 			s.write(0, "optim="+sized("new"))
 		}, 1, "new"},
-		"it lacks a file": {func(s *script) { s.write(0, "model="+sized("new")) }, 0, "old"},
-		"its writer dies": {func(s *script) {
-			s.write(0, "model="+sized("new"))
-			s.writeOpen(0, "optim", "new")
-		}, 1, "old"},
+		"a file shows a cut": {func(s *script) { s.write(0, "model="+sized("new"), "optim="+sized("new"), "more.pt=PK\x03\x04") }, 1, "old"},
 		"it is killed": {func(s *script) {
 			s.write(0, "model="+sized("new"), "optim="+sized("new"))
 			s.pods[0].wrapper.state.Killed = true
@@ -411,7 +396,8 @@ func TestASaveOnSIGTERM(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScript(t, 2)
-			s.write(0, "model="+sized("old"), "optim="+sized("old"))
+			// The save on SIGTERM has no sample.
+			s.write(0, "model="+sized("old"), "optim="+sized("old"), "sample=")
 			s.expectAfterQuiet(1)
 			s.interrupt(func() { c.save(s) }, c.code)
 			s.expectFile("model", c.want)

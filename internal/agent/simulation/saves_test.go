@@ -3,11 +3,13 @@ package simulation
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"testing"
 	"time"
 
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/test/saving"
 )
 
 var saveHistories = flag.Int("saves", 2000, "how many histories of generated ways of saving to simulate")
@@ -24,166 +26,161 @@ const (
 
 var faults = []fault{crash, hang, eviction, lostPod}
 
-// outcome is what a program finds after a fault, beside what it would find on a volume that all its pods share.
-type outcome struct {
-	*training
-	fault fault
-	// struck is false if the program had ended before the action.
-	struck   bool
-	struckAt time.Time
-	// found is the step of the restored save, and foundWhole whether that is whole.
-	found      int
-	foundWhole bool
-	// lastWhole is the last save that the program finished. sharedWhole says that the shared volume has no half of one.
-	lastWhole   int
-	sharedWhole bool
+// trial is one program, and one fault at one of its actions.
+type trial struct {
+	saving.Program
+	ranks, steps int
+	marker       string
+	hardware     hardware
+	fault        fault
+	at           int
 }
 
-// strikeAt runs a program until the attempt after a fault at one of its actions begins.
-func strikeAt(seed uint64, s saver, ranks, steps, at int, f fault, marker string) *outcome {
+// outcome is what the program finds in its next attempt.
+type outcome struct {
+	*training
+	saving.Outcome
+	// struckAt is zero if the program had ended before the action.
+	struckAt time.Time
+}
+
+// maxUnsaved is how long the docs say that a change may take to reach the store, beside its upload.
+const maxUnsaved = time.Minute
+
+// run runs the program until the attempt after the fault begins.
+func (l trial) run(seed uint64) *outcome {
 	random := rand.New(rand.NewPCG(seed, 2))
 	w := newWorld(seed, job{
-		size: ranks, sharers: ranks, maxRestarts: 1, stallTimeout: 20 * time.Second,
-		checkpoint: protocol.Checkpoint{Keep: 2, Quiet: protocol.DefaultQuiet, Auto: true, Marker: marker},
+		size: l.ranks, sharers: l.ranks, maxRestarts: 1, stallTimeout: 25*time.Second + l.hardware.timeFor(longestFile, l.hardware.CopyRate),
+		checkpoint: protocol.Checkpoint{Keep: 2, Quiet: protocol.DefaultQuiet, Auto: true, Marker: l.marker},
 	})
 	w.skew = pick(random, 0, time.Hour)
-	t := newTraining(w, s, steps)
+	w.hardware = l.hardware
+	w.busyNodes = true
+	t := newTraining(w, l.Program, l.steps)
 	t.onSIGTERM = pick(random, dies, dies, finishes)
 	t.exitDelay = pick(random, time.Millisecond, 100*time.Millisecond, 3*time.Second)
-	o := &outcome{training: t, fault: f}
-	victim := random.IntN(ranks)
+	o := &outcome{training: t}
+	victim := random.IntN(l.ranks)
 	t.onAction = func(count int) {
-		if count != at {
-			return
-		}
-		o.struck, o.struckAt = true, w.now
-		w.note(fmt.Sprint(f, " strikes rank ", victim))
-		switch p := w.pods[victim]; f {
-		case crash:
-			t.crash(p.wrapper.program)
-		case hang:
-			t.hang(p.wrapper.program)
-		case eviction:
-			w.evict(p, 28*time.Second)
-			p.seenToStop = true
-		case lostPod:
-			w.powerOff(p, true, time.Second)
-			// That spares each history the wait for the fence, which the other simulation has.
-			p.seenToStop = true
+		if count == l.at {
+			o.struckAt = w.now
+			t.strikeWith(l.fault, w.pods[victim])
 		}
 	}
-	resumed := false
 	t.onResume = func(r *run) {
-		resumed = o.struck
-		if resumed {
-			o.found, o.foundWhole = r.from, r.whole
-			o.lastWhole = t.finished
-			_, o.sharedWhole = s.load(t.shared.contents())
+		if o.struckAt.IsZero() || o.Found != nil {
+			return
 		}
+		o.Outcome = saving.Outcome{Program: l.Program, Found: r.found, Plain: maps.Clone(t.shared), Finished: t.finished, AtItsEnd: t.atEndOf}
+		// An upload may have to wait for the one before.
+		uploads := 2 * t.longestUpload
+		o.DiskLost = l.fault == lostPod || (l.fault == eviction && uploads > 10*time.Second)
+		o.Uploaded, o.Recent = t.since(o.struckAt.Add(-maxUnsaved - uploads))
 	}
 	w.note(fmt.Sprintf("on SIGTERM it %s, and its launcher exits %s later", t.onSIGTERM, t.exitDelay))
 	w.createPods()
-	w.check(w.runUntil(10*time.Minute, func() bool { return resumed || len(w.exits) == w.size }), "the history does not end")
-	o.struck = resumed
+	w.check(w.runUntil(time.Hour, func() bool { return o.Found != nil || len(w.exits) == w.size }), "the history does not end")
 	return o
 }
 
-// timeToUpload is enough for the simulated store, once a save is known to have ended.
-const timeToUpload = time.Second
-
-// breach says how an outcome falls short of the contract, or returns "".
-func (o *outcome) breach() string {
-	least := o.lastWhole
-	if o.sharedWhole {
-		least--
+func (t *training) strikeWith(f fault, victim *pod) {
+	t.note(fmt.Sprint(f, " strikes rank ", victim.Rank))
+	switch f {
+	case crash:
+		t.crash(victim.wrapper.program)
+	case hang:
+		t.hang(victim.wrapper.program)
+	case eviction:
+		t.evict(victim, 28*time.Second)
+		victim.seenToStop = true
+	case lostPod:
+		t.powerOff(victim, true, time.Second)
+		// That spares each history the wait for the fence, which the other simulation has.
+		victim.seenToStop = true
 	}
-	if o.fault == lostPod {
-		// A save is known to have ended by the time that the next has, at the latest.
-		least = o.lastWhole - 1
-		for least > 0 && o.struckAt.Sub(o.finishedAt[least+1]) < timeToUpload {
-			least--
-		}
-	}
-	switch {
-	case o.broken != "":
-		return o.broken
-	case !o.struck:
-	case !o.foundWhole:
-		return fmt.Sprint("it finds half of step ", o.found)
-	case o.found < least:
-		return fmt.Sprintf("it finds step %d, and had finished step %d", o.found, o.lastWhole)
-	}
-	return ""
 }
 
-// exception names the case of the contract in which the end of a save cannot be told from the files, if an outcome is in one.
-func (y way) exception(o *outcome) string {
-	if y.Marker != "" || o.broken != "" {
+// breach says how an outcome is worse than a plain volume's, or returns "".
+func (o *outcome) breach(streams ...string) string {
+	if o.broken != "" || o.Found == nil {
+		return o.broken
+	}
+	// Where a save can neither be copied nor sent in time, an older whole one will do.
+	if o.unsecured > 0 && !o.IsTorn(o.Found) {
 		return ""
 	}
-	if (y.PauseAt == 1 && !y.PauseInFile) || (o.lastWhole == 0 && o.fault == hang) {
-		return "a first save that pauses midway"
-	}
-	step := o.lastWhole
-	if !o.foundWhole {
-		step = o.found - 1
-	}
-	hasPruned := !o.firstPrunedAt.IsZero() && (o.fault != lostPod || o.struckAt.Sub(o.firstPrunedAt) > timeToUpload) && (o.foundWhole || o.found > y.Keep+1)
-	namesItsSteps := y.Stem == "step-" || y.Stem == "iter_000" || y.Stem == "epoch="
-	hasPauses := y.Period >= protocol.DefaultQuiet
-	hasRepeated := (y.Pointer != "" || y.Publishing == folderRename) && step > 1
-	switch isOneSlowSave := y.isNumbered() && !namesItsSteps && !hasPauses && !hasPruned && !hasRepeated; {
-	case isOneSlowSave && o.foundWhole:
-		return "ever-new names with no pause and no deletion"
-	case isOneSlowSave && (y.PauseAt == o.found || o.fault == hang):
-		return "both: ever-new names that pause midway for the first time"
-	// The pause made one and a half saves pass as one, and later saves are in doubt beside that shape. The contract does not allow for this.
-	case y.isNumbered() && !namesItsSteps && !hasPauses && o.foundWhole && o.found == y.PauseAt && !y.PauseInFile:
-		return "a known fault: a wrong shape, learned from ever-new names that paused midway"
-	}
-	return ""
+	return o.Breach(streams...)
 }
 
-// countActions returns how many actions a program takes in all.
-func countActions(s saver, steps int) int {
-	count, random := len(s.prologue()), rand.New(rand.NewPCG(0, 0))
-	for step := 1; step <= steps; step++ {
-		count += len(s.training(step)) + len(s.saving(step, random)) + len(s.afterwards(step))
+// longestFile is more than the length of any content that a way writes.
+const longestFile = 256
+
+// randomHardware gives each file of a save 200 bytes, or 200 MiB. The link, the copies and the room may each be too little for that.
+func randomHardware(random *rand.Rand) hardware {
+	const mebibyte, gibibyte = 1 << 20, 1 << 30
+	if random.IntN(3) > 0 {
+		return hardware{}
 	}
-	return count
+	return hardware{
+		Weight: mebibyte, CopyRate: pick[int64](random, gibibyte, gibibyte, 50*mebibyte), LinkRate: pick[int64](random, gibibyte, 100*mebibyte, 20*mebibyte),
+		Room: pick[int64](random, 100*gibibyte, 100*gibibyte, 100*gibibyte, 300*mebibyte),
+	}
 }
+
+// The counts that the test reports.
+const (
+	struck        = "histories"
+	keptLast      = "find the last save"
+	torn          = "find a torn save"
+	plainTorn     = "would find a torn save on a plain volume"
+	tornFromStore = "find a torn save after a lost disk, where a plain volume has since become whole"
+	unsecured     = "had a save that could neither be copied nor sent in time"
+)
+
+// maxTornPercent caps the histories that find a torn save. It is what 100,000 of them give, with room for a sample of 2,000.
+const maxTornPercent = 7
 
 // Each way of saving meets each fault at each of its actions, as far as the number of histories goes.
-func TestGeneratedWaysOfSavingAreNeverWorseThanASharedVolume(t *testing.T) {
-	const steps, historiesOfAWay = 5, 100
-	counts := eachSeed(t, *saveHistories*sparseness()/historiesOfAWay, func(seed uint64, counts *tally) {
+func TestGeneratedWaysOfSavingAreNeverWorseThanAPlainVolume(t *testing.T) {
+	const steps, historiesOfAWay = 5, 10
+	counts := eachSeed(t, *saveHistories/historiesOfAWay, func(seed uint64, counts *tally) {
 		random := rand.New(rand.NewPCG(seed, 3))
-		y := randomWay(random, 1+random.IntN(3))
-		actions := countActions(y, steps)
-		for _, choice := range random.Perm(actions * len(faults))[:min(historiesOfAWay/sparseness(), actions*len(faults))] {
-			at, f := 1+choice/len(faults), faults[choice%len(faults)]
-			o := strikeAt(seed<<16+uint64(choice), y, y.Ranks, steps, at, f, y.Marker)
-			counts.add("histories", 1)
-			if o.struck && o.found == o.lastWhole {
-				counts.add("histories that lost no finished save", 1)
+		y := saving.RandomWay(random, 1+random.IntN(4))
+		l := trial{Program: y, ranks: y.Ranks, steps: steps, marker: y.Marker, hardware: randomHardware(random)}
+		for _, choice := range random.Perm(saving.CountActions(y, steps) * len(faults))[:historiesOfAWay] {
+			l.at, l.fault = 1+choice/len(faults), faults[choice%len(faults)]
+			o := l.run(seed<<16 + uint64(choice))
+			why := o.breach(y.Streams()...)
+			if why == "" && o.Found != nil && y.IsProven() && o.IsTorn(o.Found) {
+				why = "it finds a torn save, with a marker or a known format"
 			}
-			if why := o.breach(); why != "" && y.exception(o) != "" {
-				counts.add("histories that fell short through "+y.exception(o), 1)
-			} else if why != "" {
-				t.Errorf("seed %d, %s at action %d: %s\n%+v\n%s", seed, f, at, why, y, o.history())
+			if why != "" {
+				t.Errorf("seed %d, %s at action %d: %s\n%+v\n%+v\n%s", seed, l.fault, l.at, why, y, l.hardware, o.history())
 				return
 			}
+			o.count(counts)
 		}
 	})
-	if counts["histories that lost no finished save"] < counts["histories"]/3 {
+	if counts[keptLast] < counts[struck]/2 {
 		t.Error("too few histories kept their last save for the rest to mean anything")
+	}
+	if 100*counts[torn] > maxTornPercent*counts[struck] {
+		t.Errorf("more than %d%% of the histories find a torn save", maxTornPercent)
 	}
 }
 
-// sparseness spreads a small sample over more ways of saving.
-func sparseness() int {
-	if *saveHistories < 10_000 {
-		return 10
+func (o *outcome) count(counts *tally) {
+	counts.add(struck, 1)
+	if o.Found == nil {
+		return
 	}
-	return 1
+	step, whole := o.Load(o.Found)
+	for what, holds := range map[string]bool{
+		keptLast: whole && step == o.Finished, torn: !whole, plainTorn: o.IsTorn(o.Plain), tornFromStore: !whole && !o.IsTorn(o.Plain), unsecured: o.unsecured > 0,
+	} {
+		if holds {
+			counts.add(what, 1)
+		}
+	}
 }

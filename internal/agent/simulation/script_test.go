@@ -15,8 +15,8 @@ import (
 type script struct {
 	*testing.T
 	*world
-	// stubborn keeps programs alive after SIGTERM.
-	stubborn bool
+	// stubborn keeps programs alive after SIGTERM. neverLoads keeps them from reading what is restored.
+	stubborn, neverLoads bool
 }
 
 func newScript(t *testing.T, size int, change ...func(*job)) *script {
@@ -41,7 +41,12 @@ func withMarker(j *job) {
 	j.checkpoint = protocol.Checkpoint{Keep: 2, Marker: "DONE"}
 }
 
-func (*script) started(*program)    {}
+func (s *script) started(p *program) {
+	if d := p.wrapper.pod.disk; d != nil && !s.neverLoads {
+		d.read()
+	}
+}
+
 func (*script) ended(*program, int) {}
 
 func (s *script) terminated(p *program) {
@@ -74,19 +79,19 @@ func (s *script) program(rank int) *program { return s.pods[rank].wrapper.progra
 func (s *script) write(rank int, files ...string) {
 	for _, file := range files {
 		name, content, _ := strings.Cut(file, "=")
-		s.disk(rank).write(name, content, false, false, nil)
+		s.disk(rank).write(name, content, false, false)
 		s.pass(time.Millisecond)
 	}
 }
 
-func (s *script) appendTo(rank int, name, line string) {
-	s.disk(rank).write(name, line, true, false, nil)
+func (s *script) appendTo(name, line string) {
+	s.disk(0).write(name, line, true, false)
 }
 
 // writeOpen adds to a file and leaves it open.
 func (s *script) writeOpen(rank int, name, content string) {
 	f, _ := s.disk(rank).files.Get(name)
-	s.disk(rank).write(name, content, f != nil && f.open, true, nil)
+	s.disk(rank).write(name, content, f != nil && f.open, true)
 }
 
 // crash fails rank 0's program, and returns when the next attempt has begun.
@@ -163,7 +168,7 @@ func (s *script) expectEvidence(want string) {
 	s.Helper()
 	g, _, err := s.store.read(checkpoint.Newest(s.store.numbers()))
 	expect.Error(s, err, "")
-	expect.Equal(s, g.Evidence, want)
+	expect.Equal(s, string(g.Evidence), want)
 }
 
 // expectFiles checks each rank's directory.

@@ -21,10 +21,12 @@ import (
 // sidecar plays package sidecar: it drives the checkpoint machines.
 type sidecar struct {
 	process
-	member     *commit.Member
-	performer  *operations.Performer
-	memory     *commit.Memory
-	notice     protocol.Notice
+	member    *commit.Member
+	performer *operations.Performer
+	memory    *commit.Memory
+	notice    protocol.Notice
+	// cancels ends each of the member's operations early.
+	cancels    map[commit.OperationID]func()
 	connection *end
 	// frozen says that its process does nothing, while its connections stay open.
 	frozen bool
@@ -44,15 +46,15 @@ type sidecar struct {
 func (s *sidecar) now(w *world) time.Time { return w.now.Add(s.pod.clock) }
 
 func (w *world) startSidecar(pod *pod) {
-	s := &sidecar{process: process{pod: pod}, accepted: map[commit.Link]*end{}}
+	s := &sidecar{process: process{pod: pod}, memory: &commit.Memory{}, accepted: map[commit.Link]*end{}, cancels: map[commit.OperationID]func(){}}
 	if pod.sidecar != nil {
 		s.memory = pod.sidecar.memory
 	}
 	pod.sidecar = s
-	config := commit.Config{Checkpoint: w.checkpoint, Rank: pod.Rank, Namespace: "ns", Job: cmp.Or(w.name, "job"), Run: cmp.Or(w.run, "first")}
+	config := commit.Config{Checkpoint: w.checkpoint, Rank: pod.Rank, Namespace: "ns", Job: cmp.Or(w.name, "job"), Run: cmp.Or(w.run, "first"), URL: "URL", MayInherit: w.mayInherit}
 	s.member = commit.NewMember(s.now(w), config, s.memory)
 	s.performer = &operations.Performer{
-		Open: func(context.Context) (checkpoint.Place, error) { return w.store.place(), nil }, Disk: pod.disk,
+		Open: func(context.Context) (checkpoint.Place, error) { return w.store.place(), nil }, Disk: directory{pod.disk},
 		OpenSource: func(context.Context, location.Location) (checkpoint.Place, error) {
 			source := w.source.inspect()
 			source.Foreign = true
@@ -63,7 +65,7 @@ func (w *world) startSidecar(pod *pod) {
 		},
 		StoreMemory: func(work commit.StoreMemory) { s.memory = slices.Collect(work.InParts(math.MaxInt))[0] },
 	}
-	pod.disk.watch(s.memory)
+	pod.disk.watch(config.Tracking(), s.memory)
 	if pod.Rank == 0 {
 		claim := checkpoint.Claim{Namespace: "ns", Job: config.Job, Holder: config.Job + "/" + config.Run + "/" + pod.Pod, Workloads: []string{config.Job}}
 		if w.lone {
@@ -116,10 +118,17 @@ func (w *world) stepSidecar(s *sidecar, event commit.MemberEvent) {
 	}
 	effects := s.member.Step(s.now(w), event)
 	for _, operation := range effects.Start {
-		w.perform(s, operation.Work, func(r commit.Result) { w.stepSidecar(s, commit.Completed{ID: operation.ID, Result: r}) },
-			func() { w.stepSidecar(s, commit.Progressed{ID: operation.ID}) })
+		done := func(r commit.Result) {
+			delete(s.cancels, operation.ID)
+			w.stepSidecar(s, commit.Completed{ID: operation.ID, Result: r})
+		}
+		s.cancels[operation.ID] = w.perform(s, operation.Work, done, func() { w.stepSidecar(s, commit.Progressed{ID: operation.ID}) })
 	}
-	s.pod.disk.free(effects.Free)
+	for _, id := range effects.Cancel {
+		s.cancels[id]()
+	}
+	s.pod.disk.Free(effects.Free)
+	s.pod.disk.secure(effects.Secure)
 	for _, envelope := range effects.Answers {
 		if from := s.connection; from != nil && from.link == int(envelope.To) {
 			answer := envelope.Answer
@@ -211,11 +220,15 @@ func (w *world) beforeRequest(to *pod, request commit.Request) {
 }
 
 // perform does an operation after the time that it takes. The store may fail it, before or after it has had its effect.
-func (w *world) perform(s *sidecar, work commit.Work, done func(commit.Result), progressed func()) {
+func (w *world) perform(s *sidecar, work commit.Work, done func(commit.Result), progressed func()) (cancel func()) {
 	takes, onDisk := w.upTo(2*time.Millisecond), true
-	switch work.(type) {
-	case commit.Sync, commit.Capture, commit.Apply, commit.Tidy, commit.StoreMemory:
-	case commit.Upload, commit.Stage, commit.PrepareRollback, commit.Fork:
+	switch work := work.(type) {
+	case commit.Sync, commit.List, commit.Apply, commit.Tidy, commit.StoreMemory:
+	case commit.Upload:
+		_, bytes := checkpoint.Size(work.Files.Entries)
+		takes = w.store.latency + w.upTo(w.store.transferTime) + w.hardware.timeFor(bytes, w.hardware.LinkRate)
+		w.longestUpload = max(w.longestUpload, takes)
+	case commit.Stage, commit.PrepareRollback, commit.Fork:
 		takes = w.store.latency + w.upTo(w.store.transferTime)
 	case commit.Prune:
 		takes, onDisk = w.store.pruneTime+w.upTo(w.store.latency), false
@@ -225,12 +238,17 @@ func (w *world) perform(s *sidecar, work commit.Work, done func(commit.Result), 
 	for passed := time.Second; passed < takes; passed += time.Second {
 		w.in(&s.process, passed, progressed)
 	}
+	hasEnded := false
 	var run func()
 	run = func() {
+		if hasEnded {
+			return
+		}
 		if onDisk && s.pod.disk.hung {
 			w.in(&s.process, time.Second, run)
 			return
 		}
+		hasEnded = true
 		w.store.beginOperation(work, !w.isReachable(s.pod), w.random)
 		s.performer.Perform(context.Background(), work, done)
 		switch work.(type) {
@@ -244,6 +262,14 @@ func (w *world) perform(s *sidecar, work commit.Work, done func(commit.Result), 
 		w.onOperation(work, takes)
 	}
 	w.in(&s.process, takes, run)
+	return func() {
+		w.in(&s.process, 0, func() {
+			if !hasEnded {
+				hasEnded = true
+				done(commit.Result{Err: context.Canceled})
+			}
+		})
+	}
 }
 
 // stopSidecar sends SIGTERM, as the kubelet does once the pod's other containers have gone.

@@ -3,21 +3,12 @@ package simulation
 import (
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/supervisor/restart"
+	"jobwire.io/jobwire/test/saving"
 )
-
-// saver is a program's way with its directory: a generated way, or a trace.
-type saver interface {
-	prologue() []action
-	training(step int) []action
-	saving(step int, random *rand.Rand) []action
-	afterwards(step int) []action
-	load(files map[string]string) (step int, whole bool)
-}
 
 // onSIGTERM is what a program does when it is told to stop.
 type onSIGTERM string
@@ -32,7 +23,7 @@ const (
 // training is a workload whose programs move in step, save, and resume from what they find.
 type training struct {
 	*world
-	saver saver
+	saver saving.Program
 	steps int
 	onSIGTERM
 	// flakiness is the chance that a program fails by itself. With crashesWithPeers, one may also fail because another has ended.
@@ -48,10 +39,28 @@ type training struct {
 
 	runs map[int]*run
 	// shared is the volume that the contract compares with: one that all pods have. finished is the last save that was completed on it.
-	shared        *disk
-	finished      int
-	finishedAt    map[int]time.Time
-	firstPrunedAt time.Time
+	shared   saving.Volume
+	finished int
+	// atEndOf has that volume at the end of each save, and states has it after each action.
+	atEndOf map[int]saving.Volume
+	states  []state
+}
+
+type state struct {
+	at       time.Time
+	finished int
+	files    saving.Volume
+}
+
+// since returns the last save that was finished at some time, and each state that the shared volume has had from then on.
+func (t *training) since(then time.Time) (finished int, states []saving.Volume) {
+	for _, s := range slices.Backward(t.states) {
+		states = append(states, s.files)
+		if !s.at.After(then) {
+			return s.finished, states
+		}
+	}
+	return 0, states
 }
 
 // run is one attempt of all programs.
@@ -59,11 +68,14 @@ type run struct {
 	attempt   int
 	orderedBy *process
 	programs  map[int]*program
-	// from is the step that it resumed from, and whole whether that save was.
+	// found has the files that rank 0 was given. from is the step that it resumed from, and whole whether that save was.
+	found saving.Volume
 	from  int
 	whole bool
 	step  int
-	ahead []action
+	ahead []saving.Action
+	// heldBack delays the next action.
+	heldBack time.Duration
 	// saveEnds is how many of those actions are left when the step's save has ended.
 	saveEnds int
 	// failed says that a program has failed by itself, or hung. succeeded counts those that have not.
@@ -71,9 +83,9 @@ type run struct {
 	succeeded int
 }
 
-func newTraining(w *world, s saver, steps int) *training {
-	t := &training{world: w, saver: s, steps: steps, onSIGTERM: dies, runs: map[int]*run{}, finishedAt: map[int]time.Time{}, onAction: func(int) {}, onResume: func(*run) {}}
-	t.shared = newLoneDisk()
+func newTraining(w *world, s saving.Program, steps int) *training {
+	t := &training{world: w, saver: s, steps: steps, onSIGTERM: dies, runs: map[int]*run{}, atEndOf: map[int]saving.Volume{}, onAction: func(int) {}, onResume: func(*run) {}}
+	t.shared = saving.Volume{}
 	w.workload = t
 	return t
 }
@@ -110,7 +122,11 @@ func (t *training) started(p *program) {
 func (t *training) resume(r *run) {
 	r.whole = true
 	for rank := range t.sharers {
-		step, whole := t.saver.load(r.programs[rank].wrapper.pod.disk.contents())
+		files := r.programs[rank].wrapper.pod.disk.read()
+		if rank == 0 {
+			r.found = files
+		}
+		step, whole := t.saver.Load(files)
 		t.check(rank == 0 || step == r.from, "members resume from different steps")
 		t.check(step == 0 || r.programs[rank].resumed, "JOBWIRE_RESUMED is false although there is a save")
 		r.from, r.whole = step, r.whole && whole
@@ -118,11 +134,16 @@ func (t *training) resume(r *run) {
 	t.note(fmt.Sprintf("attempt %d resumes from step %d, whole: %t", r.attempt, r.from, r.whole))
 	t.onResume(r)
 	if t.sharers > 0 {
-		t.shared.files = r.programs[0].wrapper.pod.disk.clone()
+		t.shared = maps.Clone(r.found)
 	}
-	t.finished = r.from
 	r.step = r.from
-	r.ahead = t.saver.prologue()
+	// It finds a way back from half a save.
+	if !r.whole {
+		r.step--
+	}
+	t.finished = r.step
+	t.states = append(t.states, state{t.now, t.finished, maps.Clone(t.shared)})
+	r.ahead = t.saver.Prologue()
 	r.saveEnds = -1
 	t.next(r)
 }
@@ -137,11 +158,12 @@ func (t *training) next(r *run) {
 	}
 	if len(r.ahead) == 0 {
 		r.step++
-		afterwards := t.saver.afterwards(r.step)
-		r.ahead = slices.Concat(t.saver.training(r.step), t.saver.saving(r.step, t.random), afterwards)
+		afterwards := t.saver.Afterwards(r.step)
+		r.ahead = slices.Concat(t.saver.Training(r.step), t.saver.Saving(r.step, t.random), afterwards)
 		r.saveEnds = len(afterwards)
 	}
-	t.after(r.ahead[0].pause+100*time.Microsecond, func() {
+	t.after(r.heldBack+r.ahead[0].Pause+100*time.Microsecond, func() {
+		r.heldBack = 0
 		t.actions++
 		t.onAction(t.actions)
 		t.act(r)
@@ -154,21 +176,19 @@ func (p *program) isWorking() bool { return p.isRunning() && !p.hung }
 func (t *training) act(r *run) {
 	a := r.ahead[0]
 	r.ahead = r.ahead[1:]
-	if a.kind == barrier && slices.ContainsFunc(r.inOrder(), func(p *program) bool { return !p.isWorking() }) {
+	if a.Kind == saving.Barrier && slices.ContainsFunc(r.inOrder(), func(p *program) bool { return !p.isWorking() }) {
 		for _, p := range r.programs {
 			p.hung = true
 		}
 		return
 	}
-	if p := r.programs[a.rank]; !p.isWorking() && !a.aside {
+	if p := r.programs[a.Rank]; !p.isWorking() && !a.Aside {
 		r.saveEnds = -1
-	} else if p.isWorking() && a.kind != barrier && a.rank < t.sharers {
+	} else if p.isWorking() && a.Kind != saving.Barrier && a.Rank < t.sharers {
 		t.note(a.String())
-		a.applyTo(p.wrapper.pod.disk)
-		a.applyTo(t.shared)
-		if a.kind == removePath && a.aside && !p.terminated && t.firstPrunedAt.IsZero() {
-			t.firstPrunedAt = t.now
-		}
+		r.heldBack = p.wrapper.pod.disk.apply(a)
+		t.shared.Apply(a)
+		t.states = append(t.states, state{t.now, t.finished, maps.Clone(t.shared)})
 	}
 	t.next(r)
 }
@@ -183,7 +203,8 @@ func (r *run) inOrder() (programs []*program) {
 func (t *training) endSave(r *run) {
 	r.saveEnds = -1
 	t.finished = r.step
-	t.finishedAt[r.step] = t.now
+	t.atEndOf[r.step] = maps.Clone(t.shared)
+	t.states = append(t.states, state{t.now, t.finished, t.atEndOf[r.step]})
 	t.note(fmt.Sprint("step ", r.step, " is saved"))
 	for _, p := range r.inOrder() {
 		if p.terminated && t.onSIGTERM == finishes && p.isWorking() {

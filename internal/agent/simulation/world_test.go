@@ -31,8 +31,9 @@ type job struct {
 	// sharers is how many of the lowest ranks share a checkpoint.
 	sharers    int
 	checkpoint protocol.Checkpoint
-	// source is the store of jobwire.io/checkpoint-from.
-	source *memoryStore
+	// source is the store of jobwire.io/checkpoint-from. mayInherit says that this names the job's own URL.
+	source     *memoryStore
+	mayInherit bool
 }
 
 type world struct {
@@ -55,8 +56,12 @@ type world struct {
 	lateMessages bool
 	calmAt       time.Time
 	skew         time.Duration
-	// longestDelay is the longest time that a message has taken.
-	longestDelay time.Duration
+	hardware     hardware
+	// busyNodes says that a sidecar is now and then slow to read the kernel's events.
+	busyNodes bool
+	// longestUpload is the longest time that one has taken. unsecured counts the held files that were overwritten before they were safe.
+	longestUpload time.Duration
+	unsecured     int
 
 	// onRequest is called before a member gets a request, and onCommit after a generation may have been committed.
 	onRequest func(*pod, commit.Request)

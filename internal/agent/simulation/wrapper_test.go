@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
-	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
 	"jobwire.io/jobwire/internal/agent/peer"
 	"jobwire.io/jobwire/internal/agent/supervisor/restart"
 	"jobwire.io/jobwire/internal/protocol"
@@ -232,9 +230,7 @@ func (w *world) followNotice(p *wrapper) {
 		code := 0
 		if p.notice.Unsaved != "" {
 			code = protocol.ExitNotSaved
-			// A file that has been overwritten is held for only so long.
-			wasOutOfTouch := w.longestDelay > 14*time.Second && strings.Contains(p.notice.Unsaved, commit.ErrOverwritten.Error())
-			w.check(w.sidecarRestarts > 0 || wasOutOfTouch, "the last files are lost for no reason: "+p.notice.Unsaved)
+			w.check(w.sidecarRestarts > 0, "the last files are lost for no reason: "+p.notice.Unsaved)
 			w.deaths++
 		}
 		w.stepMember(p, restart.Exited{Code: code})

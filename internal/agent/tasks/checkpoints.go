@@ -49,6 +49,8 @@ func keepCheckpoint(stopping context.Context, task protocol.Task) container.Exit
 	if err != nil {
 		return container.Fail(1, err)
 	}
+	options.URL = withoutQuery(to)
+	options.MayInherit = task.Checkpoint.From != nil && withoutQuery(task.Checkpoint.From.At) == options.URL
 	opener := &placeOpener{storeOpener: storeOpener{to: to}, memory: task.Memory, holder: options.Claim.Holder}
 	options.Open = opener.open
 	options.OpenToCommit = opener.openProbed
@@ -158,11 +160,9 @@ func (s *checkpointStatus) update(report protocol.CheckpointReport, texts []stri
 		if len(texts) == 0 {
 			slog.Info("the trouble is over")
 		}
-		at := s.at
-		at.Query = ""
 		messages := slices.Clone(texts)
 		for i, text := range texts {
-			messages[i] = at.String() + ": " + text
+			messages[i] = withoutQuery(s.at) + ": " + text
 		}
 		s.texts = texts
 		s.warnedAt = time.Now()

@@ -151,6 +151,9 @@ func (v View) bar(h history.History, spans []history.Span) string {
 func (v View) account(h history.History) (text string) {
 	for _, use := range history.Uses {
 		text += fmt.Sprintf("%s %-27s %8s %7s\n", v.sign(use), looks[use].words, length(h.Seconds[use]), percent(h.Seconds[use]/h.Total))
+		if use == history.Useful && h.HeldBack > 0 {
+			text += fmt.Sprintf("  %-27s %8s %7s\n", "of it, held back for saves", length(h.HeldBack), percent(h.HeldBack/h.Total))
+		}
 	}
 	return text
 }

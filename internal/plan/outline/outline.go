@@ -80,6 +80,8 @@ func addCheckpoints(j *record.Job, seen *facts.Job) {
 	for _, pod := range seen.Pods {
 		report := pod.Checkpoint()
 		if at := cmp.Or(report.Saved, report.Taken); !at.IsZero() && pod.Run() == j.Run {
+			j.BeganAfresh = cmp.Or(report.BeganAfresh, j.BeganAfresh)
+			j.HeldBack = max(j.HeldBack, report.HeldBack)
 			byRank[pod.Rank] = at
 		}
 	}

@@ -26,7 +26,7 @@ func coursesOf(run record.Run, now time.Time) (courses []course) {
 }
 
 func groupsCourse(j record.Job, now time.Time) course {
-	c := course{start: j.Created, end: now, saved: j.Saved}
+	c := course{start: j.Created, end: now, saved: j.Saved, beganAfresh: j.BeganAfresh, heldBack: j.HeldBack}
 	for _, a := range j.Attempts {
 		c.attempts = append(c.attempts, a.Attempt)
 	}
@@ -48,7 +48,11 @@ func membersCourse(pods []*record.Member, now time.Time) course {
 	last := pods[len(pods)-1]
 	c := course{member: last.Name, start: pods[0].Ungated, end: now}
 	for _, pod := range pods {
-		c.saved = cmp.Or(pod.Report.Saved, c.saved)
+		if !pod.Report.Saved.IsZero() {
+			c.saved = pod.Report.Saved
+			c.beganAfresh = pod.Report.BeganAfresh
+		}
+		c.heldBack += pod.Report.HeldBack
 		for _, life := range pod.Lives {
 			if life.Container == pod.Lives[0].Container {
 				c.attempts = append(c.attempts, attemptOf(life, pod, len(c.attempts)))

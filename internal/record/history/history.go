@@ -36,7 +36,9 @@ type History struct {
 	// Seconds add up to Total. If the members restart apart, they are the means of the members'.
 	Seconds map[Use]float64 `json:"seconds"`
 	Total   float64         `json:"total"`
-	// Goodput is the useful share, from 0 to 1.
+	// HeldBack is how many of the useful seconds the programs waited, so that their saves could be secured.
+	HeldBack float64 `json:"heldBack,omitempty"`
+	// Goodput is the useful share less that, from 0 to 1.
 	Goodput     float64 `json:"goodput"`
 	LargestLoss *Loss   `json:"largestLoss,omitempty"`
 	// Caveats say what the account cannot know.
@@ -77,9 +79,11 @@ func Of(run record.Run, now time.Time) History {
 		track := c.account()
 		h.Tracks = append(h.Tracks, track)
 		h.add(track, 1/float64(len(courses)))
+		h.HeldBack += c.heldBack.Seconds() / float64(len(courses))
 	}
+	h.HeldBack = min(h.HeldBack, h.Seconds[Useful])
 	if h.Total > 0 {
-		h.Goodput = h.Seconds[Useful] / h.Total
+		h.Goodput = (h.Seconds[Useful] - h.HeldBack) / h.Total
 	}
 	h.LargestLoss = largestLoss(h.Seconds, j)
 	h.Caveats = caveats(j, h.Seconds)
@@ -103,8 +107,9 @@ type course struct {
 	member     string
 	start, end time.Time
 	attempts   []protocol.Attempt
-	// saved is when the newest save ended, or zero.
-	saved time.Time
+	// saved is when the newest save ended, or zero. beganAfresh and heldBack are as in a protocol.CheckpointReport.
+	saved, beganAfresh time.Time
+	heldBack           time.Duration
 }
 
 func (c course) account() Track {
@@ -168,6 +173,9 @@ func (c course) keptUntil() []time.Time {
 		isRunning := a.Reason() == nil && a.Stopped.IsZero() && !a.Preparing
 		if isLast := i == len(c.attempts)-1; isLast && isRunning {
 			limit = c.end
+		}
+		if c.stopOf(i).Before(c.beganAfresh) {
+			limit = time.Time{}
 		}
 		kept[i] = limit
 		// What an attempt started from matters only if something of that attempt is kept.

@@ -76,6 +76,15 @@ func TestWhereAGroupsSecondsGo(t *testing.T) {
 	}
 }
 
+func TestWorkThatWasNotResumedAndTimeHeldBackAreNoGoodput(t *testing.T) {
+	j := record.Job{Together: true, Created: at(0), BeganAfresh: at(41), HeldBack: 10 * time.Second, Attempts: []record.Attempt{
+		attempt(0, "start 0 launch 0 stop 40"), attempt(1, "start 40 launch 40 from 40"),
+	}}
+	h := Of(record.Run{Job: j}, at(100))
+	expect.Equal(t, secondsOf(h), "useful 60 redone 40")
+	expect.Equal(t, h.Goodput, 0.5)
+}
+
 func TestTheAccountEndsWithTheJobAndNamesTheLargestLoss(t *testing.T) {
 	j := record.Job{Together: true, HasCheckpoint: true, Created: at(0), Verdict: &protocol.Verdict{}, Attempts: []record.Attempt{
 		attempt(0, "start 0 launch 0 quiet 10 stop 40"), attempt(1, "start 40 launch 40 from 10 end 50"),

@@ -96,6 +96,6 @@ func withObjectsRenamed(entries []Entry, names map[string]string) []Entry {
 func (g *Generation) savedAs(number int) *Generation {
 	return &Generation{
 		Number: number, Taken: g.Taken, Namespace: g.Namespace, Job: g.Job, Run: g.Run, Attempt: g.Attempt, Members: g.Members,
-		Evidence: g.Evidence, SaveEnded: g.SaveEnded, NothingToResume: g.NothingToResume, Shapes: g.Shapes,
+		Evidence: g.Evidence, SaveEnded: g.SaveEnded, NothingToResume: g.NothingToResume,
 	}
 }

@@ -17,13 +17,15 @@ func (p Place) Fork(ctx context.Context, from Place, source location.Source, own
 		g := original.savedAs(1)
 		g.Namespace, g.Job = owner.Namespace, owner.Job
 		g.Run = owner.Run
-		// Another program may save in another shape.
-		g.Shapes = nil
 		g.SnapshotID = "fork" + copySuffix(original.SnapshotID)
 		g.CopyOf = fmt.Sprintf("generation %d of %s", original.OriginalNumber(), source)
 		g.Entries, err = p.copyOf(ctx, at, original.Entries, g.Number)
 		if err != nil {
 			return err
+		}
+		// Another program may save under other names.
+		for i := range g.Entries {
+			g.Entries[i].Save = 0
 		}
 		return p.commitOnce(ctx, g)
 	})

@@ -25,7 +25,7 @@ type Generation struct {
 	Attempt    int       `json:"attempt"`
 	Members    int       `json:"members"`
 	// Evidence is how the end of its last save was known. Release 4af02a2 recorded none.
-	Evidence string `json:"evidence,omitempty"`
+	Evidence Evidence `json:"evidence,omitempty"`
 	// SaveEnded is when the last file of that save was written, which may be well before it was Taken.
 	SaveEnded time.Time `json:"saveEnded,omitzero"`
 	// SaveID is the SnapshotID of the generation that first had that save, if this one only adds to its logs.
@@ -45,19 +45,11 @@ type Generation struct {
 	LastPeriodic time.Time `json:"lastPeriodic,omitzero"`
 	// Pinned is set in a pin's manifest, whose Number counts the pin's versions. It is the number of the generation that was pinned.
 	Pinned int `json:"pinned,omitempty"`
-	// Shapes are those of the program's saves, for later attempts to compare theirs with.
-	Shapes []Shape `json:"shapes,omitempty"`
+	// BeganAfresh is when the last attempt began that did not read what it was given, so that all work before it was lost.
+	BeganAfresh time.Time `json:"beganAfresh,omitzero"`
 	// Entries are in order of path, and then of rank.
 	Entries []Entry `json:"entries"`
 }
-
-// The kinds of evidence that are not the end of a save.
-const (
-	// LogsAlone is for a generation that has only logs and databases.
-	LogsAlone = "logs"
-	// Unverified is for files that may be half of a save.
-	Unverified = "unverified"
-)
 
 // HoldsWorkUntil returns the moment to which the generation takes a program back. It is zero if there is nothing to resume.
 func (g *Generation) HoldsWorkUntil() time.Time {
@@ -69,6 +61,9 @@ func (g *Generation) HoldsWorkUntil() time.Time {
 
 // LogsOnly reports whether the generation has no save that its parent lacks.
 func (g *Generation) LogsOnly() bool { return g.SaveID != "" || g.NothingToResume }
+
+// IsInterim reports whether the generation is of no use once there is a later one. It then counts for nothing against keep.
+func (g *Generation) IsInterim() bool { return g.LogsOnly() || g.Evidence == ByCrash }
 
 // OriginalNumber returns the number by which users know the generation, even if it was read from a pin.
 func (g *Generation) OriginalNumber() int { return cmp.Or(g.Pinned, g.Number) }
@@ -88,29 +83,18 @@ func (g *Generation) Has(name string) bool {
 	return found
 }
 
-// Shape is the files that a program saves together.
-type Shape struct {
-	Repeated bool        `json:"repeated,omitempty"`
-	Parts    []ShapePart `json:"parts"`
-}
-
-// ShapePart is the files that one member writes under one name, in which # stands for a number.
-type ShapePart struct {
-	Rank  int    `json:"rank"`
-	Name  string `json:"name"`
-	Count int    `json:"count"`
-	Bytes int64  `json:"bytes"`
-	// Steps has a bit for each of the numbers that tell one save from the next.
-	Steps uint32 `json:"steps,omitempty"`
-}
-
 // Entry is a file, folder or link as one member wrote it.
 type Entry struct {
 	Path string `json:"path"`
 	Rank int    `json:"rank"`
 	Kind Kind   `json:"kind"`
 	// Mode has the bits that chmod takes.
-	Mode   uint32    `json:"mode"`
+	Mode uint32 `json:"mode"`
+	// User and Group are its owners. Both are zero for root, and in what releases before owners have stored.
+	User  uint32 `json:"uid,omitempty"`
+	Group uint32 `json:"gid,omitempty"`
+	// Save numbers the save that wrote it. It is zero for a stream, a folder, and a file that no save is known to have.
+	Save   int       `json:"save,omitempty"`
 	Time   time.Time `json:"time"`
 	Size   int64     `json:"size,omitempty"`
 	Target string    `json:"target,omitempty"`

@@ -9,11 +9,14 @@ import (
 	"jobwire.io/jobwire/internal/storage/store"
 )
 
-// The pins that jobwire makes. Each replaces its predecessor.
+// Pins that jobwire makes, and that each replace their predecessor.
 const (
 	BeforeRollback = "before-rollback"
 	BeforeResume   = "before-resume"
 )
+
+// NotResumed names the pin of a generation that a program was given, and did not read.
+func NotResumed(number int) string { return fmt.Sprint("not-resumed-", number) }
 
 // pin returns the place of a pin. It has the layout of a checkpoint, and copies of the objects, so no release's pruning reaches it.
 // Its manifests count the pin's versions, of which the highest counts.
@@ -79,12 +82,12 @@ func (p Place) Pin(ctx context.Context, name string, choice location.Choice) (g 
 	})
 }
 
-// PinBeforeResume keeps another job's generation, unless that has been pruned.
-func (p Place) PinBeforeResume(ctx context.Context, number int) error {
+// PinOwn keeps a generation under one of jobwire's own names, unless it has been pruned.
+func (p Place) PinOwn(ctx context.Context, name string, number int) error {
 	g, err := p.Generation(ctx, number)
 	var version *pinVersion
 	if err == nil {
-		version, err = p.preparePin(ctx, BeforeResume, p, g, true)
+		version, err = p.preparePin(ctx, name, p, g, true)
 	}
 	if errors.Is(err, ErrDamaged) {
 		return nil

@@ -178,12 +178,12 @@ func (p Place) Lost(ctx context.Context, g *Generation) (map[string]bool, error)
 // lost takes the least size of each object.
 func (p Place) lost(ctx context.Context, needed map[string]int64) (map[string]bool, error) {
 	lost := make(map[string]bool, len(needed))
-	sentFor := map[string]bool{}
+	numbers := map[string]bool{}
 	for name := range needed {
 		lost[name] = true
-		sentFor[name[:strings.IndexByte(name, '-')+1]] = true
+		numbers[name[:strings.IndexByte(name, '-')+1]] = true
 	}
-	prefixes := slices.Sorted(maps.Keys(sentFor))
+	prefixes := slices.Sorted(maps.Keys(numbers))
 	if len(prefixes) > maxListings {
 		prefixes = []string{""}
 	}

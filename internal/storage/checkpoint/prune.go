@@ -42,11 +42,17 @@ func (p Place) Prune(ctx context.Context, newest *Generation, retention location
 	}
 	newestNumber := newest.Number
 	return p.deleteWhere(ctx, data, func(name string) bool {
-		digits, _, _ := strings.Cut(name, "-")
-		number, _ := strconv.Atoi(digits)
+		number := sentFor(name)
 		isInRange := number <= newestNumber && (number > pruned || pruned == 0)
 		return needed[name] == 0 && objectName.MatchString(name) && isInRange
 	})
+}
+
+// sentFor returns the number of the generation that an object was sent for.
+func sentFor(object string) int {
+	digits, _, _ := strings.Cut(object, "-")
+	number, _ := strconv.Atoi(digits)
+	return number
 }
 
 // sparePeriodic takes the Periodic generations out of some, newest first, and notes their objects as needed.
@@ -94,14 +100,14 @@ func (p Place) deleteWhere(ctx context.Context, folder string, isUnwanted func(n
 }
 
 // retained returns the generations that stay, and the least sizes of the objects that they need.
-// One with only newer logs does not count towards keep.
+// An interim one does not count towards keep.
 func (p Place) retained(ctx context.Context, newest *Generation, keep int) (kept map[int]bool, needed map[string]int64, err error) {
 	kept = map[int]bool{}
 	needed = newest.objects()
 	saves := 0
 	for g := newest; g.Number > 0 && !kept[g.Number]; {
 		kept[g.Number] = true
-		if !g.LogsOnly() {
+		if !g.IsInterim() {
 			saves++
 		}
 		if saves == keep {

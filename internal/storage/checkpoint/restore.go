@@ -201,7 +201,7 @@ func Apply(to *os.Root, view []Entry, has func(Entry) bool) error {
 		var err error
 		switch {
 		case e.Kind == Folder:
-			err = errors.Join(to.MkdirAll(e.Path, 0o700), to.Chmod(e.Path, e.FileMode()|0o700))
+			err = errors.Join(to.MkdirAll(e.Path, 0o700), unlessAnothers(to.Chmod(e.Path, e.FileMode()|0o700)))
 		case e.Kind == Link:
 			err = errors.Join(to.RemoveAll(e.Path), to.Symlink(e.Target, e.Path))
 		case !has(e):
@@ -216,9 +216,17 @@ func Apply(to *os.Root, view []Entry, has func(Entry) bool) error {
 		if e.Kind == Link {
 			continue
 		}
-		if err := errors.Join(to.Chtimes(e.Path, e.Time, e.Time), to.Chmod(e.Path, e.FileMode())); err != nil {
+		if err := unlessAnothers(errors.Join(to.Chtimes(e.Path, e.Time, e.Time), to.Chmod(e.Path, e.FileMode()))); err != nil {
 			return err
 		}
 	}
 	return to.RemoveAll(Staging)
+}
+
+// unlessAnothers passes over the refusal to change the mode or the times of another user's file.
+func unlessAnothers(err error) error {
+	if errors.Is(err, syscall.EPERM) {
+		return nil
+	}
+	return err
 }

@@ -44,6 +44,9 @@ func (p Place) PrepareRollback(ctx context.Context, target protocol.RollbackTarg
 	if err != nil || r.exists {
 		return r, err
 	}
+	if err := p.keepEarlierHead(ctx); err != nil {
+		return nil, err
+	}
 	_, _, err = p.Newest(ctx, func(g *Generation) (err error) {
 		r.before, err = p.preparePin(ctx, BeforeRollback, p, g, true)
 		return err
@@ -54,6 +57,22 @@ func (p Place) PrepareRollback(ctx context.Context, target protocol.RollbackTarg
 		err = nil
 	}
 	return r, err
+}
+
+// keepEarlierHead gives what the last rollback has left behind a pin of its own, since this one replaces BeforeRollback.
+func (p Place) keepEarlierHead(ctx context.Context) error {
+	from := p.pin(BeforeRollback)
+	_, _, err := from.Newest(ctx, func(g *Generation) error {
+		version, err := p.preparePin(ctx, fmt.Sprint(BeforeRollback, "-", g.Pinned), from, g, true)
+		if err != nil {
+			return err
+		}
+		return version.commit(ctx)
+	})
+	if errors.Is(err, ErrNone) || errors.Is(err, errAllDamaged) {
+		return nil
+	}
+	return err
 }
 
 // copySuffix ends the SnapshotID of each rollback to one snapshot.

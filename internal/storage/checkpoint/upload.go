@@ -88,6 +88,24 @@ func (p Place) Upload(ctx context.Context, s Upload) error {
 	return store.InParallel(ctx, Streams, len(objects), func(ctx context.Context, i int) error { return p.uploadObject(ctx, s, objects[i]) })
 }
 
+// Discard deletes the objects that have been uploaded with some Known pieces, for a generation that does not exist.
+func (p Place) Discard(ctx context.Context, known *Known) error {
+	if known == nil {
+		return nil
+	}
+	numbers, err := p.Numbers(ctx)
+	if err != nil {
+		return err
+	}
+	var keys []string
+	for name := range known.looseObjects() {
+		if sentFor(name) > Newest(numbers) {
+			keys = append(keys, p.key(data+name))
+		}
+	}
+	return p.DeleteAll(ctx, keys)
+}
+
 // reusePieces points an entry at the store's present pieces with its checksums, and reports whether all are there.
 func (s Upload) reusePieces(e *Entry) bool {
 	e.Pieces = slices.Clone(e.Pieces)

@@ -1,13 +1,13 @@
 package commit
 
-import "time"
+import (
+	"time"
 
-const (
-	// fileClockTick is longer than the steps of the clock with which the kernel stamps files.
-	fileClockTick = 10 * time.Millisecond
-	// clockSampleLifetime is how long the best measurement of a member's clock is preferred to newer ones.
-	clockSampleLifetime = time.Minute
+	"jobwire.io/jobwire/internal/agent/checkpoint/detect"
 )
+
+// clockSampleLifetime is how long the best measurement of a member's clock is preferred to newer ones.
+const clockSampleLifetime = time.Minute
 
 // clock turns a member's times into the committer's.
 type clock struct {
@@ -38,5 +38,5 @@ func slackOf(members []*remote) (slack time.Duration) {
 	for _, m := range members {
 		slack = max(slack, m.clock.roundTrip)
 	}
-	return slack + fileClockTick
+	return slack + detect.ClockTick
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"jobwire.io/jobwire/internal/agent/checkpoint/snapshotmsg"
+	"jobwire.io/jobwire/internal/agent/checkpoint/detect"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
@@ -67,13 +67,13 @@ type RequestEnvelope struct {
 
 // Committer decides when snapshots are taken and committed, and what each attempt starts from.
 //
-// It has six tasks, of which each runs at most once at a time. poll reads the members' states and events, takes snapshots,
+// It has six tasks, of which each runs at most once at a time. poll reads the members' states, takes snapshots,
 // and starts the others: commit, restore, prune and renewal. rollback runs at a user's request, with no commit, restore or prune beside it.
 type Committer struct {
 	Config
 	// claim has all but the Run and Turn of a group, which come with each attempt.
 	claim checkpoint.Claim
-	// idPrefix makes the IDs of snapshots and sessions differ from those of any other committer.
+	// idPrefix makes the IDs of snapshots differ from those of any other committer.
 	idPrefix string
 	lastID   uint64
 
@@ -82,27 +82,27 @@ type Committer struct {
 	effects CommitterEffects
 
 	members    members
-	operations map[OperationID]func(Result)
+	operations map[OperationID]awaited
 
-	poll, commit, restore, prune, renewal, rollback task
+	poll     polling
+	commit   commitment
+	restore  restoration
+	rollback rollingBack
+	prune    pruning
+	renewal  task
 	// requested is the rollback that waits or runs.
 	requested *protocol.RollbackTarget
 
-	// pollAgain says that something has happened since the running poll began. rewinding says that the running restore needs no generation.
-	pollAgain, rewinding bool
-
-	session *session
+	judge detect.Judge
+	watch watch
 	// base is the last generation that was read or committed.
 	base *checkpoint.Generation
 	// lastSave describes the newest save that has been accepted or restored. It is nil until that is known.
-	lastSave *snapshotmsg.Save
-	// committing is the ID of the snapshot that the task commit works on. unpruned is a generation whose ancestors are yet to be pruned.
-	committing string
-	unpruned   *checkpoint.Generation
-	// inherited is the number of another job's generation that this run began from, and pinned that of the last such one that has been pinned.
-	inherited, pinned int
-	// unrewindable is the ID of a snapshot that some member could not rewind to.
-	unrewindable string
+	lastSave *Save
+	// resumption is what the present attempt was given.
+	resumption resumption
+	// unrewindable is an attempt for which some member could not rewind.
+	unrewindable protocol.AttemptID
 	// claimed is the attempt for which the URL is held.
 	claimed  protocol.AttemptID
 	resigned bool
@@ -113,7 +113,9 @@ type Committer struct {
 
 // NewCommitter returns a committer. idPrefix must be random.
 func NewCommitter(now time.Time, config Config, claim checkpoint.Claim, idPrefix string) *Committer {
-	return &Committer{Config: config, claim: claim, idPrefix: idPrefix, now: now, members: newMembers(now), operations: map[OperationID]func(Result){}}
+	c := &Committer{Config: config, claim: claim, idPrefix: idPrefix, now: now, members: newMembers(now), operations: map[OperationID]awaited{}}
+	c.judge.Settings = detect.Settings{Rest: config.Tracking().Rest, Cycles: config.Auto, Marker: config.Marker}
+	return c
 }
 
 // Step takes an event, and returns what must be done about it.
@@ -132,10 +134,7 @@ func (c *Committer) Step(now time.Time, event CommitterEvent) CommitterEffects {
 	case AnswerReceived:
 		c.receive(e.Link, e.Answer)
 	case Completed:
-		if then := c.operations[e.ID]; then != nil {
-			delete(c.operations, e.ID)
-			then(e.Result)
-		}
+		c.complete(e.ID, e.Result)
 	case PollNow:
 		c.pollSoon()
 	case RollbackRequested:
@@ -150,17 +149,20 @@ func (c *Committer) Step(now time.Time, event CommitterEvent) CommitterEffects {
 
 // Gone reports whether a committer that has resigned has nothing left to do.
 func (c *Committer) Gone() bool {
-	return c.resigned && !c.prune.running && !c.renewal.running && c.claimed == (protocol.AttemptID{})
+	return c.resigned && !c.prune.isRunning() && !c.renewal.isRunning() && !c.hasClaim()
 }
 
+func (c *Committer) hasClaim() bool { return c.claimed != protocol.AttemptID{} }
+
 func (c *Committer) startDueTasks() {
-	if c.requested == nil && (c.unpruned != nil || c.inherited != c.pinned) && c.claimed != (protocol.AttemptID{}) && c.prune.isDue(c.now) {
+	if c.requested == nil && c.hasClaim() && c.prune.hasWork() && c.prune.isDue(c.now) {
 		c.startPrune()
 	}
-	if c.requested != nil && !c.rollback.running && !c.commit.running && !c.restore.running && !c.prune.running {
+	if c.requested != nil && !anyRunning(&c.rollback.task, &c.commit.task, &c.restore.task, &c.prune.task) {
 		c.startRollback()
 	}
-	if c.claimed != (protocol.AttemptID{}) && !c.renewal.running && ((c.resigned && !c.prune.running) || c.renewal.isDue(c.now)) {
+	mayResign := c.resigned && !anyRunning(&c.prune.task, &c.renewal)
+	if c.hasClaim() && (mayResign || c.renewal.isDue(c.now)) {
 		c.startRenewal()
 	}
 	if c.poll.isDue(c.now) && !c.resigned {
@@ -170,7 +172,7 @@ func (c *Committer) startDueTasks() {
 
 func (c *Committer) nextTick() time.Time {
 	next := c.now.Add(time.Second)
-	if !c.poll.running && c.poll.notBefore.After(c.now) {
+	if !c.poll.isRunning() && c.poll.notBefore.After(c.now) {
 		next = earliest(next, c.poll.notBefore)
 	}
 	return next

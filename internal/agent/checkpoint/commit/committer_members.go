@@ -18,6 +18,8 @@ type remote struct {
 	// state is that of its last answer.
 	state State
 	clock clock
+	// movesTaken counts its moves that all others have had.
+	movesTaken int
 	// calls are the requests that it has yet to answer, oldest first.
 	calls []*outstanding
 	// silent says that it has missed the answerTimeout, and not answered since.
@@ -30,8 +32,17 @@ type outstanding struct {
 	id     uint64
 	op     Op
 	sentAt time.Time
-	// deliver is nil once the request has been given up.
-	deliver func(Answer, error)
+	// question is nil once the request has been given up. index is that of its answer there.
+	question *question
+	index    int
+}
+
+// question is one request to each of some members, for whose answers a task waits.
+type question struct {
+	task     *task
+	answers  []Answer
+	failures []error
+	waiting  int
 }
 
 // members are those that are connected, and the ranks that are expected.
@@ -114,10 +125,7 @@ var errUnreachable = errors.New("a member's sidecar is out of touch")
 
 func (c *Committer) giveUpCalls(m *remote) {
 	for _, o := range slices.Clone(m.calls) {
-		if deliver := o.deliver; deliver != nil {
-			o.deliver = nil
-			deliver(Answer{}, errUnreachable)
-		}
+		c.deliver(o, Answer{}, errUnreachable)
 	}
 }
 
@@ -132,7 +140,7 @@ func (c *Committer) giveUpOverdueCalls() {
 
 // isOverdue leaves most requests to the member, which times its own operations and answers for their status meanwhile.
 func (o *outstanding) isOverdue(now time.Time) bool {
-	return o.deliver != nil && o.op == OpStatus && now.Sub(o.sentAt) >= answerTimeout
+	return o.question != nil && o.op == OpStatus && now.Sub(o.sentAt) >= answerTimeout
 }
 
 func (c *Committer) receive(link Link, answer Answer) {
@@ -151,9 +159,29 @@ func (c *Committer) receive(link Link, answer Answer) {
 		m.clock.measure(o.sentAt, c.now, answer.State.Now)
 	}
 	m.silent = false
-	if o.deliver != nil {
-		o.deliver(answer, failureIn(answer))
+	c.deliver(o, answer, failureIn(answer))
+}
+
+func (c *Committer) deliver(o *outstanding, answer Answer, err error) {
+	q := o.question
+	if q == nil {
+		return
 	}
+	o.question = nil
+	q.answers[o.index] = answer
+	q.failures[o.index] = err
+	c.countAnswer(q)
+}
+
+// countAnswer goes on with a question's task once all members have answered or gone.
+// The error is the first member's, but damage is reported only if there is no other.
+func (c *Committer) countAnswer(q *question) {
+	q.waiting--
+	if q.waiting > 0 {
+		return
+	}
+	others := slices.DeleteFunc(slices.Clone(q.failures), func(err error) bool { return errors.Is(err, checkpoint.ErrDamaged) })
+	c.advance(q.task, outcome{Result: Result{Err: cmp.Or(cmp.Or(others...), cmp.Or(q.failures...))}, answers: q.answers})
 }
 
 // damage is a member's word for checkpoint.ErrDamaged.
@@ -180,37 +208,27 @@ func refusalIn(answers []Answer) string {
 	return ""
 }
 
-// tryAsking sends each of some members a request, and goes on when all have answered or gone.
-// The error is the first member's, but damage is reported only if there is no other.
-func (c *Committer) tryAsking(members []*remote, request func(*remote) Request, then func([]Answer, error)) {
-	answers := make([]Answer, len(members))
-	failures := make([]error, len(members))
-	waiting := 1
-	arrived := func() {
-		waiting--
-		if waiting > 0 {
-			return
-		}
-		others := slices.DeleteFunc(slices.Clone(failures), func(err error) bool { return errors.Is(err, checkpoint.ErrDamaged) })
-		then(answers, cmp.Or(cmp.Or(others...), cmp.Or(failures...)))
-	}
+// ask puts a task into a phase, in which it waits for the answers of some members to one request.
+func (c *Committer) ask(t *task, next phase, members []*remote, request Request) {
+	c.askEach(t, next, members, slices.Repeat([]Request{request}, len(members)))
+}
+
+// askEach is ask with a request for each member.
+func (c *Committer) askEach(t *task, next phase, members []*remote, requests []Request) {
+	t.phase = next
+	q := &question{task: t, answers: make([]Answer, len(members)), failures: make([]error, len(members)), waiting: 1}
 	for i, m := range members {
 		if m.gone || m.silent {
-			failures[i] = errUnreachable
+			q.failures[i] = errUnreachable
 			continue
 		}
-		waiting++
+		q.waiting++
 		c.lastID++
-		r := request(m)
-		r.ID = c.lastID
-		m.calls = append(m.calls, &outstanding{id: r.ID, op: r.Op, sentAt: c.now, deliver: func(a Answer, err error) {
-			answers[i] = a
-			failures[i] = err
-			arrived()
-		}})
-		c.effects.Requests = append(c.effects.Requests, RequestEnvelope{m.link, r})
+		requests[i].ID = c.lastID
+		m.calls = append(m.calls, &outstanding{id: c.lastID, op: requests[i].Op, sentAt: c.now, question: q, index: i})
+		c.effects.Requests = append(c.effects.Requests, RequestEnvelope{m.link, requests[i]})
 	}
-	arrived()
+	c.countAnswer(q)
 }
 
 func convert[From, To any](values []From, each func(From) To) []To {

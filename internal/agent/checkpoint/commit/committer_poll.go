@@ -7,142 +7,182 @@ import (
 	"slices"
 	"time"
 
+	"jobwire.io/jobwire/internal/agent/checkpoint/detect"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
-// round is one run of the task poll.
+// The phases of the task poll. All but the first are passed over unless they are needed.
+const (
+	askingStates    phase = "asking for the members' states"
+	readingLastSave phase = "reading what the attempt began from"
+	takingSnapshot  phase = "taking a snapshot"
+	preparing       phase = "setting writes aside"
+	accepting       phase = "accepting a snapshot"
+	finishing       phase = "finishing the attempt"
+)
+
+// polling is the task poll.
+type polling struct {
+	task
+	round
+	// again says that something has happened since the running poll began.
+	again bool
+}
+
+// round is one run of it.
 type round struct {
 	members []*remote
 	// missing names a member that is not among them, if any is.
 	missing string
-	// busy says that files are changing.
-	busy bool
+	// states are those for which a snapshot is taken. They may be older than the members' own.
+	states []State
+	// snapshot is the one that is taken, and decision and save say what becomes of it.
+	snapshot detect.Snapshot
+	decision detect.Decision
+	save     Save
+	// snapshotErr is why no snapshot can be taken, if none can.
+	snapshotErr error
 }
 
-func (r *round) complete() bool { return r.missing == "" }
+func (r *round) isComplete() bool { return r.missing == "" }
 
 func (c *Committer) pollSoon() {
 	c.poll.notBefore = c.now
-	c.pollAgain = c.poll.running
+	c.poll.again = c.poll.isRunning()
 }
 
 func (c *Committer) startPoll() {
-	c.poll.running = true
-	c.pollAgain = false
-	r := &round{}
-	r.members, r.missing = c.members.present()
-	c.checkSession(r)
+	p := &c.poll
+	p.again = false
+	p.round = round{}
+	p.members, p.missing = c.members.present()
 	// A member that is leaving may still be needed for the upload of a snapshot.
-	nothingToWaitFor := !r.complete() && !c.commit.running && pendingSnapshot(statesOf(r.members)) == nil && c.isKnown(r.members)
-	c.tryAsking(r.members, func(m *remote) Request {
-		request := c.session.statusRequest(m)
-		request.NothingToWaitFor = nothingToWaitFor
-		return request
-	}, func(answers []Answer, err error) {
-		if err != nil {
-			c.endPoll(r, err)
-			return
-		}
-		c.snapshotIfDue(r, answers, func(err error) { c.startWork(r, err) })
-	})
+	isKnown := !slices.ContainsFunc(p.members, func(m *remote) bool { return m.state.Now.IsZero() })
+	mayBeNeeded := !isKnown || c.commit.isRunning() || pendingSnapshot(statesOf(p.members)) != nil
+	c.askEach(&p.task, askingStates, p.members, convert(p.members, func(m *remote) Request {
+		return Request{Op: OpStatus, IsComplete: p.isComplete() && !c.restore.isRunning(), NothingToWaitFor: !p.isComplete() && !mayBeNeeded, MovesTaken: m.movesTaken}
+	}))
 }
 
-// isKnown reports whether all of some members have told their state.
-func (c *Committer) isKnown(members []*remote) bool {
-	return !slices.ContainsFunc(members, func(m *remote) bool { return m.state.Now.IsZero() })
+func (c *Committer) advancePoll(o outcome) {
+	p := &c.poll
+	switch {
+	case p.phase == finishing:
+		c.endPoll(cmp.Or(p.snapshotErr, o.Err))
+	case p.phase == readingLastSave:
+		c.takeLastSave(o.Result)
+	case p.phase == askingStates && o.Err != nil:
+		c.endPoll(o.Err)
+	case o.Err != nil:
+		// The judge may have counted on what has failed.
+		c.watch = watch{}
+		c.startWork(o.Err)
+	case p.phase == askingStates:
+		c.snapshotIfDue(o.answers)
+	case p.phase == takingSnapshot:
+		c.judgeSnapshot(o.answers)
+	case p.phase == preparing:
+		c.acceptSnapshot(o.answers)
+	case p.phase == accepting:
+		c.endSnapshot()
+	}
 }
 
-func (c *Committer) endPoll(r *round, err error) {
-	c.end(&c.poll, err)
+func (c *Committer) endPoll(err error) {
+	p := &c.poll
+	c.end(&p.task, err)
 	interval := idlePollInterval
-	if r.busy {
+	isBusy := func(s State) bool { return s.Activity.Still < c.judge.Rest && s.Activity.Changes > 0 }
+	if c.watch.isActive() && slices.ContainsFunc(p.states, isBusy) {
 		interval = busyPollInterval
 	}
-	c.poll.notBefore = c.now.Add(interval + time.Duration(len(r.members))*pollIntervalPerMember)
-	if c.pollAgain && err == nil {
-		c.poll.notBefore = c.now
+	p.notBefore = c.now.Add(interval + time.Duration(len(p.members))*pollIntervalPerMember)
+	if p.again && err == nil {
+		p.notBefore = c.now
 	}
-	c.updateAbsence(r)
-}
-
-// snapshotIfDue takes a snapshot if a save has ended, and then goes on.
-func (c *Committer) snapshotIfDue(r *round, answers []Answer, then func(error)) {
-	states := statesOf(r.members)
-	if !r.complete() || policyOf(states) == never || c.restore.running {
-		then(nil)
-		return
-	}
-	if i := slices.IndexFunc(states, func(s State) bool { return s.Unreadable != "" }); i >= 0 {
-		// Whatever is missing from that member's journal, its next session will make up for.
-		c.session = nil
-		then(fmt.Errorf("rank %d: %s: %s", states[i].Rank, protocol.CheckpointsDir, states[i].Unreadable))
-		return
-	}
-	c.followSession(r, answers, then)
+	c.updateAbsence(statesOf(p.members))
 }
 
 // startWork starts whichever task the members' states call for. snapshotErr is why no snapshot can be taken, if none can.
-func (c *Committer) startWork(r *round, snapshotErr error) {
-	if errors.Is(snapshotErr, errUnreachable) || len(r.members) == 0 || c.requested != nil {
-		c.endPoll(r, snapshotErr)
+func (c *Committer) startWork(snapshotErr error) {
+	p := &c.poll
+	p.snapshotErr = snapshotErr
+	if errors.Is(snapshotErr, errUnreachable) || len(p.members) == 0 || c.requested != nil {
+		c.endPoll(snapshotErr)
 		return
 	}
-	states := statesOf(r.members)
+	states := statesOf(p.members)
 	pending := pendingSnapshot(states)
 	next := wantedAttempt(states)
-	mustCommit := pending != nil || len(c.laggards(r.members)) > 0
-	if !mustCommit && !c.commit.running {
+	isAwaited := next != protocol.AttemptID{}
+	mustCommit := pending != nil || len(laggards(p.members)) > 0
+	if !mustCommit && !c.commit.isRunning() {
 		c.commit.forgetFailure()
 	}
-	if next == (protocol.AttemptID{}) && !c.restore.running {
+	if !isAwaited && !c.restore.isRunning() {
 		c.restore.forgetFailure()
+	}
+	if policyOf(states) == afterSuccess && p.isComplete() {
+		c.claim.Succeeded = c.Run
 	}
 
 	// No member can catch up with a damaged generation, but a restore passes over it.
 	isHopeless := errors.Is(c.commit.err, checkpoint.ErrDamaged)
-	allSaved := !c.commit.running && (!mustCommit || isHopeless)
-	policy := policyOf(states)
-	if policy == finalAlways && r.complete() {
-		c.claim.Succeeded = c.Run
+	allSaved := !c.commit.isRunning() && (!mustCommit || isHopeless)
+	if isAwaited && c.mayRestore(states, next) {
+		c.startRestore(pending, next, allSaved)
 	}
-	lastSnapshotTaken := policy == never || snapshotErr != nil || c.session.isFinished()
-	mayRestore := r.complete() && next != (protocol.AttemptID{}) && c.restore.isDue(c.now) && !isAbandoned(states, next) &&
-		((policy.programsEnded() && lastSnapshotTaken) || (policy == waitForPrograms && !anyProgram(states, isAlive)))
-	switch {
-	case mayRestore && c.canRewind(r.members, pending, next):
-		c.startRewind(r.members, *pending, next)
-	case mayRestore && (allSaved || c.hasRewound(r.members, next)):
-		c.startRestore(r.members, next)
+	if mustCommit && c.commit.isDue(c.now) && (!c.restore.isRunning() || c.restore.isRewind) {
+		c.startCommit(p.members)
 	}
-	if mustCommit && c.commit.isDue(c.now) && (!c.restore.running || c.rewinding) {
-		c.startCommit(r.members)
-	}
-	if r.complete() && next == (protocol.AttemptID{}) && policy.programsEnded() && lastSnapshotTaken && !c.restore.running {
-		c.finishIfDone(r, allSaved && !mustCommit, snapshotErr)
+	if !isAwaited && c.hasEnded(states) && !c.restore.isRunning() {
+		c.finishIfDone(allSaved && !mustCommit)
 		return
 	}
-	c.endPoll(r, snapshotErr)
+	c.endPoll(snapshotErr)
+}
+
+// hasEnded reports whether all members' programs have, and their last snapshot has been taken if it can be.
+func (c *Committer) hasEnded(states []State) bool {
+	policy := policyOf(states)
+	lastSnapshotTaken := policy == never || c.poll.snapshotErr != nil || c.watch.finished
+	return c.poll.isComplete() && policy.programsEnded() && lastSnapshotTaken
+}
+
+func (c *Committer) mayRestore(states []State, attempt protocol.AttemptID) bool {
+	if !c.poll.isComplete() || !c.restore.isDue(c.now) || isAbandoned(states, attempt) {
+		return false
+	}
+	hasNeverRun := policyOf(states) == waitForPrograms && !anyProgram(states, isAlive)
+	return hasNeverRun || c.hasEnded(states)
 }
 
 // finishIfDone tells the members of an attempt that has ended that nothing is left to wait for, or that waiting is in vain.
-func (c *Committer) finishIfDone(r *round, allSaved bool, snapshotErr error) {
-	failing := &c.commit
-	if snapshotErr != nil {
-		failing = &c.poll
+func (c *Committer) finishIfDone(allSaved bool) {
+	p := &c.poll
+	failing := &c.commit.task
+	if p.snapshotErr != nil {
+		failing = &p.task
 	}
 	unsaved := c.warnings.lastFilesLost
 	if failing.err != nil && c.now.Sub(failing.failingSince) >= giveUpAfter {
 		unsaved = failing.err.Error()
-	} else if !allSaved || snapshotErr != nil {
-		c.endPoll(r, snapshotErr)
+	} else if !allSaved || p.snapshotErr != nil {
+		c.endPoll(p.snapshotErr)
 		return
 	}
 	// A member that has gone ahead of a newcomer is still at work.
-	unfinished := those(r.members, func(s State) bool {
-		return !s.Finished && s.Started.Epoch != "" && (s.Until || !slices.ContainsFunc(s.Programs, isAlive))
+	unfinished := those(p.members, func(s State) bool {
+		isAtWork := !s.Until && slices.ContainsFunc(s.Programs, isAlive)
+		return !s.Finished && s.Started.Epoch != "" && !isAtWork
 	})
-	c.tryAsking(unfinished, func(*remote) Request { return Request{Op: OpFinish, Unsaved: unsaved} }, func(_ []Answer, err error) {
-		c.endPoll(r, cmp.Or(snapshotErr, err))
-	})
+	c.ask(&p.task, finishing, unfinished, Request{Op: OpFinish, Unsaved: unsaved})
+}
+
+func unreadable(states []State) error {
+	if i := slices.IndexFunc(states, func(s State) bool { return s.Unreadable != "" }); i >= 0 {
+		return fmt.Errorf("rank %d: %s: %s", states[i].Rank, protocol.CheckpointsDir, states[i].Unreadable)
+	}
+	return nil
 }

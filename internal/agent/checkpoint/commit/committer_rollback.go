@@ -9,54 +9,72 @@ import (
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
-// startRollback copies while the programs run, so a rollback that fails there has disturbed nothing.
+// The phases of the task rollback, in order. It copies while the programs run, so one that fails there has disturbed nothing.
 // The members give the attempt up before the generation exists, so none can commit on top of it whatever becomes of the committer.
+const (
+	claimingToCopy     phase = "checking the claim"
+	copying            phase = "copying"
+	abandoning         phase = "having the members give the attempt up"
+	claimingToRollBack phase = "checking the claim again"
+	committingRollback phase = "writing the manifest"
+)
+
+// abandonment has a member forget its snapshots, take no more, and have its programs stopped.
+// One member is enough for that: the others then find nobody to make a snapshot with.
+var abandonment = Request{Op: OpFinish, Abandon: true}
+
+// rollingBack is the task rollback.
+type rollingBack struct {
+	task
+	attempt  protocol.AttemptID
+	prepared *checkpoint.Rollback
+}
+
 func (c *Committer) startRollback() {
-	c.rollback.running = true
 	states := statesOf(c.members.inOrder())
-	attempt := cmp.Or(c.claimed, wantedAttempt(states), append(states, State{})[0].Started)
-	c.withClaim(&c.rollback, attempt, false, func() {
-		c.perform(&c.rollback, PrepareRollback{*c.requested}, func(prepared Result) {
-			c.abandonAttempt(&c.rollback, func() { c.commitRollback(attempt, prepared.Rollback) })
-		})
-	})
+	c.rollback.attempt = cmp.Or(c.claimed, wantedAttempt(states))
+	if len(states) > 0 {
+		c.rollback.attempt = cmp.Or(c.rollback.attempt, states[0].Started)
+	}
+	c.checkClaim(&c.rollback.task, claimingToCopy, c.rollback.attempt, false)
 }
 
-func (c *Committer) commitRollback(attempt protocol.AttemptID, rollback *checkpoint.Rollback) {
-	c.withClaim(&c.rollback, attempt, false, func() {
-		c.perform(&c.rollback, FinishRollback{rollback}, func(Result) {
-			c.setBase(rollback.Generation)
-			// The generations that were left behind stay until the next save.
-			c.unpruned = nil
-			c.log("rolled back: " + rollback.String())
-			c.effects.RolledBack = &protocol.RollbackNews{Done: rollback.String()}
-			c.end(&c.rollback, nil)
-		})
-	})
-}
-
-func (c *Committer) endRollback(err error) {
-	c.requested = nil
-	if err != nil {
-		c.effects.RolledBack = &protocol.RollbackNews{Failure: err.Error()}
+func (c *Committer) advanceRollback(o outcome) {
+	r := &c.rollback
+	if r.phase == abandoning {
+		o.Err = nil
+		if !slices.ContainsFunc(o.answers, func(a Answer) bool { return a.State.Abandoned && a.Failure == "" }) {
+			o.Err = errors.New("no member's sidecar has answered; try again")
+		}
+	}
+	if o.Err != nil {
+		c.endRollback(protocol.RollbackNews{Failure: o.Err.Error()})
+		return
+	}
+	switch r.phase {
+	case claimingToCopy:
+		c.perform(&r.task, copying, PrepareRollback{*c.requested})
+	case copying:
+		r.prepared = o.Rollback
+		c.ask(&r.task, abandoning, c.members.inOrder(), abandonment)
+	case abandoning:
+		c.checkClaim(&r.task, claimingToRollBack, r.attempt, false)
+	case claimingToRollBack:
+		c.perform(&r.task, committingRollback, FinishRollback{r.prepared})
+	case committingRollback:
+		c.setBase(r.prepared.Generation)
+		// The generations that were left behind stay until the next save.
+		c.prune.newest = nil
+		c.log("rolled back: " + r.prepared.String())
+		c.endRollback(protocol.RollbackNews{Done: r.prepared.String()})
 	}
 }
 
-// abandonAttempt has the members forget their snapshots, take no more, and have their programs stopped.
-// One member is enough for that: the others then find nobody to make a snapshot with.
-func (c *Committer) abandonAttempt(t *task, then func()) {
-	members := c.members.inOrder()
-	c.tryAsking(members, func(*remote) Request { return Request{Op: OpAbort} }, func([]Answer, error) {
-		c.tryAsking(members, func(*remote) Request {
-			return Request{Op: OpFinish, Abandon: true}
-		}, func(answers []Answer, _ error) {
-			if !slices.ContainsFunc(answers, func(a Answer) bool { return a.State.Abandoned && a.Failure == "" }) {
-				c.end(t, errors.New("no member's sidecar has answered; try again"))
-				return
-			}
-			then()
-		})
-	})
+func (c *Committer) endRollback(news protocol.RollbackNews) {
+	c.requested = nil
+	c.rollback.prepared = nil
+	c.effects.RolledBack = &news
+	c.end(&c.rollback.task, nil)
 }
 
 // isNewRollback reports whether a generation is a rollback that some members have not heard of, as when they were out of touch.

@@ -3,32 +3,71 @@ package commit
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"time"
 
-	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
-// task is a sequence of steps, of which each waits for the members or for the store.
+// task is a sequence of phases, of which each waits for the members or for the store.
 type task struct {
-	running   bool
+	phase     phase
 	notBefore time.Time
 	// err is why it last failed, and failingSince when it last worked. Both are zero while it does.
 	err          error
 	failingSince time.Time
 }
 
-func (t *task) isDue(now time.Time) bool { return !t.running && !now.Before(t.notBefore) }
+// phase is what a task waits for. Each task's file names its own.
+type phase string
+
+const idle phase = ""
+
+// outcome is how a phase has ended: with an operation's result, or with the members' answers and their first error.
+type outcome struct {
+	Result
+	answers []Answer
+}
+
+// awaited is an operation of a task's. claim is the attempt for which it writes the claim, if it does.
+type awaited struct {
+	task  *task
+	claim *protocol.AttemptID
+}
+
+func (t *task) isRunning() bool { return t.phase != idle }
+
+func anyRunning(tasks ...*task) bool { return slices.ContainsFunc(tasks, (*task).isRunning) }
+
+func (t *task) isDue(now time.Time) bool { return !t.isRunning() && !now.Before(t.notBefore) }
 
 func (t *task) forgetFailure() {
 	t.err = nil
 	t.failingSince = time.Time{}
 }
 
+// advance takes a task from one phase to the next.
+func (c *Committer) advance(t *task, o outcome) {
+	switch t {
+	case &c.poll.task:
+		c.advancePoll(o)
+	case &c.commit.task:
+		c.advanceCommit(o)
+	case &c.restore.task:
+		c.advanceRestore(o)
+	case &c.rollback.task:
+		c.advanceRollback(o)
+	case &c.prune.task:
+		c.advancePrune(o)
+	case &c.renewal:
+		c.endRenewal()
+	}
+}
+
 // end finishes a task. After a failure it is tried again from its start, if it is still needed.
 func (c *Committer) end(t *task, err error) {
-	t.running = false
+	t.phase = idle
 	switch {
 	case err == nil:
 		t.forgetFailure()
@@ -39,88 +78,45 @@ func (c *Committer) end(t *task, err error) {
 		t.failingSince = cmp.Or(t.failingSince, c.now)
 		t.notBefore = c.now.Add(retryDelay)
 	}
-	if t == &c.rollback {
-		c.endRollback(err)
-	}
-	if t == &c.commit || t == &c.restore || t == &c.rollback {
+	if t != &c.poll.task && t != &c.prune.task {
 		c.pollSoon()
 	}
 }
 
-// try starts an operation, and goes on with its result.
-func (c *Committer) try(work Work, then func(Result)) {
+// perform puts a task into a phase, in which it waits for an operation.
+func (c *Committer) perform(t *task, next phase, work Work) {
+	t.phase = next
 	c.lastID++
-	c.operations[OperationID(c.lastID)] = then
+	c.operations[OperationID(c.lastID)] = awaited{task: t}
 	c.effects.Start = append(c.effects.Start, Operation{OperationID(c.lastID), work})
 }
 
-// perform is try for an operation whose failure ends a task.
-func (c *Committer) perform(t *task, work Work, then func(Result)) {
-	c.try(work, func(r Result) {
-		if r.Err != nil {
-			c.end(t, r.Err)
-			return
-		}
-		then(r)
-	})
-}
-
-// ask is tryAsking for a request whose failure ends a task.
-func (c *Committer) ask(t *task, members []*remote, request Request, then func([]Answer)) {
-	c.tryAsking(members, func(*remote) Request { return request }, func(answers []Answer, err error) {
-		if err != nil {
-			c.end(t, err)
-			return
-		}
-		then(answers)
-	})
-}
-
-// withGeneration goes on with a generation's manifest.
-func (c *Committer) withGeneration(t *task, number int, then func(*checkpoint.Generation)) {
-	if c.base != nil && c.base.Number == number {
-		then(c.base)
+func (c *Committer) complete(id OperationID, r Result) {
+	operation, isAwaited := c.operations[id]
+	if !isAwaited {
 		return
 	}
-	c.try(ReadGeneration{number}, func(r Result) {
-		if r.Err != nil {
-			c.end(t, inGeneration(number, r.Err))
-			return
-		}
-		c.setBase(r.Generation)
-		then(r.Generation)
-	})
-}
-
-func (c *Committer) setBase(g *checkpoint.Generation) {
-	c.base = g
-	c.report.Generation = g.Number
-	c.report.Taken = g.Taken
-	c.report.Saved = g.HoldsWorkUntil()
-	c.report.Previous = 0
-	// The parent of a generation with only newer logs has the same save, and that of a rollback is what was left behind.
-	if c.Keep > 1 && !g.LogsOnly() && !g.RolledBack {
-		c.report.Previous = g.Parent
+	delete(c.operations, id)
+	if operation.claim != nil && r.Err == nil {
+		c.claimed = *operation.claim
+		c.claim.Succeeded = cmp.Or(c.claim.Succeeded, r.Claim.Succeeded)
+		c.renewal.notBefore = c.now.Add(checkpoint.RenewEvery)
 	}
+	c.advance(operation.task, outcome{Result: r})
 }
 
-// withClaim goes on once the URL is known to be this committer's. It takes the URL over only if this committer has not had it.
-func (c *Committer) withClaim(t *task, attempt protocol.AttemptID, takeOver bool, then func()) {
-	takeOver = takeOver || c.claimed == (protocol.AttemptID{})
+// checkClaim is perform for making sure that the URL is this committer's. Unless told to, it takes the URL over only if it has not had it.
+func (c *Committer) checkClaim(t *task, next phase, attempt protocol.AttemptID, takeOver bool) {
 	if c.claimed.Epoch == attempt.Epoch && c.claimed.Number > attempt.Number {
 		attempt = c.claimed
 	}
-	c.perform(t, WriteClaim{c.claimFor(attempt, c.now.UTC()), takeOver}, func(r Result) {
-		c.claimed = attempt
-		c.claim.Succeeded = cmp.Or(c.claim.Succeeded, r.Claim.Succeeded)
-		c.renewal.notBefore = c.now.Add(checkpoint.RenewEvery)
-		then()
-	})
+	c.perform(t, next, WriteClaim{c.claimFor(attempt), takeOver || !c.hasClaim()})
+	c.operations[OperationID(c.lastID)] = awaited{task: t, claim: &attempt}
 }
 
-func (c *Committer) claimFor(attempt protocol.AttemptID, renewed time.Time) checkpoint.Claim {
+func (c *Committer) claimFor(attempt protocol.AttemptID) checkpoint.Claim {
 	claim := c.claim
-	claim.Renewed = renewed
+	claim.Renewed = c.now.UTC()
 	if claim.Run == "" {
 		claim.Run = attempt.Epoch
 		claim.Turn = int64(attempt.Number)
@@ -128,34 +124,34 @@ func (c *Committer) claimFor(attempt protocol.AttemptID, renewed time.Time) chec
 	return claim
 }
 
-// startRenewal keeps other jobs from the URL, or frees it if the committer has resigned. The next commit tells users of any failure.
+// startRenewal keeps other jobs from the URL, or frees it if the committer has resigned.
 func (c *Committer) startRenewal() {
-	c.renewal.running = true
-	claim := c.claimFor(c.claimed, c.now.UTC())
+	claim := c.claimFor(c.claimed)
 	if c.resigned {
 		claim.Renewed = time.Time{}
 		c.claimed = protocol.AttemptID{}
 	}
-	c.try(WriteClaim{Claim: claim}, func(Result) {
-		c.renewal.running = false
-		c.renewal.notBefore = c.now.Add(checkpoint.RenewEvery)
-	})
+	c.perform(&c.renewal, "renewing the claim", WriteClaim{Claim: claim})
 }
 
-// startPrune first checks the claim, since a successor may be restoring an earlier generation.
-// Another job's generation is pinned before it can be pruned.
-func (c *Committer) startPrune() {
-	c.prune.running = true
-	c.withClaim(&c.prune, c.claimed, false, func() {
-		if number := c.inherited; number != c.pinned {
-			c.perform(&c.prune, PinInherited{number}, func(Result) {
-				c.pinned = number
-				c.end(&c.prune, nil)
-			})
-			return
-		}
-		newest := c.unpruned
-		c.unpruned = nil
-		c.perform(&c.prune, Prune{newest, location.Retention{Keep: c.Keep, Every: c.Every}}, func(Result) { c.end(&c.prune, nil) })
-	})
+// endRenewal leaves it to the next commit to tell users of a failure.
+func (c *Committer) endRenewal() {
+	c.renewal.phase = idle
+	c.renewal.notBefore = c.now.Add(checkpoint.RenewEvery)
+}
+
+func (c *Committer) setBase(g *checkpoint.Generation) {
+	c.base = g
+	c.report.Generation = g.Number
+	c.report.Taken = g.Taken
+	c.report.Saved = g.HoldsWorkUntil()
+	c.report.BeganAfresh = g.BeganAfresh
+	c.report.Previous = 0
+	// The parent of a generation with only newer logs has the same save, and that of a rollback is what was left behind.
+	if (c.Keep > 1 || g.IsInterim()) && !g.LogsOnly() && !g.RolledBack {
+		c.report.Previous = g.Parent
+	}
+	if g.SnapshotID == c.resumption.snapshotID {
+		c.resumption.generation = g.Number
+	}
 }

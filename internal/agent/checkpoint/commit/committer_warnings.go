@@ -30,6 +30,8 @@ type warnings struct {
 	attempt, inherited string
 	passedOver         string
 	sharedPath         string
+	// slowUpload says that the last save took longer to upload than the grace period.
+	slowUpload string
 }
 
 func (w *warnings) saved(g *checkpoint.Generation) {
@@ -61,6 +63,14 @@ func (w *warnings) beginAttempt() {
 	w.attempt = ""
 }
 
+func (w *warnings) uploaded(took, grace time.Duration) {
+	w.slowUpload = ""
+	if grace > 0 && took > grace {
+		w.slowUpload = fmt.Sprintf("a save on SIGTERM would be lost: the last save took %s to upload, and the grace period is %s; raise terminationGracePeriodSeconds",
+			took.Round(time.Second), grace)
+	}
+}
+
 // skip notes a snapshot that has come to nothing. afterSuccess says that no other will follow.
 func (c *Committer) skip(why string, afterSuccess bool) {
 	w := &c.warnings
@@ -75,8 +85,7 @@ func (c *Committer) skip(why string, afterSuccess bool) {
 }
 
 // updateAbsence names a member that has long been missing while the others need it.
-func (c *Committer) updateAbsence(r *round) {
-	states := statesOf(r.members)
+func (c *Committer) updateAbsence(states []State) {
 	w := &c.warnings
 	w.attemptWaits = wantedAttempt(states) != protocol.AttemptID{}
 	w.member = ""
@@ -125,7 +134,7 @@ func (c *Committer) Status() (protocol.CheckpointReport, []string) {
 	if c.prune.err != nil {
 		pruning = "old generations could not be removed: " + c.prune.err.Error()
 	}
-	all := []string{trouble, w.attempt, w.passedOver, w.member, w.sharedPath, w.inherited, pruning}
+	all := []string{trouble, w.attempt, w.passedOver, w.member, w.sharedPath, c.resumption.warning(), w.slowUpload, w.inherited, pruning}
 	return report, slices.DeleteFunc(all, func(text string) bool { return text == "" })
 }
 
@@ -134,8 +143,8 @@ func (c *Committer) whyNoGeneration() string {
 	const skipsAreChronic = 10 * time.Second
 	w := &c.warnings
 	switch {
-	case c.session != nil && c.session.concern.Why != "":
-		return c.session.concern.Why
+	case c.watch.isActive() && c.judge.Concern(c.now) != "":
+		return c.judge.Concern(c.now)
 	case w.lastFilesLost != "":
 		return w.lastFilesLost
 	case w.consecutiveSkips > 1 && c.now.Sub(w.firstSkipAt) >= skipsAreChronic:

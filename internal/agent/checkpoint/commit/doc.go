@@ -6,6 +6,6 @@
 // It relies on the restart protocol for one thing: no program asks for an attempt while one of an earlier attempt runs.
 //
 // Both are pure state machines: Step takes the time and an event, and returns effects for a driver to carry out.
-// Slow work is an operation with an ID, whose result comes back as an event. Each method that starts one names the method
-// that goes on with the result, so a task reads from top to bottom.
+// Slow work is an operation with an ID, whose result comes back as an event. Each of the committer's tasks has named phases,
+// and one function that takes it from each to the next.
 package commit

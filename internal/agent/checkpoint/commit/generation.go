@@ -10,20 +10,20 @@ import (
 )
 
 // buildGeneration returns the manifest that follows from the members' uploads.
-func (c *Committer) buildGeneration(underway *commitment, answers []Answer) *checkpoint.Generation {
+func (c *Committer) buildGeneration(answers []Answer) *checkpoint.Generation {
+	underway := &c.commit
 	save := underway.info.Save
 	g := &checkpoint.Generation{
 		Number: underway.number, Parent: underway.base.Number, SnapshotID: underway.info.ID, Taken: underway.info.At.UTC(),
 		Namespace: c.Namespace, Job: c.Job, Run: c.Run, Inherited: c.inheritance(underway.base), InheritedFrom: c.inheritedNumber(underway.base),
 		Attempt: save.Attempt, Members: save.Members,
-		Evidence: save.Evidence, SaveEnded: save.Ended.UTC(), NothingToResume: save.NothingToResume, Shapes: storedShapes(save.Shapes),
+		Evidence: save.Evidence, SaveEnded: save.Ended.UTC(), NothingToResume: save.NothingToResume, BeganAfresh: save.BeganAfresh.UTC(),
 		Entries: underway.base.After(convert(answers, func(a Answer) checkpoint.Changes { return a.Changes }), c.members.isExpected),
 	}
 	if save.ID == cmp.Or(underway.base.SaveID, underway.base.SnapshotID) {
 		g.SaveID = save.ID
 	}
-	// A generation that only added to logs is of no use once another exists, and must not push a save out of those that are kept.
-	if underway.base.LogsOnly() {
+	if underway.base.IsInterim() {
 		g.Parent = underway.base.Parent
 	}
 	c.resolveSharedPaths(g, answers)
@@ -66,12 +66,16 @@ func (c *Committer) resolveSharedPaths(g *checkpoint.Generation, answers []Answe
 	}
 }
 
+func (c *Committer) isAnothers(g *checkpoint.Generation) bool {
+	return g.Number > 0 && (g.Namespace != c.Namespace || g.Job != c.Job)
+}
+
 // inheritance says whose work a run goes on from, if that may be by accident.
 func (c *Committer) inheritance(g *checkpoint.Generation) string {
 	switch {
 	case g.Number == 0:
 		return ""
-	case g.Namespace != c.Namespace || g.Job != c.Job:
+	case c.isAnothers(g):
 		return fmt.Sprintf("generation %d of another job, %s/%s", g.Number, g.Namespace, g.Job)
 	case g.Run == c.Run:
 		return g.Inherited

@@ -6,7 +6,7 @@ const (
 	// MemberTickInterval is how often a member must get a Tick.
 	MemberTickInterval = 500 * time.Millisecond
 
-	// idlePollInterval is how often the committer asks for the members' state, and busyPollInterval how often while files change.
+	// idlePollInterval is how often the committer asks for the members' state, and busyPollInterval how often until the files are at rest.
 	// Together they let the upload of a proven save begin within half a second.
 	idlePollInterval = 250 * time.Millisecond
 	busyPollInterval = 80 * time.Millisecond
@@ -14,9 +14,6 @@ const (
 	pollIntervalPerMember = time.Millisecond
 	// syncTimeout is how long a member waits for its latest file events before it answers with those that it has.
 	syncTimeout = time.Second
-
-	// maxEvents is how many a member sends in one answer, which keeps both sidecars' memory small.
-	maxEvents = 4096
 
 	// answerTimeout is how long a member, or an operation of its, may show no progress before it is named.
 	// It is above the store's own limit for a request that does not move, and leaves time to tell users within a minute.
@@ -28,10 +25,6 @@ const (
 	// giveUpAfter is how long programs that have ended wait for a store that is away.
 	giveUpAfter = 10 * time.Minute
 
-	// unverifiedInterval is how often files are uploaded as unverified, while the end of a save cannot be found.
-	unverifiedInterval = 30 * time.Second
-	// freeingInterval paces the search for held bytes that are no longer needed, which looks at every file.
-	freeingInterval = 2 * time.Second
 	// maxSetAside is how many attempts' files are kept set aside. The smallest set gives way.
 	maxSetAside = 4
 	// storageShare is how much of a pod's storage limit a restore may need before users are warned.

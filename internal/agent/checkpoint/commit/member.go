@@ -1,12 +1,14 @@
 package commit
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/checkpoint/journal"
+	"jobwire.io/jobwire/internal/agent/checkpoint/track"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
@@ -20,6 +22,14 @@ type Config struct {
 	Run string
 	// Memory is the sidecar's limit.
 	Memory protocol.MemoryLimit
+	// URL is the checkpoint's, for messages. MayInherit says that jobwire.io/checkpoint-from names it too.
+	URL        string
+	MayInherit bool
+}
+
+// Tracking returns the settings of the member's tracker.
+func (c Config) Tracking() track.Settings {
+	return track.Settings{Rest: cmp.Or(c.Quiet, protocol.DefaultQuiet), Marker: c.Marker, Memory: c.Memory}
 }
 
 // MemberEvent is something that has happened to a member.
@@ -36,16 +46,6 @@ type (
 	CommitterLost struct{ Link Link }
 	// ProgramChanged is a message from a wrapper.
 	ProgramChanged struct{ Program protocol.Program }
-	// Observed has changes to the directory, in order.
-	Observed struct {
-		Observations []journal.Observation
-		// MissedEvents says that some steps between the last observations and these are unknown.
-		MissedEvents bool
-		// Polling says that this is always so.
-		Polling bool
-		// ShortOfRoom says that held bytes have been lost to a disk that is still nearly full.
-		ShortOfRoom bool
-	}
 	// Progressed says that an operation has got further.
 	Progressed struct{ ID OperationID }
 )
@@ -56,7 +56,6 @@ func (Stopping) memberEvent()        {}
 func (RequestReceived) memberEvent() {}
 func (CommitterLost) memberEvent()   {}
 func (ProgramChanged) memberEvent()  {}
-func (Observed) memberEvent()        {}
 func (Progressed) memberEvent()      {}
 
 // MemberEffects are what a member's driver must do.
@@ -64,9 +63,9 @@ type MemberEffects struct {
 	Start []Operation
 	// Cancel has operations whose results nobody waits for. They must still complete.
 	Cancel []OperationID
-	// Free has the bytes that need no longer be held.
-	Free    []journal.Handle
-	Answers []AnswerEnvelope
+	// Free has the bytes that need no longer be held. Secure has those that a writer must wait for, since they are a save.
+	Free, Secure []track.Handle
+	Answers      []AnswerEnvelope
 	// Notice is for the wrappers, if it has changed.
 	Notice *protocol.Notice
 }
@@ -90,13 +89,16 @@ type Member struct {
 	// base is the last generation that was read from the store.
 	base         *checkpoint.Generation
 	hasWholeView bool
-	polling      bool
 	snapshots    []*heldSnapshot
 	unverified   unverifiedFiles
 
 	programs programs
 	sync     syncState
-	calls    callQueues
+	// unsaved and unsavedWrite say how the last listing differs from the base generation.
+	unsaved, unsavedWrite bool
+	// starved says that a save has been overwritten before it was secured. From then on, writers wait for every snapshot.
+	starved bool
+	calls   callQueues
 
 	operations    map[OperationID]*pendingOperation
 	lastOperation OperationID
@@ -108,19 +110,16 @@ type Member struct {
 	resumable   bool
 	notice      protocol.Notice
 	progress    int
-	changesSeen int
-	nextFreeing time.Time
 	// refused is the last attempt that can never be restored, and refusal says why.
 	refused protocol.AttemptID
 	refusal string
-	// storageWarning and captureWarning are empty while all is well.
-	storageWarning, captureWarning string
-	shortOfRoom                    bool
+	// storageWarning and restless are empty while all is well. The latter is as in a listing.
+	storageWarning, restless string
 
 	// committerSeenAt is when the last request came. linked says that its connection still stands.
 	committerSeenAt time.Time
 	linked          bool
-	// isPolled says that the committer reads the journal, and so goes on polling during transfers.
+	// isPolled says that the committer has all members, and so goes on polling during transfers.
 	isPolled         bool
 	nothingToWaitFor bool
 	stoppingSince    time.Time
@@ -137,7 +136,7 @@ func NewMember(now time.Time, config Config, memory *Memory) *Member {
 	if memory != nil {
 		m.memory = *memory
 	}
-	m.journal = journal.New(config.Rank, m.memory.baseFiles(), config.Memory.Entries())
+	m.journal = journal.New(config.Rank, m.memory.baseFiles(), m.memory.BaseIsSave)
 	m.memory.Held = nil
 	m.resumable = m.memory.Base > 0
 	m.hasWholeView = m.memory.Base == 0
@@ -157,8 +156,6 @@ func (m *Member) Step(now time.Time, event MemberEvent) MemberEffects {
 		m.loseCommitter(e.Link)
 	case ProgramChanged:
 		m.programChanged(e.Program)
-	case Observed:
-		m.observe(e)
 	case Progressed:
 		if operation := m.operations[e.ID]; operation != nil {
 			operation.progressAt = now
@@ -184,29 +181,14 @@ func (m *Member) perform(work Work, then func(Result)) OperationID {
 	return m.lastOperation
 }
 
-func (m *Member) observe(e Observed) {
-	if e.MissedEvents || e.Polling != m.polling {
-		m.journal.EndSession()
-	}
-	m.polling = e.Polling
-	m.shortOfRoom = e.ShortOfRoom
-	for _, o := range e.Observations {
-		m.journal.Observe(o)
-	}
-}
-
 func (m *Member) tick() {
-	if changes := m.journal.Activity().Changes; changes != m.changesSeen {
-		m.changesSeen = changes
-		m.progress++
-		m.nextFreeing = earliest(m.nextFreeing, m.now.Add(freeingInterval))
+	// Changes count as progress even while no committer asks for them.
+	if m.now.Sub(m.sync.at) >= MemberTickInterval {
+		m.startSync()
 	}
 	// A program that has succeeded, and waits for its last files to be uploaded, has not stalled.
 	if last := len(m.snapshots) - 1; last >= 0 && m.snapshots[last].Final && !m.memory.Finished {
 		m.progress++
-	}
-	if !m.nextFreeing.IsZero() && !m.now.Before(m.nextFreeing) {
-		m.freeBytes()
 	}
 	m.answerOverdueStatus()
 	if err := m.hang(); err != nil {
@@ -241,10 +223,8 @@ func (m *Member) freeBytes() {
 	for _, c := range m.calls.all() {
 		inUse = append(inUse, c.reads)
 	}
-	// Once the programs stop, the last cut may be found only when the committer is back.
-	expire := slices.ContainsFunc(m.currentPrograms(), func(p protocol.Program) bool { return p.State == protocol.ProgramRunning })
-	m.effects.Free = append(m.effects.Free, m.journal.Free(m.now, inUse, expire)...)
-	m.nextFreeing = time.Time{}
+	m.effects.Free = append(m.effects.Free, m.journal.Free(inUse)...)
+	m.unsaved, m.unsavedWrite = m.journal.Unsaved()
 }
 
 // MayLeave reports whether a sidecar that has been told to stop has done its part.

@@ -21,6 +21,8 @@ type call struct {
 	started, done bool
 	// transfer is its operation that may take long, if it has started one.
 	transfer OperationID
+	// overtaken says that its upload has been cancelled for that of a later save.
+	overtaken bool
 	// reads has the files whose bytes it needs.
 	reads journal.Files
 }
@@ -45,7 +47,7 @@ func (m *Member) receive(link Link, request Request) {
 		m.status(c)
 	case hang != nil:
 		m.reply(c, hang)
-	case request.Op == OpUpload || request.Op == OpRepair:
+	case request.Op == OpUpload || request.Op == OpRepair || request.Op == OpAbort:
 		m.calls.uploads = append(m.calls.uploads, c)
 	default:
 		m.calls.others = append(m.calls.others, c)
@@ -73,6 +75,8 @@ func (m *Member) handle(c *call) {
 	switch c.request.Op {
 	case OpSnapshot:
 		m.takeSnapshot(c)
+	case OpPrepare:
+		m.prepare(c)
 	case OpAccept:
 		m.accept(c)
 	case OpUpload:
@@ -104,6 +108,9 @@ func (m *Member) handle(c *call) {
 func (m *Member) performFor(c *call, work Work, then func(Result)) {
 	c.transfer = m.perform(work, func(r Result) {
 		c.transfer = 0
+		if c.overtaken {
+			r.Err = errOvertaken
+		}
 		if r.Err != nil {
 			m.finishCall(c, r.Err)
 			return

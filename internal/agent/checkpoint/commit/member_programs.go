@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"jobwire.io/jobwire/internal/agent/checkpoint/snapshotmsg"
+	"jobwire.io/jobwire/internal/agent/checkpoint/detect"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
@@ -14,6 +14,8 @@ type programs struct {
 	latest map[string]protocol.Program
 	// started has the last word on the started attempt, which a wrapper may have gone past.
 	started map[string]protocol.Program
+	// stop is when the first of those failed or was told to stop.
+	stop detect.Stop
 	// neededSince is when the wrappers began to wait for the present attempt.
 	neededSince time.Time
 }
@@ -22,7 +24,7 @@ func newPrograms() programs {
 	return programs{latest: map[string]protocol.Program{}, started: map[string]protocol.Program{}}
 }
 
-// programChanged takes a wrapper's word, once the file events that came before it are in the journal.
+// programChanged takes a wrapper's word, once the changes that came before it are known.
 func (m *Member) programChanged(p protocol.Program) {
 	p.At = cmp.Or(p.At, m.now)
 	if len(m.sync.programs) == 0 && (p.State == protocol.ProgramWaiting || p.State == protocol.ProgramRunning) {
@@ -41,25 +43,12 @@ func (m *Member) applyProgram(p protocol.Program) {
 	if p.Attempt != m.memory.Started {
 		return
 	}
-	if before := m.programs.started[p.Container]; before.State != p.State || before.Interrupted != p.Interrupted {
-		m.noteProgram(p)
-	}
 	m.programs.started[p.Container] = p
-}
-
-// noteProgram puts a program's stop in the journal.
-func (m *Member) noteProgram(p protocol.Program) {
-	switch {
-	case p.State != protocol.ProgramStopping && p.State != protocol.ProgramQuit && p.State != protocol.ProgramFailed:
-		return
-	case p.Interrupted:
-		m.journal.Note(snapshotmsg.Interrupted, p.At)
-	default:
-		m.journal.Note(snapshotmsg.Failing, p.At)
+	if p.State == protocol.ProgramStopping || p.State == protocol.ProgramQuit || p.State == protocol.ProgramFailed {
+		m.programs.stop.At = earliest(m.programs.stop.At, p.At)
+		m.programs.stop.Interrupted = m.programs.stop.Interrupted || p.Interrupted
 	}
-	if hasEnded(p) {
-		m.journal.Note(snapshotmsg.Ended, p.At)
-	}
+	m.programs.stop.ExitedZero = allAre(m.currentPrograms(), protocol.ProgramQuit, protocol.ProgramSucceeded)
 }
 
 // currentPrograms returns those of the started attempt. One that has not been started has no state.
@@ -100,9 +89,7 @@ func (m *Member) start(c *call) {
 		m.origin = c.request.Origin
 		m.resumedFrom = c.request.ResumedFrom
 		m.unverified.beginAttempt()
-		if session := c.request.Session; session != "" {
-			m.journal.Events(session, 0)
-		}
+		m.programs.stop = detect.Stop{}
 		clear(m.programs.started)
 		for _, name := range m.Containers {
 			if p := m.programs.latest[name]; p.Attempt == next.Started {
@@ -131,7 +118,7 @@ func (m *Member) refuse(c *call) {
 
 func (m *Member) updateNotice() {
 	succeeded := !slices.ContainsFunc(m.currentPrograms(), func(p protocol.Program) bool { return p.State != protocol.ProgramSucceeded })
-	hasNothingToSave := !m.journal.Activity().Unsaved && m.sync.err == nil
+	hasNothingToSave := !m.unsaved && m.sync.folder.IsListed && m.sync.folder.Err == nil
 	notice := protocol.Notice{
 		Attempt: m.memory.Started, Resumed: m.memory.Resumed, Origin: m.origin, ResumedFrom: m.resumedFrom, Progress: m.progress,
 		Finished: m.memory.Finished || (succeeded && hasNothingToSave), Unsaved: m.memory.Unsaved,
@@ -144,6 +131,8 @@ func (m *Member) updateNotice() {
 }
 
 func hasEnded(p protocol.Program) bool { return p.State.HasEnded() }
+
+func isInterrupted(p protocol.Program) bool { return p.Interrupted }
 
 func isAlive(p protocol.Program) bool {
 	return p.State == protocol.ProgramRunning || p.State == protocol.ProgramStopping

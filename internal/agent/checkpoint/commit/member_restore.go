@@ -5,8 +5,9 @@ import (
 	"maps"
 	"slices"
 
-	"jobwire.io/jobwire/internal/agent/checkpoint/detect"
+	"jobwire.io/jobwire/internal/agent/checkpoint/detect/format"
 	"jobwire.io/jobwire/internal/agent/checkpoint/journal"
+	"jobwire.io/jobwire/internal/agent/checkpoint/track"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
@@ -19,8 +20,8 @@ func (m *Member) beforeRestore(c *call, then func()) {
 		m.finishCall(c, errStillRunning)
 		return
 	}
-	m.perform(Sync{Rescan: true}, func(r Result) {
-		m.sync.err = r.Err
+	m.perform(List{Rescan: true}, func(r Result) {
+		m.takeListing(r, nil, 0)
 		then()
 	})
 }
@@ -30,7 +31,6 @@ func (m *Member) targetOf(g *checkpoint.Generation) journal.Files {
 	target := journal.Files{}
 	for e := range m.view(g) {
 		f := journal.StoredFile(e)
-		f.Role = new(detect.History).Role(e.Path, nil)
 		if onDisk := m.journal.OnDisk()[e.Path]; onDisk != nil && onDisk.Content.Stored && e.SameContent(onDisk.Entry(e.Path)) {
 			f.Content = onDisk.Content
 			f.Content.Pieces = e.Pieces
@@ -43,12 +43,12 @@ func (m *Member) targetOf(g *checkpoint.Generation) journal.Files {
 
 // planRestore says what it takes to give the directory some files.
 func (m *Member) planRestore(target journal.Files) Restore {
-	restore := Restore{Entries: make([]checkpoint.Entry, 0, len(target)), Present: map[string]bool{}, Held: map[string]journal.Handle{}}
+	restore := Restore{Entries: make([]checkpoint.Entry, 0, len(target)), Present: map[string]bool{}, Held: map[string]track.Handle{}}
 	for _, name := range slices.Sorted(maps.Keys(target)) {
 		f := target[name]
 		onDisk := m.journal.OnDisk()[name]
-		isThere := m.sync.err == nil && onDisk != nil && (onDisk.Content == f.Content || (onDisk.Stamp.IsFolder() && f.Stamp.IsFolder()))
-		if onDisk != nil && !isThere && detect.IsEventFile(name) && !onDisk.Stamp.IsFolder() {
+		isThere := m.sync.folder.Err == nil && onDisk != nil && (onDisk.Content == f.Content || (onDisk.Stamp.IsFolder() && f.Stamp.IsFolder()))
+		if onDisk != nil && !isThere && format.IsEventFile(name) && !onDisk.Stamp.IsFolder() {
 			continue
 		}
 		restore.Entries = append(restore.Entries, f.Entry(name))
@@ -79,7 +79,8 @@ func (m *Member) apply(c *call) {
 			m.setAside(c, target)
 			m.snapshots = nil
 			m.replaceFiles(c, target, func(target, onDisk journal.Files) {
-				m.journal.Reset(target, target, onDisk)
+				m.memory.BaseIsSave = g.Evidence != checkpoint.ByCrash
+				m.journal.Reset(target, target, onDisk, m.memory.BaseIsSave)
 				m.memory.Base = g.Number
 				m.memory.BaseSnapshotID = g.SnapshotID
 				m.resumable = g.Number > 0 && !g.NothingToResume
@@ -89,7 +90,7 @@ func (m *Member) apply(c *call) {
 	})
 }
 
-// rewind restores a snapshot that this member holds, so that the next attempt need not wait for its upload.
+// rewind restores a snapshot that this member holds, or its base generation, so that the next attempt need not wait for the store.
 func (m *Member) rewind(c *call) {
 	m.beforeRestore(c, func() {
 		target := m.journal.Base()
@@ -103,7 +104,7 @@ func (m *Member) rewind(c *call) {
 		m.performFor(c, Stage{m.planRestore(target)}, func(Result) {
 			m.setAside(c, target)
 			m.replaceFiles(c, target, func(target, onDisk journal.Files) {
-				m.journal.Reset(m.journal.Base(), target, onDisk)
+				m.journal.Reset(m.journal.Base(), target, onDisk, c.request.Save.Evidence != checkpoint.ByCrash)
 				m.memory.Rewound = c.request.Attempt
 				m.resumable = !c.request.Save.NothingToResume
 			})
@@ -121,17 +122,16 @@ func (m *Member) replaceFiles(c *call, target journal.Files, replaced func(targe
 			target = maps.Clone(target)
 			onDisk := journal.Files{}
 			for name, stamp := range r.Stamps {
-				restored := *target[name]
-				restored.Stamp = stamp
-				restored.Open = false
+				restored := target[name].With(stamp)
 				// A link's own time cannot be restored.
 				if restored.Stamp.Kind() == checkpoint.Link {
 					restored.Stamp.Modified = target[name].Stamp.Modified
 				}
-				target[name] = &restored
-				onDisk[name] = &restored
+				target[name] = restored
+				onDisk[name] = restored
 			}
-			m.sync.err = nil
+			m.takeFolder(r.Folder)
+			m.sync.moves = nil
 			replaced(target, onDisk)
 			m.freeBytes()
 			m.storeMemory(m.memory, func() { m.finishCall(c, nil) })

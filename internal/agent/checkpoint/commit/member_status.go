@@ -5,25 +5,31 @@ import (
 	"slices"
 	"time"
 
+	"jobwire.io/jobwire/internal/agent/checkpoint/detect"
+	"jobwire.io/jobwire/internal/agent/checkpoint/track"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-// syncState is what waits for the journal to catch up with the directory.
+// syncState is how the directory stands, and what waits to hear that.
 type syncState struct {
 	running bool
-	// through is the time up to which the journal is known to be complete. err is why the directory cannot be read.
-	through time.Time
-	err     error
+	// folder is as it was at some time.
+	folder Folder
+	at     time.Time
+	// moves are those that the other members may not have had. moveCount counts all so far.
+	moves     []track.Move
+	moveCount int
 
 	programs []protocol.Program
 	statuses []*call
 }
 
-// status answers once the journal has caught up, or after syncTimeout.
+// status answers once the directory has been looked at, or after syncTimeout.
 func (m *Member) status(c *call) {
 	m.nothingToWaitFor = c.request.NothingToWaitFor
-	m.isPolled = c.request.Session != ""
-	m.unverified.requested = c.request.UploadUnverified
+	m.isPolled = c.request.IsComplete && !m.memory.Finished
+	untaken := m.sync.moveCount - c.request.MovesTaken
+	m.sync.moves = m.sync.moves[max(len(m.sync.moves)-untaken, 0):]
 	m.sync.statuses = append(m.sync.statuses, c)
 	m.startSync()
 }
@@ -36,19 +42,30 @@ func (m *Member) startSync() {
 	programs := len(m.sync.programs)
 	m.perform(Sync{Rescan: slices.ContainsFunc(m.sync.programs, hasEnded)}, func(r Result) {
 		m.sync.running = false
-		m.sync.err = r.Err
+		m.takeFolder(r.Folder)
 		for _, p := range m.sync.programs[:programs] {
 			m.applyProgram(p)
 		}
 		m.sync.programs = m.sync.programs[programs:]
-		// The committer must not take the time until a program's failure for quiet.
+		// The committer must not take the time until a program's failure for a rest.
 		if len(m.sync.programs) > 0 {
 			m.startSync()
 			return
 		}
-		m.sync.through = r.Through
 		m.answerStatuses()
 	})
+}
+
+func (m *Member) takeFolder(f Folder) {
+	if before := m.sync.folder.Activity; f.Activity.Changes != before.Changes || f.Activity.StreamChanges != before.StreamChanges {
+		m.progress++
+	}
+	m.sync.folder = f
+	m.sync.at = m.now
+	m.sync.moves = append(m.sync.moves, f.Moves...)
+	m.sync.moveCount += len(f.Moves)
+	m.journal.NoteOwn(f.Moves)
+	m.journal.Forget(f.Lost)
 }
 
 func (m *Member) answerOverdueStatus() {
@@ -59,42 +76,20 @@ func (m *Member) answerOverdueStatus() {
 
 func (m *Member) answerStatuses() {
 	for _, c := range m.sync.statuses {
-		if session := c.request.Session; session != "" {
-			c.answer = m.eventsSince(session, c.request.Received)
-		}
 		m.reply(c, nil)
 	}
 	m.sync.statuses = nil
-}
-
-func (m *Member) eventsSince(session string, received int) Answer {
-	if received == 0 && !m.journal.InSession(session) {
-		m.journal.Events(session, 0)
-		for _, p := range m.currentPrograms() {
-			m.noteProgram(p)
-		}
-	}
-	events, ok := m.journal.Events(session, received)
-	if !ok {
-		return Answer{}
-	}
-	answer := Answer{Session: session, Events: slices.Clone(events[:min(len(events), maxEvents)]), Through: m.sync.through}
-	if len(events) > maxEvents {
-		answer.More = true
-		// Files that were there before have no time, and the events after them may be long past.
-		answer.Through = earliest(answer.Through, events[maxEvents].At)
-	}
-	return answer
 }
 
 func (m *Member) state() State {
 	s := State{
 		Rank: m.Rank, Now: m.now, Base: m.memory.Base, BaseSnapshotID: m.memory.BaseSnapshotID,
 		Started: m.memory.Started, Wanted: m.wanted(), Programs: m.currentPrograms(), Until: m.Until, Finished: m.memory.Finished,
-		HasUnsaved: m.journal.Activity().UnsavedSave, HasWholeView: m.hasWholeView, Polling: m.polling,
+		HasUnsaved: m.unsavedWrite || m.sync.folder.IsWritten, HasWholeView: m.hasWholeView,
+		Activity: m.sync.folder.Activity, HeldBack: m.sync.folder.HeldBack, Reading: m.sync.folder.Reading, Moves: slices.Clip(m.sync.moves), MoveCount: m.sync.moveCount,
 		Rewound: m.memory.Rewound, Abandoned: m.memory.Abandoned, Newest: m.memory.Newest, Warning: m.warning(),
 	}
-	if err := cmp.Or(m.hang(), m.sync.err, m.checkMemory()); err != nil {
+	if err := cmp.Or(m.hang(), m.sync.folder.Err, m.checkMemory()); err != nil {
 		s.Unreadable = err.Error()
 	}
 	for _, held := range m.snapshots {
@@ -118,12 +113,16 @@ func (m *Member) warning() string {
 			return "its sidecar has been restarted and has lost track of its files, so nothing is saved until the next attempt"
 		}
 	}
-	if m.polling && m.Auto {
-		return "its node has run out of inotify instances or watches, so a save counts only after the quiet time; raise fs.inotify.max_user_instances and max_user_watches there"
+	if m.sync.folder.Polling {
+		return "its node has run out of inotify instances or watches, so changes are found late, and a folder's rename does not reach the other members; " +
+			"raise fs.inotify.max_user_instances and max_user_watches there"
 	}
-	if m.shortOfRoom {
+	if m.sync.folder.ShortOfRoom {
 		return "some files could not be kept for their upload, since a copy of them would fill the node's disk " +
 			"or the pod's limit of ephemeral storage past 80%; make more room, or save less often"
 	}
-	return cmp.Or(m.storageWarning, m.captureWarning)
+	if m.restless != "" && m.storageWarning == "" {
+		return detect.Shown(m.restless) + " stays open and changed while it was being copied, so the last generation has an older version of it, or none"
+	}
+	return m.storageWarning
 }

@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	"jobwire.io/jobwire/internal/agent/checkpoint/journal"
+	"jobwire.io/jobwire/internal/agent/checkpoint/track"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
@@ -13,6 +14,8 @@ type Memory struct {
 	// Base is the generation that the directory goes on from, and BaseSnapshotID the ID of that generation's snapshot.
 	Base           int
 	BaseSnapshotID string
+	// BaseIsSave says that it is one to go back to, and not just what a fault has left.
+	BaseIsSave bool
 	// Held has each path as that generation has it, with its stamp on this disk.
 	Held map[string]HeldFile
 	// Started is the attempt whose programs may run. Finished says that no more snapshots are taken in it.
@@ -31,8 +34,17 @@ type Memory struct {
 
 // HeldFile is a file of the base generation.
 type HeldFile struct {
-	Stamp journal.Stamp
+	Stamp track.Stamp
 	Entry checkpoint.Entry
+}
+
+// Adopted returns the files for a tracker.
+func (m *Memory) Adopted() map[string]track.Adopted {
+	files := make(map[string]track.Adopted, len(m.Held))
+	for name, held := range m.Held {
+		files[name] = track.Adopted{Stamp: held.Stamp, Saved: held.Entry.Save > 0}
+	}
+	return files
 }
 
 func (m *Memory) baseFiles() journal.Files {
@@ -55,7 +67,7 @@ func (m *Member) storeMemory(state Memory, then func()) {
 			stamp = &onDisk.Stamp
 		}
 		if f.Content.Stored || f.Stamp.Kind() != checkpoint.File {
-			work.files = append(work.files, rememberedFile{name, f, stamp, f.Content.Owner, f.Content.Pieces})
+			work.files = append(work.files, rememberedFile{name, f, stamp, f.Content.Owner, f.Save(), f.Content.Pieces})
 		}
 	}
 	m.perform(work, func(Result) { then() })
@@ -63,11 +75,11 @@ func (m *Member) storeMemory(state Memory, then func()) {
 
 // rememberedFile is a HeldFile in less room. It has its own copy of what may change in the file's content.
 type rememberedFile struct {
-	name   string
-	file   *journal.File
-	stamp  *journal.Stamp
-	owner  int
-	pieces []checkpoint.Piece
+	name        string
+	file        *journal.File
+	stamp       *track.Stamp
+	owner, save int
+	pieces      []checkpoint.Piece
 }
 
 // InParts yields the memory once or more, each time with some of its files.
@@ -78,7 +90,7 @@ func (s StoreMemory) InParts(filesAtOnce int) iter.Seq[*Memory] {
 			part := s.state
 			part.Held = make(map[string]HeldFile, count)
 			for _, f := range rest[:count] {
-				part.Held[f.name] = HeldFile{*f.stamp, f.file.EntryWith(f.name, f.owner, f.pieces)}
+				part.Held[f.name] = HeldFile{*f.stamp, f.file.EntryWith(f.name, f.owner, f.pieces, f.save)}
 			}
 			rest = rest[count:]
 			if !yield(&part) || len(rest) == 0 {

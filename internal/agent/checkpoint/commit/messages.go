@@ -4,12 +4,13 @@ import (
 	"slices"
 	"time"
 
-	"jobwire.io/jobwire/internal/agent/checkpoint/snapshotmsg"
+	"jobwire.io/jobwire/internal/agent/checkpoint/detect"
+	"jobwire.io/jobwire/internal/agent/checkpoint/track"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
-// This file has the messages of port 2024. A change to them needs a new protocol.PeerProtocol.
+// This file has the messages of port 2024, with the types of package detect that they hold. A change to them needs a new protocol.PeerProtocol.
 
 // Link names a connection. A later one has a higher number.
 type Link int
@@ -19,10 +20,12 @@ type Op string
 
 // The operations.
 const (
-	// OpStatus asks for nothing but the State that every answer has, and the member's file events.
+	// OpStatus asks for nothing but the State that every answer has.
 	OpStatus Op = "status"
-	// OpSnapshot takes a snapshot. OpAccept marks it as one that all members have, and that will be uploaded.
+	// OpSnapshot takes a snapshot, and asks for its Account. OpPrepare sets aside what the judge has said.
+	// OpAccept marks it as one that all members have, and that will be uploaded.
 	OpSnapshot Op = "snapshot"
+	OpPrepare  Op = "prepare"
 	OpAccept   Op = "accept"
 	// OpUpload stores a snapshot's content. OpCommitted says that a generation has been made of it.
 	OpUpload    Op = "upload"
@@ -58,19 +61,22 @@ type Request struct {
 
 	// NothingToWaitFor says that members are missing, so that one which is leaving can be of no more help.
 	NothingToWaitFor bool
-	// Session names the committer's reading of the journal. A member that gets a new one tells its state afresh.
-	Session string
-	// Received is the Seq of the last event that the committer has.
-	Received int
-	// UploadUnverified says that the end of a save cannot be found, so the files should be uploaded as they are.
-	UploadUnverified bool
+	// IsComplete says that all members are there, so that the committer goes on asking.
+	IsComplete bool
+	// MovesTaken is the count of the member's own moves that all others have had.
+	MovesTaken int
 
 	SnapshotID string
-	// Cut is the moment of a snapshot. Final says that the programs have ended.
-	Cut   *snapshotmsg.Cut
-	Final bool
+	// Candidate is the snapshot that an account refers to.
+	Candidate string
+	// Moves are those of the other members, by this one's clock. Slack is how far off that may be.
+	Moves []track.Move
+	Slack time.Duration
+	// Final says that the programs have ended.
+	Final    bool
+	SetAside detect.SetAside
 	// Save describes a snapshot that is accepted. Keep names the earlier ones that are still needed.
-	Save snapshotmsg.Save
+	Save Save
 	Keep []string
 
 	Generation int
@@ -95,17 +101,10 @@ type Answer struct {
 	ID    uint64
 	State State
 
-	// Session is the request's, or empty if the member cannot continue it.
-	Session string
-	Events  []snapshotmsg.Event
-	// Through is the time, by the member's clock, up to which all events have been sent.
-	Through time.Time
-	// More says that further events wait to be asked for.
-	More bool
-
-	// Changed says that a snapshot differs from the base generation.
-	Changed bool
-	// Wrote says that a snapshot has a file of the member's, other than a log, that no generation holds. Paths is a digest of those files' paths.
+	Account detect.Account
+	// Changed says that a snapshot has something that no other has. Resumable says that a program could resume from that.
+	Changed, Resumable bool
+	// Wrote says that a snapshot has a write of the member's that no generation holds. Paths is a digest of those writes' paths.
 	Wrote bool
 	Paths string
 
@@ -150,8 +149,13 @@ type State struct {
 	Finished bool
 	// HasUnsaved says that it has files of a save that are in no generation.
 	HasUnsaved bool
-	// Polling says that it finds changes by looking now and then, and so may miss some.
-	Polling bool
+	// Activity, HeldBack and Reading are as in a Folder.
+	Activity detect.Activity
+	HeldBack time.Duration
+	Reading  Reading
+	// Moves are those that the others may not have had. MoveCount counts all so far.
+	Moves     []track.Move
+	MoveCount int
 	// Unreadable is why its directory cannot be read. Warning is something else that users should know.
 	Unreadable, Warning string
 }
@@ -168,5 +172,28 @@ type Info struct {
 	// Final says that it was taken after the programs had ended.
 	Final bool
 	// Save is empty until it is accepted.
-	Save snapshotmsg.Save
+	Save Save
+}
+
+// Save describes the save in a snapshot. Every member keeps it, so that any committer can commit the snapshot.
+type Save struct {
+	// ID is that of the snapshot that first had the save. A later one may differ only in its streams.
+	ID       string
+	Evidence checkpoint.Evidence
+	// Number is that of the save which the snapshot's own writes are, or zero.
+	Number  int
+	Attempt int
+	// Ended is when its last file was written, or zero if there is nothing to resume.
+	Ended time.Time
+	// BeganAfresh is as in a generation.
+	BeganAfresh time.Time
+	// Succeeded says that the programs had succeeded.
+	Succeeded bool
+	// Members is the size of the job, and Writers are the ranks without which the snapshot is not whole.
+	Members int
+	Writers []int
+	// SelfContained says that no member needs a file from another to resume from the snapshot.
+	SelfContained bool
+	// NothingToResume says that the snapshot has only logs.
+	NothingToResume bool
 }

@@ -2,9 +2,9 @@ package commit
 
 import (
 	"errors"
-	"time"
 
 	"jobwire.io/jobwire/internal/agent/checkpoint/journal"
+	"jobwire.io/jobwire/internal/agent/checkpoint/track"
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
@@ -42,8 +42,13 @@ type (
 		Newest    *checkpoint.Generation
 		Retention location.Retention
 	}
-	// PinInherited keeps another job's generation.
-	PinInherited struct{ Number int }
+	// Pin keeps a generation under one of jobwire's own names.
+	Pin struct {
+		Name   string
+		Number int
+	}
+	// DiscardUploads removes what a member has uploaded for a generation that will not be.
+	DiscardUploads struct{}
 	// Fork makes the first generation a copy of one from jobwire.io/checkpoint-from.
 	Fork struct {
 		Source location.Source
@@ -53,17 +58,14 @@ type (
 	PrepareRollback struct{ Target protocol.RollbackTarget }
 	// FinishRollback makes its generation exist.
 	FinishRollback struct{ Rollback *checkpoint.Rollback }
-	// DeleteUnverified removes what UploadUnverified has stored.
-	DeleteUnverified struct{ Name string }
 )
 
-// Work on the directory. The observations that such work causes or uncovers come before its result.
+// Work on the directory. Its results come in the order in which it was done.
 type (
-	// Sync reports every change up to Result.Through. With Rescan, it also looks for those that cause no event.
-	// It fails while the directory cannot be read.
+	// Sync gives Result.Folder. With Rescan, it also looks for changes that cause no event.
 	Sync struct{ Rescan bool }
-	// Capture gives, in Result.Captured, each group of open files that held still while it was copied.
-	Capture struct{ Groups [][]string }
+	// List is Sync, and also gives Result.Listing.
+	List struct{ Rescan bool }
 	// Upload gives Result.Entries, with their pieces. It fails with ErrOverwritten if a file's bytes are gone.
 	Upload struct {
 		Number int
@@ -82,7 +84,7 @@ type (
 	// Stage puts files beside the directory's own, from the store or from held bytes.
 	// If there is no room, it first erases what the restore would.
 	Stage struct{ Restore Restore }
-	// Apply moves the staged files into place and erases all others. It gives the Result.Stamps of the entries.
+	// Apply moves the staged files into place and erases all others. It gives the Result.Stamps of the entries, and Result.Folder.
 	Apply struct{ Restore Restore }
 	// Tidy gives, in Result.Stamps, the new stamp of each path that it has renamed or deleted.
 	Tidy struct{ Tidyings []journal.Tidying }
@@ -99,13 +101,13 @@ func (FindLostObjects) work()  {}
 func (WriteClaim) work()       {}
 func (Commit) work()           {}
 func (Prune) work()            {}
-func (PinInherited) work()     {}
+func (Pin) work()              {}
+func (DiscardUploads) work()   {}
 func (Fork) work()             {}
 func (PrepareRollback) work()  {}
 func (FinishRollback) work()   {}
-func (DeleteUnverified) work() {}
 func (Sync) work()             {}
-func (Capture) work()          {}
+func (List) work()             {}
 func (Upload) work()           {}
 func (UploadUnverified) work() {}
 func (Stage) work()            {}
@@ -117,15 +119,15 @@ func (StoreMemory) work()      {}
 type Source struct {
 	Entry checkpoint.Entry
 	// Handle holds them. If it is zero, they are at Path for as long as that has Stamp.
-	Handle journal.Handle
+	Handle track.Handle
 	Path   string
-	Stamp  journal.Stamp
+	Stamp  track.Stamp
 }
 
 // Sources are many of them, in less room. An upload gives the entries their sizes and pieces.
 type Sources struct {
 	Entries []checkpoint.Entry
-	handles []journal.Handle
+	handles []track.Handle
 	// onDisk has, by index, where the disk has those with no handle.
 	onDisk map[int]Source
 }
@@ -138,15 +140,6 @@ func (s Sources) At(i int) Source {
 	return source
 }
 
-// Restore is a state to give the directory.
-type Restore struct {
-	// Entries are in order of path.
-	Entries []checkpoint.Entry
-	// Present has the paths that are right already. Held has the bytes of those that need no download.
-	Present map[string]bool
-	Held    map[string]journal.Handle
-}
-
 // Result is how an operation has ended. Each kind of Work says which fields it sets.
 type Result struct {
 	Err        error
@@ -155,10 +148,10 @@ type Result struct {
 	Claim      checkpoint.Claim
 	Rollback   *checkpoint.Rollback
 	Lost       map[string]bool
-	Through    time.Time
-	Captured   [][]journal.Observation
+	Folder     Folder
+	Listing    track.Listing
 	Entries    []checkpoint.Entry
-	Stamps     map[string]journal.Stamp
+	Stamps     map[string]track.Stamp
 }
 
 // ErrOverwritten says that a file changed before its bytes could be held or uploaded.

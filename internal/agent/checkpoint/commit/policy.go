@@ -10,24 +10,21 @@ import (
 type snapshotPolicy int
 
 const (
-	// waitForPrograms holds while programs are starting or stopping.
+	// waitForPrograms holds while programs are starting.
 	waitForPrograms snapshotPolicy = iota
 	// whenSaveEnds holds while they run.
 	whenSaveEnds
-	// finalAlways follows their success.
-	finalAlways
-	// finalIfWhole follows an interruption after which all have exited 0.
-	finalIfWhole
-	// finalIfVerified follows any other interruption.
-	finalIfVerified
-	// finalLogsOnly follows a failure.
-	finalLogsOnly
+	// whileStopping holds from when one has failed or been told to stop, until all have ended.
+	whileStopping
+	// afterSuccess and afterFault hold then.
+	afterSuccess
+	afterFault
 	// never holds once the attempt is finished, and while the members are not all in the same one.
 	never
 )
 
 // programsEnded reports whether nothing more will be written in the attempt.
-func (p snapshotPolicy) programsEnded() bool { return p >= finalAlways }
+func (p snapshotPolicy) programsEnded() bool { return p >= afterSuccess }
 
 func policyOf(states []State) snapshotPolicy {
 	var all, awaited []protocol.Program
@@ -43,18 +40,15 @@ func policyOf(states []State) snapshotPolicy {
 	healthy := allAre(all, protocol.ProgramRunning, protocol.ProgramSucceeded)
 	switch {
 	case allAre(all, protocol.ProgramSucceeded) || (healthy && allAre(awaited, protocol.ProgramSucceeded)):
-		return finalAlways
+		return afterSuccess
 	case healthy:
 		return whenSaveEnds
-	case slices.ContainsFunc(all, isAlive) || allAre(all, "", protocol.ProgramWaiting, protocol.ProgramSucceeded):
+	case allAre(all, "", protocol.ProgramWaiting, protocol.ProgramSucceeded, protocol.ProgramRunning):
 		return waitForPrograms
-	// One program may fail because another was stopped, so any interruption counts.
-	case !slices.ContainsFunc(all, func(p protocol.Program) bool { return p.Interrupted }):
-		return finalLogsOnly
-	case allAre(all, protocol.ProgramSucceeded, protocol.ProgramQuit):
-		return finalIfWhole
+	case slices.ContainsFunc(all, isAlive):
+		return whileStopping
 	}
-	return finalIfVerified
+	return afterFault
 }
 
 // allAre reports whether there are programs, and each is in one of some states.

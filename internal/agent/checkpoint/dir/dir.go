@@ -1,139 +1,75 @@
 // Package dir is the driver of a member's /checkpoints. It watches the files, holds their bytes until they are uploaded,
-// and restores them. It decides nothing: package journal says what to hold, and package commit what to restore.
+// and restores them. It decides nothing: package track says what the files are, and package commit what to restore.
 //
 // The program may put links in the directory, so every access goes through os.Root.
 package dir
 
 import (
-	"cmp"
 	"context"
 	"os"
 	"sync"
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
-	"jobwire.io/jobwire/internal/agent/checkpoint/detect"
-	"jobwire.io/jobwire/internal/agent/checkpoint/journal"
-	"jobwire.io/jobwire/internal/agent/checkpoint/pathtree"
-	"jobwire.io/jobwire/internal/agent/checkpoint/snapshotmsg"
+	"jobwire.io/jobwire/internal/agent/checkpoint/track"
 	"jobwire.io/jobwire/internal/gitignore"
-	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
 // Options describe a directory.
 type Options struct {
+	track.Settings
 	Path   string
 	Ignore gitignore.Patterns
 	// Copies is a folder for copies, which the program does not see.
 	Copies string
 	// StorageLimit is the pod's limit of ephemeral storage, or zero.
 	StorageLimit int64
-	// Memory is the sidecar's limit, which bounds the files that are observed.
-	Memory protocol.MemoryLimit
-	// Known has the files that the member knows of already. Only what differs from them is observed.
-	Known map[string]journal.Stamp
-	// Observe gets all changes, in order. It must not call the directory, except to free handles.
-	Observe func(commit.Observed)
+	// Known has the files that the member knows of already. Only what differs from them is listed.
+	Known map[string]track.Adopted
 }
 
 // Directory is one that is being watched.
 type Directory struct {
-	options Options
-	root    *os.Root
-	holder  *holder
+	storageLimit int64
+	disk         *disk
 
-	// mutex guards all below, and keeps observations and the results of operations in order.
-	mutex sync.Mutex
-	// known has the files as far as their changes have been observed.
-	known *pathtree.Tree[*knownFile]
-	// bytes is the size of the known files.
-	bytes  int64
-	events *events
-	// observed has what is yet to be passed on. changedFolders has the folders whose times may have moved.
-	observed       []journal.Observation
-	changedFolders map[string]bool
-	// unconfirmed has the files that seem to be open or are not held, and for which no further event may come, with when each was observed.
-	unconfirmed map[string]time.Time
-	// incomplete says that some files were too many to be observed.
-	incomplete bool
-	// failure is why some file cannot be observed. The next scan tries again.
-	failure error
+	// mutex guards all below, and keeps the results of operations in order.
+	mutex   sync.Mutex
+	tracker *track.Tracker
 	scans   scanPace
-	// reported is what was last passed on.
-	reported conditions
-}
-
-// conditions are what hinders the saving of a directory. The member hears of each change to them.
-type conditions struct{ polling, shortOfRoom bool }
-
-// knownFile is a file, folder or link as it was last observed.
-type knownFile struct {
-	stamp journal.Stamp
-	// handle is that of its content.
-	handle journal.Handle
-	// fingerprint is that of the content with the stamp's size.
-	fingerprint fingerprint
-	history     detect.History
-	role        snapshotmsg.Role
-	open        bool
-	// ahead says that the stamp is of a later write than the last that was observed.
-	ahead bool
-	// missed says that the last observation came without the file's bytes.
-	missed bool
-	// closeSeen says that a writer has closed the file, and that another seemed to have it open.
-	closeSeen bool
 }
 
 // Open begins to watch a directory, until ctx ends.
 func Open(ctx context.Context, options Options) (*Directory, error) {
-	root, err := os.OpenRoot(options.Path)
+	disk, err := openDisk(ctx, options)
 	if err != nil {
 		return nil, err
 	}
-	d := &Directory{options: options, root: root, holder: newHolder(ctx, options.Copies), changedFolders: map[string]bool{}}
-	d.events = watch(options.Path, d.isIgnored)
-	d.adopt(options.Known)
-	d.options.Known = nil
+	d := &Directory{storageLimit: options.StorageLimit, disk: disk, tracker: track.New(disk, options.Settings, options.Known)}
 	go d.run(ctx)
 	return d, nil
 }
 
-func (d *Directory) isIgnored(name string, folder bool) bool {
-	return name == checkpoint.Staging || d.options.Ignore.Match(name, folder)
+// OpenKernel returns what a tracker would see of a directory, for a program that records it.
+func OpenKernel(ctx context.Context, options Options) (track.Kernel, error) {
+	return openDisk(ctx, options)
 }
 
-// adopt takes some files for known, and leaves it to the next scan to find how the directory differs.
-func (d *Directory) adopt(stamps map[string]journal.Stamp) {
-	before := d.known
-	d.known = pathtree.New[*knownFile]()
-	d.unconfirmed = map[string]time.Time{}
-	d.bytes = 0
-	for name, stamp := range stamps {
-		f := &knownFile{}
-		if before != nil && before.Values()[name] != nil && before.Values()[name].stamp.Inode == stamp.Inode {
-			earlier := before.Values()[name]
-			f.fingerprint = earlier.fingerprint
-			f.role = earlier.role
-		} else if stamp.Kind() == checkpoint.File {
-			f.fingerprint, f.role = d.identify(name, stamp)
-		}
-		d.setStamp(f, stamp)
-		d.known.Set(name, f)
+func openDisk(ctx context.Context, options Options) (*disk, error) {
+	root, err := os.OpenRoot(options.Path)
+	if err != nil {
+		return nil, err
 	}
-	d.scans.next = time.Time{}
-}
-
-func (d *Directory) setStamp(f *knownFile, stamp journal.Stamp) {
-	d.bytes += stamp.Size - f.stamp.Size
-	f.stamp = stamp
+	isIgnored := func(name string, folder bool) bool {
+		return name == checkpoint.Staging || options.Ignore.Match(name, folder)
+	}
+	return &disk{root: root, isIgnored: isIgnored, holder: newHolder(ctx, options.Copies), events: watch(options.Path, isIgnored)}, nil
 }
 
 const (
 	// eventPause lets the events of a busy writer pile up, so that the kernel merges them.
-	eventPause = 4 * time.Millisecond
-	// confirmDelay is how soon a file that seems to be open is looked at again.
-	confirmDelay = 20 * time.Millisecond
+	eventPause = 10 * time.Millisecond
 	// maxWait is the longest time between two looks at the room on the disk.
 	maxWait = 2 * time.Second
 )
@@ -142,77 +78,70 @@ func (d *Directory) run(ctx context.Context) {
 	defer d.close()
 	for ctx.Err() == nil {
 		d.mutex.Lock()
-		d.catchUp(!time.Now().Before(d.scans.next))
+		d.catchUp(false)
 		wait := min(time.Until(d.scans.next), maxWait)
-		if d.hasFreshUnconfirmed() {
-			wait = min(wait, confirmDelay)
-		}
-		bytes := d.bytes
+		bytes := d.tracker.Bytes()
 		d.mutex.Unlock()
-		d.holder.checkRoom(d.options.StorageLimit, bytes)
+		d.disk.holder.checkRoom(d.storageLimit, bytes)
 		time.Sleep(eventPause)
-		d.events.await(wait)
+		d.disk.events.await(wait)
 	}
 }
 
 func (d *Directory) close() {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
-	d.events.close()
-	d.root.Close()
+	d.disk.events.close()
+	d.disk.root.Close()
 }
 
-// catchUp observes every change so far. With scan, it also compares all files with what is known of them.
+// catchUp scans if that is asked for, or due.
 func (d *Directory) catchUp(scan bool) {
-	d.handleChanges()
-	missedEvents := d.events.overflowed
-	if missedEvents {
-		d.events.forgetAll()
+	began := time.Now()
+	scan = scan || !began.Before(d.scans.next)
+	d.tracker.CatchUp(scan)
+	if scan {
+		d.scans.note(began, d.disk.events.polling)
 	}
-	if scan || missedEvents {
-		d.scan()
-		d.handleChanges()
-	}
-	d.confirmOpenFiles()
-	d.handleChanges()
-	d.observeFolderTimes()
-	d.flush(missedEvents)
-}
-
-// flush passes the observations on. Those with no time of their own get that of the next, if that is earlier.
-func (d *Directory) flush(missedEvents bool) {
-	for i := len(d.observed) - 2; i >= 0; i-- {
-		if next := d.observed[i+1].At; next.Before(d.observed[i].At) {
-			d.observed[i].At = next
-		}
-	}
-	now := conditions{polling: d.events.polling, shortOfRoom: d.holder.isShortOfRoom()}
-	if len(d.observed) > 0 || missedEvents || now != d.reported {
-		d.reported = now
-		d.options.Observe(commit.Observed{Observations: d.observed, MissedEvents: missedEvents, Polling: now.polling, ShortOfRoom: now.shortOfRoom})
-	}
-	d.observed = nil
 }
 
 // Sync implements operations.Disk.
 func (d *Directory) Sync(rescan bool, done func(commit.Result)) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
-	through := time.Now()
-	d.catchUp(rescan || (d.incomplete && !d.isFull()))
-	// Without events, nothing is known of the time since the last scan.
-	if d.events.polling {
-		through = d.scans.lastBegan
-	}
-	entries := len(d.known.Values())
-	if d.incomplete {
-		entries = max(entries, d.options.Memory.Entries()+1)
-	}
-	done(commit.Result{Through: through, Err: cmp.Or(d.options.Memory.Check(entries, d.bytes), d.failure)})
+	d.catchUp(rescan)
+	done(commit.Result{Folder: d.describe()})
 }
 
-// isFull reports whether no more files can be kept track of.
-func (d *Directory) isFull() bool { return len(d.known.Values()) >= d.options.Memory.Entries() }
+// List implements operations.Disk.
+func (d *Directory) List(rescan bool, done func(commit.Result)) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	polling := d.disk.events.polling
+	d.catchUp(rescan || polling)
+	listing := d.tracker.List()
+	// The committer must hear of whatever has changed meanwhile.
+	d.catchUp(polling)
+	d.disk.holder.checkUnguarded()
+	done(commit.Result{Listing: listing, Folder: d.describe()})
+}
 
-// Free implements operations.Disk.
-func (d *Directory) Free(handles []journal.Handle) { d.holder.free(handles) }
+func (d *Directory) describe() commit.Folder {
+	f := commit.FolderOf(d.tracker)
+	f.Polling = d.disk.events.polling
+	f.Reading = d.disk.events.reading
+	f.ShortOfRoom = d.disk.holder.isShortOfRoom()
+	f.HeldBack, f.Lost = d.disk.holder.news()
+	// Without events, nothing is known of the time since the last scan.
+	if unseen := time.Since(d.scans.lastBegan); f.Polling {
+		f.Activity.Still = max(f.Activity.Still-unseen, 0)
+		f.Activity.StreamsStill = max(f.Activity.StreamsStill-unseen, 0)
+	}
+	return f
+}
+
+// Free gives held bytes up.
+func (d *Directory) Free(handles []track.Handle) { d.disk.Free(handles) }
+
+// Secure has writers wait for as long as it takes to copy some held bytes.
+func (d *Directory) Secure(handles []track.Handle) { d.disk.holder.secure(handles) }

@@ -8,53 +8,86 @@ import (
 	"maps"
 	"os"
 	"os/signal"
+	"runtime"
 	"slices"
 	"syscall"
 	"time"
 
-	"jobwire.io/jobwire/internal/agent/checkpoint/journal"
+	"golang.org/x/sys/unix"
+
+	"jobwire.io/jobwire/internal/agent/checkpoint/detect"
+	"jobwire.io/jobwire/internal/agent/checkpoint/track"
 )
 
 const (
-	// maxDelay is how long a program is held back while the save that it is about to overwrite is copied.
-	// It leaves some of the promised 2 s for the sidecar to be scheduled.
-	maxDelay = 1800 * time.Millisecond
-	// delayRefill is the share of the time between copies that may be spent on more, so that a save of many files is not delayed many times.
-	delayRefill = 0.5
-	// copyChunk is how much is copied between two looks at the clock.
+	// maxDelay is how long a writer is held back to secure a save. The kernel lets it go on by itself after 45 s.
+	maxDelay = 30 * time.Second
+	// briefDelay is how long it is for a file that may be no save. Such delays take at most half of the time.
+	briefDelay = 2 * time.Second
+	// copyChunk is how much is copied between two looks at whether the copy is still needed.
 	copyChunk = 16 << 20
 )
 
+// takeLease asks the kernel to hold back any process that opens the file for writing, until the file is closed.
+// The kernel refuses if one has it open or mapped for writing already. Only the file's owner gets a lease.
+func takeLease(file *os.File, owner uint32) track.Writers {
+	if os.Geteuid() == 0 && owner != 0 {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		defer unix.Setfsuid(0)        //nolint:errcheck // root may always return
+		_ = unix.Setfsuid(int(owner)) // without the right, the lease is refused
+	}
+	switch _, err := unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_RDLCK); {
+	case err == nil:
+		return track.NoWriters
+	case errors.Is(err, unix.EAGAIN):
+		return track.SomeWriters
+	}
+	return track.UnknownWriters
+}
+
+// isLeaseWanted reports whether a writer waits for a lease to be given up.
+func isLeaseWanted(file *os.File) bool {
+	state, err := unix.FcntlInt(file.Fd(), unix.F_GETLEASE, 0)
+	return err == nil && state != unix.F_RDLCK
+}
+
 func wakeLeaseHolders() { _ = syscall.Kill(os.Getpid(), syscall.SIGIO) } // a process may always signal itself
 
-// answerLeaseBreaks copies each leased file that a writer wants, and then lets the writer go on.
+// answerLeaseBreaks secures each leased file that a writer wants, and then lets the writer go on.
 // The kernel's signal does not say which file that is.
 func (h *holder) answerLeaseBreaks(ctx context.Context) {
 	breaks := make(chan os.Signal, 1)
 	signal.Notify(breaks, syscall.SIGIO)
 	go func() {
 		defer signal.Stop(breaks)
-		budget := maxDelay
-		lastCopy := time.Now()
-		for {
+		budget := briefDelay
+		for lastEnded := time.Now(); ; {
 			select {
 			case <-ctx.Done():
 				h.free(h.handles())
 				return
 			case <-breaks:
 			}
-			for _, b := range h.wanted() {
-				began := time.Now()
-				budget = min(budget+time.Duration(delayRefill*float64(began.Sub(lastCopy))), maxDelay)
-				h.replaceSource(b, h.copyOf(b, began.Add(budget)))
-				lastCopy = time.Now()
-				budget = max(budget-lastCopy.Sub(began), 0)
+			wanted := h.wanted()
+			if len(wanted) == 0 {
+				continue
 			}
+			began := time.Now()
+			budget = min(budget+began.Sub(lastEnded), briefDelay)
+			for _, b := range wanted {
+				h.release(b, began, budget)
+			}
+			lastEnded = time.Now()
+			budget = max(budget-lastEnded.Sub(began), 0)
+			h.mutex.Lock()
+			h.heldBack += lastEnded.Sub(began)
+			h.mutex.Unlock()
 		}
 	}()
 }
 
-func (h *holder) handles() []journal.Handle {
+func (h *holder) handles() []track.Handle {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	return slices.Collect(maps.Keys(h.held))
@@ -72,31 +105,62 @@ func (h *holder) wanted() []*heldBytes {
 	})
 }
 
-// copyOf returns a copy of held bytes, or nil if there is no room or time for one.
-func (h *holder) copyOf(b *heldBytes, deadline time.Time) *source {
-	b.reading.RLock()
-	defer b.reading.RUnlock()
-	if b.source == nil {
-		return nil
+// release ends a lease that a writer has waited for since some time. The bytes are lost unless they are copied or uploaded in time.
+func (h *holder) release(b *heldBytes, since time.Time, patience time.Duration) {
+	h.mutex.Lock()
+	h.contested[detect.Name(b.name)] = true
+	if b.secured {
+		patience = maxDelay
 	}
-	copied, err := h.copyFile(b.source.file, b.size, deadline)
-	if err != nil {
-		slog.Debug("a save is skipped", "file", b.name, "error", err)
-		return nil
+	// With no room for a copy only the upload can save it, which is worth waiting for once a save has been lost.
+	awaitsUpload := b.secured && h.room.needed > 0 && !h.uploadsAreTooSlow
+	h.mutex.Unlock()
+
+	deadline := time.NewTimer(time.Until(since.Add(patience)))
+	defer deadline.Stop()
+	failed := make(chan struct{})
+	go func() {
+		if !h.copyOnce(b) && !awaitsUpload {
+			close(failed)
+		}
+	}()
+	select {
+	case <-b.unleased:
+		return
+	case <-failed:
+	case <-deadline.C:
+		h.mutex.Lock()
+		h.uploadsAreTooSlow = h.uploadsAreTooSlow || awaitsUpload
+		h.mutex.Unlock()
 	}
-	return &source{file: copied, users: 1, size: b.size}
+	h.lose(b)
 }
 
-var (
-	errNoRoom = errors.New("there is no room for a copy")
-	errNoTime = errors.New("a copy would take too long")
-)
+// copyOnce moves leased bytes to a copy, or waits for the copying that is under way. It reports whether there is one.
+func (h *holder) copyOnce(b *heldBytes) bool {
+	b.copying.Lock()
+	defer b.copying.Unlock()
+	b.reading.RLock()
+	original := b.source
+	b.reading.RUnlock()
+	if original == nil || original.size > 0 {
+		return original != nil
+	}
+	copied, err := h.copyFile(original.file, b.stamp, b.unleased)
+	if err != nil {
+		slog.Debug("a file could not be copied", "file", b.name, "error", err)
+		return false
+	}
+	h.replaceSource(b, &source{file: copied, users: 1, size: b.size})
+	return true
+}
 
-// copyFile copies a file into the folder of copies, and gives up as soon as it is clear that this would not end by a deadline.
-// The kernel shares the blocks where the file system can.
-func (h *holder) copyFile(from *os.File, size int64, deadline time.Time) (*os.File, error) {
-	if !h.hasRoomFor(size) {
-		h.noteShortage(size)
+var errNoRoom = errors.New("there is no room for a copy")
+
+// copyFile copies a file that must keep a stamp into the folder of copies, until stop is closed. The kernel shares the blocks where the file system can.
+func (h *holder) copyFile(from *os.File, stamp track.Stamp, stop <-chan struct{}) (*os.File, error) {
+	if !h.hasRoomFor(stamp.Size) {
+		h.noteShortage(stamp.Size)
 		return nil, errNoRoom
 	}
 	to, err := h.newCopyFile()
@@ -104,16 +168,15 @@ func (h *holder) copyFile(from *os.File, size int64, deadline time.Time) (*os.Fi
 		return nil, err
 	}
 	_, err = from.Seek(0, io.SeekStart)
-	began := time.Now()
-	for done := int64(0); done < size && err == nil; {
-		var n int64
-		n, err = io.CopyN(to, from, min(copyChunk, size-done))
-		done += n
-		// The first chunks say little about the speed.
-		elapsed := time.Since(began)
-		hopeless := elapsed > maxDelay/8 && began.Add(time.Duration(float64(elapsed)*float64(size)/float64(max(done, 1)))).After(deadline.Add(maxDelay))
-		if err == nil && done < size && (time.Now().After(deadline) || hopeless) {
-			err = errNoTime
+	for done := int64(0); done < stamp.Size && err == nil; done += copyChunk {
+		select {
+		case <-stop:
+			err = track.ErrChanged
+		default:
+			_, err = io.CopyN(to, from, min(copyChunk, stamp.Size-done))
+		}
+		if now, _ := stampOfOpen(from); !now.SameBytes(stamp) {
+			err = track.ErrChanged
 		}
 	}
 	if err != nil {

@@ -6,15 +6,15 @@ import (
 	"io/fs"
 	"log/slog"
 	"maps"
-	"math"
 	"os"
 	"path"
 	"slices"
 	"syscall"
 
 	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
-	"jobwire.io/jobwire/internal/agent/checkpoint/detect"
+	"jobwire.io/jobwire/internal/agent/checkpoint/detect/format"
 	"jobwire.io/jobwire/internal/agent/checkpoint/journal"
+	"jobwire.io/jobwire/internal/agent/checkpoint/track"
 	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
@@ -29,12 +29,12 @@ func (d *Directory) Stage(ctx context.Context, open func(context.Context) (check
 	d.mutex.Lock()
 	err = d.eraseSurplus(r)
 	d.mutex.Unlock()
-	extra, _ := d.holder.extra()
+	extra, _ := d.disk.holder.extra()
 	needed := map[*heldBytes]bool{}
 	for _, handle := range r.Held {
-		needed[d.holder.find(handle)] = true
+		needed[d.disk.holder.find(handle)] = true
 	}
-	d.holder.giveUp(slices.DeleteFunc(extra, func(b *heldBytes) bool { return needed[b] }))
+	d.disk.holder.giveUp(slices.DeleteFunc(extra, func(b *heldBytes) bool { return needed[b] }))
 	return errors.Join(err, d.stage(ctx, open, r))
 }
 
@@ -51,7 +51,7 @@ func (d *Directory) stage(ctx context.Context, open func(context.Context) (check
 			return err
 		}
 	}
-	if err := place.Stage(ctx, d.root, r.Entries, needsDownload); err != nil {
+	if err := place.Stage(ctx, d.disk.root, r.Entries, needsDownload); err != nil {
 		return err
 	}
 	for _, e := range r.Entries {
@@ -66,16 +66,16 @@ func (d *Directory) stage(ctx context.Context, open func(context.Context) (check
 	return nil
 }
 
-func (d *Directory) stageHeld(ctx context.Context, e checkpoint.Entry, handle journal.Handle) error {
-	to, err := d.root.OpenFile(checkpoint.StagedPath(e), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+func (d *Directory) stageHeld(ctx context.Context, e checkpoint.Entry, handle track.Handle) error {
+	to, err := d.disk.root.OpenFile(checkpoint.StagedPath(e), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	size := d.holder.sizeOf(handle, e.Size)
+	size := d.disk.holder.sizeOf(handle, e.Size)
 	buffer := make([]byte, min(size, checkpoint.PieceSize))
 	for offset := int64(0); offset < size && err == nil; offset += checkpoint.PieceSize {
 		part := buffer[:min(size-offset, checkpoint.PieceSize)]
-		err = d.holder.read(handle, e.Path, part, offset)
+		err = d.disk.holder.read(handle, e.Path, part, offset)
 		if err == nil {
 			_, err = to.Write(part)
 		}
@@ -84,15 +84,32 @@ func (d *Directory) stageHeld(ctx context.Context, e checkpoint.Entry, handle jo
 	return errors.Join(err, to.Close())
 }
 
+// walk returns the stamps of all that is not ignored. It opens folders that their owner has closed.
+func (d *Directory) walk() (found map[string]track.Stamp, err error) {
+	found = map[string]track.Stamp{}
+	for ahead := []string{"."}; len(ahead) > 0; ahead = ahead[1:] {
+		children, failure := d.disk.List(ahead[0])
+		if !isAbsent(failure) {
+			err = errors.Join(err, failure)
+		}
+		for base, stamp := range children {
+			name := path.Join(ahead[0], base)
+			found[name] = stamp
+			if stamp.IsFolder() && stamp.Mode&0o700 != 0o700 {
+				err = errors.Join(err, d.disk.root.Chmod(name, 0o700))
+			}
+			if stamp.IsFolder() {
+				ahead = append(ahead, name)
+			}
+		}
+	}
+	return found, err
+}
+
 // eraseSurplus removes all that a restore does not keep, the deepest first. It leaves a folder that still holds something,
 // such as an ignored file or one of TensorBoard's. The caller holds the mutex.
 func (d *Directory) eraseSurplus(r commit.Restore) error {
-	var unlockErr error
-	found, err := d.walk(math.MaxInt, func(folder string, stamp journal.Stamp) {
-		if stamp.Mode&0o700 != 0o700 {
-			unlockErr = errors.Join(unlockErr, d.root.Chmod(folder, 0o700))
-		}
-	})
+	found, err := d.walk()
 	folders := map[string]bool{}
 	for _, e := range r.Entries {
 		if e.Kind == checkpoint.Folder {
@@ -101,59 +118,59 @@ func (d *Directory) eraseSurplus(r commit.Restore) error {
 	}
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(found))) {
 		isFolder := found[name].IsFolder()
-		if r.Present[name] || (isFolder && folders[name]) || (!isFolder && detect.IsEventFile(name)) {
+		if r.Present[name] || (isFolder && folders[name]) || (!isFolder && format.IsEventFile(name)) {
 			continue
 		}
-		if failure := d.root.Remove(name); !isAbsent(failure) && !errors.Is(failure, syscall.ENOTEMPTY) {
+		if failure := d.disk.root.Remove(name); !isAbsent(failure) && !errors.Is(failure, syscall.ENOTEMPTY) {
 			err = errors.Join(err, failure)
 		}
 	}
-	return errors.Join(unlockErr, err)
+	return err
 }
 
 // Apply implements operations.Disk.
 func (d *Directory) Apply(r commit.Restore, done func(commit.Result)) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
-	d.catchUp(false)
 	err := d.eraseSurplus(r)
 	if err == nil {
-		err = checkpoint.Apply(d.root, r.Entries, func(e checkpoint.Entry) bool { return r.Present[e.Path] })
+		err = checkpoint.Apply(d.disk.root, r.Entries, func(e checkpoint.Entry) bool { return r.Present[e.Path] })
 	}
 	if err != nil {
-		// What has been done so far is observed like any other change.
+		// What has been done so far is listed like any other change.
 		d.catchUp(true)
 		done(commit.Result{Err: err})
 		return
 	}
-	d.events.forgetAll()
-	found, _ := d.walk(math.MaxInt, func(string, journal.Stamp) {}) // the scan below reports a failure
-	stamps := make(map[string]journal.Stamp, len(r.Entries))
+	stamps := make(map[string]track.Stamp, len(r.Entries))
 	for _, e := range r.Entries {
-		if stamp, there := found[e.Path]; there {
+		if e.User != 0 || e.Group != 0 {
+			_ = d.disk.root.Lchown(e.Path, int(e.User), int(e.Group)) // only some pods may
+		}
+		if stamp, err := d.disk.Stat(e.Path); err == nil {
 			stamps[e.Path] = stamp
 		}
 	}
-	d.failure = nil
-	d.adopt(stamps)
-	done(commit.Result{Stamps: stamps})
-	d.catchUp(true)
+	for events, _ := d.disk.Events(); len(events) > 0; {
+		events, _ = d.disk.Events()
+	}
+	d.tracker.Adopt(r.Adopted(stamps))
+	d.disk.events.watchReads(r.ToBeRead(stamps))
+	done(commit.Result{Stamps: stamps, Folder: d.describe()})
 }
 
-// Tidy implements operations.Disk. The events that it causes are of files that are no longer known, and so are not observed.
+// Tidy implements operations.Disk.
 func (d *Directory) Tidy(tidyings []journal.Tidying, done func(commit.Result)) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	d.catchUp(false)
-	stamps := map[string]journal.Stamp{}
+	stamps := map[string]track.Stamp{}
 	for _, t := range tidyings {
-		known, _ := d.known.Get(t.Path)
-		now, err := d.stat(t.Path)
-		isUnchanged := now == t.Stamp || (now.IsFolder() && t.Stamp.IsFolder())
-		if known == nil || known.open || err != nil || !isUnchanged {
+		if !d.tracker.IsUnchanged(t.Path) {
 			continue
 		}
-		if stamp, err := d.tidy(t, known); err == nil {
+		if stamp, err := d.tidy(t); err == nil {
+			d.tracker.Tidied(t.Path, t.To, stamp)
 			stamps[t.Path] = stamp
 		} else if !errors.Is(err, fs.ErrExist) {
 			slog.Warn("cannot do what another member has done to a file", "error", err)
@@ -162,41 +179,21 @@ func (d *Directory) Tidy(tidyings []journal.Tidying, done func(commit.Result)) {
 	done(commit.Result{Stamps: stamps})
 }
 
-func (d *Directory) tidy(t journal.Tidying, known *knownFile) (stamp journal.Stamp, err error) {
-	if t.To == "" {
-		err = d.root.Remove(t.Path)
-		if err == nil {
-			d.forget(t.Path)
-		}
-		return stamp, err
-	}
-	if _, err := d.stat(t.To); !isAbsent(err) {
+func (d *Directory) tidy(t journal.Tidying) (stamp track.Stamp, err error) {
+	if now, _ := d.disk.Stat(t.Path); !now.SameBytes(t.Stamp) && !now.IsFolder() {
 		return stamp, fs.ErrExist
 	}
-	if err := d.makeFolders(path.Dir(t.To)); err != nil {
+	if t.To == "" {
+		return stamp, d.disk.root.Remove(t.Path)
+	}
+	if _, err := d.disk.Stat(t.To); !isAbsent(err) {
+		return stamp, fs.ErrExist
+	}
+	if err := d.disk.root.MkdirAll(path.Dir(t.To), 0o777); err != nil {
 		return stamp, err
 	}
-	if err := d.root.Rename(t.Path, t.To); err != nil {
+	if err := d.disk.root.Rename(t.Path, t.To); err != nil {
 		return stamp, err
 	}
-	d.known.Delete(t.Path)
-	d.known.Set(t.To, known)
-	stamp, err = d.stat(t.To)
-	d.setStamp(known, stamp)
-	return stamp, err
-}
-
-// makeFolders makes a folder and its parents, and takes them for known.
-func (d *Directory) makeFolders(name string) error {
-	if _, there := d.known.Get(name); there || name == "." {
-		return nil
-	}
-	if err := errors.Join(d.makeFolders(path.Dir(name)), d.root.MkdirAll(name, 0o777)); err != nil {
-		return err
-	}
-	stamp, err := d.stat(name)
-	known := &knownFile{}
-	d.setStamp(known, stamp)
-	d.known.Set(name, known)
-	return err
+	return d.disk.Stat(t.To)
 }

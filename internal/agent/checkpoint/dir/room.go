@@ -69,20 +69,13 @@ func (h *holder) checkRoom(limit, visible int64) {
 	h.room.free = free
 	if free >= h.room.needed {
 		h.room.needed = 0
+		h.uploadsAreTooSlow = false
 	}
 }
 
 // extra returns the large held files that take room of their own: copies, and files that the program has removed.
 func (h *holder) extra() (extra []*heldBytes, bytes int64) {
-	h.mutex.Lock()
-	var large []*heldBytes
-	for _, b := range h.held {
-		if b.size > smallFile && !b.isLog {
-			large = append(large, b)
-		}
-	}
-	h.mutex.Unlock()
-	for _, b := range large {
+	for _, b := range h.large() {
 		var s unix.Stat_t
 		b.reading.RLock()
 		if b.source != nil && unix.Fstat(int(b.source.file.Fd()), &s) == nil && s.Nlink == 0 {
@@ -94,8 +87,20 @@ func (h *holder) extra() (extra []*heldBytes, bytes int64) {
 	return extra, bytes
 }
 
+// large returns the held files that are not copied at once, and do not grow.
+func (h *holder) large() (large []*heldBytes) {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	for _, b := range h.held {
+		if b.size > smallFile && !b.isLog {
+			large = append(large, b)
+		}
+	}
+	return large
+}
+
 func (h *holder) giveUp(all []*heldBytes) {
 	for _, b := range all {
-		h.replaceSource(b, nil)
+		h.lose(b)
 	}
 }

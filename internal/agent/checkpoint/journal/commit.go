@@ -7,13 +7,14 @@ import (
 	"slices"
 
 	"jobwire.io/jobwire/internal/agent/checkpoint/detect"
+	"jobwire.io/jobwire/internal/agent/checkpoint/track"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
 // Tidying is what another member has done to a file, to be done on this member's disk if the file still has its stamp.
 type Tidying struct {
 	Path  string
-	Stamp Stamp
+	Stamp track.Stamp
 	// To is the file's new path, or empty if it is to be deleted.
 	To string
 }
@@ -27,31 +28,41 @@ func (j *Journal) Commit(s *Snapshot, uploaded []checkpoint.Entry, g *checkpoint
 			f.Content.Stored = true
 			f.Content.Pieces = e.Pieces
 		}
+		if f := s.Files[e.Path]; f != nil && f.write != nil {
+			f.write.storedSave = int32(e.Save)
+		}
 	}
 	j.base = maps.Clone(s.Files)
+	j.accepted = maps.Clone(j.accepted)
 	for name, f := range s.Files {
 		if !g.Has(name) {
 			j.deleteForAll(name, f, s, later)
 		}
 	}
-	tidyings := j.planTidying(s)
-	j.recheckUnsaved()
-	return tidyings
+	return j.planTidying(s)
 }
 
 // deleteForAll forgets a file that another member has deleted from the generation.
 func (j *Journal) deleteForAll(name string, f *File, s *Snapshot, later []*Snapshot) {
 	delete(j.base, name)
-	f.Content.displacedIn = max(s.number, 1)
+	f.Content.displacedIn = s.number
 	f.Content.renamed = false
-	if atCut, _ := j.atCut.Get(name); atCut != nil && atCut.Content == f.Content && !j.atCut.HasChildren(name) {
-		j.atCut.Delete(name)
+	j.hide(name, f)
+	if own := j.accepted[name]; own != nil && own.Content == f.Content && !f.Stamp.IsFolder() {
+		delete(j.accepted, name)
 	}
 	for _, other := range later {
 		if own := other.Files[name]; own != nil && own.Content == f.Content && !f.Stamp.IsFolder() {
 			other.Files = maps.Clone(other.Files)
 			delete(other.Files, name)
 		}
+	}
+}
+
+// hide takes a version of a path out of the view.
+func (j *Journal) hide(name string, f *File) {
+	if shown, _ := j.view.Get(name); shown != nil && shown.Content == f.Content && !j.view.HasChildren(name) {
+		j.view.Delete(name)
 	}
 }
 
@@ -64,16 +75,16 @@ func (j *Journal) planTidying(s *Snapshot) (tidyings []Tidying) {
 			newPaths[f.Content] = name
 		}
 	}
-	for _, name := range slices.Backward(j.onDisk.Within(".")) {
+	for _, name := range slices.Backward(j.displaced()) {
 		f := j.OnDisk()[name]
-		if in := f.Content.displacedIn; in == 0 || in > max(s.number, 1) || (j.base[name] != nil && (j.base[name].Content == f.Content || f.Stamp.IsFolder())) {
+		if in := f.Content.displacedIn; in > s.number || (j.base[name] != nil && (j.base[name].Content == f.Content || f.Stamp.IsFolder())) {
 			continue
 		}
 		switch to := newPaths[f.Content]; {
 		case !f.Stamp.IsFolder():
 			tidyings = append(tidyings, Tidying{Path: name, Stamp: f.Stamp, To: to})
 		// A folder such as tmp is used again, perhaps at this very moment.
-		case !f.Content.renamed || hasNumberedPart(name):
+		case !f.Content.renamed || detect.IsNumbered(name):
 			folders = append(folders, Tidying{Path: name, Stamp: f.Stamp})
 		}
 	}
@@ -82,28 +93,31 @@ func (j *Journal) planTidying(s *Snapshot) (tidyings []Tidying) {
 	return append(tidyings, folders...)
 }
 
-func hasNumberedPart(name string) bool {
-	return name != "." && (detect.IsNumbered(name) || hasNumberedPart(path.Dir(name)))
+// displaced returns the paths on the disk that another member has renamed or deleted. A folder comes before what it holds.
+func (j *Journal) displaced() (paths []string) {
+	for name, f := range j.onDisk {
+		if f.Content.displacedIn > 0 {
+			paths = append(paths, name)
+		}
+	}
+	slices.Sort(paths)
+	return paths
 }
 
 // Tidied notes that a tidying has been done. stamp is that of a file at its new path.
-func (j *Journal) Tidied(t Tidying, stamp Stamp) {
-	f, there := j.onDisk.Get(t.Path)
-	if !there {
+func (j *Journal) Tidied(t Tidying, stamp track.Stamp) {
+	f := j.onDisk[t.Path]
+	if f == nil {
 		return
 	}
-	j.onDisk.Delete(t.Path)
-	if atCut, _ := j.atCut.Get(t.Path); atCut != nil && atCut.Content == f.Content && !j.atCut.HasChildren(t.Path) {
-		j.atCut.Delete(t.Path)
-	}
+	delete(j.onDisk, t.Path)
+	j.hide(t.Path, f)
 	if t.To == "" {
 		return
 	}
-	j.onDisk.Set(t.To, f.with(stamp))
+	j.onDisk[t.To] = cmp.Or(j.base[t.To], f).With(stamp)
 	for folder := path.Dir(t.To); j.base[folder] != nil; folder = path.Dir(folder) {
-		if _, there := j.onDisk.Get(folder); !there {
-			j.onDisk.Set(folder, j.base[folder])
-		}
+		j.onDisk[folder] = cmp.Or(j.onDisk[folder], j.base[folder])
 	}
 }
 

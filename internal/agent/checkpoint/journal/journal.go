@@ -1,244 +1,290 @@
-// Package journal remembers how one member's directory has changed, so that a snapshot can be taken of a moment that has passed.
+// Package journal keeps the versions of one member's files that its snapshots need.
 //
-// It is pure. A driver observes the files and holds their bytes, and the journal says which of those are still needed.
-// It keeps three states of the directory: as it is on the disk, as it was at the last cut, and as the base generation has it.
+// It is pure. It takes the listings of package track, and keeps four states of the folder: as the disk has it, the same with what
+// other members have renamed and deleted, as the last accepted snapshot has it, and as the base generation has it.
 package journal
 
 import (
-	"cmp"
 	"maps"
+	"path"
 	"slices"
 	"time"
 
+	"jobwire.io/jobwire/internal/agent/checkpoint/detect"
 	"jobwire.io/jobwire/internal/agent/checkpoint/pathtree"
-	"jobwire.io/jobwire/internal/agent/checkpoint/snapshotmsg"
+	"jobwire.io/jobwire/internal/agent/checkpoint/track"
 )
-
-// recordsPerFile bounds the changes that are remembered while there is no cut, for each file that there may be.
-const recordsPerFile = 3
 
 // Journal is one member's.
 type Journal struct {
-	rank       int
-	maxRecords int
+	rank int
 
-	onDisk *pathtree.Tree[*File]
-	// atCut also reflects what other members have renamed and deleted.
-	atCut *pathtree.Tree[*File]
-	base  Files
+	onDisk Files
+	// view is the folder as a volume that all members share would have this member's files.
+	view           *pathtree.Tree[*File]
+	accepted, base Files
 
-	// records lead from atCut to onDisk.
-	records []record
-	seq     int
-	// snapshots counts those that have been taken.
-	snapshots int
-	// cutSeq is the position of the last cut, and acceptedSeq that of the last whose snapshot was accepted.
-	cutSeq, acceptedSeq int
-
-	// session is the committer's reading, and events has what that committer has not confirmed.
-	session string
-	events  []snapshotmsg.Event
+	// listings counts those that it has taken. savedIn is the number of the last save's.
+	listings, savedIn int
+	saves             detect.Saves
+	// superseded has, by name, the last listing that had a write which was replaced or deleted before it was in a save.
+	superseded map[string]int
+	// lastChange and lastSave are as in a detect.Stretch.
+	lastChange, lastSave time.Time
+	// ownMoves has the names of the folders that the member's own programs rename or delete.
+	ownMoves map[string]bool
 
 	// held has the contents that have a handle.
-	held     []*Content
-	activity Activity
+	held []*Content
 }
 
-// record is a change to one path. It has no file if the path was removed.
-type record struct {
-	seq  int
-	path string
-	file *File
-	role snapshotmsg.Role
-}
-
-// Activity sums up the changes.
-type Activity struct {
-	// Changes counts them all.
-	Changes int
-	// UnsavedSave says that a file which may be part of a save differs from the base generation.
-	UnsavedSave bool
-	// Unsaved says that anything at all may differ from it.
-	Unsaved bool
-}
-
-// New returns the journal of a directory that has the files of its base generation.
-func New(rank int, base Files, maxFiles int) *Journal {
-	j := &Journal{rank: rank, maxRecords: recordsPerFile * maxFiles}
-	j.Reset(base, base, base)
+// New returns the journal of a directory that has the files of its base generation. isSave is as for Reset.
+func New(rank int, base Files, isSave bool) *Journal {
+	j := &Journal{rank: rank, ownMoves: map[string]bool{}}
+	j.Reset(base, base, base, isSave)
 	return j
 }
 
-// Reset begins afresh after a restore. atCut is the state that was restored, and onDisk the part of it that the disk now has.
-func (j *Journal) Reset(base, atCut, onDisk Files) {
+// Reset begins afresh after a restore. restored is the state that was restored, and onDisk the part of it that the disk now has.
+// isSave says that this state is one to go back to, and not just what a fault has left.
+func (j *Journal) Reset(base, restored, onDisk Files, isSave bool) {
 	j.base = base
-	j.atCut = pathtree.From(atCut)
-	j.onDisk = pathtree.From(onDisk)
-	for _, f := range onDisk {
-		f.Content.replacedAt = 0
+	j.accepted = restored
+	j.view = pathtree.From(restored)
+	j.onDisk = maps.Clone(onDisk)
+	j.listings++
+	j.savedIn = j.listings
+	j.superseded = map[string]int{}
+	j.lastChange = time.Time{}
+	j.saves = detect.Saves{}
+	for _, name := range j.view.Within(".") {
+		f := restored[name]
+		if f.isPending() {
+			f.write.listed = 0
+		}
+		if isSave && f.Save() > 0 && f.Content.Owner == j.rank {
+			j.saves.Add(name, f.Save())
+		}
 	}
-	j.records = nil
-	j.cutSeq = j.seq
-	j.acceptedSeq = j.seq
-	j.EndSession()
-	j.recheckUnsaved()
 }
 
-// Activity returns the sum of the changes.
-func (j *Journal) Activity() Activity { return j.activity }
+// OnDisk returns the directory as it was last listed. The caller must not change the map, or keep it.
+func (j *Journal) OnDisk() Files { return j.onDisk }
 
-// OnDisk returns the directory as it is. The caller must not change the map, or keep it.
-func (j *Journal) OnDisk() Files { return j.onDisk.Values() }
+// Base returns the directory as the base generation has it. The map never changes.
+func (j *Journal) Base() Files { return j.base }
 
 // Replaced counts the base generation's files that the disk no longer has under their paths.
 func (j *Journal) Replaced() (count int) {
 	for name, f := range j.base {
-		if onDisk := j.OnDisk()[name]; onDisk == nil || onDisk.Content != f.Content {
+		if onDisk := j.onDisk[name]; onDisk == nil || onDisk.Content != f.Content {
 			count++
 		}
 	}
 	return count
 }
 
-// Base returns the directory as the base generation has it. The map never changes.
-func (j *Journal) Base() Files { return j.base }
-
-// Observe takes a change to the directory.
-func (j *Journal) Observe(o Observation) {
-	before, _ := j.onDisk.Get(o.Path)
-	if o.Kind == snapshotmsg.Touched && before != nil && before.Stamp.IsFolder() {
-		// A folder's times move with all that happens in it, and are no event of their own.
-		j.onDisk.Set(o.Path, before.with(o.Stamp))
-		return
+// NoteOwn takes moves of the member's own programs. Members that each make the same move do so for their own files alone.
+func (j *Journal) NoteOwn(moves []track.Move) {
+	for _, move := range moves {
+		j.ownMoves[detect.Name(move.Path)] = true
 	}
-	j.seq++
-	switch o.Kind {
-	case snapshotmsg.Written, snapshotmsg.Closed, snapshotmsg.FolderMade:
-		j.put(o.Path, j.newFile(o), o.At)
-	case snapshotmsg.Touched:
-		if before != nil {
-			j.put(o.Path, before.with(o.Stamp), o.At)
+}
+
+// Take adds a listing, and the other members' moves in order of time. Those times may be early by a slack.
+// A move that it has had before has no effect.
+func (j *Journal) Take(l track.Listing, moves []track.Move, slack time.Duration) {
+	j.listings++
+	for _, name := range l.Superseded {
+		j.superseded[name] = j.listings
+	}
+	files := make([]*File, len(l.Changes))
+	for i, c := range l.Changes {
+		files[i] = j.fileOf(c)
+	}
+	moves = slices.DeleteFunc(slices.Clone(moves), func(m track.Move) bool { return j.ownMoves[detect.Name(m.Path)] })
+	kept := map[*Content]bool{}
+	for _, f := range files {
+		if f != nil {
+			kept[f.Content] = true
 		}
-	case snapshotmsg.Renamed:
-		j.rename(o)
-	case snapshotmsg.Removed:
-		for _, name := range slices.Backward(j.onDisk.Within(o.Path)) {
-			j.remove(name, o.At)
+	}
+	for i, c := range l.Changes {
+		for len(moves) > 0 && c.At.After(reachOf(moves[0], slack)) {
+			j.move(moves[0], reachOf(moves[0], slack))
+			moves = moves[1:]
 		}
+		j.change(c, files[i], kept)
 	}
-	j.publish(o.Event)
-	j.count(o)
-	if len(j.records) > j.maxRecords {
-		j.compact()
-		j.EndSession()
+	for _, move := range moves {
+		j.move(move, reachOf(move, slack))
 	}
 }
 
-// Note adds an event of a program's, so that the committer can tell what came before it.
-func (j *Journal) Note(kind snapshotmsg.EventKind, at time.Time) {
-	j.seq++
-	j.publish(snapshotmsg.Event{Kind: kind, At: at})
+// reachOf returns the time up to which a move takes files along. A save is renamed just after its last write,
+// and deleted just before the first of the next.
+func reachOf(move track.Move, slack time.Duration) time.Time {
+	if move.To == "" {
+		return move.At.Add(-slack)
+	}
+	return move.At.Add(slack)
 }
 
-func (f *File) with(stamp Stamp) *File {
-	changed := *f
-	changed.Stamp = stamp
-	return &changed
-}
-
-func (j *Journal) newFile(o Observation) *File {
-	f := &File{
-		Stamp: o.Stamp, Target: o.Target, Content: &Content{Handle: o.Handle, Owner: j.rank},
-		Role: o.Role, Open: o.Kind == snapshotmsg.Written, Text: o.Text, Integrity: o.Integrity, Seq: j.seq,
+// fileOf returns nil for a path that has gone.
+func (j *Journal) fileOf(c track.Change) *File {
+	if c.Stamp == (track.Stamp{}) {
+		return nil
 	}
-	if o.Kind == snapshotmsg.FolderMade && o.Stamp == (Stamp{}) {
-		f.Stamp.Mode = TypeFolder | 0o755
-		f.Content.unseen = true
+	f := &File{Stamp: c.Stamp, Target: c.Target, at: c.At.UnixNano()}
+	if before := j.onDisk[c.From]; before != nil {
+		f.Content = before.Content
+		f.write = before.write
+		if c.From == c.Path {
+			f.at = before.at
+		}
+	} else {
+		f.Content = &Content{Handle: c.Handle, Owner: j.rank, IsText: c.IsText}
 	}
-	if o.Handle != 0 {
+	if c.Handle != 0 {
 		j.held = append(j.held, f.Content)
+	}
+	if c.Write == nil {
+		return f
+	}
+	f.write = &write{Write: *c.Write, listed: int32(j.listings), extended: int32(j.listings)}
+	if before := j.onDisk[c.Path]; before != nil && !c.Write.IsNew && !before.isOpen() {
+		f.write = extend(before.write, f.write)
 	}
 	return f
 }
 
-func (j *Journal) put(name string, f *File, at time.Time) {
-	if before, _ := j.onDisk.Get(name); before != nil && before.Content != f.Content {
-		before.Content.replacedAt = at.UnixNano()
+// extend returns a write that has gone on. One that is in a save by now becomes a stream.
+func extend(before, now *write) *write {
+	if before == nil || before.save > 0 {
+		return nil
 	}
-	f.Content.replacedAt = 0
-	j.onDisk.Set(name, f)
-	// A cut has no use for a file that is half written, so one record of it is enough.
-	if last := len(j.records) - 1; last >= 0 && j.records[last].path == name && j.records[last].file != nil && j.records[last].file.isHalfWritten() {
-		j.records = j.records[:last]
-	}
-	j.records = append(j.records, record{j.seq, name, f, f.Role})
+	now.listed = before.listed
+	return now
 }
 
-func (f *File) isHalfWritten() bool { return f.Open && !f.IsLog() }
-
-func (j *Journal) remove(name string, at time.Time) {
-	f, _ := j.onDisk.Get(name)
-	f.Content.replacedAt = at.UnixNano()
-	j.onDisk.Delete(name)
-	j.records = append(j.records, record{j.seq, name, nil, f.Role})
-}
-
-func (j *Journal) rename(o Observation) {
-	for _, name := range j.onDisk.Within(o.Path) {
-		f, _ := j.onDisk.Get(name)
-		j.remove(name, o.At)
-		if name == o.Path && o.Stamp != (Stamp{}) {
-			f = f.with(o.Stamp)
-			f.Integrity = cmp.Or(o.Integrity, f.Integrity)
-			f.Seq = j.seq
+// change gives a path its new file, or none. kept has the contents that are still somewhere.
+func (j *Journal) change(c track.Change, f *File, kept map[*Content]bool) {
+	before, _ := j.view.Get(c.Path)
+	if before != nil && before.isPending() && !before.isOpen() && !kept[before.Content] {
+		if goesOn := f != nil && (f.write == nil || f.write.listed == before.write.listed); !goesOn {
+			name := detect.Name(c.Path)
+			j.superseded[name] = max(j.superseded[name], int(before.write.listed))
 		}
-		j.put(pathtree.Moved(name, o.Path, o.To), f, o.At)
+	}
+	if f == nil {
+		delete(j.onDisk, c.Path)
+		j.view.Delete(c.Path)
+		if before != nil && !before.IsStream() {
+			j.noteChange(c.At)
+		}
+		return
+	}
+	onDisk := j.onDisk[c.Path]
+	j.onDisk[c.Path] = f
+	// Another member may have taken the file or folder away, and a new mode or time does not bring it back.
+	if before == nil && onDisk != nil && onDisk.Content == f.Content {
+		return
+	}
+	j.show(c.Path, f)
+	j.noteChange(c.Grew)
+	if f.isPending() {
+		j.noteChange(time.Unix(0, f.write.Ended))
+	} else if before == nil && f.Stamp.IsFolder() {
+		j.noteChange(c.At)
 	}
 }
 
-func (j *Journal) count(o Observation) {
-	a := &j.activity
-	a.Changes++
-	a.Unsaved = true
-	writesFile := o.Kind != snapshotmsg.Removed && o.Kind != snapshotmsg.FolderMade
-	if writesFile && countsAsSave(o.Role, o.Kind == snapshotmsg.Written) {
-		a.UnsavedSave = true
+func (j *Journal) noteChange(at time.Time) {
+	if at.After(j.lastChange) {
+		j.lastChange = at
 	}
 }
 
-// countsAsSave includes the logs and databases that have been closed, since a program may save by appending.
-func countsAsSave(role snapshotmsg.Role, open bool) bool {
-	return role == snapshotmsg.Ordinary || (!open && role != snapshotmsg.EventFile)
+// show puts a file into the view, with the folders that lead to it, which another member may have renamed or deleted.
+func (j *Journal) show(name string, f *File) {
+	j.view.Set(name, f)
+	j.addFolders(j.view.Values(), name, f, j.view.Set)
 }
 
-// recheckUnsaved compares the disk with the base generation.
-func (j *Journal) recheckUnsaved() {
-	j.activity.Unsaved = false
-	j.activity.UnsavedSave = false
-	for name, f := range j.OnDisk() {
-		if f.Content.displacedIn == 0 && f.differsFrom(j.base[name]) {
-			j.activity.Unsaved = true
-			if countsAsSave(f.Role, f.Open) && !f.Stamp.IsFolder() {
-				j.activity.UnsavedSave = true
+// addFolders calls add for each folder above a file that some files lack.
+func (j *Journal) addFolders(files Files, name string, f *File, add func(string, *File)) {
+	for folder := path.Dir(name); folder != "." && files[folder] == nil; folder = path.Dir(folder) {
+		stamp := track.Stamp{Mode: track.TypeFolder | 0o755, User: f.Stamp.User, Group: f.Stamp.Group, Modified: f.Stamp.Modified}
+		if onDisk := j.onDisk[folder]; onDisk != nil && onDisk.Stamp.IsFolder() {
+			stamp = onDisk.Stamp
+		}
+		add(folder, &File{Stamp: stamp, Content: &Content{Owner: j.rank}})
+	}
+}
+
+// move renames or deletes the files that this member had closed by some time, as another member has done with its own.
+func (j *Journal) move(move track.Move, reach time.Time) {
+	for _, name := range slices.Backward(j.view.Within(move.Path)) {
+		f := j.view.Values()[name]
+		if f.isOpen() || j.view.HasChildren(name) || (f.at > reach.UnixNano() && !f.Stamp.IsFolder()) {
+			continue
+		}
+		j.view.Delete(name)
+		f.Content.displacedIn = j.listings
+		f.Content.renamed = move.To != ""
+		if to := pathtree.Moved(name, move.Path, move.To); move.To != "" && j.view.Values()[to] == nil {
+			j.show(to, j.movedFile(f, move))
+		} else if move.To != "" && !f.Stamp.IsFolder() {
+			j.view.Set(to, j.movedFile(f, move))
+		}
+	}
+}
+
+func (j *Journal) movedFile(f *File, move track.Move) *File {
+	moved := *f
+	moved.at = max(move.At.UnixNano(), f.at)
+	// A folder stays on the disk under its old name too, and must not go when the one with the new name is deleted.
+	if f.Stamp.IsFolder() {
+		moved.Content = &Content{Owner: j.rank, displacedIn: j.listings, renamed: true}
+	}
+	if f.write != nil {
+		moved.write = &write{Write: f.write.Write, listed: int32(j.listings), extended: int32(j.listings)}
+		if !f.isPending() {
+			moved.write.Began = moved.at
+			moved.write.Ended = moved.at
+		}
+	}
+	return &moved
+}
+
+// Forget notes that some held bytes have been lost.
+func (j *Journal) Forget(lost []track.Handle) {
+	for _, handle := range lost {
+		if i := slices.IndexFunc(j.held, func(c *Content) bool { return c.Handle == handle }); i >= 0 {
+			j.held[i].Handle = 0
+		}
+	}
+}
+
+// Free returns the handles that are no longer needed, and forgets them. inUse has the other files that need theirs.
+func (j *Journal) Free(inUse []Files) (freed []track.Handle) {
+	if len(j.held) == 0 {
+		return nil
+	}
+	needed := map[*Content]bool{}
+	for _, files := range append(inUse, j.onDisk, j.view.Values(), j.accepted) {
+		for _, f := range files {
+			if f.Content.Handle != 0 && !f.Content.Stored {
+				needed[f.Content] = true
 			}
 		}
 	}
-	for name, f := range j.base {
-		if _, there := j.onDisk.Get(name); !there && f.Content.displacedIn == 0 {
-			j.activity.Unsaved = true
+	j.held = slices.DeleteFunc(j.held, func(c *Content) bool {
+		if !needed[c] && c.Handle != 0 {
+			freed = append(freed, c.Handle)
+			c.Handle = 0
 		}
-	}
-}
-
-// compact keeps only the last record of each path.
-func (j *Journal) compact() {
-	last := map[string]int{}
-	for i, r := range j.records {
-		last[r.path] = i
-	}
-	kept := make([]record, 0, len(last))
-	for _, i := range slices.Sorted(maps.Values(last)) {
-		kept = append(kept, j.records[i])
-	}
-	j.records = kept
+		return !needed[c]
+	})
+	return freed
 }

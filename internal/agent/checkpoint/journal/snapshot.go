@@ -1,203 +1,182 @@
 package journal
 
 import (
+	"cmp"
 	"maps"
 	"path"
 	"slices"
+	"strings"
+	"time"
 
 	"jobwire.io/jobwire/internal/agent/checkpoint/detect"
-	"jobwire.io/jobwire/internal/agent/checkpoint/pathtree"
-	"jobwire.io/jobwire/internal/agent/checkpoint/snapshotmsg"
+	"jobwire.io/jobwire/internal/agent/checkpoint/detect/format"
+	"jobwire.io/jobwire/internal/agent/checkpoint/track"
 )
 
-// Snapshot is the directory at a cut.
+// Snapshot is the view at one listing.
 type Snapshot struct {
 	Files Files
-	// SaveBegan is the position after which the files of its last save were written.
-	SaveBegan int
-
-	number, seq int
+	// number is the listing's.
+	number int
 }
 
-// Advance moves the last cut forward. It returns the files that stay open, which must be captured as they are now.
-// The files of each group must be captured at one moment.
-func (j *Journal) Advance(cut snapshotmsg.Cut) (groups [][]string) {
-	j.snapshots++
-	foreign := cut.Foreign
-	var later []record
-	for _, r := range j.records {
-		for len(foreign) > 0 && r.seq > min(foreign[0].Position, cut.Position) {
-			j.applyForeign(foreign[0])
-			foreign = foreign[1:]
-		}
-		if r.seq <= cut.Position {
-			j.apply(r)
-		} else {
-			later = append(later, r)
-		}
-	}
-	for _, change := range foreign {
-		j.applyForeign(change)
-	}
-	j.records = j.applyLogs(later, cut.LogsThrough)
-	j.cutSeq = max(j.cutSeq, cut.Position)
-	return j.followLiveFiles(cut)
+// Snapshot returns the view as of the last listing.
+func (j *Journal) Snapshot() *Snapshot {
+	return &Snapshot{Files: maps.Clone(j.view.Values()), number: j.listings}
 }
 
-func (j *Journal) apply(r record) {
-	switch {
-	case r.file == nil:
-		j.atCut.Delete(r.path)
-	case !r.file.isHalfWritten():
-		j.setAtCut(r.path, r.file)
+// Account sums up what has been written since the last save. candidate is nil if there is none.
+func (j *Journal) Account(candidate *Snapshot, stop detect.Stop, marker string) detect.Account {
+	stretch := detect.Stretch{LastChange: j.lastChange, LastSave: j.lastSave, Stop: stop, Has: func(name string) bool { return j.view.Values()[name] != nil }}
+	// A file that has turned out to be a stream is no part of a save.
+	j.saves.Retain(func(name string) bool { return j.view.Values()[name] == nil || !j.view.Values()[name].IsStream() })
+	since := j.savedIn
+	if candidate != nil {
+		since = candidate.number
+		stretch.Candidate = pendingIn(candidate.Files)
 	}
-}
-
-// setAtCut also brings back the folders that lead to a file, which another member may have renamed or deleted.
-func (j *Journal) setAtCut(name string, f *File) {
-	j.atCut.Set(name, f)
-	for folder := path.Dir(name); folder != "."; folder = path.Dir(folder) {
-		if _, there := j.atCut.Get(folder); there {
-			return
-		}
-		stamp := Stamp{Mode: TypeFolder | 0o755, Modified: f.Stamp.Modified}
-		if onDisk, _ := j.onDisk.Get(folder); onDisk != nil && onDisk.Stamp.IsFolder() {
-			stamp = onDisk.Stamp
-		}
-		j.atCut.Set(folder, &File{Stamp: stamp, Content: &Content{Owner: j.rank}})
-	}
-}
-
-// applyLogs applies the records of logs up to a position, and returns the others.
-func (j *Journal) applyLogs(records []record, through int) []record {
-	applied := map[string]int{}
-	for _, r := range records {
-		if r.seq <= through && (r.role == snapshotmsg.Log || r.role == snapshotmsg.EventFile) {
-			j.apply(r)
-			applied[r.path] = r.seq
-		}
-	}
-	return slices.DeleteFunc(records, func(r record) bool { return r.seq <= applied[r.path] })
-}
-
-// applyForeign renames or deletes what this member had closed by the time that another did so.
-func (j *Journal) applyForeign(change snapshotmsg.ForeignChange) {
-	for _, name := range j.atCut.Within(change.Path) {
-		f, _ := j.atCut.Get(name)
-		if f.Open {
-			continue
-		}
-		j.atCut.Delete(name)
-		f.Content.displacedIn = j.snapshots
-		f.Content.renamed = change.To != ""
-		if change.To == "" {
-			continue
-		}
-		moved := f
-		// A folder stays on the disk under its old name too, and must not go when the one with the new name is deleted.
-		if f.Stamp.IsFolder() {
-			moved = &File{Stamp: f.Stamp, Content: &Content{Owner: j.rank, displacedIn: j.snapshots, renamed: true}}
-		}
-		j.setAtCut(pathtree.Moved(name, change.Path, change.To), moved)
-	}
-}
-
-// followLiveFiles gives the cut the present state of the databases and of the files that stay open, since their past is not held.
-func (j *Journal) followLiveFiles(cut snapshotmsg.Cut) (toCapture [][]string) {
-	groups := map[string][]string{}
-	for name, f := range j.OnDisk() {
-		if f.Role == snapshotmsg.Database {
-			groups[detect.DatabaseOf(name)] = append(groups[detect.DatabaseOf(name)], name)
-		} else if slices.Contains(cut.StayOpen, name) || (cut.AsItIs && f.isHalfWritten()) {
-			groups[name] = append(groups[name], name)
-		}
-	}
-	// A journal that has gone since must not be taken for one that is still to be rolled back.
-	stale := map[string][]string{}
-	for name, f := range j.atCut.Values() {
-		if _, there := j.onDisk.Get(name); f.Role == snapshotmsg.Database && !there && groups[detect.DatabaseOf(name)] != nil {
-			stale[detect.DatabaseOf(name)] = append(stale[detect.DatabaseOf(name)], name)
-		}
-	}
-	for _, key := range slices.Sorted(maps.Keys(groups)) {
-		group := slices.Sorted(slices.Values(groups[key]))
-		isOpen := slices.ContainsFunc(group, func(name string) bool { return j.OnDisk()[name].Open })
-		isChanged := slices.ContainsFunc(group, func(name string) bool {
-			atCut, _ := j.atCut.Get(name)
-			return atCut == nil || atCut.Stamp != j.OnDisk()[name].Stamp || (!isOpen && atCut.Content != j.OnDisk()[name].Content)
+	cannotReturn := hasLost(j.accepted)
+	for _, name := range pendingIn(j.view.Values()) {
+		f := j.view.Values()[name]
+		w := f.write
+		stretch.Writes = append(stretch.Writes, detect.Write{
+			Path: name, Began: time.Unix(0, w.Began), Changed: time.Unix(0, f.at), Ended: time.Unix(0, w.Ended), Integrity: w.Integrity, Open: w.Open, Streamed: w.Streamed, Temporary: w.Temporary,
+			Spent:  cannotReturn || j.superseded[detect.Name(name)] > j.savedIn, Rewritten: j.superseded[detect.Name(name)] > since,
+			Recent: int(w.listed) > since, Extended: int(w.extended) > since,
 		})
-		switch {
-		case !isChanged && stale[key] == nil:
-		case isOpen:
-			toCapture = append(toCapture, group)
-		default:
-			j.replaceGroup(key, group, func(name string) *File { return j.OnDisk()[name] })
-		}
 	}
-	return toCapture
+	for _, name := range j.newEmptyFolders(j.view.Values()) {
+		stretch.Folders = append(stretch.Folders, detect.Write{Path: name, Changed: time.Unix(0, j.view.Values()[name].at)})
+	}
+	account := j.saves.Account(stretch, marker)
+	account.Rank = j.rank
+	return account
 }
 
-func (j *Journal) replaceGroup(key string, group []string, version func(name string) *File) {
-	for _, suffix := range detect.DatabaseSuffixes {
-		if f, _ := j.atCut.Get(key + suffix); f != nil && f.Role == snapshotmsg.Database {
-			j.atCut.Delete(key + suffix)
+// pendingIn returns the paths of the writes that are in no save, in the order in which they ended.
+func pendingIn(files Files) (paths []string) {
+	for name, f := range files {
+		if f.isPending() {
+			paths = append(paths, name)
 		}
 	}
-	for _, name := range group {
-		j.setAtCut(name, version(name))
-	}
-	j.records = slices.DeleteFunc(j.records, func(r record) bool {
-		return slices.Contains(group, r.path) || (r.role == snapshotmsg.Database && detect.DatabaseOf(r.path) == key)
+	slices.SortFunc(paths, func(a, b string) int {
+		return cmp.Or(cmp.Compare(files[a].write.Ended, files[b].write.Ended), strings.Compare(a, b))
 	})
+	return paths
 }
 
-// Captured gives the cut a group of files that stay open, as the driver has found them.
-func (j *Journal) Captured(group []Observation) {
-	versions := map[string]*File{}
-	for _, o := range group {
-		versions[o.Path] = j.newFile(o)
+func hasLost(files Files) bool {
+	for _, f := range files {
+		if f.isLost() {
+			return true
+		}
 	}
-	names := slices.Sorted(maps.Keys(versions))
-	// Changes since the capture began are recorded already, and must stay.
-	records := slices.Clone(j.records)
-	j.replaceGroup(detect.DatabaseOf(names[0]), names, func(name string) *File { return versions[name] })
-	j.records = records
+	return false
 }
 
-// Snapshot returns the directory as it was at the last cut.
-func (j *Journal) Snapshot(cut snapshotmsg.Cut) *Snapshot {
-	files := maps.Clone(j.atCut.Values())
-	for name, f := range j.atCut.Values() {
-		if !f.Stamp.IsFolder() {
-			continue
-		}
-		if onDisk, _ := j.onDisk.Get(name); onDisk != nil && onDisk.Content == f.Content {
-			files[name] = onDisk
+// newEmptyFolders returns, in order, the folders among some files that have no file below them, and that the last accepted snapshot lacks.
+func (j *Journal) newEmptyFolders(files Files) []string {
+	empty := map[string]bool{}
+	for name, f := range files {
+		if f.Stamp.IsFolder() && j.accepted[name] == nil {
+			empty[name] = true
 		}
 	}
-	if !cut.AsItIs {
-		j.leaveOutFoldersOfNextSave(files)
+	for name, f := range files {
+		for folder := path.Dir(name); len(empty) > 0 && !f.Stamp.IsFolder() && folder != "."; folder = path.Dir(folder) {
+			delete(empty, folder)
+		}
 	}
-	return &Snapshot{Files: files, SaveBegan: cut.SaveBegan, number: j.snapshots, seq: j.cutSeq}
+	return slices.Sorted(maps.Keys(empty))
 }
 
-// leaveOutFoldersOfNextSave removes the new, numbered folders that have no file yet. A program would take one for its newest save.
-func (j *Journal) leaveOutFoldersOfNextSave(files Files) {
-	for name, f := range j.atCut.Values() {
-		if !f.Stamp.IsFolder() || j.base[name] != nil || !detect.IsNumbered(name) || f.Content.unseen {
-			continue
+// SetAside returns some of a snapshot's paths to what the last accepted one has there.
+func (j *Journal) SetAside(s *Snapshot, which detect.SetAside) {
+	if which.All {
+		s.Files = j.acceptedWithStreams(s.Files)
+		return
+	}
+	emptyBefore := j.newEmptyFolders(s.Files)
+	for _, name := range pendingIn(s.Files) {
+		f := s.Files[name]
+		isUnfinished := (which.CutShort && f.write.Integrity == format.CutShort) || format.IsInAny(which.Within, name)
+		switch before := j.accepted[name]; {
+		case f.isOpen() && before != nil:
+			s.Files[name] = before
+		case f.isOpen(), slices.Contains(which.Saves, j.saves.Of(name)), isUnfinished && before == nil:
+			delete(s.Files, name)
 		}
-		within := j.atCut.Within(name)
-		if !slices.ContainsFunc(within, func(inner string) bool { return !j.atCut.Values()[inner].Stamp.IsFolder() }) {
-			for _, inner := range within {
-				delete(files, inner)
-			}
+	}
+	for name, f := range j.accepted {
+		if s.Files[name] == nil && f.Save() > 0 && slices.Contains(which.Saves, f.Save()) {
+			j.put(s.Files, name, f)
+		}
+	}
+	// A program would take an empty folder for its newest save.
+	for _, name := range j.newEmptyFolders(s.Files) {
+		if _, wasEmpty := slices.BinarySearch(emptyBefore, name); !wasEmpty || format.IsInAny(which.Within, name) {
+			delete(s.Files, name)
 		}
 	}
 }
 
-// Accept notes that a snapshot will be uploaded, so that a new session need not tell of its files again.
-func (j *Journal) Accept(s *Snapshot) { j.acceptedSeq = max(j.acceptedSeq, s.seq) }
+func (j *Journal) acceptedWithStreams(now Files) Files {
+	files := maps.Clone(j.accepted)
+	for name, f := range j.accepted {
+		// A journal that has gone must not be taken for one that is still to be rolled back.
+		if now[name] == nil && format.DatabaseOf(name) != name && f.IsStream() {
+			delete(files, name)
+		}
+	}
+	for name, f := range now {
+		// A new file that is open may be the first of its name in the save that is set aside.
+		if f.IsStream() && (files[name] != nil || f.Content.IsText || format.IsEventFile(name)) {
+			j.put(files, name, f)
+		}
+	}
+	return files
+}
+
+func (j *Journal) put(files Files, name string, f *File) {
+	files[name] = f
+	j.addFolders(files, name, f, func(folder string, made *File) { files[folder] = cmp.Or(j.accepted[folder], made) })
+}
+
+// Accept notes that a snapshot will be uploaded. Unless save is zero, its writes are the save of that number.
+// With last, the programs have ended, which has closed their streams too.
+func (j *Journal) Accept(s *Snapshot, save int, last bool) {
+	j.accepted = s.Files
+	if save > 0 {
+		j.savedIn = s.number
+		maps.DeleteFunc(j.superseded, func(_ string, listing int) bool { return listing <= s.number })
+		for _, name := range pendingIn(s.Files) {
+			j.addToSave(name, s.Files[name].write, save, last)
+		}
+	}
+	j.saves.Retain(func(name string) bool { return s.Files[name] != nil && s.Files[name].write != nil })
+}
+
+func (j *Journal) addToSave(name string, w *write, save int, last bool) {
+	if last && w.Streamed {
+		w.listed = 0
+		return
+	}
+	w.save = int32(save)
+	j.lastSave = time.Unix(0, w.Began)
+	j.saves.Add(name, save)
+}
+
+// Handles returns those of a snapshot's files.
+func (s *Snapshot) Handles() (handles []track.Handle) {
+	for _, f := range s.Files {
+		if f.Content.Handle != 0 && !f.Content.Stored {
+			handles = append(handles, f.Content.Handle)
+		}
+	}
+	slices.Sort(handles)
+	return handles
+}
 
 // Diff returns the paths, in order, that a snapshot has changed and deleted since the base generation.
 func (j *Journal) Diff(s *Snapshot) (changed, deleted []string) {
@@ -205,7 +184,8 @@ func (j *Journal) Diff(s *Snapshot) (changed, deleted []string) {
 		before := j.base[name]
 		// After a mere chmod of its copy of another's file, a member must still get what that one writes later.
 		isCopy := before != nil && f.Content == before.Content && f.Content.Owner != j.rank && !f.Stamp.IsFolder()
-		if !isCopy && (f.differsFrom(before) || f.Stamp.Modified != before.Stamp.Modified) {
+		hasJoinedASave := f.write != nil && f.write.save != f.write.storedSave
+		if !isCopy && (f.differsFrom(before) || f.Stamp.Modified != before.Stamp.Modified || hasJoinedASave) {
 			changed = append(changed, name)
 		}
 	}
@@ -219,10 +199,32 @@ func (j *Journal) Diff(s *Snapshot) (changed, deleted []string) {
 	return changed, deleted
 }
 
+// IsNews reports whether a snapshot differs from the last accepted one.
+func (j *Journal) IsNews(s *Snapshot) bool {
+	return !maps.EqualFunc(s.Files, j.accepted, func(f, before *File) bool { return !f.differsFrom(before) })
+}
+
+// HasPendingWrites reports whether a snapshot has writes that are in no save.
+func (s *Snapshot) HasPendingWrites() bool { return len(pendingIn(s.Files)) > 0 }
+
 // FirstLost returns the first of some paths whose bytes a snapshot can no longer get, or "".
 func (s *Snapshot) FirstLost(paths []string) string {
 	if i := slices.IndexFunc(paths, func(name string) bool { return s.Files[name].isLost() }); i >= 0 {
 		return paths[i]
 	}
 	return ""
+}
+
+// Unsaved reports whether the folder, as it was last listed, differs from the base generation, and whether it does by a write.
+func (j *Journal) Unsaved() (anything, written bool) {
+	for name, f := range j.onDisk {
+		if f.Content.displacedIn == 0 && f.differsFrom(j.base[name]) {
+			anything = true
+			written = written || f.write != nil
+		}
+	}
+	for name, f := range j.base {
+		anything = anything || (j.onDisk[name] == nil && f.Content.displacedIn == 0)
+	}
+	return anything, written
 }

@@ -112,3 +112,6 @@ func (t *Tree[V]) appendWithin(found []string, name string) []string {
 
 // Moved returns what a path at or below from becomes, when from is renamed.
 func Moved(name, from, to string) string { return to + strings.TrimPrefix(name, from) }
+
+// IsWithin reports whether a path is a folder, or below it.
+func IsWithin(name, folder string) bool { return name == folder || strings.HasPrefix(name, folder+"/") }

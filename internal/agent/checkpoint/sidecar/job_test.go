@@ -36,6 +36,8 @@ type job struct {
 	protocol.Checkpoint
 	store  store.Store
 	memory protocol.MemoryLimit
+	// mayInherit lets it go on from another job's generations.
+	mayInherit bool
 	// home is where the pods' directories are made, and stateHome where their sidecars keep their state and copies.
 	home, stateHome string
 
@@ -120,14 +122,15 @@ func (j *job) startSidecar(rank int) {
 		return place, nil
 	}
 	options := Options{
-		Config: commit.Config{Checkpoint: j.Checkpoint, Memory: j.memory, Rank: rank, Namespace: "ns", Job: "job"},
+		Config: commit.Config{Checkpoint: j.Checkpoint, Memory: j.memory, Rank: rank, Namespace: "ns", Job: "job", MayInherit: j.mayInherit},
 		Claim:  checkpoint.Claim{Namespace: "ns", Job: "job", Holder: p.directory}, Ungated: ungated,
 		Directory: p.directory, State: p.state, Socket: filepath.Join(p.state, "socket"),
 		Key: expect.Must(peer.NewKey([]byte(strings.Repeat("a", 32)))), Listen: j.address,
 		Group: func() protocol.Sidecars {
 			return protocol.Sidecars{Committer: j.address, Ranks: [][2]int{{0, size - 1}}}
 		},
-		Open: open, OpenToCommit: open, StoreWarnings: func() []string { return nil },
+		Unfinished: func(context.Context, checkpoint.Claim) (bool, error) { return false, nil },
+		Open:       open, OpenToCommit: open, StoreWarnings: func() []string { return nil },
 		Report: func(report protocol.CheckpointReport, warnings []string) {
 			j.mutex.Lock()
 			defer j.mutex.Unlock()
@@ -185,7 +188,7 @@ func (j *job) allSay(state protocol.ProgramState, until func(protocol.Notice) bo
 		expect.Error(j, p.wrapper.SetReadDeadline(time.Now().Add(2*time.Minute)), "")
 		for met := until == nil; !met; met = notice.Attempt == j.attempt && until(notice) {
 			var err error
-			if notice, err = peer.Read[protocol.Notice](p.wrapper); err != nil {
+			if notice, err = peer.Read[protocol.Notice](p.wrapper); err != nil || notice.Refusal != "" {
 				_, warnings := j.status()
 				j.Fatalf("%v; the warnings are %q", err, warnings)
 			}

@@ -64,6 +64,9 @@ func (d *memberDriver) step(event commit.MemberEvent) {
 	if len(effects.Free) > 0 {
 		go d.directory.Free(effects.Free)
 	}
+	if len(effects.Secure) > 0 {
+		d.directory.Secure(effects.Secure)
+	}
 	for _, envelope := range effects.Answers {
 		send := d.toCommitter
 		d.outbox.Post(func() { send(envelope) })

@@ -14,7 +14,6 @@ import (
 	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
 	"jobwire.io/jobwire/internal/agent/checkpoint/commit/operations"
 	"jobwire.io/jobwire/internal/agent/checkpoint/dir"
-	"jobwire.io/jobwire/internal/agent/checkpoint/journal"
 	"jobwire.io/jobwire/internal/agent/container"
 	"jobwire.io/jobwire/internal/agent/peer"
 	"jobwire.io/jobwire/internal/location"
@@ -101,25 +100,17 @@ func (s *sidecar) startMember(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	known := map[string]journal.Stamp{}
-	for name, held := range memory.Held {
-		known[name] = held.Stamp
-	}
 	d := &memberDriver{ctx: ctx, outbox: container.NewMailbox(ctx), member: commit.NewMember(time.Now(), s.Config, memory), cancels: map[commit.OperationID]context.CancelFunc{}}
 	s.member = d
 	d.wrappers = newWrappers(ctx, s.programChanged)
 
-	// The directory is observed from the moment that it is open, and the member must not act on that before it is complete.
-	d.mutex.Lock()
 	d.directory, err = dir.Open(ctx, dir.Options{
-		Path: s.Directory, Ignore: s.Ignore, Copies: s.State, StorageLimit: s.StorageLimit, Known: known, Memory: s.Memory,
-		Observe: func(observed commit.Observed) { d.step(observed) },
+		Settings: s.Tracking(), Path: s.Directory, Ignore: s.Ignore, Copies: s.State, StorageLimit: s.StorageLimit, Known: memory.Adopted(),
 	})
-	d.performer = &operations.Performer{Open: s.Open, Disk: d.directory, StoreMemory: s.storeMemory}
-	d.mutex.Unlock()
 	if err != nil {
 		return err
 	}
+	d.performer = &operations.Performer{Open: s.Open, Disk: d.directory, StoreMemory: s.storeMemory}
 	listener, err := peer.ListenInPod(s.Socket)
 	if err != nil {
 		return err

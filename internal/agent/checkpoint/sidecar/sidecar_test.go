@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 	"jobwire.io/jobwire/internal/storage/store"
@@ -164,11 +165,11 @@ func TestSavesWithNoRestAreNeverMixed(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			j := newJob(t, 1, func(j *job) { j.Keep = 1000 })
-			for step := 0; len(expect.Must(j.place().Numbers(t.Context()))) < 5; step++ {
+			for step := 0; len(expect.Must(j.place().Numbers(t.Context()))) < 4; step++ {
 				for name, size := range map[string]int{"model": 300 << 10, "optim": 100} {
 					write(j.pods[0], name, strings.Repeat(string(rune('a'+step%26)), size))
 				}
-				time.Sleep(time.Duration(step%7) * 20 * time.Millisecond)
+				time.Sleep(time.Duration(step%7) * 50 * time.Millisecond)
 			}
 			for _, number := range expect.Must(j.place().Numbers(t.Context())) {
 				reader := &pod{directory: t.TempDir()}
@@ -208,7 +209,7 @@ func TestLogsStayWholeAndEventFilesAreNeverCutBack(t *testing.T) {
 	}
 	p.write("model", "1")
 	for report, _ := j.status(); report.Generation == 0; report, _ = j.status() {
-		add("history", ".")
+		add("history", "\n")
 		time.Sleep(50 * time.Millisecond)
 	}
 	add("events.out.tfevents.1", "a")
@@ -216,7 +217,7 @@ func TestLogsStayWholeAndEventFilesAreNeverCutBack(t *testing.T) {
 	j.crash()
 	j.expectFiles(whole)
 
-	add("history", "+")
+	add("history", "+\n")
 	add("events.out.tfevents.1", "b")
 	p.write("model", "")
 	j.crash()
@@ -301,6 +302,61 @@ func TestASidecarThatIsRestartedGoesOn(t *testing.T) {
 	j.expectFiles("model=21")
 }
 
+func TestFilesOfAnotherUserAreHeldAndComeBackWithTheirOwner(t *testing.T) {
+	t.Parallel()
+	gate := &gated{}
+	j := newJob(t, 1, withGate(gate), withRoomForCopies(10*large))
+	p := j.pods[0]
+	p.write("model.tmp", strings.Repeat("a", large))
+	expect.Error(t, errors.Join(os.Chown(p.file("model.tmp"), 1000, 2000), os.Chmod(p.file("model.tmp"), 0o700|fs.ModeSetuid), os.Rename(p.file("model.tmp"), p.file("model"))), "")
+	j.eventually("the upload", gate.waiting.Load)
+	close(gate.open)
+	j.succeed()
+	j.resize(1)
+	j.start()
+	stat := expect.Must(os.Stat(j.pods[0].file("model"))).Sys().(*syscall.Stat_t)
+	expect.Equal(t, []uint32{stat.Uid, stat.Gid, stat.Mode & 0o7777}, []uint32{1000, 2000, 0o700})
+}
+
+func TestAProgramThatReadsNothingIsToldThatItDidNotResume(t *testing.T) {
+	t.Parallel()
+	for _, loads := range []bool{false, true} {
+		j := newJob(t, 2)
+		j.pods[0].write("model", "good")
+		j.awaitGeneration(1)
+		j.crash()
+		if loads {
+			expect.Must(os.ReadFile(j.pods[1].file("model")))
+		}
+		j.pods[0].write("model", "0")
+		j.awaitGeneration(2)
+		report, warnings := j.status()
+		expect.Equal(t, strings.HasPrefix(warnings, "the program did not resume"), !loads)
+		expect.Equal(t, report.BeganAfresh.IsZero(), loads)
+	}
+}
+
+func TestAWriterWaitsForTheUploadOnceASaveHasBeenLostForLackOfRoom(t *testing.T) {
+	t.Parallel()
+	gate := &gated{}
+	j := newJob(t, 1, withGate(gate), withRoomForCopies(large))
+	p := j.pods[0]
+	p.write("model", strings.Repeat("a", large))
+	j.eventually("the upload", gate.waiting.Load)
+	p.write("model", strings.Repeat("b", large))
+	j.awaitWarning("some files could not be kept")
+	// The second save comes to rest, and its upload waits behind the gate as well.
+	time.Sleep(3 * time.Second)
+	time.AfterFunc(2*time.Second, func() { close(gate.open) })
+	p.write("model", "")
+	j.awaitGeneration(1)
+	expect.Equal(t, expect.Must(j.place().Generation(t.Context(), 1)).Entries[0].Size, large)
+	j.eventually("the wait to be reported", func() bool {
+		report, _ := j.status()
+		return report.HeldBack >= time.Second
+	})
+}
+
 func TestACheckpointOfRelease4af02a2IsContinued(t *testing.T) {
 	t.Parallel()
 	folder := t.TempDir()
@@ -314,6 +370,28 @@ func TestACheckpointOfRelease4af02a2IsContinued(t *testing.T) {
 	j.resize(1)
 	j.start()
 	j.expectFiles(fmt.Sprintf(files, 0) + " step-3/shard-2=three")
+}
+
+func TestACheckpointOfRelease80220c9IsContinuedAndItsPinRolledBackTo(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	expect.Error(t, os.CopyFS(folder+"/ns/job", os.DirFS(servers.Root()+"/test/formats/testdata/80220c9/store/checkpoints/train")), "")
+	j := newJob(t, 2, func(j *job) { j.store, j.mayInherit = expect.Must(volume.OpenFolder(folder)), true })
+	restored := j.pods[0].volume()
+	expect.Equal(t, len(restored) > 0, true)
+	j.pods[1].write("new", "file")
+	j.succeed()
+	j.resize(1)
+	j.start()
+	restored["new"] = "file"
+	expect.Equal(t, j.pods[0].volume(), restored)
+
+	j.pods[0].kill()
+	rollback := expect.Must(j.place().PrepareRollback(t.Context(), protocol.RollbackTarget{Choice: location.Choice{Pin: "first"}}))
+	expect.Error(t, rollback.Commit(t.Context(), j.place()), "")
+	j.resize(1)
+	expect.Equal(t, strings.Contains(j.start().Origin, "a copy of generation 1"), true)
+	expect.Equal(t, len(j.pods[0].volume()), len(restored)-1)
 }
 
 func TestAFullStoreKeepsItsLastGeneration(t *testing.T) {

@@ -14,10 +14,10 @@ import (
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
-// Disk is a member's directory. The methods that take done call it in order with the directory's observations.
+// Disk is a member's directory. The methods that take done call it before any later one begins.
 type Disk interface {
 	Sync(rescan bool, done func(commit.Result))
-	Capture(groups [][]string, done func(commit.Result))
+	List(rescan bool, done func(commit.Result))
 	Apply(r commit.Restore, done func(commit.Result))
 	Tidy(tidyings []journal.Tidying, done func(commit.Result))
 	// Stage calls open only if it needs the store.
@@ -47,8 +47,8 @@ func (p *Performer) Perform(ctx context.Context, work commit.Work, done func(com
 	switch w := work.(type) {
 	case commit.Sync:
 		p.Disk.Sync(w.Rescan, done)
-	case commit.Capture:
-		p.Disk.Capture(w.Groups, done)
+	case commit.List:
+		p.Disk.List(w.Rescan, done)
 	case commit.Apply:
 		p.Disk.Apply(w.Restore, done)
 	case commit.Tidy:
@@ -86,8 +86,10 @@ func (p *Performer) inStore(ctx context.Context, place checkpoint.Place, work co
 		r.Err = place.Commit(ctx, w.Generation)
 	case commit.Prune:
 		r.Err = place.Prune(ctx, w.Newest, w.Retention)
-	case commit.PinInherited:
-		r.Err = place.PinBeforeResume(ctx, w.Number)
+	case commit.Pin:
+		r.Err = place.PinOwn(ctx, w.Name, w.Number)
+	case commit.DiscardUploads:
+		r.Err = place.Discard(ctx, p.takeKnown())
 	case commit.Fork:
 		r.Err = p.fork(ctx, place, w)
 	case commit.PrepareRollback:
@@ -98,8 +100,6 @@ func (p *Performer) inStore(ctx context.Context, place checkpoint.Place, work co
 		r.Entries, r.Err = p.upload(ctx, place, w.Files, checkpoint.Upload{Number: w.Number, Known: p.piecesOf(w.Base), Lost: w.Lost})
 	case commit.UploadUnverified:
 		r.Err = p.uploadUnverified(ctx, place.Unverified(w.Name), w)
-	case commit.DeleteUnverified:
-		r.Err = place.Unverified(w.Name).Clear(ctx)
 	default:
 		r.Err = fmt.Errorf("unknown work %T", work)
 	}
@@ -123,6 +123,16 @@ func (p *Performer) piecesOf(base *checkpoint.Generation) *checkpoint.Known {
 		p.knownOf = weak.Make(base)
 	}
 	return p.known
+}
+
+// takeKnown returns the pieces that it knows of, which may be nil, and forgets them.
+func (p *Performer) takeKnown() *checkpoint.Known {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	known := p.known
+	p.known = nil
+	p.knownOf = weak.Pointer[checkpoint.Generation]{}
+	return known
 }
 
 func (p *Performer) upload(ctx context.Context, place checkpoint.Place, files commit.Sources, upload checkpoint.Upload) ([]checkpoint.Entry, error) {

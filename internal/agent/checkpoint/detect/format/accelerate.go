@@ -12,7 +12,7 @@ var randomStates = regexp.MustCompile(`^random_states_\d+\.pkl$`)
 
 // accelerate is for Accelerator.save_state under FSDP. The model and the optimizer are two distributed checkpoints,
 // so one that is whole proves nothing. Each process writes its random states after both.
-func accelerate(f Files) (saves []save) {
+func accelerate(f files) (saves []save) {
 	parent := func(name string) string {
 		if match := fsdpFolder.FindStringSubmatch(name); match != nil {
 			return path.Clean(match[1])
@@ -24,7 +24,8 @@ func accelerate(f Files) (saves []save) {
 		last, _ := f.lastChange(func(name string) bool {
 			return path.Dir(name) == folder && (randomStates.MatchString(path.Base(name)) || path.Base(name) == trainerState)
 		})
-		isAccelerates := f.has(folder, "pytorch_model_fsdp_0")
+		model, _ := f.lastChange(func(name string) bool { return path.Dir(name) == path.Join(folder, "pytorch_model_fsdp_0") })
+		isAccelerates := model != ""
 		if isAccelerates && !f.follows(last, func(name string) bool { return parent(name) == folder }) {
 			saves = append(saves, save{folder: folder, unfinished: "no random_states file has been written in " + folder + " after the shards"})
 		}
@@ -36,7 +37,7 @@ func accelerate(f Files) (saves []save) {
 var randomStatesFolder = firstGroup(regexp.MustCompile(`^(.*)/random_states_\d+\.pkl$`))
 
 // accelerateMainProcess is for save_state without FSDP. The main process writes the model, and the others do not wait for it.
-func accelerateMainProcess(f Files) (saves []save) {
+func accelerateMainProcess(f files) (saves []save) {
 	for _, folder := range f.changedFolders(randomStatesFolder) {
 		s := save{folder: folder}
 		if !f.has(folder, "random_states_0.pkl") {

@@ -10,7 +10,7 @@ var shardFile = regexp.MustCompile(`^(__\d+)_\d+\.distcp$`)
 // distributedCheckpoint is for torch.distributed.checkpoint. Each rank writes its shards, and then .metadata is renamed
 // into place. In a folder that is used again, the old .metadata stays while the shards are rewritten.
 // With use_collectives=False, each rank writes a __N.metadata of its own instead.
-func distributedCheckpoint(f Files) (saves []save) {
+func distributedCheckpoint(f files) (saves []save) {
 	shardFolder := func(name string) string {
 		if path.Ext(name) != ".distcp" {
 			return ""
@@ -20,7 +20,7 @@ func distributedCheckpoint(f Files) (saves []save) {
 	for _, folder := range f.changedFolders(shardFolder) {
 		common := path.Join(folder, ".metadata")
 		s := save{folder: folder, proves: []string{common}}
-		for name := range f.Changed {
+		for name := range f.changed {
 			if shardFolder(name) != folder {
 				continue
 			}

@@ -7,16 +7,17 @@ import (
 
 var stepFolder = regexp.MustCompile(`^((?:.*/)?global_step\d+)/[^/]*_states\.pt$`)
 
-// deepSpeed writes global_stepN, and then the file "latest" beside it.
-// With save_latest=False there is no such file, and the format says nothing.
-func deepSpeed(f Files) (saves []save) {
+const (
+	deepSpeedPointer = "latest"
+	// deepSpeedScript is copied beside the saves under ZeRO.
+	deepSpeedScript = "zero_to_fp32.py"
+)
+
+// deepSpeed writes archives into global_stepN, and rank 0 the file "latest" beside it. That rank does not wait for the others,
+// so "latest" proves nothing of their shards.
+func deepSpeed(f files) (saves []save) {
 	for _, folder := range f.changedFolders(firstGroup(stepFolder)) {
-		latest := path.Join(path.Dir(folder), "latest")
-		if f.follows(latest, func(name string) bool { return path.Dir(name) == folder }) {
-			saves = append(saves, save{folder: folder, proves: []string{folder, latest, path.Join(path.Dir(folder), "zero_to_fp32.py")}, conclusive: true})
-		} else if f.has(path.Dir(folder), "latest") {
-			saves = append(saves, save{folder: folder, unfinished: latest + " has not been written after " + folder})
-		}
+		saves = append(saves, save{folder: folder, proves: []string{path.Join(path.Dir(folder), deepSpeedPointer), path.Join(path.Dir(folder), deepSpeedScript)}})
 	}
 	return saves
 }

@@ -11,41 +11,40 @@ import (
 	"testing"
 	"time"
 
-	"jobwire.io/jobwire/internal/agent/checkpoint/snapshotmsg"
 	"jobwire.io/jobwire/test/expect"
 )
 
-// written has the paths of the last generation before a bar, and after it those that were written since, a second apart.
-func written(text string) Files {
-	f, at := Files{Paths: map[string]bool{}, Changed: map[string]time.Time{}, Members: 2}, time.Time{}
+// written has the paths of an earlier save before a bar, and after it those that were written since, a second apart.
+func written(text string) (all []File) {
+	var at time.Time
 	for word := range strings.FieldsSeq(text) {
-		if word == "|" {
-			at = time.Unix(1, 0)
-			continue
-		}
 		name, folder := strings.CutSuffix(word, "/")
-		f.Paths[name], f.Paths[path.Dir(name)] = folder, true
-		if !at.IsZero() {
+		switch {
+		case word == "|":
+			at = time.Unix(1, 0)
+		case at.IsZero():
+			all = append(all, File{Path: name, Saved: true})
+		default:
 			at = at.Add(time.Second)
-			f.Changed[name] = at
+			all = append(all, File{Path: name, Folder: folder, Changed: at, Whole: path.Ext(name) == ".ckpt" || strings.HasSuffix(name, "_states.pt")})
 		}
 	}
-	return f
+	return all
 }
 
 func TestJudge(t *testing.T) {
 	const whole = " checkpoint-2/optimizer.pt checkpoint-2/rng_state_0.pth checkpoint-2/rng_state_1.pth checkpoint-2/trainer_state.json "
 	for files, want := range map[string]string{
 		"| model.bin":             "unproven",
-		"|" + whole:               "proven",
-		"|" + whole + "notes.txt": "unproven",
+		"|" + whole:               "a whole save",
+		"|" + whole + "notes.txt": "a whole save",
 		"| checkpoint-2/rng_state_0.pth checkpoint-2/trainer_state.json":                               "unproven",
-		"| checkpoint-1/rng_state_1.pth" + whole:                                                       "unproven",
+		"| checkpoint-1/rng_state_1.pth" + whole:                                                       "a whole save",
 		"| checkpoint-2/rng_state_1.pth checkpoint-2/model.safetensors":                                "checkpoint-2 has no new trainer_state.json",
 		"| state/random_states_1.pkl":                                                                  "state has no random_states_0.pkl",
 		"| state/random_states_1.pkl state/random_states_0.pkl":                                        "unproven",
 		"| checkpoint-2/optimizer.bin":                                                                 "unproven",
-		whole + "| checkpoint-2/scores.json":                                                           "proven",
+		whole + "| checkpoint-2/scores.json":                                                           "a whole save",
 		whole + "| checkpoint-3/model.safetensors":                                                     "checkpoint-3 has no new trainer_state.json",
 		whole + "| checkpoint-2/optimizer.pt":                                                          "checkpoint-2 has no new trainer_state.json",
 		"|" + whole + "checkpoint-3/":                                                                  "checkpoint-3 has no new trainer_state.json",
@@ -57,8 +56,14 @@ func TestJudge(t *testing.T) {
 		"| a/__0_0.distcp a/.metadata b/__1_0.distcp":                                                  "b/.metadata has not been written after the shards",
 		"| a/__1_0.distcp b/__0_0.distcp b/.metadata":                                                  "unproven",
 		"| global_step5/mp_rank_00_model_states.pt latest":                                             "proven",
-		"latest | global_step5/mp_rank_00_model_states.pt":                                             "latest has not been written after global_step5",
-		"| global_step5/mp_rank_00_model_states.pt":                                                    "unproven",
+		"latest | global_step5/mp_rank_00_model_states.pt":                                             "proven",
+		"| global_step5/zero_pp_rank_0_mp_rank_00_optim_states.bin latest":                             "unproven",
+		"| iter_0000005/mp_rank_00/model_optim_rng.pt latest_checkpointed_iteration.txt":               "a whole save",
+		"| latest_checkpointed_iteration.txt iter_0000005/mp_rank_00/model_optim_rng.pt":               "unproven",
+		"| 5/_CHECKPOINT_METADATA":                                                                     "a whole save",
+		"| 5/_CHECKPOINT_METADATA 6.orbax-checkpoint-tmp/_CHECKPOINT_METADATA":                         "6.orbax-checkpoint-tmp has not been renamed",
+		"| epoch=1-step=5.ckpt":                                                                        "a whole save",
+		"| last.ckpt":                                                                                  "proven",
 		"| s/__0_0.distcp s/__0.metadata s/__1_0.distcp s/__1.metadata":                                "proven",
 		"| s/__0_0.distcp s/__0.metadata s/__1_0.distcp":                                               "s/.metadata has not been written after the shards",
 		"| checkpoint-1/config.json checkpoint-1/generation_config.json":                               "checkpoint-1 has no new trainer_state.json",
@@ -67,8 +72,14 @@ func TestJudge(t *testing.T) {
 		"| s/pytorch_model_fsdp_0/__0_0.distcp s/pytorch_model_fsdp_0/.metadata s/random_states_0.pkl": "unproven",
 		"| 5.orbax-checkpoint-tmp-1/d/x":                                                               "5.orbax-checkpoint-tmp-1 has not been renamed",
 	} {
-		verdict := Judge(written(files))
-		expect.Equal(t, files+": "+cmp.Or(verdict.Unfinished, map[bool]string{true: "proven", false: "unproven"}[verdict.Proven]), files+": "+want)
+		verdict := Judge(written(files), 2, 0)
+		got := "unproven"
+		if verdict.Conclusive {
+			got = "a whole save"
+		} else if verdict.Complete {
+			got = "proven"
+		}
+		expect.Equal(t, files+": "+cmp.Or(verdict.Unfinished, got), files+": "+want)
 	}
 }
 
@@ -90,12 +101,11 @@ func TestEveryStartOfAFileThatChecksItselfIsCutShort(t *testing.T) {
 		"trainer_state.json": {"{\n  \"log\": {\n  }\n}", 0},
 	} {
 		for size := c.known; size < len(c.content); size++ {
-			expect.Equal(t, fmt.Sprint(name, size, Check(name, strings.NewReader(c.content), int64(size))), fmt.Sprint(name, size, snapshotmsg.CutShort))
+			expect.Equal(t, fmt.Sprint(name, size, Check(name, strings.NewReader(c.content), int64(size))), fmt.Sprint(name, size, CutShort))
 		}
-		expect.Equal(t, Check(name, strings.NewReader(c.content), int64(len(c.content))), snapshotmsg.Whole)
+		expect.Equal(t, Check(name, strings.NewReader(c.content), int64(len(c.content))), Whole)
 	}
 	for _, name := range []string{"old.pt", "toy.safetensors", "lines.json", "model"} {
-		expect.Equal(t, Check(name, strings.NewReader("a pickle, say"), 13), snapshotmsg.Unchecked)
+		expect.Equal(t, Check(name, strings.NewReader("a pickle, say"), 13), Unchecked)
 	}
-	expect.Equal(t, Judge(Files{CutShort: []string{"a.pt"}}).Unfinished, "a.pt is cut short")
 }

@@ -19,13 +19,16 @@ var configs = []string{"config.json", "generation_config.json", "adapter_config.
 
 // huggingFace is for the Trainer. It writes straight into checkpoint-N, and resumes from the highest N unchecked.
 // Rank 0 writes trainer_state.json last, and does not wait for the other ranks' random states.
-func huggingFace(f Files) (saves []save) {
+func huggingFace(f files) (saves []save) {
 	const state, incomplete = trainerState, "checkpoint-is-incomplete.txt"
 	// Other programs name their folders in the same way.
 	trainers := map[string]bool{}
 	filled := map[string]bool{}
-	for name := range f.Paths {
-		folder := path.Dir(name)
+	for name := range f.all {
+		folder := firstGroup(trainerFolder)(name)
+		if folder == "" || folder == name {
+			continue
+		}
 		filled[folder] = filled[folder] || !slices.Contains(configs, path.Base(name))
 		if slices.Contains([]string{state, incomplete, "training_args.bin"}, path.Base(name)) || randomStateFile.MatchString(name) {
 			trainers[path.Dir(folder)] = true
@@ -42,11 +45,9 @@ func huggingFace(f Files) (saves []save) {
 			saves = append(saves, save{folder: folder, unfinished: folder + " has " + incomplete})
 		case !f.has(folder, state) || (rewritten != "" && !f.follows(path.Join(folder, state), weights)):
 			saves = append(saves, save{folder: folder, unfinished: folder + " has no new " + state})
+		case hasRandomStates(f, folder):
+			saves = append(saves, save{folder: folder, proves: []string{folder}, conclusive: true})
 		default:
-			if hasRandomStates(f, folder) {
-				s.proves = []string{folder}
-				s.conclusive = true
-			}
 			saves = append(saves, s)
 		}
 	}
@@ -54,19 +55,10 @@ func huggingFace(f Files) (saves []save) {
 }
 
 // hasRandomStates reports whether each member has written its random states. All write the same number of them.
-func hasRandomStates(f Files, folder string) bool {
+func hasRandomStates(f files, folder string) bool {
 	count := 0
 	for f.has(folder, fmt.Sprintf("rng_state_%d.pth", count)) {
 		count++
 	}
-	return (count > 0 && count%f.Members == 0) || (f.Members == 1 && f.has(folder, "rng_state.pth"))
-}
-
-func firstGroup(pattern *regexp.Regexp) func(string) string {
-	return func(name string) string {
-		if match := pattern.FindStringSubmatch(name); match != nil {
-			return match[1]
-		}
-		return ""
-	}
+	return (count > 0 && count%f.members == 0) || (f.members == 1 && f.has(folder, "rng_state.pth"))
 }

@@ -1,0 +1,38 @@
+package dir
+
+import (
+	"errors"
+	"os"
+	"strings"
+	"testing"
+
+	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
+	"jobwire.io/jobwire/internal/agent/checkpoint/track"
+	"jobwire.io/jobwire/internal/storage/checkpoint"
+	"jobwire.io/jobwire/test/expect"
+)
+
+func TestListedBytesOutlastWhateverAProgramDoes(t *testing.T) {
+	const size = 4 * smallFile
+	for name, spoil := range map[string]func(file string) error{
+		"overwritten": func(file string) error { return os.WriteFile(file, []byte("b"), 0o644) },
+		"removed":     os.Remove,
+		"replaced": func(file string) error {
+			return errors.Join(os.WriteFile(file+".tmp", []byte("b"), 0o644), os.Rename(file+".tmp", file))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			folder := t.TempDir()
+			d := expect.Must(Open(t.Context(), Options{Path: folder, Copies: t.TempDir()}))
+			expect.Error(t, os.WriteFile(folder+"/model", []byte(strings.Repeat("a", size)), 0o644), "")
+			var handle track.Handle
+			d.List(false, func(r commit.Result) { handle = r.Listing.Changes[0].Handle })
+			d.Secure([]track.Handle{handle})
+
+			expect.Error(t, spoil(folder+"/model"), "")
+			content := make([]byte, size)
+			expect.Error(t, d.Read(commit.Source{Entry: checkpoint.Entry{Path: "model"}, Handle: handle}, content, 0), "")
+			expect.Equal(t, strings.Count(string(content), "a"), size)
+		})
+	}
+}
