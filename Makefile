@@ -112,7 +112,7 @@ test-e2e-full: dist ## The same, with each store, each how-to, and the tests tha
 	JOBWIRE_FULL=true test/e2e/run
 
 test-race: ## Run all unit and integration tests, and the manager, under the race detector
-	$(RACE) ./...
+	$(RACE) -timeout 30m ./...
 	$(RACE) $(INTEGRATION)
 
 test-frameworks: dist ## Run every framework's example, and make PyTorch hang and resume

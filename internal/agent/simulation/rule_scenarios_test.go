@@ -496,3 +496,69 @@ func TestATemporaryFileIsNoNewName(t *testing.T) {
 	s.crash()
 	s.expectFiles("model=1 optim=1")
 }
+
+func TestAFirstSaveThatEndsInTheMiddleOfTheSecondIsNoneToGoBackTo(t *testing.T) {
+	s := newScript(t, 1)
+	s.write(0, "model=1", "optim=1")
+	s.pass(20 * time.Millisecond)
+	s.saveAtRest("model=2")
+	s.write(0, "optim=2")
+	s.crash()
+	s.expectFiles("model=2 optim=2")
+}
+
+func TestWhatAFirstSaveWritesAfterItsLastRepeatGoesBack(t *testing.T) {
+	s := newScript(t, 1)
+	s.write(0, "meta=a", "meta=b")
+	s.pass(20 * time.Millisecond)
+	s.saveAtRest("model=1", "optim=1")
+	s.write(0, "model=2")
+	s.crash()
+	s.expectFiles("meta=b model=1 optim=1")
+}
+
+func TestASavesNumberIsFoundBelowAFolderThatHasOne(t *testing.T) {
+	s := newScript(t, 1)
+	s.saveAtRest("run-7/s1/model=1", "run-7/s1/optim=1", "run-7/s2/model=2")
+	s.write(0, "run-7/s2/optim=2")
+	s.crash()
+	s.expectFiles("run-7/s1/model=1 run-7/s1/optim=1 run-7/s2/model=2 run-7/s2/optim=2")
+}
+
+func TestTheRestOfAFirstSaveStaysWhenTheNextIsCut(t *testing.T) {
+	s := newScript(t, 1)
+	s.saveAtRest("model=1")
+	s.write(0, "optim=1")
+	s.pass(20 * time.Millisecond)
+	_, half := archive(2)
+	s.write(0, "model=2", "extra.pt="+half)
+	s.crash()
+	s.expectFile("optim", "1")
+}
+
+func TestAFileOfAMarkedSaveThatIsDeletedToMakeRoomComesBack(t *testing.T) {
+	for _, log := range []bool{false, true} {
+		s := newScript(t, 1, withMarker)
+		if log {
+			s.writeOpen(0, "trajectory", "\x00")
+			s.pass(8 * time.Second)
+		}
+		s.saveAtRest("model=1", "optim=1", "DONE=1")
+		s.disk(0).removeAll("model")
+		s.crash()
+		s.expectFile("model", "1")
+	}
+}
+
+func TestAfterARestInDoubtAShortPauseEndsNoSave(t *testing.T) {
+	s := newScript(t, 1)
+	s.saveAtRest("model=1", "optim=1")
+	s.saveAtRest("optim=2")
+	for _, file := range []string{"model=3", "optim=3"} {
+		s.write(0, file)
+		s.pass(500 * time.Millisecond)
+	}
+	s.expectAfterQuiet(2)
+	s.lose(0)
+	s.expectFiles("model=3 optim=3")
+}

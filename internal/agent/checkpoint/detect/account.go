@@ -65,20 +65,20 @@ type Account struct {
 	// Writes counts them. Shape is a digest of their names, with how often each occurs.
 	Writes int
 	Shape  string
-	// LastChange is as in the Stretch, and LastBegan is when the last write began. StoppedAt is as in the Stop.
-	LastChange, LastBegan, StoppedAt time.Time
+	// LastChange and LastSave are as in the Stretch, and LastBegan is when the last write began. StoppedAt is as in the Stop.
+	LastChange, LastSave, LastBegan, StoppedAt time.Time
 
 	// Saves are the earlier ones that the member has files of. Lacks has a name of each that it has not written again in full.
 	Saves []int
 	Lacks map[int]string
 	// Touched are the saves whose names it has written, and Spent those of them that cannot be gone back to by one step.
 	Touched, Spent []int
-	// Emptied says that all its files of the last of Saves have gone.
+	// Emptied says that all its files of the last of Saves have gone, or with a marker any.
 	Emptied bool
 
-	// Steps has the first number of each name in the last of Saves. NewSteps has those of the writes that are new for their names.
+	// Steps has the leading numbers of each name in the last of Saves. NewSteps has those of the writes, up to the first that is new for the name.
 	Steps, NewSteps []string
-	// FirstUnknown is when the first write of a new name ended. LastKnown is when the last one of an earlier save's name began.
+	// FirstUnknown is when the first finished write of a new name ended. LastKnown is when the last one of an earlier save's name began.
 	FirstUnknown, LastKnown time.Time
 
 	// Unfinished counts the writes that are open or cut short. It says why for one, and whose names they have.
@@ -119,11 +119,7 @@ type Sequel struct {
 
 // Account sums a stretch up. marker is the name of the program's own, or "".
 func (s Saves) Account(stretch Stretch, marker string) Account {
-	a := Account{Writes: len(stretch.Writes), LastChange: stretch.LastChange, StoppedAt: stretch.Stop.At, Saves: s.numbers(), Lacks: map[int]string{}}
-	// A file that was open when the marker came belongs to its save.
-	if marker != "" {
-		a.Marker = stretch.LastSave
-	}
+	a := Account{Writes: len(stretch.Writes), LastChange: stretch.LastChange, LastSave: stretch.LastSave, StoppedAt: stretch.Stop.At, Saves: s.numbers(), Lacks: map[int]string{}}
 	byName := map[string][]string{}
 	for _, w := range stretch.Writes {
 		name := Name(w.Path)
@@ -160,12 +156,15 @@ func (s Saves) noteWrite(a *Account, w Write, before []string) {
 		a.Spent = with(a.Spent, save)
 	}
 	if save == 0 {
-		a.FirstUnknown = cmp.Or(a.FirstUnknown, w.Ended)
+		if !w.isUnfinished() {
+			a.FirstUnknown = cmp.Or(a.FirstUnknown, w.Ended)
+		}
 		return
 	}
 	a.LastKnown = latest(a.LastKnown, w.Began)
-	if steps := s[Name(w.Path)].newNumbers(w.Path); len(before) == 0 && len(steps) > 0 && steps[0] != "" {
-		a.NewSteps = with(a.NewSteps, steps[0])
+	firstNew := slices.IndexFunc(s[Name(w.Path)].newNumbers(w.Path), func(number string) bool { return number != "" })
+	if len(before) == 0 && firstNew >= 0 {
+		a.NewSteps = with(a.NewSteps, leadingNumbers(w.Path)[firstNew])
 	}
 }
 
@@ -219,7 +218,7 @@ func (s Saves) noteEarlier(a *Account, written map[string][]string, has func(str
 	if len(a.Saves) == 0 {
 		return
 	}
-	a.Emptied = true
+	var ofLastSave []string
 	for _, name := range slices.Sorted(maps.Keys(s)) {
 		p := s[name]
 		isLacking := len(written[name]) == 0 || len(written[name]) < p.count(written[name][0])
@@ -232,10 +231,13 @@ func (s Saves) noteEarlier(a *Account, written map[string][]string, has func(str
 			}
 		}
 		if p.save == a.Saves[len(a.Saves)-1] {
-			a.Emptied = a.Emptied && !slices.ContainsFunc(p.paths, has)
-			a.Steps = with(a.Steps, firstNumber(p.paths[len(p.paths)-1]))
+			ofLastSave = append(ofLastSave, p.paths...)
+			a.Steps = with(a.Steps, leadingNumbers(p.paths[len(p.paths)-1])...)
 		}
 	}
+	// Only a marker rules out that the program has deleted some of them for good.
+	gone := slices.DeleteFunc(slices.Clone(ofLastSave), has)
+	a.Emptied = len(gone) == len(ofLastSave) || (marker != "" && len(gone) > 0)
 }
 
 func shapeOf(written map[string][]string) string {
@@ -300,7 +302,7 @@ func (s Saves) sequelOf(stretch Stretch) (sequel Sequel) {
 
 // Shift turns an account's times into those of a clock that is ahead by an offset.
 func (a *Account) Shift(offset time.Duration) {
-	times := []*time.Time{&a.LastChange, &a.LastBegan, &a.StoppedAt, &a.FirstUnknown, &a.LastKnown, &a.Marker, &a.Sequel.FirstAgain, &a.Sequel.FirstNew}
+	times := []*time.Time{&a.LastChange, &a.LastSave, &a.LastBegan, &a.StoppedAt, &a.FirstUnknown, &a.LastKnown, &a.Marker, &a.Sequel.FirstAgain, &a.Sequel.FirstNew}
 	for i := range a.Formats {
 		times = append(times, &a.Formats[i].Changed)
 	}

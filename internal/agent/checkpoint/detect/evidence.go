@@ -14,7 +14,7 @@ import (
 type evidence struct {
 	Account
 	verdict format.Verdict
-	// newest is the number of the last save. emptied says that some member has lost all its files of that one.
+	// newest is the number of the last save. emptied says that some member's files of that one have gone.
 	newest  int
 	emptied bool
 	// doubted are the saves of which the writes are a proper subset, and doubt says what they lack.
@@ -47,6 +47,7 @@ func (e *evidence) join(a Account) {
 	e.Writes += a.Writes
 	e.Shape += a.Shape
 	e.LastChange = latest(e.LastChange, a.LastChange)
+	e.LastSave = latest(e.LastSave, a.LastSave)
 	e.LastBegan = latest(e.LastBegan, a.LastBegan)
 	e.StoppedAt = earliest(e.StoppedAt, a.StoppedAt)
 	e.Saves = with(e.Saves, a.Saves...)
@@ -111,7 +112,12 @@ func (e *evidence) cut() string { return cmp.Or(e.WhyUnfinished, e.verdict.Unfin
 
 // isMarked reports whether the marker has been written, with no write begun more than some time after it.
 func (e *evidence) isMarked(within time.Duration) bool {
-	return e.Writes > 0 && e.Unfinished == 0 && !e.LastBegan.After(e.Marker.Add(within))
+	marked := e.Marker
+	// A file that was open when the last marker came belongs to its save, as long as that is there.
+	if !e.emptied {
+		marked = latest(marked, e.LastSave)
+	}
+	return e.Writes > 0 && e.Unfinished == 0 && !e.LastBegan.After(marked.Add(within))
 }
 
 // isVerified reports whether the writes are a save like an earlier one, and each file shows its own end or has a format that does.
@@ -126,8 +132,7 @@ func (e *evidence) continuesTheLastSave() bool {
 	if overlap(e.NewSteps, e.Steps) {
 		return true
 	}
-	beginsWithNewName := !e.FirstUnknown.IsZero() && !e.FirstUnknown.After(e.LastKnown)
-	return beginsWithNewName && e.cut() == ""
+	return !e.FirstUnknown.IsZero() && !e.FirstUnknown.After(e.LastKnown)
 }
 
 // isOneSave reports whether going back would undo one save, and no more.

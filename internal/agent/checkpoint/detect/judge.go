@@ -81,7 +81,7 @@ type Judge struct {
 	resumed int
 
 	candidate *candidate
-	// lastPause is the length of the pause in which the last candidate was taken, unless that has become a rest.
+	// lastPause is the length of the pause in which the last candidate was taken, up to the rest. A save at rest clears it.
 	lastPause time.Duration
 	// doubtedShape is that of the last save which a restart went back from for what it lacked. doubting is that of the next.
 	doubtedShape, doubting string
@@ -128,9 +128,9 @@ func (j *Judge) Occasion(now time.Time, a Activity, stopping bool) Occasion {
 		j.writtenSince = now
 	}
 	if !changed && j.candidate != nil {
-		j.lastPause = a.Still
+		j.lastPause = min(a.Still, j.Rest)
 	}
-	if a.Still >= j.Rest {
+	if a.Still >= j.Rest && j.candidate == nil {
 		j.lastPause = 0
 	}
 	// Only the first marker waits for a file that may as well be a stream.

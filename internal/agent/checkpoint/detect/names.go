@@ -46,6 +46,15 @@ func firstNumber(file string) string {
 	return ""
 }
 
+// leadingNumbers returns a path's first number, its first two, and so on.
+func leadingNumbers(file string) (leading []string) {
+	_, numbers := split(file)
+	for i := range numbers {
+		leading = append(leading, strings.Join(numbers[:i+1], " "))
+	}
+	return leading
+}
+
 // IsNumbered reports whether a path has a number.
 func IsNumbered(file string) bool { return strings.ContainsAny(file, "0123456789") }
 

@@ -27,6 +27,8 @@ type Journal struct {
 	// listings counts those that it has taken. savedIn is the number of the last save's.
 	listings, savedIn int
 	saves             detect.Saves
+	// unsure has names of a first save that may have been taken in the middle of a later one. Their next write may be the rest of that.
+	unsure map[string]bool
 	// superseded has, by name, the last listing that had a write which was replaced or deleted before it was in a save.
 	superseded map[string]int
 	// lastChange and lastSave are as in a detect.Stretch.
@@ -55,6 +57,7 @@ func (j *Journal) Reset(base, restored, onDisk Files, isSave bool) {
 	j.listings++
 	j.savedIn = j.listings
 	j.superseded = map[string]int{}
+	j.unsure = nil
 	j.lastChange = time.Time{}
 	j.saves = detect.Saves{}
 	for _, name := range j.view.Within(".") {

@@ -18,11 +18,13 @@ type Snapshot struct {
 	Files Files
 	// number is the listing's.
 	number int
+	// repeated has the names of the writes that have been replaced or deleted since the last save.
+	repeated []string
 }
 
 // Snapshot returns the view as of the last listing.
 func (j *Journal) Snapshot() *Snapshot {
-	return &Snapshot{Files: maps.Clone(j.view.Values()), number: j.listings}
+	return &Snapshot{Files: maps.Clone(j.view.Values()), number: j.listings, repeated: slices.Collect(maps.Keys(j.superseded))}
 }
 
 // Account sums up what has been written since the last save. candidate is nil if there is none.
@@ -41,7 +43,7 @@ func (j *Journal) Account(candidate *Snapshot, stop detect.Stop, marker string) 
 		w := f.write
 		stretch.Writes = append(stretch.Writes, detect.Write{
 			Path: name, Began: time.Unix(0, w.Began), Changed: time.Unix(0, f.at), Ended: time.Unix(0, w.Ended), Integrity: w.Integrity, Open: w.Open, Streamed: w.Streamed, Temporary: w.Temporary,
-			Spent:  cannotReturn || j.superseded[detect.Name(name)] > j.savedIn, Rewritten: j.superseded[detect.Name(name)] > since,
+			Spent: cannotReturn || j.unsure[detect.Name(name)] || j.superseded[detect.Name(name)] > j.savedIn, Rewritten: j.superseded[detect.Name(name)] > since,
 			Recent: int(w.listed) > since, Extended: int(w.extended) > since,
 		})
 	}
@@ -149,12 +151,34 @@ func (j *Journal) Accept(s *Snapshot, save int, last bool) {
 	j.accepted = s.Files
 	if save > 0 {
 		j.savedIn = s.number
+		j.unsure = nil
+		if save == 1 {
+			j.unsure = s.namesUpToLastRepeat()
+		}
 		maps.DeleteFunc(j.superseded, func(_ string, listing int) bool { return listing <= s.number })
 		for _, name := range pendingIn(s.Files) {
 			j.addToSave(name, s.Files[name].write, save, last)
 		}
 	}
 	j.saves.Retain(func(name string) bool { return s.Files[name] != nil && s.Files[name].write != nil })
+}
+
+// namesUpToLastRepeat returns those of the writes that began no later than the last one whose name was written twice.
+func (s *Snapshot) namesUpToLastRepeat() map[string]bool {
+	writes := pendingIn(s.Files)
+	var lastRepeat int64
+	for _, file := range writes {
+		if slices.Contains(s.repeated, detect.Name(file)) {
+			lastRepeat = max(lastRepeat, s.Files[file].write.Began)
+		}
+	}
+	names := map[string]bool{}
+	for _, file := range writes {
+		if s.Files[file].write.Began <= lastRepeat {
+			names[detect.Name(file)] = true
+		}
+	}
+	return names
 }
 
 func (j *Journal) addToSave(name string, w *write, save int, last bool) {
