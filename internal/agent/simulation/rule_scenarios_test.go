@@ -562,3 +562,26 @@ func TestAfterARestInDoubtAShortPauseEndsNoSave(t *testing.T) {
 	s.lose(0)
 	s.expectFiles("model=3 optim=3")
 }
+
+func TestHalfAFirstSaveDoesNotComeBackOnceItsRestWasWritten(t *testing.T) {
+	s := newScript(t, 1)
+	s.saveAtRest("last/model=1")
+	s.write(0, "last/optim=1")
+	s.pass(time.Second)
+	s.disk(0).removeAll("last")
+	s.crash()
+	s.expectFiles("")
+}
+
+func TestACutFileDoesNotGoBackBesideOneThatMayBeOfItsSave(t *testing.T) {
+	first, _ := archive(1)
+	_, half := archive(2)
+	s := newScript(t, 1)
+	s.saveAtRest("optim.pt=" + first)
+	s.saveAtRest("model=1", "metrics=a")
+	s.write(0, "metrics=b")
+	s.pass(50 * time.Millisecond)
+	s.write(0, "metrics=c", "model=2", "optim.pt="+half)
+	s.crash()
+	expect.Equal(t, s.disk(0).read()["optim.pt"], half)
+}

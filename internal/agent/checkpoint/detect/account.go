@@ -43,6 +43,8 @@ type Stretch struct {
 	Candidate []string
 	// LastChange is when a write, a rename or a deletion last ended.
 	LastChange time.Time
+	// Undone says that some write has been replaced or deleted.
+	Undone bool
 	// LastSave is when the last write of the last save began.
 	LastSave time.Time
 	// Stop is how the programs have ended. It is zero while they run.
@@ -73,6 +75,9 @@ type Account struct {
 	Lacks map[int]string
 	// Touched are the saves whose names it has written, and Spent those of them that cannot be gone back to by one step.
 	Touched, Spent []int
+	// Once are those of which some write could go back. Undone is as in the Stretch.
+	Once   []int
+	Undone bool
 	// Emptied says that all its files of the last of Saves have gone, or with a marker any.
 	Emptied bool
 
@@ -120,6 +125,7 @@ type Sequel struct {
 // Account sums a stretch up. marker is the name of the program's own, or "".
 func (s Saves) Account(stretch Stretch, marker string) Account {
 	a := Account{Writes: len(stretch.Writes), LastChange: stretch.LastChange, LastSave: stretch.LastSave, StoppedAt: stretch.Stop.At, Saves: s.numbers(), Lacks: map[int]string{}}
+	a.Undone = stretch.Undone
 	byName := map[string][]string{}
 	for _, w := range stretch.Writes {
 		name := Name(w.Path)
@@ -154,6 +160,8 @@ func (s Saves) noteWrite(a *Account, w Write, before []string) {
 	a.Touched = with(a.Touched, save)
 	if w.Spent || (len(before) > 0 && s.ofDifferentSaves(before[0], w.Path)) {
 		a.Spent = with(a.Spent, save)
+	} else if save > 0 {
+		a.Once = with(a.Once, save)
 	}
 	if save == 0 {
 		if !w.isUnfinished() {

@@ -257,7 +257,7 @@ func (j *Judge) isSaveOnSIGTERM(ending Ending, e *evidence) bool {
 // afterFault judges writes that have no proof, and are not at rest. unfinished has the saves that go back even if not all writes can.
 func (j *Judge) afterFault(id string, e *evidence, unfinished []int) Decision {
 	switch {
-	case !e.hasBegun() && e.emptied:
+	case !e.hasBegun() && e.emptied && (j.Marker != "" || !e.Undone):
 		// The program has made room for a save that has not come.
 		return Decision{ID: id, SetAside: SetAside{Saves: []int{e.newest}}}
 	case !e.hasBegun():
@@ -276,6 +276,10 @@ func (j *Judge) afterFault(id string, e *evidence, unfinished []int) Decision {
 		if save > 0 && !slices.Contains(e.Spent, save) {
 			d.SetAside.Saves = append(d.SetAside.Saves, save)
 		}
+	}
+	// A file that stays, and was written only once, may be of the same save as those that would go back.
+	if slices.ContainsFunc(e.Once, func(save int) bool { return !slices.Contains(d.SetAside.Saves, save) }) {
+		d.SetAside.Saves = nil
 	}
 	return d
 }

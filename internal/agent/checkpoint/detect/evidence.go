@@ -53,6 +53,8 @@ func (e *evidence) join(a Account) {
 	e.Saves = with(e.Saves, a.Saves...)
 	e.Touched = with(e.Touched, a.Touched...)
 	e.Spent = with(e.Spent, a.Spent...)
+	e.Once = with(e.Once, a.Once...)
+	e.Undone = e.Undone || a.Undone
 	e.NewSteps = with(e.NewSteps, a.NewSteps...)
 	e.FirstUnknown = earliest(e.FirstUnknown, a.FirstUnknown)
 	e.LastKnown = latest(e.LastKnown, a.LastKnown)

@@ -30,6 +30,7 @@ func (j *Journal) Snapshot() *Snapshot {
 // Account sums up what has been written since the last save. candidate is nil if there is none.
 func (j *Journal) Account(candidate *Snapshot, stop detect.Stop, marker string) detect.Account {
 	stretch := detect.Stretch{LastChange: j.lastChange, LastSave: j.lastSave, Stop: stop, Has: func(name string) bool { return j.view.Values()[name] != nil }}
+	stretch.Undone = len(j.superseded) > 0
 	// A file that has turned out to be a stream is no part of a save.
 	j.saves.Retain(func(name string) bool { return j.view.Values()[name] == nil || !j.view.Values()[name].IsStream() })
 	since := j.savedIn
