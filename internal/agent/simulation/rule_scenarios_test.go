@@ -509,7 +509,9 @@ func TestAFirstSaveThatEndsInTheMiddleOfTheSecondIsNoneToGoBackTo(t *testing.T) 
 
 func TestWhatAFirstSaveWritesAfterItsLastRepeatGoesBack(t *testing.T) {
 	s := newScript(t, 1)
-	s.write(0, "meta=a", "meta=b")
+	s.write(0, "meta=a")
+	s.pass(50 * time.Millisecond)
+	s.write(0, "meta=b")
 	s.pass(20 * time.Millisecond)
 	s.saveAtRest("model=1", "optim=1")
 	s.write(0, "model=2")
