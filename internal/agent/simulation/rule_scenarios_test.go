@@ -587,3 +587,48 @@ func TestACutFileDoesNotGoBackBesideOneThatMayBeOfItsSave(t *testing.T) {
 	s.crash()
 	expect.Equal(t, s.disk(0).read()["optim.pt"], half)
 }
+
+func TestASaveThatHasHalfAFileAsAStreamIsNoneToGoBackTo(t *testing.T) {
+	s := newScript(t, 1)
+	s.write(0, "model=1")
+	s.writeOpen(0, "index", "\x00")
+	s.pass(12 * time.Second)
+	s.disk(0).write("index", "1", true, false)
+	s.pass(time.Second)
+	s.disk(0).removeAll("index")
+	s.write(0, "model=2")
+	s.crash()
+	s.expectFiles("model=2")
+}
+
+func TestAFileThatHangsBeforeTheFirstMarkerIsNoStream(t *testing.T) {
+	s := newScript(t, 1, withMarker)
+	s.writeOpen(0, "log", "a line\n")
+	s.writeOpen(0, "model", "\x00")
+	s.pass(10 * time.Second)
+	s.writeOpen(0, "log", "another\n")
+	s.pass(10 * time.Second)
+	s.expectEvidence("logs")
+	s.crash()
+	expect.Equal(t, s.disk(0).read()["model"], "")
+}
+
+func TestAFirstMarkerThatHasWaitedDoesNotCoverADeletion(t *testing.T) {
+	s := newScript(t, 1, withMarker)
+	s.writeOpen(0, "trajectory", "\x00")
+	s.write(0, "model=1", "optim=1", "DONE=1")
+	s.pass(time.Second)
+	s.disk(0).removeAll("model")
+	s.crash()
+	s.expectFiles("")
+}
+
+func TestWritesAreKeptWhileAProgramIsSlowToStop(t *testing.T) {
+	s := newScript(t, 2)
+	s.write(0, "model=1")
+	s.pass(time.Second)
+	s.interrupt(func() {
+		s.pass(8 * time.Second)
+		s.expectEvidence("crash")
+	}, 1)
+}

@@ -138,7 +138,9 @@ func (j *Judge) proof(s Snapshot, e *evidence) checkpoint.Evidence {
 	if s.Occasion == InPause || s.Occasion == AtRest {
 		within += Pause
 	}
-	if j.Marker != "" && e.isMarked(within) {
+	// The first marker may have waited so long that the program has begun to make room for the next save.
+	isOvertaken := s.Occasion == AtEnd && e.newest == 0 && e.Undone && e.LastChange.After(e.Marker.Add(within+Pause))
+	if j.Marker != "" && e.isMarked(within) && !isOvertaken {
 		return checkpoint.ByMarker
 	}
 	return ""
@@ -161,7 +163,7 @@ func (j *Judge) whileRunning(now time.Time, s Snapshot, e *evidence) Decision {
 		j.restedStreams = j.activity.StreamChanges
 	}
 	if !e.hasBegun() && streamsRest && !j.hasSave {
-		return Decision{ID: s.ID, Evidence: checkpoint.LogsAlone, Ended: now}
+		return Decision{ID: s.ID, Evidence: checkpoint.LogsAlone, Ended: now, SetAside: SetAside{All: j.Marker != ""}}
 	}
 	if !e.hasBegun() {
 		j.concern = ""
@@ -207,7 +209,7 @@ func (j *Judge) objection(e *evidence) string {
 
 // whenOverdue keeps what a crash would leave. Where that goes back, it still keeps the streams.
 func (j *Judge) whenOverdue(now time.Time, s Snapshot, e *evidence) Decision {
-	if e.hasBegun() && !isOverdue(j.writtenSince, now) {
+	if e.hasBegun() && !isOverdue(j.writtenSince, now) && !j.keptInStop {
 		return Decision{ID: s.ID, SetAside: SetAside{All: true}}
 	}
 	j.writtenSince = time.Time{}

@@ -76,6 +76,8 @@ type Judge struct {
 	unsavedSince, writtenSince time.Time
 	// hasWrites says that the last snapshot had some that are in no save.
 	hasSave, hasWrites bool
+	// keptInStop says that the writes have been judged while the programs are stopping.
+	keptInStop bool
 
 	// resumed is the number of the last save at the start of the attempt. It is -1 until that is known.
 	resumed int
@@ -145,6 +147,10 @@ func (j *Judge) Occasion(now time.Time, a Activity, stopping bool) Occasion {
 	case isPause && changed:
 		return InPause
 	case !stopping && (isOverdue(j.unsavedSince, now) || isOverdue(j.writtenSince, now)):
+		return WhenOverdue
+	case stopping && a.Still >= j.Rest && j.hasWrites && !j.keptInStop:
+		// A program that is slow to stop may use up the time in which an evicted member could upload.
+		j.keptInStop = true
 		return WhenOverdue
 	}
 	return NotYet

@@ -27,7 +27,7 @@ type Journal struct {
 	// listings counts those that it has taken. savedIn is the number of the last save's.
 	listings, savedIn int
 	saves             detect.Saves
-	// unsure has names of a first save that may have been taken in the middle of a later one. Their next write may be the rest of that.
+	// unsure has names of the last save, if that may have been taken in the middle of a later one. Their next write may be the rest of that.
 	unsure map[string]bool
 	// superseded has, by name, the last listing that had a write which was replaced or deleted before it was in a save.
 	superseded map[string]int

@@ -38,7 +38,7 @@ func (j *Journal) Account(candidate *Snapshot, stop detect.Stop, marker string) 
 		since = candidate.number
 		stretch.Candidate = pendingIn(candidate.Files)
 	}
-	cannotReturn := hasLost(j.accepted)
+	cannotReturn := hasLost(j.accepted) || j.hasMistakenAWrite()
 	for _, name := range pendingIn(j.view.Values()) {
 		f := j.view.Values()[name]
 		w := f.write
@@ -67,6 +67,16 @@ func pendingIn(files Files) (paths []string) {
 		return cmp.Or(cmp.Compare(files[a].write.Ended, files[b].write.Ended), strings.Compare(a, b))
 	})
 	return paths
+}
+
+// hasMistakenAWrite reports whether the last accepted snapshot has, as a stream, half of a file that was then closed and replaced.
+func (j *Journal) hasMistakenAWrite() bool {
+	for name, f := range j.accepted {
+		if f.IsStream() && !f.Content.IsText && j.superseded[detect.Name(name)] > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 func hasLost(files Files) bool {
@@ -152,10 +162,7 @@ func (j *Journal) Accept(s *Snapshot, save int, last bool) {
 	j.accepted = s.Files
 	if save > 0 {
 		j.savedIn = s.number
-		j.unsure = nil
-		if save == 1 {
-			j.unsure = s.namesUpToLastRepeat()
-		}
+		j.unsure = s.namesUpToLastRepeat()
 		maps.DeleteFunc(j.superseded, func(_ string, listing int) bool { return listing <= s.number })
 		for _, name := range pendingIn(s.Files) {
 			j.addToSave(name, s.Files[name].write, save, last)
