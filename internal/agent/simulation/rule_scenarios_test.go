@@ -632,3 +632,34 @@ func TestWritesAreKeptWhileAProgramIsSlowToStop(t *testing.T) {
 		s.expectEvidence("crash")
 	}, 1)
 }
+
+func TestADoubtIsNotClearedIfWhatItLackedHasComeAndGone(t *testing.T) {
+	s := newScript(t, 1)
+	s.saveAtRest("last/model=1", "last/optim=1")
+	s.disk(0).removeAll("last")
+	s.saveAtRest("last/model=2")
+	s.write(0, "last/optim=2")
+	s.pass(time.Second)
+	s.disk(0).removeAll("last")
+	s.write(0, "last/model=3")
+	s.crash()
+	s.pass(time.Second)
+	s.expectFiles("last/model=3")
+}
+
+func TestAFileThatKeepsItsNameIsNoTemporaryOne(t *testing.T) {
+	s := newScript(t, 1)
+	s.write(0, "index=1")
+	s.disk(0).rename("index", "index.bak")
+	s.saveAtRest("model=2")
+	s.write(0, "index=2")
+	s.writeOpen(0, "young", "\x00")
+	for range 10 {
+		s.pass(50 * time.Millisecond)
+		s.writeOpen(0, "young", "\x00")
+	}
+	s.disk(0).removeAll("young")
+	s.write(0, "model=3")
+	s.crash()
+	s.expectFiles("index=2 index.bak=1 model=3")
+}

@@ -43,8 +43,9 @@ type Stretch struct {
 	Candidate []string
 	// LastChange is when a write, a rename or a deletion last ended.
 	LastChange time.Time
-	// Undone says that some write has been replaced or deleted.
-	Undone bool
+	// Undone says that some write has been replaced or deleted. RecentlyUndone has the names of those that began after the candidate.
+	Undone         bool
+	RecentlyUndone []string
 	// LastSave is when the last write of the last save began.
 	LastSave time.Time
 	// Stop is how the programs have ended. It is zero while they run.
@@ -134,6 +135,12 @@ func (s Saves) Account(stretch Stretch, marker string) Account {
 		a.noteContent(w, s.Of(w.Path))
 		a.noteMarker(w, marker)
 		a.noteSIGTERM(w, s.Of(w.Path), stretch.Stop)
+	}
+	for _, w := range stretch.Writes {
+		// A temporary file would have been renamed before its writer went on.
+		if w.Temporary && s.Of(w.Path) == 0 && !w.isUnfinished() && a.LastKnown.Sub(w.Ended) >= Pause {
+			a.FirstUnknown = earliest(a.FirstUnknown, w.Ended)
+		}
 	}
 	for _, folder := range stretch.Folders {
 		if save := s.inFolder(folder.Path); save > 0 {
@@ -302,6 +309,11 @@ func (s Saves) sequelOf(stretch Stretch) (sequel Sequel) {
 			sequel.FirstNew = time.Unix(1, 0)
 		} else if !w.isUnfinished() && !w.Temporary {
 			sequel.FirstNew = cmp.Or(sequel.FirstNew, w.Ended)
+		}
+	}
+	for _, name := range stretch.RecentlyUndone {
+		if p := s[name]; p != nil && lastOfName[name] == "" {
+			sequel.Adds = with(sequel.Adds, p.save)
 		}
 	}
 	sequel.Varies = sequel.Varies || len(recentNames) != len(lastOfName)

@@ -38,6 +38,11 @@ func (j *Journal) Account(candidate *Snapshot, stop detect.Stop, marker string) 
 		since = candidate.number
 		stretch.Candidate = pendingIn(candidate.Files)
 	}
+	for _, name := range slices.Sorted(maps.Keys(j.superseded)) {
+		if j.superseded[name] > since {
+			stretch.RecentlyUndone = append(stretch.RecentlyUndone, name)
+		}
+	}
 	cannotReturn := hasLost(j.accepted) || j.hasMistakenAWrite()
 	for _, name := range pendingIn(j.view.Values()) {
 		f := j.view.Values()[name]
