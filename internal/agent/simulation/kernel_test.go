@@ -73,17 +73,16 @@ func (d *disk) Stat(name string) (track.Stamp, error) {
 
 func (*disk) Readlink(string) (string, error) { return "", fs.ErrNotExist }
 
-func (d *disk) List(folder string) (map[string]track.Stamp, error) {
+func (d *disk) List(folder string, visit func(string, track.Stamp)) error {
 	if f, there := d.files.Get(folder); there {
 		f.watched = true
 	}
-	children := map[string]track.Stamp{}
 	for name, f := range d.files.Values() {
 		if path.Dir(name) == folder {
-			children[path.Base(name)] = f.stamp
+			visit(name, f.stamp)
 		}
 	}
-	return children, nil
+	return nil
 }
 
 func (d *disk) Probe(name string, look func(track.Probe)) error {

@@ -2,6 +2,7 @@ package commit
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"time"
 
@@ -59,14 +60,14 @@ type Restore struct {
 }
 
 // Adopted returns the files for a tracker, given the stamps that the disk has given them.
-func (r Restore) Adopted(stamps map[string]track.Stamp) map[string]track.Adopted {
-	files := make(map[string]track.Adopted, len(stamps))
-	for _, e := range r.Entries {
-		if stamp, isThere := stamps[e.Path]; isThere {
-			files[e.Path] = track.Adopted{Stamp: stamp, Saved: e.Save > 0}
+func (r Restore) Adopted(stamps map[string]track.Stamp) iter.Seq2[string, track.Adopted] {
+	return func(yield func(string, track.Adopted) bool) {
+		for _, e := range r.Entries {
+			if stamp, isThere := stamps[e.Path]; isThere && !yield(e.Path, track.Adopted{Stamp: stamp, Saved: e.Save > 0}) {
+				return
+			}
 		}
 	}
-	return files
 }
 
 // maxWatchedReads bounds the files whose reading is looked out for, since each costs one of the node's inotify watches.

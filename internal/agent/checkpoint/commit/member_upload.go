@@ -146,7 +146,7 @@ func (m *Member) committed(c *call) {
 			return
 		}
 		s := m.snapshots[i]
-		m.snapshots = m.snapshots[i+1:]
+		m.snapshots = slices.Delete(m.snapshots, 0, i+1)
 		tidyings := m.journal.Commit(s.Snapshot, s.uploaded, g, convert(m.snapshots, func(s *heldSnapshot) *journal.Snapshot { return s.Snapshot }))
 		m.memory.Base = g.Number
 		m.memory.BaseSnapshotID = s.ID

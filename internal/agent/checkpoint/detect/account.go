@@ -265,8 +265,11 @@ func shapeOf(written map[string][]string) string {
 
 // dyingFile is for a program that saves one file after another under ever-new numbers, and so has no save to go back to.
 func dyingFile(stretch Stretch) string {
+	if stretch.Stop.At.IsZero() || stretch.Stop.ExitedZero {
+		return ""
+	}
 	writes := slices.DeleteFunc(slices.Clone(stretch.Writes), func(w Write) bool { return w.Streamed })
-	if len(writes) < 2 || stretch.Stop.At.IsZero() || stretch.Stop.ExitedZero {
+	if len(writes) < 2 {
 		return ""
 	}
 	before, last := writes[len(writes)-2], writes[len(writes)-1]

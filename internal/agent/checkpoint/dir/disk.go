@@ -68,26 +68,25 @@ func (d *disk) Readlink(name string) (string, error) {
 	return target, absentAs(err)
 }
 
-func (d *disk) List(folder string) (map[string]track.Stamp, error) {
+func (d *disk) List(folder string, visit func(string, track.Stamp)) error {
 	d.events.watchFolder(folder)
 	dir, err := d.root.OpenFile(folder, os.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {
-		return nil, absentAs(err)
+		return absentAs(err)
 	}
 	defer dir.Close()
 	names, err := dir.Readdirnames(0)
-	children := make(map[string]track.Stamp, len(names))
 	for _, name := range names {
 		var s unix.Stat_t
 		if failure := unix.Fstatat(int(dir.Fd()), name, &s, unix.AT_SYMLINK_NOFOLLOW); failure != nil && !isAbsent(failure) {
 			err = &fs.PathError{Op: "stat", Path: path.Join(folder, name), Err: failure}
 		}
 		stamp := track.Stamp{Mode: s.Mode, User: s.Uid, Group: s.Gid, Inode: s.Ino, Size: s.Size, Modified: s.Mtim.Nano(), Changed: s.Ctim.Nano()}
-		if stamp.Kind() != "" && !d.isIgnored(path.Join(folder, name), stamp.IsFolder()) {
-			children[name] = stamp
+		if child := path.Join(folder, name); stamp.Kind() != "" && !d.isIgnored(child, stamp.IsFolder()) {
+			visit(child, stamp)
 		}
 	}
-	return children, err
+	return err
 }
 
 // open opens a regular file, and does not wait for a pipe that has taken its place.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
-	"maps"
 	"os"
 	"path"
 	"slices"
@@ -84,43 +83,42 @@ func (d *Directory) stageHeld(ctx context.Context, e checkpoint.Entry, handle tr
 	return errors.Join(err, to.Close())
 }
 
-// walk returns the stamps of all that is not ignored. It opens folders that their owner has closed.
-func (d *Directory) walk() (found map[string]track.Stamp, err error) {
-	found = map[string]track.Stamp{}
+// walk calls visit for all that is not ignored, a folder before what it holds. It opens folders that their owner has closed.
+func (d *Directory) walk(visit func(name string, isFolder bool)) (err error) {
 	for ahead := []string{"."}; len(ahead) > 0; ahead = ahead[1:] {
-		children, failure := d.disk.List(ahead[0])
-		if !isAbsent(failure) {
-			err = errors.Join(err, failure)
-		}
-		for base, stamp := range children {
-			name := path.Join(ahead[0], base)
-			found[name] = stamp
+		failure := d.disk.List(ahead[0], func(name string, stamp track.Stamp) {
+			visit(name, stamp.IsFolder())
 			if stamp.IsFolder() && stamp.Mode&0o700 != 0o700 {
 				err = errors.Join(err, d.disk.root.Chmod(name, 0o700))
 			}
 			if stamp.IsFolder() {
 				ahead = append(ahead, name)
 			}
+		})
+		if !isAbsent(failure) {
+			err = errors.Join(err, failure)
 		}
 	}
-	return found, err
+	return err
 }
 
 // eraseSurplus removes all that a restore does not keep, the deepest first. It leaves a folder that still holds something,
 // such as an ignored file or one of TensorBoard's. The caller holds the mutex.
 func (d *Directory) eraseSurplus(r commit.Restore) error {
-	found, err := d.walk()
 	folders := map[string]bool{}
 	for _, e := range r.Entries {
 		if e.Kind == checkpoint.Folder {
 			folders[e.Path] = true
 		}
 	}
-	for _, name := range slices.Backward(slices.Sorted(maps.Keys(found))) {
-		isFolder := found[name].IsFolder()
-		if r.Present[name] || (isFolder && folders[name]) || (!isFolder && format.IsEventFile(name)) {
-			continue
+	var surplus []string
+	err := d.walk(func(name string, isFolder bool) {
+		isKept := r.Present[name] || (isFolder && folders[name]) || (!isFolder && format.IsEventFile(name))
+		if !isKept {
+			surplus = append(surplus, name)
 		}
+	})
+	for _, name := range slices.Backward(surplus) {
 		if failure := d.disk.root.Remove(name); !isAbsent(failure) && !errors.Is(failure, syscall.ENOTEMPTY) {
 			err = errors.Join(err, failure)
 		}

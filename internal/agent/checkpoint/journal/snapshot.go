@@ -44,7 +44,9 @@ func (j *Journal) Account(candidate *Snapshot, stop detect.Stop, marker string) 
 		}
 	}
 	cannotReturn := hasLost(j.accepted) || j.hasMistakenAWrite()
-	for _, name := range pendingIn(j.view.Values()) {
+	pending := pendingIn(j.view.Values())
+	stretch.Writes = make([]detect.Write, 0, len(pending))
+	for _, name := range pending {
 		f := j.view.Values()[name]
 		w := f.write
 		stretch.Writes = append(stretch.Writes, detect.Write{

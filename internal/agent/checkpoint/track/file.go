@@ -108,7 +108,7 @@ func (t *Tracker) inspectFolder(name string, f *file, stamp Stamp) {
 	}
 	if f.unsure {
 		f.unsure = false
-		t.list(name)
+		t.list(name, func(string, Stamp) {})
 	}
 }
 

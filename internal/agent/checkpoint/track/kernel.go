@@ -20,8 +20,8 @@ type Kernel interface {
 	Events() (events []Event, complete bool)
 	// Stat and the methods below fail with fs.ErrNotExist if nothing is there.
 	Stat(name string) (Stamp, error)
-	// List has a folder's changes reported from now on, and then returns what it holds, by the last part of each path.
-	List(folder string) (map[string]Stamp, error)
+	// List has a folder's changes reported from now on, and then calls visit with the path of each thing that it holds.
+	List(folder string, visit func(name string, stamp Stamp)) error
 	Readlink(name string) (string, error)
 	// Probe calls look while it has a regular file open.
 	Probe(name string, look func(Probe)) error

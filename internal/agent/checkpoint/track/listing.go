@@ -63,6 +63,7 @@ func (t *Tracker) List() (l Listing) {
 	for _, name := range slices.Sorted(maps.Values(t.open)) {
 		t.inspect(name, hints{})
 	}
+	l.Changes = make([]Change, 0, len(t.unlisted))
 	databases := map[string][]string{}
 	for _, name := range slices.Sorted(maps.Keys(t.unlisted)) {
 		f, _ := t.files.Get(name)

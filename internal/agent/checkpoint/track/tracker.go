@@ -3,6 +3,7 @@ package track
 import (
 	"errors"
 	"io/fs"
+	"iter"
 	"maps"
 	"path"
 	"slices"
@@ -72,13 +73,13 @@ type Adopted struct {
 // New returns the tracker of a folder that had some files when it was last seen. Nothing is known of what has happened since.
 func New(kernel Kernel, settings Settings, files map[string]Adopted) *Tracker {
 	t := &Tracker{Settings: settings, kernel: kernel, files: pathtree.New[*file](), missedWrites: true}
-	t.Adopt(files)
+	t.Adopt(maps.All(files))
 	return t
 }
 
 // Adopt begins afresh from some files, as after a restore, and finds how the folder differs from them.
-func (t *Tracker) Adopt(files map[string]Adopted) {
-	before := t.files
+func (t *Tracker) Adopt(files iter.Seq2[string, Adopted]) {
+	before := t.files.Values()
 	t.files = pathtree.New[*file]()
 	t.bytes = 0
 	t.known = map[string]bool{}
@@ -92,7 +93,9 @@ func (t *Tracker) Adopt(files map[string]Adopted) {
 	t.lastChange = t.kernel.Now()
 	t.lastStreamChange = t.lastChange
 	for name, adopted := range files {
-		earlier, _ := before.Get(name)
+		earlier := before[name]
+		// There may be no memory for both of each file.
+		delete(before, name)
 		t.set(name, t.adopt(name, adopted.Stamp, earlier))
 		if adopted.Saved {
 			t.known[detect.Name(name)] = true
@@ -285,12 +288,12 @@ func (t *Tracker) scan() {
 	t.incomplete = false
 	found := make(map[string]bool, len(t.files.Values()))
 	for ahead := []string{"."}; len(ahead) > 0 && len(found) <= 2*t.Memory.Entries(); ahead = ahead[1:] {
-		for name, stamp := range t.list(ahead[0]) {
+		t.list(ahead[0], func(name string, stamp Stamp) {
 			found[name] = true
 			if stamp.IsFolder() {
 				ahead = append(ahead, name)
 			}
-		}
+		})
 	}
 	for _, name := range t.files.Within(".") {
 		if _, isKnown := t.files.Get(name); isKnown && !found[name] && t.isAbsent(name) {
@@ -304,19 +307,15 @@ func (t *Tracker) isAbsent(name string) bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-// list returns what a folder holds by path, and has those looked at that are not as they were.
-func (t *Tracker) list(folder string) map[string]Stamp {
-	children, err := t.kernel.List(folder)
-	t.noteFailure(err)
-	byPath := make(map[string]Stamp, len(children))
-	for base, stamp := range children {
-		name := path.Join(folder, base)
-		byPath[name] = stamp
+// list calls visit for what a folder holds, and has those looked at that are not as they were.
+func (t *Tracker) list(folder string, visit func(name string, stamp Stamp)) {
+	err := t.kernel.List(folder, func(name string, stamp Stamp) {
+		visit(name, stamp)
 		if f, _ := t.files.Get(name); f == nil || f.stamp != stamp {
 			t.markDirty(name)
 		}
-	}
-	return byPath
+	})
+	t.noteFailure(err)
 }
 
 // noteFailure passes over a file that has gone, of which an event will tell.
