@@ -94,7 +94,9 @@ func (w *watcher) addFolder(name string) {
 
 // list watches a folder, and finds what was put into it before that.
 func (w *watcher) list(folder string) {
-	children, _ := w.kernel.List(w.whereNow(folder)) // one that has gone holds nothing
+	children := map[string]track.Stamp{}
+	note := func(name string, stamp track.Stamp) { children[path.Base(name)] = stamp }
+	_ = w.kernel.List(w.whereNow(folder), note) // one that has gone holds nothing
 	for _, base := range slices.Sorted(maps.Keys(children)) {
 		if name := path.Join(folder, base); children[base].IsFolder() {
 			w.addFolder(name)
