@@ -87,12 +87,15 @@ func TestASaveThatIsOverwrittenOrRemovedDuringItsUploadArrivesWhole(t *testing.T
 	gate := &gated{}
 	j := newJob(t, 1, withGate(gate), withRoomForCopies(10*large))
 	p := j.pods[0]
-	// On a busy machine, the pause between the large files exceeds the quiet time. An open file keeps them in one save.
-	small := expect.Must(os.Create(p.file("small")))
-	p.write("overwritten", strings.Repeat("a", large))
-	p.write("removed", strings.Repeat("b", large))
-	expect.Must(small.WriteString("c"))
-	expect.Error(t, small.Close(), "")
+	// On a busy machine, the pause between two large writes exceeds the quiet time. Renames keep the files in one save.
+	outside := t.TempDir()
+	files := map[string]string{"overwritten": strings.Repeat("a", large), "removed": strings.Repeat("b", large), "small": "c"}
+	for name, content := range files {
+		expect.Error(t, os.WriteFile(filepath.Join(outside, name), []byte(content), 0o644), "")
+	}
+	for name := range files {
+		expect.Error(t, os.Rename(filepath.Join(outside, name), p.file(name)), "")
+	}
 	j.eventually("the upload", gate.waiting.Load)
 	p.write("overwritten", "half")
 	p.write("small", "")
