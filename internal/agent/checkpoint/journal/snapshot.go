@@ -49,9 +49,10 @@ func (j *Journal) Account(candidate *Snapshot, stop detect.Stop, marker string) 
 	for _, name := range pending {
 		f := j.view.Values()[name]
 		w := f.write
+		masked := detect.Name(name)
 		stretch.Writes = append(stretch.Writes, detect.Write{
 			Path: name, Began: time.Unix(0, w.Began), Changed: time.Unix(0, f.at), Ended: time.Unix(0, w.Ended), Integrity: w.Integrity, Open: w.Open, Streamed: w.Streamed, Temporary: w.Temporary,
-			Spent: cannotReturn || j.unsure[detect.Name(name)] || j.superseded[detect.Name(name)] > j.savedIn, Rewritten: j.superseded[detect.Name(name)] > since,
+			Spent: cannotReturn || j.unsure[masked] || j.superseded[masked] > j.savedIn, Rewritten: j.superseded[masked] > since,
 			Recent: int(w.listed) > since, Extended: int(w.extended) > since,
 		})
 	}
@@ -180,6 +181,9 @@ func (j *Journal) Accept(s *Snapshot, save int, last bool) {
 
 // namesUpToLastRepeat returns those of the writes that began no later than the last one whose name was written twice.
 func (s *Snapshot) namesUpToLastRepeat() map[string]bool {
+	if len(s.repeated) == 0 {
+		return nil
+	}
 	writes := pendingIn(s.Files)
 	var lastRepeat int64
 	for _, file := range writes {
