@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -33,12 +34,19 @@ type Namespace struct {
 
 	mutex    sync.Mutex
 	warnings []string
+	// firstFailure is repeated at the end, since what a failed test logs of the cluster may fill a screen.
+	firstFailure string
 }
 
 // New creates a namespace, which is deleted when the test ends.
 func New(tb testing.TB, config *rest.Config) *Namespace {
 	tb.Helper()
 	n := &Namespace{TB: tb}
+	tb.Cleanup(func() {
+		if n.firstFailure != "" {
+			tb.Logf("the first failure again: %.1000s", n.firstFailure)
+		}
+	})
 	config = rest.CopyConfig(config)
 	config.QPS = -1
 	config.WarningHandler = n
@@ -72,10 +80,24 @@ func (n *Namespace) Warnings() string {
 	return strings.Join(n.warnings, "\n")
 }
 
+// Errorf fails the test, and lets it go on.
+func (n *Namespace) Errorf(format string, args ...any) {
+	n.Helper()
+	n.noteFailure(fmt.Sprintf(format, args...))
+	n.TB.Errorf(format, args...)
+}
+
+func (n *Namespace) noteFailure(text string) {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	n.firstFailure = cmp.Or(n.firstFailure, text)
+}
+
 // Must ends the test on an error.
 func (n *Namespace) Must(err error) {
 	n.Helper()
 	if err != nil {
+		n.noteFailure(err.Error())
 		n.Fatal(err)
 	}
 }

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -38,7 +39,7 @@ type coordinatorDriver struct {
 	unsentStacks []*stacks.Report
 	// surveyors wait for the survey that is under way.
 	surveyors []chan<- *stacks.Report
-	// unreachable says that the last try to send one has failed.
+	// unreachable says that the tries to send one have failed for longer than is usual.
 	unreachable atomic.Bool
 }
 
@@ -110,6 +111,7 @@ func (d *coordinatorDriver) stepLocked(event restart.CoordinatorEvent) {
 func (d *coordinatorDriver) sendReports(ctx context.Context, send reportFunc) {
 	pauses := retry.NewBackoff(250*time.Millisecond, 5*time.Second)
 	var again <-chan time.Time
+	var failingSince time.Time
 	for {
 		select {
 		case <-ctx.Done():
@@ -123,14 +125,16 @@ func (d *coordinatorDriver) sendReports(ctx context.Context, send reportFunc) {
 		}
 		verdict, err := send(ctx, *report)
 		if err != nil {
-			if again == nil && ctx.Err() == nil {
-				slog.Warn("cannot reach jobwire's manager, and will keep trying; restarts go on, but the job cannot end", "error", err)
+			failingSince = cmp.Or(failingSince, time.Now())
+			// One request that fails is no news: a new pod's network may lag, and so may the manager's cache.
+			if time.Since(failingSince) >= usualWait && ctx.Err() == nil && !d.unreachable.Swap(true) {
+				slog.Warn("cannot reach the manager, and will keep trying; restarts go on, but the job cannot end", "error", err)
 			}
-			d.unreachable.Store(true)
 			again = time.After(pauses.NextBackOff())
 			continue
 		}
 		again = nil
+		failingSince = time.Time{}
 		d.unreachable.Store(false)
 		pauses.Reset()
 		d.markSent(report)

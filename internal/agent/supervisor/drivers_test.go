@@ -5,14 +5,17 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log"
 	"os"
 	"os/exec"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"jobwire.io/jobwire/internal/agent/container"
 	"jobwire.io/jobwire/internal/agent/peer"
 	"jobwire.io/jobwire/internal/agent/supervisor/restart"
 	"jobwire.io/jobwire/internal/protocol"
@@ -137,6 +140,29 @@ func BenchmarkRestart(b *testing.B) {
 			kibibytes, _ := strconv.ParseFloat(strings.Fields(peak)[0], 64)
 			b.ReportMetric(kibibytes/1024, "peak-MiB")
 			b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*size), "µs/member")
+		})
+	}
+}
+
+func TestOnlyAManagerThatStaysAwayIsWorthALineInTheProgramsLog(t *testing.T) {
+	defer log.SetOutput(log.Writer())
+	for away, want := range map[time.Duration]int{time.Second: 0, time.Minute: 1} {
+		synctest.Test(t, func(t *testing.T) {
+			var lines strings.Builder
+			log.SetOutput(&lines)
+			ctx, cancel := context.WithCancel(t.Context())
+			time.AfterFunc(2*time.Minute, cancel)
+			d := &coordinatorDriver{coordinator: restart.NewCoordinator(time.Now(), "0", "e", 1), reportDue: container.NewWakeup(), unsent: &protocol.AttemptsReport{}}
+			d.reportDue.Signal()
+			back := time.Now().Add(away)
+			d.sendReports(ctx, func(context.Context, protocol.AttemptsReport) (*protocol.Verdict, error) {
+				if time.Now().Before(back) {
+					return nil, io.ErrUnexpectedEOF
+				}
+				return nil, nil
+			})
+			expect.Equal(t, strings.Count(lines.String(), "cannot reach the manager"), want)
+			expect.Equal(t, d.unsent, nil)
 		})
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log"
 	"log/slog"
 	"maps"
 	"os"
@@ -29,7 +30,9 @@ import (
 
 // Main runs the wrapper with a process's arguments, and returns its exit code. The agent adds its own tasks.
 func Main(args []string, more container.Tasks) int {
-	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	// Among a program's own lines, each of the wrapper's says whose it is.
+	log.SetPrefix(protocol.MessagePrefix)
+	log.SetFlags(0)
 	switch {
 	case path.Base(args[0]) == path.Base(protocol.RemoteShell):
 		return remoteShell(args[1:])
@@ -43,6 +46,8 @@ func Main(args []string, more container.Tasks) int {
 	case len(args) == 3 && args[1] == protocol.Processes:
 		return request(containerSocket(args[2]), args[1])
 	case len(args) < 2 || (args[1] != protocol.Run && args[1] != protocol.Exec):
+		slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
+		log.SetPrefix("")
 		tasks := container.Tasks{protocol.Prepare: Wait, protocol.Copy: copyTool}
 		maps.Copy(tasks, more)
 		return tasks.Run(args).Report("")
