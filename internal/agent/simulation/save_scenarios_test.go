@@ -62,7 +62,7 @@ func TestAFileThatTakesLongToWriteIsNoConcern(t *testing.T) {
 	}
 	s.expectGenerations(1)
 	s.pass(11 * time.Second)
-	s.expectWarning("no generation is saved: rank 0 has left /checkpoints/model open for writing; close it after each save")
+	s.expectWarning("no generation is saved: rank 0 has left model open for writing; close it after each save")
 	s.disk(0).closeAll()
 	s.expectAfterQuiet(2)
 }
@@ -74,7 +74,7 @@ func TestARankThatHangsBeforeItsWriteLeavesTheSaveInDoubt(t *testing.T) {
 	s.expectAfterQuiet(1)
 	s.write(0, "shard-0=2")
 	s.pass(14 * time.Second)
-	s.expectWarning("no generation is saved: the last save is in doubt: it lacks /checkpoints/shard-# of rank 1, which the save before had")
+	s.expectWarning("no generation is saved: the last save is in doubt: it lacks shard-# of rank 1, which the save before had")
 	s.crash()
 	s.expectFiles("shard-0=1 shard-1=1", "shard-0=1 shard-1=1")
 
@@ -298,7 +298,7 @@ func TestAPathThatOnlySomeWriteAgain(t *testing.T) {
 			s.write(0, fmt.Sprint("last=", step))
 			s.pass(7 * time.Second)
 		}
-		expect.Equal(t, strings.HasPrefix(s.warnings(), "rank 0 has written /checkpoints/last again and rank 1 has not"), !inStep)
+		expect.Equal(t, strings.HasPrefix(s.warnings(), "rank 0 has written last again and rank 1 has not"), !inStep)
 		s.crash()
 		s.expectFiles("last=3", want)
 	}
@@ -334,10 +334,10 @@ func TestAMistypedMarkerIsNamedAndItsFilesAreSetAside(t *testing.T) {
 	s := newScript(t, 1, withMarker, func(j *job) { j.maxRestarts = 1 })
 	s.write(0, "model=1", "done=")
 	s.pass(14 * time.Second)
-	s.expectWarning("no generation is saved: no DONE has been written after the files; the program writes /checkpoints/done, so jobwire.io/checkpoint-when may have to be marker:done")
+	s.expectWarning("no generation is saved: no DONE has been written after the files; the program writes done, so jobwire.io/checkpoint-when may have to be marker:done")
 	s.crash()
 	s.expectFiles("")
-	expect.Equal(t, s.pods[0].wrapper.notice.Origin, "attempt 1 starts with no save; 2 files were in no whole save, such as /checkpoints/done of rank 0, and have been set aside")
+	expect.Equal(t, s.pods[0].wrapper.notice.Origin, "attempt 1 starts with no save; 2 files were in no whole save, such as done of rank 0, and have been set aside")
 
 	// The job ends before there is a generation, so both attempts' files go to the store.
 	s.write(0, "model=2")

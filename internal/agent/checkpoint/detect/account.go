@@ -27,8 +27,8 @@ type Write struct {
 	Temporary bool
 	// Spent says that going back would undo more than one write of its name, or cannot undo this one.
 	Spent bool
-	// Recent says that it began after the candidate, and Extended that it has grown since. Rewritten says that its name has been written twice since.
-	Recent, Extended, Rewritten bool
+	// Recent says that it began after the candidate, and Extended that it has grown since.
+	Recent, Extended bool
 }
 
 func (w Write) isUnfinished() bool { return w.Open || w.Integrity == format.CutShort }
@@ -43,7 +43,7 @@ type Stretch struct {
 	Candidate []string
 	// LastChange is when a write, a rename or a deletion last ended.
 	LastChange time.Time
-	// Undone says that some write has been replaced or deleted. RecentlyUndone has the names of those that began after the candidate.
+	// Undone says that some write has been replaced or deleted. RecentlyUndone has, in order, the names of those that began after the candidate.
 	Undone         bool
 	RecentlyUndone []string
 	// LastSave is when the last write of the last save began.
@@ -117,6 +117,8 @@ type Sequel struct {
 	// Adds has those of the other writes. FirstNew is when the first ended whose name the member had never written.
 	Adds     []int
 	FirstNew time.Time
+	// NewAtOnce says that such a name has been written twice, so that its first write may have come straight after the candidate.
+	NewAtOnce bool
 	// Extends says that a file of the candidate's has grown.
 	Extends bool
 	// Varies says that the names are not the same as those before the candidate.
@@ -129,12 +131,12 @@ func (s Saves) Account(stretch Stretch, marker string) Account {
 	a.Undone = stretch.Undone
 	byName := map[string][]string{}
 	for _, w := range stretch.Writes {
-		name := Name(w.Path)
-		s.noteWrite(&a, w, byName[name])
+		name, save := Name(w.Path), s.Of(w.Path)
+		s.noteWrite(&a, w, save, byName[name])
 		byName[name] = append(byName[name], w.Path)
-		a.noteContent(w, s.Of(w.Path))
+		a.noteContent(w, save)
 		a.noteMarker(w, marker)
-		a.noteSIGTERM(w, s.Of(w.Path), stretch.Stop)
+		a.noteSIGTERM(w, save, stretch.Stop)
 	}
 	for _, w := range stretch.Writes {
 		// A temporary file would have been renamed before its writer went on.
@@ -157,9 +159,8 @@ func (s Saves) Account(stretch Stretch, marker string) Account {
 	return a
 }
 
-// noteWrite compares a write with the earlier saves. before has the paths of its name that the stretch wrote before it.
-func (s Saves) noteWrite(a *Account, w Write, before []string) {
-	save := s.Of(w.Path)
+// noteWrite compares a write with the last save that had its name. before has the paths of its name that the stretch wrote before it.
+func (s Saves) noteWrite(a *Account, w Write, save int, before []string) {
 	a.LastBegan = latest(a.LastBegan, w.Began)
 	if save == 0 && w.Temporary {
 		return
@@ -177,8 +178,10 @@ func (s Saves) noteWrite(a *Account, w Write, before []string) {
 		return
 	}
 	a.LastKnown = latest(a.LastKnown, w.Began)
-	firstNew := slices.IndexFunc(s[Name(w.Path)].newNumbers(w.Path), func(number string) bool { return number != "" })
-	if len(before) == 0 && firstNew >= 0 {
+	if len(before) > 0 {
+		return
+	}
+	if firstNew := slices.IndexFunc(s[Name(w.Path)].newNumbers(w.Path), func(number string) bool { return number != "" }); firstNew >= 0 {
 		a.NewSteps = with(a.NewSteps, leadingNumbers(w.Path)[firstNew])
 	}
 }
@@ -307,9 +310,8 @@ func (s Saves) sequelOf(stretch Stretch) (sequel Sequel) {
 			continue
 		}
 		sequel.Varies = true
-		if w.Rewritten {
-			// Its first write may have come straight after the candidate.
-			sequel.FirstNew = time.Unix(1, 0)
+		if _, isRewritten := slices.BinarySearch(stretch.RecentlyUndone, name); isRewritten {
+			sequel.NewAtOnce = true
 		} else if !w.isUnfinished() && !w.Temporary {
 			sequel.FirstNew = cmp.Or(sequel.FirstNew, w.Ended)
 		}

@@ -116,7 +116,7 @@ func (j *Judge) confirmCandidate(e *evidence) Decision {
 		return Decision{ID: j.candidate.id, Evidence: checkpoint.ByCrash, Ended: before.LastChange, Again: true}
 	case len(sequel.Again) == 0:
 		return Decision{}
-	case !sequel.FirstNew.IsZero() && !sequel.FirstNew.After(sequel.FirstAgain):
+	case sequel.NewAtOnce, !sequel.FirstNew.IsZero() && !sequel.FirstNew.After(sequel.FirstAgain):
 		// The save went on, under a new name, before anything was written again.
 		return Decision{}
 	case before.doubt != "" && (overlap(sequel.Adds, before.doubted) || !overlap(sequel.Again, before.doubted)):

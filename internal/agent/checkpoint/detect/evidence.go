@@ -72,6 +72,7 @@ func (e *evidence) join(a Account) {
 	e.Sequel.Adds = with(e.Sequel.Adds, a.Sequel.Adds...)
 	e.Sequel.FirstAgain = earliest(e.Sequel.FirstAgain, a.Sequel.FirstAgain)
 	e.Sequel.FirstNew = earliest(e.Sequel.FirstNew, a.Sequel.FirstNew)
+	e.Sequel.NewAtOnce = e.Sequel.NewAtOnce || a.Sequel.NewAtOnce
 	e.Sequel.Extends = e.Sequel.Extends || a.Sequel.Extends
 	e.Sequel.Varies = e.Sequel.Varies || a.Sequel.Varies
 }

@@ -43,7 +43,7 @@ func (j *Journal) Account(candidate *Snapshot, stop detect.Stop, marker string) 
 			stretch.RecentlyUndone = append(stretch.RecentlyUndone, name)
 		}
 	}
-	cannotReturn := hasLost(j.accepted) || j.hasMistakenAWrite()
+	cannotReturn := anyFile(j.accepted, (*File).isLost) || j.hasMistakenAWrite()
 	pending := pendingIn(j.view.Values())
 	stretch.Writes = make([]detect.Write, 0, len(pending))
 	for _, name := range pending {
@@ -52,7 +52,7 @@ func (j *Journal) Account(candidate *Snapshot, stop detect.Stop, marker string) 
 		masked := detect.Name(name)
 		stretch.Writes = append(stretch.Writes, detect.Write{
 			Path: name, Began: time.Unix(0, w.Began), Changed: time.Unix(0, f.at), Ended: time.Unix(0, w.Ended), Integrity: w.Integrity, Open: w.Open, Streamed: w.Streamed, Temporary: w.Temporary,
-			Spent: cannotReturn || j.unsure[masked] || j.superseded[masked] > j.savedIn, Rewritten: j.superseded[masked] > since,
+			Spent:  cannotReturn || j.unsure[masked] || j.superseded[masked] > j.savedIn,
 			Recent: int(w.listed) > since, Extended: int(w.extended) > since,
 		})
 	}
@@ -65,15 +65,27 @@ func (j *Journal) Account(candidate *Snapshot, stop detect.Stop, marker string) 
 }
 
 // pendingIn returns the paths of the writes that are in no save, in the order in which they ended.
-func pendingIn(files Files) (paths []string) {
+func pendingIn(files Files) []string {
+	type ending struct {
+		path string
+		at   int64
+	}
+	var endings []ending
 	for name, f := range files {
 		if f.isPending() {
-			paths = append(paths, name)
+			endings = append(endings, ending{name, f.write.Ended})
 		}
 	}
-	slices.SortFunc(paths, func(a, b string) int {
-		return cmp.Or(cmp.Compare(files[a].write.Ended, files[b].write.Ended), strings.Compare(a, b))
+	slices.SortFunc(endings, func(a, b ending) int {
+		if a.at != b.at {
+			return cmp.Compare(a.at, b.at)
+		}
+		return strings.Compare(a.path, b.path)
 	})
+	paths := make([]string, len(endings))
+	for i, e := range endings {
+		paths[i] = e.path
+	}
 	return paths
 }
 
@@ -87,9 +99,9 @@ func (j *Journal) hasMistakenAWrite() bool {
 	return false
 }
 
-func hasLost(files Files) bool {
+func anyFile(files Files, is func(*File) bool) bool {
 	for _, f := range files {
-		if f.isLost() {
+		if is(f) {
 			return true
 		}
 	}
@@ -248,7 +260,7 @@ func (j *Journal) IsNews(s *Snapshot) bool {
 }
 
 // HasPendingWrites reports whether a snapshot has writes that are in no save.
-func (s *Snapshot) HasPendingWrites() bool { return len(pendingIn(s.Files)) > 0 }
+func (s *Snapshot) HasPendingWrites() bool { return anyFile(s.Files, (*File).isPending) }
 
 // FirstLost returns the first of some paths whose bytes a snapshot can no longer get, or "".
 func (s *Snapshot) FirstLost(paths []string) string {

@@ -147,7 +147,7 @@ func TestARestartTakesTheLastSaveFromTheBytesThatAreHeld(t *testing.T) {
 	j.eventually("the upload", gate.waiting.Load)
 	p.write("model", "half")
 	notice := j.crash()
-	expect.Equal(t, notice.Resumed && strings.HasSuffix(notice.Origin, "/checkpoints/model of rank 0 was in no whole save, and has been set aside"), true)
+	expect.Equal(t, notice.Resumed && strings.HasSuffix(notice.Origin, "model of rank 0 was in no whole save, and has been set aside"), true)
 	j.expectFiles(fmt.Sprint("kept.ignored=1 model=a*", large))
 	close(gate.open)
 	j.awaitGeneration(1)

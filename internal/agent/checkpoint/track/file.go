@@ -1,6 +1,7 @@
 package track
 
 import (
+	"bytes"
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/checkpoint/detect"
@@ -136,6 +137,10 @@ func (t *Tracker) inspectFile(name string, f *file, p Probe, h hints) {
 		changedAt = t.kernel.Now()
 	}
 	head := headOf(p.Content, p.Stamp.Size)
+	if int64(len(head)) == p.Stamp.Size {
+		// Each further read would be a call to the kernel, for each of very many files.
+		p.Content = bytes.NewReader(head)
+	}
 	f.isText = format.IsText(head)
 	f.fingerprint = FingerprintOf(p.Content, p.Stamp.Size)
 	f.integrity = format.Check(name, p.Content, p.Stamp.Size)
