@@ -50,7 +50,7 @@ linters:
           - {pkg: jobwire.io/jobwire/internal/storage, desc: these packages do no I/O}
           - {pkg: jobwire.io/jobwire/internal/observe, desc: these packages do no I/O}
         protocols:
-          files: ["**/internal/agent/supervisor/restart/*.go", "**/internal/agent/checkpoint/{commit,detect,journal,pathtree}/*.go", "!$test"]
+          files: ["**/internal/agent/supervisor/restart/*.go", "**/internal/agent/checkpoint/{commit,detect,journal,pathtree,poll}/*.go", "!$test"]
           deny:
           - {pkg: os, desc: what the simulation runs does no I/O}
           - {pkg: net, desc: what the simulation runs does no I/O}

@@ -14,7 +14,7 @@ RELEASED := 80220c9
 RECENT := 1.34.3
 OLDEST := 1.30.3
 ALL_TESTS ?= test-unit test-integration test-compatibility test-race test-e2e-full test-upgrade \
-  test-frameworks test-groups test-image-volumes test-faults test-training test-hangs
+  test-frameworks test-groups test-image-volumes test-faults test-training test-volumes test-hangs
 
 # All but the race detector share one set of flags, and so compile each dependency once.
 # The tag leaves out Cloud Storage's gRPC transport, which is unused.
@@ -133,6 +133,11 @@ test-training: dist ## Simulate 100,000 histories of ways of saving, run 2,000 o
 	$(TEST) ./internal/agent/simulation -run 'Generated|Recorded' -v -timeout 1h -saves 100000
 	$(TEST) ./internal/agent/checkpoint/sidecar -run Generated -count=1 -timeout 1h -histories 2000
 	JOBWIRE_LONG=true JOBWIRE_SETS=training test/e2e/run -test.run 'Training|Checkpoints'
+
+test-volumes: dist ## Simulate volumes that outlive the pods at length, and disturb real training programs on a distributed file system
+	$(TEST) ./internal/agent/simulation -run 'Outlive|EveryStep' -v -timeout 1h -saves 40000 -histories 6000
+	test/cluster/tool debian moosefs-master moosefs-chunkserver moosefs-client
+	JOBWIRE_LONG=true JOBWIRE_SETS="training savers" test/e2e/run -test.run DistributedFileSystem
 
 test-hangs: ## Make real PyTorch programs hang in 100 seeded ways, and see each named
 	$(TEST) ./internal/agent/stacks/inspect -run Seeded -v -count=1 -timeout 1h -hangs 100

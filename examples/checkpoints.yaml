@@ -16,6 +16,7 @@ spec:
       annotations:
         jobwire.io/max-restarts: "3"
         jobwire.io/checkpoint: s3://results/checkpoints/{job}/{run}
+        jobwire.io/checkpoint-volume: per-pod
         jobwire.io/storage-secret: store
     spec:
       restartPolicy: Never

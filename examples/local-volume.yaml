@@ -1,4 +1,4 @@
-# A claim on a folder of the node, to serve as a store on a cluster of one machine.
+# A claim on a folder of the node, to serve as a shared volume on a cluster of one machine.
 apiVersion: v1
 kind: PersistentVolume
 metadata: {name: jobwire-example}

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
@@ -17,23 +18,24 @@ func checkCheckpoint(w *wiring) {
 	if s.Checkpoint == "" {
 		return
 	}
-	for _, c := range w.containers() {
-		for _, m := range c.VolumeMounts {
-			if sameFolder(m.MountPath, protocol.CheckpointsDir) || below(m.MountPath, protocol.CheckpointsDir) {
-				s.Refuse("checkpoint", fmt.Sprintf("the container %q mounts the volume %q at %s, which a restore would erase; mount it elsewhere, or save to it with pvc://", c.Name, m.Name, m.MountPath))
-			}
+	for _, key := range []string{"checkpoint", "checkpoint-volume"} {
+		if at := map[string]location.Location{"checkpoint": s.Keeps.To, "checkpoint-volume": s.Keeps.Claim}[key]; at.Scheme != "" {
+			w.checkCheckpointURL(key, at)
 		}
 	}
-	w.checkWritable("checkpoint", s.Keeps.To)
-	if s.Keeps.To.Has("member") && !isIndexed(w.pod) && metav1.GetControllerOfNoCopy(w.pod) != nil {
-		s.Refuse("checkpoint", "{member} is the pod's name here, so its replacement would find nothing; write {job}/{rank}, or use a Job with completionMode Indexed")
-	}
-	if to := s.Keeps.To; !to.Has("job", "run") {
-		w.warn(fmt.Sprintf("jobwire.io/checkpoint has a placeholder, so the job's name is not appended, and any other job with this URL would resume from this one's files; "+
-			"write %s://%s/%s", to.Scheme, to.Bucket, strings.Replace(to.Path, "{", "{job}/{", 1)))
-	}
 	if len(w.programs()) > 1 && s.Restarts == nil {
-		s.Refuse("checkpoint", "a restore for one container would erase the other's work; name one in "+job.Prefix+"containers, or set "+job.Prefix+"max-restarts")
+		s.Refuse(s.CheckpointKey(), "a restore for one container would erase the other's work; name one in "+job.Prefix+"containers, or set "+job.Prefix+"max-restarts")
+	}
+}
+
+func (w *wiring) checkCheckpointURL(key string, at location.Location) {
+	w.checkWritable(key, at)
+	if at.Has("member") && !isIndexed(w.pod) && metav1.GetControllerOfNoCopy(w.pod) != nil {
+		w.settings.Refuse(key, "{member} is the pod's name here, so its replacement would find nothing; write {job}/{rank}, or use a Job with completionMode Indexed")
+	}
+	if !at.Has("job", "run") {
+		w.warn(fmt.Sprintf("jobwire.io/%s has a placeholder, so the job's name is not appended, and any other job with this URL would resume from this one's files; "+
+			"write %s://%s/%s", key, at.Scheme, at.Bucket, strings.Replace(at.Path, "{", "{job}/{", 1)))
 	}
 }
 
@@ -49,17 +51,23 @@ func addCheckpoint(w *wiring) {
 	s.Keeps.InStep = len(s.Frameworks) > 0
 	s.Keeps.StorageLimit = w.storageLimit()
 	s.Keeps.Grace = w.gracePeriod()
-	files := scratch(protocol.CheckpointsVolume, protocol.CheckpointsDir)
+	files := w.checkpointMount()
 	run := scratch(protocol.RunVolume, protocol.RunDir)
 	for _, c := range w.programs() {
-		w.mount(c, files, run)
+		w.mount(c, run)
 	}
-	volumes := []volume{files, run, signalVolume, stateVolume}
+	outputs := w.keepOutputs()
+	volumes := []volume{run, signalVolume, stateVolume}
 	if s.Shared {
 		volumes = append(volumes, secretVolume(protocol.KeyVolume, protocol.KeyDir, job.Key(s.ID)))
 	}
 	sidecar := w.sidecar(protocol.CheckpointContainer, protocol.Keep, protocol.Task{Checkpoint: &s.Keeps}, volumes...)
-	w.addStoreAccess(&sidecar, s.Keeps.To, false)
+	w.shareSubPathVariables(&sidecar, files)
+	files.MountPath = protocol.CheckpointsDir
+	sidecar.VolumeMounts = slices.Concat([]corev1.VolumeMount{files}, sidecar.VolumeMounts, outputs)
+	if s.Keeps.HasStore() {
+		w.addStoreAccess(&sidecar, s.Keeps.To, false)
+	}
 	if from := s.Keeps.From; from != nil {
 		w.addStoreAccess(&sidecar, from.At, true)
 	}

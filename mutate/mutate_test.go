@@ -60,7 +60,7 @@ func TestRefusals(t *testing.T) {
 		{`@inputs: "a=s3://b/{run}"`, ``, "comes from another run"},
 		{`@inputs: "a=https://h/f#succeeded"`, ``, "needs the manifest"},
 		{`@scope: group`, ``, "only a JobSet or a LeaderWorkerSet has groups"},
-		{`@checkpoint: "s3://b"`, `containers: [{name: main, command: [x], volumeMounts: [{name: v, mountPath: /checkpoints/a}]}], volumes: [{name: v, emptyDir: {}}]`, "a restore would erase"},
+		{`@checkpoint: "s3://b/{rank}"`, `containers: [{name: main, command: [x], volumeMounts: [{name: v, mountPath: /checkpoints/a}]}], volumes: [{name: v, emptyDir: {}}]`, "where no save would be seen"},
 		{`@checkpoint: "s3://b/{rank}"`, `containers: [{name: a, command: [x]}, {name: b, command: [x]}]`, "would erase the other's work"},
 		{`@framework: accelerate`, ``, "needs the command"},
 		{`@framework: torch`, ``, `did you mean "pytorch"?`},

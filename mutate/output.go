@@ -31,7 +31,11 @@ func addOutput(w *wiring) {
 	persist := w.sidecar(protocol.PersistContainer, protocol.Persist, protocol.Task{Output: output}, signalVolume, stateVolume)
 	for _, c := range w.programs() {
 		w.mount(c, scratch(protocol.VolumeFor(protocol.OutputsVolume, c.Name), protocol.OutputsDir))
-		persist.VolumeMounts = append(persist.VolumeMounts, mirrorOutputs(c)...)
+		for _, mount := range mirrorOutputs(c) {
+			persist.VolumeMounts = append(persist.VolumeMounts, mount)
+			// Only a checkpoint's claim has any.
+			w.shareSubPathVariables(&persist, mount)
+		}
 	}
 	w.addStoreAccess(&persist, s.Output, false)
 	w.letRead(&persist)
@@ -52,7 +56,7 @@ func mirrorOutputs(c container) []corev1.VolumeMount {
 	var mirrored []corev1.VolumeMount
 	for _, m := range c.VolumeMounts {
 		if rest, inside := withinOutputs(m); inside {
-			mirrored = append(mirrored, corev1.VolumeMount{Name: m.Name, SubPath: m.SubPath, MountPath: path.Join(protocol.SavedDir, c.Name, rest)})
+			mirrored = append(mirrored, corev1.VolumeMount{Name: m.Name, SubPath: m.SubPath, SubPathExpr: m.SubPathExpr, MountPath: path.Join(protocol.SavedDir, c.Name, rest)})
 		}
 	}
 	return mirrored

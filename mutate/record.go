@@ -34,6 +34,9 @@ func addRecord(w *wiring) {
 		return
 	}
 	record := &protocol.Record{To: s.RecordTo, Containers: names(w.programs()), Host: w.pod.Spec.Hostname + "." + w.pod.Spec.Subdomain, Checkpoint: s.Keeps.To}
+	if s.Checkpoint != "" && !s.Keeps.HasStore() {
+		record.Folder = s.Keeps.Folder()
+	}
 	if s.Output.Scheme != "" {
 		record.Output = &protocol.Output{To: s.Output, Containers: s.Saved}
 	}

@@ -85,12 +85,15 @@ func (w *wiring) sidecarResources(cpu, memory resource.Quantity) corev1.Resource
 	return corev1.ResourceRequirements{Requests: requests, Limits: limits}
 }
 
-// checkpointResources leave room for the largest checkpoint, where that costs the pod nothing.
+// checkpointResources leave room for the largest checkpoint. They request that too only beside programs with a limit, whose QoS class may depend on it.
 func (w *wiring) checkpointResources() corev1.ResourceRequirements {
 	r := w.sidecarResources(w.sidecarCPU(), w.sidecarMemory())
-	mayRaiseLimit := !w.unsized() && !w.limits(corev1.ResourceMemory) && w.settings.AgentMemory == nil
-	if mayRaiseLimit && r.Limits.Memory().Value() < int64(protocol.CheckpointMemory) {
-		r.Limits[corev1.ResourceMemory] = w.allowed(corev1.ResourceMemory, *resource.NewQuantity(int64(protocol.CheckpointMemory), resource.BinarySI))
+	if w.unsized() || w.settings.AgentMemory != nil || r.Limits.Memory().Value() >= int64(protocol.CheckpointMemory) {
+		return r
+	}
+	r.Limits[corev1.ResourceMemory] = w.allowed(corev1.ResourceMemory, *resource.NewQuantity(int64(protocol.CheckpointMemory), resource.BinarySI))
+	if w.limits(corev1.ResourceMemory) {
+		r.Requests[corev1.ResourceMemory] = r.Limits[corev1.ResourceMemory]
 	}
 	return r
 }

@@ -18,8 +18,8 @@ func TestASidecarIsLimitedAsItsPodIs(t *testing.T) {
 		{requests, "", "250m-0 128Mi-384Mi", "250m-0 128Mi-128Mi"},
 		{requests, own, "2-0 512Mi-512Mi", "2-0 512Mi-512Mi"},
 		{requests, `, @agent-resources: "memory=100Mi"`, "250m-0 100Mi-100Mi", "250m-0 100Mi-100Mi"},
-		{requests + ", limits: {memory: 2Gi}", "", "250m-0 128Mi-128Mi", "250m-0 128Mi-128Mi"},
-		{"limits: {cpu: 1, memory: 1Gi}", "", "250m-250m 128Mi-128Mi", "250m-250m 128Mi-128Mi"},
+		{requests + ", limits: {memory: 2Gi}", "", "250m-0 384Mi-384Mi", "250m-0 128Mi-128Mi"},
+		{"limits: {cpu: 1, memory: 1Gi}", "", "250m-250m 384Mi-384Mi", "250m-250m 128Mi-128Mi"},
 		{"limits: {cpu: 1, memory: 1Gi}", own, "2-2 512Mi-512Mi", "2-2 512Mi-512Mi"},
 	} {
 		pod := podOf(t, `@checkpoint: "s3://b/{job}/{rank}", @output: "s3://b"`+c.annotation, "containers: [{name: main, command: [x], resources: {"+c.resources+"}}]")

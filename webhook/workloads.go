@@ -22,7 +22,8 @@ import (
 func Workloads(options Options) http.Handler {
 	return handler(options, func(ctx context.Context, req *request[jsontext.Value]) admissionv1.AdmissionResponse {
 		object := decodeWorkload(req.Object)
-		if object == nil || !needsReview(object, decodeWorkload(req.OldObject)) {
+		old := decodeWorkload(req.OldObject)
+		if object == nil || !needsReview(object, old) {
 			return admissionv1.AdmissionResponse{Allowed: true}
 		}
 		object.SetNamespace(req.Namespace)
@@ -39,6 +40,9 @@ func Workloads(options Options) http.Handler {
 			return profile, err
 		}
 		admitted, err := preview.Admit(object, options.Options, namespace)
+		if err == nil && old == nil {
+			err = preview.CheckNew(admitted)
+		}
 		switch {
 		case err != nil && unsure:
 			return admissionv1.AdmissionResponse{Allowed: true, Warnings: preview.Faults(err)}

@@ -16,6 +16,7 @@ spec:
       annotations:
         jobwire.io/max-restarts: "3"
         jobwire.io/checkpoint: s3://results/experiments/{job}?keep=50&every=1h
+        jobwire.io/checkpoint-volume: per-pod
         jobwire.io/checkpoint-when: marker:DONE
         jobwire.io/storage-secret: store
     spec:

@@ -16,6 +16,7 @@ spec:
       annotations:
         jobwire.io/max-restarts: "3"
         jobwire.io/checkpoint: s3://results/experiments/{job}
+        jobwire.io/checkpoint-volume: per-pod
         jobwire.io/checkpoint-from: s3://results/experiments/base#pin=warm
         jobwire.io/checkpoint-when: marker:DONE
         jobwire.io/storage-secret: store

@@ -41,6 +41,7 @@ spec:
         jobwire.io/shm: 256Mi
         jobwire.io/max-restarts: "10"
         jobwire.io/checkpoint: s3://results/checkpoints
+        jobwire.io/checkpoint-volume: per-pod
         jobwire.io/storage-secret: store
     spec:
       restartPolicy: Never

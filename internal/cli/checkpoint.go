@@ -95,6 +95,9 @@ func (d *downloader) checkpointsOfJob(ctx context.Context, name string) (sources
 	byRank := map[int]location.Location{}
 	podOf := map[int]*corev1.Pod{}
 	for i := range pods {
+		if name, hasStore := facts.CheckpointName(&pods[i]); name != "" && !hasStore {
+			return nil, errors.New(protocol.NoGenerations)
+		}
 		if at, known := facts.CheckpointOf(&pods[i]); known {
 			rank, _ := strconv.Atoi(pods[i].Annotations[protocol.RankAnnotation]) // the controller wrote it
 			byRank[rank] = at

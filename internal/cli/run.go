@@ -64,6 +64,8 @@ Ctrl-C only detaches. The folder goes without .git, .env* and what .gitignore na
 	f.StringVar(&r.Memory, "memory", "", "memory for each pod, such as 16Gi")
 	f.StringVar(&r.store, "store", "", "the `URL` below which the folder, the checkpoints, the outputs and the record are kept")
 	f.StringVar(&r.StorageSecret, "storage-secret", "", "the Secret with the pods' credentials for the store")
+	f.StringVar(&r.CheckpointDir, "checkpoint-dir", "", "the `folder` that the program saves to (default /checkpoints)")
+	f.StringVar(&r.CheckpointVolume, "checkpoint-volume", "", "what that folder is on: pvc://CLAIM, which the pods share, or per-pod")
 	f.BoolVar(&r.resume, "resume", false, "go on from the newest checkpoint of this name")
 	f.BoolVar(&r.replace, "replace", false, "delete a job of this name that has not ended")
 	f.StringArrayVarP(&r.Annotations, "annotation", "a", nil, "set an annotation, as `KEY=VALUE`; a key with no slash is jobwire's")
@@ -147,6 +149,10 @@ func (r *runner) admitted() (*batchv1.Job, *preview.Admitted, error) {
 	}
 	anyProfile := mutate.Namespace{Profile: func(string) (*mutate.Profile, error) { return &mutate.Profile{}, nil }}
 	all, err := preview.Admit(j.DeepCopy(), mutate.Options{}, anyProfile)
+	// A profile may bring the volume.
+	if err == nil && len(r.Profiles) == 0 {
+		err = preview.CheckNew(all)
+	}
 	if err != nil {
 		return nil, nil, err
 	}

@@ -55,7 +55,7 @@ func parseCheckpointWhen(s *Settings, value string) (err error) {
 		}
 	case "marker":
 		rest = strings.Trim(strings.TrimRight(rest, ", "), `"'`)
-		s.Keeps.Marker = strings.TrimPrefix(path.Clean(rest), protocol.CheckpointsDir+"/")
+		s.Keeps.Marker = strings.TrimPrefix(path.Clean(rest), s.Keeps.Folder()+"/")
 		isOneName := rest != "" && !strings.ContainsAny(rest, "*?{$") && !severalThings.MatchString(rest)
 		isWithin := !path.IsAbs(s.Keeps.Marker) && !slices.Contains([]string{".", ".."}, strings.Split(s.Keeps.Marker, "/")[0])
 		if isOneName && isWithin {
@@ -73,7 +73,7 @@ func parseCheckpointIgnore(s *Settings, _, value string) []error {
 		}
 	}
 	return each(patterns, func(pattern string) error {
-		if rest, whole := strings.CutPrefix(pattern, protocol.CheckpointsDir+"/"); whole {
+		if rest, whole := strings.CutPrefix(pattern, s.Keeps.Folder()+"/"); whole {
 			pattern = "/" + rest
 		}
 		s.Keeps.Ignore = append(s.Keeps.Ignore, pattern)
@@ -93,9 +93,10 @@ func (s *Settings) doubtPatterns(key string, patterns ...string) {
 // completeCheckpoint gives a checkpoint its defaults, and what it implies.
 func (s *Settings) completeCheckpoint() {
 	c := &s.Keeps
-	if c.To.Scheme == "" {
+	if !c.HasStore() && (s.Has("checkpoint") || s.CheckpointKey() == "") {
 		return
 	}
+	s.checkCheckpointVolume()
 	c.Keep = cmp.Or(c.Keep, defaultKeep)
 	c.Ignore = slices.Concat(alwaysIgnored, c.Ignore)
 	if c.Marker == "" {
@@ -105,7 +106,13 @@ func (s *Settings) completeCheckpoint() {
 		s.Refuse("checkpoint-ignore", "this ignores the marker "+strconv.Quote(c.Marker)+", which would never be seen; leave that out")
 	}
 	s.Checkpoint = c.To.String()
-	s.Shared = !c.To.PerMember()
+	if !c.HasStore() {
+		s.Checkpoint = c.Folder()
+	}
+	if !c.HasStore() && c.Claim.Scheme != "" {
+		s.Checkpoint += " on " + c.Claim.String()
+	}
+	s.Shared = !c.IsPerMember()
 	if s.Shared {
 		s.Restarts = cmp.Or(s.Restarts, &protocol.Restarts{})
 	}
@@ -116,7 +123,7 @@ func (s *Settings) RestartsKey() string {
 	if s.Has("max-restarts") {
 		return "max-restarts"
 	}
-	return "checkpoint"
+	return s.CheckpointKey()
 }
 
 // SweepAdvice ends a refusal that is due to a checkpoint which the members share.

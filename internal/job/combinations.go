@@ -18,6 +18,7 @@ var dependents = [][2]string{
 	{"checkpoint-when", "checkpoint"},
 	{"checkpoint-ignore", "checkpoint"},
 	{"checkpoint-restore", "checkpoint"},
+	{"checkpoint-volume", "checkpoint"},
 }
 
 // Idle returns a warning for each annotation that has no effect. They are no faults,
@@ -25,7 +26,8 @@ var dependents = [][2]string{
 func (s *Settings) Idle() []string {
 	var warnings []string
 	for _, pair := range dependents {
-		if s.Has(pair[0]) && !s.Has(pair[1]) {
+		hasOther := s.Has(pair[1]) || (pair[1] == "checkpoint" && s.Checkpoint != "")
+		if s.Has(pair[0]) && !hasOther {
 			warnings = append(warnings, fmt.Sprintf("%s%s has no effect without %s%s", Prefix, pair[0], Prefix, pair[1]))
 		}
 	}

@@ -43,8 +43,9 @@ type Settings struct {
 	// AgentCPU and AgentMemory are for each sidecar, or nil.
 	AgentCPU, AgentMemory *resource.Quantity
 
-	// Keeps has no scheme in its URL unless the pod has a checkpoint.
-	Keeps protocol.Checkpoint
+	// Keeps counts only if the pod has a checkpoint. PerPod says that the user has chosen a disk for each member.
+	Keeps  protocol.Checkpoint
+	PerPod bool
 
 	// RecordTo has no scheme unless the pod has a record.
 	RecordTo location.Location

@@ -22,6 +22,9 @@ type Cause struct {
 // OutOfMemory is the Detail of a failure in which the kernel killed a process.
 const OutOfMemory = "it ran out of memory; raise the container's memory limit"
 
+// FullDisk is the Detail of an eviction that uses a restart.
+const FullDisk = "its pod was evicted for a full disk; put the checkpoint on a volume with jobwire.io/checkpoint-volume, keep fewer saves, or request more ephemeral-storage"
+
 // CauseKind is also the label of a metric.
 type CauseKind string
 

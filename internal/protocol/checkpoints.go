@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"time"
 
 	"jobwire.io/jobwire/internal/location"
@@ -19,11 +20,14 @@ const (
 	CheckpointFolder = ReservedPrefix + "checkpoint"
 	// CannotSave is in the warning of a committer that fails to store a save, in front of the cause. The controller looks for it.
 	CannotSave = "the checkpoint cannot be saved: "
+	// NoGenerations answers a command for a job whose saves are only on its volume.
+	NoGenerations = "the job's saves are plain files on its volume; generations, pins and rollbacks need a store, in jobwire.io/checkpoint"
 )
 
 // Checkpoint says what a sidecar keeps, and where.
 type Checkpoint struct {
-	To         location.Location `json:"to"`
+	// To has no scheme if there is no store, and the saves stay on their volume.
+	To         location.Location `json:"to,omitzero"`
 	Containers []string          `json:"containers"`
 	Keep       int               `json:"keep"`
 	// Every is the period from each of which one generation stays, or zero.
@@ -42,10 +46,51 @@ type Checkpoint struct {
 	// StorageLimit is the pod's limit of ephemeral storage in bytes, or zero.
 	StorageLimit int64    `json:"storageLimit,omitempty"`
 	Ignore       []string `json:"ignore,omitempty"`
-	// Own restores none of the other members' files.
+	// Own restores none of the other members' files, and All even those of their older saves.
 	Own bool `json:"own,omitempty"`
+	All bool `json:"all,omitempty"`
 	// Until says that nobody waits for the pod's programs to end.
 	Until bool `json:"until,omitempty"`
+	// Dir is the folder as the programs see it, unless that is CheckpointsDir. Within is where it lies below the sidecar's CheckpointsDir.
+	Dir    string `json:"dir,omitempty"`
+	Within string `json:"within,omitempty"`
+	Volume Volume `json:"volume,omitempty"`
+	// Claim is the value of jobwire.io/checkpoint-volume, if that names one.
+	Claim location.Location `json:"claim,omitzero"`
+	// Outputs are the containers whose /outputs the sidecar keeps too.
+	Outputs []string `json:"outputs,omitempty"`
+}
+
+// Volume is what a checkpoint's folder is on.
+type Volume string
+
+// Both OwnVolume and SharedVolume outlive the pod.
+const (
+	PodDisk      Volume = ""
+	OwnVolume    Volume = "own"
+	SharedVolume Volume = "shared"
+)
+
+// Folder returns the folder as the programs see it.
+func (c *Checkpoint) Folder() string { return cmp.Or(c.Dir, CheckpointsDir) }
+
+// HasStore reports whether generations are kept.
+func (c *Checkpoint) HasStore() bool { return c.To.Scheme != "" }
+
+// Lasts reports whether the folder outlives the pod.
+func (c *Checkpoint) Lasts() bool { return c.Volume != PodDisk }
+
+// IsPerMember reports whether each member has a checkpoint of its own.
+func (c *Checkpoint) IsPerMember() bool { return cmp.Or(c.To, c.Claim).PerMember() }
+
+// NameFor returns what users know a writer's checkpoint by: its URL, or with no store its folder.
+func (c *Checkpoint) NameFor(w location.Writer) string {
+	at := cmp.Or(c.To, c.Claim).Expand(w)
+	at.Query = ""
+	if at.Scheme == "" {
+		return c.Folder()
+	}
+	return at.String()
 }
 
 // Sidecars are the members of a group that have the same checkpoint.
@@ -83,6 +128,15 @@ type Program struct {
 	Killed bool `json:"killed,omitempty"`
 	// JobEnded says that no attempt follows.
 	JobEnded bool `json:"jobEnded,omitempty"`
+	// Writing answers a notice's WritingAsked. A message that has it says nothing else.
+	Writing *Writing `json:"writing,omitempty"`
+}
+
+// Writing has the files below a folder that a container's processes have open for writing.
+type Writing struct {
+	// Question counts the sidecar's questions.
+	Question int      `json:"question"`
+	Paths    []string `json:"paths,omitempty"`
 }
 
 // ProgramState is empty for a program that has not been started.
@@ -124,6 +178,9 @@ type Notice struct {
 	Progress int `json:"progress,omitempty"`
 	// Unreachable names the sidecar that this one has long failed to reach, with its port.
 	Unreachable string `json:"unreachable,omitempty"`
+	// WritingAsked is the number of the last question about the open files below Folder.
+	WritingAsked int    `json:"writingAsked,omitempty"`
+	Folder       string `json:"folder,omitempty"`
 }
 
 // CheckpointReport is what a committer knows of its checkpoint.
@@ -145,6 +202,9 @@ type CheckpointReport struct {
 	Resumed string `json:"resumed,omitempty"`
 	// Waiting says that an attempt cannot start, for the reason in the report's warning.
 	Waiting bool `json:"waiting,omitempty"`
+	// Aside is the folder in which files have been set aside on a volume that outlives the pod, and AsideBytes their size.
+	Aside      string `json:"aside,omitempty"`
+	AsideBytes int64  `json:"asideBytes,omitempty"`
 }
 
 // RollbackTarget is the argument of the command Rollback. It has a Choice, or the names of unverified files.

@@ -14,8 +14,8 @@ const (
 	memoryPerEntry = 1600
 	// replacedPercent is what an entry costs that a save has replaced, until that save is committed.
 	replacedPercent = 50
-	// bytesPerEntry is how much content has pieces that cost as much as one entry.
-	bytesPerEntry = 24 << 20
+	// piecesPerEntry is how many pieces cost as much as one entry.
+	piecesPerEntry = 6
 	// leastEntries are allowed under any limit.
 	leastEntries = 2000
 )
@@ -41,7 +41,7 @@ func (m MemoryLimit) Check(entries int, bytes int64) error {
 	if entries > MaxEntries {
 		return ErrTooMany
 	}
-	extra := int(bytes / bytesPerEntry)
+	extra := int(bytes / PieceSizeFor(bytes) / piecesPerEntry)
 	if m.holds(entries + extra) {
 		return nil
 	}

@@ -19,6 +19,8 @@ type Record struct {
 	Output *Output `json:"output,omitempty"`
 	// Checkpoint is the URL, with its placeholders.
 	Checkpoint location.Location `json:"checkpoint,omitzero"`
+	// Folder is the checkpoint's, and names one that has no URL.
+	Folder string `json:"folder,omitempty"`
 }
 
 // Spooling tells a wrapper to copy its container's output to SpoolDir.

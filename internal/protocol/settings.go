@@ -26,9 +26,11 @@ type PodSettings struct {
 	Restarts *Restarts `json:"restarts,omitempty"`
 	// MoveAfter is zero for a pod that is never moved. The admission policies look for its key.
 	MoveAfter int `json:"moveAfter,omitempty"`
-	// Checkpoint is the URL, with its placeholders. Shared says that the members have one between them.
+	// Checkpoint is the URL with its placeholders, or with no store the folder. Shared says that the members have one between them.
 	Checkpoint string `json:"checkpoint,omitempty"`
 	Shared     bool   `json:"shared,omitempty"`
+	// Unshared says that each then has a disk of its own, although the user has not chosen that.
+	Unshared bool `json:"unshared,omitempty"`
 	// Record is the URL, with its placeholders.
 	Record string `json:"record,omitempty"`
 	// Scope is set if the user has chosen one, and Membership if that is "group".

@@ -92,6 +92,18 @@ func wrongURLs() []mistake {
 	return []mistake{
 		offered("output", "bucket/path", ""),
 		offered("output", "gcs://b", ""),
+		{all(checkpointed, set("checkpoint-dir", "out")), fixes{"such as /workspace/out": set("checkpoint-dir", "/workspace/out")}},
+		wrongValue("checkpoint-restore", "some", `"auto"`, "auto", `"all"`, "all", `"own"`, "own"),
+		{all(checkpointed, set("checkpoint-dir", "/proc/out")), fixes{"such as /workspace/out": set("checkpoint-dir", "/workspace/out")}},
+		{set("checkpoint-volume", "s3://b"), fixes{
+			"pvc://CLAIM/PATH": set("checkpoint-volume", "pvc://c/p"), "a bucket goes in jobwire.io/checkpoint": all(unset("checkpoint-volume"), checkpointed),
+		}},
+		{set("checkpoint-volume", "pvc://c/p?keep=3"), fixes{"to the URL in jobwire.io/checkpoint": all(set("checkpoint-volume", "pvc://c/p"), set("checkpoint", "s3://b?keep=3"))}},
+		wrongValue("checkpoint-volume", "pvc://c/a$", "without $", "pvc://c/a"),
+		{all(set("checkpoint", "s3://b/{job}/{rank}"), set("checkpoint-volume", "pvc://c")), fixes{"/{namespace}/{job}/{rank}": set("checkpoint-volume", "pvc://c/{namespace}/{job}/{rank}")}},
+		{all(set("checkpoint", "pvc://c/p/{job}/kept"), set("checkpoint-volume", "pvc://c/p/{job}")), fixes{"another path": set("checkpoint", "pvc://c/kept"), "another store": set("checkpoint", "s3://b")}},
+		{all(checkpointed, unset("checkpoint-volume")), fixes{"pvc://CLAIM": set("checkpoint-volume", "pvc://c"), "per-pod": set("checkpoint-volume", "per-pod")}},
+		{set("checkpoint-dir", "/out"), fixes{"name a claim": set("checkpoint-volume", "pvc://c"), "or a store": checkpointed}},
 		offered("checkpoint", "ftp://b", ""),
 		offered("checkpoint", "/mnt/checkpoints", ""),
 		offered("checkpoint", "secret://b", ""),
@@ -206,8 +218,16 @@ func wrongPods() []mistake {
 		{all(pod(fmt.Sprintf(readOnly, true)), set("checkpoint", "pvc://c")), movedReadOnly},
 		{all(pod(fmt.Sprintf(readOnly, true)), set("record", "pvc://c")), movedReadOnly},
 		{all(pod(scratch), mounted("mountPath: /outputs, subPathExpr: a"), set("output", "s3://b")), fixes{"use subPath": mounted("mountPath: /outputs, subPath: a")}},
-		{all(pod(fmt.Sprintf(readOnly, false)), mounted("mountPath: /checkpoints"), checkpointed), fixes{
-			"mount it elsewhere": mounted("mountPath: /data"), "save to it with pvc://": all(containers(""), set("checkpoint", "pvc://c")),
+		{all(pod(scratch), mounted("mountPath: /checkpoints/a"), checkpointed), fixes{
+			"mount it elsewhere": mounted("mountPath: /data"), "or at /checkpoints": mounted("mountPath: /checkpoints"),
+		}},
+		{all(pod(fmt.Sprintf(readOnly, true)), mounted("mountPath: /checkpoints"), checkpointed), fixes{"mount another there": pod(scratch)}},
+		{all(pod(scratch), mounted("mountPath: /checkpoints"), set("checkpoint-volume", "pvc://c")), fixes{"keep one of them": containers("")}},
+		{all(pod(fmt.Sprintf(readOnly, false)), mounted("mountPath: /checkpoints"), set("checkpoint-dir", "/checkpoints"), set("checkpoint-volume", "per-pod")), fixes{
+			"name one in jobwire.io/checkpoint": checkpointed,
+		}},
+		{all(pod(scratch), mounted("mountPath: /checkpoints, subPathExpr: $(X)"), checkpointed), fixes{
+			"set that in the container's env": containers("env: [{name: X, value: x}], volumeMounts: [{name: v, mountPath: /checkpoints, subPathExpr: $(X)}]"),
 		}},
 		{all(pod(fmt.Sprintf(readOnly, false)), mounted("mountPath: /inputs"), set("inputs", "a=s3://b")), fixes{
 			"mount it elsewhere": mounted("mountPath: /data"), "an emptyDir": pod(scratch), "an ephemeral volume": pod("volumes: [{name: v, ephemeral: {}}]"),

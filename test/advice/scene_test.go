@@ -2,6 +2,7 @@
 package advice
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -74,7 +75,20 @@ func setKey(kind, key, value string) change {
 	}
 }
 
-func set(key, value string) change   { return setKey("annotations", key, fmt.Sprintf("%q", value)) }
+// set gives a checkpoint a volume too, unless one is named afterwards.
+func set(key, value string) change {
+	if key == "checkpoint" {
+		return all(setKey("annotations", key, fmt.Sprintf("%q", value)), perPodUnlessNamed)
+	}
+	return setKey("annotations", key, fmt.Sprintf("%q", value))
+}
+
+func perPodUnlessNamed(s *scene) {
+	if !bytes.Contains(s.template, []byte("checkpoint-volume")) {
+		set("checkpoint-volume", job.PerPod)(s)
+	}
+}
+
 func unset(key string) change        { return setKey("annotations", key, "null") }
 func label(key, value string) change { return setKey("labels", key, fmt.Sprintf("%q", value)) }
 func unlabel(key string) change      { return setKey("labels", key, "null") }
@@ -123,12 +137,15 @@ func (s *scene) object() workload.Object {
 
 // refusal is empty if the workload is admitted.
 func (s *scene) refusal() string {
-	_, err := preview.Admit(s.object(), s.options, mutate.Namespace{Profile: func(string) (*mutate.Profile, error) {
+	admitted, err := preview.Admit(s.object(), s.options, mutate.Namespace{Profile: func(string) (*mutate.Profile, error) {
 		if s.profile == nil {
 			return nil, nil
 		}
 		return mutate.ParseProfile(&corev1.ConfigMap{Data: s.profile})
 	}})
+	if err == nil {
+		err = preview.CheckNew(admitted)
+	}
 	if err != nil {
 		return err.Error()
 	}

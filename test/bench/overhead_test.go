@@ -124,11 +124,11 @@ func BenchmarkCheckpointOverSlowLink(b *testing.B) {
 	b.Setenv("TMPDIR", "/dev/shm")
 	s3 := *servers.S3(b, "127.0.0.1")
 	b.Setenv("TMPDIR", onDisk)
-	link := rate.NewLimiter(bytesPerSecond, checkpoint.PieceSize)
+	link := rate.NewLimiter(bytesPerSecond, protocol.PieceSize)
 	commits := make(chan time.Time, 100)
 	proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(s3.Env["AWS_ENDPOINT_URL"])))
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method == http.MethodPut && link.WaitN(r.Context(), int(min(r.ContentLength, checkpoint.PieceSize))) != nil {
+		if r.Method == http.MethodPut && link.WaitN(r.Context(), int(min(r.ContentLength, protocol.PieceSize))) != nil {
 			return
 		}
 		proxy.ServeHTTP(w, r)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"jobwire.io/jobwire/internal/location"
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 	"jobwire.io/jobwire/internal/storage/store"
 	"jobwire.io/jobwire/test/servers"
@@ -32,7 +33,7 @@ func BenchmarkCheckpointPin(b *testing.B) {
 	check(place.Upload(b.Context(), checkpoint.Upload{Number: 1, Entries: g.Entries, Known: &checkpoint.Known{}, Read: func(_ int, buffer []byte, offset int64) error {
 		// No two pieces are alike.
 		clear(buffer)
-		if offset%checkpoint.PieceSize == 0 {
+		if offset%protocol.PieceSize == 0 {
 			binary.BigEndian.PutUint64(buffer, uint64(offset))
 		}
 		return nil
@@ -49,10 +50,10 @@ func BenchmarkCheckpointPin(b *testing.B) {
 	check(err)
 	b.StopTimer()
 	b.ReportMetric(float64(bytes.Load())/1024, "KiB-through-the-client")
-	if bytes.Load() >= checkpoint.PieceSize {
+	if bytes.Load() >= protocol.PieceSize {
 		b.Errorf("%d bytes went through the client", bytes.Load())
 	}
 	copied := int64(0)
 	check(place.Scan(b.Context(), "p/.jobwire-checkpoint/pins/best/data/", func(o store.Object) { copied += o.Size }))
-	b.ReportMetric(float64(copied)/(1<<20), "MiB-pinned")
+	b.ReportMetric(float64(copied)/(1<<20), "MiB-copied")
 }

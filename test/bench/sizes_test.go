@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"jobwire.io/jobwire/internal/protocol"
-	"jobwire.io/jobwire/internal/storage/checkpoint"
 	"jobwire.io/jobwire/internal/storage/store"
 	"jobwire.io/jobwire/test/servers"
 )
@@ -29,8 +28,8 @@ func BenchmarkCheckpointFiles(b *testing.B) {
 		files, replaced int
 	}{
 		{"requests", withRequests, protocol.MaxEntries, protocol.MaxEntries / 2},
-		{"memory-limit", withMemoryLimit, 40_000, 40_000},
-		{"memory-limit", withMemoryLimit, 60_000, 1000},
+		{"memory-limit", withMemoryLimit, protocol.MaxEntries / 2, protocol.MaxEntries / 2},
+		{"memory-limit", withMemoryLimit, protocol.MaxEntries, protocol.MaxEntries},
 	} {
 		b.Run(fmt.Sprint(c.name, "/", c.files), func(b *testing.B) {
 			limits := defaultLimits(c.resources)
@@ -76,7 +75,7 @@ func BenchmarkCheckpointFiles(b *testing.B) {
 
 // BenchmarkCheckpointPruning gives a checkpoint as many unneeded objects as 100 GiB has. They are empty, since a deletion moves no bytes.
 func BenchmarkCheckpointPruning(b *testing.B) {
-	const objects, rounds = 100 << 30 / checkpoint.PieceSize, 5
+	const objects, rounds = 100 << 30 / protocol.PieceSize, 5
 	s3 := servers.S3(b, "127.0.0.1")
 	direct := store.WithRetry(s3.Open(b), time.Minute)
 	far := s3.At(servers.Link{RoundTrip: 25 * time.Millisecond}.To(b, s3.Address))
@@ -93,7 +92,7 @@ func BenchmarkCheckpointPruning(b *testing.B) {
 	}
 
 	unneeded := "pruning/0/" + protocol.CheckpointFolder + "/data/00000001-old"
-	check(store.InParallel(b.Context(), checkpoint.Streams, objects, func(ctx context.Context, i int) error {
+	check(store.InParallel(b.Context(), store.FirstStreams, objects, func(ctx context.Context, i int) error {
 		return direct.PutBytes(ctx, fmt.Sprintf("%s%05d", unneeded, i), nil, store.Unconditional)
 	}))
 	remains := func() bool {
@@ -113,9 +112,9 @@ func BenchmarkCheckpointPruning(b *testing.B) {
 }
 
 func BenchmarkCheckpointOverALongLink(b *testing.B) {
-	const size, streamSize = 2 << 30, 32 << 20
+	const size, streamSize = 2 << 30, 8 << 20
 	s3 := servers.S3(b, "127.0.0.1")
-	far := s3.At(servers.Link{RoundTrip: 50 * time.Millisecond, Rate: 16 << 20}.To(b, s3.Address))
+	far := s3.At(servers.Link{RoundTrip: 50 * time.Millisecond, Rate: 2 << 20}.To(b, s3.Address))
 	rate := func(bytes int, seconds float64) float64 { return float64(bytes>>20) / seconds }
 
 	one := far.Open(b)

@@ -19,7 +19,7 @@ import (
 	"jobwire.io/jobwire/test/servers"
 )
 
-const quickly = "checkpoint-when=quiet:1s"
+const quickly, perPod = "checkpoint-when=quiet:1s", "checkpoint-volume=per-pod"
 
 // awaitGeneration waits for "jobwire status" to show this generation or a later one, of each of a job's checkpoints.
 func (s *space) awaitGeneration(job string, number int) {
@@ -53,7 +53,7 @@ func TestCheckpointsOutliveAnEvictionInEachStore(t *testing.T) {
 			s.Create(undisturbed(kube.Script("train", `cd /checkpoints; umask 077
 				save() { [ $JOBWIRE_RANK = 0 ] || echo $1 >>shard; }
 				echo resumed $JOBWIRE_RESUMED with $(cat shard); save start; trap 'save stop; exit 0' TERM; `+working+`save end`,
-				"checkpoint="+scheme+"://results/kept?keep=2", quickly, credentials).With(func(_ *corev1.PodSpec, main *corev1.Container) { main.Image = image }).IndexedJob("train", 2)))
+				"checkpoint="+scheme+"://results/kept?keep=2", perPod, quickly, credentials).With(func(_ *corev1.PodSpec, main *corev1.Container) { main.Image = image }).IndexedJob("train", 2)))
 			pods := s.running("train", 0)
 			s.awaitGeneration("train", 1)
 			s.evict(&pods[0])
@@ -96,7 +96,7 @@ func TestCheckpointsWaitForAStoreThatIsAway(t *testing.T) {
 	s.use(store)
 	s.Create(kube.Script("train", `cd /checkpoints; echo found $(cat *); [ $JOBWIRE_RESUMED = false ] || exit 0
 		`+working+`rm /tmp/go; echo whole >first-$JOBWIRE_RANK; until [ -e /tmp/go ]; do sleep 0.2; done; echo ha >first-1; exit 1`,
-		"checkpoint=s3://results", quickly, "max-restarts=1", credentials).IndexedJob("train", 2))
+		"checkpoint=s3://results", perPod, quickly, "max-restarts=1", credentials).IndexedJob("train", 2))
 	pods := s.running("train", 0)
 	store.Stop()
 	away := time.Now()

@@ -45,7 +45,7 @@ func TestGroupsKueuePreemptsAJobWhichThenResumes(t *testing.T) {
 	s.use(servers.S3(s, nodeIP))
 	s.Create(queued(kube.Script("train", `cd /checkpoints; echo resumed $JOBWIRE_RESUMED with $(cat rank-*)
 		echo start >rank-$JOBWIRE_RANK; trap 'echo preempted >rank-$JOBWIRE_RANK; exit 0' TERM; `+working,
-		"checkpoint=s3://results", quickly, credentials).With(halfTheQuota).IndexedJob("train", 2)))
+		"checkpoint=s3://results", perPod, quickly, credentials).With(halfTheQuota).IndexedJob("train", 2)))
 	s.Contains(s.Warnings(), "which Kueue does not count")
 	s.awaitGeneration("train", 1)
 	s.kubectl("wait", "--for=condition=PodsReady", "workloads", "--all", "--timeout=3m")

@@ -57,7 +57,7 @@ func TestTheHowTos(t *testing.T) {
 	leaveToFull(t)
 	needsNode(t)
 	t.Parallel()
-	for _, name := range []string{"train", "hang", "preemption", "history", "chain", "sweep", "serve"} {
+	for _, name := range []string{"train", "hang", "preemption", "history", "chain", "sweep", "serve", "volumes"} {
 		t.Run(name, func(t *testing.T) {
 			s, store := withS3(t)
 			s.use(store)
@@ -65,6 +65,9 @@ func TestTheHowTos(t *testing.T) {
 			page := string(expect.Must(os.ReadFile("docs/how-to/" + name + ".md")))
 			if strings.Contains(page, "--image trainer:1") {
 				page = strings.ReplaceAll(page, "--image trainer:1", strings.Join(s.pyTorchImage(), " "))
+			}
+			if strings.Contains(page, "pvc://checkpoints") {
+				s.claim("checkpoints", s.TempDir())
 			}
 			s.follow(page)
 		})

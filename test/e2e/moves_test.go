@@ -45,7 +45,7 @@ func TestAJobLeavesABadNodeAndResumesFromItsCheckpoint(t *testing.T) {
 	s, store := withS3(t)
 	s.use(store)
 	const script = `cd /checkpoints; echo found $(cat shard-$JOBWIRE_RANK); [ $JOBWIRE_ATTEMPT != 0 ] || { echo saved >shard-$JOBWIRE_RANK; sleep 3; }; `
-	s.Create(undisturbed(kube.Script("train", script+crashesOnSecondNode+working, "max-restarts=3", moving, "checkpoint=s3://results", quickly, credentials).With(preferSecondNode).With(onSecondNodeFirst).IndexedJob("train", 2)))
+	s.Create(undisturbed(kube.Script("train", script+crashesOnSecondNode+working, "max-restarts=3", moving, "checkpoint=s3://results", perPod, quickly, credentials).With(preferSecondNode).With(onSecondNodeFirst).IndexedJob("train", 2)))
 	pods := s.running("train", 2)
 	s.Equal(nodesOf(pods), firstNode+" "+firstNode)
 	s.Contains(s.logs(&pods[1], "main"), "found saved")
@@ -119,7 +119,7 @@ func TestANodeThatIsMarkedForRemovalIsLeftWithALastSave(t *testing.T) {
 	s := alone(t)
 	s.use(servers.S3(t, nodeIP))
 	const script = `cd /checkpoints; echo found $(cat shard-$JOBWIRE_RANK); trap 'echo last >shard-$JOBWIRE_RANK; exit 0' TERM; ` + working
-	s.Create(undisturbed(kube.Script("train", script, "max-restarts=0", moving, "checkpoint=s3://results", credentials).With(preferSecondNode).With(onSecondNodeFirst).IndexedJob("train", 2)))
+	s.Create(undisturbed(kube.Script("train", script, "max-restarts=0", moving, "checkpoint=s3://results", perPod, credentials).With(preferSecondNode).With(onSecondNodeFirst).IndexedJob("train", 2)))
 	s.Contains(nodesOf(s.running("train", 0)), secondNode)
 	takeBack := s.taint()
 	pods := s.running("train", 1)

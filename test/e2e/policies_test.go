@@ -44,7 +44,7 @@ func TestFaultsANetworkPolicyThatBlocksJobwireIsNamed(t *testing.T) {
 	member := func(name string, size int32, settings ...string) {
 		s.Create(undisturbed(kube.Script(name, "echo running $JOBWIRE_ATTEMPT", append(settings, "max-restarts=1")...).With(onSecondNode).IndexedJob(name, size)))
 	}
-	member("pair", 2, "checkpoint=s3://results", credentials)
+	member("pair", 2, "checkpoint=s3://results", perPod, credentials)
 	member("single", 1)
 	member("impatient", 2, "wait-timeout=25s")
 	s.diagnoses("pair", "Stuck", "a connection to", "NetworkPolicy")

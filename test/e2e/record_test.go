@@ -57,7 +57,7 @@ func TestTheRecordOutlivesACrashAHangAnEvictionASuspensionAndTheJob(t *testing.T
 	s.use(store)
 	const script = `echo $$$$ >/tmp/pid; echo $JOBWIRE_ATTEMPT >/checkpoints/shard-$JOBWIRE_RANK; trap 'echo bye $JOBWIRE_ATTEMPT; exit 1' TERM
 		echo running $JOBWIRE_ATTEMPT; i=0; until [ -e /tmp/go ]; do echo step $JOBWIRE_ATTEMPT.$((i += 1)); sleep 0.5; done`
-	train := undisturbed(kube.Script("train", script, "max-restarts=2", "stall-timeout=6s", "checkpoint=s3://results/saves", quickly, recorded, credentials).IndexedJob("train", 2))
+	train := undisturbed(kube.Script("train", script, "max-restarts=2", "stall-timeout=6s", "checkpoint=s3://results/saves", perPod, quickly, recorded, credentials).IndexedJob("train", 2))
 	s.Create(train)
 	pods := s.running("train", 0)
 	s.Equal(fmt.Sprint(len(pods[0].Spec.InitContainers), len(pods[0].Spec.Containers)), "2 1")

@@ -78,7 +78,7 @@ func TestAJobThatFailsForGoodKeepsTheCulpritsPodAndLog(t *testing.T) {
 func TestASuccessPolicyCompletesAJobWhoseOtherMembersNeverExit(t *testing.T) {
 	s, store := withS3(t)
 	s.use(store)
-	j := undisturbed(kube.Script("train", `echo $JOBWIRE_RANK >/checkpoints/shard-$JOBWIRE_RANK; sleep 2; [ $JOBWIRE_RANK = 0 ] || sleep 3600`, "max-restarts=1", "checkpoint=s3://results", credentials).IndexedJob("train", 2))
+	j := undisturbed(kube.Script("train", `echo $JOBWIRE_RANK >/checkpoints/shard-$JOBWIRE_RANK; sleep 2; [ $JOBWIRE_RANK = 0 ] || sleep 3600`, "max-restarts=1", "checkpoint=s3://results", perPod, credentials).IndexedJob("train", 2))
 	j.Spec.SuccessPolicy = &batchv1.SuccessPolicy{Rules: []batchv1.SuccessPolicyRule{{SucceededIndexes: new("0")}}}
 	s.Create(j)
 	s.completes("train")

@@ -64,7 +64,7 @@ func TestRunWithAStoreOutlivesAnEvictionAndIsResumed(t *testing.T) {
 
 // evictAndResume runs a program whose last argument is a number of steps, and which ends by printing done and that number.
 func (s *space) evictAndResume(run, program []string, done string) {
-	flags := append(run, "--name=train", "--store=s3://results", "--storage-secret=store")
+	flags := append(run, "--name=train", "--store=s3://results", "--storage-secret=store", "--checkpoint-volume=per-pod")
 	_, err := s.try("dist/jobwire", slices.Concat(flags, []string{"--resume", "--", "true"})...)
 	s.Contains(fmt.Sprint(err), "there is no checkpoint below s3://results/checkpoints/")
 	followed := make(chan string, 1)

@@ -60,7 +60,7 @@ func BenchmarkSoak(b *testing.B) {
 	const interval, count = 2 * time.Minute, 10
 	s, folder := alone(b), b.TempDir()
 	s.use(servers.S3(s, nodeIP))
-	s.Create(undisturbed(kube.Script("soak", stepping, "max-restarts=9", "stall-timeout=30s", "checkpoint=s3://results", recorded, credentials).With(sharing(folder)).With(spreadOverNodes).IndexedJob("soak", 4)))
+	s.Create(undisturbed(kube.Script("soak", stepping, "max-restarts=9", "stall-timeout=30s", "checkpoint=s3://results", perPod, recorded, credentials).With(sharing(folder)).With(spreadOverNodes).IndexedJob("soak", 4)))
 	s.Eventually(func() error { step, _ := lastStep(folder); return kube.Expect(step > 0, "a step", step) })
 	faults := []struct {
 		kind   string

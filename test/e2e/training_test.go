@@ -64,7 +64,7 @@ func onBothNodes(j *batchv1.Job) {
 func (s *space) weights(job string) string {
 	s.Helper()
 	s.completes(job)
-	found := regexp.MustCompile(`weights [\d.]+`).FindString(s.logs(&s.AwaitPods("job-name="+job+",batch.kubernetes.io/job-completion-index=0", 1, kube.In(corev1.PodSucceeded))[0], "main"))
+	found := regexp.MustCompile(`(?m)^weights [\d.]+.*`).FindString(s.logs(&s.AwaitPods("job-name="+job+",batch.kubernetes.io/job-completion-index=0", 1, kube.In(corev1.PodSucceeded))[0], "main"))
 	s.Contains(found, "weights")
 	return found
 }

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
 	"jobwire.io/jobwire/internal/cli"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/protocol/stacks"
@@ -19,9 +20,14 @@ import (
 // jobwire runs a command on the volume that jobs of 80220c9 have left.
 func jobwire(t *testing.T, line string, more ...string) string {
 	t.Helper()
+	return jobwireOn(t, "testdata/80220c9/store", line, more...)
+}
+
+func jobwireOn(t *testing.T, volume, line string, more ...string) string {
+	t.Helper()
 	var out bytes.Buffer
 	command := cli.New("jobwire")
-	command.SetArgs(append(append(strings.Fields(line), more...), "--volume", "testdata/80220c9/store"))
+	command.SetArgs(append(append(strings.Fields(line), more...), "--volume", volume))
 	command.SetOut(&out)
 	command.SetErr(&out)
 	expect.Error(t, command.ExecuteContext(t.Context()), "")
@@ -96,4 +102,24 @@ func TestASuspendedJobOf80220c9KeepsItsRosterAttemptsAndStacks(t *testing.T) {
 	} {
 		expect.Equal(t, rewrite(stored), stored)
 	}
+}
+
+func TestCheckpointsOfFormat2OpenWhole(t *testing.T) {
+	first := map[string]string{"step-1/a": "a1", "step-1/b": "b1"}
+	both := map[string]string{"step-1/a": "a1", "step-1/b": "b1", "step-2/a": "a2", "step-2/b": "b2"}
+	for choice, want := range map[string]map[string]string{"": first, "--generation 2": both, "--pin first": first, "--pin before-rollback": both} {
+		folder := t.TempDir()
+		jobwireOn(t, "testdata/checkpoints-2/store", "checkpoint get pvc://store/ns/job "+choice, folder)
+		expect.Equal(t, filesIn(folder), want)
+	}
+}
+
+func TestAVolumesMemoryOfFormat1LosesNoField(t *testing.T) {
+	stored := fixture("checkpoints-2/volume/.jobwire-state/memory.jsonl")
+	memory := expect.Must(commit.DecodeMemory(strings.NewReader(stored)))
+	lines := []string{`{"v":1,"files":3,` + protocol.Encode(memory)[1:]}
+	for _, held := range memory.Held {
+		lines = append(lines, protocol.Encode(held))
+	}
+	expect.Equal(t, strings.Join(lines, "\n"), strings.TrimSpace(stored))
 }

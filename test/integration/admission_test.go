@@ -7,8 +7,10 @@ import (
 	"testing"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"jobwire.io/jobwire/test/kube"
 	"jobwire.io/jobwire/test/plane"
@@ -99,4 +101,19 @@ func TestAHostnameThatWouldBeTooLongIsRefusedWithItsWorkload(t *testing.T) {
 	n := parallel(t)
 	qualified := kube.Script("auto", "hostname").With(func(spec *corev1.PodSpec, _ *corev1.Container) { spec.SetHostnameAsFQDN = new(true) })
 	n.Refused(qualified.IndexedJob("twenty-three-characters", 2), "spec.setHostnameAsFQDN", "shorten the names")
+}
+
+func TestOnlyANewWorkloadIsRefusedForACheckpointWithNoSharedVolume(t *testing.T) {
+	n := parallel(t)
+	unshared := func(name string, size int32) *appsv1.StatefulSet {
+		return kube.Script(name, "", "checkpoint=s3://b").StatefulSet(name, size)
+	}
+	n.Refused(unshared("pair", 2), "pvc://CLAIM", "per-pod")
+
+	grown := unshared("grown", 1)
+	n.Create(grown)
+	n.Patch(grown, `{"spec":{"replicas":2,"template":{"metadata":{"annotations":{"jobwire.io/max-restarts":"1"}}}}}`)
+	owned := unshared("owned", 2)
+	owned.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "StatefulSet", Name: grown.Name, UID: grown.UID, Controller: new(true)}}
+	n.Create(owned)
 }

@@ -1,20 +1,27 @@
 package servers
 
 import (
+	"cmp"
 	"net"
 	"testing"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 // Link is a long network path. Each connection has a rate of its own.
 type Link struct {
 	RoundTrip time.Duration
-	// Rate is in bytes a second, or zero for no limit.
-	Rate float64
+	// Rate is in bytes a second, or zero for no limit. TotalRate is the same for all connections together.
+	Rate, TotalRate float64
+	total           *rate.Limiter
 }
+
+const packetSize = 128 << 10
 
 // To returns an address whose connections lead to another over the link.
 func (l Link) To(tb testing.TB, address string) string {
+	l.total = rate.NewLimiter(cmp.Or(rate.Limit(l.TotalRate), rate.Inf), packetSize)
 	listener := Listen("127.0.0.1")
 	tb.Cleanup(func() { listener.Close() })
 	go func() {
@@ -42,7 +49,7 @@ func (l Link) connect(near net.Conn, address string) {
 
 // carry delivers bytes half a round trip after there has been room to send them.
 func (l Link) carry(from, to net.Conn) {
-	const packetSize, window = 128 << 10, 16
+	const window = 16
 	type packet struct {
 		data []byte
 		due  time.Time
@@ -67,6 +74,7 @@ func (l Link) carry(from, to net.Conn) {
 		if err != nil {
 			return
 		}
+		time.Sleep(l.total.ReserveN(time.Now(), n).Delay())
 		if now := time.Now(); now.After(sent) {
 			sent = now
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"slices"
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
@@ -11,26 +12,28 @@ import (
 	"jobwire.io/jobwire/internal/agent/checkpoint/detect/format"
 	"jobwire.io/jobwire/internal/agent/checkpoint/journal"
 	"jobwire.io/jobwire/internal/agent/checkpoint/pathtree"
+	"jobwire.io/jobwire/internal/agent/checkpoint/poll"
 	"jobwire.io/jobwire/internal/agent/checkpoint/track"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
 // disk is a pod's /checkpoints.
 type disk struct {
-	world  *world
-	pod    *pod
-	files  *pathtree.Tree[*file]
-	inodes uint64
+	world *world
+	pod   *pod
+	*volume
 	// hung keeps every operation from ending.
 	hung bool
 
+	settings track.Settings
+	// tracker is nil until a volume that outlives the pod is resumed. poller is set on a shared one.
 	tracker    *track.Tracker
+	poller     *poll.Poller
 	events     []track.Event
 	held       map[track.Handle]*heldBytes
 	lastHandle track.Handle
 	lost       []track.Handle
 	heldBack   time.Duration
-	staged     map[string]string
 	// hasFilesToRead says that the last restore gave it some.
 	hasFilesToRead, hasBeenRead bool
 }
@@ -43,16 +46,25 @@ var (
 	_ track.Kernel    = (*disk)(nil)
 )
 
-func newDisk(w *world, p *pod) *disk { return &disk{world: w, pod: p, files: pathtree.New[*file]()} }
+func newDisk(w *world, p *pod) *disk { return &disk{world: w, pod: p, volume: w.volumeOf(p.Rank)} }
 
 // watch is a sidecar's start: it holds nothing, and finds how the files differ from its memory.
 func (d *disk) watch(settings track.Settings, memory *commit.Memory) {
 	d.events, d.lost, d.held = nil, nil, map[track.Handle]*heldBytes{}
 	d.hasBeenRead = true
-	d.tracker = track.New(d, settings, memory.Adopted())
+	d.settings, d.tracker, d.poller = settings, nil, nil
+	if !d.world.checkpoint.Lasts() {
+		d.tracker = track.New(d, settings, memory.Adopted())
+	}
 }
 
 func (d directory) describe() commit.Folder {
+	switch {
+	case d.tracker == nil:
+		return commit.Folder{}
+	case d.poller != nil:
+		return commit.SharedFolderOf(d.tracker, d.poller)
+	}
 	f := commit.FolderOf(d.tracker)
 	f.HeldBack, f.Lost, d.lost = d.heldBack, d.lost, nil
 	switch {
@@ -65,14 +77,24 @@ func (d directory) describe() commit.Folder {
 	return f
 }
 
-func (d directory) Sync(rescan bool, done func(commit.Result)) {
-	// The real one scans every few seconds.
-	d.tracker.CatchUp(rescan || d.world.oneIn(20))
+func (d directory) Sync(look commit.Look, done func(commit.Result)) {
+	switch {
+	case d.tracker == nil:
+	case d.poller != nil:
+		d.poller.Sync(look.Rescan, look.Writing)
+		d.tracker.CatchUp(false)
+	default:
+		// The real one scans every few seconds.
+		d.tracker.CatchUp(look.Rescan || d.world.oneIn(20))
+	}
 	done(commit.Result{Folder: d.describe()})
 }
 
-func (d directory) List(rescan bool, done func(commit.Result)) {
-	d.tracker.CatchUp(rescan)
+func (d directory) List(look commit.Look, done func(commit.Result)) {
+	if d.poller != nil {
+		d.poller.Look(look.Writing)
+	}
+	d.tracker.CatchUp(look.Rescan)
 	listing := d.tracker.List()
 	done(commit.Result{Listing: listing, Folder: d.describe()})
 }
@@ -81,7 +103,7 @@ func (directory) Size(s commit.Source) int64 { return s.Entry.Size }
 
 func (d directory) Read(s commit.Source, buffer []byte, offset int64) error {
 	held := d.held[s.Handle]
-	if f, _ := d.files.Get(s.Path); s.Handle == 0 && f != nil && f.stamp.SameBytes(s.Stamp) {
+	if f := d.seen(s.Path); s.Handle == 0 && f != nil && f.stamp.SameBytes(s.Stamp) {
 		held = &heldBytes{content: f.content}
 	}
 	if held == nil {
@@ -91,58 +113,91 @@ func (d directory) Read(s commit.Source, buffer []byte, offset int64) error {
 	return nil
 }
 
-func (d directory) Stage(_ context.Context, _ func(context.Context) (checkpoint.Place, error), r commit.Restore) (err error) {
-	d.staged = map[string]string{}
+func (d directory) Stage(_ context.Context, r commit.Restore, fetch func(checkpoint.Wants) error) error {
+	d.staged = map[string][]byte{}
 	for _, e := range r.Entries {
 		handle, isHeld := r.Held[e.Path]
 		switch {
-		case r.Present[e.Path] || e.Kind != checkpoint.File:
-		case isHeld && e.Size == 0:
-			d.staged[e.Path] = ""
-		case isHeld && d.held[handle] == nil:
+		case !r.Needs(e) || e.Kind != checkpoint.File:
+		case !isHeld || e.Size == 0:
+			d.staged[checkpoint.StagedPath(e)] = make([]byte, e.Size)
+		case d.held[handle] == nil:
 			return fmt.Errorf("%s %w", e.Path, commit.ErrOverwritten)
-		case isHeld:
-			d.staged[e.Path] = d.held[handle].content
 		default:
-			d.staged[e.Path], err = d.world.store.content(checkpointKey, e)
-			if err != nil {
-				return err
-			}
-			d.world.store.downloaded += int(e.Size)
+			d.staged[checkpoint.StagedPath(e)] = []byte(d.held[handle].content)
 		}
+	}
+	if wants := checkpoint.WantsOf(r.Entries, r.NeedsDownload); len(wants) > 0 {
+		return fetch(checkpoint.Wants{ByObject: wants})
+	}
+	return nil
+}
+
+func (d directory) Fetch(_ context.Context, _ checkpoint.Place, wants checkpoint.Wants) error {
+	for _, want := range slices.Concat(wants.ByObject...) {
+		content, err := d.world.store.content(checkpointKey, checkpoint.Entry{Path: want.Path, Pieces: []checkpoint.Piece{*want.Piece}})
+		if err != nil {
+			return err
+		}
+		if d.staged[want.Staged] == nil {
+			return fmt.Errorf("%s is not being staged", want.Path)
+		}
+		d.world.store.downloaded += copy(d.staged[want.Staged][want.At:], content)
 	}
 	return nil
 }
 
 func (d directory) Apply(r commit.Restore, done func(commit.Result)) {
-	d.world.check(d.pod.wrapper.program == nil, "a directory is restored under a running program")
-	stamps := map[string]track.Stamp{}
-	after := pathtree.New[*file]()
+	for _, p := range d.world.everyPod {
+		usesVolume := p.disk != nil && p.disk.volume == d.volume
+		d.world.check(!usesVolume || p.wrapper.program == nil, "a directory is restored under a running program")
+	}
 	for _, e := range r.Entries {
-		f, _ := d.files.Get(e.Path)
-		content, isStaged := d.staged[e.Path]
-		if e.Kind == checkpoint.File && !isStaged && (f == nil || !r.Present[e.Path]) {
+		if _, isStaged := d.staged[checkpoint.StagedPath(e)]; e.Kind == checkpoint.File && r.Needs(e) && !isStaged {
 			done(commit.Result{Err: fmt.Errorf("%s has not been staged", e.Path)})
 			return
 		}
+	}
+	if d.world.checkpoint.Lasts() {
+		before := d.contents()
+		d.applyToVolume(r)
+		d.checkNothingIsLost(before)
+	} else {
+		d.applyToDisk(r)
+	}
+	d.staged, d.events = nil, nil
+	var kernel track.Kernel = d.disk
+	if d.poller != nil {
+		d.poller.Reset()
+		kernel = d.poller
+	}
+	stamps := map[string]track.Stamp{}
+	for _, e := range r.Entries {
+		if stamp, err := kernel.Stat(e.Path); err == nil {
+			stamps[e.Path] = stamp
+		}
+	}
+	d.tracker.Adopt(r.Adopted(stamps))
+	d.hasFilesToRead, d.hasBeenRead = len(r.ToBeRead(stamps)) > 0, false
+	done(commit.Result{Stamps: stamps, Folder: d.describe()})
+}
+
+func (d *disk) applyToDisk(r commit.Restore) {
+	after := pathtree.New[*file]()
+	for _, e := range r.Entries {
+		f, _ := d.files.Get(e.Path)
 		if f == nil || !r.Present[e.Path] {
-			d.inodes++
-			f = &file{content: content, stamp: track.Stamp{Mode: journal.StoredFile(e).Stamp.Mode, Inode: d.inodes}}
-			d.restamp(f)
+			f = d.stagedFile(e)
 		}
 		f.stamp.Modified = e.Time.UnixNano()
 		after.Set(e.Path, f)
-		stamps[e.Path] = f.stamp
 	}
 	for name, f := range d.files.Values() {
 		for kept := name; format.IsEventFile(name) && !f.stamp.IsFolder() && kept != "." && after.Values()[kept] == nil; kept = path.Dir(kept) {
 			after.Set(kept, d.files.Values()[kept])
 		}
 	}
-	d.files, d.staged, d.events = after, nil, nil
-	d.tracker.Adopt(r.Adopted(stamps))
-	d.hasFilesToRead, d.hasBeenRead = len(r.ToBeRead(stamps)) > 0, false
-	done(commit.Result{Stamps: stamps, Folder: d.describe()})
+	d.files = after
 }
 
 func (d directory) Tidy(tidyings []journal.Tidying, done func(commit.Result)) {

@@ -1,6 +1,8 @@
 package simulation
 
 import (
+	"cmp"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -8,6 +10,7 @@ import (
 
 	"jobwire.io/jobwire/internal/agent/checkpoint/pathtree"
 	"jobwire.io/jobwire/internal/agent/checkpoint/track"
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/test/saving"
 )
 
@@ -16,7 +19,9 @@ import (
 type file struct {
 	content string
 	stamp   track.Stamp
-	open    bool
+	// writer is the disk through which it is open, or nil. flushed is what other nodes see meanwhile, unless they see each write.
+	writer  *disk
+	flushed *file
 	// watched says that the kernel reports the changes in a folder.
 	watched bool
 }
@@ -26,6 +31,9 @@ const kernelTick = 4 * time.Millisecond
 
 func (d *disk) restamp(f *file) {
 	now := d.Now().Truncate(kernelTick).UnixNano()
+	if d.world.checkpoint.Volume == protocol.SharedVolume {
+		now = d.world.now.Truncate(cmp.Or(d.world.volumeTick, kernelTick)).UnixNano()
+	}
 	f.stamp.Size, f.stamp.Modified, f.stamp.Changed = int64(len(f.content)), now, now
 }
 
@@ -71,7 +79,10 @@ func (d *disk) openToWrite(name string) *file {
 		f = d.create(name, track.TypeFile|0o644)
 	}
 	d.breakLeases(f)
-	f.open = true
+	if f.writer == nil && d.world.flushesOnClose {
+		f.flushed = &file{content: f.content, stamp: f.stamp}
+	}
+	f.writer = d
 	return f
 }
 
@@ -80,6 +91,11 @@ func (d *disk) write(name, content string, appending, leaveOpen bool) {
 	f := d.openToWrite(name)
 	if !appending {
 		f.content = ""
+		d.restamp(f)
+		// The server hears of a truncation at once.
+		if f.flushed != nil {
+			f.flushed = &file{stamp: f.stamp}
+		}
 	}
 	if !appending || content != "" {
 		f.content += content
@@ -103,14 +119,14 @@ func (d *disk) patch(name, content string, mapped bool) {
 }
 
 func (d *disk) close(name string, f *file) {
-	f.open = false
+	f.writer, f.flushed = nil, nil
 	d.report(track.Event{Kind: track.Closed, Path: name})
 }
 
 // closeAll is what a process's end does.
 func (d *disk) closeAll() {
 	for _, name := range d.files.Within(".") {
-		if f := d.files.Values()[name]; f.open {
+		if f := d.files.Values()[name]; f.writer == d {
 			d.close(name, f)
 		}
 	}
@@ -147,7 +163,11 @@ func (d *disk) removeAll(name string) {
 // read is a program's loading of the files that it finds.
 func (d *disk) read() saving.Volume {
 	d.hasBeenRead = true
-	return d.contents()
+	found := d.contents()
+	if d.world.hasUsersFiles {
+		maps.DeleteFunc(found, func(name, _ string) bool { return usersFiles[name] != "" })
+	}
+	return found
 }
 
 // contents returns the files, without the folders.

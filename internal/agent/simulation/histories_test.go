@@ -74,10 +74,10 @@ func steadyWay(random *rand.Rand, ranks int) saving.Way {
 }
 
 // simulate runs one job to its end, through faults.
-func simulate(seed uint64) *operator {
+func simulate(seed uint64, s setting) *operator {
 	random := rand.New(rand.NewPCG(seed, 1))
 	j := job{size: 2 + random.IntN(3), maxRestarts: random.IntN(6), stallTimeout: 20 * time.Second, inPlace: random.IntN(2) == 0}
-	if seed%2 == 0 {
+	if seed%2 == 0 && s.volume == protocol.PodDisk {
 		j.staged = random.IntN(3) == 0
 		j.until = j.staged && random.IntN(2) == 0
 	} else {
@@ -85,9 +85,11 @@ func simulate(seed uint64) *operator {
 		j.sharers = j.size - random.IntN(2)
 	}
 	y := steadyWay(random, max(j.sharers, 1))
-	j.checkpoint = protocol.Checkpoint{Keep: 1 + random.IntN(3), Quiet: protocol.DefaultQuiet, Auto: true, Marker: y.Marker}
+	j.checkpoint = protocol.Checkpoint{Keep: 1 + random.IntN(3), Quiet: protocol.DefaultQuiet, Auto: true, Marker: y.Marker, Volume: s.volume}
+	j.storeless = s.storeless
 
 	w := newWorld(seed, j)
+	w.prepareVolume(random)
 	t := newTraining(w, y, 2+random.IntN(5))
 	t.note(fmt.Sprintf("%+v", y))
 	t.note(fmt.Sprintf("%+v", j))
@@ -107,7 +109,7 @@ func simulate(seed uint64) *operator {
 		w.after(w.upTo(w.calmAt.Sub(w.now)), t.strike)
 	}
 	commands := 0
-	if seed%4 == 3 {
+	if seed%4 == 3 && !s.storeless {
 		commands = 1 + random.IntN(5)
 	}
 	o := newOperator(t, commands)
@@ -130,6 +132,10 @@ func simulate(seed uint64) *operator {
 
 // checkRestore holds an attempt's start against the store.
 func (t *training) checkRestore(r *run) {
+	// The other simulation says when a volume's files may stay as they are.
+	if t.hasOneLastingFolder() && maps.Equal(r.found, t.shared) {
+		return
+	}
 	t.check(r.whole || t.mayBeTorn(r.found), "an attempt starts from half a save that no plain volume had")
 	if numbers := t.store.numbers(); len(numbers) > 0 && !slices.ContainsFunc(r.inOrder(), func(p *program) bool { return !p.isRunning() }) {
 		_, files, _ := t.store.read(numbers[0])
@@ -142,6 +148,9 @@ func (t *training) checkRestore(r *run) {
 func (t *training) mayBeTorn(files saving.Volume) bool {
 	y := t.saver.(saving.Way)
 	_, states := t.since(beginning)
+	// A plain volume has an empty file until its first write arrives.
+	files = maps.Clone(files)
+	maps.DeleteFunc(files, func(_, content string) bool { return content == "" && t.flushesOnClose })
 	o := saving.Outcome{Program: y, Found: files, DiskLost: true, Recent: states}
 	return y.Marker == "" && o.IsTorn(files) && o.Breach(y.Streams()...) == ""
 }
@@ -208,7 +217,7 @@ func (t *training) auditSuccess(r *run, rolledBack bool) {
 	}
 	t.check(r.succeeded == waitedFor, "the job succeeds, and not every program has in that attempt")
 	// A rollback may come when the programs have already succeeded.
-	if t.sharers > 0 && !rolledBack {
+	if t.sharers > 0 && !rolledBack && !t.storeless {
 		_, files, _ := t.store.read(checkpoint.Newest(t.store.numbers()))
 		step, whole := t.saver.Load(files)
 		t.check(whole && step == t.steps, fmt.Sprint("the job succeeds, and the store has step ", step))
@@ -217,7 +226,7 @@ func (t *training) auditSuccess(r *run, rolledBack bool) {
 
 func TestSimulatedHistories(t *testing.T) {
 	counts := eachSeed(t, *histories, func(seed uint64, counts *tally) {
-		h := simulate(seed)
+		h := simulate(seed, setting{})
 		if h.broken != "" {
 			t.Errorf("seed %d: %s\n%s", seed, h.broken, h.history())
 		}
@@ -245,9 +254,26 @@ func TestSimulatedHistories(t *testing.T) {
 	}
 }
 
+func TestSimulatedHistoriesOnVolumesThatOutliveThePods(t *testing.T) {
+	for _, s := range lastingSettings {
+		t.Run(s.String(), func(t *testing.T) {
+			eachSeed(t, *histories/3, func(seed uint64, counts *tally) {
+				h := simulate(seed, s)
+				if h.broken != "" {
+					t.Errorf("seed %d: %s\n%s", seed, h.broken, h.history())
+				}
+				for what, count := range h.counts {
+					counts.add(what, count)
+				}
+			})
+		})
+	}
+}
+
 func TestEachSeedGivesTheSameHistoryTwice(t *testing.T) {
 	eachSeed(t, *histories/3, func(seed uint64, _ *tally) {
-		if first, second := simulate(seed).history(), simulate(seed).history(); first != second {
+		s := append(lastingSettings[:1:1], setting{}, setting{})[seed%3]
+		if first, second := simulate(seed, s).history(), simulate(seed, s).history(); first != second {
 			t.Errorf("seed %d gave two histories:\n%s\n\nand\n\n%s", seed, first, second)
 		}
 	})

@@ -36,7 +36,7 @@ func (d *disk) Now() time.Time { return d.world.now.Add(d.pod.clock) }
 
 func (d *disk) isWatched(folder string) bool {
 	f, _ := d.files.Get(folder)
-	return d.tracker != nil && (folder == "." || (f != nil && f.watched))
+	return d.tracker != nil && d.poller == nil && (folder == "." || (f != nil && f.watched))
 }
 
 // report queues an event, unless its folder is too new to be watched. The sidecar wakes up for it a little later, and now and then much later.
@@ -91,7 +91,7 @@ func (d *disk) Probe(name string, look func(track.Probe)) error {
 		return fs.ErrNotExist
 	}
 	writers := track.NoWriters
-	if f.open {
+	if f.writer != nil {
 		writers = track.SomeWriters
 	}
 	look(track.Probe{Stamp: f.stamp, Content: strings.NewReader(f.content), Writers: writers})
@@ -100,7 +100,7 @@ func (d *disk) Probe(name string, look func(track.Probe)) error {
 
 func (d *disk) Hold(name string, stamp track.Stamp, how track.Holding) (track.Handle, error) {
 	f, _ := d.files.Get(name)
-	if f == nil || !f.stamp.SameBytes(stamp) || (how == track.Closely && f.open) {
+	if f == nil || !f.stamp.SameBytes(stamp) || (how == track.Closely && f.writer != nil) {
 		return 0, track.ErrChanged
 	}
 	held := &heldBytes{content: f.content}
@@ -115,6 +115,15 @@ func (d *disk) Hold(name string, stamp track.Stamp, how track.Holding) (track.Ha
 func (d *disk) Free(handles []track.Handle) {
 	for _, handle := range handles {
 		delete(d.held, handle)
+	}
+}
+
+// free gives held bytes up, through whatever has held them.
+func (d *disk) free(handles []track.Handle) {
+	if d.poller != nil {
+		d.poller.Free(handles)
+	} else {
+		d.Free(handles)
 	}
 }
 

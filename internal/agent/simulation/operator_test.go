@@ -41,7 +41,7 @@ func newOperator(t *training, commands int) *operator {
 
 func phaseOf(work commit.Work) string {
 	switch work.(type) {
-	case commit.List, commit.Upload, commit.Commit:
+	case commit.List, commit.Send, commit.Upload, commit.Commit:
 		return "saving"
 	case commit.Prune:
 		return "pruning"
@@ -81,7 +81,8 @@ func (o *operator) command(phase string) {
 }
 
 func (o *operator) pin(choice location.Choice, files map[string]string) {
-	name := fmt.Sprint("p", len(o.pins))
+	o.count++
+	name := fmt.Sprint("p", o.count)
 	o.note("the pin " + name + " of " + checkpoint.Describe(choice))
 	_, _, err := o.store.inspect().Pin(context.Background(), name, choice)
 	o.check(err == nil, fmt.Sprint("a pin fails: ", err))
@@ -104,7 +105,8 @@ func (o *operator) checkCommit() {
 	o.checkPins()
 	if !g.RolledBack {
 		// TensorBoard's event files are never cut back, so they may be stored anew.
-		o.check(o.awaited == nil || ((g.LogsOnly() || g.Evidence == checkpoint.LogsAlone) && o.newestStep() == *o.awaited), "an attempt that was left behind commits on top of a rollback")
+		mayBeLogs := g.LogsOnly() || g.Evidence == checkpoint.LogsAlone || o.checkpoint.Lasts()
+		o.check(o.awaited == nil || (mayBeLogs && o.newestStep() == *o.awaited), "an attempt that was left behind commits on top of a rollback")
 		return
 	}
 	step := o.newestStep()

@@ -385,7 +385,7 @@ func TestProgramsThatHaveSucceededLearnThatTheirLastFilesWereLost(t *testing.T) 
 func (s *script) another(name string) *script {
 	j := s.job
 	j.name = name
-	other := &script{T: s.T, world: newWorld(1, j)}
+	other := &script{TB: s.TB, world: newWorld(1, j)}
 	other.store = s.store
 	other.now = s.now
 	other.workload = other

@@ -136,7 +136,7 @@ func TestOneGenerationOfEachPeriodStays(t *testing.T) {
 
 // another starts a second job.
 func another(t *testing.T, j job, store *memoryStore) *script {
-	s := &script{T: t, world: newWorld(0, j)}
+	s := &script{TB: t, world: newWorld(0, j)}
 	s.workload = s
 	s.store = store
 	s.createPods()

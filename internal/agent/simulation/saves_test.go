@@ -1,10 +1,12 @@
 package simulation
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -26,14 +28,40 @@ const (
 
 var faults = []fault{crash, hang, eviction, lostPod}
 
+// setting is where a checkpoint is kept.
+type setting struct {
+	volume    protocol.Volume
+	storeless bool
+}
+
+func (s setting) String() string {
+	return fmt.Sprint(cmp.Or(s.volume, "the pod's disk"), map[bool]string{true: ", no store"}[s.storeless])
+}
+
+// lastingSettings are those whose volume outlives the pod.
+var lastingSettings = []setting{{protocol.SharedVolume, false}, {protocol.SharedVolume, true}, {protocol.OwnVolume, false}}
+
+// prepareVolume gives one that outlives the pods the user's files, and a shared one the habits of some file system.
+func (w *world) prepareVolume(random *rand.Rand) {
+	if w.checkpoint.Volume == protocol.SharedVolume {
+		w.volumeTick = pick(random, 0, time.Second)
+		w.flushesOnClose = random.IntN(2) == 0
+		w.note(fmt.Sprint("the volume's tick is ", w.volumeTick, ", and it flushes on close: ", w.flushesOnClose))
+	}
+	if w.checkpoint.Lasts() && random.IntN(2) == 0 {
+		w.plantUsersFiles()
+	}
+}
+
 // trial is one program, and one fault at one of its actions.
 type trial struct {
 	saving.Program
 	ranks, steps int
 	marker       string
 	hardware     hardware
-	fault        fault
-	at           int
+	setting
+	fault fault
+	at    int
 }
 
 // outcome is what the program finds in its next attempt.
@@ -42,6 +70,24 @@ type outcome struct {
 	saving.Outcome
 	// struckAt is zero if the program had ended before the action.
 	struckAt time.Time
+	// storedStep is the save in the newest generation, when the next attempt begins.
+	storedStep int
+}
+
+func (w *world) hasOneLastingFolder() bool {
+	return w.checkpoint.Volume == protocol.SharedVolume || (w.checkpoint.Lasts() && w.sharers == 1)
+}
+
+// hasNoWayBack reports whether the program has overwritten or deleted its last whole save on a volume, and the store has none to offer.
+func (o *outcome) hasNoWayBack(streams []string) bool {
+	isSpoilt := false
+	for name, content := range o.AtItsEnd[o.Finished] {
+		// A file that is written anew between the saves counts as a part of each.
+		isOfTheSave := name == "metrics.json" || (saving.StepOf(content) == o.Finished && !slices.Contains(streams, name))
+		isSpoilt = isSpoilt || (isOfTheSave && o.Plain[name] != content)
+	}
+	isOffered := o.storedStep == o.Finished || (o.storedStep > 0 && o.checkpoint.Marker != "")
+	return o.hasOneLastingFolder() && isSpoilt && !isOffered
 }
 
 // maxUnsaved is how long the docs say that a change may take to reach the store, beside its upload.
@@ -52,8 +98,9 @@ func (l trial) run(seed uint64) *outcome {
 	random := rand.New(rand.NewPCG(seed, 2))
 	w := newWorld(seed, job{
 		size: l.ranks, sharers: l.ranks, maxRestarts: 1, stallTimeout: 25*time.Second + l.hardware.timeFor(longestFile, l.hardware.CopyRate),
-		checkpoint: protocol.Checkpoint{Keep: 2, Quiet: protocol.DefaultQuiet, Auto: true, Marker: l.marker},
+		checkpoint: protocol.Checkpoint{Keep: 2, Quiet: protocol.DefaultQuiet, Auto: true, Marker: l.marker, Volume: l.volume}, storeless: l.storeless,
 	})
+	w.prepareVolume(random)
 	w.skew = pick(random, 0, time.Hour)
 	w.hardware = l.hardware
 	w.busyNodes = true
@@ -75,7 +122,8 @@ func (l trial) run(seed uint64) *outcome {
 		o.Outcome = saving.Outcome{Program: l.Program, Found: r.found, Plain: maps.Clone(t.shared), Finished: t.finished, AtItsEnd: t.atEndOf}
 		// An upload may have to wait for the one before.
 		uploads := 2 * t.longestUpload
-		o.DiskLost = l.fault == lostPod || (l.fault == eviction && uploads > 10*time.Second)
+		o.storedStep, _ = l.Load(w.store.newestFiles())
+		o.DiskLost = !w.hasOneLastingFolder() && (l.fault == lostPod || (l.fault == eviction && uploads > 10*time.Second))
 		o.Uploaded, o.Recent = t.since(o.struckAt.Add(-maxUnsaved - uploads))
 	}
 	w.note(fmt.Sprintf("on SIGTERM it %s, and its launcher exits %s later", t.onSIGTERM, t.exitDelay))
@@ -107,7 +155,8 @@ func (o *outcome) breach(streams ...string) string {
 		return o.broken
 	}
 	// Where a save can neither be copied nor sent in time, an older whole one will do.
-	if o.unsecured > 0 && !o.IsTorn(o.Found) {
+	mayGoToStore := !o.hasOneLastingFolder() || o.checkpoint.Marker != ""
+	if o.unsecured > 0 && mayGoToStore && !o.IsTorn(o.Found) {
 		return ""
 	}
 	return o.Breach(streams...)
@@ -138,21 +187,39 @@ const (
 	unsecured     = "had a save that could neither be copied nor sent in time"
 )
 
-// maxTornPercent caps the histories that find a torn save. It is what 100,000 of them give, with room for a sample of 2,000.
-const maxTornPercent = 7
+// maxTornPercent caps the histories that find a torn save. It is what long runs give, with room for a small sample.
+func (s setting) maxTornPercent() int {
+	switch s.volume {
+	case protocol.SharedVolume:
+		return 15
+	case protocol.OwnVolume:
+		return 10
+	}
+	return 7
+}
 
 // Each way of saving meets each fault at each of its actions, as far as the number of histories goes.
 func TestGeneratedWaysOfSavingAreNeverWorseThanAPlainVolume(t *testing.T) {
+	tryWaysOfSaving(t, setting{}, *saveHistories)
+}
+
+func TestGeneratedWaysOfSavingOnVolumesThatOutliveThePods(t *testing.T) {
+	for _, s := range lastingSettings {
+		t.Run(s.String(), func(t *testing.T) { tryWaysOfSaving(t, s, *saveHistories/4) })
+	}
+}
+
+func tryWaysOfSaving(t *testing.T, s setting, histories int) {
 	const steps, historiesOfAWay = 5, 10
-	counts := eachSeed(t, *saveHistories/historiesOfAWay, func(seed uint64, counts *tally) {
+	counts := eachSeed(t, histories/historiesOfAWay, func(seed uint64, counts *tally) {
 		random := rand.New(rand.NewPCG(seed, 3))
 		y := saving.RandomWay(random, 1+random.IntN(4))
-		l := trial{Program: y, ranks: y.Ranks, steps: steps, marker: y.Marker, hardware: randomHardware(random)}
+		l := trial{setting: s, Program: y, ranks: y.Ranks, steps: steps, marker: y.Marker, hardware: randomHardware(random)}
 		for _, choice := range random.Perm(saving.CountActions(y, steps) * len(faults))[:historiesOfAWay] {
 			l.at, l.fault = 1+choice/len(faults), faults[choice%len(faults)]
 			o := l.run(seed<<16 + uint64(choice))
 			why := o.breach(y.Streams()...)
-			if why == "" && o.Found != nil && y.IsProven() && o.IsTorn(o.Found) {
+			if why == "" && o.Found != nil && y.IsProven() && o.IsTorn(o.Found) && !o.hasNoWayBack(y.Streams()) {
 				why = "it finds a torn save, with a marker or a known format"
 			}
 			if why != "" {
@@ -165,8 +232,8 @@ func TestGeneratedWaysOfSavingAreNeverWorseThanAPlainVolume(t *testing.T) {
 	if counts[keptLast] < counts[struck]/2 {
 		t.Error("too few histories kept their last save for the rest to mean anything")
 	}
-	if 100*counts[torn] > maxTornPercent*counts[struck] {
-		t.Errorf("more than %d%% of the histories find a torn save", maxTornPercent)
+	if 100*counts[torn] > s.maxTornPercent()*counts[struck] {
+		t.Errorf("more than %d%% of the histories find a torn save", s.maxTornPercent())
 	}
 }
 

@@ -13,19 +13,19 @@ import (
 
 // script is a job whose programs do only what a test says.
 type script struct {
-	*testing.T
+	testing.TB
 	*world
 	// stubborn keeps programs alive after SIGTERM. neverLoads keeps them from reading what is restored.
 	stubborn, neverLoads bool
 }
 
-func newScript(t *testing.T, size int, change ...func(*job)) *script {
+func newScript(t testing.TB, size int, change ...func(*job)) *script {
 	t.Helper()
 	j := job{size: size, sharers: size, maxRestarts: 100, inPlace: true, checkpoint: protocol.Checkpoint{Keep: 2, Quiet: protocol.DefaultQuiet, Auto: true}}
 	for _, do := range change {
 		do(&j)
 	}
-	s := &script{T: t, world: newWorld(0, j)}
+	s := &script{TB: t, world: newWorld(0, j)}
 	s.workload = s
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -38,7 +38,7 @@ func newScript(t *testing.T, size int, change ...func(*job)) *script {
 }
 
 func withMarker(j *job) {
-	j.checkpoint = protocol.Checkpoint{Keep: 2, Marker: "DONE"}
+	j.checkpoint = protocol.Checkpoint{Keep: 2, Marker: "DONE", Volume: j.checkpoint.Volume}
 }
 
 func (s *script) started(p *program) {
@@ -91,7 +91,7 @@ func (s *script) appendTo(name, line string) {
 // writeOpen adds to a file and leaves it open.
 func (s *script) writeOpen(rank int, name, content string) {
 	f, _ := s.disk(rank).files.Get(name)
-	s.disk(rank).write(name, content, f != nil && f.open, true)
+	s.disk(rank).write(name, content, f != nil && f.writer != nil, true)
 }
 
 // crash fails rank 0's program, and returns when the next attempt has begun.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -52,6 +51,10 @@ func (w *world) startSidecar(pod *pod) {
 	}
 	pod.sidecar = s
 	config := commit.Config{Checkpoint: w.checkpoint, Rank: pod.Rank, Namespace: "ns", Job: cmp.Or(w.name, "job"), Run: cmp.Or(w.run, "first"), URL: "URL", MayInherit: w.mayInherit}
+	config.Claim = checkpoint.Claim{Namespace: "ns", Job: config.Job, Holder: config.Job + "/" + config.Run + "/" + pod.Pod, Workloads: []string{config.Job}}
+	if w.lone {
+		config.Claim.Run, config.Claim.Turn = "workload/0", pod.Ungated.UnixMilli()
+	}
 	s.member = commit.NewMember(s.now(w), config, s.memory)
 	s.performer = &operations.Performer{
 		Open: func(context.Context) (checkpoint.Place, error) { return w.store.place(), nil }, Disk: directory{pod.disk},
@@ -63,15 +66,12 @@ func (w *world) startSidecar(pod *pod) {
 		Unfinished: func(_ context.Context, claim checkpoint.Claim) (bool, error) {
 			return w.store.unfinished[claim.Job], nil
 		},
-		StoreMemory: func(work commit.StoreMemory) { s.memory = slices.Collect(work.InParts(math.MaxInt))[0] },
+		StoreMemory: func(work commit.StoreMemory) { s.memory = work.Memory() },
+		FindWriting: pod.disk.findWriting, IsShared: w.checkpoint.Volume == protocol.SharedVolume,
 	}
 	pod.disk.watch(config.Tracking(), s.memory)
 	if pod.Rank == 0 {
-		claim := checkpoint.Claim{Namespace: "ns", Job: config.Job, Holder: config.Job + "/" + config.Run + "/" + pod.Pod, Workloads: []string{config.Job}}
-		if w.lone {
-			claim.Run, claim.Turn = "workload/0", pod.Ungated.UnixMilli()
-		}
-		s.committer = commit.NewCommitter(s.now(w), config, claim, fmt.Sprint(pod.Pod, "@", w.count))
+		s.committer = commit.NewCommitter(s.now(w), config, fmt.Sprint(pod.Pod, "@", w.count))
 		w.stepCommitter(s, commit.RanksExpected{Ranks: [][2]int{{0, w.sharers - 1}}})
 	}
 	if p := pod.wrapper; p != nil && !p.dead && p.state.State != "" {
@@ -127,11 +127,12 @@ func (w *world) stepSidecar(s *sidecar, event commit.MemberEvent) {
 	for _, id := range effects.Cancel {
 		s.cancels[id]()
 	}
-	s.pod.disk.Free(effects.Free)
+	s.pod.disk.free(effects.Free)
 	s.pod.disk.secure(effects.Secure)
 	for _, envelope := range effects.Answers {
 		if from := s.connection; from != nil && from.link == int(envelope.To) {
 			answer := envelope.Answer
+			countMessage(w.traffic, s.pod.Rank, answer)
 			w.send(from, func() {
 				w.stepCommitter(from.other.process.pod.sidecar, commit.AnswerReceived{Link: envelope.To, Answer: answer})
 			})
@@ -171,6 +172,7 @@ func (w *world) stepCommitter(s *sidecar, event commit.CommitterEvent) {
 		request, from := envelope.Request, s.accepted[envelope.To]
 		w.send(from, func() {
 			member := from.other.process.pod.sidecar
+			countMessage(w.traffic, member.pod.Rank, request)
 			w.beforeRequest(member.pod, request)
 			w.stepSidecar(member, commit.RequestReceived{Link: envelope.To, Request: request})
 		})
@@ -210,6 +212,7 @@ func (w *world) requestRollback(choice location.Choice, ended func(protocol.Roll
 	}
 	w.note("a rollback to " + checkpoint.Describe(choice))
 	s.rolledBack = ended
+	w.hasRolledBack = true
 	w.stepCommitter(s, commit.RollbackRequested{Target: protocol.RollbackTarget{Choice: choice}})
 }
 
@@ -224,11 +227,19 @@ func (w *world) perform(s *sidecar, work commit.Work, done func(commit.Result), 
 	takes, onDisk := w.upTo(2*time.Millisecond), true
 	switch work := work.(type) {
 	case commit.Sync, commit.List, commit.Apply, commit.Tidy, commit.StoreMemory:
+	case commit.OpenFolder, commit.RenewFolder, commit.Resume, commit.FindWriting, commit.Prove, commit.See:
+	case commit.Send:
+		bytes := int64(0)
+		for _, part := range work.Parts {
+			bytes += part.Length
+		}
+		takes = w.store.latency + w.upTo(w.store.transferTime) + w.hardware.timeFor(bytes, w.hardware.LinkRate)
+		w.longestUpload = max(w.longestUpload, takes)
 	case commit.Upload:
 		_, bytes := checkpoint.Size(work.Files.Entries)
 		takes = w.store.latency + w.upTo(w.store.transferTime) + w.hardware.timeFor(bytes, w.hardware.LinkRate)
 		w.longestUpload = max(w.longestUpload, takes)
-	case commit.Stage, commit.PrepareRollback, commit.Fork:
+	case commit.Stage, commit.Fetch, commit.PrepareRollback, commit.Fork:
 		takes = w.store.latency + w.upTo(w.store.transferTime)
 	case commit.Prune:
 		takes, onDisk = w.store.pruneTime+w.upTo(w.store.latency), false
@@ -244,11 +255,17 @@ func (w *world) perform(s *sidecar, work commit.Work, done func(commit.Result), 
 		if hasEnded {
 			return
 		}
-		if onDisk && s.pod.disk.hung {
+		isCutOff := s.performer.IsShared && !w.isReachable(s.pod)
+		if onDisk && (s.pod.disk.hung || isCutOff) {
 			w.in(&s.process, time.Second, run)
 			return
 		}
 		hasEnded = true
+		if send, isSend := work.(commit.Send); isSend && w.store.sizes != nil {
+			done(w.store.sendSizes(send))
+			w.onSent()
+			return
+		}
 		w.store.beginOperation(work, !w.isReachable(s.pod), w.random)
 		s.performer.Perform(context.Background(), work, done)
 		switch work.(type) {

@@ -40,6 +40,8 @@ type memoryStore struct {
 
 	mutex   sync.Mutex
 	objects map[string][]byte
+	// sizes has those of the objects whose content is not kept, and is nil unless there are such.
+	sizes map[string]int64
 	// away fails each request. losesReplies fails each write after it has had its effect.
 	away, losesReplies bool
 	// uploaded and downloaded count the bytes of files.
@@ -141,7 +143,7 @@ func (s *memoryStore) Scan(_ context.Context, prefix string, visit func(store.Ob
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.objects)) {
 		if strings.HasPrefix(key, prefix) {
-			visit(store.Object{Key: key, Size: int64(len(s.objects[key]))})
+			visit(store.Object{Key: key, Size: int64(len(s.objects[key])) + s.sizes[key]})
 		}
 	}
 	return nil
@@ -171,24 +173,29 @@ func (s *memoryStore) read(number int) (g *checkpoint.Generation, files map[stri
 	if err != nil {
 		return nil, nil, err
 	}
-	files, err = s.files(checkpointKey, g)
+	files, err = s.files(g)
 	return g, files, err
+}
+
+func (s *memoryStore) newestFiles() map[string]string {
+	_, files, _ := s.read(checkpoint.Newest(s.numbers()))
+	return files
 }
 
 // readPin returns the files of a pin.
 func (s *memoryStore) readPin(name string) (files map[string]string, err error) {
 	_, _, err = s.inspect().Use(context.Background(), location.Choice{Pin: name}, func(_ checkpoint.Place, g *checkpoint.Generation) (err error) {
-		files, err = s.files(checkpointKey+"pins/"+name+"/", g)
+		files, err = s.files(g)
 		return err
 	})
 	return files, err
 }
 
-func (s *memoryStore) files(below string, g *checkpoint.Generation) (files map[string]string, err error) {
+func (s *memoryStore) files(g *checkpoint.Generation) (files map[string]string, err error) {
 	files = map[string]string{}
 	for _, e := range slices.Backward(g.Entries) {
 		if e.Kind == checkpoint.File {
-			files[e.Path], err = s.content(below, e)
+			files[e.Path], err = s.content(checkpointKey, e)
 			if err != nil {
 				return nil, err
 			}

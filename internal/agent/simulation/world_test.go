@@ -10,6 +10,7 @@ import (
 
 	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
 	"jobwire.io/jobwire/internal/agent/supervisor/restart"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
@@ -34,6 +35,8 @@ type job struct {
 	// source is the store of jobwire.io/checkpoint-from. mayInherit says that this names the job's own URL.
 	source     *memoryStore
 	mayInherit bool
+	// storeless leaves the saves on their volume alone. onlySeemsShared gives each rank another one.
+	storeless, onlySeemsShared bool
 }
 
 type world struct {
@@ -50,6 +53,11 @@ type world struct {
 	pods, everyPod []*pod
 	manager        manager
 	store          *memoryStore
+	volumes        map[int]*volume
+	// volumeTick is the step of a shared volume's times, if it is coarse. flushesOnClose hides an open file's writes from other nodes.
+	volumeTick                   time.Duration
+	flushesOnClose               bool
+	hasUsersFiles, hasRolledBack bool
 	// workload plays the programs.
 	workload workload
 	// lateMessages says that a message now and then takes long, until calmAt. skew is how far the pods' clocks may be off.
@@ -66,6 +74,11 @@ type world struct {
 	// onRequest is called before a member gets a request, and onCommit after a generation may have been committed.
 	onRequest func(*pod, commit.Request)
 	onCommit  func()
+	// onNewPod may change what a pod is told.
+	onNewPod func(*pod)
+	// onSent is called after an upload to a store that keeps only sizes. traffic is nil unless it is counted.
+	onSent  func()
+	traffic *traffic
 	// onOperation is called when a sidecar begins one, with the time that it will take.
 	onOperation func(commit.Work, time.Duration)
 
@@ -107,7 +120,10 @@ type process struct {
 
 func newWorld(seed uint64, j job) *world {
 	j.checkpoint.Containers = []string{"main"}
-	return &world{job: j, random: rand.New(rand.NewPCG(seed, 0)), now: beginning, store: newMemoryStore(), exits: map[int]int{}, loneExits: map[int]int{}}
+	if !j.storeless {
+		j.checkpoint.To = location.Location{Scheme: "s3"}
+	}
+	return &world{volumes: map[int]*volume{}, job: j, random: rand.New(rand.NewPCG(seed, 0)), now: beginning, store: newMemoryStore(), exits: map[int]int{}, loneExits: map[int]int{}}
 }
 
 func (w *world) epochName() string { return "e" + w.name + w.run }
@@ -188,6 +204,9 @@ func (w *world) createPod(rank int, before *pod, died bool) {
 	}
 	if died {
 		p.Stopped, p.Died = before.UID, before.Cause(protocol.Died)
+	}
+	if w.onNewPod != nil {
+		w.onNewPod(p)
 	}
 	w.pods[rank] = p
 	w.everyPod = append(w.everyPod, p)

@@ -62,11 +62,16 @@ func (s *sidecar) handle(event peer.Event[protocol.Notice]) {
 		s.mutex.Lock()
 		advanced := event.Message.Progress != s.notice.Progress
 		abandoned := event.Message.Abandoned && event.Message.Attempt == s.program.Attempt
+		isAsked := event.Message.WritingAsked != s.notice.WritingAsked
 		watcher := s.watcher
 		s.notice = event.Message
 		close(s.noticed)
 		s.noticed = make(chan struct{})
 		s.mutex.Unlock()
+		if isAsked {
+			writing := &protocol.Writing{Question: event.Message.WritingAsked, Paths: process.Writing(event.Message.Folder)}
+			s.endpoint.Send(event.Link, protocol.Program{Writing: writing})
+		}
 		if advanced {
 			watcher.progressed()
 		}
@@ -133,7 +138,7 @@ func (s *sidecar) restoreWait() restoreWait {
 	return restoreWait{what: "its checkpoint to be restored"}
 }
 
-// awaitRestore returns once /checkpoints is ready for an attempt. It reports false if ctx ends first, and then with an error if it never will be.
+// awaitRestore returns once the checkpoint's folder is ready for an attempt. It reports false if ctx ends first, and then with an error if it never will be.
 // That wait counts as progress, and waiting is told of it a few times a second.
 func (s *sidecar) awaitRestore(ctx context.Context, attempt protocol.AttemptID, watcher attemptWatcher, waiting func(restoreWait)) (ready bool, refusal error) {
 	if s == nil {

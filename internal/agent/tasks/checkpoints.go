@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"path"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -19,7 +20,6 @@ import (
 	"jobwire.io/jobwire/internal/agent/checkpoint/sidecar"
 	"jobwire.io/jobwire/internal/agent/container"
 	"jobwire.io/jobwire/internal/agent/peer"
-	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
@@ -44,12 +44,12 @@ func keepCheckpoint(stopping context.Context, task protocol.Task) container.Exit
 	if from := task.Checkpoint.From; from != nil {
 		from.At = from.At.Expand(task.Placeholders(id, ""))
 	}
-	status := &checkpointStatus{reporter: reporter, at: to, recorded: task.Record != nil}
+	status := &checkpointStatus{reporter: reporter, name: task.Checkpoint.NameFor(task.Placeholders(id, "")), recorded: task.Record != nil, hasStore: task.Checkpoint.HasStore()}
 	options, err := sidecarOptions(ctx, task, id, writer)
 	if err != nil {
 		return container.Fail(1, err)
 	}
-	options.URL = withoutQuery(to)
+	options.URL = status.name
 	options.MayInherit = task.Checkpoint.From != nil && withoutQuery(task.Checkpoint.From.At) == options.URL
 	opener := &placeOpener{storeOpener: storeOpener{to: to}, memory: task.Memory, holder: options.Claim.Holder}
 	options.Open = opener.open
@@ -83,15 +83,15 @@ func awaitRun(ctx context.Context) (id protocol.Identity, writer protocol.Writer
 func sidecarOptions(ctx context.Context, task protocol.Task, id protocol.Identity, writer protocol.Writer) (options sidecar.Options, err error) {
 	rank, _ := strconv.Atoi(id.Rank) // the controller wrote it
 	options = sidecar.Options{
-		Config: commit.Config{Checkpoint: *task.Checkpoint, Rank: rank, Namespace: task.Namespace, Job: id.Job, Run: id.Run, Memory: task.Memory},
-		Claim: checkpoint.Claim{
-			Namespace: task.Namespace, Job: id.Job, Holder: id.Pod + " " + writer.Ungated.Format(time.RFC3339Nano), Workloads: writer.Run,
+		Config: commit.Config{
+			Checkpoint: *task.Checkpoint, Rank: rank, Namespace: task.Namespace, Job: id.Job, Run: id.Run, Memory: task.Memory,
+			Claim: checkpoint.Claim{Namespace: task.Namespace, Job: id.Job, Holder: id.Pod + " " + writer.Ungated.Format(time.RFC3339Nano), Workloads: writer.Run},
 		},
 		Ungated:   writer.Ungated,
-		Directory: protocol.CheckpointsDir, State: protocol.StateDir, Socket: protocol.CheckpointSocket,
+		Directory: path.Join(protocol.CheckpointsDir, task.Checkpoint.Within), State: protocol.StateDir, Socket: protocol.CheckpointSocket, OutputsFolder: protocol.SavedDir,
 		Unfinished: askManagerAboutClaims(task.Manager),
 	}
-	if task.Checkpoint.To.PerMember() {
+	if task.Checkpoint.IsPerMember() {
 		options.Claim.Run = writer.Workload + "/" + id.Rank
 		options.Claim.Turn = writer.Ungated.UnixMilli()
 		options.Group = func() protocol.Sidecars { return protocol.Sidecars{CommitterRank: rank, Ranks: [][2]int{{rank, rank}}} }
@@ -138,9 +138,9 @@ func askManagerAboutClaims(reportURL string) checkpoint.Unfinished {
 
 // checkpointStatus passes the sidecar's state and warnings to the reporter.
 type checkpointStatus struct {
-	reporter *reporter
-	at       location.Location
-	recorded bool
+	reporter           *reporter
+	name               string
+	recorded, hasStore bool
 
 	mutex    sync.Mutex
 	report   protocol.CheckpointReport
@@ -162,7 +162,7 @@ func (s *checkpointStatus) update(report protocol.CheckpointReport, texts []stri
 		}
 		messages := slices.Clone(texts)
 		for i, text := range texts {
-			messages[i] = withoutQuery(s.at) + ": " + text
+			messages[i] = s.name + ": " + text
 		}
 		s.texts = texts
 		s.warnedAt = time.Now()
@@ -183,7 +183,9 @@ func (s *checkpointStatus) ending() container.Exit {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	sentence := "the checkpoint has no generation"
-	if s.report.Generation > 0 {
+	if !s.hasStore {
+		sentence = "the checkpoint's files are on its volume"
+	} else if s.report.Generation > 0 {
 		sentence = fmt.Sprint("the checkpoint's newest generation is ", s.report.Generation)
 	}
 	return container.Exit{Ending: protocol.Ending{Sentence: sentence, Checkpoint: new(s.report), Warnings: s.warnings}}

@@ -141,8 +141,11 @@ func describePod(task protocol.Task, id protocol.Identity, pod record.Pod) recor
 		m.Outcome = outcome.Sentence
 		m.Unsaved = outcome.Code != 0 && !outcome.PassedOn
 	}
+	m.Checkpoint = task.Record.Folder
 	if to := task.Record.Checkpoint; to.Scheme != "" {
 		m.Checkpoint = withoutQuery(to.Expand(task.Placeholders(id, "")))
+	}
+	if m.Checkpoint != "" {
 		_ = json.Unmarshal(readState(checkpointReportFile), &m.Report) // only the committer has one
 	}
 	return m

@@ -53,6 +53,9 @@ func Render(in Input) (*Result, error) {
 			warnings = append(warnings, why)
 		}
 		admitted, err := preview.Admit(d.Object, in.Options, in.namespace(d.GetNamespace(), documents))
+		if err == nil {
+			err = preview.CheckNew(admitted)
+		}
 		if configMap, ok := d.Object.(*corev1.ConfigMap); ok && isProfile(configMap) {
 			_, err = preview.ParseProfile(configMap)
 		}

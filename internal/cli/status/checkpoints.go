@@ -55,3 +55,10 @@ func countOfPlaces(w *workload.Workload, to location.Location, workloads int) in
 	}
 	return 0
 }
+
+func checkpointOf(name string, hasStore bool, report protocol.CheckpointReport) Checkpoint {
+	return Checkpoint{
+		URL: name, OnlyOnVolume: !hasStore, Generation: report.Generation, Previous: report.Previous, Taken: report.Taken, Resumed: report.Resumed,
+		Aside: report.Aside, AsideBytes: report.AsideBytes,
+	}
+}

@@ -144,10 +144,9 @@ func (j *Job) takeAttempts(attempts protocol.Attempts) {
 func (j *Job) takeCheckpoints(pods []*facts.Pod) {
 	byURL := map[string]Checkpoint{}
 	for _, pod := range pods {
-		if at, known := facts.CheckpointOf(pod.Pod); known {
-			at.Query = ""
-			if report, before := pod.Checkpoint(), byURL[at.String()]; before.URL == "" || (report.Generation > 0 && !report.Taken.Before(before.Taken)) {
-				byURL[at.String()] = Checkpoint{URL: at.String(), Generation: report.Generation, Previous: report.Previous, Taken: report.Taken, Resumed: report.Resumed}
+		if name, hasStore := facts.CheckpointName(pod.Pod); name != "" {
+			if report, before := pod.Checkpoint(), byURL[name]; before.URL == "" || (report.Generation > 0 && !report.Taken.Before(before.Taken)) {
+				byURL[name] = checkpointOf(name, hasStore, report)
 			}
 		}
 	}

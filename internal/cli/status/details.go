@@ -138,6 +138,9 @@ func (s Style) checkpoints(j Job) (rows [][]string, footer string) {
 	rows = [][]string{{"CHECKPOINT", "GENERATION", "AGE"}}
 	for _, c := range checkpoints {
 		rows = append(rows, []string{c.URL, strings.TrimLeft(number(&c.Generation), "0"), s.age(c.Taken)})
+		if c.Aside != "" {
+			footer = strings.TrimSpace(fmt.Sprintf("%s\n%s has %s of files that were set aside, which you may delete.", footer, c.Aside, protocol.Bytes(c.AsideBytes)))
+		}
 	}
 	return rows, footer
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -31,7 +32,7 @@ func FromRecord(run record.Run, url string) Job {
 	for _, m := range run.Members {
 		j.Members = append(j.Members, recordedMember(m, r))
 		if report := m.Report; m.Checkpoint != "" && report.Generation >= checkpoints[m.Checkpoint].Generation {
-			checkpoints[m.Checkpoint] = Checkpoint{URL: m.Checkpoint, Generation: report.Generation, Previous: report.Previous, Taken: report.Taken, Resumed: report.Resumed}
+			checkpoints[m.Checkpoint] = checkpointOf(m.Checkpoint, !path.IsAbs(m.Checkpoint), report)
 		}
 	}
 	j.Checkpoints = slices.SortedFunc(maps.Values(checkpoints), func(a, b Checkpoint) int { return strings.Compare(a.URL, b.URL) })

@@ -82,13 +82,18 @@ func (j Job) RecordLocation() (location.Location, bool) { return outline.RecordO
 
 // Checkpoint is one that the job keeps. Its Generation is the newest, or zero.
 type Checkpoint struct {
-	URL        string    `json:"url"`
-	Generation int       `json:"generation,omitempty"`
-	Taken      time.Time `json:"taken,omitzero"`
+	// URL is the folder's path if OnlyOnVolume.
+	URL          string    `json:"url"`
+	OnlyOnVolume bool      `json:"onlyOnVolume,omitempty"`
+	Generation   int       `json:"generation,omitempty"`
+	Taken        time.Time `json:"taken,omitzero"`
 	// Previous is an earlier generation that is kept, or zero.
 	Previous int `json:"previous,omitempty"`
 	// Resumed says what the last attempt began from.
 	Resumed string `json:"resumed,omitempty"`
+	// Aside is the folder with the files that were set aside, which the user may delete.
+	Aside      string `json:"aside,omitempty"`
+	AsideBytes int64  `json:"asideBytes,omitempty"`
 }
 
 // Attempt is one run of all programs. Its State is Running, Succeeded, Failed or Interrupted.

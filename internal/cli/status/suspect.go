@@ -17,7 +17,7 @@ const (
 
 // suspectCheckpoint returns a warning if the attempts that start from a checkpoint keep failing at once, or "".
 func suspectCheckpoint(j *Job, history []protocol.Attempt, now time.Time) string {
-	if len(j.Checkpoints) != 1 || j.Checkpoints[0].Generation == 0 || j.Checkpoints[0].Resumed == "" {
+	if len(j.Checkpoints) != 1 || j.Checkpoints[0].Generation == 0 || j.Checkpoints[0].Resumed == "" || j.Checkpoints[0].OnlyOnVolume {
 		return ""
 	}
 	c := j.Checkpoints[0]

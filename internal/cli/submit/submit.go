@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
@@ -39,6 +40,8 @@ type Request struct {
 	Store         *Store
 	StorageSecret string
 	Profiles      []string
+	// These are the values of the annotations, or "".
+	CheckpointDir, CheckpointVolume string
 	// These are written KEY=VALUE.
 	Annotations, Labels, Env []string
 
@@ -121,6 +124,16 @@ func (r Request) annotations() (map[string]string, error) {
 		maps.Copy(usual, r.Store.annotations())
 		usual["max-restarts"] = "3"
 		usual["checkpoint-from"] = r.ResumeFrom
+	}
+	usual["checkpoint-dir"] = r.CheckpointDir
+	usual["checkpoint-volume"] = r.CheckpointVolume
+	if claim, _, err := location.ParseKept(r.CheckpointVolume); err == nil {
+		usual["max-restarts"] = "3"
+		// Each run begins afresh, as it does in the store.
+		if !strings.Contains(claim.Path, "{") {
+			claim.Path = path.Join(claim.Path, "{namespace}/{job}/{run}")
+			usual["checkpoint-volume"] = claim.String()
+		}
 	}
 	// A container's usual 64 MiB are too little for NCCL, and for a DataLoader.
 	if r.GPUs > 0 {

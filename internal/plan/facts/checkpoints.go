@@ -2,6 +2,7 @@ package facts
 
 import (
 	"cmp"
+	"regexp"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -39,9 +40,24 @@ func (j *Job) UnsavedSince() (since time.Time) {
 	return since
 }
 
-// CheckpointOf returns where a ungated pod keeps its checkpoint. It needs a pod that is not trimmed.
-func CheckpointOf(pod *corev1.Pod) (_ location.Location, known bool) {
+// CheckpointName returns what users know an ungated pod's checkpoint by, or "". It needs a pod that is not trimmed.
+func CheckpointName(pod *corev1.Pod) (name string, hasStore bool) {
 	if task, id := taskOf(pod, protocol.CheckpointContainer); task.Checkpoint != nil && id.Run != "" {
+		return task.Checkpoint.NameFor(task.Placeholders(id, "")), task.Checkpoint.HasStore()
+	}
+	return "", false
+}
+
+// FilledItsDisk reports whether its kubelet has evicted a pod with a checkpoint for the room that it took. Its replacement would do the same.
+func (p *Pod) FilledItsDisk() bool {
+	return p.Settings.Checkpoint != "" && p.Status.Reason == "Evicted" && diskEviction.MatchString(p.Status.Message)
+}
+
+var diskEviction = regexp.MustCompile(`ephemeral[- ](local )?storage|EmptyDir volume`)
+
+// CheckpointOf returns where an ungated pod keeps its generations. It needs a pod that is not trimmed.
+func CheckpointOf(pod *corev1.Pod) (_ location.Location, known bool) {
+	if task, id := taskOf(pod, protocol.CheckpointContainer); task.Checkpoint != nil && task.Checkpoint.HasStore() && id.Run != "" {
 		return task.Checkpoint.To.Expand(task.Placeholders(id, "")), true
 	}
 	return location.Location{}, false

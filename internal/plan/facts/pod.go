@@ -199,7 +199,7 @@ func Trim(pod *corev1.Pod) {
 		}
 	}
 	pod.Status = corev1.PodStatus{
-		Phase: status.Phase, PodIP: status.PodIP,
+		Phase: status.Phase, PodIP: status.PodIP, Reason: status.Reason, Message: status.Message,
 		Conditions: slices.Clone(slices.DeleteFunc(status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type != corev1.PodReady && c.Type != corev1.PodScheduled && c.Type != corev1.DisruptionTarget
 		})),

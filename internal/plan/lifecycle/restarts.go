@@ -139,6 +139,9 @@ func (p *step) joining(pod *facts.Pod, earlier []*facts.Pod) *protocol.Joining {
 			j.Died.Detail = protocol.OutOfMemory
 		}
 	}
+	if last.FilledItsDisk() {
+		j.Died = &protocol.Cause{Kind: protocol.Died, Member: last.MemberName(), Pod: last.Name, Container: last.Settings.Restarts.Containers[0], Node: last.Spec.NodeName, Detail: protocol.FullDisk}
+	}
 	return j
 }
 

@@ -189,3 +189,27 @@ func TestAPodIsRemovedOnlyIfKubernetesAndAMemberHaveLostIt(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyAnEvictionForAFullDiskIsADeath(t *testing.T) {
+	for message, want := range map[string]bool{
+		"The node was low on resource: ephemeral-storage. Threshold quantity: 1Gi":    true,
+		"Pod ephemeral local storage usage exceeds the total limit of containers 1Gi": true,
+		"The node was low on resource: memory. Threshold quantity: 100Mi":             false,
+	} {
+		w := world.New()
+		a := w.Workload("a", 2, true)
+		saving := restarting()
+		saving.Checkpoint = "s3://b"
+		w.Pod(a, 0, saving)
+		evicted := w.Pod(a, 1, saving)
+		w.After(0)
+		w.Exit(evicted, "main", 143, protocol.Ending{Sentence: "stopped"}.Message())
+		evicted.Status.Phase, evicted.Status.Reason, evicted.Status.Message = corev1.PodFailed, "Evicted", message
+		next := w.Pod(a, 1, saving)
+		next.Status.PodIP = ""
+		w.Run(next, protocol.BarrierContainer)
+		w.After(0)
+		died := world.Signal(next).Joining.Died
+		expect.Equal(t, died != nil && died.Detail == protocol.FullDisk, want)
+	}
+}

@@ -58,6 +58,22 @@ func Admit(object workload.Object, options mutate.Options, namespace mutate.Name
 	return all, faults.Err()
 }
 
+// CheckNew refuses what only a workload that exists already may go on with.
+func CheckNew(all []*Admitted) error {
+	members := map[string]int{}
+	for _, part := range all {
+		members[part.Settings.Checkpoint] += max(cmp.Or(part.Owner, &workload.Workload{}).Size, 1)
+	}
+	var faults job.Faults
+	for _, part := range all {
+		if s := part.Settings; s.Unshared && (members[s.Checkpoint] > 1 || len(s.Roles) > 1) && len(faults) == 0 {
+			faults.Add(job.Prefix+"checkpoint", s.Checkpoint, "several members share this checkpoint, and each would have a disk of its own, on which a program that reads another's files goes wrong in silence; "+
+				"set jobwire.io/checkpoint-volume to a claim that they share, as in pvc://CLAIM, or to "+job.PerPod+" if no member reads another's files before a restart")
+		}
+	}
+	return faults.Err()
+}
+
 // AdmitPart returns nil for a part whose pods have no label.
 func AdmitPart(set *workload.Set, part workload.Part, options mutate.Options, namespace mutate.Namespace) (*Admitted, error) {
 	owner := workload.Of(part.First)

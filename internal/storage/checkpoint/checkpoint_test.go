@@ -88,7 +88,7 @@ func upload(t *testing.T, place Place, known *Known, contents [][]byte) []Entry 
 func TestFilesOfAnySizeComeBackAndEqualPiecesAreShared(t *testing.T) {
 	random := rand.NewChaCha8([32]byte{})
 	var contents [][]byte
-	for _, size := range []int{0, 1, chunkSize, 3*chunkSize + 1, PieceSize - 1, PieceSize, 2*PieceSize + 5} {
+	for _, size := range []int{0, 1, chunkSize, 3*chunkSize + 1, protocol.PieceSize - 1, protocol.PieceSize, 2*protocol.PieceSize + 5} {
 		contents = append(contents, expect.Must(io.ReadAll(io.LimitReader(random, int64(size)))))
 	}
 	place, folder := folderPlace(t)
@@ -107,7 +107,7 @@ func TestFilesOfAnySizeComeBackAndEqualPiecesAreShared(t *testing.T) {
 }
 
 func TestAnObjectThatIsNotAsItWasWrittenIsDamage(t *testing.T) {
-	for want, content := range map[string]string{"does not match its checksum": "onetwO", "not match its checksum": "onetw", "is too long": strings.Repeat("x", PieceSize+1)} {
+	for want, content := range map[string]string{"does not match its checksum": "onetwO", "not match its checksum": "onetw", "is too long": strings.Repeat("x", protocol.MaxPieceSize+1)} {
 		place, folder := folderPlace(t)
 		entries := upload(t, place, &Known{}, [][]byte{[]byte("one"), []byte("two")})
 		expect.Error(t, os.WriteFile(folder+"/data/"+entries[0].Pieces[0].Object, []byte(content), 0o644), "")

@@ -33,7 +33,7 @@ func (p Place) Use(ctx context.Context, choice location.Choice, use func(Place, 
 	}
 	g, err = at.Generation(ctx, number)
 	if err == nil {
-		err = use(at, g)
+		err = use(at.holding(g), g)
 	}
 	if errors.Is(err, ErrDamaged) {
 		err = fmt.Errorf("%s: %w", Describe(choice), err)

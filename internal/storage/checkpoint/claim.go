@@ -19,6 +19,7 @@ const (
 	// claimLifetime allows for a missed renewal, and for clocks that disagree.
 	claimLifetime = 3 * RenewEvery
 	claimName     = "claim.json"
+	claimFormat   = 1
 )
 
 // Claim says who writes generations to a place.
@@ -38,6 +39,24 @@ type Claim struct {
 	Renewed time.Time `json:"renewed,omitzero"`
 }
 
+// TakenError says that a place is another's.
+type TakenError string
+
+func (e TakenError) Error() string { return string(e) }
+
+// IsTaken reports whether an error says so.
+func IsTaken(err error) bool {
+	_, isTaken := errors.AsType[TakenError](err)
+	return isTaken
+}
+
+func (p Place) kind() string {
+	if p.InFolder {
+		return "folder"
+	}
+	return "URL"
+}
+
 // Unfinished reports whether the job of a claim exists in this cluster and has not finished.
 type Unfinished func(context.Context, Claim) (bool, error)
 
@@ -48,9 +67,9 @@ func (p Place) Claim(ctx context.Context, mine Claim, unfinished Unfinished) (Cl
 			return nil
 		}
 		if present.Run == borrower && mine.Renewed.Sub(present.Renewed) <= claimLifetime {
-			return errors.New("the checkpoint is being rolled back")
+			return TakenError("the checkpoint is being rolled back")
 		}
-		taken := fmt.Errorf("the live job %s/%s has this URL; give each job its own, or end that one, which frees it within %s", present.Namespace, present.Job, claimLifetime)
+		taken := TakenError(fmt.Sprintf("the live job %s/%s has this %s; give each job its own, or end that one, which frees it within %s", present.Namespace, present.Job, p.kind(), claimLifetime))
 		if mine.Renewed.Sub(present.Renewed) <= claimLifetime {
 			return taken
 		}
@@ -59,7 +78,7 @@ func (p Place) Claim(ctx context.Context, mine Claim, unfinished Unfinished) (Cl
 		}
 		live, err := unfinished(ctx, present)
 		if err != nil {
-			return fmt.Errorf("asking jobwire's manager whether the job %s/%s still has this URL: %w", present.Namespace, present.Job, err)
+			return fmt.Errorf("asking jobwire's manager whether the job %s/%s still has this %s: %w", present.Namespace, present.Job, p.kind(), err)
 		}
 		if live {
 			return taken
@@ -70,13 +89,24 @@ func (p Place) Claim(ctx context.Context, mine Claim, unfinished Unfinished) (Cl
 
 // Renew fails if anybody else has claimed the place since.
 func (p Place) Renew(ctx context.Context, mine Claim) (Claim, error) {
-	return p.writeClaim(ctx, mine, func(present Claim) error {
-		return fmt.Errorf("another pod, of the job %s/%s, has taken this URL over", present.Namespace, present.Job)
-	})
+	return p.writeClaim(ctx, mine, p.takenOverBy)
+}
+
+// CheckHolder fails if the place is another's. It writes nothing.
+func (p Place) CheckHolder(ctx context.Context, mine Claim) error {
+	var present Claim
+	if text, _, err := p.GetBytes(ctx, p.key(claimName)); err == nil && json.Unmarshal(text, &present) == nil && present.Holder != mine.Holder {
+		return p.takenOverBy(present)
+	}
+	return nil
+}
+
+func (p Place) takenOverBy(present Claim) error {
+	return TakenError(fmt.Sprintf("another pod, of the job %s/%s, has taken this %s over", present.Namespace, present.Job, p.kind()))
 }
 
 func (p Place) writeClaim(ctx context.Context, mine Claim, whenAnothers func(Claim) error) (Claim, error) {
-	mine.Version = version
+	mine.Version = claimFormat
 	err := store.Contend(ctx, func() error {
 		var present Claim
 		text, read, err := p.GetBytes(ctx, p.key(claimName))
@@ -126,7 +156,7 @@ func (p Place) Borrow(ctx context.Context, holder string, now time.Time) (mine C
 		if now.Sub(mine.Renewed) <= claimLifetime && mine.Run != borrower {
 			return fmt.Errorf("the job %s/%s is live there; name that job in place of the URL, or if its pods have just gone, wait %s", mine.Namespace, mine.Job, claimLifetime)
 		}
-		mine.Version = version
+		mine.Version = claimFormat
 		mine.Holder = borrower + " " + holder
 		mine.Run = borrower
 		mine.Renewed = now

@@ -8,13 +8,14 @@ import (
 	"maps"
 	"slices"
 
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/meter"
 	"jobwire.io/jobwire/internal/storage/store"
 )
 
-// foreignStreams is how many objects are held in memory on their way from another store.
-const foreignStreams = 4
+// foreignBytes is how much is held in memory on its way from another store, unless one object is larger.
+const foreignBytes = 4 * protocol.PieceSize
 
 // copyOf copies the objects of some entries into the place, for the generation with a number, and returns the entries that use the copies.
 // A copy's name follows from its original's, so a repeated call copies only what is missing.
@@ -22,20 +23,21 @@ func (p Place) copyOf(ctx context.Context, from Place, entries []Entry, number i
 	sizes := (&Generation{Entries: entries}).objects()
 	copies := make(map[string]string, len(sizes))
 	needed := make(map[string]int64, len(sizes))
-	total := int64(0)
+	total, largest := int64(0), int64(protocol.PieceSize)
 	for name, size := range sizes {
 		copies[name] = fmt.Sprintf("%08d-%.26s", number, checksum([]byte(name)))
 		needed[copies[name]] = size
 		total += size
+		largest = max(largest, size)
 	}
 	missing, err := p.lost(ctx, needed)
 	if err != nil {
 		return nil, err
 	}
 	defer meter.Begin(ctx, total)()
-	streams := Streams
+	streams := store.FirstStreams
 	if from.Foreign {
-		streams = foreignStreams
+		streams = int(max(foreignBytes/largest, 1))
 	}
 	names := slices.Sorted(maps.Keys(sizes))
 	if err := store.InParallel(ctx, streams, len(names), func(ctx context.Context, i int) error {
@@ -59,12 +61,12 @@ func (p Place) copyOf(ctx context.Context, from Place, entries []Entry, number i
 func (p Place) copyObject(ctx context.Context, from Place, name, copyName string) (err error) {
 	if from.Foreign {
 		var content []byte
-		content, _, err = from.GetBytes(ctx, from.key(data+name))
+		content, _, err = from.GetBytes(ctx, from.objectKey(name))
 		if err == nil {
-			err = p.PutBytes(ctx, p.key(data+copyName), content, store.Unconditional)
+			err = p.PutBytes(ctx, p.objectKey(copyName), content, store.Unconditional)
 		}
 	} else {
-		err = p.Copy(ctx, store.Object{Key: from.key(data + name), Size: PieceSize}, p.key(data+copyName))
+		err = p.Copy(ctx, store.Object{Key: from.objectKey(name), Size: protocol.MaxPieceSize}, p.objectKey(copyName))
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w, or has just been pruned: the object %s has gone", ErrDamaged, name)
@@ -75,7 +77,7 @@ func (p Place) copyObject(ctx context.Context, from Place, name, copyName string
 func (p Place) checkWhole(ctx context.Context, needed map[string]int64) error {
 	lost, err := p.lost(ctx, needed)
 	if err == nil && len(lost) > 0 {
-		err = fmt.Errorf("%w: %d of its objects have been cut short, or their copies have gone", ErrDamaged, len(lost))
+		err = fmt.Errorf("%w: %d of its objects have gone, or been cut short", ErrDamaged, len(lost))
 	}
 	return err
 }

@@ -10,7 +10,11 @@ import (
 
 // Download puts the files of a view into a folder, and leaves alone whatever else is there.
 func (p Place) Download(ctx context.Context, to *os.Root, view []Entry) error {
-	if err := p.Stage(ctx, to, view, func(Entry) bool { return true }); err != nil {
+	wants, err := BeginStaging(to, view, func(Entry) bool { return true })
+	if err == nil {
+		err = p.Fetch(ctx, to, wants)
+	}
+	if err != nil {
 		return err
 	}
 	return Apply(to, view, func(Entry) bool { return false })

@@ -1,4 +1,4 @@
-// Package checkpoint is the stored form of /checkpoints, which docs/checkpoints.md describes.
+// Package checkpoint is the stored form of a checkpoint's folder, which docs/checkpoints.md describes.
 //
 // Files are cut into pieces, and each piece is stored once. A generation's manifest lists the files with their pieces,
 // and is written last.
@@ -47,6 +47,8 @@ type Generation struct {
 	Pinned int `json:"pinned,omitempty"`
 	// BeganAfresh is when the last attempt began that did not read what it was given, so that all work before it was lost.
 	BeganAfresh time.Time `json:"beganAfresh,omitzero"`
+	// IsFormat1 says that its manifest is. A pin of that format has its own copy of each object.
+	IsFormat1 bool `json:"-"`
 	// Entries are in order of path, and then of rank.
 	Entries []Entry `json:"entries"`
 }
@@ -79,9 +81,18 @@ func (g *Generation) MarkPeriod(before *Generation, every time.Duration) {
 
 // Has reports whether any member has an entry for a path.
 func (g *Generation) Has(name string) bool {
-	_, found := slices.BinarySearchFunc(g.Entries, name, func(e Entry, name string) int { return strings.Compare(e.Path, name) })
+	_, found := slices.BinarySearchFunc(g.Entries, name, ByPath)
 	return found
 }
+
+// HasOf reports whether one member has.
+func (g *Generation) HasOf(name string, rank int) bool {
+	_, found := slices.BinarySearchFunc(g.Entries, Entry{Path: name, Rank: rank}, inOrder)
+	return found
+}
+
+// ByPath finds a path among entries that are in order.
+func ByPath(e Entry, name string) int { return strings.Compare(e.Path, name) }
 
 // Entry is a file, folder or link as one member wrote it.
 type Entry struct {

@@ -35,6 +35,15 @@ func (k *Known) Add(pieces []Piece) {
 	}
 }
 
+// AddUnlessLost is Add for pieces that must not hide those which have been uploaded in their place.
+func (k *Known) AddUnlessLost(pieces []Piece, lost map[string]bool) {
+	for i := range pieces {
+		if !lost[pieces[i].Object] {
+			k.Add(pieces[i : i+1])
+		}
+	}
+}
+
 func (k *Known) add(piece *Piece) {
 	if k.pieces == nil {
 		k.pieces = map[uint64]*Piece{}

@@ -20,7 +20,14 @@ import (
 // A manifest is a generation as it is stored: {"v":…,"sha256":…,"generation":…}.
 // The checksum is that of the generation's text, exactly as it stands there.
 // That text may be larger than a sidecar's memory, so it is written and read a few entries at a time.
-const version = 1
+const manifestFormat = 2
+
+func (g *Generation) format() int {
+	if g.IsFormat1 {
+		return 1
+	}
+	return manifestFormat
+}
 
 // ErrDamaged says that a generation is not as it was written, so that an earlier one must do.
 var ErrDamaged = errors.New("it is damaged")
@@ -59,7 +66,7 @@ func newManifestText(g *Generation) *manifestText {
 	}
 	digest.Write([]byte("]}"))
 	t.sum = fmt.Sprintf("%x", digest.Sum(nil))
-	t.opening = fmt.Appendf(nil, `{"v":%d,"sha256":%q,"generation":%s`, version, t.sum, opening)
+	t.opening = fmt.Appendf(nil, `{"v":%d,"sha256":%q,"generation":%s`, g.format(), t.sum, opening)
 	sizes[0] = len(t.opening)
 
 	end := int64(0)
@@ -126,11 +133,15 @@ func (e Entry) impossible() bool {
 	size := int64(0)
 	for _, p := range e.Pieces {
 		size += p.Size
-		fitsObject := p.Offset >= 0 && p.Size > 0 && p.Size <= PieceSize-p.Offset
+		fitsObject := p.Offset >= 0 && p.Size > 0 && p.Size <= protocol.MaxPieceSize-p.Offset
 		if !objectName.MatchString(p.Object) || !fitsObject {
 			return true
 		}
 	}
-	isCleanPath := e.Path != "." && path.Clean(e.Path) == e.Path && filepath.IsLocal(e.Path)
-	return size != e.Size || !isCleanPath || !slices.Contains(kinds, e.Kind)
+	return size != e.Size || !e.HasCleanPath() || !slices.Contains(kinds, e.Kind)
+}
+
+// HasCleanPath reports whether the entry lies within its folder.
+func (e Entry) HasCleanPath() bool {
+	return e.Path != "." && path.Clean(e.Path) == e.Path && filepath.IsLocal(e.Path)
 }

@@ -48,13 +48,14 @@ func (m *manifestReader) read(text io.Reader) (*Generation, error) {
 		return m.decoder.Decode(new(json.RawMessage))
 	})
 	switch {
-	case m.version > version:
-		return nil, fmt.Errorf("it has format %d and this release reads %d; upgrade jobwire", m.version, version)
+	case m.version > manifestFormat:
+		return nil, fmt.Errorf("it has format %d and this release reads %d; upgrade jobwire", m.version, manifestFormat)
 	case err != nil || m.sum == "" || m.sum != m.statedSum:
 		return nil, errNoManifest
 	case m.impossible != nil:
 		return nil, fmt.Errorf("%w: its manifest has an impossible entry for %q", ErrDamaged, m.impossible.Path)
 	}
+	m.header.IsFormat1 = m.version == 1
 	return new(m.header), nil
 }
 

@@ -69,7 +69,7 @@ func (o *objectContent) readPiece(p []byte) (int, error) {
 	piece := o.upload.piece(at)
 	done := o.position - piece.Offset
 	p = p[:min(int64(len(p)), piece.Size-done)]
-	if err := o.upload.Read(at.entry, p, int64(at.piece)*PieceSize+done); err != nil {
+	if err := o.upload.Read(at.entry, p, o.upload.offsetOf(at)+done); err != nil {
 		return 0, err
 	}
 	o.crc = crc32.Update(o.crc, castagnoli, p)

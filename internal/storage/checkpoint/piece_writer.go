@@ -12,7 +12,7 @@ import (
 type pieceWriter struct {
 	folder *os.Root
 	// wants are in order of offset. Those before next have begun.
-	wants []want
+	wants []Want
 	next  int
 	// arriving has those that have begun and are not whole.
 	arriving []arrivingPiece
@@ -21,7 +21,7 @@ type pieceWriter struct {
 }
 
 type arrivingPiece struct {
-	want
+	Want
 	staged *os.File
 	digest hash.Hash
 }
@@ -50,7 +50,7 @@ func (w *pieceWriter) write(p []byte, offset int64) (err error) {
 		err = errors.Join(err, w.fill(piece, p, offset))
 	}
 	for ; err == nil && w.next < len(w.wants) && w.wants[w.next].Offset < offset+int64(len(p)); w.next++ {
-		piece := arrivingPiece{want: w.wants[w.next], digest: sha256.New()}
+		piece := arrivingPiece{Want: w.wants[w.next], digest: sha256.New()}
 		piece.staged, err = piece.open(w.folder)
 		if err == nil {
 			err = w.fill(piece, p, offset)
@@ -65,7 +65,7 @@ func (w *pieceWriter) fill(piece arrivingPiece, p []byte, offset int64) error {
 	end := piece.Offset + piece.Size
 	share := p[from-offset : min(end-offset, int64(len(p)))]
 	piece.digest.Write(share)
-	_, err := piece.staged.WriteAt(share, piece.at+from-piece.Offset)
+	_, err := piece.staged.WriteAt(share, piece.At+from-piece.Offset)
 	if err == nil && from+int64(len(share)) < end {
 		w.arriving = append(w.arriving, piece)
 		return nil
@@ -87,5 +87,5 @@ func (w *pieceWriter) finish() error {
 	return nil
 }
 
-// ReadAt is needed only for an object that comes in several spans, and one of PieceSize never does.
+// ReadAt is needed only for an object that comes in several spans.
 func (*pieceWriter) ReadAt([]byte, int64) (int, error) { return 0, errors.ErrUnsupported }

@@ -18,8 +18,7 @@ const (
 // NotResumed names the pin of a generation that a program was given, and did not read.
 func NotResumed(number int) string { return fmt.Sprint("not-resumed-", number) }
 
-// pin returns the place of a pin. It has the layout of a checkpoint, and copies of the objects, so no release's pruning reaches it.
-// Its manifests count the pin's versions, of which the highest counts.
+// pin returns the place of a pin, which has the layout of a checkpoint. Its manifests count the pin's versions, of which the highest counts.
 func (p Place) pin(name string) Place {
 	p.within = pins + name + "/"
 	return p
@@ -97,11 +96,13 @@ func (p Place) PinOwn(ctx context.Context, name string, number int) error {
 	return version.commit(ctx)
 }
 
-// pinVersion is a version of a pin whose objects have been copied.
+// pinVersion is a version of a pin that is ready to be written.
 type pinVersion struct {
 	at Place
 	*Generation
-	exists bool
+	// original is nil for one with copies of the objects.
+	original *original
+	exists   bool
 }
 
 func (p Place) preparePin(ctx context.Context, name string, from Place, g *Generation, replace bool) (*pinVersion, error) {
@@ -123,6 +124,13 @@ func (p Place) preparePin(ctx context.Context, name string, from Place, g *Gener
 	version.SnapshotID = g.SnapshotID
 	version.CopyOf = g.CopyOf
 	version.Pinned = g.OriginalNumber()
+	// Whatever wrote a generation of format 1 may still be pruning, and knows of no references.
+	version.IsFormat1 = g.IsFormat1
+	if !g.IsFormat1 {
+		version.Entries = g.Entries
+		version.original = &original{from, g.Number}
+		return version, nil
+	}
 	version.Entries, err = at.copyOf(ctx, from, g.Entries, version.Number)
 	return version, err
 }
@@ -130,15 +138,15 @@ func (p Place) preparePin(ctx context.Context, name string, from Place, g *Gener
 // commit makes the version the one that counts, and removes the earlier ones and whatever an interruption has left.
 func (v *pinVersion) commit(ctx context.Context) error {
 	if !v.exists {
-		if err := v.at.commitOnce(ctx, v.Generation); err != nil {
+		if err := v.at.commitReferring(ctx, v.Generation, v.original); err != nil {
 			return err
 		}
 	}
-	if err := v.at.Prune(ctx, v.Generation, location.Retention{Keep: 1}); err != nil {
+	if err := v.at.Prune(ctx, v.Generation, location.Retention{Keep: 1}); err != nil || v.original != nil {
 		return err
 	}
 	// Somebody may have unpinned it meanwhile.
-	return v.at.checkWhole(ctx, v.objects())
+	return v.at.holding(v.Generation).checkWhole(ctx, v.objects())
 }
 
 // commitOnce is Commit for a caller that does not try again. A write whose reply was lost is repeated, and then loses to itself.
@@ -154,7 +162,7 @@ func (p Place) commitOnce(ctx context.Context, g *Generation) error {
 	return err
 }
 
-// Unpin removes a pin, or what an interrupted Pin or Unpin has left of it.
+// Unpin removes a pin and the objects that only it needs, or what an interrupted Pin or Unpin has left of it.
 func (p Place) Unpin(ctx context.Context, name string) error {
 	if err := location.CheckPin(name); err != nil {
 		return err
@@ -166,5 +174,16 @@ func (p Place) Unpin(ctx context.Context, name string) error {
 	if !found {
 		return p.noSuchPin(ctx, name)
 	}
-	return p.pin(name).Clear(ctx)
+	// This is found if the command has to be repeated.
+	unfinished := p.pin(name).key("unpinning")
+	if err := p.PutBytes(ctx, unfinished, nil, store.Unconditional); err != nil {
+		return err
+	}
+	if err := p.pin(name).Clear(ctx); err != nil {
+		return err
+	}
+	if err := p.sweep(ctx); err != nil {
+		return err
+	}
+	return p.Delete(ctx, unfinished, store.Unconditional)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -135,7 +136,7 @@ func TestAPinThatIsInterruptedIsWholeOrAbsentAndCanBeRepeated(t *testing.T) {
 		expectOneOf(t, contentOf(t, place, location.Choice{Pin: "good"}), "11", "there is no pin good, and no other")
 		expect.Error(t, pinFirst(t, place), "")
 		expect.Equal(t, contentOf(t, place, location.Choice{Pin: "good"}), "11")
-		expect.Equal(t, len(expect.Must(os.ReadDir(folder+"/pins/good/data"))), 2)
+		expect.Equal(t, len(expect.Must(filepath.Glob(folder+"/pins/good/data/*"))), 0)
 	})
 }
 
@@ -151,6 +152,38 @@ func TestAPinOfAGenerationThatIsPrunedMeanwhileIsWholeOrFails(t *testing.T) {
 		}
 		expect.Equal(t, contentOf(t, place, location.Choice{Pin: "good"}), want)
 	})
+}
+
+func TestAPinAtAnyStepOfAPruningIsWholeOrFails(t *testing.T) {
+	atEachWrite(t, func(gated func(Place, func() error) Place) {
+		place, _ := withSaves(t, 1)
+		newest := save(t, place, 2)
+		want := "there is no pin good, and no other"
+		pin := sync.OnceFunc(func() {
+			if pinFirst(t, place) == nil {
+				want = "11"
+			}
+		})
+		pinning := gated(place, func() error {
+			pin()
+			return nil
+		})
+		expect.Error(t, pinning.Prune(t.Context(), newest, location.Retention{Keep: 1}), "")
+		expect.Equal(t, contentOf(t, place, location.Choice{Pin: "good"}), want)
+	})
+}
+
+func TestAnUnpinDeletesTheObjectsThatOnlyItsPinNeeds(t *testing.T) {
+	place, folder := withSaves(t, 1)
+	objects := func() int { return len(expect.Must(os.ReadDir(folder + "/data"))) }
+	expect.Error(t, pinFirst(t, place), "")
+	_, _, err := place.Pin(t.Context(), "again", location.Choice{Pin: "good"})
+	expect.Error(t, err, "")
+	expect.Error(t, place.Prune(t.Context(), save(t, place, 2), location.Retention{Keep: 1}), "")
+	expect.Error(t, place.Unpin(t.Context(), "good"), "")
+	expect.Equal(t, fmt.Sprint(objects(), " ", contentOf(t, place, location.Choice{Pin: "again"})), "4 11")
+	expect.Error(t, place.Unpin(t.Context(), "again"), "")
+	expect.Equal(t, fmt.Sprint(objects(), " ", contentOf(t, place, location.Choice{})), "2 22")
 }
 
 func TestAnUnpinThatIsInterruptedLeavesNoHalfAndCanBeRepeated(t *testing.T) {

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,13 +27,20 @@ type Place struct {
 	Recent *Recent
 	// Foreign says that a place which is copied from is in another store.
 	Foreign bool
+	// InFolder says that the store is a program's own folder, where the place is StateFolder.
+	InFolder bool
+	// refers says that the place is a pin's, and that its objects are those of the checkpoint.
+	refers bool
 	// within is the folder below the checkpoint's own, with a slash at its end, if this place holds a pin or unverified files.
 	within string
 }
 
-// The folders of a checkpoint. Release 4af02a2 restores the highest number in generations/, and prunes data/ to match.
-// So whatever it must neither restore nor prune is in other folders.
+// StateFolder holds what jobwire knows of a program's folder on a volume that outlives the pod.
+const StateFolder = protocol.ReservedPrefix + "state"
+
+// The folders of a checkpoint.
 const (
+	outputs     = "outputs/"
 	generations = "generations/"
 	data        = "data/"
 	unverified  = "unverified/"
@@ -42,6 +50,12 @@ const (
 // Unverified returns the place of files that no generation holds. It has the layout of a checkpoint, under a name of its own.
 func (p Place) Unverified(name string) Place {
 	p.within = unverified + name + "/"
+	return p
+}
+
+// Outputs returns the place of a member's /outputs. It too has the layout of a checkpoint.
+func (p Place) Outputs(rank int) Place {
+	p.within = fmt.Sprint(outputs, rank, "/")
 	return p
 }
 
@@ -74,7 +88,31 @@ func (p Place) Below(ctx context.Context) ([]string, error) {
 
 // key keeps all of a checkpoint in one folder, which readers of results pass over.
 func (p Place) key(name string) string {
+	if p.InFolder {
+		return StateFolder + "/" + p.within + name
+	}
 	return strings.TrimPrefix(p.Path+"/", "/") + protocol.CheckpointFolder + "/" + p.within + name
+}
+
+func (p Place) objectKey(name string) string {
+	if p.refers {
+		p.within = ""
+	}
+	return p.key(data + name)
+}
+
+// holding returns the place as it has the objects of one of its manifests.
+func (p Place) holding(g *Generation) Place {
+	p.refers = strings.HasPrefix(p.within, pins) && !g.IsFormat1
+	return p
+}
+
+// numberOf returns zero for a key that is no manifest's.
+func (p Place) numberOf(key string) int {
+	if number, err := strconv.Atoi(strings.TrimSuffix(path.Base(key), ".json")); err == nil && number > 0 && key == p.manifestKey(number) {
+		return number
+	}
+	return 0
 }
 
 func (p Place) manifestKey(number int) string {
@@ -85,7 +123,7 @@ func (p Place) manifestKey(number int) string {
 func (p Place) Numbers(ctx context.Context) (numbers []int, err error) {
 	objects, err := p.List(ctx, p.key(generations))
 	for _, o := range objects {
-		if number, err := strconv.Atoi(strings.TrimSuffix(path.Base(o.Key), ".json")); err == nil && number > 0 && o.Key == p.manifestKey(number) {
+		if number := p.numberOf(o.Key); number > 0 {
 			numbers = append(numbers, number)
 		}
 	}
@@ -119,6 +157,25 @@ func (p Place) Generation(ctx context.Context, number int) (*Generation, error) 
 	return g, nil
 }
 
+// OwnPart reads of a manifest only one member's entries and the folders, so that the others' files cost no memory.
+func (p Place) OwnPart(ctx context.Context, number, rank int) (*Generation, error) {
+	var entries entryList
+	lastFolder := ""
+	g, _, err := p.scanManifest(ctx, number, func(string) { entries = entryList{memory: p.Memory} }, func(e Entry) {
+		if e.Rank == rank || (e.Kind == Folder && e.Path != lastFolder) {
+			entries.add(e)
+		}
+		if e.Kind == Folder {
+			lastFolder = e.Path
+		}
+	})
+	if err := cmp.Or(err, p.Memory.Check(entries.count, entries.bytes)); err != nil {
+		return nil, err
+	}
+	g.Entries = entries.sorted()
+	return g, nil
+}
+
 // Summary is a generation without its entries, and their size.
 type Summary struct {
 	*Generation
@@ -138,6 +195,8 @@ func (p Place) Summary(ctx context.Context, number int) (s Summary, err error) {
 	return s, err
 }
 
+var errGone = fmt.Errorf("%w: its manifest has gone", ErrDamaged)
+
 // scanManifest visits a generation's entries, and returns the rest of it and its checksum. It calls begin each time that it starts to read.
 func (p Place) scanManifest(ctx context.Context, number int, begin func(sum string), visit func(Entry)) (g *Generation, sum string, err error) {
 	if number == 0 {
@@ -151,7 +210,7 @@ func (p Place) scanManifest(ctx context.Context, number int, begin func(sum stri
 	})
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, "", fmt.Errorf("%w: its manifest has gone", ErrDamaged)
+		return nil, "", errGone
 	case err != nil:
 		return nil, "", err
 	case g.Number != number:
@@ -189,7 +248,7 @@ func (p Place) lost(ctx context.Context, needed map[string]int64) (map[string]bo
 	}
 	var mutex sync.Mutex
 	err := store.Each(ctx, prefixes, func(ctx context.Context, i int) error {
-		return p.Scan(ctx, p.key(data+prefixes[i]), func(o store.Object) {
+		return p.Scan(ctx, p.objectKey(prefixes[i]), func(o store.Object) {
 			mutex.Lock()
 			defer mutex.Unlock()
 			if name := path.Base(o.Key); o.Size >= needed[name] {
@@ -208,6 +267,28 @@ func (g *Generation) objects() map[string]int64 {
 		noteObjects(sizes, e.Pieces)
 	}
 	return sizes
+}
+
+// Strays returns the objects that some entries have from earlier generations, and that this one does not keep from being pruned.
+func (g *Generation) Strays(all []Changes) map[string]bool {
+	var kept map[string]int64
+	strays := map[string]bool{}
+	for _, c := range all {
+		for _, e := range c.Written {
+			for _, piece := range e.Pieces {
+				if sentFor(piece.Object) > g.Number {
+					continue
+				}
+				if kept == nil {
+					kept = g.objects()
+				}
+				if kept[piece.Object] == 0 {
+					strays[piece.Object] = true
+				}
+			}
+		}
+	}
+	return strays
 }
 
 func noteObjects(sizes map[string]int64, pieces []Piece) {

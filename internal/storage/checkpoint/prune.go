@@ -17,7 +17,7 @@ const maxPrunedAtOnce = 32 * store.BatchSize
 
 // Prune keeps a generation and its ancestors, up to Keep saves in all, and with Every those that are Periodic. It removes the other earlier ones.
 // It leaves alone whatever is later than that generation, so that a committer which has been replaced can do no harm.
-// Manifests go first, so that none outlasts its objects.
+// Manifests go first, so that none outlasts its objects. Those that a pin or a later rollback refers to stay.
 func (p Place) Prune(ctx context.Context, newest *Generation, retention location.Retention) error {
 	kept, needed, err := p.retained(ctx, newest, retention.Keep)
 	if err != nil {
@@ -41,10 +41,27 @@ func (p Place) Prune(ctx context.Context, newest *Generation, retention location
 		}
 	}
 	newestNumber := newest.Number
+	if p.within == "" {
+		if _, err := p.noteReferences(ctx, newestNumber, needed); err != nil {
+			return err
+		}
+	}
 	return p.deleteWhere(ctx, data, func(name string) bool {
 		number := sentFor(name)
 		isInRange := number <= newestNumber && (number > pruned || pruned == 0)
 		return needed[name] == 0 && objectName.MatchString(name) && isInRange
+	})
+}
+
+// sweep deletes the objects that no manifest refers to, but for those of an upload that is under way.
+func (p Place) sweep(ctx context.Context) error {
+	needed := map[string]int64{}
+	newest, err := p.noteReferences(ctx, 0, needed)
+	if err != nil {
+		return err
+	}
+	return p.deleteWhere(ctx, data, func(name string) bool {
+		return needed[name] == 0 && objectName.MatchString(name) && sentFor(name) <= newest
 	})
 }
 

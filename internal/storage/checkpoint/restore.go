@@ -33,50 +33,84 @@ func StagedPath(e Entry) string {
 	return Staging + "/" + checksum(name)[:32]
 }
 
-// want is a piece of a file.
-type want struct {
-	entry *Entry
+// Want is a piece of a file that is to be staged.
+type Want struct {
 	*Piece
-	// file is where it is staged, and at its offset there.
-	file string
-	at   int64
+	// Path is the file's. Staged is where it waits, and At the piece's offset in it.
+	Path, Staged string
+	At           int64
 }
 
-// Stage downloads and verifies the files that are wanted, and changes nothing else in the folder. It downloads no piece that the folder's
-// present file of that path has. It fails with ErrDamaged if the store does not have them whole.
-func (p Place) Stage(ctx context.Context, to *os.Root, entries []Entry, wanted func(Entry) bool) error {
-	byObject := map[string][]want{}
-	var objects, files, empty []string
-	size := int64(0)
-	for i, e := range entries {
+// Wants are what a folder lacks of a restore.
+type Wants struct {
+	// ByObject has the wants of each object.
+	ByObject [][]Want
+	// Again says that an earlier try may have staged some.
+	Again bool
+}
+
+// SizeOf returns the bytes of some wants.
+func SizeOf(wants []Want) (bytes int64) {
+	for _, w := range wants {
+		bytes += w.Size
+	}
+	return bytes
+}
+
+// WantsOf returns the pieces of the files that are wanted, by object.
+func WantsOf(entries []Entry, wanted func(Entry) bool) (byObject [][]Want) {
+	indexes := map[string]int{}
+	for _, e := range entries {
 		if e.Kind != File || !wanted(e) {
 			continue
 		}
-		file := StagedPath(e)
-		files = append(files, file)
-		size += e.Size
-		if e.Size == 0 {
-			empty = append(empty, file)
-		}
-		at := int64(0)
-		for j, piece := range e.Pieces {
-			if byObject[piece.Object] == nil {
-				objects = append(objects, piece.Object)
+		staged, at := StagedPath(e), int64(0)
+		for i, piece := range e.Pieces {
+			index, isKnown := indexes[piece.Object]
+			if !isKnown {
+				index = len(byObject)
+				indexes[piece.Object] = index
+				byObject = append(byObject, nil)
 			}
-			byObject[piece.Object] = append(byObject[piece.Object], want{&entries[i], &e.Pieces[j], file, at})
+			byObject[index] = append(byObject[index], Want{&e.Pieces[i], e.Path, staged, at})
 			at += piece.Size
 		}
 	}
-	again, err := prepareStaging(to, files, size)
-	for _, file := range empty {
-		err = errors.Join(err, to.WriteFile(file, nil, 0o600))
+	return byObject
+}
+
+// BeginStaging makes a folder ready for the files that are wanted, and changes nothing else in it.
+func BeginStaging(to *os.Root, entries []Entry, wanted func(Entry) bool) (wants Wants, err error) {
+	wants.ByObject = WantsOf(entries, wanted)
+	var files []string
+	size := int64(0)
+	for _, ofObject := range wants.ByObject {
+		size += SizeOf(ofObject)
+		for _, w := range ofObject {
+			files = append(files, w.Staged)
+		}
 	}
-	if err != nil {
-		return err
+	wants.Again, err = prepareStaging(to, files, size)
+	for _, e := range entries {
+		if e.Kind == File && e.Size == 0 && wanted(e) {
+			err = errors.Join(err, to.WriteFile(StagedPath(e), nil, 0o600))
+		}
 	}
-	defer meter.Begin(ctx, size)()
-	return store.InParallel(ctx, Streams, len(objects), func(ctx context.Context, i int) error {
-		return p.stageObject(ctx, to, byObject[objects[i]], again)
+	return wants, err
+}
+
+// Fetch downloads and verifies pieces, but none that the folder's present file of that path has.
+// It fails with ErrDamaged if the store does not have them whole.
+func (p Place) Fetch(ctx context.Context, to *os.Root, wants Wants) error {
+	sizes := make([]int64, len(wants.ByObject))
+	total := int64(0)
+	for i, ofObject := range wants.ByObject {
+		sizes[i] = SizeOf(ofObject)
+		total += sizes[i]
+	}
+	defer meter.Begin(ctx, total)()
+	return store.Transfer(ctx, sizes, func(ctx context.Context, i int) error {
+		return p.stageObject(ctx, to, slices.Clone(wants.ByObject[i]), wants.Again)
 	})
 }
 
@@ -102,15 +136,15 @@ func prepareStaging(to *os.Root, files []string, size int64) (again bool, err er
 	return len(left) > 0, err
 }
 
-func (p Place) stageObject(ctx context.Context, to *os.Root, wants []want, again bool) (err error) {
-	done := func(w want) {
+func (p Place) stageObject(ctx context.Context, to *os.Root, wants []Want, again bool) (err error) {
+	done := func(w Want) {
 		meter.Add(ctx, w.Size)
 		retry.Progress(ctx, w.Size)
 	}
-	wants = slices.DeleteFunc(wants, func(w want) bool {
-		found := again && w.isIn(to, w.file, w.at, io.Discard)
-		if !found && err == nil && w.isIn(to, w.entry.Path, w.at, io.Discard) {
-			found, err = w.copyFrom(to, w.entry.Path, w.at)
+	wants = slices.DeleteFunc(wants, func(w Want) bool {
+		found := again && w.isIn(to, w.Staged, w.At, io.Discard)
+		if !found && err == nil && w.isIn(to, w.Path, w.At, io.Discard) {
+			found, err = w.copyFrom(to, w.Path, w.At)
 		}
 		if found {
 			done(w)
@@ -120,18 +154,18 @@ func (p Place) stageObject(ctx context.Context, to *os.Root, wants []want, again
 	if err != nil || len(wants) == 0 {
 		return err
 	}
-	slices.SortStableFunc(wants, func(a, b want) int { return cmp.Compare(a.Offset, b.Offset) })
-	samePiece := func(a, b want) bool { return *a.Piece == *b.Piece }
+	slices.SortStableFunc(wants, func(a, b Want) int { return cmp.Compare(a.Offset, b.Offset) })
+	samePiece := func(a, b Want) bool { return *a.Piece == *b.Piece }
 	if err := p.downloadPieces(ctx, to, slices.CompactFunc(slices.Clone(wants), samePiece)); err != nil {
 		return err
 	}
 	// A piece that several files have is downloaded into the first.
-	var first want
+	var first Want
 	for i, w := range wants {
 		if i == 0 || !samePiece(first, w) {
 			first = w
-		} else if found, err := w.copyFrom(to, first.file, first.at); err != nil || !found {
-			return cmp.Or(err, fmt.Errorf("%q changed while it was being restored", first.entry.Path))
+		} else if found, err := w.copyFrom(to, first.Staged, first.At); err != nil || !found {
+			return cmp.Or(err, fmt.Errorf("%q changed while it was being restored", first.Path))
 		}
 		done(w)
 	}
@@ -139,12 +173,12 @@ func (p Place) stageObject(ctx context.Context, to *os.Root, wants []want, again
 }
 
 // downloadPieces takes pieces of one object, in order of offset.
-func (p Place) downloadPieces(ctx context.Context, to *os.Root, wants []want) error {
+func (p Place) downloadPieces(ctx context.Context, to *os.Root, wants []Want) error {
 	target := &pieceWriter{folder: to, wants: wants}
 	defer target.reset()
-	object := download.Object{From: p.Source(p.key(data + wants[0].Object)), Timeout: p.Timeout, Opened: func(content store.Content) error {
+	object := download.Object{From: p.Source(p.objectKey(wants[0].Object)), Timeout: p.Timeout, InOrder: true, Opened: func(content store.Content) error {
 		target.reset()
-		if content.Size > PieceSize {
+		if content.Size > protocol.MaxPieceSize {
 			return wants[0].damaged("is too long")
 		}
 		return nil
@@ -161,12 +195,12 @@ func (p Place) downloadPieces(ctx context.Context, to *os.Root, wants []want) er
 	return target.finish()
 }
 
-func (w want) damaged(how string) error {
-	return fmt.Errorf("%w: the object %s, of %q, %s", ErrDamaged, w.Object, w.entry.Path, how)
+func (w Want) damaged(how string) error {
+	return fmt.Errorf("%w: the object %s, of %q, %s", ErrDamaged, w.Object, w.Path, how)
 }
 
 // isIn reports whether a file has the piece at an offset, and passes on what it reads.
-func (w want) isIn(folder *os.Root, name string, at int64, to io.Writer) bool {
+func (w Want) isIn(folder *os.Root, name string, at int64, to io.Writer) bool {
 	file, err := folder.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return false
@@ -180,19 +214,19 @@ func (w want) isIn(folder *os.Root, name string, at int64, to io.Writer) bool {
 }
 
 // copyFrom stages the piece from a file, if that has it.
-func (w want) copyFrom(folder *os.Root, name string, at int64) (found bool, err error) {
+func (w Want) copyFrom(folder *os.Root, name string, at int64) (found bool, err error) {
 	staged, err := w.open(folder)
 	if err != nil {
 		return false, err
 	}
 	// A bufio.Writer keeps its first error, which tells a full disk from a piece that is not there.
-	to := bufio.NewWriter(io.NewOffsetWriter(staged, w.at))
+	to := bufio.NewWriter(io.NewOffsetWriter(staged, w.At))
 	found = w.isIn(folder, name, at, to)
 	return found, errors.Join(to.Flush(), staged.Close())
 }
 
-func (w want) open(folder *os.Root) (*os.File, error) {
-	return folder.OpenFile(w.file, os.O_WRONLY|os.O_CREATE, 0o600)
+func (w Want) open(folder *os.Root) (*os.File, error) {
+	return folder.OpenFile(w.Staged, os.O_WRONLY|os.O_CREATE, 0o600)
 }
 
 // Apply puts a view in place. has says which files are there already; the others must have been staged.

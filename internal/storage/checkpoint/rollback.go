@@ -9,14 +9,13 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-// Rollback is one whose objects have been copied. It has no effect until it is committed.
-//
-// It adds a generation with the files of an earlier one, which a restore then takes. That has copies of their objects,
-// under its own number, so that no pruning which is still under way can reach them.
+// Rollback adds a generation with the files of an earlier one, which a restore then takes. It has no effect until it is committed.
 type Rollback struct {
 	// Generation will be the newest. exists says that it is already.
 	Generation *Generation
 	exists     bool
+	// original is nil if the generation has copies of the objects, which lay in a folder of their own.
+	original *original
 	// target names what is gone back to.
 	target string
 	// before has the generation that has been the newest. It is nil if there was no whole one.
@@ -108,6 +107,11 @@ func (r *Rollback) copyGeneration(ctx context.Context, p Place, newest *Generati
 		}
 	}
 	r.follow(newest, g, g.SnapshotID)
+	if from.objectKey("") == p.objectKey("") {
+		r.Generation.Entries = g.Entries
+		r.original = &original{from, g.Number}
+		return p.checkWhole(ctx, g.objects())
+	}
 	r.Generation.Entries, err = p.copyOf(ctx, from, g.Entries, r.Generation.Number)
 	return err
 }
@@ -159,7 +163,7 @@ func (r *Rollback) Commit(ctx context.Context, p Place) error {
 			return err
 		}
 	}
-	if err := p.commitOnce(ctx, r.Generation); err != nil || r.before == nil || !r.undoes {
+	if err := p.commitReferring(ctx, r.Generation, r.original); err != nil || r.before == nil || !r.undoes {
 		return err
 	}
 	return r.before.commit(ctx)

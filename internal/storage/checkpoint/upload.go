@@ -14,16 +14,10 @@ import (
 	"strings"
 	"sync"
 
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/meter"
 	"jobwire.io/jobwire/internal/storage/store"
 )
-
-// PieceSize is the most that a piece or an object holds. A smaller one would send less of a file that has changed a little,
-// and cost more requests. Pieces that are smaller share an object.
-const PieceSize = 4 << 20
-
-// Streams is how many objects are under way. None is held in memory. Enough of them fill a long link on which each connection is slow.
-const Streams = 16
 
 // chunkSize is how much of a piece is read at once.
 const chunkSize = 128 << 10
@@ -33,6 +27,8 @@ var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
 // Upload is one member's part in a generation.
 type Upload struct {
 	Number int
+	// PieceSize is as from PieceSizeFor. The default is the smallest.
+	PieceSize int64
 	// Entries get their pieces. One that has pieces already is read only if they are no longer in the store.
 	Entries []Entry
 	// Read fills a buffer from the file of an entry, or fails.
@@ -64,29 +60,41 @@ func (p Place) Upload(ctx context.Context, s Upload) error {
 			files = append(files, i)
 		}
 	}
-	isLarge := func(i int) int { return int(min(s.Entries[i].Size/PieceSize, 1)) }
+	isLarge := func(i int) int { return int(min(s.Entries[i].Size/protocol.PieceSize, 1)) }
 	slices.SortStableFunc(files, func(a, b int) int { return isLarge(a) - isLarge(b) })
 	total := int64(0)
 	var objects [][]slot
+	var sizes []int64
 	room := int64(0)
 	for _, file := range files {
 		e := &s.Entries[file]
 		total += e.Size
-		e.Pieces = make([]Piece, (e.Size+PieceSize-1)/PieceSize)
-		for i := range e.Pieces {
-			size := min(PieceSize, e.Size-int64(i)*PieceSize)
-			e.Pieces[i].Size = size
-			if size > room {
+		e.Pieces = Cut(e.Size, s.pieceSizeOf(e))
+		for i, piece := range e.Pieces {
+			if piece.Size > room {
 				objects = append(objects, nil)
-				room = PieceSize
+				sizes = append(sizes, 0)
+				room = protocol.PieceSize
 			}
 			objects[len(objects)-1] = append(objects[len(objects)-1], slot{file, i})
-			room -= size
+			sizes[len(sizes)-1] += piece.Size
+			room -= piece.Size
 		}
 	}
 	defer meter.Begin(ctx, total)()
-	return store.InParallel(ctx, Streams, len(objects), func(ctx context.Context, i int) error { return p.uploadObject(ctx, s, objects[i]) })
+	return store.Transfer(ctx, sizes, func(ctx context.Context, i int) error { return p.uploadObject(ctx, s, objects[i]) })
 }
+
+// pieceSizeOf cuts a file that has been stored before in the same places, so that its pieces can stand in for lost ones.
+func (s Upload) pieceSizeOf(e *Entry) int64 {
+	if len(e.Pieces) > 0 {
+		return max(e.Pieces[0].Size, protocol.PieceSize)
+	}
+	return cmp.Or(s.PieceSize, protocol.PieceSize)
+}
+
+// offsetOf returns where in its file a piece is. All but a file's last have one size.
+func (s Upload) offsetOf(at slot) int64 { return int64(at.piece) * s.Entries[at.entry].Pieces[0].Size }
 
 // Discard deletes the objects that have been uploaded with some Known pieces, for a generation that does not exist.
 func (p Place) Discard(ctx context.Context, known *Known) error {
@@ -100,7 +108,7 @@ func (p Place) Discard(ctx context.Context, known *Known) error {
 	var keys []string
 	for name := range known.looseObjects() {
 		if sentFor(name) > Newest(numbers) {
-			keys = append(keys, p.key(data+name))
+			keys = append(keys, p.objectKey(name))
 		}
 	}
 	return p.DeleteAll(ctx, keys)
@@ -150,19 +158,20 @@ func (p Place) tryUploading(ctx context.Context, s Upload, slots []slot) error {
 		if err != nil {
 			return err
 		}
+		// Other goroutines read its size.
 		piece := s.piece(at)
 		if stored, found := s.Known.Find(sum, s.Lost); found {
-			*piece = stored
+			piece.Object, piece.Offset, piece.SHA256 = stored.Object, stored.Offset, sum
 			continue
 		}
-		*piece = Piece{Object: name, Offset: object.size, Size: piece.Size, SHA256: sum}
+		piece.Object, piece.Offset, piece.SHA256 = name, object.size, sum
 		object.add(at, crc)
 		fresh = append(fresh, piece)
 	}
 	if object.size == 0 {
 		return nil
 	}
-	if err := p.Put(ctx, p.key(data+name), object, object.size, store.Unconditional); err != nil || ctx.Err() != nil {
+	if err := p.Put(ctx, p.objectKey(name), object, object.size, store.Unconditional); err != nil || ctx.Err() != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	s.Known.addLoose(fresh)
@@ -176,11 +185,20 @@ func (s Upload) digest(at slot) (sum string, crc uint32, err error) {
 	digest := sha256.New()
 	for done, size := int64(0), s.piece(at).Size; done < size; done += chunkSize {
 		chunk := buffer[:min(chunkSize, size-done)]
-		if err := s.Read(at.entry, chunk, int64(at.piece)*PieceSize+done); err != nil {
+		if err := s.Read(at.entry, chunk, s.offsetOf(at)+done); err != nil {
 			return "", 0, err
 		}
 		digest.Write(chunk)
 		crc = crc32.Update(crc, castagnoli, chunk)
 	}
 	return hex.EncodeToString(digest.Sum(nil)), crc, nil
+}
+
+// Cut returns the pieces of a file, with only their sizes.
+func Cut(size, pieceSize int64) []Piece {
+	pieces := make([]Piece, (size+pieceSize-1)/pieceSize)
+	for i := range pieces {
+		pieces[i].Size = min(pieceSize, size-int64(i)*pieceSize)
+	}
+	return pieces
 }

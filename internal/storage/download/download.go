@@ -44,6 +44,8 @@ type Object struct {
 	Digest func(size int64) hash.Hash
 	// Opened, if set, sees the first answer before anything is written, and may refuse it.
 	Opened func(store.Content) error
+	// InOrder is for a target that takes no spans side by side.
+	InOrder bool
 }
 
 // Copied describes what has arrived. An earlier try may have left more bytes than Size in the target.
@@ -117,7 +119,7 @@ func (t *transfer) run(ctx context.Context) (Copied, error) {
 // split shortens the head, and returns the parts that follow it. Their number keeps all streams busy to the end.
 func (t *transfer) split(head *part) (rest []*part) {
 	size := t.first.Size
-	if !t.resumes() || size < Streams*minSpan {
+	if t.InOrder || !t.resumes() || size < Streams*minSpan {
 		return nil
 	}
 	rounds := max(size/(Streams*maxSpan)+1, min(size/(Streams*fairSpan), fairRounds))

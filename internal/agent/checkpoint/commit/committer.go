@@ -71,8 +71,7 @@ type RequestEnvelope struct {
 // and starts the others: commit, restore, prune and renewal. rollback runs at a user's request, with no commit, restore or prune beside it.
 type Committer struct {
 	Config
-	// claim has all but the Run and Turn of a group, which come with each attempt.
-	claim checkpoint.Claim
+
 	// idPrefix makes the IDs of snapshots differ from those of any other committer.
 	idPrefix string
 	lastID   uint64
@@ -90,6 +89,7 @@ type Committer struct {
 	rollback rollingBack
 	prune    pruning
 	renewal  task
+	upload   sharedUpload
 	// requested is the rollback that waits or runs.
 	requested *protocol.RollbackTarget
 
@@ -112,8 +112,8 @@ type Committer struct {
 }
 
 // NewCommitter returns a committer. idPrefix must be random.
-func NewCommitter(now time.Time, config Config, claim checkpoint.Claim, idPrefix string) *Committer {
-	c := &Committer{Config: config, claim: claim, idPrefix: idPrefix, now: now, members: newMembers(now), operations: map[OperationID]awaited{}}
+func NewCommitter(now time.Time, config Config, idPrefix string) *Committer {
+	c := &Committer{Config: config, idPrefix: idPrefix, now: now, members: newMembers(now), operations: map[OperationID]awaited{}}
 	c.judge.Settings = detect.Settings{Rest: config.Tracking().Rest, Cycles: config.Auto, Marker: config.Marker}
 	return c
 }
@@ -138,7 +138,7 @@ func (c *Committer) Step(now time.Time, event CommitterEvent) CommitterEffects {
 	case PollNow:
 		c.pollSoon()
 	case RollbackRequested:
-		c.requested = &e.Target
+		c.requestRollback(e.Target)
 	case Resign:
 		c.resigned = true
 	}

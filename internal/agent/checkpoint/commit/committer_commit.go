@@ -1,8 +1,10 @@
 package commit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -40,6 +42,8 @@ type commitment struct {
 	base, generation   *checkpoint.Generation
 	lost               map[string]bool
 	uploadBegan        time.Time
+	// aftermaths has one for each holder, unless the generation was found to exist.
+	aftermaths []Aftermath
 	// overtaken says that the members have dropped the snapshot for a later one.
 	overtaken bool
 }
@@ -73,6 +77,9 @@ func (c *Committer) advanceCommit(o outcome) {
 	case uploading:
 		c.assemble(o)
 		return
+	case sending:
+		c.afterSending(o)
+		return
 	case catchingUp, readingBase:
 		if errors.Is(o.Err, checkpoint.ErrDamaged) || (o.Err != nil && t.phase == readingBase) {
 			o.Err = inGeneration(u.baseNumber, o.Err)
@@ -91,16 +98,22 @@ func (c *Committer) advanceCommit(o outcome) {
 	case claimingToUpload:
 		c.perform(t, listingNumbers, ListGenerations{})
 	case listingNumbers:
-		c.chooseNumber(max(checkpoint.Newest(o.Numbers), u.baseNumber))
+		c.chooseNumber(checkpoint.Newest(o.Numbers))
 	case findingLost:
 		u.lost = o.Lost
 		u.uploadBegan = c.now
-		c.ask(t, uploading, u.holders, Request{Op: OpUpload, SnapshotID: u.info.ID, Generation: u.number, Base: u.baseNumber, LostObjects: u.lost})
+		c.startUpload()
+	case dividing:
+		c.send(o)
 	case claimingToCommit:
 		c.perform(t, writingManifest, Commit{u.generation})
 	case writingManifest:
 		c.announce(u.generation)
 	case announcing:
+		if !c.HasStore() {
+			c.endCommit()
+			return
+		}
 		c.prune.newest = u.generation
 		c.prune.keep(Pin{checkpoint.BeforeResume, u.generation.InheritedFrom})
 		c.endCommit()
@@ -124,7 +137,12 @@ func (c *Committer) chooseSnapshot() {
 	}
 	u.info = *pending
 	u.holders = those(u.members, func(s State) bool { return s.holds(pending.ID) })
-	if c.base == nil || c.base.Number != u.baseNumber {
+	if !c.HasStore() {
+		c.announceSave()
+		return
+	}
+	// A folder that outlives the pods goes on from whichever generation is the newest.
+	if !c.Lasts() && (c.base == nil || c.base.Number != u.baseNumber) {
 		c.perform(&u.task, readingBase, ReadGeneration{u.baseNumber})
 		return
 	}
@@ -138,8 +156,12 @@ func (c *Committer) claimToUpload() {
 
 func (c *Committer) chooseNumber(newest int) {
 	u := &c.commit
+	if !c.Lasts() {
+		newest = max(newest, u.baseNumber)
+	}
 	u.number = newest + 1
-	if newest == u.baseNumber {
+	isOnBase := newest == u.baseNumber && u.base != nil && u.base.Number == newest
+	if isOnBase && (!c.Lasts() || u.base.SnapshotID == u.holders[0].state.BaseSnapshotID) {
 		c.perform(&u.task, findingLost, FindLostObjects{u.base})
 	} else {
 		c.perform(&u.task, readingNewest, ReadGeneration{newest})
@@ -153,10 +175,33 @@ func (c *Committer) checkNewest(read Result) {
 		c.announce(read.Generation)
 	case read.Err == nil && isNewRollback(read.Generation, u.holders):
 		c.ask(&u.task, givingUp, c.members.inOrder(), abandonment)
+	case read.Err == nil && c.Lasts() && c.isAnothers(read.Generation) && !c.MayInherit:
+		c.end(&u.task, c.errAnothers(read.Generation))
 	case read.Err == nil || errors.Is(read.Err, checkpoint.ErrDamaged):
+		if c.Lasts() {
+			u.base = cmp.Or(read.Generation, &checkpoint.Generation{})
+			u.baseNumber = u.base.Number
+		}
 		c.perform(&u.task, findingLost, FindLostObjects{u.base})
 	default:
 		c.end(&u.task, read.Err)
+	}
+}
+
+func (c *Committer) startUpload() {
+	u := &c.commit
+	if c.isShared() {
+		c.ask(&u.task, dividing, u.holders, c.uploadRequest(OpDivide))
+	} else {
+		c.ask(&u.task, uploading, u.holders, c.uploadRequest(OpUpload))
+	}
+}
+
+func (c *Committer) uploadRequest(op Op) Request {
+	u := &c.commit
+	return Request{
+		Op: op, SnapshotID: u.info.ID, Generation: u.number, PieceSize: protocol.PieceSizeFor(u.info.Save.Bytes),
+		Base: u.baseNumber, BaseSnapshotID: u.base.SnapshotID, LostObjects: u.lost,
 	}
 }
 
@@ -174,26 +219,46 @@ func (c *Committer) assemble(uploaded outcome) {
 		c.end(&u.task, uploaded.Err)
 		return
 	}
-	u.generation = c.buildGeneration(uploaded.answers)
+	changes := convert(uploaded.answers, func(a Answer) checkpoint.Changes { return a.Changes })
+	if c.loseStrays(changes) {
+		c.startUpload()
+		return
+	}
+	u.generation = c.buildGeneration(changes, uploaded.answers)
 	_, bytes := checkpoint.Size(u.generation.Entries)
 	if err := c.Memory.Check(len(u.generation.Entries), bytes); err != nil {
-		c.giveUp(fmt.Sprintf("%s, over all members: %v", protocol.CheckpointsDir, err))
+		c.giveUp(fmt.Sprintf("%s, over all members: %v", c.Folder(), err))
 		return
 	}
 	if err := replaceMissingPieces(u.generation, u.lost, uploaded.answers); err != nil {
 		c.end(&u.task, err)
 		return
 	}
-	if u.info.Save.Number > 0 {
+	u.aftermaths = c.aftermaths(u.base, u.generation, changes)
+	if u.info.Save.Number > 0 && !c.Lasts() {
 		c.warnings.uploaded(c.now.Sub(u.uploadBegan), c.Grace)
 	}
 	c.checkClaim(&u.task, claimingToCommit, u.holders[0].state.Started, false)
 }
 
+// loseStrays counts as lost the objects that a member remembers, and that pruning may have taken since. It reports whether there are new ones.
+func (c *Committer) loseStrays(changes []checkpoint.Changes) bool {
+	u := &c.commit
+	lost := u.base.Strays(changes)
+	maps.Copy(lost, u.lost)
+	hasMore := len(lost) > len(u.lost)
+	u.lost = lost
+	return hasMore
+}
+
 func (c *Committer) giveUp(why string) {
 	u := &c.commit
 	c.skip(why, u.info.Save.Succeeded)
-	c.ask(&u.task, givingUp, u.holders, Request{Op: OpAbort, SnapshotID: u.info.ID})
+	uploaders := u.holders
+	if c.isShared() {
+		uploaders, _ = c.members.present()
+	}
+	c.ask(&u.task, givingUp, uploaders, Request{Op: OpAbort, SnapshotID: u.info.ID})
 }
 
 func (c *Committer) announce(g *checkpoint.Generation) {
@@ -203,5 +268,22 @@ func (c *Committer) announce(g *checkpoint.Generation) {
 	c.warnings.saved(g)
 	files, bytes := checkpoint.Size(g.Entries)
 	c.log(fmt.Sprintf("saved generation %d: %d files, %d bytes, evidence %s", g.Number, files, bytes, g.Evidence))
-	c.ask(&u.task, announcing, u.holders, Request{Op: OpCommitted, SnapshotID: u.info.ID, Generation: g.Number})
+	requests := slices.Repeat([]Request{{Op: OpCommitted, SnapshotID: u.info.ID, Generation: g.Number}}, len(u.holders))
+	for i := range u.aftermaths {
+		requests[i].Aftermath = &u.aftermaths[i]
+	}
+	c.askEach(&u.task, announcing, u.holders, requests)
+}
+
+// announceSave is the whole commit where there is no store. Only a new save gets a new number.
+func (c *Committer) announceSave() {
+	u := &c.commit
+	save := u.info.Save
+	number := u.baseNumber
+	if save.ID == u.info.ID && !save.NothingToResume {
+		number++
+		c.log(fmt.Sprintf("found save %d: %d bytes in the folder, evidence %s", number, save.Bytes, save.Evidence))
+	}
+	c.noteSave(number, save)
+	c.ask(&u.task, announcing, u.holders, Request{Op: OpCommitted, SnapshotID: u.info.ID, Generation: number, Aftermath: &Aftermath{}})
 }

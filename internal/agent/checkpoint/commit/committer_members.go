@@ -25,6 +25,8 @@ type remote struct {
 	// silent says that it has missed the answerTimeout, and not answered since.
 	silent bool
 	gone   bool
+	// sharesVolume says that it has seen a file which the keeper has written.
+	sharesVolume bool
 }
 
 // outstanding is a request that has not been answered.

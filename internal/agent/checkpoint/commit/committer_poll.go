@@ -32,7 +32,7 @@ type polling struct {
 
 // round is one run of it.
 type round struct {
-	members []*remote
+	members, keepers []*remote
 	// missing names a member that is not among them, if any is.
 	missing string
 	// states are those for which a snapshot is taken. They may be older than the members' own.
@@ -57,11 +57,13 @@ func (c *Committer) startPoll() {
 	p.again = false
 	p.round = round{}
 	p.members, p.missing = c.members.present()
+	p.keepers = c.keepers(p.members)
+	saveID := cmp.Or(c.lastSave, &Save{}).ID
 	// A member that is leaving may still be needed for the upload of a snapshot.
 	isKnown := !slices.ContainsFunc(p.members, func(m *remote) bool { return m.state.Now.IsZero() })
 	mayBeNeeded := !isKnown || c.commit.isRunning() || pendingSnapshot(statesOf(p.members)) != nil
 	c.askEach(&p.task, askingStates, p.members, convert(p.members, func(m *remote) Request {
-		return Request{Op: OpStatus, IsComplete: p.isComplete() && !c.restore.isRunning(), NothingToWaitFor: !p.isComplete() && !mayBeNeeded, MovesTaken: m.movesTaken}
+		return Request{Op: OpStatus, IsComplete: p.isComplete() && !c.restore.isRunning(), NothingToWaitFor: !p.isComplete() && !mayBeNeeded, MovesTaken: m.movesTaken, SaveID: saveID}
 	}))
 }
 
@@ -72,14 +74,22 @@ func (c *Committer) advancePoll(o outcome) {
 		c.endPoll(cmp.Or(p.snapshotErr, o.Err))
 	case p.phase == readingLastSave:
 		c.takeLastSave(o.Result)
-	case p.phase == askingStates && o.Err != nil:
+	case p.phase == opening:
+		c.afterOpening(o)
+	case (p.phase == askingStates || p.phase == askingWriters) && o.Err != nil:
 		c.endPoll(o.Err)
 	case o.Err != nil:
 		// The judge may have counted on what has failed.
 		c.watch = watch{}
 		c.startWork(o.Err)
 	case p.phase == askingStates:
-		c.snapshotIfDue(o.answers)
+		c.afterStates(o.answers)
+	case p.phase == askingWriters:
+		c.look(o.answers)
+	case p.phase == looking:
+		// A program that has ended meanwhile may have closed a file by that.
+		p.states = statesOf(p.members)
+		c.snapshotIfDue()
 	case p.phase == takingSnapshot:
 		c.judgeSnapshot(o.answers)
 	case p.phase == preparing:
@@ -101,6 +111,7 @@ func (c *Committer) endPoll(err error) {
 	if p.again && err == nil {
 		p.notBefore = c.now
 	}
+	c.noteAside(statesOf(p.members))
 	c.updateAbsence(statesOf(p.members))
 }
 
@@ -117,14 +128,18 @@ func (c *Committer) startWork(snapshotErr error) {
 	next := wantedAttempt(states)
 	isAwaited := next != protocol.AttemptID{}
 	mustCommit := pending != nil || len(laggards(p.members)) > 0
+	// The store may have something newer than a folder that has just been opened, which the restore finds out.
+	if isAwaited && c.isOneFolder() && states[0].IsNew {
+		mustCommit = false
+	}
 	if !mustCommit && !c.commit.isRunning() {
 		c.commit.forgetFailure()
 	}
 	if !isAwaited && !c.restore.isRunning() {
 		c.restore.forgetFailure()
 	}
-	if policyOf(states) == afterSuccess && p.isComplete() {
-		c.claim.Succeeded = c.Run
+	if c.policy(states) == afterSuccess && p.isComplete() {
+		c.Claim.Succeeded = c.Run
 	}
 
 	// No member can catch up with a damaged generation, but a restore passes over it.
@@ -136,7 +151,7 @@ func (c *Committer) startWork(snapshotErr error) {
 	if mustCommit && c.commit.isDue(c.now) && (!c.restore.isRunning() || c.restore.isRewind) {
 		c.startCommit(p.members)
 	}
-	if !isAwaited && c.hasEnded(states) && !c.restore.isRunning() {
+	if !isAwaited && c.hasEnded(states) && !c.restore.isRunning() && c.isJudged(states) {
 		c.finishIfDone(allSaved && !mustCommit)
 		return
 	}
@@ -145,16 +160,36 @@ func (c *Committer) startWork(snapshotErr error) {
 
 // hasEnded reports whether all members' programs have, and their last snapshot has been taken if it can be.
 func (c *Committer) hasEnded(states []State) bool {
-	policy := policyOf(states)
+	policy := c.policy(states)
 	lastSnapshotTaken := policy == never || c.poll.snapshotErr != nil || c.watch.finished
 	return c.poll.isComplete() && policy.programsEnded() && lastSnapshotTaken
+}
+
+// isJudged keeps a member that is new, or has yet to open its folder, from ending an attempt of which a volume still has the evidence.
+func (c *Committer) isJudged(states []State) bool {
+	return !c.Lasts() || c.policy(states) != never || states[0].Finished
 }
 
 func (c *Committer) mayRestore(states []State, attempt protocol.AttemptID) bool {
 	if !c.poll.isComplete() || !c.restore.isDue(c.now) || isAbandoned(states, attempt) {
 		return false
 	}
-	hasNeverRun := policyOf(states) == waitForPrograms && !anyProgram(states, isAlive)
+	if c.Lasts() && slices.ContainsFunc(c.poll.keepers, func(m *remote) bool { return !m.state.IsOpen }) {
+		return false
+	}
+	hasLatecomers := c.isShared() && states[0].Started == attempt
+	if hasLatecomers {
+		return true
+	}
+	// A keeper whose own pod has no part in the attempt is being replaced, and its successor may have the folder already.
+	if c.isShared() && states[0].Wanted != attempt {
+		return false
+	}
+	// Until each has spoken, it is not known how the last attempt has ended on a shared volume.
+	if c.isShared() && slices.ContainsFunc(states, func(s State) bool { return s.Started != states[0].Started && s.Wanted == protocol.AttemptID{} }) {
+		return false
+	}
+	hasNeverRun := c.policy(states) == waitForPrograms && !anyProgram(states, isAlive)
 	return hasNeverRun || c.hasEnded(states)
 }
 
@@ -180,9 +215,9 @@ func (c *Committer) finishIfDone(allSaved bool) {
 	c.ask(&p.task, finishing, unfinished, Request{Op: OpFinish, Unsaved: unsaved})
 }
 
-func unreadable(states []State) error {
+func (c *Committer) unreadable(states []State) error {
 	if i := slices.IndexFunc(states, func(s State) bool { return s.Unreadable != "" }); i >= 0 {
-		return fmt.Errorf("rank %d: %s: %s", states[i].Rank, protocol.CheckpointsDir, states[i].Unreadable)
+		return fmt.Errorf("rank %d: %s: %s", states[i].Rank, c.Folder(), states[i].Unreadable)
 	}
 	return nil
 }

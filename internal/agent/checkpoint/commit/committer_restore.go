@@ -35,7 +35,11 @@ type restoration struct {
 	task
 	attempt protocol.AttemptID
 	// late are those of the members that have not been started for the attempt.
-	members, late []*remote
+	members, keepers, late []*remote
+	// hasSave says that one folder has all members' files, and a save among them. aside is what else users are told of that folder.
+	hasSave bool
+	aside   string
+
 	// isRewind says that it needs no generation, and so may run beside a commit. from is then what the members return to.
 	isRewind bool
 	from     Info
@@ -58,9 +62,11 @@ type restoration struct {
 // startRestore does nothing if the attempt needs a generation, and the last save is not yet one. pending is as from pendingSnapshot.
 func (c *Committer) startRestore(pending *Info, attempt protocol.AttemptID, allSaved bool) {
 	members := c.poll.members
-	c.restore = restoration{task: c.restore.task, attempt: attempt, members: members, late: those(members, func(s State) bool { return s.Started != attempt })}
+	c.restore = restoration{task: c.restore.task, attempt: attempt, members: members, keepers: c.poll.keepers, late: those(members, func(s State) bool { return s.Started != attempt })}
 	r := &c.restore
 	switch from := c.rewindTarget(pending, allSaved); {
+	case c.Lasts() && !r.hasRewound() && (from != nil || allSaved || c.isOneFolder()):
+		c.startOnVolume(from)
 	case from != nil:
 		r.isRewind = true
 		r.from = *from
@@ -76,7 +82,7 @@ func (c *Committer) startRestore(pending *Info, attempt protocol.AttemptID, allS
 // rewindTarget returns the snapshot that every member can restore from its own disk, or nil.
 func (c *Committer) rewindTarget(pending *Info, allSaved bool) *Info {
 	r := &c.restore
-	if len(r.late) < len(r.members) || c.unrewindable == r.attempt {
+	if len(r.late) < len(r.members) || c.unrewindable == r.attempt || c.isOneFolder() {
 		return nil
 	}
 	if pending != nil {
@@ -105,6 +111,13 @@ func (r *restoration) hasRewound() bool {
 
 func (c *Committer) advanceRestore(o outcome) {
 	r := &c.restore
+	if c.advanceOnVolume(o) {
+		return
+	}
+	if o.Err != nil && slices.Contains([]phase{claimingToRestore, choosing}, r.phase) && r.mayDoWithoutStore(o.Err) {
+		c.goBack()
+		return
+	}
 	switch r.phase {
 	case rewinding:
 		c.startRewound(o)
@@ -130,14 +143,18 @@ func (c *Committer) advanceRestore(o outcome) {
 	case reading:
 		c.download(o.Generation)
 	case downloading:
-		c.ask(&r.task, applying, r.late, Request{Op: OpApply, Generation: r.number})
+		if why := refusalIn(o.answers); why != "" {
+			c.endRestore(errors.New(why))
+			return
+		}
+		c.fetch(o.answers)
 	case applying:
 		c.startRestored(o.answers)
 	case starting, refusing:
 		c.endRestore(r.cause)
 	case findingDamage:
 		r.lost = o.Lost
-		c.ask(&r.task, repairing, r.holders(), Request{Op: OpRepair, Generation: r.number + 1, LostObjects: r.lost})
+		c.ask(&r.task, repairing, r.holders(), Request{Op: OpRepair, Generation: r.number + 1, Base: r.number, BaseSnapshotID: r.generation.SnapshotID, LostObjects: r.lost})
 	case repairing:
 		c.commitRepair(o.answers)
 	case claimingToRepair:
@@ -156,7 +173,7 @@ func (c *Committer) endRestore(err error) {
 // chooseForLatecomers gives the rest of the members what those have that have been started already, if any have.
 func (c *Committer) chooseForLatecomers() {
 	r := &c.restore
-	early := those(r.members, func(s State) bool { return s.Started == r.attempt })
+	early := those(r.keepers, func(s State) bool { return s.Started == r.attempt })
 	if len(early) == 0 {
 		c.perform(&r.task, choosing, ListGenerations{})
 		return
@@ -173,14 +190,16 @@ func (c *Committer) choose(numbers []int) {
 	r.cause = nil
 	i := slices.IndexFunc(numbers, func(number int) bool { return !slices.Contains(r.tried, number) })
 	switch had := newestBase(statesOf(r.members)).Base; {
-	case len(numbers) == 0 && had > 0:
+	case i < 0 && r.hasSave, len(numbers) == 0 && c.From == nil && c.isOneFolder():
+		c.goBack()
+	case len(numbers) == 0 && had > 0 && !c.isOneFolder():
 		// The members' directories must not be emptied because somebody has emptied the store.
 		c.endRestore(fmt.Errorf("generation %d has gone from the store, and the pods may have the only copy of its files; to begin again, make the job again", had))
 	case len(numbers) == 0 && c.From != nil:
 		c.perform(&r.task, forking, Fork{*c.From, checkpoint.Generation{Namespace: c.Namespace, Job: c.Job, Run: c.Run}})
 	case len(numbers) == 0:
-		r.generation = &checkpoint.Generation{}
-		c.ask(&r.task, applying, r.late, Request{Op: OpApply})
+		r.number = 0
+		c.download(&checkpoint.Generation{})
 	case i < 0:
 		c.endRestore(checkpoint.AllDamaged(r.passedOver[0]))
 	default:
@@ -212,12 +231,15 @@ func (c *Committer) refuse(err error) {
 func (c *Committer) download(g *checkpoint.Generation) {
 	r := &c.restore
 	if c.isAnothers(g) && !c.MayInherit {
-		c.refuse(fmt.Errorf("its generation %d is that of another job, %s/%s; give this job a URL of its own, such as one with {job}, "+
-			"or to go on from that one's work, set jobwire.io/checkpoint-from to %s", g.Number, g.Namespace, g.Job, c.URL))
+		c.refuse(c.errAnothers(g))
+		return
+	}
+	if r.folderWins(g, c.Run) {
+		c.resumeBeside(g)
 		return
 	}
 	r.generation = g
-	c.ask(&r.task, downloading, r.late, Request{Op: OpDownload, Generation: r.number})
+	c.ask(&r.task, downloading, c.keepers(r.late), Request{Op: OpDownload, Generation: r.number})
 }
 
 // passOver goes on after a generation could not be downloaded. Only a damaged one gives way to the one before.
@@ -226,6 +248,8 @@ func (c *Committer) passOver(err error) {
 	r.cause = err
 	mayBeRepaired := r.number == r.newest && !r.repaired && r.generation != nil
 	switch {
+	case r.phase == reading && !errors.Is(err, checkpoint.ErrDamaged) && r.mayDoWithoutStore(err):
+		c.goBack()
 	case r.isForced || !errors.Is(err, checkpoint.ErrDamaged):
 		c.endRestore(err)
 	case mayBeRepaired && len(r.holders()) > 0:
@@ -245,13 +269,14 @@ func (c *Committer) tryEarlier() {
 
 // holders returns the members whose directories go on from the generation that is tried.
 func (r *restoration) holders() []*remote {
-	return those(r.members, func(s State) bool { return s.Base == r.number })
+	return those(r.keepers, func(s State) bool { return s.Base == r.number })
 }
 
 func (c *Committer) commitRepair(answers []Answer) {
 	r := &c.restore
 	g := *r.generation
 	g.Number++
+	g.IsFormat1 = false
 	g.Entries = slices.Clone(g.Entries)
 	if len(r.lost) == 0 || refusalIn(answers) != "" || replaceMissingPieces(&g, r.lost, answers) != nil {
 		c.tryEarlier()

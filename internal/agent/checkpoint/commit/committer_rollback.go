@@ -30,6 +30,14 @@ type rollingBack struct {
 	prepared *checkpoint.Rollback
 }
 
+func (c *Committer) requestRollback(target protocol.RollbackTarget) {
+	if c.HasStore() {
+		c.requested = &target
+	} else {
+		c.effects.RolledBack = &protocol.RollbackNews{Failure: protocol.NoGenerations}
+	}
+}
+
 func (c *Committer) startRollback() {
 	states := statesOf(c.members.inOrder())
 	c.rollback.attempt = cmp.Or(c.claimed, wantedAttempt(states))
@@ -43,7 +51,7 @@ func (c *Committer) advanceRollback(o outcome) {
 	r := &c.rollback
 	if r.phase == abandoning {
 		o.Err = nil
-		if !slices.ContainsFunc(o.answers, func(a Answer) bool { return a.State.Abandoned && a.Failure == "" }) {
+		if !slices.ContainsFunc(o.answers, c.hasAbandoned) {
 			o.Err = errors.New("no member's sidecar has answered; try again")
 		}
 	}
@@ -68,6 +76,11 @@ func (c *Committer) advanceRollback(o outcome) {
 		c.log("rolled back: " + r.prepared.String())
 		c.endRollback(protocol.RollbackNews{Done: r.prepared.String()})
 	}
+}
+
+// hasAbandoned reports whether an answer is enough to keep the attempt from another generation. On a shared volume only the keeper's is.
+func (c *Committer) hasAbandoned(a Answer) bool {
+	return a.State.Abandoned && a.Failure == "" && (!c.isShared() || a.State.Rank == c.Rank)
 }
 
 func (c *Committer) endRollback(news protocol.RollbackNews) {

@@ -2,6 +2,7 @@ package commit
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -23,14 +24,14 @@ type watch struct {
 
 func (w watch) isActive() bool { return len(w.members) > 0 && !w.finished }
 
-func (c *Committer) snapshotIfDue(answers []Answer) {
+func (c *Committer) snapshotIfDue() {
 	p := &c.poll
-	p.states = convert(answers, func(a Answer) State { return a.State })
+	p.states = c.inKeepersAttempt(p.states)
 	if !p.isComplete() || policyOf(p.states) == never || c.restore.isRunning() {
 		c.startWork(nil)
 		return
 	}
-	if err := unreadable(p.states); err != nil {
+	if err := c.unreadable(p.states); err != nil {
 		c.watch = watch{}
 		c.startWork(err)
 		return
@@ -43,21 +44,21 @@ func (c *Committer) snapshotIfDue(answers []Answer) {
 		return
 	}
 	// A sidecar that has been restarted has lost its snapshots.
-	if c.watch.attempt != p.states[0].Started || !slices.Equal(c.watch.members, p.members) {
-		c.watch = watch{attempt: p.states[0].Started, members: p.members}
+	if c.watch.attempt != p.states[0].Started || !slices.Equal(c.watch.members, p.keepers) {
+		c.watch = watch{attempt: p.states[0].Started, members: p.keepers}
 		c.judge.Forget()
 	}
 	c.followResumption(p.states)
 	for _, s := range p.states {
 		c.report.HeldBack = max(c.report.HeldBack, s.HeldBack.Truncate(time.Second))
 	}
-	p.snapshot = detect.Snapshot{Occasion: c.occasion(), Slack: slackOf(p.members)}
+	p.snapshot = detect.Snapshot{Occasion: c.occasion(), Slack: slackOf(p.keepers), Members: len(p.members)}
 	if p.snapshot.Occasion == detect.NotYet {
 		c.startWork(nil)
 		return
 	}
 	p.snapshot.ID = c.newID()
-	c.askEach(&p.task, takingSnapshot, p.members, convert(p.members, c.snapshotRequest))
+	c.askEach(&p.task, takingSnapshot, p.keepers, c.snapshotRequests())
 }
 
 // takeLastSave is for a committer that has come in the middle of an attempt. With the store away, saves are still found.
@@ -79,28 +80,44 @@ func (c *Committer) occasion() detect.Occasion {
 	case policy.programsEnded():
 		return detect.AtEnd
 	}
-	activity := detect.Join(convert(c.poll.states, func(s State) detect.Activity {
+	activity := detect.Join(convert(c.poll.states[:len(c.poll.keepers)], func(s State) detect.Activity {
 		s.Activity.OpenRank = s.Rank
 		return s.Activity
 	}))
 	return c.judge.Occasion(c.now, activity, policy == whileStopping)
 }
 
-func (c *Committer) snapshotRequest(to *remote) Request {
+func (c *Committer) snapshotRequests() []Request {
 	p := &c.poll
-	var moves []track.Move
-	for i, from := range p.members {
+	request := Request{Op: OpSnapshot, SnapshotID: p.snapshot.ID, Candidate: c.judge.Candidate(), Slack: p.snapshot.Slack, Final: p.snapshot.Occasion == detect.AtEnd}
+	if c.isShared() {
+		request.Stop = c.commonStop()
+	}
+	// The times are the committer's.
+	byName := map[string][]track.Move{}
+	namesOf := make([]pathSet, len(p.keepers))
+	for i, from := range p.keepers {
+		namesOf[i] = pathSet{}
 		for _, move := range p.states[i].Moves {
-			if from != to {
-				move.At = move.At.Add(from.clock.offset - to.clock.offset)
-				moves = append(moves, move)
-			}
+			move.At = move.At.Add(from.clock.offset)
+			byName[detect.Name(move.Path)] = append(byName[detect.Name(move.Path)], move)
+			namesOf[i][detect.Name(move.Path)] = true
 		}
 	}
-	slices.SortStableFunc(moves, func(a, b track.Move) int { return a.At.Compare(b.At) })
-	return Request{
-		Op: OpSnapshot, SnapshotID: p.snapshot.ID, Candidate: c.judge.Candidate(), Moves: moves, Slack: p.snapshot.Slack, Final: p.snapshot.Occasion == detect.AtEnd,
+	requests := slices.Repeat([]Request{request}, len(p.keepers))
+	for i, to := range p.keepers {
+		// Members that each make the same move do so for their own files alone.
+		for _, name := range slices.Sorted(maps.Keys(byName)) {
+			if !namesOf[i][name] {
+				requests[i].Moves = append(requests[i].Moves, byName[name]...)
+			}
+		}
+		for j := range requests[i].Moves {
+			requests[i].Moves[j].At = requests[i].Moves[j].At.Add(-to.clock.offset)
+		}
+		slices.SortStableFunc(requests[i].Moves, func(a, b track.Move) int { return a.At.Compare(b.At) })
 	}
+	return requests
 }
 
 func (c *Committer) judgeSnapshot(answers []Answer) {
@@ -110,7 +127,7 @@ func (c *Committer) judgeSnapshot(answers []Answer) {
 		return
 	}
 	isOneMoment := true
-	for i, m := range p.members {
+	for i, m := range p.keepers {
 		m.movesTaken = p.states[i].MoveCount
 		isOneMoment = isOneMoment && answers[i].State.Activity.Changes == p.states[i].Activity.Changes
 		answers[i].Account.Shift(m.clock.offset)
@@ -124,8 +141,13 @@ func (c *Committer) judgeSnapshot(answers []Answer) {
 		Succeeded:  policyOf(p.states) == afterSuccess,
 		ExitedZero: !anyProgram(p.states, func(p protocol.Program) bool { return p.State == protocol.ProgramFailed }),
 		Killed:     anyProgram(p.states, func(p protocol.Program) bool { return p.Killed }),
+		Unseen:     slices.ContainsFunc(p.states, func(s State) bool { return s.Vanished }),
 	}
 	p.decision = c.judge.Decide(c.now, p.snapshot)
+	// What the others have renamed or deleted has not reached the volume of a member whose pod has vanished.
+	if p.snapshot.Ending.Unseen && !c.isOneFolder() {
+		p.decision = detect.Decision{}
+	}
 	if p.decision.Why != "" && anyProgram(p.states, isInterrupted) {
 		c.warnings.attempt = "the programs' last files are in no generation: " + p.decision.Why
 	}
@@ -134,7 +156,7 @@ func (c *Committer) judgeSnapshot(answers []Answer) {
 		return
 	}
 	p.save = Save{ID: p.decision.ID, Evidence: p.decision.Evidence, Number: p.decision.Save, Ended: p.decision.Ended}
-	c.ask(&p.task, preparing, p.members, Request{Op: OpPrepare, SnapshotID: p.decision.ID, SetAside: p.decision.SetAside, Save: p.save})
+	c.ask(&p.task, preparing, p.keepers, Request{Op: OpPrepare, SnapshotID: p.decision.ID, SetAside: p.decision.SetAside, Save: p.save})
 }
 
 func (c *Committer) acceptSnapshot(answers []Answer) {
@@ -148,17 +170,17 @@ func (c *Committer) acceptSnapshot(answers []Answer) {
 		c.endSnapshot()
 		return
 	}
-	c.checkResumption(p.decision, statesOf(p.members))
+	c.checkResumption(p.decision, statesOf(p.keepers))
 	c.lastSave = c.describeSave(answers)
 	keep := []string{newestBase(statesOf(p.members)).BaseSnapshotID}
 	// What is left of the grace period is for the newest save.
-	isUrgent := p.save.Number > 0 && anyProgram(p.states, isInterrupted)
+	isUrgent := p.save.Number > 0 && !c.isShared() && anyProgram(p.states, isInterrupted)
 	if isUrgent && c.commit.phase == uploading {
 		c.commit.overtaken = true
 	} else if c.commit.isRunning() {
 		keep = append(keep, c.commit.info.ID)
 	}
-	c.ask(&p.task, accepting, p.members, Request{Op: OpAccept, SnapshotID: p.decision.ID, Save: *c.lastSave, Keep: keep})
+	c.ask(&p.task, accepting, p.keepers, Request{Op: OpAccept, SnapshotID: p.decision.ID, Save: *c.lastSave, Keep: keep})
 }
 
 func (c *Committer) endSnapshot() {
@@ -197,12 +219,13 @@ func (c *Committer) describeSave(answers []Answer) *Save {
 	}
 	save.Succeeded = c.poll.decision.Evidence == checkpoint.BySuccess
 	save.Attempt = c.watch.attempt.Number
-	save.Members = len(answers)
+	save.Members = len(c.poll.members)
 	save.SelfContained = true
 	for _, a := range answers {
 		if a.Wrote {
-			save.Writers = append(save.Writers, a.State.Rank)
+			save.Writers++
 		}
+		save.Bytes += a.Bytes
 		isLikeTheFirst := a.State.Base == answers[0].State.Base && (c.Own || a.Paths == answers[0].Paths)
 		save.SelfContained = save.SelfContained && (len(answers) == 1 || (a.State.HasWholeView && isLikeTheFirst))
 	}

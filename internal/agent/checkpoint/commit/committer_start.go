@@ -2,6 +2,7 @@ package commit
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -36,6 +37,10 @@ func (c *Committer) startRewound(rewound outcome) {
 func (c *Committer) startRestored(answers []Answer) {
 	r := &c.restore
 	g := r.generation
+	if why := refusalIn(answers); why != "" {
+		c.endRestore(errors.New(why))
+		return
+	}
 	c.resumeFrom(g.SnapshotID, *saveOf(g))
 	c.setBase(g)
 	c.warnings.restored(c.inheritance(g), g.Number, r.passedOver)
@@ -77,17 +82,32 @@ func (c *Committer) startPrograms(origin string, restored []Answer) {
 	r.forgetFailure()
 	c.judge.BeginAttempt()
 	c.watch = watch{}
-	c.ask(&r.task, starting, r.late, Request{Op: OpStart, Attempt: r.attempt, Origin: origin, ResumedFrom: c.report.ResumedFrom, Newest: r.newest})
+	if c.isShared() && len(restored) > 0 && len(restored[0].Sights) > 0 {
+		c.ask(&r.task, seeing, r.members[1:], Request{Op: OpSee, Sights: restored[0].Sights, Patience: cachePatience})
+		return
+	}
+	c.letStart()
+}
+
+func (c *Committer) letStart() {
+	r := &c.restore
+	c.ask(&r.task, starting, r.late, Request{
+		Op: OpStart, Attempt: r.attempt, Origin: c.report.Resumed, ResumedFrom: c.report.ResumedFrom, Newest: r.newest,
+		Save: *cmp.Or(c.lastSave, &Save{}),
+	})
 }
 
 // withSetAside adds to what users are told of an attempt's origin which files no save had.
 func withSetAside(origin string, attempt protocol.AttemptID, restored []Answer) string {
 	count := 0
-	example := ""
+	example, fate := "", "set aside"
 	for _, a := range slices.Backward(restored) {
 		if a.SetAside > 0 {
 			count += a.SetAside
 			example = fmt.Sprintf("%s of rank %d", detect.Shown(a.Example), a.State.Rank)
+		}
+		if a.Aside != "" {
+			example, fate = detect.Shown(a.Example), "moved to "+a.Aside
 		}
 	}
 	if count == 0 {
@@ -97,7 +117,7 @@ func withSetAside(origin string, attempt protocol.AttemptID, restored []Answer) 
 		origin = fmt.Sprintf("attempt %d starts with no save", attempt.Number)
 	}
 	if count == 1 {
-		return fmt.Sprintf("%s; %s was in no whole save, and has been set aside", origin, example)
+		return fmt.Sprintf("%s; %s was in no whole save, and has been %s", origin, example, fate)
 	}
-	return fmt.Sprintf("%s; %d files were in no whole save, such as %s, and have been set aside", origin, count, example)
+	return fmt.Sprintf("%s; %d files were in no whole save, such as %s, and have been %s", origin, count, example, fate)
 }

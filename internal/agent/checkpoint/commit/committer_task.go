@@ -99,7 +99,7 @@ func (c *Committer) complete(id OperationID, r Result) {
 	delete(c.operations, id)
 	if operation.claim != nil && r.Err == nil {
 		c.claimed = *operation.claim
-		c.claim.Succeeded = cmp.Or(c.claim.Succeeded, r.Claim.Succeeded)
+		c.Claim.Succeeded = cmp.Or(c.Claim.Succeeded, r.Claim.Succeeded)
 		c.renewal.notBefore = c.now.Add(checkpoint.RenewEvery)
 	}
 	c.advance(operation.task, outcome{Result: r})
@@ -110,23 +110,13 @@ func (c *Committer) checkClaim(t *task, next phase, attempt protocol.AttemptID, 
 	if c.claimed.Epoch == attempt.Epoch && c.claimed.Number > attempt.Number {
 		attempt = c.claimed
 	}
-	c.perform(t, next, WriteClaim{c.claimFor(attempt), takeOver || !c.hasClaim()})
+	c.perform(t, next, WriteClaim{c.claimFor(attempt, c.now), takeOver || !c.hasClaim()})
 	c.operations[OperationID(c.lastID)] = awaited{task: t, claim: &attempt}
-}
-
-func (c *Committer) claimFor(attempt protocol.AttemptID) checkpoint.Claim {
-	claim := c.claim
-	claim.Renewed = c.now.UTC()
-	if claim.Run == "" {
-		claim.Run = attempt.Epoch
-		claim.Turn = int64(attempt.Number)
-	}
-	return claim
 }
 
 // startRenewal keeps other jobs from the URL, or frees it if the committer has resigned.
 func (c *Committer) startRenewal() {
-	claim := c.claimFor(c.claimed)
+	claim := c.claimFor(c.claimed, c.now)
 	if c.resigned {
 		claim.Renewed = time.Time{}
 		c.claimed = protocol.AttemptID{}

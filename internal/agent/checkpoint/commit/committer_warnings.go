@@ -35,6 +35,10 @@ type warnings struct {
 }
 
 func (w *warnings) saved(g *checkpoint.Generation) {
+	// On a volume that outlives the pods, the files that could not be uploaded may have been an earlier attempt's.
+	if g.Evidence == checkpoint.BySuccess {
+		w.lastFilesLost = ""
+	}
 	if !g.LogsOnly() {
 		w.consecutiveSkips = 0
 	}

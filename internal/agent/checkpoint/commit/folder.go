@@ -8,6 +8,7 @@ import (
 
 	"jobwire.io/jobwire/internal/agent/checkpoint/detect"
 	"jobwire.io/jobwire/internal/agent/checkpoint/detect/format"
+	"jobwire.io/jobwire/internal/agent/checkpoint/poll"
 	"jobwire.io/jobwire/internal/agent/checkpoint/track"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
@@ -30,6 +31,28 @@ type Folder struct {
 	// HeldBack is how long writers have waited in all for files to be secured.
 	HeldBack time.Duration
 	Reading  Reading
+	// AwaitsWriters is as a poll.Poller has it.
+	AwaitsWriters bool
+	// Room is how much the files may take of the disk in all, or zero if that is unknown. AsideBytes is the size of AsideFolder.
+	Room, AsideBytes int64
+}
+
+// Look is how closely a folder is looked at.
+type Look struct {
+	// Rescan also finds the changes that cause no event.
+	Rescan bool
+	// Writing is for a shared volume.
+	Writing *poll.Writing
+}
+
+// SharedFolderOf is FolderOf for a shared volume.
+func SharedFolderOf(t *track.Tracker, p *poll.Poller) Folder {
+	f := FolderOf(t)
+	f.Err = cmp.Or(p.Err(), f.Err)
+	f.AwaitsWriters = p.AwaitsWriters()
+	f.IsListed = false
+	f.Activity = f.Activity.Before(p.Unseen())
+	return f
 }
 
 // FolderOf describes a directory as far as its tracker knows it.
@@ -57,6 +80,20 @@ type Restore struct {
 	// Present has the paths that are right already. Held has the bytes of those that need no download.
 	Present map[string]bool
 	Held    map[string]track.Handle
+	// Aside is set on a volume that outlives the pod. The paths in Surplus are moved there, and nothing else is taken away.
+	Aside   string
+	Surplus []string
+	// Stays says that the entries are what the directory has.
+	Stays bool
+}
+
+// Needs reports whether an entry must be put in place.
+func (r Restore) Needs(e checkpoint.Entry) bool { return !r.Stays && !r.Present[e.Path] }
+
+// NeedsDownload reports whether its bytes must come from the store.
+func (r Restore) NeedsDownload(e checkpoint.Entry) bool {
+	_, isHeld := r.Held[e.Path]
+	return r.Needs(e) && !isHeld && e.Kind == checkpoint.File
 }
 
 // Adopted returns the files for a tracker, given the stamps that the disk has given them.

@@ -10,7 +10,7 @@ import (
 )
 
 // buildGeneration returns the manifest that follows from the members' uploads.
-func (c *Committer) buildGeneration(answers []Answer) *checkpoint.Generation {
+func (c *Committer) buildGeneration(changes []checkpoint.Changes, answers []Answer) *checkpoint.Generation {
 	underway := &c.commit
 	save := underway.info.Save
 	g := &checkpoint.Generation{
@@ -18,7 +18,7 @@ func (c *Committer) buildGeneration(answers []Answer) *checkpoint.Generation {
 		Namespace: c.Namespace, Job: c.Job, Run: c.Run, Inherited: c.inheritance(underway.base), InheritedFrom: c.inheritedNumber(underway.base),
 		Attempt: save.Attempt, Members: save.Members,
 		Evidence: save.Evidence, SaveEnded: save.Ended.UTC(), NothingToResume: save.NothingToResume, BeganAfresh: save.BeganAfresh.UTC(),
-		Entries: underway.base.After(convert(answers, func(a Answer) checkpoint.Changes { return a.Changes }), c.members.isExpected),
+		Entries: underway.base.After(changes, c.hasOwnFiles),
 	}
 	if save.ID == cmp.Or(underway.base.SaveID, underway.base.SnapshotID) {
 		g.SaveID = save.ID
@@ -30,6 +30,9 @@ func (c *Committer) buildGeneration(answers []Answer) *checkpoint.Generation {
 	g.MarkPeriod(underway.base, c.Every)
 	return g
 }
+
+// hasOwnFiles reports whether a rank may keep its version of a path beside another's.
+func (c *Committer) hasOwnFiles(rank int) bool { return !c.isShared() && c.members.isExpected(rank) }
 
 // resolveSharedPaths handles a path that all members once wrote, and that only some have written in the last save.
 // Members that move in step all get the later file. Others keep their own, and users are told.
@@ -70,6 +73,11 @@ func (c *Committer) isAnothers(g *checkpoint.Generation) bool {
 	return g.Number > 0 && (g.Namespace != c.Namespace || g.Job != c.Job)
 }
 
+func (c *Committer) errAnothers(g *checkpoint.Generation) error {
+	return fmt.Errorf("its generation %d is that of another job, %s/%s; give this job a URL of its own, such as one with {job}, "+
+		"or to go on from that one's work, set jobwire.io/checkpoint-from to %s", g.Number, g.Namespace, g.Job, c.URL)
+}
+
 // inheritance says whose work a run goes on from, if that may be by accident.
 func (c *Committer) inheritance(g *checkpoint.Generation) string {
 	switch {
@@ -79,7 +87,7 @@ func (c *Committer) inheritance(g *checkpoint.Generation) string {
 		return fmt.Sprintf("generation %d of another job, %s/%s", g.Number, g.Namespace, g.Job)
 	case g.Run == c.Run:
 		return g.Inherited
-	case g.Run != "" && g.Run == c.claim.Succeeded:
+	case g.Run != "" && g.Run == c.Claim.Succeeded:
 		return fmt.Sprintf("generation %d of an earlier run, which had succeeded", g.Number)
 	}
 	return ""

@@ -25,6 +25,18 @@ type Config struct {
 	// URL is the checkpoint's, for messages. MayInherit says that jobwire.io/checkpoint-from names it too.
 	URL        string
 	MayInherit bool
+	// Claim is the pod's. It has all but the Run and Turn of a group, which come with each attempt.
+	Claim checkpoint.Claim
+}
+
+func (c Config) claimFor(attempt protocol.AttemptID, now time.Time) checkpoint.Claim {
+	claim := c.Claim
+	claim.Renewed = now.UTC()
+	if claim.Run == "" {
+		claim.Run = attempt.Epoch
+		claim.Turn = int64(attempt.Number)
+	}
+	return claim
 }
 
 // Tracking returns the settings of the member's tracker.
@@ -46,7 +58,7 @@ type (
 	CommitterLost struct{ Link Link }
 	// ProgramChanged is a message from a wrapper.
 	ProgramChanged struct{ Program protocol.Program }
-	// Progressed says that an operation has got further.
+	// Progressed says that an operation has got further. With no ID, it is a scan, for which any may be waiting.
 	Progressed struct{ ID OperationID }
 )
 
@@ -68,6 +80,8 @@ type MemberEffects struct {
 	Answers      []AnswerEnvelope
 	// Notice is for the wrappers, if it has changed.
 	Notice *protocol.Notice
+	// Saved says that some member's programs have finished a save.
+	Saved bool
 }
 
 // AnswerEnvelope is an answer for one connection.
@@ -86,8 +100,13 @@ type Member struct {
 	journal *journal.Journal
 	// memory is the member's state, except that the journal has its files.
 	memory Memory
-	// base is the last generation that was read from the store.
-	base         *checkpoint.Generation
+	// restoring is the generation that has been staged.
+	restoring *checkpoint.Generation
+	// given has the files that a pod's own disk had before the first restore, such as an init container's.
+	given  journal.Files
+	volume volumeState
+	// saveID is that of the last save that it has heard of.
+	saveID       string
 	hasWholeView bool
 	snapshots    []*heldSnapshot
 	unverified   unverifiedFiles
@@ -157,8 +176,10 @@ func (m *Member) Step(now time.Time, event MemberEvent) MemberEffects {
 	case ProgramChanged:
 		m.programChanged(e.Program)
 	case Progressed:
-		if operation := m.operations[e.ID]; operation != nil {
-			operation.progressAt = now
+		for id, operation := range m.operations {
+			if id == e.ID || e.ID == 0 {
+				operation.progressAt = now
+			}
 		}
 	case Completed:
 		if operation := m.operations[e.ID]; operation != nil {
@@ -170,6 +191,7 @@ func (m *Member) Step(now time.Time, event MemberEvent) MemberEffects {
 	}
 	m.runCalls()
 	m.uploadUnverifiedIfDue()
+	m.renewClaim()
 	m.updateNotice()
 	return m.effects
 }
@@ -223,12 +245,17 @@ func (m *Member) freeBytes() {
 	for _, c := range m.calls.all() {
 		inUse = append(inUse, c.reads)
 	}
+	if m.volume.planned != nil {
+		inUse = append(inUse, m.volume.planned.target)
+	}
 	m.effects.Free = append(m.effects.Free, m.journal.Free(inUse)...)
 	m.unsaved, m.unsavedWrite = m.journal.Unsaved()
 }
 
 // MayLeave reports whether a sidecar that has been told to stop has done its part.
-func (m *Member) MayLeave() bool { return m.committerNeedsNothing() && m.unverified.done }
+func (m *Member) MayLeave() bool {
+	return m.committerNeedsNothing() && (m.unverified.done || m.Lasts()) && !m.volume.hasClaim
+}
 
 // committerlessTimeout is how long a sidecar that is being stopped waits for a committer to be back.
 const committerlessTimeout = 2 * time.Second

@@ -47,7 +47,7 @@ func (m *Member) receive(link Link, request Request) {
 		m.status(c)
 	case hang != nil:
 		m.reply(c, hang)
-	case request.Op == OpUpload || request.Op == OpRepair || request.Op == OpAbort:
+	case slices.Contains([]Op{OpDivide, OpSend, OpUpload, OpRepair, OpAbort}, request.Op):
 		m.calls.uploads = append(m.calls.uploads, c)
 	default:
 		m.calls.others = append(m.calls.others, c)
@@ -99,6 +99,24 @@ func (m *Member) handle(c *call) {
 		m.refuse(c)
 	case OpStart:
 		m.start(c)
+	case OpOpen:
+		m.open(c)
+	case OpSurvey:
+		m.survey(c)
+	case OpWriting:
+		m.findWriting(c)
+	case OpLook:
+		m.look(c)
+	case OpProve:
+		m.prove(c)
+	case OpSee:
+		m.see(c)
+	case OpDivide:
+		m.divide(c)
+	case OpSend:
+		m.send(c)
+	case OpFetch:
+		m.fetch(c)
 	default:
 		m.finishCall(c, fmt.Errorf("there is no operation %q", c.request.Op))
 	}
@@ -136,7 +154,7 @@ func (m *Member) reply(c *call, err error) {
 	case err == nil:
 	case refused || errors.Is(err, ErrOverwritten):
 		answer.Refusal = err.Error()
-	case errors.Is(err, checkpoint.ErrDamaged) && (c.request.Op == OpDownload || c.request.Op == OpCommitted):
+	case errors.Is(err, checkpoint.ErrDamaged) && slices.Contains([]Op{OpDownload, OpFetch, OpCommitted}, c.request.Op):
 		answer.Damage = err.Error()
 	default:
 		answer.Failure = err.Error()
@@ -168,19 +186,24 @@ func (m *Member) loseCommitter(link Link) {
 	}
 }
 
-// withGeneration goes on with a generation's manifest. The last one that was read is kept.
+// withGeneration goes on with a generation's manifest.
 func (m *Member) withGeneration(c *call, number int, then func(*checkpoint.Generation)) {
-	if m.base != nil && m.base.Number == number {
-		then(m.base)
-		return
+	m.withManifest(c, number, ReadGeneration{number}, then)
+}
+
+// withView is withGeneration for a restore, which may need only a part.
+func (m *Member) withView(c *call, number int, then func(*checkpoint.Generation)) {
+	if m.Own && !m.isShared() {
+		m.withManifest(c, number, ReadOwnPart{number, m.Rank}, then)
+	} else {
+		m.withGeneration(c, number, then)
 	}
+}
+
+func (m *Member) withManifest(c *call, number int, read Work, then func(*checkpoint.Generation)) {
 	if number == 0 {
-		m.base = &checkpoint.Generation{}
-		then(m.base)
+		then(&checkpoint.Generation{})
 		return
 	}
-	m.performFor(c, ReadGeneration{number}, func(r Result) {
-		m.base = r.Generation
-		then(r.Generation)
-	})
+	m.performFor(c, read, func(r Result) { then(r.Generation) })
 }

@@ -53,10 +53,29 @@ func (m *Member) applyProgram(p protocol.Program) {
 
 // currentPrograms returns those of the started attempt. One that has not been started has no state.
 func (m *Member) currentPrograms() (current []protocol.Program) {
+	if m.haveVanished() {
+		return []protocol.Program{vanished}
+	}
 	for _, name := range m.Containers {
 		current = append(current, m.programs.started[name])
 	}
 	return current
+}
+
+// haveVanished reports whether the started attempt's programs were those of an earlier pod.
+func (m *Member) haveVanished() bool {
+	return m.volume.isNew && len(m.programs.started) == 0 && m.wanted() != protocol.AttemptID{}
+}
+
+// followStartedPrograms takes what the wrappers have said of an attempt before it became the started one.
+func (m *Member) followStartedPrograms() {
+	m.programs.stop = detect.Stop{}
+	clear(m.programs.started)
+	for _, name := range m.Containers {
+		if p := m.programs.latest[name]; p.Attempt == m.memory.Started {
+			m.applyProgram(p)
+		}
+	}
 }
 
 // wanted returns the attempt that a program waits for, if that has not been started.
@@ -79,6 +98,9 @@ func (m *Member) start(c *call) {
 	next := m.memory
 	next.Started = c.request.Attempt
 	next.Resumed = m.resumable
+	if m.isShared() {
+		next.Resumed = !c.request.Save.NothingToResume
+	}
 	next.Finished = false
 	next.Unsaved = ""
 	next.Abandoned = false
@@ -89,13 +111,9 @@ func (m *Member) start(c *call) {
 		m.origin = c.request.Origin
 		m.resumedFrom = c.request.ResumedFrom
 		m.unverified.beginAttempt()
-		m.programs.stop = detect.Stop{}
-		clear(m.programs.started)
-		for _, name := range m.Containers {
-			if p := m.programs.latest[name]; p.Attempt == next.Started {
-				m.applyProgram(p)
-			}
-		}
+		m.volume.isNew = false
+		m.memory.Volume.Run = m.Run
+		m.followStartedPrograms()
 		m.finishCall(c, nil)
 	})
 }

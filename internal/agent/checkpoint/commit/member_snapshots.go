@@ -1,14 +1,17 @@
 package commit
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/checkpoint/detect"
 	"jobwire.io/jobwire/internal/agent/checkpoint/detect/format"
 	"jobwire.io/jobwire/internal/agent/checkpoint/journal"
+	"jobwire.io/jobwire/internal/agent/checkpoint/poll"
 	"jobwire.io/jobwire/internal/agent/checkpoint/track"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
@@ -61,14 +64,21 @@ func (m *Member) takeSnapshot(c *call) {
 		m.finishCall(c, refusal("the checkpoint has been rolled back"))
 		return
 	}
-	m.perform(List{}, func(r Result) {
+	look := Look{}
+	if c.request.Final {
+		look.Writing = &poll.Writing{Ended: true}
+	}
+	m.perform(List{look}, func(r Result) {
 		m.takeListing(r, c.request.Moves, c.request.Slack)
 		s := &heldSnapshot{Info: Info{ID: c.request.SnapshotID, At: m.now, Final: c.request.Final}, Snapshot: m.journal.Snapshot()}
 		var candidate *journal.Snapshot
 		if held := m.held(c.request.Candidate); held != nil {
 			candidate = held.Snapshot
 		}
-		c.answer.Account = m.journal.Account(candidate, m.programs.stop, m.Marker)
+		c.answer.Account = m.journal.Account(candidate, *cmp.Or(c.request.Stop, &m.programs.stop), m.Marker)
+		if c.request.Final && m.volume.isOpen && r.Folder.Err == nil {
+			m.volume.judged = maps.Clone(m.journal.OnDisk())
+		}
 		m.snapshots = append(m.snapshots, s)
 		m.keepSnapshots(func(other *heldSnapshot) bool { return other == s || other.Accepted || other.ID == c.request.Candidate })
 		if m.starved {
@@ -88,13 +98,14 @@ func (m *Member) prepare(c *call) {
 	s.Save = c.request.Save
 	m.journal.SetAside(s.Snapshot, c.request.SetAside)
 	changed, deleted := m.journal.Diff(s.Snapshot)
-	if lost := s.FirstLost(changed); lost != "" {
+	// On a volume that outlives the pod, a save is worth knowing of even if it cannot be uploaded.
+	if lost := s.FirstLost(changed); lost != "" && !m.Lasts() {
 		m.starved = true
 		m.finishCall(c, fmt.Errorf("%s %w", detect.Shown(lost), ErrOverwritten))
 		return
 	}
 	c.answer.Changed = len(changed)+len(deleted) > 0
-	if slices.ContainsFunc(m.snapshots, func(s *heldSnapshot) bool { return s.Accepted }) {
+	if slices.ContainsFunc(m.snapshots, func(s *heldSnapshot) bool { return s.Accepted }) || (m.Lasts() && !m.HasStore()) {
 		c.answer.Changed = m.journal.IsNews(s.Snapshot)
 	}
 	c.answer.Changed = c.answer.Changed || (s.Save.Number > 0 && s.HasPendingWrites())
@@ -111,6 +122,12 @@ func (m *Member) prepare(c *call) {
 		}
 	}
 	c.answer.Paths = string(paths.Sum(nil))
+	s.Wrote = c.answer.Wrote
+	for _, f := range s.Files {
+		if f.Content.Owner == m.Rank {
+			c.answer.Bytes += f.Stamp.Size
+		}
+	}
 	m.finishCall(c, nil)
 }
 
@@ -125,7 +142,13 @@ func (m *Member) accept(c *call) {
 	m.journal.Accept(s.Snapshot, s.Save.Number, s.Final)
 	m.effects.Secure = append(m.effects.Secure, s.Handles()...)
 	m.keepSnapshots(func(other *heldSnapshot) bool { return other == s || slices.Contains(c.request.Keep, other.ID) })
-	m.finishCall(c, nil)
+	if !m.volume.isOpen {
+		m.finishCall(c, nil)
+		return
+	}
+	m.memory.Volume.SnapshotID = s.ID
+	m.memory.Volume.Save = s.Save
+	m.storeMemory(m.memory, func() { m.finishCall(c, nil) })
 }
 
 // abort forgets a snapshot, and what has been uploaded of it.

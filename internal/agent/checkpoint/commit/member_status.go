@@ -28,6 +28,8 @@ type syncState struct {
 func (m *Member) status(c *call) {
 	m.nothingToWaitFor = c.request.NothingToWaitFor
 	m.isPolled = c.request.IsComplete && !m.memory.Finished
+	m.effects.Saved = c.request.SaveID != m.saveID
+	m.saveID = c.request.SaveID
 	untaken := m.sync.moveCount - c.request.MovesTaken
 	m.sync.moves = m.sync.moves[max(len(m.sync.moves)-untaken, 0):]
 	m.sync.statuses = append(m.sync.statuses, c)
@@ -40,7 +42,9 @@ func (m *Member) startSync() {
 	}
 	m.sync.running = true
 	programs := len(m.sync.programs)
-	m.perform(Sync{Rescan: slices.ContainsFunc(m.sync.programs, hasEnded)}, func(r Result) {
+	// A scan of a shared volume dates what it finds, and so tells a save on SIGTERM from an earlier one.
+	rescan := slices.ContainsFunc(m.sync.programs, hasEnded) || (m.isShared() && programs > 0)
+	m.perform(Sync{Look{Rescan: rescan}}, func(r Result) {
 		m.sync.running = false
 		m.takeFolder(r.Folder)
 		for _, p := range m.sync.programs[:programs] {
@@ -88,8 +92,10 @@ func (m *Member) state() State {
 		HasUnsaved: m.unsavedWrite || m.sync.folder.IsWritten, HasWholeView: m.hasWholeView,
 		Activity: m.sync.folder.Activity, HeldBack: m.sync.folder.HeldBack, Reading: m.sync.folder.Reading, Moves: slices.Clip(m.sync.moves), MoveCount: m.sync.moveCount,
 		Rewound: m.memory.Rewound, Abandoned: m.memory.Abandoned, Newest: m.memory.Newest, Warning: m.warning(),
+		Stop: m.programs.stop, Vanished: m.haveVanished(), AwaitsOpening: m.awaitsOpening(), IsOpen: m.volume.isOpen, IsNew: m.volume.isNew, Run: m.memory.Volume.Run,
+		AwaitsWriters: m.sync.folder.AwaitsWriters, AsideBytes: m.sync.folder.AsideBytes,
 	}
-	if err := cmp.Or(m.hang(), m.sync.folder.Err, m.checkMemory()); err != nil {
+	if err := cmp.Or(m.hang(), m.volume.lostClaim, m.sync.folder.Err, m.checkMemory()); err != nil {
 		s.Unreadable = err.Error()
 	}
 	for _, held := range m.snapshots {
@@ -109,13 +115,13 @@ func (m *Member) checkMemory() error {
 
 func (m *Member) warning() string {
 	for _, name := range m.Containers {
-		if p := m.programs.latest[name]; p.State == protocol.ProgramRunning && p.Attempt != m.memory.Started {
+		if p := m.programs.latest[name]; p.State == protocol.ProgramRunning && p.Attempt != m.memory.Started && (m.volume.isOpen || !m.Lasts()) {
 			return "its sidecar has been restarted and has lost track of its files, so nothing is saved until the next attempt"
 		}
 	}
 	if m.sync.folder.Polling {
-		return "its node has run out of inotify instances or watches, so changes are found late, and a folder's rename does not reach the other members; " +
-			"raise fs.inotify.max_user_instances and max_user_watches there"
+		return "inotify does not work on its node, so changes are found late, and a folder's rename does not reach the other members; " +
+			"if the node has run out of it, raise fs.inotify.max_user_instances and max_user_watches there"
 	}
 	if m.sync.folder.ShortOfRoom {
 		return "some files could not be kept for their upload, since a copy of them would fill the node's disk " +

@@ -93,7 +93,7 @@ func (m *Member) dropUnverified() {
 func (m *Member) uploadUnverifiedIfDue() {
 	u := &m.unverified
 	switch last := len(u.setAside) - 1; {
-	case u.uploading != nil || u.done:
+	case u.uploading != nil || u.done || m.Lasts():
 	case !u.listing && m.committerNeedsNothing():
 		u.listing = true
 		m.perform(List{}, m.setLastFilesAside)

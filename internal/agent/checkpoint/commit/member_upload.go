@@ -1,32 +1,45 @@
 package commit
 
 import (
-	"fmt"
-	"iter"
 	"maps"
 	"path"
 	"slices"
 
-	"jobwire.io/jobwire/internal/agent/checkpoint/detect/format"
 	"jobwire.io/jobwire/internal/agent/checkpoint/journal"
 	"jobwire.io/jobwire/internal/agent/checkpoint/track"
-	"jobwire.io/jobwire/internal/gitignore"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
 const errLostTrack = refusal("a member's sidecar has been restarted, and has lost track of its files; the next attempt mends that")
 
-func (m *Member) upload(c *call) {
-	m.withGeneration(c, max(m.memory.Base, c.request.Base), func(base *checkpoint.Generation) {
-		s := m.held(c.request.SnapshotID)
+// withChanges goes on with how a request's snapshot differs from its base generation. It reads that manifest only if it must.
+func (m *Member) withChanges(c *call, then func(s *heldSnapshot, changed, deleted []string, base *checkpoint.Generation)) {
+	r := c.request
+	number := max(m.memory.Base, r.Base)
+	isOnBase := number == m.memory.Base
+	if m.Lasts() {
+		number = r.Base
+		isOnBase = m.volume.knowsBase && r.Base == m.memory.Base && r.BaseSnapshotID == m.memory.BaseSnapshotID
+	}
+	if isOnBase && len(r.LostObjects) == 0 {
+		number = 0
+	}
+	m.withGeneration(c, number, func(base *checkpoint.Generation) {
+		s := m.held(r.SnapshotID)
 		if s == nil {
 			m.finishCall(c, errForgotten)
 			return
 		}
-		c.reads = s.Files
+		if m.Lasts() && !isOnBase {
+			m.journal.Rebase(slices.Collect(m.view(base, m.Rank, m.hasOnDisk)), m.heldSnapshots())
+			m.goOnFrom(base.Number, base.SnapshotID, true)
+		}
+		if m.Lasts() {
+			m.journal.DropObsolete(s.Snapshot)
+		}
 		changed, deleted := m.journal.Diff(s.Snapshot)
-		if base.Number != m.memory.Base {
+		if !m.Lasts() && !isOnBase {
 			missed, err := m.deletedSinceMissed(base, s.Files, changed)
 			if err != nil {
 				m.finishCall(c, err)
@@ -34,19 +47,51 @@ func (m *Member) upload(c *call) {
 			}
 			deleted = append(deleted, missed...)
 		}
-		sources := m.sources(s.Files, slices.Concat(changed, m.pathsOfLostPieces(s.Files, changed, base, c.request.LostObjects)))
-		m.performFor(c, Upload{Number: c.request.Generation, Files: sources, Base: base, Lost: c.request.LostObjects}, func(r Result) {
-			s.uploaded = r.Entries[:len(changed)]
-			c.answer.Changes = checkpoint.Changes{Rank: m.Rank, Written: s.uploaded, Deleted: deleted}
-			c.answer.Reuploaded = piecesOf(r.Entries[len(changed):])
-			for _, name := range changed {
-				if s.isInLastSave(c.reads[name]) {
-					c.answer.Latest = append(c.answer.Latest, name)
-				}
+		then(s, changed, deleted, base)
+	})
+}
+
+func (m *Member) heldSnapshots() []*journal.Snapshot {
+	return convert(m.snapshots, func(s *heldSnapshot) *journal.Snapshot { return s.Snapshot })
+}
+
+func (m *Member) upload(c *call) {
+	m.withChanges(c, func(s *heldSnapshot, changed, deleted []string, base *checkpoint.Generation) {
+		c.reads = s.Files
+		var sent []checkpoint.Entry
+		unsent := make([]string, 0, len(changed))
+		for _, name := range changed {
+			if s.isInLastSave(s.Files[name]) && !m.isShared() {
+				c.answer.Latest = append(c.answer.Latest, name)
 			}
+			if pieces, isSent := c.request.Sent[name]; isSent {
+				sent = append(sent, s.Files[name].EntryWith(name, m.Rank, pieces, s.Files[name].Save()))
+			} else {
+				unsent = append(unsent, name)
+			}
+		}
+		sources := m.sources(s.Files, append(unsent, m.pathsOfLostPieces(s.Files, changed, base, c.request.LostObjects)...))
+		m.performFor(c, m.uploadOf(c.request, sources, base), func(r Result) {
+			c.answer.Reuploaded = piecesOf(r.Entries[len(unsent):])
+			s.uploaded = append(r.Entries[:len(unsent)], sent...)
+			c.answer.Changes = checkpoint.Changes{Rank: m.Rank, Written: s.uploaded, Deleted: deleted}
 			m.finishCall(c, nil)
 		})
 	})
+}
+
+// uploadOf offers the pieces of the base generation's manifest if that has been read, and else those of the member's own files in it.
+func (m *Member) uploadOf(r Request, sources Sources, base *checkpoint.Generation) Upload {
+	work := Upload{Target: targetOf(r), Files: sources}
+	for _, e := range base.Entries {
+		work.Stored = append(work.Stored, e.Pieces)
+	}
+	if base.Number == 0 {
+		for _, f := range m.journal.Base() {
+			work.Stored = append(work.Stored, f.Content.Pieces)
+		}
+	}
+	return work
 }
 
 // deletedSinceMissed is for a sidecar that was restarted just as a generation was committed, and knows only the one before.
@@ -81,7 +126,7 @@ func (m *Member) deletedSinceMissed(missed *checkpoint.Generation, files journal
 func (m *Member) repair(c *call) {
 	m.withGeneration(c, m.memory.Base, func(base *checkpoint.Generation) {
 		sources := m.sources(m.journal.Base(), m.pathsOfLostPieces(m.journal.Base(), nil, base, c.request.LostObjects))
-		m.performFor(c, Upload{Number: c.request.Generation, Files: sources, Base: base, Lost: c.request.LostObjects}, func(r Result) {
+		m.performFor(c, m.uploadOf(c.request, sources, base), func(r Result) {
 			c.answer.Reuploaded = piecesOf(r.Entries)
 			m.finishCall(c, nil)
 		})
@@ -102,11 +147,13 @@ func (m *Member) sources(files journal.Files, paths []string) Sources {
 	for i, name := range paths {
 		f := files[name]
 		sources.Entries[i] = f.Entry(name)
-		sources.handles[i] = f.Content.Handle
+		if f.Content.IsHeld() {
+			sources.handles[i] = f.Content.Handle
+		}
 		if f.Stamp.IsFolder() {
 			sources.Entries[i].Rank = m.Rank
 		}
-		if f.Content.Handle != 0 || sources.Entries[i].Size == 0 {
+		if f.Content.IsHeld() || sources.Entries[i].Size == 0 {
 			continue
 		}
 		if at := pathOnDisk(f.Content); at != "" {
@@ -139,26 +186,40 @@ func (m *Member) pathsOfLostPieces(files journal.Files, changed []string, base *
 
 // committed goes on from a generation that now exists. Only now does the disk lose what other members have deleted.
 func (m *Member) committed(c *call) {
+	if a := c.request.Aftermath; a != nil {
+		gone := pathSet{}
+		for _, name := range a.Gone {
+			gone[name] = true
+		}
+		m.commit(c, *a, func(name string) bool { return !gone.covers(name) })
+		return
+	}
 	m.withGeneration(c, c.request.Generation, func(g *checkpoint.Generation) {
-		i := slices.IndexFunc(m.snapshots, func(s *heldSnapshot) bool { return s.ID == c.request.SnapshotID })
-		if i < 0 {
-			m.finishCall(c, errForgotten)
-			return
-		}
-		s := m.snapshots[i]
-		m.snapshots = slices.Delete(m.snapshots, 0, i+1)
-		tidyings := m.journal.Commit(s.Snapshot, s.uploaded, g, convert(m.snapshots, func(s *heldSnapshot) *journal.Snapshot { return s.Snapshot }))
-		m.memory.Base = g.Number
-		m.memory.BaseSnapshotID = s.ID
-		m.memory.BaseIsSave = g.Evidence != checkpoint.ByCrash
-		m.compareWithView(g)
-		if !g.IsInterim() {
-			m.dropUnverified()
-		}
-		m.freeBytes()
-		m.tidy(tidyings, func() {
-			m.storeMemory(m.memory, func() { m.finishCall(c, nil) })
-		})
+		m.commit(c, Aftermath{IsSave: g.Evidence != checkpoint.ByCrash, IsInterim: g.IsInterim(), OthersWrote: g.Members > 1 && !m.Own}, g.Has)
+	})
+}
+
+// commit takes a function that tells which of the snapshot's paths the generation has.
+func (m *Member) commit(c *call, a Aftermath, has func(name string) bool) {
+	i := slices.IndexFunc(m.snapshots, func(s *heldSnapshot) bool { return s.ID == c.request.SnapshotID })
+	if i < 0 {
+		m.finishCall(c, errForgotten)
+		return
+	}
+	s := m.snapshots[i]
+	m.snapshots = slices.Delete(m.snapshots, 0, i+1)
+	tidyings := m.journal.Commit(s.Snapshot, s.uploaded, has, m.heldSnapshots())
+	m.goOnFrom(c.request.Generation, s.ID, a.IsSave)
+	// A predecessor may have uploaded the snapshot, and only the manifest then has its pieces.
+	m.volume.knowsBase = s.uploaded != nil
+	m.hasWholeView = m.hasWholeView && !a.OthersWrote
+	m.checkRoom(a.OthersBytes)
+	if !a.IsInterim {
+		m.dropUnverified()
+	}
+	m.freeBytes()
+	m.tidy(tidyings, func() {
+		m.storeMemory(m.memory, func() { m.finishCall(c, nil) })
 	})
 }
 
@@ -178,30 +239,24 @@ func (m *Member) tidy(tidyings []journal.Tidying, then func()) {
 	})
 }
 
-// view yields what a restore of a generation would give this member.
-func (m *Member) view(g *checkpoint.Generation) iter.Seq[checkpoint.Entry] {
-	return func(yield func(checkpoint.Entry) bool) {
-		for e := range g.InView(m.Rank, m.Own) {
-			if !gitignore.Patterns(m.Ignore).Cover(e.Path, e.Kind == checkpoint.Folder) && !yield(e) {
-				return
-			}
+// checkRoom finds out whether a restore would fit, given how much of the others' files it has.
+func (m *Member) checkRoom(othersBytes int64) {
+	bytes := othersBytes
+	for _, f := range m.journal.Base() {
+		if f.Content.Owner == m.Rank {
+			bytes += f.Stamp.Size
 		}
 	}
-}
-
-// compareWithView finds out whether a restore would have to download anything, and whether that would fit.
-func (m *Member) compareWithView(g *checkpoint.Generation) {
-	m.hasWholeView = true
-	bytes := int64(0)
-	for e := range m.view(g) {
-		bytes += e.Size
-		if f := m.journal.Base()[e.Path]; e.Kind != checkpoint.Folder && !format.IsEventFile(e.Path) && (f == nil || !e.SameContent(f.Entry(e.Path))) {
-			m.hasWholeView = false
-		}
-	}
-	m.storageWarning = ""
-	if m.StorageLimit > 0 && !m.hasWholeView && float64(bytes) > storageShare*float64(m.StorageLimit) {
-		m.storageWarning = fmt.Sprintf("a restore would give it all members' files, %s, and its limit of ephemeral storage is %s; "+
-			"set jobwire.io/checkpoint-restore: own if each member reads only its own files, or raise the limit", protocol.Bytes(bytes), protocol.Bytes(m.StorageLimit))
+	const advice = "use a shared volume, or set jobwire.io/checkpoint-restore: own if each member reads only its own files"
+	opening := "a restore would give it " + protocol.Bytes(bytes) + " with the other members' files, and "
+	switch room := m.sync.folder.Room; {
+	case m.hasWholeView:
+		m.storageWarning = ""
+	case m.StorageLimit > 0 && !m.Lasts() && float64(bytes) > storageShare*float64(m.StorageLimit):
+		m.storageWarning = opening + "its limit of ephemeral storage is " + protocol.Bytes(m.StorageLimit) + "; raise that, " + advice
+	case room > 0 && bytes > room:
+		m.storageWarning = opening + "its disk has room for " + protocol.Bytes(room) + "; give it a larger one, " + advice
+	default:
+		m.storageWarning = ""
 	}
 }

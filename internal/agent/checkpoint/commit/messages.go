@@ -47,6 +47,29 @@ const (
 	OpStart Op = "start"
 )
 
+// The operations for a volume that outlives the pod.
+const (
+	// OpOpen claims the folder, and goes on from the memory that lies there.
+	OpOpen Op = "open"
+	// OpSurvey takes the files that nobody has judged for the newest state, before a restore.
+	OpSurvey Op = "survey"
+)
+
+// The operations for a shared volume.
+const (
+	// OpWriting asks which files a member's programs have open, and OpLook tells the keeper of all those.
+	OpWriting Op = "writing"
+	OpLook    Op = "look"
+	// OpProve has the keeper write a file. OpSee has another member look for that, or for what a restore has changed.
+	OpProve Op = "prove"
+	OpSee   Op = "see"
+	// OpDivide asks the keeper which files any member can upload, and OpSend has one upload its share.
+	OpDivide Op = "divide"
+	OpSend   Op = "send"
+	// OpFetch has a member download its share of a restore.
+	OpFetch Op = "fetch"
+)
+
 // Hello opens a member's connection.
 type Hello struct {
 	Rank    int
@@ -65,6 +88,8 @@ type Request struct {
 	IsComplete bool
 	// MovesTaken is the count of the member's own moves that all others have had.
 	MovesTaken int
+	// SaveID changes with each save that is accepted.
+	SaveID string
 
 	SnapshotID string
 	// Candidate is the snapshot that an account refers to.
@@ -72,8 +97,9 @@ type Request struct {
 	// Moves are those of the other members, by this one's clock. Slack is how far off that may be.
 	Moves []track.Move
 	Slack time.Duration
-	// Final says that the programs have ended.
+	// Final says that the programs have ended. On a shared volume, Stop says how all members' have.
 	Final    bool
+	Stop     *detect.Stop
 	SetAside detect.SetAside
 	// Save describes a snapshot that is accepted. Keep names the earlier ones that are still needed.
 	Save Save
@@ -81,8 +107,25 @@ type Request struct {
 
 	Generation int
 	// Base is the generation that an upload goes on from, and LostObjects are those of it that the store no longer has.
-	Base        int
-	LostObjects map[string]bool
+	Base           int
+	BaseSnapshotID string
+	LostObjects    map[string]bool
+	PieceSize      int64
+	// Aftermath is nil for a member that has missed the news of a generation, and must read its manifest.
+	Aftermath *Aftermath
+
+	// IsOneFolder says that the member's folder has all members' files.
+	IsOneFolder bool
+	// GoesBack restores the last accepted snapshot in place of a generation, and Stays nothing at all.
+	GoesBack, Stays bool
+
+	Writing  []string
+	Sights   []Sight
+	Patience time.Duration
+	Parts    []Part
+	// Sent has the pieces of the files that the members have uploaded between them.
+	Sent  map[string][]checkpoint.Piece
+	Wants checkpoint.Wants
 
 	Attempt protocol.AttemptID
 	// Unsaved is why the programs' last files are lost, if they are.
@@ -107,6 +150,8 @@ type Answer struct {
 	// Wrote says that a snapshot has a write of the member's that no generation holds. Paths is a digest of those writes' paths.
 	Wrote bool
 	Paths string
+	// Bytes is the size of the snapshot's files that the member has written.
+	Bytes int64
 
 	Changes checkpoint.Changes
 	// Latest has the uploaded paths that were written in the snapshot's last save.
@@ -114,9 +159,17 @@ type Answer struct {
 	// Reuploaded are pieces of earlier generations that the store had lost.
 	Reuploaded []checkpoint.Piece
 
-	// SetAside counts the files that a restore has set aside, and Example names one.
-	SetAside int
-	Example  string
+	// SetAside counts the files that a restore has set aside, and Example names one. Aside is where they are, if they stay on a volume.
+	SetAside       int
+	Example, Aside string
+	// LastSave describes what a folder on such a volume has.
+	LastSave *Save
+
+	Writing []string
+	Sights  []Sight
+	Parts   []Part
+	Pieces  [][]checkpoint.Piece
+	Wants   checkpoint.Wants
 
 	// Refusal says that the files are not as the request needs them, which is no fault.
 	Refusal string
@@ -138,6 +191,16 @@ type State struct {
 	// Started is the attempt that its Programs are in. Wanted is a later one that a program waits for, if any does.
 	Started, Wanted protocol.AttemptID
 	Programs        []protocol.Program
+	Stop            detect.Stop
+	// Vanished says that they were those of an earlier pod, whose memory it has.
+	Vanished bool
+	// AwaitsOpening says that it is ready for OpOpen, and IsOpen that it has had that. IsNew says that it has let no attempt start since.
+	AwaitsOpening, IsOpen, IsNew bool
+	// Run is the one that last wrote the folder.
+	Run string
+	// AwaitsWriters and AsideBytes are as in a Folder.
+	AwaitsWriters bool
+	AsideBytes    int64
 	// Rewound is the attempt for which the directory was returned to a snapshot that the member holds.
 	Rewound protocol.AttemptID
 	// Abandoned and Newest are what it was last told.
@@ -166,34 +229,38 @@ func (s State) holds(snapshotID string) bool {
 
 // Info describes a snapshot.
 type Info struct {
-	ID       string
-	At       time.Time
-	Accepted bool
+	ID       string    `json:"id"`
+	At       time.Time `json:"at"`
+	Accepted bool      `json:"accepted"`
 	// Final says that it was taken after the programs had ended.
-	Final bool
+	Final bool `json:"final,omitempty"`
+	// Wrote says that the snapshot is not whole without this member.
+	Wrote bool `json:"wrote,omitempty"`
 	// Save is empty until it is accepted.
-	Save Save
+	Save Save `json:"save"`
 }
 
 // Save describes the save in a snapshot. Every member keeps it, so that any committer can commit the snapshot.
 type Save struct {
 	// ID is that of the snapshot that first had the save. A later one may differ only in its streams.
-	ID       string
-	Evidence checkpoint.Evidence
+	ID       string              `json:"id,omitempty"`
+	Evidence checkpoint.Evidence `json:"evidence,omitempty"`
 	// Number is that of the save which the snapshot's own writes are, or zero.
-	Number  int
-	Attempt int
+	Number  int `json:"number,omitempty"`
+	Attempt int `json:"attempt,omitempty"`
 	// Ended is when its last file was written, or zero if there is nothing to resume.
-	Ended time.Time
+	Ended time.Time `json:"ended,omitzero"`
 	// BeganAfresh is as in a generation.
-	BeganAfresh time.Time
+	BeganAfresh time.Time `json:"beganAfresh,omitzero"`
 	// Succeeded says that the programs had succeeded.
-	Succeeded bool
-	// Members is the size of the job, and Writers are the ranks without which the snapshot is not whole.
-	Members int
-	Writers []int
+	Succeeded bool `json:"succeeded,omitempty"`
+	// Members is the size of the job, and Writers counts those without which the snapshot is not whole.
+	Members int `json:"members,omitempty"`
+	Writers int `json:"writers,omitempty"`
+	// Bytes is the size of all members' files.
+	Bytes int64 `json:"bytes,omitempty"`
 	// SelfContained says that no member needs a file from another to resume from the snapshot.
-	SelfContained bool
+	SelfContained bool `json:"selfContained,omitempty"`
 	// NothingToResume says that the snapshot has only logs.
-	NothingToResume bool
+	NothingToResume bool `json:"nothingToResume,omitempty"`
 }

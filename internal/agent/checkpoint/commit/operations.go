@@ -2,6 +2,8 @@ package commit
 
 import (
 	"errors"
+	"fmt"
+	"time"
 
 	"jobwire.io/jobwire/internal/agent/checkpoint/journal"
 	"jobwire.io/jobwire/internal/agent/checkpoint/track"
@@ -26,6 +28,8 @@ type Work interface{ work() }
 type (
 	// ReadGeneration gives Result.Generation. It fails with checkpoint.ErrDamaged if that is not as it was written.
 	ReadGeneration struct{ Number int }
+	// ReadOwnPart is the same with only the folders, and the entries of one rank.
+	ReadOwnPart struct{ Number, Rank int }
 	// ListGenerations gives Result.Numbers, newest first.
 	ListGenerations struct{}
 	// FindLostObjects gives Result.Lost.
@@ -62,17 +66,16 @@ type (
 
 // Work on the directory. Its results come in the order in which it was done.
 type (
-	// Sync gives Result.Folder. With Rescan, it also looks for changes that cause no event.
-	Sync struct{ Rescan bool }
+	// Sync gives Result.Folder.
+	Sync struct{ Look }
 	// List is Sync, and also gives Result.Listing.
-	List struct{ Rescan bool }
+	List struct{ Look }
 	// Upload gives Result.Entries, with their pieces. It fails with ErrOverwritten if a file's bytes are gone.
 	Upload struct {
-		Number int
-		Files  Sources
-		// Base has the pieces that need not be uploaded again, unless their objects are Lost.
-		Base *checkpoint.Generation
-		Lost map[string]bool
+		Target
+		Files Sources
+		// Stored has the pieces that need not be uploaded again.
+		Stored [][]checkpoint.Piece
 	}
 	// UploadUnverified stores files that no generation holds, in place of those that were stored under the name before.
 	UploadUnverified struct {
@@ -82,18 +85,63 @@ type (
 		Files  Sources
 	}
 	// Stage puts files beside the directory's own, from the store or from held bytes.
-	// If there is no room, it first erases what the restore would.
+	// If a pod's own disk has no room, it first erases what the restore would. On a shared volume it downloads nothing, and gives Result.Wants.
 	Stage struct{ Restore Restore }
-	// Apply moves the staged files into place and erases all others. It gives the Result.Stamps of the entries, and Result.Folder.
+	// Apply moves the staged files into place, and erases the others or sets them aside. It gives the Result.Stamps of the entries, and Result.Folder.
 	Apply struct{ Restore Restore }
 	// Tidy gives, in Result.Stamps, the new stamp of each path that it has renamed or deleted.
 	Tidy struct{ Tidyings []journal.Tidying }
 	// StoreMemory writes what the sidecar needs after a restart. If it cannot, it leaves no older memory to mislead.
 	StoreMemory struct {
+		// Claim is set if it goes to the folder, which must then still be that pod's.
+		Claim *checkpoint.Claim
 		state Memory
 		files []rememberedFile
 	}
 )
+
+// Work on a volume that outlives the pod.
+type (
+	// OpenFolder claims the folder, and gives the Result.Memory that lies there, or an empty one.
+	OpenFolder struct{ Claim checkpoint.Claim }
+	// RenewFolder writes that claim again.
+	RenewFolder struct{ Claim checkpoint.Claim }
+	// Resume begins to follow the folder. It gives the Result.Stamps of the known files that are unchanged, and the others as a List does.
+	Resume struct{ Known map[string]track.Adopted }
+)
+
+// Work on a shared volume.
+type (
+	// FindWriting gives in Result.Writing the files that the pod's programs have open for writing.
+	FindWriting struct{}
+	// Prove writes the file at ProofPath.
+	Prove struct{ ID string }
+	// See waits until the folder looks right. After some time it gives up, and says in Result.Unseen what does not.
+	See struct {
+		Sights   []Sight
+		Patience time.Duration
+	}
+	// Send gives the Result.Pieces of each part. It fails with ErrOverwritten if a file has changed.
+	Send struct {
+		Target
+		Parts []Part
+	}
+	// Fetch stages pieces for the keeper.
+	Fetch struct{ Wants checkpoint.Wants }
+)
+
+// Target is the generation that an upload is for.
+type Target struct {
+	Number    int
+	PieceSize int64
+	// Base names the generation that it goes on from, and Lost has the objects that it must not refer to.
+	Base string
+	Lost map[string]bool
+}
+
+func targetOf(r Request) Target {
+	return Target{Number: r.Generation, PieceSize: r.PieceSize, Base: fmt.Sprint(r.Base, " ", r.BaseSnapshotID), Lost: r.LostObjects}
+}
 
 func (ReadGeneration) work()   {}
 func (ListGenerations) work()  {}
@@ -114,6 +162,15 @@ func (Stage) work()            {}
 func (Apply) work()            {}
 func (Tidy) work()             {}
 func (StoreMemory) work()      {}
+func (ReadOwnPart) work()      {}
+func (OpenFolder) work()       {}
+func (RenewFolder) work()      {}
+func (Resume) work()           {}
+func (FindWriting) work()      {}
+func (Prove) work()            {}
+func (See) work()              {}
+func (Send) work()             {}
+func (Fetch) work()            {}
 
 // Source is an entry, and where its bytes are.
 type Source struct {
@@ -152,6 +209,11 @@ type Result struct {
 	Listing    track.Listing
 	Entries    []checkpoint.Entry
 	Stamps     map[string]track.Stamp
+	Memory     *Memory
+	Writing    []string
+	Unseen     string
+	Wants      checkpoint.Wants
+	Pieces     [][]checkpoint.Piece
 }
 
 // ErrOverwritten says that a file changed before its bytes could be held or uploaded.

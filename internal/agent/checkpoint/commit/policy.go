@@ -72,22 +72,17 @@ func wantedAttempt(states []State) (attempt protocol.AttemptID) {
 
 // pendingSnapshot returns the newest accepted snapshot that all its writers still hold, or nil.
 func pendingSnapshot(states []State) *Info {
-	holders := map[string]map[int]bool{}
+	writers := map[string]int{}
 	for _, s := range states {
 		for _, info := range s.Snapshots {
-			if holders[info.ID] == nil {
-				holders[info.ID] = map[int]bool{}
+			if info.Wrote {
+				writers[info.ID]++
 			}
-			holders[info.ID][s.Rank] = true
 		}
 	}
 	for _, s := range states {
 		for _, info := range slices.Backward(s.Snapshots) {
-			if !info.Accepted {
-				continue
-			}
-			lacksIt := func(rank int) bool { return !holders[info.ID][rank] }
-			if !slices.ContainsFunc(info.Save.Writers, lacksIt) {
+			if info.Accepted && writers[info.ID] >= info.Save.Writers {
 				return &info
 			}
 		}

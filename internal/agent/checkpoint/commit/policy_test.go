@@ -30,8 +30,8 @@ func TestWhatTheProgramsStatesAllow(t *testing.T) {
 }
 
 func TestASnapshotIsPendingWhileAllItsWritersHoldIt(t *testing.T) {
-	accepted := Info{ID: "s", Accepted: true, Save: Save{Writers: []int{0, 1}}}
+	accepted := Info{ID: "s", Accepted: true, Wrote: true, Save: Save{Writers: 2}}
 	holder := func(rank int) State { return State{Rank: rank, Snapshots: []Info{accepted, {ID: "candidate"}}} }
 	expect.Equal(t, pendingSnapshot([]State{holder(0), holder(1), {Rank: 2}}), &accepted)
-	expect.Equal(t, pendingSnapshot([]State{holder(0), {Rank: 1}, holder(2)}), nil)
+	expect.Equal(t, pendingSnapshot([]State{holder(0), {Rank: 1}, {Rank: 2, Snapshots: []Info{{ID: "s", Accepted: true, Save: accepted.Save}}}}), nil)
 }

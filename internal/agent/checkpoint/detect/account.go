@@ -84,6 +84,8 @@ type Account struct {
 
 	// Steps has the leading numbers of each name in the last of Saves. NewSteps has those of the writes, up to the first that is new for the name.
 	Steps, NewSteps []string
+	// AddsToAFolder says that a write with a new number lies beside an earlier save's file of its name.
+	AddsToAFolder bool
 	// FirstUnknown is when the first finished write of a new name ended. LastKnown is when the last one of an earlier save's name began.
 	FirstUnknown, LastKnown time.Time
 
@@ -183,6 +185,7 @@ func (s Saves) noteWrite(a *Account, w Write, save int, before []string) {
 	}
 	if firstNew := slices.IndexFunc(s[Name(w.Path)].newNumbers(w.Path), func(number string) bool { return number != "" }); firstNew >= 0 {
 		a.NewSteps = with(a.NewSteps, leadingNumbers(w.Path)[firstNew])
+		a.AddsToAFolder = a.AddsToAFolder || path.Dir(w.Path) == path.Dir(s[Name(w.Path)].paths[0])
 	}
 }
 

@@ -13,6 +13,8 @@ type Snapshot struct {
 	ID       string
 	Occasion Occasion
 	Accounts []Account
+	// Members may be more than the accounts, if they share a volume.
+	Members int
 	// Slack is how far the times of different members may be out of order.
 	Slack time.Duration
 	// Ending is for the occasion AtEnd.
@@ -20,7 +22,11 @@ type Snapshot struct {
 }
 
 // Ending is how the programs have ended.
-type Ending struct{ Succeeded, ExitedZero, Killed bool }
+type Ending struct {
+	Succeeded, ExitedZero, Killed bool
+	// Unseen says that some have vanished with their pod, at a time that nobody knows.
+	Unseen bool
+}
 
 // Decision is a snapshot that is to become a generation. The zero value is none.
 type Decision struct {
@@ -51,7 +57,7 @@ type SetAside struct {
 
 // Decide judges a snapshot that was taken for an occasion.
 func (j *Judge) Decide(now time.Time, s Snapshot) Decision {
-	e := weigh(s.Accounts, s.Slack, j.resumed)
+	e := weigh(s, j.resumed)
 	j.hasSave = e.newest > 0
 	j.hasWrites = e.hasBegun()
 	if j.resumed < 0 {
@@ -231,7 +237,8 @@ func (j *Judge) afterEnd(s Snapshot, e *evidence) Decision {
 	if j.isSaveOnSIGTERM(s.Ending, e) {
 		return e.asSave(s.ID, checkpoint.BySIGTERM)
 	}
-	if e.hasBegun() && j.objection(e) == "" && e.StoppedAt.Sub(e.LastChange) >= j.Rest {
+	hadRested := !s.Ending.Unseen && e.StoppedAt.Sub(e.LastChange) >= j.Rest
+	if e.hasBegun() && j.objection(e) == "" && hadRested {
 		return e.asSave(s.ID, checkpoint.ByQuiet)
 	}
 	if j.Marker == "" && e.isVerified() {
@@ -241,7 +248,7 @@ func (j *Judge) afterEnd(s Snapshot, e *evidence) Decision {
 	if !d.SetAside.All {
 		return d
 	}
-	if e.doubt != "" && e.StoppedAt.Sub(e.LastChange) >= j.Rest {
+	if e.doubt != "" && hadRested {
 		j.doubting = e.Shape
 	}
 	// With no new generation, the streams go back too.

@@ -17,14 +17,18 @@ type evidence struct {
 	// newest is the number of the last save. emptied says that some member's files of that one have gone.
 	newest  int
 	emptied bool
+	// isShared says that one account has several members' writes.
+	isShared bool
 	// doubted are the saves of which the writes are a proper subset, and doubt says what they lack.
 	doubted []int
 	doubt   string
 }
 
-// weigh joins accounts whose times are by one clock, to within a slack. resumed is the last save of earlier attempts.
-func weigh(accounts []Account, slack time.Duration, resumed int) *evidence {
-	e := &evidence{}
+// weigh joins a snapshot's accounts. resumed is the last save of earlier attempts.
+func weigh(s Snapshot, resumed int) *evidence {
+	accounts := s.Accounts
+	members := max(s.Members, len(accounts))
+	e := &evidence{isShared: members > len(accounts)}
 	for _, a := range accounts {
 		e.join(a)
 	}
@@ -34,11 +38,11 @@ func weigh(accounts []Account, slack time.Duration, resumed int) *evidence {
 			e.emptied = e.emptied || a.Emptied
 			e.Steps = with(e.Steps, a.Steps...)
 		}
-		if a.Writes == e.Writes {
+		if a.Writes == e.Writes && members == len(accounts) {
 			e.Dying = a.Dying
 		}
 	}
-	e.verdict = format.Judge(e.Formats, len(accounts), slack)
+	e.verdict = format.Judge(e.Formats, members, s.Slack)
 	e.findDoubt(accounts, resumed)
 	return e
 }
@@ -55,6 +59,7 @@ func (e *evidence) join(a Account) {
 	e.Spent = with(e.Spent, a.Spent...)
 	e.Once = with(e.Once, a.Once...)
 	e.Undone = e.Undone || a.Undone
+	e.AddsToAFolder = e.AddsToAFolder || a.AddsToAFolder
 	e.NewSteps = with(e.NewSteps, a.NewSteps...)
 	e.FirstUnknown = earliest(e.FirstUnknown, a.FirstUnknown)
 	e.LastKnown = latest(e.LastKnown, a.LastKnown)
@@ -132,7 +137,9 @@ func (e *evidence) isVerified() bool {
 
 // continuesTheLastSave reports whether the writes may be the rest of the last save, which would then be no save to go back to.
 func (e *evidence) continuesTheLastSave() bool {
-	if overlap(e.NewSteps, e.Steps) {
+	// On a shared volume a name does not tell the ranks apart, and a scan may miss a temporary one.
+	mayBeALateRank := e.newest == 1 && e.AddsToAFolder
+	if overlap(e.NewSteps, e.Steps) || (e.isShared && (mayBeALateRank || !slices.Contains(e.Touched, e.newest))) {
 		return true
 	}
 	return !e.FirstUnknown.IsZero() && !e.FirstUnknown.After(e.LastKnown)

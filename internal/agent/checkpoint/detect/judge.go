@@ -31,6 +31,13 @@ type Activity struct {
 	MayBeOpen bool
 }
 
+// Before returns the activity as it was some time ago, for a folder of which nothing is known since.
+func (a Activity) Before(unseen time.Duration) Activity {
+	a.Still = max(a.Still-unseen, 0)
+	a.StreamsStill = max(a.StreamsStill-unseen, 0)
+	return a
+}
+
 // Join returns the activity of all members.
 func Join(all []Activity) Activity {
 	joined := all[0]

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
 	"jobwire.io/jobwire/internal/agent/checkpoint/track"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
@@ -26,7 +28,7 @@ func TestListedBytesOutlastWhateverAProgramDoes(t *testing.T) {
 			d := expect.Must(Open(t.Context(), Options{Path: folder, Copies: t.TempDir()}))
 			expect.Error(t, os.WriteFile(folder+"/model", []byte(strings.Repeat("a", size)), 0o644), "")
 			var handle track.Handle
-			d.List(false, func(r commit.Result) { handle = r.Listing.Changes[0].Handle })
+			d.List(commit.Look{}, func(r commit.Result) { handle = r.Listing.Changes[0].Handle })
 			d.Secure([]track.Handle{handle})
 
 			expect.Error(t, spoil(folder+"/model"), "")
@@ -35,4 +37,19 @@ func TestListedBytesOutlastWhateverAProgramDoes(t *testing.T) {
 			expect.Equal(t, strings.Count(string(content), "a"), size)
 		})
 	}
+}
+
+func TestAFolderIsScannedIfInotifyReportsNothing(t *testing.T) {
+	folder := t.TempDir()
+	d := expect.Must(Open(t.Context(), Options{Path: folder, Copies: t.TempDir()}))
+	// An instance with no watch is as silent as gVisor's.
+	d.mutex.Lock()
+	d.disk.events.fd = expect.Must(unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK))
+	defer unix.Close(d.disk.events.fd)
+	d.mutex.Unlock()
+	expect.Error(t, os.WriteFile(folder+"/first", []byte("1"), 0o644), "")
+	d.Sync(commit.Look{Rescan: true}, func(r commit.Result) { expect.Equal(t, r.Folder.Polling, true) })
+
+	expect.Error(t, os.WriteFile(folder+"/second", []byte("2"), 0o644), "")
+	d.List(commit.Look{}, func(r commit.Result) { expect.Equal(t, len(r.Listing.Changes), 2) })
 }

@@ -21,6 +21,9 @@ type disk struct {
 	isIgnored func(name string, folder bool) bool
 	events    *events
 	holder    *holder
+	// hasLeases says that the kernel knows of every writer.
+	hasLeases  bool
+	progressed func()
 }
 
 var _ track.Kernel = (*disk)(nil)
@@ -114,7 +117,8 @@ func (d *disk) Probe(name string, look func(track.Probe)) error {
 	}
 	defer file.Close()
 	d.events.ignoreReadsOf(stamp.Inode)
-	writers := takeLease(file, stamp.User)
+	d.progressed()
+	writers := d.takeLease(file, stamp.User)
 	if stamp, err = stampOfOpen(file); err == nil {
 		look(track.Probe{Stamp: stamp, Content: file, Writers: writers})
 	}
@@ -137,7 +141,7 @@ func (d *disk) Hold(name string, stamp track.Stamp, how track.Holding) (track.Ha
 		time.Sleep(min(time.Until(time.Unix(0, now.Changed).Add(detect.ClockTick)), detect.ClockTick))
 		return d.holder.holdCopy(name, file, stamp)
 	case how == track.Closely:
-		writers := takeLease(file, now.User)
+		writers := d.takeLease(file, now.User)
 		if now, err = stampOfOpen(file); err == nil && writers != track.SomeWriters && now.SameBytes(stamp) {
 			return d.holder.hold(name, file, stamp, writers == track.NoWriters), nil
 		}

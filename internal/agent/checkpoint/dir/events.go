@@ -25,7 +25,9 @@ type events struct {
 	file    *os.File
 	fd      int
 	polling bool
-	buffer  []byte
+	// hasReported says that it has been seen to work.
+	hasReported bool
+	buffer      []byte
 
 	// folders has the path of each folder that is watched.
 	folders map[int32]string
@@ -56,6 +58,16 @@ func (e *events) fallBackToPolling(cause error) {
 	}
 	e.polling = true
 	e.reading = commit.MayHaveRead
+}
+
+// expectNews is for a scan that has found new files. Under gVisor, inotify starts and then reports nothing of other containers.
+func (e *events) expectNews() {
+	if e.hasReported || e.polling {
+		return
+	}
+	if waiting, _ := unix.IoctlGetInt(e.fd, unix.TIOCINQ); waiting == 0 {
+		e.fallBackToPolling(errors.New("inotify has reported no new file"))
+	}
 }
 
 func (e *events) close() {
@@ -104,6 +116,8 @@ func (e *events) watchReads(files map[string]track.Stamp) {
 	for inode := range e.restored {
 		e.ignoreReadsOf(inode)
 	}
+	// The events so far may have been the sidecar's own.
+	e.hasReported = false
 	e.restored = map[uint64]int32{}
 	e.readWatches = map[int32]bool{}
 	e.reading = commit.NothingToRead
@@ -179,12 +193,14 @@ func (e *events) read() (all []track.Event, complete bool) {
 		switch r := &raw[i]; {
 		case r.mask&unix.IN_Q_OVERFLOW != 0:
 			complete = false
+			e.hasReported = true
 			e.reading = commit.MayHaveRead
 		case r.mask&unix.IN_IGNORED != 0:
 			delete(e.folders, r.wd)
 		case e.readWatches[r.wd]:
 			e.reading = commit.MayHaveRead
 		case e.pathOf(r) != "":
+			e.hasReported = true
 			all = append(all, e.translate(r, targets[r.cookie]))
 		}
 	}

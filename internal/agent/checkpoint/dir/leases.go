@@ -28,9 +28,19 @@ const (
 	copyChunk = 16 << 20
 )
 
+// hasLeases is false for the file systems that refuse a lease as if a file had a writer, unless their server has delegated it.
+func hasLeases(folder string) bool {
+	var system unix.Statfs_t
+	_ = unix.Statfs(folder, &system) // the folder has just been opened
+	return !slices.Contains([]uint32{unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC}, uint32(system.Type))
+}
+
 // takeLease asks the kernel to hold back any process that opens the file for writing, until the file is closed.
 // The kernel refuses if one has it open or mapped for writing already. Only the file's owner gets a lease.
-func takeLease(file *os.File, owner uint32) track.Writers {
+func (d *disk) takeLease(file *os.File, owner uint32) track.Writers {
+	if !d.hasLeases {
+		return track.UnknownWriters
+	}
 	if os.Geteuid() == 0 && owner != 0 {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()

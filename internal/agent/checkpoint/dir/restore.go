@@ -14,14 +14,15 @@ import (
 	"jobwire.io/jobwire/internal/agent/checkpoint/detect/format"
 	"jobwire.io/jobwire/internal/agent/checkpoint/journal"
 	"jobwire.io/jobwire/internal/agent/checkpoint/track"
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
 // Stage implements operations.Disk.
-func (d *Directory) Stage(ctx context.Context, open func(context.Context) (checkpoint.Place, error), r commit.Restore) error {
-	err := d.stage(ctx, open, r)
-	if !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) {
+func (d *Directory) Stage(ctx context.Context, r commit.Restore, fetch func(checkpoint.Wants) error) error {
+	err := d.stage(ctx, r, fetch)
+	if isFull := errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT); !isFull || d.options.Volume != protocol.PodDisk {
 		return err
 	}
 	slog.Warn("the disk has no room for the restore beside the last attempt's files, so those that no generation holds are erased and not set aside")
@@ -34,23 +35,19 @@ func (d *Directory) Stage(ctx context.Context, open func(context.Context) (check
 		needed[d.disk.holder.find(handle)] = true
 	}
 	d.disk.holder.giveUp(slices.DeleteFunc(extra, func(b *heldBytes) bool { return needed[b] }))
-	return errors.Join(err, d.stage(ctx, open, r))
+	return errors.Join(err, d.stage(ctx, r, fetch))
 }
 
-func (d *Directory) stage(ctx context.Context, open func(context.Context) (checkpoint.Place, error), r commit.Restore) (err error) {
-	needsDownload := func(e checkpoint.Entry) bool {
-		_, isHeld := r.Held[e.Path]
-		return !isHeld && !r.Present[e.Path] && e.Kind == checkpoint.File
+func (d *Directory) stage(ctx context.Context, r commit.Restore, fetch func(checkpoint.Wants) error) error {
+	if !slices.ContainsFunc(r.Entries, r.Needs) {
+		return nil
 	}
+	wants, err := checkpoint.BeginStaging(d.disk.root, r.Entries, r.NeedsDownload)
 	// A restore that needs nothing from the store must not wait for one that is away.
-	var place checkpoint.Place
-	if slices.ContainsFunc(r.Entries, needsDownload) {
-		place, err = open(ctx)
-		if err != nil {
-			return err
-		}
+	if err == nil && len(wants.ByObject) > 0 {
+		err = fetch(wants)
 	}
-	if err := place.Stage(ctx, d.disk.root, r.Entries, needsDownload); err != nil {
+	if err != nil {
 		return err
 	}
 	for _, e := range r.Entries {
@@ -65,15 +62,23 @@ func (d *Directory) stage(ctx context.Context, open func(context.Context) (check
 	return nil
 }
 
+// Fetch implements operations.Disk.
+func (d *Directory) Fetch(ctx context.Context, from checkpoint.Place, wants checkpoint.Wants) error {
+	if unseen := d.See(ctx, []commit.Sight{{Path: checkpoint.Staging}}, shortPatience); unseen != "" && len(wants.ByObject) > 0 {
+		return errors.New(unseen)
+	}
+	return from.Fetch(ctx, d.disk.root, wants)
+}
+
 func (d *Directory) stageHeld(ctx context.Context, e checkpoint.Entry, handle track.Handle) error {
 	to, err := d.disk.root.OpenFile(checkpoint.StagedPath(e), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
 	size := d.disk.holder.sizeOf(handle, e.Size)
-	buffer := make([]byte, min(size, checkpoint.PieceSize))
-	for offset := int64(0); offset < size && err == nil; offset += checkpoint.PieceSize {
-		part := buffer[:min(size-offset, checkpoint.PieceSize)]
+	buffer := make([]byte, min(size, protocol.PieceSize))
+	for offset := int64(0); offset < size && err == nil; offset += protocol.PieceSize {
+		part := buffer[:min(size-offset, protocol.PieceSize)]
 		err = d.disk.holder.read(handle, e.Path, part, offset)
 		if err == nil {
 			_, err = to.Write(part)
@@ -130,22 +135,21 @@ func (d *Directory) eraseSurplus(r commit.Restore) error {
 func (d *Directory) Apply(r commit.Restore, done func(commit.Result)) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
-	err := d.eraseSurplus(r)
-	if err == nil {
-		err = checkpoint.Apply(d.disk.root, r.Entries, func(e checkpoint.Entry) bool { return r.Present[e.Path] })
+	apply := d.applyToDisk
+	if d.options.Volume != protocol.PodDisk {
+		apply = d.applyToVolume
 	}
-	if err != nil {
+	if err := apply(r); err != nil {
 		// What has been done so far is listed like any other change.
-		d.catchUp(true)
 		done(commit.Result{Err: err})
 		return
 	}
+	if d.poller != nil {
+		d.poller.Reset()
+	}
 	stamps := make(map[string]track.Stamp, len(r.Entries))
 	for _, e := range r.Entries {
-		if e.User != 0 || e.Group != 0 {
-			_ = d.disk.root.Lchown(e.Path, int(e.User), int(e.Group)) // only some pods may
-		}
-		if stamp, err := d.disk.Stat(e.Path); err == nil {
+		if stamp, err := d.kernel.Stat(e.Path); err == nil {
 			stamps[e.Path] = stamp
 		}
 	}
@@ -153,8 +157,29 @@ func (d *Directory) Apply(r commit.Restore, done func(commit.Result)) {
 		events, _ = d.disk.Events()
 	}
 	d.tracker.Adopt(r.Adopted(stamps))
-	d.disk.events.watchReads(r.ToBeRead(stamps))
+	if d.poller == nil {
+		d.disk.events.watchReads(r.ToBeRead(stamps))
+	}
 	done(commit.Result{Stamps: stamps, Folder: d.describe()})
+}
+
+func (d *Directory) applyToDisk(r commit.Restore) error {
+	if err := d.eraseSurplus(r); err != nil {
+		return err
+	}
+	return d.putInPlace(r.Entries, func(e checkpoint.Entry) bool { return r.Present[e.Path] })
+}
+
+func (d *Directory) putInPlace(entries []checkpoint.Entry, has func(checkpoint.Entry) bool) error {
+	if err := checkpoint.Apply(d.disk.root, entries, has); err != nil {
+		return err
+	}
+	for _, e := range entries {
+		if e.User != 0 || e.Group != 0 {
+			_ = d.disk.root.Lchown(e.Path, int(e.User), int(e.Group)) // only some pods may
+		}
+	}
+	return nil
 }
 
 // Tidy implements operations.Disk.
@@ -180,6 +205,10 @@ func (d *Directory) Tidy(tidyings []journal.Tidying, done func(commit.Result)) {
 func (d *Directory) tidy(t journal.Tidying) (stamp track.Stamp, err error) {
 	if now, _ := d.disk.Stat(t.Path); !now.SameBytes(t.Stamp) && !now.IsFolder() {
 		return stamp, fs.ErrExist
+	}
+	if t.To == "" && d.options.Volume != protocol.PodDisk && !t.Stamp.IsFolder() {
+		d.asideBytes += t.Stamp.Size
+		return stamp, d.setAside(t.Path, path.Join(commit.AsideFolder, "deleted-by-others"))
 	}
 	if t.To == "" {
 		return stamp, d.disk.root.Remove(t.Path)

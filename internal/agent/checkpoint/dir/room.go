@@ -9,8 +9,9 @@ import (
 
 const (
 	// roomShare is how full the disk, or the pod's storage limit, may get before held bytes give way.
-	// The kubelet begins to evict pods at 85%.
 	roomShare = 0.8
+	// evictionShare is how little of its disk may be free before a kubelet evicts pods, by default.
+	evictionShare = 0.15
 	// negligibleBytes never give way, since they would free next to nothing.
 	negligibleBytes = 64 << 20
 )
@@ -20,6 +21,8 @@ type room struct {
 	// free is how many more bytes may be copied, as of checkedAt.
 	free      int64
 	checkedAt time.Time
+	// left is how much the disk has before the kubelet would evict pods, or zero if that is unknown.
+	left int64
 	// needed is the size of what was last lost for lack of room. It is zero once that much is free again.
 	needed int64
 }
@@ -28,6 +31,16 @@ func (h *holder) hasRoomFor(bytes int64) bool {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	return bytes <= max(h.room.free, negligibleBytes)
+}
+
+// roomFor returns how much a folder may hold in all that now has some bytes, or zero if that is unknown.
+func (h *holder) roomFor(bytes int64) int64 {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	if h.room.left == 0 {
+		return 0
+	}
+	return max(h.room.left, 1) + bytes
 }
 
 func (h *holder) noteShortage(bytes int64) {
@@ -67,6 +80,7 @@ func (h *holder) checkRoom(limit, visible int64) {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	h.room.free = free
+	h.room.left = int64(float64(disk.Bavail)-evictionShare*float64(disk.Blocks)) * disk.Bsize
 	if free >= h.room.needed {
 		h.room.needed = 0
 		h.uploadsAreTooSlow = false

@@ -20,8 +20,8 @@ type Tidying struct {
 }
 
 // Commit makes a snapshot the base, now that a generation has it. uploaded has the entries of its changes.
-// later are the snapshots that are still held. It returns what must be done on the disk, in order.
-func (j *Journal) Commit(s *Snapshot, uploaded []checkpoint.Entry, g *checkpoint.Generation, later []*Snapshot) []Tidying {
+// has tells which paths the generation has. later are the snapshots that are still held. It returns what must be done on the disk, in order.
+func (j *Journal) Commit(s *Snapshot, uploaded []checkpoint.Entry, has func(name string) bool, later []*Snapshot) []Tidying {
 	for _, e := range uploaded {
 		// A log that was rewritten meanwhile is stored as it is now, which is not the version in the snapshot.
 		if f := s.Files[e.Path]; f != nil && e.Size == f.Entry(e.Path).Size {
@@ -35,7 +35,7 @@ func (j *Journal) Commit(s *Snapshot, uploaded []checkpoint.Entry, g *checkpoint
 	j.base = maps.Clone(s.Files)
 	j.accepted = maps.Clone(j.accepted)
 	for name, f := range s.Files {
-		if !g.Has(name) {
+		if !has(name) {
 			j.deleteForAll(name, f, s, later)
 		}
 	}

@@ -13,6 +13,8 @@ type Content struct {
 	// Handle is zero once the bytes are no longer needed, or if they were overwritten before they could be secured.
 	Handle track.Handle
 	Pieces []checkpoint.Piece
+	// Fingerprint is zero for bytes that have not been listed.
+	Fingerprint track.Fingerprint
 	// Owner is the rank that wrote them.
 	Owner int
 	// displacedIn is the number of the listing in which another member renamed or deleted the file, or zero.
@@ -23,6 +25,9 @@ type Content struct {
 	IsText  bool
 	renamed bool
 }
+
+// IsHeld reports whether the bytes are kept apart from their file.
+func (c *Content) IsHeld() bool { return c.Handle != 0 && c.Handle != track.InPlace }
 
 // File is one version of a file, folder or link. It never changes, but for its write's save.
 type File struct {

@@ -18,6 +18,8 @@ import (
 // Journal is one member's.
 type Journal struct {
 	rank int
+	// lasting says that the folder is on a volume that outlives the pod.
+	lasting bool
 
 	onDisk Files
 	// view is the folder as a volume that all members share would have this member's files.
@@ -31,6 +33,8 @@ type Journal struct {
 	unsure map[string]bool
 	// superseded has, by name, the last listing that had a write which was replaced or deleted before it was in a save.
 	superseded map[string]int
+	// missedRepeats says that any name may have been.
+	missedRepeats bool
 	// lastChange and lastSave are as in a detect.Stretch.
 	lastChange, lastSave time.Time
 	// ownMoves has the names of the folders that the member's own programs rename or delete.
@@ -53,14 +57,18 @@ func (j *Journal) Reset(base, restored, onDisk Files, isSave bool) {
 	j.base = base
 	j.accepted = restored
 	j.view = pathtree.From(restored)
+	if j.lasting {
+		j.view = pathtree.From(onDisk)
+	}
 	j.onDisk = maps.Clone(onDisk)
 	j.listings++
 	j.savedIn = j.listings
 	j.superseded = map[string]int{}
+	j.missedRepeats = false
 	j.unsure = nil
 	j.lastChange = time.Time{}
 	j.saves = detect.Saves{}
-	for _, name := range j.view.Within(".") {
+	for _, name := range slices.Sorted(maps.Keys(restored)) {
 		f := restored[name]
 		if f.isPending() {
 			f.write.listed = 0
@@ -146,9 +154,9 @@ func (j *Journal) fileOf(c track.Change) *File {
 			f.at = before.at
 		}
 	} else {
-		f.Content = &Content{Handle: c.Handle, Owner: j.rank, IsText: c.IsText}
+		f.Content = &Content{Handle: c.Handle, Owner: j.rank, IsText: c.IsText, Fingerprint: c.Fingerprint}
 	}
-	if c.Handle != 0 {
+	if f.Content.IsHeld() && c.Handle != 0 {
 		j.held = append(j.held, f.Content)
 	}
 	if c.Write == nil {
@@ -178,6 +186,9 @@ func (j *Journal) change(c track.Change, f *File, kept map[*Content]bool) {
 			name := detect.Name(c.Path)
 			j.superseded[name] = max(j.superseded[name], int(before.write.listed))
 		}
+	}
+	if onDisk := j.onDisk[c.Path]; onDisk != nil && onDisk.Content.Handle == track.InPlace && !kept[onDisk.Content] {
+		onDisk.Content.Handle = 0
 	}
 	if f == nil {
 		delete(j.onDisk, c.Path)

@@ -43,7 +43,7 @@ func (j *Journal) Account(candidate *Snapshot, stop detect.Stop, marker string) 
 			stretch.RecentlyUndone = append(stretch.RecentlyUndone, name)
 		}
 	}
-	cannotReturn := anyFile(j.accepted, (*File).isLost) || j.hasMistakenAWrite()
+	cannotReturn := j.hasLostTheWayBack() || j.hasMistakenAWrite() || j.missedRepeats
 	pending := pendingIn(j.view.Values())
 	stretch.Writes = make([]detect.Write, 0, len(pending))
 	for _, name := range pending {
@@ -89,6 +89,13 @@ func pendingIn(files Files) []string {
 	return paths
 }
 
+func (j *Journal) hasLostTheWayBack() bool {
+	if j.lasting {
+		return anyFile(j.WayBack(), (*File).isLost)
+	}
+	return anyFile(j.accepted, (*File).isLost)
+}
+
 // hasMistakenAWrite reports whether the last accepted snapshot has, as a stream, half of a file that was then closed and replaced.
 func (j *Journal) hasMistakenAWrite() bool {
 	for name, f := range j.accepted {
@@ -126,6 +133,11 @@ func (j *Journal) newEmptyFolders(files Files) []string {
 
 // SetAside returns some of a snapshot's paths to what the last accepted one has there.
 func (j *Journal) SetAside(s *Snapshot, which detect.SetAside) {
+	if which.All && j.lasting {
+		s.Files = j.WayBack()
+		maps.DeleteFunc(s.Files, func(name string, f *File) bool { return f.IsStream() && !j.isKnownStream(name, f) })
+		return
+	}
 	if which.All {
 		s.Files = j.acceptedWithStreams(s.Files)
 		return
@@ -163,12 +175,16 @@ func (j *Journal) acceptedWithStreams(now Files) Files {
 		}
 	}
 	for name, f := range now {
-		// A new file that is open may be the first of its name in the save that is set aside.
-		if f.IsStream() && (files[name] != nil || f.Content.IsText || format.IsEventFile(name)) {
+		if f.IsStream() && j.isKnownStream(name, f) {
 			j.put(files, name, f)
 		}
 	}
 	return files
+}
+
+// isKnownStream reports false for a new file that is open, which may be the first of its name in a save that is set aside.
+func (j *Journal) isKnownStream(name string, f *File) bool {
+	return j.accepted[name] != nil || f.Content.IsText || format.IsEventFile(name)
 }
 
 func (j *Journal) put(files Files, name string, f *File) {
@@ -182,6 +198,7 @@ func (j *Journal) Accept(s *Snapshot, save int, last bool) {
 	j.accepted = s.Files
 	if save > 0 {
 		j.savedIn = s.number
+		j.missedRepeats = false
 		j.unsure = s.namesUpToLastRepeat()
 		maps.DeleteFunc(j.superseded, func(_ string, listing int) bool { return listing <= s.number })
 		for _, name := range pendingIn(s.Files) {
@@ -225,7 +242,7 @@ func (j *Journal) addToSave(name string, w *write, save int, last bool) {
 // Handles returns those of a snapshot's files.
 func (s *Snapshot) Handles() (handles []track.Handle) {
 	for _, f := range s.Files {
-		if f.Content.Handle != 0 && !f.Content.Stored {
+		if f.Content.IsHeld() && !f.Content.Stored {
 			handles = append(handles, f.Content.Handle)
 		}
 	}

@@ -84,6 +84,17 @@ func (t *Tree[V]) Delete(name string) {
 // HasChildren reports whether any path below a folder has a value.
 func (t *Tree[V]) HasChildren(name string) bool { return t.folders[name] != nil }
 
+// Children returns, in order, the paths directly in a folder that have values.
+func (t *Tree[V]) Children(name string) []string {
+	if !t.HasChildren(name) {
+		return nil
+	}
+	return slices.DeleteFunc(t.childrenOf(t.folders[name]), func(child string) bool {
+		_, hasValue := t.values[child]
+		return !hasValue
+	})
+}
+
 func (t *Tree[V]) childrenOf(f *folder) []string {
 	names := make([]string, 0, f.count)
 	for _, name := range f.names {

@@ -89,7 +89,7 @@ func (w *writer) die() {
 func (p *pod) volume() saving.Volume {
 	files := saving.Volume{}
 	expect.Must(0, fs.WalkDir(os.DirFS(p.directory), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
+		if err == nil && !entry.IsDir() && !strings.HasPrefix(name, protocol.ReservedPrefix) {
 			files[name] = string(expect.Must(os.ReadFile(p.file(name))))
 		}
 		return err

@@ -1,22 +1,26 @@
 package sidecar
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
 	"log/slog"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
 	"jobwire.io/jobwire/internal/agent/peer"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 	"jobwire.io/jobwire/internal/storage/store"
@@ -32,14 +36,18 @@ func TestMain(m *testing.M) {
 
 // job is real sidecars, on real directories and connections. The test plays the programs and their wrappers.
 type job struct {
-	*testing.T
+	testing.TB
 	protocol.Checkpoint
-	store  store.Store
+	store store.Store
+	// links has the ranks that reach the store in ways of their own.
+	links  map[int]store.Store
 	memory protocol.MemoryLimit
 	// mayInherit lets it go on from another job's generations.
 	mayInherit bool
 	// home is where the pods' directories are made, and stateHome where their sidecars keep their state and copies.
 	home, stateHome string
+	// name is the job's.
+	name string
 
 	address string
 	pods    []*pod
@@ -54,28 +62,42 @@ type pod struct {
 	directory, state string
 	kill             func()
 	wrapper          net.Conn
+	// notices has what the sidecar says, until it has gone. writing has the files that the program has open.
+	notices chan protocol.Notice
+	writing atomic.Pointer[[]string]
 }
 
-func newJob(t *testing.T, size int, change ...func(*job)) *job {
+func newJob(t testing.TB, size int, change ...func(*job)) *job {
+	t.Helper()
+	j := newUnstartedJob(t, size, change...)
+	j.start()
+	return j
+}
+
+func newUnstartedJob(t testing.TB, size int, change ...func(*job)) *job {
 	t.Helper()
 	j := &job{
-		T: t, store: expect.Must(volume.OpenFolder(t.TempDir())), home: t.TempDir(), address: servers.FreeAddress("127.0.0.1"), attempt: protocol.AttemptID{Epoch: "e", Number: -1},
-		Checkpoint: protocol.Checkpoint{Containers: []string{"main"}, Keep: 2, Quiet: time.Second, Auto: true, Ignore: []string{"*.ignored"}},
+		TB: t, name: "job", store: expect.Must(volume.OpenFolder(t.TempDir())), home: t.TempDir(), address: servers.FreeAddress("127.0.0.1"), attempt: protocol.AttemptID{Epoch: "e", Number: -1},
+		Checkpoint: protocol.Checkpoint{To: location.Location{Scheme: "s3"}, Containers: []string{"main"}, Keep: 2, Quiet: time.Second, Auto: true, Ignore: []string{"*.ignored"}},
 	}
 	for _, do := range change {
 		do(j)
 	}
 	j.resize(size)
-	j.start()
 	return j
 }
 
 // newDisk returns a folder on a file system of its own. Its path is short enough for a socket.
-func newDisk(t *testing.T, size int) string {
+func newDisk(t testing.TB, size int) string {
+	t.Helper()
+	return newMount(t, "-t", "tmpfs", "-o", fmt.Sprint("size=", size), "tmpfs")
+}
+
+func newMount(t testing.TB, arguments ...string) string {
 	t.Helper()
 	folder := expect.Must(os.MkdirTemp("", "disk"))
 	t.Cleanup(func() { os.Remove(folder) })
-	if err := syscall.Mount("tmpfs", folder, "tmpfs", 0, fmt.Sprint("size=", size)); err != nil && os.Getenv("CI") != "true" {
+	if err := exec.Command("mount", append(arguments, folder)...).Run(); err != nil && os.Getenv("CI") != "true" {
 		t.Skip("mounting a disk needs root:", err)
 	} else if err != nil {
 		t.Fatal(err)
@@ -86,11 +108,22 @@ func newDisk(t *testing.T, size int) string {
 
 // withRoomForCopies makes a test independent of how full the machine's own disk is.
 func withRoomForCopies(size int) func(*job) {
-	return func(j *job) { j.stateHome = newDisk(j.T, size) }
+	return func(j *job) { j.stateHome = newDisk(j.TB, size) }
 }
 
 func (j *job) place() checkpoint.Place {
 	return checkpoint.Place{Retrying: store.WithRetry(j.store, 0), Path: "ns/job"}
+}
+
+// folderOf returns a new pod's.
+func (j *job) folderOf(rank int) string {
+	switch j.Volume {
+	case protocol.PodDisk:
+		return expect.Must(os.MkdirTemp(j.home, "pod"))
+	case protocol.OwnVolume:
+		return filepath.Join(j.home, fmt.Sprint(rank))
+	}
+	return j.home
 }
 
 // resize gives the job new pods.
@@ -103,7 +136,7 @@ func (j *job) resize(size int) {
 		// A socket's path must be short.
 		state := expect.Must(os.MkdirTemp(j.stateHome, "state"))
 		j.Cleanup(func() { os.RemoveAll(state) })
-		j.pods[rank] = &pod{directory: expect.Must(os.MkdirTemp(j.home, "pod")), state: state}
+		j.pods[rank] = &pod{directory: j.folderOf(rank), state: state}
 	}
 	for rank := range size {
 		j.startSidecar(rank)
@@ -117,14 +150,17 @@ func (j *job) startSidecar(rank int) {
 	recent := &checkpoint.Recent{}
 	open := func(context.Context) (checkpoint.Place, error) {
 		place := j.place()
+		if link := j.links[rank]; link != nil {
+			place.Retrying = store.WithRetry(link, 0)
+		}
 		place.Memory = j.memory
 		place.Recent = recent
 		return place, nil
 	}
 	options := Options{
-		Config: commit.Config{Checkpoint: j.Checkpoint, Memory: j.memory, Rank: rank, Namespace: "ns", Job: "job", MayInherit: j.mayInherit},
-		Claim:  checkpoint.Claim{Namespace: "ns", Job: "job", Holder: p.directory}, Ungated: ungated,
-		Directory: p.directory, State: p.state, Socket: filepath.Join(p.state, "socket"),
+		Config: commit.Config{Checkpoint: j.Checkpoint, Memory: j.memory, Rank: rank, Namespace: "ns", Job: j.name, MayInherit: j.mayInherit,
+			Claim: checkpoint.Claim{Namespace: "ns", Job: j.name, Holder: filepath.Base(p.state)}, URL: "URL"}, Ungated: ungated,
+		Directory: p.directory, OutputsFolder: p.outputs(), State: p.state, Socket: filepath.Join(p.state, "socket"),
 		Key: expect.Must(peer.NewKey([]byte(strings.Repeat("a", 32)))), Listen: j.address,
 		Group: func() protocol.Sidecars {
 			return protocol.Sidecars{Committer: j.address, Ranks: [][2]int{{0, size - 1}}}
@@ -148,6 +184,8 @@ func (j *job) startSidecar(rank int) {
 		p.wrapper, err = net.Dial("unix", options.Socket)
 		return err == nil
 	})
+	p.notices = make(chan protocol.Notice, 1<<16)
+	go p.listen(p.wrapper, p.notices)
 	p.kill = func() {
 		cancel()
 		running.Wait()
@@ -156,6 +194,40 @@ func (j *job) startSidecar(rank int) {
 		time.Sleep(100 * time.Millisecond)
 	}
 	j.Cleanup(p.kill)
+}
+
+func (p *pod) outputs() string { return filepath.Join(p.state, "saved") }
+
+// listen answers a sidecar's questions, as a wrapper does.
+func (p *pod) listen(sidecar net.Conn, notices chan<- protocol.Notice) {
+	defer close(notices)
+	for answered := 0; ; {
+		notice, err := peer.Read[protocol.Notice](sidecar)
+		if err != nil {
+			return
+		}
+		if notice.WritingAsked == answered {
+			notices <- notice
+			continue
+		}
+		answered = notice.WritingAsked
+		paths := *cmp.Or(p.writing.Load(), &[]string{})
+		_ = peer.Write(sidecar, protocol.Program{Writing: &protocol.Writing{Question: answered, Paths: paths}}) // the next read fails too
+	}
+}
+
+func (j *job) nextNotice(p *pod) protocol.Notice {
+	j.Helper()
+	select {
+	case notice, isThere := <-p.notices:
+		if isThere {
+			return notice
+		}
+	case <-time.After(2 * time.Minute):
+	}
+	_, warnings := j.status()
+	j.Fatalf("no notice has come; the warnings are %q", warnings)
+	return protocol.Notice{}
 }
 
 func (j *job) eventually(what string, holds func() bool) {
@@ -185,12 +257,9 @@ func (j *job) allSay(state protocol.ProgramState, until func(protocol.Notice) bo
 		j.say(p, state)
 	}
 	for _, p := range j.pods {
-		expect.Error(j, p.wrapper.SetReadDeadline(time.Now().Add(2*time.Minute)), "")
 		for met := until == nil; !met; met = notice.Attempt == j.attempt && until(notice) {
-			var err error
-			if notice, err = peer.Read[protocol.Notice](p.wrapper); err != nil || notice.Refusal != "" {
-				_, warnings := j.status()
-				j.Fatalf("%v; the warnings are %q", err, warnings)
+			if notice = j.nextNotice(p); notice.Refusal != "" {
+				j.Fatal(notice.Refusal)
 			}
 		}
 	}
@@ -256,6 +325,8 @@ func (p *pod) files() string {
 		inside, _ := os.ReadDir(name)
 		content, _ := os.ReadFile(name)
 		switch {
+		case short == checkpoint.StateFolder || short == commit.AsideFolder:
+			return fs.SkipDir
 		case entry.IsDir() && len(inside) == 0 && name != p.directory:
 			all = append(all, short+"/")
 		case len(content) > 40:

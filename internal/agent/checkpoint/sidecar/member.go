@@ -37,6 +37,7 @@ type memberDriver struct {
 	performer *operations.Performer
 	directory *dir.Directory
 	wrappers  *wrappers
+	outputs   *outputsKeeper
 	// outbox sends the answers, which may have to wait for the network.
 	outbox *container.Mailbox
 
@@ -71,6 +72,7 @@ func (d *memberDriver) step(event commit.MemberEvent) {
 		send := d.toCommitter
 		d.outbox.Post(func() { send(envelope) })
 	}
+	d.outputs.follow(effects.Notice, effects.Saved)
 	if effects.Notice != nil {
 		d.wrappers.notify(*effects.Notice)
 	}
@@ -79,13 +81,18 @@ func (d *memberDriver) step(event commit.MemberEvent) {
 func (d *memberDriver) start(operation commit.Operation) {
 	ctx, cancel := context.WithCancel(d.ctx)
 	d.cancels[operation.ID] = cancel
-	var lastProgress atomic.Int64
-	ctx = retry.WithProgress(ctx, func() {
-		if now, last := time.Now().UnixNano(), lastProgress.Load(); now-last > int64(progressInterval) && lastProgress.CompareAndSwap(last, now) {
-			d.step(commit.Progressed{ID: operation.ID})
-		}
-	})
+	ctx = retry.WithProgress(ctx, d.progressOf(operation.ID))
 	go d.performer.Perform(ctx, operation.Work, func(result commit.Result) { d.step(commit.Completed{ID: operation.ID, Result: result}) })
+}
+
+// progressOf returns a function that passes an operation's progress on.
+func (d *memberDriver) progressOf(id commit.OperationID) func() {
+	var lastProgress atomic.Int64
+	return func() {
+		if now, last := time.Now().UnixNano(), lastProgress.Load(); now-last > int64(progressInterval) && lastProgress.CompareAndSwap(last, now) {
+			d.step(commit.Progressed{ID: id})
+		}
+	}
 }
 
 func (d *memberDriver) setCommitter(send func(commit.AnswerEnvelope)) {

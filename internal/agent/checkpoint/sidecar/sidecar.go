@@ -31,12 +31,13 @@ const (
 // Options are a sidecar's surroundings.
 type Options struct {
 	commit.Config
-	// Claim is the committer's. Ungated is when the pod got its rank.
-	Claim   checkpoint.Claim
+	// Ungated is when the pod got its rank.
 	Ungated time.Time
 
-	// Directory is /checkpoints, State a folder that the program does not see, and Socket where the wrappers connect.
+	// Directory is the program's folder, State one that the program does not see, and Socket where the wrappers connect.
 	Directory, State, Socket string
+	// OutputsFolder has the /outputs of the containers in Outputs.
+	OutputsFolder string
 	// Key is nil for a member that has a checkpoint of its own. Listen is the committer's address.
 	Key    *peer.Key
 	Listen string
@@ -85,6 +86,18 @@ func Run(ctx context.Context, stop <-chan struct{}, options Options) (led bool, 
 		case <-ctx.Done():
 		}
 	}()
+	// The programs have ended before the sidecar is told to, so this has their last outputs. It must not wait for a long upload.
+	var lastOutputs sync.WaitGroup
+	defer lastOutputs.Wait()
+	left := make(chan struct{})
+	defer close(left)
+	lastOutputs.Go(func() {
+		select {
+		case <-stop:
+		case <-left:
+		}
+		s.member.outputs.update(ctx)
+	})
 	if s.Key != nil && !s.follow(ctx, stop) {
 		return false, nil
 	}
@@ -102,15 +115,20 @@ func (s *sidecar) startMember(ctx context.Context) error {
 	}
 	d := &memberDriver{ctx: ctx, outbox: container.NewMailbox(ctx), member: commit.NewMember(time.Now(), s.Config, memory), cancels: map[commit.OperationID]context.CancelFunc{}}
 	s.member = d
-	d.wrappers = newWrappers(ctx, s.programChanged)
+	d.wrappers = newWrappers(ctx, s.programChanged, len(s.Outputs) > 0)
 
 	d.directory, err = dir.Open(ctx, dir.Options{
 		Settings: s.Tracking(), Path: s.Directory, Ignore: s.Ignore, Copies: s.State, StorageLimit: s.StorageLimit, Known: memory.Adopted(),
+		Volume: s.Volume, Progressed: d.progressOf(0),
 	})
 	if err != nil {
 		return err
 	}
-	d.performer = &operations.Performer{Open: s.Open, Disk: d.directory, StoreMemory: s.storeMemory}
+	d.performer = &operations.Performer{
+		Open: s.Open, Unfinished: s.Unfinished, Disk: d.directory, StoreMemory: s.storeMemory, IsShared: s.Volume == protocol.SharedVolume,
+		FindWriting: func(ctx context.Context) ([]string, error) { return d.wrappers.findWriting(ctx, s.Folder()) },
+	}
+	d.outputs = s.startOutputs(ctx)
 	listener, err := peer.ListenInPod(s.Socket)
 	if err != nil {
 		return err
@@ -132,6 +150,7 @@ func (s *sidecar) programChanged(p protocol.Program) {
 
 // tell passes on what users should know, if it has changed.
 func (s *sidecar) tell(report protocol.CheckpointReport, warnings []string) {
+	warnings = append(warnings, s.member.outputs.warnings()...)
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if report != s.report || !slices.Equal(warnings, s.warnings) {
@@ -216,7 +235,7 @@ func (s *sidecar) runCommitter(ctx context.Context, stop <-chan struct{}) error 
 	}
 	gone := container.NewWakeup()
 	d := &committerDriver{
-		ctx: ctx, own: s.member, committer: commit.NewCommitter(time.Now(), s.Config, s.Claim, rand.Text()),
+		ctx: ctx, own: s.member, committer: commit.NewCommitter(time.Now(), s.Config, rand.Text()),
 		performer: &operations.Performer{Open: s.OpenToCommit, OpenSource: s.OpenSource, Unfinished: s.Unfinished},
 		stepped: func(committer *commit.Committer) {
 			report, warnings := committer.Status()

@@ -26,7 +26,7 @@ import (
 func TestATreeComesBackFromEachStore(t *testing.T) {
 	servers.EachStore(t, func(t *testing.T, s store.Store) {
 		j, then := newJob(t, 2, func(j *job) { j.store = s }), time.Unix(1e9, 123)
-		p, large := j.pods[1], strings.Repeat("0123456789", checkpoint.PieceSize/4)
+		p, large := j.pods[1], strings.Repeat("0123456789", protocol.PieceSize/4)
 		for name, content := range map[string]string{"a b/large": large, "a b/\xff%#?\n": "odd", "empty": "", "locked/secret": "s"} {
 			p.write(name, content)
 		}
@@ -80,7 +80,7 @@ func (g *gated) Put(ctx context.Context, key string, content *io.SectionReader, 
 }
 
 // large is more than is read at once, so that an upload which is held back has yet to read some of it.
-const large = (checkpoint.Streams + 2) * checkpoint.PieceSize
+const large = (store.FirstStreams + 2) * protocol.PieceSize
 
 func TestASaveThatIsOverwrittenOrRemovedDuringItsUploadArrivesWhole(t *testing.T) {
 	t.Parallel()

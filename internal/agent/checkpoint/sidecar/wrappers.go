@@ -2,6 +2,7 @@ package sidecar
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -22,16 +23,30 @@ type wrappers struct {
 	notice protocol.Notice
 	// programs has the last word of each connection.
 	programs map[peer.Link]protocol.Program
+	// isHeld keeps the wrappers from hearing that an attempt may start.
+	isHeld bool
+	// answers gets what each is asked about open files.
+	answers chan protocol.Writing
 }
 
-func newWrappers(ctx context.Context, changed func(protocol.Program)) *wrappers {
-	w := &wrappers{connected: container.NewWakeup(), changed: changed, outbox: container.NewMailbox(ctx), programs: map[peer.Link]protocol.Program{}}
-	w.endpoint = peer.New[protocol.Program, protocol.Notice](ctx, peer.Options[protocol.Program]{Handle: w.handle})
+// writingTimeout is how long the wrappers may take to say which files are open.
+const writingTimeout = 2 * time.Second
+
+func newWrappers(ctx context.Context, changed func(protocol.Program), isHeld bool) *wrappers {
+	w := &wrappers{isHeld: isHeld, connected: container.NewWakeup(), changed: changed, outbox: container.NewMailbox(ctx), programs: map[peer.Link]protocol.Program{}}
+	w.endpoint = peer.New[protocol.Program, protocol.Notice](ctx, peer.Options[protocol.Program]{Handle: w.handle, MaxMessage: maxMessage})
 	return w
 }
 
 func (w *wrappers) handle(event peer.Event[protocol.Program]) {
 	w.mutex.Lock()
+	if writing := event.Message.Writing; writing != nil {
+		defer w.mutex.Unlock()
+		if writing.Question == w.notice.WritingAsked && len(w.answers) < cap(w.answers) {
+			w.answers <- *writing
+		}
+		return
+	}
 	last := w.programs[event.Link]
 	w.programs[event.Link] = event.Message
 	if event.Kind == peer.Closed {
@@ -63,8 +78,39 @@ func (w *wrappers) notify(notice protocol.Notice) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	notice.Unreachable = w.notice.Unreachable
+	notice.WritingAsked = w.notice.WritingAsked
+	notice.Folder = w.notice.Folder
 	w.notice = notice
 	w.sendToAll()
+}
+
+func (w *wrappers) release() {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	w.isHeld = false
+	w.sendToAll()
+}
+
+// findWriting returns the files below a folder that the programs have open for writing.
+func (w *wrappers) findWriting(ctx context.Context, folder string) (paths []string, err error) {
+	w.mutex.Lock()
+	answers := make(chan protocol.Writing, len(w.programs))
+	w.answers = answers
+	w.notice.WritingAsked++
+	w.notice.Folder = folder
+	w.sendToAll()
+	w.mutex.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, writingTimeout)
+	defer cancel()
+	for range cap(answers) {
+		select {
+		case answer := <-answers:
+			paths = append(paths, answer.Paths...)
+		case <-ctx.Done():
+			return nil, errors.New("a wrapper does not say which files its program has open")
+		}
+	}
+	return paths, nil
 }
 
 // setUnreachable tells every wrapper whom the sidecar cannot reach, if that has changed.
@@ -85,5 +131,8 @@ func (w *wrappers) sendToAll() {
 
 func (w *wrappers) send(link peer.Link) {
 	notice := w.notice
+	if w.isHeld {
+		notice.Attempt = protocol.AttemptID{}
+	}
 	w.outbox.Post(func() { w.endpoint.Send(link, notice) })
 }

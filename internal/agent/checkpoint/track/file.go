@@ -48,14 +48,15 @@ func (f *file) breaksRest() bool {
 	return f.open && !f.isStream && !f.reopened && (f.hadKnownName || f.integrity == format.CutShort)
 }
 
-func (t *Tracker) adopt(name string, stamp Stamp, earlier *file) *file {
+func (t *Tracker) adopt(name string, adopted Adopted, earlier *file) *file {
+	stamp := adopted.Stamp
 	f := &file{stamp: stamp, listedAs: name}
 	if earlier != nil && earlier.stamp.SameBytes(stamp) {
 		f.fingerprint = earlier.fingerprint
 		f.isText = earlier.isText
 	} else if stamp.Kind() == checkpoint.File {
 		_ = t.kernel.Probe(name, func(p Probe) { // the scan that follows reports a failure
-			if p.Stamp.SameBytes(stamp) {
+			if p.Stamp.SameBytes(stamp) || adopted.hasGrown {
 				f.fingerprint = FingerprintOf(p.Content, stamp.Size)
 			}
 		})
@@ -119,7 +120,7 @@ func (t *Tracker) restamp(f *file, stamp Stamp) {
 }
 
 func (t *Tracker) inspectFile(name string, f *file, p Probe, h hints) {
-	isOpen := p.Writers == SomeWriters
+	isOpen := p.Writers == SomeWriters || p.Writers == PossibleWriters
 	if p.Writers == UnknownWriters {
 		isOpen = h.leftOpen || (f != nil && f.open && !h.closed)
 	}
@@ -171,7 +172,7 @@ func (t *Tracker) noteContentChange(name string, f *file, p Probe, h hints, isOp
 		f.reopened = f.reopened || (!f.open && before.Size > 0)
 	case !wasClosed:
 		f.growth = inPlace
-	case isOpen && p.Stamp.Size >= before.Size && before.Size > 0:
+	case isOpen && p.Writers != PossibleWriters && p.Stamp.Size >= before.Size && before.Size > 0:
 		t.beginWrite(name, f, p.Stamp)
 		f.growth = inPlace
 		f.reopened = true

@@ -7,6 +7,7 @@ package track
 import (
 	"hash/crc64"
 	"io"
+	"math"
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/checkpoint/detect/format"
@@ -66,6 +67,8 @@ const (
 	UnknownWriters Writers = iota
 	NoWriters
 	SomeWriters
+	// PossibleWriters is for a file on a shared volume that has changed since its writers were last asked for.
+	PossibleWriters
 )
 
 // Holding is a way to keep a file's bytes.
@@ -83,14 +86,19 @@ const (
 // Handle names bytes that are held. Zero is none.
 type Handle uint64
 
+// InPlace is the handle of bytes that nothing holds. They can be read from their file for as long as the program leaves it alone.
+const InPlace Handle = math.MaxUint64
+
 // Stamp changes whenever a file does. A program can set the time Modified, but not the time Changed.
-// A sidecar stores stamps as gob, so the fields keep their names.
 type Stamp struct {
 	// Mode is st_mode, with the file's type.
-	Mode, User, Group uint32
-	Inode             uint64
-	Size              int64
-	Modified, Changed int64
+	Mode     uint32 `json:"mode"`
+	User     uint32 `json:"uid,omitempty"`
+	Group    uint32 `json:"gid,omitempty"`
+	Inode    uint64 `json:"inode"`
+	Size     int64  `json:"size"`
+	Modified int64  `json:"modified"`
+	Changed  int64  `json:"changed"`
 }
 
 // The types of file in a Stamp's Mode.

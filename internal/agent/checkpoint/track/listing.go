@@ -40,6 +40,8 @@ type Change struct {
 	From   string
 	Handle Handle
 	IsText bool
+	// Fingerprint tells the content from another with the same stamp.
+	Fingerprint Fingerprint
 	// Grew is when an open file last did so while it was younger than the rest.
 	Grew time.Time
 	// Write is nil for a stream, a folder, and a change of mode or time alone.
@@ -87,6 +89,13 @@ func (t *Tracker) List() (l Listing) {
 	return l
 }
 
+// ListInPlace is List for files that were there before the tracker, and may be too many to hold.
+func (t *Tracker) ListInPlace() Listing {
+	t.inPlace = true
+	defer func() { t.inPlace = false }()
+	return t.List()
+}
+
 func (f *file) holding() Holding {
 	switch {
 	case f.breaksRest():
@@ -113,6 +122,7 @@ func (t *Tracker) describe(name string) (c Change, err error) {
 	c.Stamp = f.stamp
 	c.From = f.listedAs
 	c.IsText = f.isText
+	c.Fingerprint = f.fingerprint
 	isWrite := !f.isStream && !f.stamp.IsFolder() && (f.isNew || f.listedAs == "")
 	if isWrite && (!f.open || f.breaksRest()) {
 		streamed := !f.hadKnownName && time.Duration(f.ended-f.began) >= t.Rest
@@ -125,6 +135,8 @@ func (t *Tracker) describe(name string) (c Change, err error) {
 	case f.stamp.Kind() == checkpoint.Link:
 		c.Target, err = t.kernel.Readlink(name)
 	case f.stamp.IsFolder(), f.listedAs != "", f.breaksRest(), f.stamp.Size == 0:
+	case t.inPlace && !f.open:
+		c.Handle = InPlace
 	default:
 		c.Handle, err = t.kernel.Hold(name, f.stamp, f.holding())
 	}

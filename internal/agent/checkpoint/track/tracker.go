@@ -49,6 +49,8 @@ type Tracker struct {
 	caughtUpAt                   time.Time
 	// missedWrites says that files are being found which may have been written any number of times.
 	missedWrites bool
+	// inPlace says that the listing which is being made holds nothing.
+	inPlace bool
 	// incomplete says that some files were too many to be followed. failure is why some cannot be. The next scan tries again.
 	incomplete bool
 	failure    error
@@ -68,6 +70,10 @@ type hints struct{ modified, closed, touched, leftOpen bool }
 type Adopted struct {
 	Stamp Stamp
 	Saved bool
+	// Fingerprint is zero if it is not known.
+	Fingerprint Fingerprint
+	// hasGrown says that the file begins with the bytes that the stamp describes.
+	hasGrown bool
 }
 
 // New returns the tracker of a folder that had some files when it was last seen. Nothing is known of what has happened since.
@@ -75,6 +81,34 @@ func New(kernel Kernel, settings Settings, files map[string]Adopted) *Tracker {
 	t := &Tracker{Settings: settings, kernel: kernel, files: pathtree.New[*file](), missedWrites: true}
 	t.Adopt(maps.All(files))
 	return t
+}
+
+// Resume returns the tracker of a folder of which another pod has known some files, and the present stamps of those that are unchanged.
+// Inodes may differ between two mounts, and a kubelet changes modes and groups as it mounts.
+func Resume(kernel Kernel, settings Settings, files map[string]Adopted) (*Tracker, map[string]Stamp) {
+	t := &Tracker{Settings: settings, kernel: kernel, files: pathtree.New[*file]()}
+	adopted := map[string]Adopted{}
+	stamps := map[string]Stamp{}
+	for name, known := range files {
+		now, _ := kernel.Stat(name) // the scan that follows reports a failure
+		hasSameContent := now.IsFolder() || (now.Size == known.Stamp.Size && now.Modified == known.Stamp.Modified)
+		// Two writes within one tick of a coarse clock leave the same time.
+		if hasSameContent && known.Fingerprint != 0 {
+			_ = kernel.Probe(name, func(p Probe) { hasSameContent = FingerprintOf(p.Content, now.Size) == known.Fingerprint }) // as above
+		}
+		switch {
+		case now.Kind() != known.Stamp.Kind():
+		case hasSameContent:
+			adopted[name] = Adopted{Stamp: now, Saved: known.Saved}
+			stamps[name] = now
+		case !known.Saved && now.Size > known.Stamp.Size:
+			// Taken for a file of an unfinished save, a log would be set aside.
+			now.Size = known.Stamp.Size
+			adopted[name] = Adopted{Stamp: now, hasGrown: true}
+		}
+	}
+	t.Adopt(maps.All(adopted))
+	return t, stamps
 }
 
 // Adopt begins afresh from some files, as after a restore, and finds how the folder differs from them.
@@ -96,7 +130,7 @@ func (t *Tracker) Adopt(files iter.Seq2[string, Adopted]) {
 		earlier := before[name]
 		// There may be no memory for both of each file.
 		delete(before, name)
-		t.set(name, t.adopt(name, adopted.Stamp, earlier))
+		t.set(name, t.adopt(name, adopted, earlier))
 		if adopted.Saved {
 			t.known[detect.Name(name)] = true
 		}
@@ -350,6 +384,9 @@ func (t *Tracker) Activity() (detect.Activity, []Move, error) {
 	}
 	return a, moves, t.failure
 }
+
+// Entries returns the number of files, folders and links.
+func (t *Tracker) Entries() int { return len(t.files.Values()) }
 
 // Bytes returns the size of the files.
 func (t *Tracker) Bytes() int64 { return t.bytes }

@@ -139,6 +139,11 @@ func (c *Coordinator) prepareNextAttempt() {
 		}
 		c.settle(c.rootCause())
 		c.advance()
+	case c.fullDisk() != nil:
+		// The attempt that it ended has been settled as an interruption, so the next one fails in its place.
+		c.tally.Started++
+		c.settle(c.fullDisk())
+		c.advance()
 	case c.mayStart():
 		c.startAttempt()
 	}

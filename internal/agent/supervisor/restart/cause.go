@@ -60,7 +60,7 @@ func (c *Coordinator) rootCause() *protocol.Cause {
 	for _, p := range c.peers {
 		death = graver(death, p.Died)
 	}
-	if death != nil && (cause.Kind == protocol.Lost || death.Fatal) {
+	if death != nil && (cause.Kind == protocol.Lost || death.Fatal || death.Detail == protocol.FullDisk) {
 		return death
 	}
 	if cause.Kind == protocol.Lost && cause.Detail == "" && slices.ContainsFunc(c.peers, func(p *peer) bool { return !p.Fresh && p.Pod == cause.Pod && p.Container == cause.Container }) {
@@ -69,6 +69,19 @@ func (c *Coordinator) rootCause() *protocol.Cause {
 		return &silence
 	}
 	return cause
+}
+
+// fullDisk returns the eviction that a member's predecessor has brought on itself, unless that has used a restart. Only the replacement can tell of it.
+func (c *Coordinator) fullDisk() *protocol.Cause {
+	for _, p := range c.peers {
+		isCounted := func(a protocol.Attempt) bool {
+			return isFailure(a.Cause) && a.Cause.Pod == p.Died.Pod && a.Cause.Detail == protocol.FullDisk
+		}
+		if p.Died != nil && p.Died.Detail == protocol.FullDisk && !slices.ContainsFunc(c.history, isCounted) {
+			return p.Died
+		}
+	}
+	return nil
 }
 
 // unseenLoss returns the cause of an attempt whose coordinator has gone without a word. The pod and the node that it had are unknown.

@@ -14,7 +14,7 @@ import (
 )
 
 // OneRequest is the size up to which an object is sent in one request, straight from its source. A larger one is sent in parts.
-const OneRequest = 32 << 20
+const OneRequest = 64 << 20
 
 // ReadWriter is a bucket that is also written through gocloud.
 type ReadWriter struct {

@@ -231,20 +231,23 @@ func (r trial) aCheckpointIsClaimedSavedPrunedPinnedAndRestored() {
 		r.Errorf("a second job's claim: %v", err)
 	}
 
-	var g *checkpoint.Generation
-	for number := 1; number <= 3; number++ {
-		g = &checkpoint.Generation{Number: number, Parent: number - 1, Entries: []checkpoint.Entry{{Path: "model", Kind: checkpoint.File, Mode: 0o644, Size: 1}}}
+	save := func(number int) *checkpoint.Generation {
+		g := &checkpoint.Generation{Number: number, Parent: number - 1, Entries: []checkpoint.Entry{{Path: "model", Kind: checkpoint.File, Mode: 0o644, Size: 1}}}
 		expect.Error(r, place.Upload(r.Context(), checkpoint.Upload{Number: number, Entries: g.Entries, Known: &checkpoint.Known{}, Read: func(_ int, buffer []byte, _ int64) error {
 			buffer[0] = byte('0' + number)
 			return nil
 		}}), "")
 		expect.Error(r, place.Commit(r.Context(), g), "")
+		return g
 	}
+	save(1)
+	save(2)
+	g := save(3)
 	expect.Error(r, place.Prune(r.Context(), g, location.Retention{Keep: 1}), "")
 	expect.Equal(r, len(r.keys("checkpoint/")), len([]string{"claim", "manifest", "object"}))
 	expect.Equal(r, expect.Must(place.Lost(r.Context(), g)), nil)
 	_, _, err := place.Pin(r.Context(), "best", location.Choice{})
-	expect.Error(r, errors.Join(err, place.Clear(r.Context())), "")
+	expect.Error(r, errors.Join(err, place.Prune(r.Context(), save(4), location.Retention{Keep: 1})), "")
 	to := r.folderWith(nil)
 	_, _, err = place.Use(r.Context(), location.Choice{Pin: "best"}, func(at checkpoint.Place, g *checkpoint.Generation) error {
 		return at.Download(r.Context(), to, g.Entries)

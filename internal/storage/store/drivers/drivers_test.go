@@ -19,7 +19,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"jobwire.io/jobwire/internal/storage/checkpoint"
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/store"
 	"jobwire.io/jobwire/internal/storage/store/bucket"
 	"jobwire.io/jobwire/test/expect"
@@ -80,7 +80,7 @@ func TestAFullPieceCostsOneRequest(t *testing.T) {
 		})
 		s := counted.Open(t)
 		requests.Store(0)
-		if err := put(t, s, "piece", make([]byte, checkpoint.PieceSize)); err != nil || requests.Load() != 1 {
+		if err := put(t, s, "piece", make([]byte, protocol.MaxPieceSize)); err != nil || requests.Load() != 1 {
 			t.Errorf("%s: %d requests, %v", counted.Scheme, requests.Load(), err)
 		}
 	}

@@ -18,7 +18,7 @@ import (
 
 const (
 	// partSize costs no memory, since parts are read straight from the file.
-	partSize, maxParts = bucket.OneRequest, 10000
+	partSize, maxParts = 32 << 20, 10000
 	// PartsAtOnce is how many parts of one file are under way.
 	PartsAtOnce = 4
 	// AbortTimeout is how long an upload that has failed or been cancelled may take to remove its parts.
@@ -26,7 +26,7 @@ const (
 )
 
 func (b *driver) Put(ctx context.Context, key string, content *io.SectionReader, expected store.Version) error {
-	if content.Size() <= partSize {
+	if content.Size() <= bucket.OneRequest {
 		return b.expecting(ctx, key, expected, func(c condition) error {
 			return b.withMD5IfNeeded(func(option requestOption) error {
 				_, err := b.client.PutObject(ctx, &s3.PutObjectInput{
@@ -69,7 +69,7 @@ func (b *driver) Copy(ctx context.Context, from store.Object, key string) error 
 
 func (b *driver) sendCopy(ctx context.Context, from store.Object, key string) error {
 	source := new(httpbinding.EscapePath(b.Name+"/"+*escapeKey(from.Key), false))
-	if from.Size <= partSize {
+	if from.Size <= bucket.OneRequest {
 		_, err := b.client.CopyObject(ctx, &s3.CopyObjectInput{Bucket: &b.Name, Key: escapeKey(key), CopySource: source, ServerSideEncryption: b.encryption, SSEKMSKeyId: b.key})
 		return b.Classify(err, false)
 	}

@@ -5,10 +5,11 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"weak"
+	"time"
 
 	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
 	"jobwire.io/jobwire/internal/agent/checkpoint/journal"
+	"jobwire.io/jobwire/internal/agent/checkpoint/track"
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
@@ -16,48 +17,82 @@ import (
 
 // Disk is a member's directory. The methods that take done call it before any later one begins.
 type Disk interface {
-	Sync(rescan bool, done func(commit.Result))
-	List(rescan bool, done func(commit.Result))
+	Sync(look commit.Look, done func(commit.Result))
+	List(look commit.Look, done func(commit.Result))
+	Resume(known map[string]track.Adopted, done func(commit.Result))
 	Apply(r commit.Restore, done func(commit.Result))
 	Tidy(tidyings []journal.Tidying, done func(commit.Result))
-	// Stage calls open only if it needs the store.
-	Stage(ctx context.Context, open func(context.Context) (checkpoint.Place, error), r commit.Restore) error
+	// Stage calls fetch only if it needs the store.
+	Stage(ctx context.Context, r commit.Restore, fetch func(checkpoint.Wants) error) error
+	Fetch(ctx context.Context, from checkpoint.Place, wants checkpoint.Wants) error
 	// Size returns how many bytes a source has. Read fills a buffer with some of them.
 	Size(s commit.Source) int64
 	Read(s commit.Source, buffer []byte, offset int64) error
+	Volume
+}
+
+// Volume is what a directory on a volume that outlives the pod needs too.
+type Volume interface {
+	// State returns the place in the directory that has its claim.
+	State() checkpoint.Place
+	LoadMemory() *commit.Memory
+	StoreMemory(commit.StoreMemory)
+	Prove(id string) error
+	// See returns what does not look right after some time, or "".
+	See(ctx context.Context, sights []commit.Sight, patience time.Duration) string
+	// ReadParts lets use read the parts' files. It fails with commit.ErrOverwritten unless they have stayed as they were.
+	ReadParts(ctx context.Context, parts []commit.Part, use func(read func(part int, buffer []byte, offset int64) error) error) error
 }
 
 // Performer does one sidecar's work. A committer's needs only Open, OpenSource and Unfinished.
 type Performer struct {
 	// Open returns the checkpoint's place.
-	Open        func(context.Context) (checkpoint.Place, error)
-	OpenSource  func(context.Context, location.Location) (checkpoint.Place, error)
-	Unfinished  checkpoint.Unfinished
-	Disk        Disk
+	Open       func(context.Context) (checkpoint.Place, error)
+	OpenSource func(context.Context, location.Location) (checkpoint.Place, error)
+	Unfinished checkpoint.Unfinished
+	Disk       Disk
+	// StoreMemory is for a memory that goes with the pod. FindWriting asks the wrappers.
 	StoreMemory func(commit.StoreMemory)
+	FindWriting func(context.Context) ([]string, error)
+	// IsShared says that the disk is a shared volume, where the members fetch for a restore between them.
+	IsShared bool
 
 	mutex sync.Mutex
 	// known has the pieces of the generation knownOf, and those that have been uploaded since.
 	known   *checkpoint.Known
-	knownOf weak.Pointer[checkpoint.Generation]
+	knownOf string
 }
 
 // Perform does some work, and calls done with its result.
 func (p *Performer) Perform(ctx context.Context, work commit.Work, done func(commit.Result)) {
 	switch w := work.(type) {
 	case commit.Sync:
-		p.Disk.Sync(w.Rescan, done)
+		p.Disk.Sync(w.Look, done)
 	case commit.List:
-		p.Disk.List(w.Rescan, done)
+		p.Disk.List(w.Look, done)
+	case commit.Resume:
+		p.Disk.Resume(w.Known, done)
 	case commit.Apply:
 		p.Disk.Apply(w.Restore, done)
 	case commit.Tidy:
 		p.Disk.Tidy(w.Tidyings, done)
 	case commit.Stage:
-		done(commit.Result{Err: p.Disk.Stage(ctx, p.Open, w.Restore)})
+		done(p.stage(ctx, w.Restore))
 	case commit.StoreMemory:
-		p.StoreMemory(w)
+		p.storeMemory(ctx, w)
 		done(commit.Result{})
+	case commit.OpenFolder:
+		done(p.openFolder(ctx, w.Claim))
+	case commit.RenewFolder:
+		_, err := p.Disk.State().Renew(ctx, w.Claim)
+		done(commit.Result{Err: err})
+	case commit.FindWriting:
+		writing, err := p.FindWriting(ctx)
+		done(commit.Result{Writing: writing, Err: err})
+	case commit.Prove:
+		done(commit.Result{Err: p.Disk.Prove(w.ID)})
+	case commit.See:
+		done(commit.Result{Unseen: p.Disk.See(ctx, w.Sights, w.Patience)})
 	default:
 		place, err := p.Open(ctx)
 		if err != nil {
@@ -72,6 +107,12 @@ func (p *Performer) inStore(ctx context.Context, place checkpoint.Place, work co
 	switch w := work.(type) {
 	case commit.ReadGeneration:
 		r.Generation, r.Err = place.Generation(ctx, w.Number)
+	case commit.ReadOwnPart:
+		r.Generation, r.Err = place.OwnPart(ctx, w.Number, w.Rank)
+	case commit.Fetch:
+		r.Err = p.Disk.Fetch(ctx, place, w.Wants)
+	case commit.Send:
+		r.Pieces, r.Err = p.send(ctx, place, w)
 	case commit.ListGenerations:
 		r.Numbers, r.Err = place.Numbers(ctx)
 	case commit.FindLostObjects:
@@ -97,7 +138,7 @@ func (p *Performer) inStore(ctx context.Context, place checkpoint.Place, work co
 	case commit.FinishRollback:
 		r.Err = w.Rollback.Commit(ctx, place)
 	case commit.Upload:
-		r.Entries, r.Err = p.upload(ctx, place, w.Files, checkpoint.Upload{Number: w.Number, Known: p.piecesOf(w.Base), Lost: w.Lost})
+		r.Entries, r.Err = p.upload(ctx, place, w.Files, p.uploadFor(w.Target, w.Stored))
 	case commit.UploadUnverified:
 		r.Err = p.uploadUnverified(ctx, place.Unverified(w.Name), w)
 	default:
@@ -114,15 +155,18 @@ func (p *Performer) fork(ctx context.Context, place checkpoint.Place, w commit.F
 	return place.Fork(ctx, from, w.Source, w.Owner)
 }
 
-// piecesOf keeps what it has for as long as the base stays the same, so that an upload which is tried again goes on where it was.
-func (p *Performer) piecesOf(base *checkpoint.Generation) *checkpoint.Known {
+// uploadFor keeps the pieces that it knows of for as long as the base stays the same, so that an upload which is tried again goes on where it was.
+func (p *Performer) uploadFor(target commit.Target, stored [][]checkpoint.Piece) checkpoint.Upload {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	if p.knownOf.Value() != base {
-		p.known = checkpoint.PiecesOf(base)
-		p.knownOf = weak.Make(base)
+	if p.knownOf != target.Base {
+		p.known = &checkpoint.Known{}
+		p.knownOf = target.Base
 	}
-	return p.known
+	for _, pieces := range stored {
+		p.known.AddUnlessLost(pieces, target.Lost)
+	}
+	return checkpoint.Upload{Number: target.Number, PieceSize: target.PieceSize, Known: p.known, Lost: target.Lost}
 }
 
 // takeKnown returns the pieces that it knows of, which may be nil, and forgets them.
@@ -131,7 +175,7 @@ func (p *Performer) takeKnown() *checkpoint.Known {
 	defer p.mutex.Unlock()
 	known := p.known
 	p.known = nil
-	p.knownOf = weak.Pointer[checkpoint.Generation]{}
+	p.knownOf = ""
 	return known
 }
 

@@ -144,7 +144,7 @@ func (f files) follows(name string, others func(name string) bool) bool {
 // followsFile is follows for one other file.
 func (f files) followsFile(name, other string) bool {
 	file, changed := f.changed[name]
-	return changed && !file.Changed.Add(f.slack).Before(f.changed[other].Changed)
+	return changed && f.changed[other].Changed.Sub(file.Changed) <= f.slack
 }
 
 // changedFolders returns, in order, the folders that locate finds for the paths.
