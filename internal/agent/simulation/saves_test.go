@@ -78,7 +78,7 @@ func (w *world) hasOneLastingFolder() bool {
 	return w.checkpoint.Volume == protocol.SharedVolume || (w.checkpoint.Lasts() && w.sharers == 1)
 }
 
-// hasNoWayBack reports whether the program has overwritten or deleted its last whole save on a volume, and the store has none to offer.
+// hasNoWayBack reports whether the program has overwritten or deleted its last whole save on a volume, and the store lacks it.
 func (o *outcome) hasNoWayBack(streams []string) bool {
 	isSpoilt := false
 	for name, content := range o.AtItsEnd[o.Finished] {
@@ -86,8 +86,7 @@ func (o *outcome) hasNoWayBack(streams []string) bool {
 		isOfTheSave := name == "metrics.json" || (saving.StepOf(content) == o.Finished && !slices.Contains(streams, name))
 		isSpoilt = isSpoilt || (isOfTheSave && o.Plain[name] != content)
 	}
-	isOffered := o.storedStep == o.Finished || (o.storedStep > 0 && o.checkpoint.Marker != "")
-	return o.hasOneLastingFolder() && isSpoilt && !isOffered
+	return o.hasOneLastingFolder() && isSpoilt && o.storedStep != o.Finished
 }
 
 // maxUnsaved is how long the docs say that a change may take to reach the store, beside its upload.
@@ -102,6 +101,10 @@ func (l trial) run(seed uint64) *outcome {
 	})
 	w.prepareVolume(random)
 	w.skew = pick(random, 0, time.Hour)
+	// The files on a pod's own volume bear the times of its last node, which the docs require to be about right.
+	if l.volume == protocol.OwnVolume {
+		w.skew = min(w.skew, time.Second)
+	}
 	w.hardware = l.hardware
 	w.busyNodes = true
 	t := newTraining(w, l.Program, l.steps)
@@ -155,8 +158,7 @@ func (o *outcome) breach(streams ...string) string {
 		return o.broken
 	}
 	// Where a save can neither be copied nor sent in time, an older whole one will do.
-	mayGoToStore := !o.hasOneLastingFolder() || o.checkpoint.Marker != ""
-	if o.unsecured > 0 && mayGoToStore && !o.IsTorn(o.Found) {
+	if o.unsecured > 0 && !o.hasOneLastingFolder() && !o.IsTorn(o.Found) {
 		return ""
 	}
 	return o.Breach(streams...)

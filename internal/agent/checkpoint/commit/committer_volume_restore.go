@@ -114,11 +114,6 @@ func (c *Committer) afterSurvey(answers []Answer) {
 		c.goBack()
 		return
 	}
-	c.turnToStore()
-}
-
-func (c *Committer) turnToStore() {
-	r := &c.restore
 	r.isRewind = false
 	if c.commit.isRunning() {
 		c.endRestore(nil)
@@ -167,12 +162,6 @@ func (c *Committer) stay(o outcome) {
 	if !c.isOneFolder() {
 		c.unrewindable = r.attempt
 		c.endRestore(nil)
-		return
-	}
-	// The marker shows that the folder's save is unfinished, so an older one is better.
-	if c.Marker != "" && r.hasSave && c.base != nil && c.base.Number > 0 && !c.base.NothingToResume {
-		r.hasSave = false
-		c.turnToStore()
 		return
 	}
 	why := refusalIn(o.answers)

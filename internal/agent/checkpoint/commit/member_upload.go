@@ -35,7 +35,8 @@ func (m *Member) withChanges(c *call, then func(s *heldSnapshot, changed, delete
 			m.journal.Rebase(slices.Collect(m.view(base, m.Rank, m.hasOnDisk)), m.heldSnapshots())
 			m.goOnFrom(base.Number, base.SnapshotID, true)
 		}
-		if m.Lasts() {
+		// On one of several volumes, a file may be absent only because another member's rename has yet to reach it.
+		if m.isShared() || (m.Lasts() && s.Save.Members == 1) {
 			m.journal.DropObsolete(s.Snapshot)
 		}
 		changed, deleted := m.journal.Diff(s.Snapshot)
