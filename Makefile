@@ -130,7 +130,7 @@ test-faults: dist ## Simulate 10,000 histories of restarts with checkpoints, and
 	JOBWIRE_LONG=true test/e2e/run -test.run 'Faults|ManyFiles'
 
 test-training: dist ## Simulate 100,000 histories of ways of saving, run 2,000 on real folders, and disturb real training programs in every way
-	$(TEST) ./internal/agent/simulation -run 'Generated|Recorded' -v -timeout 1h -saves 100000
+	$(TEST) ./internal/agent/simulation -run 'PlainVolume|Recorded' -v -timeout 1h -saves 100000
 	$(TEST) ./internal/agent/checkpoint/sidecar -run Generated -count=1 -timeout 1h -histories 2000
 	JOBWIRE_LONG=true JOBWIRE_SETS=training test/e2e/run -test.run 'Training|Checkpoints'
 

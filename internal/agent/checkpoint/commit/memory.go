@@ -60,6 +60,8 @@ type HeldFile struct {
 	// IsAbsent says that the disk does not have it. IsLeftOver says that only the disk does.
 	IsAbsent   bool `json:"absent,omitempty"`
 	IsLeftOver bool `json:"leftOver,omitempty"`
+	// IsUnsaved says that a program has written it as those of a save are, and that no save has it.
+	IsUnsaved bool `json:"unsaved,omitempty"`
 }
 
 func (h HeldFile) file() *journal.File {
@@ -67,6 +69,9 @@ func (h HeldFile) file() *journal.File {
 	f.Stamp = h.Stamp
 	f.Content.IsText = h.IsText
 	f.Content.Fingerprint = h.Fingerprint
+	if h.IsUnsaved {
+		f.MarkUnsaved()
+	}
 	return f
 }
 
@@ -140,7 +145,9 @@ func (m *Member) remembered(files journal.Files) []rememberedFile {
 		if onDisk != nil && onDisk.Content == f.Content && onDisk.Stamp.Modified == stamp.Modified && onDisk.Stamp.Mode == stamp.Mode {
 			stamp = &onDisk.Stamp
 		}
-		all = append(all, rememberedFile{name: name, file: f, stamp: stamp, owner: int32(f.Content.Owner), save: int32(f.Save()), pieces: f.Content.Pieces})
+		all = append(all, rememberedFile{
+			name: name, file: f, stamp: stamp, owner: int32(f.Content.Owner), save: int32(f.Save()), pieces: f.Content.Pieces, isUnsaved: f.IsUnsaved(),
+		})
 	}
 	return all
 }
@@ -153,10 +160,15 @@ type rememberedFile struct {
 	pieces               []checkpoint.Piece
 	owner, save          int32
 	isAbsent, isLeftOver bool
+	isUnsaved            bool
 }
 
 func (f rememberedFile) held() HeldFile {
-	return HeldFile{f.file.EntryWith(f.name, int(f.owner), f.pieces, int(f.save)), *f.stamp, f.file.Content.IsText, f.file.Content.Fingerprint, f.isAbsent, f.isLeftOver}
+	return HeldFile{
+		Entry: f.file.EntryWith(f.name, int(f.owner), f.pieces, int(f.save)), Stamp: *f.stamp,
+		IsText: f.file.Content.IsText, Fingerprint: f.file.Content.Fingerprint,
+		IsAbsent: f.isAbsent, IsLeftOver: f.isLeftOver, IsUnsaved: f.isUnsaved,
+	}
 }
 
 // Memory returns what is to be stored.

@@ -8,13 +8,12 @@ import (
 	"jobwire.io/jobwire/internal/agent/checkpoint/detect"
 	"jobwire.io/jobwire/internal/agent/checkpoint/detect/format"
 	"jobwire.io/jobwire/internal/gitignore"
-	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
 // view yields what a restore of a generation gives a member. has tells which paths its disk has already.
 func (c Config) view(g *checkpoint.Generation, rank int, has func(name string) bool) iter.Seq[checkpoint.Entry] {
-	isShared := c.Volume == protocol.SharedVolume
+	isShared := c.isShared()
 	older := pathSet{}
 	if !c.All && !c.Own && !isShared {
 		older = olderSaves(g, c.Folder())

@@ -63,6 +63,12 @@ func (f *File) Save() int {
 	return int(f.write.save)
 }
 
+// IsUnsaved reports whether the file was written as those of a save are, and is in none.
+func (f *File) IsUnsaved() bool { return f.write != nil && f.write.save == 0 }
+
+// MarkUnsaved says so of a file that an earlier sidecar has noted, which would otherwise be taken for a stream or for the user's.
+func (f *File) MarkUnsaved() { f.write = &write{} }
+
 // isPending reports whether the file has been written in this attempt, and is in no save yet.
 func (f *File) isPending() bool { return f.write != nil && f.write.save == 0 && f.write.listed > 0 }
 
