@@ -61,7 +61,12 @@ func addCheckpoint(w *wiring) {
 	if s.Shared {
 		volumes = append(volumes, secretVolume(protocol.KeyVolume, protocol.KeyDir, job.Key(s.ID)))
 	}
-	sidecar := w.sidecar(protocol.CheckpointContainer, protocol.Keep, protocol.Task{Checkpoint: &s.Keeps}, volumes...)
+	task := protocol.Task{Checkpoint: &s.Keeps}
+	if s.Workdir() != "" && s.Keeps.HasStore() {
+		task.Workdir = w.workdir(s.Keeps.Folder())
+		volumes = append(volumes, w.inputsVolume())
+	}
+	sidecar := w.sidecar(protocol.CheckpointContainer, protocol.Keep, task, volumes...)
 	w.shareSubPathVariables(&sidecar, files)
 	files.MountPath = protocol.CheckpointsDir
 	sidecar.VolumeMounts = slices.Concat([]corev1.VolumeMount{files}, sidecar.VolumeMounts, outputs)

@@ -28,6 +28,11 @@ func addCommandWrapper(w *wiring) {
 		if !c.init {
 			wrapping.Launchers = framework.Launchers(w.frameworks)
 		}
+		// That alone is no reason to need a command.
+		if !c.init && len(c.Command) > 0 {
+			wrapping.Workdir = s.Workdir()
+			wrapping.Unkept = s.Workdir() != "" && !w.resultHasWorkdir() && !s.Keeps.HasStore()
+		}
 		if len(wrapping.Flags()) > 0 {
 			for _, tool := range s.Tools {
 				wrapping.Path = append(wrapping.Path, path.Join(protocol.ToolsDir, tool.Name, "bin"))

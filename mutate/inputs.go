@@ -20,8 +20,7 @@ func addInputs(w *wiring) {
 		return
 	}
 	// The first fetch is never the sidecar's: a failed sidecar restarts, and only an init container can fail the pod.
-	inputs := scratch(protocol.InputsVolume, protocol.InputsDir)
-	inputs.own = w.ownInputs()
+	inputs := w.inputsVolume()
 	if isWritable(s.Inputs) && w.userOf(w.programs()[0]).id == nil {
 		fetch := w.agent(protocol.OwnFetchContainer, protocol.Prepare, protocol.Task{Inputs: s.Inputs}, inputs, stateVolume, signalVolume)
 		w.addInputAccess(&fetch, s.Inputs)
@@ -46,6 +45,12 @@ func addInputs(w *wiring) {
 		TimeoutSeconds: 5,
 	}
 	a.after = append(a.after, fetcher)
+}
+
+func (w *wiring) inputsVolume() volume {
+	inputs := scratch(protocol.InputsVolume, protocol.InputsDir)
+	inputs.own = w.ownInputs()
+	return inputs
 }
 
 func (w *wiring) addInputAccess(c *corev1.Container, inputs []location.Input) {

@@ -28,7 +28,13 @@ func addOutput(w *wiring) {
 		output.Manager = "https://" + w.options.ManagerService + protocol.PublishPath
 	}
 
-	persist := w.sidecar(protocol.PersistContainer, protocol.Persist, protocol.Task{Output: output}, signalVolume, stateVolume)
+	task := protocol.Task{Output: output}
+	volumes := []volume{signalVolume, stateVolume}
+	if w.resultHasWorkdir() {
+		task.Workdir = w.workdir()
+		volumes = append(volumes, w.inputsVolume().locked())
+	}
+	persist := w.sidecar(protocol.PersistContainer, protocol.Persist, task, volumes...)
 	for _, c := range w.programs() {
 		w.mount(c, scratch(protocol.VolumeFor(protocol.OutputsVolume, c.Name), protocol.OutputsDir))
 		for _, mount := range mirrorOutputs(c) {

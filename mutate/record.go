@@ -33,7 +33,7 @@ func addRecord(w *wiring) {
 	if s.Record == "" {
 		return
 	}
-	record := &protocol.Record{To: s.RecordTo, Containers: names(w.programs()), Host: w.pod.Spec.Hostname + "." + w.pod.Spec.Subdomain, Checkpoint: s.Keeps.To}
+	record := &protocol.Record{To: s.RecordTo, Containers: names(w.programs()), Host: w.pod.Spec.Hostname + "." + w.pod.Spec.Subdomain, Checkpoint: s.Keeps.To, Origin: s.Origin}
 	if s.Checkpoint != "" && !s.Keeps.HasStore() {
 		record.Folder = s.Keeps.Folder()
 	}

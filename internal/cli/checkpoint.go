@@ -25,6 +25,7 @@ func checkpointCommand(cluster cluster) *cobra.Command {
 	d := &downloader{cluster: cluster}
 	cmd := group("checkpoint", "List, download, pin and roll back checkpoints")
 	cmd.PersistentFlags().StringVar(&d.volume, "volume", "", volumeUsage)
+	cmd.PersistentFlags().BoolVar(&d.workdir, "workdir", false, "take the new files of the working folder, although the checkpoint's folder has saves")
 	cmd.AddCommand(d.listCommand(), d.getCommand(), d.pinCommand(), d.unpinCommand(), d.rollbackCommand())
 	for _, sub := range cmd.Commands() {
 		sub.ValidArgsFunction = completeJobs(cluster)
@@ -146,12 +147,23 @@ func withURLAdvice(what string, err error) error {
 	return err
 }
 
+// usePart takes the checkpoint's folder or the working folder, whichever has the saves.
+func (d *downloader) usePart(ctx context.Context, s source, place checkpoint.Place, use useCheckpoint) (err error) {
+	if d.workdir {
+		place = place.Workdir()
+	} else if place, err = place.WithSaves(ctx); err != nil {
+		return err
+	}
+	s.from.Path = place.Path
+	return use(ctx, s, place)
+}
+
 func (d *downloader) withCheckpoint(ctx context.Context, s source, use useCheckpoint) error {
 	opened, err := d.open(ctx, s.from)
 	s.from.Query = ""
 	if err == nil {
 		defer opened.Close()
-		err = use(ctx, s, checkpoint.Place{Retrying: store.WithRetry(new(store.Guard).Around(opened), timeout), Path: s.from.Path})
+		err = d.usePart(ctx, s, checkpoint.Place{Retrying: store.WithRetry(new(store.Guard).Around(opened), timeout), Path: s.from.Path}, use)
 	}
 	switch {
 	case errors.Is(err, checkpoint.ErrNone):

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"jobwire.io/jobwire/internal/cli/status"
+	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
@@ -23,6 +24,8 @@ type listedCheckpoint struct {
 	// Generations are newest first, and include those that only a pin still has.
 	Generations []listedGeneration `json:"generations"`
 	Unverified  []listedGeneration `json:"unverified,omitempty"`
+	// EarlierPins are those of the runs that it descends from. Their CopyOf is that run's URL.
+	EarlierPins []listedGeneration `json:"earlierPins,omitempty"`
 }
 
 type listedGeneration struct {
@@ -89,6 +92,9 @@ func (d *downloader) listAtOrBelow(ctx context.Context, s source, place checkpoi
 		if err == nil {
 			found.Unverified, err = d.listUnverified(ctx, place)
 		}
+		if err == nil {
+			found.EarlierPins, err = listEarlierPins(ctx, s.from, place)
+		}
 		if len(found.Generations)+len(found.Unverified) > 0 {
 			all = append(all, found)
 		}
@@ -129,6 +135,18 @@ func (d *downloader) listGenerations(ctx context.Context, place checkpoint.Place
 	return generations, err
 }
 
+func listEarlierPins(ctx context.Context, at location.Location, place checkpoint.Place) (all []listedGeneration, _ error) {
+	pins, err := place.InheritedPins(ctx)
+	for _, pin := range pins {
+		g := listed(pin.Summary)
+		at.Path = pin.Of.Path
+		g.Name = pin.Name
+		g.CopyOf = at.String()
+		all = append(all, g)
+	}
+	return all, err
+}
+
 func (d *downloader) listUnverified(ctx context.Context, place checkpoint.Place) (sets []listedGeneration, err error) {
 	names, err := place.UnverifiedNames(ctx)
 	for _, name := range names {
@@ -154,7 +172,7 @@ func printCheckpoints(out io.Writer, all []listedCheckpoint, format string) erro
 	}
 	var texts []string
 	for _, c := range all {
-		texts = append(texts, status.Plain(c.URL)+"\n"+generationTable(c.Generations)+unverifiedTable(c.Unverified))
+		texts = append(texts, status.Plain(c.URL)+"\n"+generationTable(c.Generations)+unverifiedTable(c.Unverified)+earlierPinsTable(c.EarlierPins))
 	}
 	_, err := io.WriteString(out, strings.Join(texts, "\n"))
 	return err
@@ -185,6 +203,17 @@ func generationTable(generations []listedGeneration) string {
 	}
 	for i := range rows {
 		rows[i] = rows[i][:columns]
+	}
+	return status.Table(rows)
+}
+
+func earlierPinsTable(pins []listedGeneration) string {
+	if len(pins) == 0 {
+		return ""
+	}
+	rows := [][]string{{"EARLIER PIN", "TAKEN", "FILES", "BYTES", "IN"}}
+	for _, pin := range pins {
+		rows = append(rows, []string{pin.Name, pin.Taken.Format(time.RFC3339), strconv.Itoa(pin.Files), strconv.FormatInt(pin.Bytes, 10), pin.CopyOf})
 	}
 	return status.Table(rows)
 }

@@ -69,7 +69,9 @@ func (d *downloader) rollBackJob(ctx context.Context, name string, rank int, tar
 	}
 	var failures []error
 	for _, s := range sources {
-		if command := sidecarCommand(s.committer); command != "" {
+		if command := sidecarCommand(s.committer); command != "" && d.workdir {
+			return errors.New("a running job is rolled back in the folder that has its saves; leave out --workdir")
+		} else if command != "" {
 			failures = append(failures, d.rollBackInPod(ctx, s, command, target))
 			continue
 		}

@@ -18,6 +18,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"jobwire.io/jobwire/internal/cli/status"
@@ -42,7 +43,8 @@ func New(program string) *cobra.Command {
 	})
 
 	root.AddCommand(renderCommand(cluster), statusCommand(cluster), logsCommand(cluster), stacksCommand(cluster), historyCommand(cluster), waitCommand(cluster))
-	root.AddCommand(runCommand(cluster), execCommand(cluster), restartCommand(cluster), outputCommand(cluster), checkpointCommand(cluster))
+	root.AddCommand(runCommand(cluster), runsCommand(cluster), cancelCommand(cluster), removeCommand(cluster))
+	root.AddCommand(execCommand(cluster), restartCommand(cluster), outputCommand(cluster), checkpointCommand(cluster))
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) {
@@ -86,8 +88,17 @@ func (c cluster) connect() (api status.Cluster, namespace string, err error) {
 	api.OpenLog = func(ctx context.Context, pod *corev1.Pod, options *corev1.PodLogOptions) (io.ReadCloser, error) {
 		return core.Pods(pod.Namespace).GetLogs(pod.Name, options).Stream(ctx)
 	}
-	api.Client, err = client.New(config, client.Options{})
+	api.Client, err = client.NewWithWatch(config, client.Options{})
 	return api, namespace, err
+}
+
+// namespace needs no cluster.
+func (c cluster) namespace() (string, error) {
+	namespace, _, err := c.ToRawKubeConfigLoader().Namespace()
+	if clientcmd.IsEmptyConfig(err) {
+		return corev1.NamespaceDefault, nil
+	}
+	return namespace, err
 }
 
 // podsOf fails, with advice, if a job has no pods.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"jobwire.io/jobwire/internal/cli/advice"
 	"jobwire.io/jobwire/internal/cli/historyview"
 	"jobwire.io/jobwire/internal/cli/status"
 	"jobwire.io/jobwire/internal/record"
@@ -57,7 +58,15 @@ func liveHistory(cmd *cobra.Command, cluster cluster, reader *recordReader, name
 			run, err = withRecorded(cmd.Context(), run, *recorded)
 		}
 	}
-	return []historyview.Run{{History: history.Of(run, time.Now()), State: j.State, Record: j.Record}}, err
+	return []historyview.Run{historyOf(run, j, time.Now())}, err
+}
+
+func historyOf(run record.Run, j status.Job, now time.Time) historyview.Run {
+	h := history.Of(run, now)
+	if h.LargestLoss != nil && j.Origin != nil {
+		h.LargestLoss.Advice = advice.WithFlags(h.LargestLoss.Advice)
+	}
+	return historyview.Run{History: h, State: j.State, Record: j.Record}
 }
 
 // withRecorded adds what the cluster has forgotten. Of a pod that has ended, the record's times are the more exact.
@@ -92,7 +101,7 @@ func recordedHistories(ctx context.Context, reader *recordReader, url string) ([
 			run.Members, err = found[i].Members(ctx, true)
 		}
 		// A record cannot show that a quiet job is still there, so the account ends with its last news.
-		runs[i] = historyview.Run{History: history.Of(run, j.RecordedAt), State: j.State, Record: j.Record}
+		runs[i] = historyOf(run, j, j.RecordedAt)
 		if j.State == status.Running || j.State == status.Starting {
 			runs[i].Caveats = append(runs[i].Caveats, "the run had not ended when its record last changed; name the job for an account up to now")
 		}

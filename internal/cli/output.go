@@ -32,8 +32,10 @@ const volumeUsage = "for pvc://, the folder where this machine has the volume"
 type downloader struct {
 	cluster        cluster
 	volume, folder string
-	out, progress  io.Writer
-	warned         []string
+	// workdir chooses the working folder's checkpoint.
+	workdir       bool
+	out, progress io.Writer
+	warned        []string
 }
 
 // get downloads what a job's name or a URL stands for.

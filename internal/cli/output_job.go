@@ -99,18 +99,27 @@ func sourcesOf(pods []corev1.Pod) (sources []source, choice result.Choice, err e
 
 // trusted makes a URL from a pod safe to use: whoever can create a pod must not get to say where the user's credentials go.
 func trusted(from location.Location) (location.Location, error) {
+	safe, variable := withOwnEndpoint(from)
+	if variable != "" {
+		return from, fmt.Errorf("the pod saved to %q, which names its own endpoint, and your credentials go only where you send them; set %s, or if you trust that URL, give it in place of the job",
+			from, variable)
+	}
+	return safe, nil
+}
+
+// withOwnEndpoint leaves the endpoint of a URL to the user's environment. If that has none, it returns the variable to set.
+func withOwnEndpoint(from location.Location) (_ location.Location, missing string) {
 	routes, variables := from.Routes()
 	parameters := from.Parameters()
 	if !slices.ContainsFunc(routes, parameters.Has) {
-		return from, nil
+		return from, ""
 	}
 	if !slices.ContainsFunc(variables, func(name string) bool { return os.Getenv(name) != "" }) {
-		return from, fmt.Errorf("the pod saved to %q, which names its own endpoint, and your credentials go only where you send them; set %s, or if you trust that URL, give it in place of the job",
-			from, variables[0])
+		return from, variables[0]
 	}
 	for _, name := range routes {
 		parameters.Del(name)
 	}
 	from.Query = parameters.Encode()
-	return from, nil
+	return from, ""
 }

@@ -34,3 +34,18 @@ func showProgress(ctx context.Context, terminal io.Writer) (_ context.Context, s
 	})
 	return ctx, func() { cancel(); shown.Wait() }
 }
+
+// showWaiting counts the seconds of a wait that has lasted one, on a terminal.
+func showWaiting(terminal io.Writer, what string) (stop func()) {
+	showing, cancel := context.WithCancel(context.Background())
+	began := time.Now()
+	var shown sync.WaitGroup
+	shown.Go(func() {
+		defer showLine(terminal, "")
+		_ = wait.PollUntilContextCancel(showing, time.Second, false, func(context.Context) (bool, error) { // it ends when it is stopped
+			showLine(terminal, fmt.Sprintf("%s, for %s so far", what, time.Since(began).Round(time.Second)))
+			return false, nil
+		})
+	})
+	return func() { cancel(); shown.Wait() }
+}

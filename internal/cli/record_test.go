@@ -17,7 +17,7 @@ const recordOfFormat1 = "testdata/record-1"
 func TestARecordOfFormat1OpensWhole(t *testing.T) {
 	for command, wanted := range map[string][]string{
 		"status":                    {"Job train: Succeeded", "worker-1 on node node1 exited with 3", "train-1.train-peers", "pvc://store/checkpoints/ml/train/20261229-173444-90d127   8 "},
-		"logs --rank 1 --attempt 0": {"worker-1 | step 4\nworker-1 | out of \\x1b[31mluck\n"},
+		"logs --rank 1 --attempt 0": {"worker-1 | step 4\nworker-1 | out of luck\n"},
 		"logs --tail 1":             {"worker-1 | step 16\nworker-0 | step 16\n"},
 		"stacks":                    {"Attempt 1 stalled at 2026-12-29T17:35:56Z", `Rank 1 (worker-1 on node node1) differs: it is stopped in "t.sh"`},
 		"history":                   {"all       ·······████████▒▒███████▒▒!!!!!!!███████████████\n", "Goodput: 61.4%", "The largest loss is 16.2s, waiting for pods"},

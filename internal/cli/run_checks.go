@@ -45,7 +45,7 @@ func (r *runner) check(ctx context.Context, j *batchv1.Job, pod *preview.Admitte
 // rights returns what the user must be allowed, as verbs, groups and resources.
 func (r *runner) rights() [][3]string {
 	rights := [][3]string{{"create", "batch", "jobs"}, {"get", "batch", "jobs"}, {"delete", "batch", "jobs"}, {"list", "", "pods"}}
-	if r.secret != nil {
+	if len(r.secrets()) > 0 {
 		rights = append(rights, [3]string{"create", "", "secrets"})
 	}
 	if !r.detach {
@@ -126,13 +126,22 @@ func (r *runner) checkAdmitted(ctx context.Context, j *batchv1.Job) error {
 	return client.IgnoreAlreadyExists(err)
 }
 
-// checkNeeds looks for the Secrets and ConfigMaps that the pods would be held for. It passes over those that the user may not see.
+// checkNeeds looks for the objects that the pods would wait for. It passes over those that the user may not see.
 func (r *runner) checkNeeds(ctx context.Context, pod *preview.Admitted) error {
 	asJob := facts.Job{ID: job.ID(r.Name, r.Name), Pods: []*facts.Pod{facts.NewPod(pod.Pod, pod.Settings, "")}}
 	var failures []error
-	for _, need := range asJob.Questions().Needs {
+	needs := asJob.Questions().Needs
+	if name := pod.Pod.Spec.ServiceAccountName; name != "" {
+		needs = append(needs, facts.Need{Kind: "ServiceAccount", Name: name})
+	}
+	for _, v := range pod.Pod.Spec.Volumes {
+		if v.PersistentVolumeClaim != nil {
+			needs = append(needs, facts.Need{Kind: "PersistentVolumeClaim", Name: v.PersistentVolumeClaim.ClaimName})
+		}
+	}
+	for _, need := range needs {
 		object := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: need.Kind}}
-		isOwn := r.secret != nil && need.Name == r.secret.Name
+		isOwn := slices.ContainsFunc(r.secrets(), func(own *corev1.Secret) bool { return own.Name == need.Name })
 		if !isOwn && apierrors.IsNotFound(r.api.Get(ctx, types.NamespacedName{Namespace: r.namespace, Name: need.Name}, object)) {
 			failures = append(failures, fmt.Errorf("the namespace %q has no %s %q; create it, or correct the name", r.namespace, need.Kind, need.Name))
 		}

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -15,6 +15,7 @@ import (
 	"jobwire.io/jobwire/internal/cli/logs"
 	"jobwire.io/jobwire/internal/cli/status"
 	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/job/workload"
 	"jobwire.io/jobwire/internal/plan/facts"
 )
 
@@ -27,48 +28,75 @@ func (r *runner) follow(ctx context.Context, j *batchv1.Job) error {
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
 	ended := make(chan struct{})
+	var last status.Job
 	var result error
 	go func() {
 		defer close(ended)
-		_, result = await(watching, r.cmd.ErrOrStderr(), func() ([]status.Job, error) { return status.List(watching, r.api, r.namespace, r.Name) })
+		last, result = await(watching, r.cmd.ErrOrStderr(), func() ([]status.Job, error) { return r.statusOfOwn(watching, j) })
 	}()
 	if obstacle := r.awaitStart(ctx, j, ended); obstacle != nil {
 		stop()
-		if err := r.remove(context.WithoutCancel(ctx), j); err != nil {
+		if err := deleteJob(context.WithoutCancel(ctx), r.api, j); err != nil {
 			return errors.Join(obstacle, err)
 		}
 		return fmt.Errorf("%w; the Job has been deleted again", obstacle)
 	}
-	if err := r.showLogs(ctx, ended); err != nil && ctx.Err() == nil {
+	if err := r.showLogs(ctx, j, ended); err != nil && ctx.Err() == nil {
 		r.say("Warning: the output cannot be shown: " + err.Error())
 	}
 	<-ended
-	switch {
-	case ctx.Err() != nil:
+	if ctx.Err() != nil {
 		return ExitError{fmt.Errorf("detached from job %s, which goes on; follow it again with: %s", r.Name, r.advised("logs", "-f")), exitDetached}
-	case result == nil:
-		r.say(fmt.Sprintf("Job %s: %s", r.Name, status.Succeeded))
+	}
+	for _, warning := range last.Warnings {
+		r.say("Warning: " + warning)
+	}
+	if failure, hasFailed := errors.AsType[ExitError](result); hasFailed {
+		return r.explainFailure(ctx, last, failure)
+	}
+	if result == nil {
+		r.tellOfSuccess(last)
 	}
 	return result
+}
+
+var errDeleted = errors.New("was deleted before its end was seen, as by jobwire cancel or by another run of this name")
+
+// statusOfOwn never takes another Job of the same name for this one.
+func (r *runner) statusOfOwn(ctx context.Context, own *batchv1.Job) ([]status.Job, error) {
+	jobs, listErr := status.List(ctx, r.api, r.namespace, r.Name)
+	present := &batchv1.Job{}
+	if err := r.api.Get(ctx, client.ObjectKeyFromObject(own), present); client.IgnoreNotFound(err) != nil {
+		return nil, err
+	}
+	isCutShort := present.DeletionTimestamp != nil && workload.Of(present).Finished.IsZero()
+	if present.UID != own.UID || isCutShort {
+		return nil, fmt.Errorf("job %s %w", r.Name, errDeleted)
+	}
+	return jobs, listErr
+}
+
+func (r *runner) podsOf(ctx context.Context, own *batchv1.Job) ([]corev1.Pod, error) {
+	var pods corev1.PodList
+	err := r.api.List(ctx, &pods, client.InNamespace(r.namespace), client.MatchingLabels{batchv1.ControllerUidLabel: string(own.UID)})
+	return pods.Items, err
 }
 
 // awaitStart returns once a program's container has started, or the job has ended. Its error is why none ever will.
 func (r *runner) awaitStart(ctx context.Context, j *batchv1.Job, ended <-chan struct{}) error {
 	for {
-		var pods corev1.PodList
-		// A failure to list is for the wait to report.
-		_ = r.api.List(ctx, &pods, client.InNamespace(r.namespace), client.MatchingLabels{batchv1.ControllerUidLabel: string(j.UID)})
-		if slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return pod.Labels[job.IDLabel] == "" }) {
+		pods, _ := r.podsOf(ctx, j) // a failure to list is for the wait to report
+		if slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Labels[job.IDLabel] == "" }) {
 			return r.errNotInstalled()
 		}
-		members := membersOf(pods.Items)
+		members := membersOf(pods)
 		if slices.ContainsFunc(members, func(pod *facts.Pod) bool { return pod.HasRun(pod.Spec.Containers[0].Name) }) {
 			return nil
 		}
 		if err := r.missingImage(members); err != nil {
 			return err
 		}
-		if len(pods.Items) == 0 {
+		if len(pods) == 0 {
 			if err := r.refusedPods(ctx, j); err != nil {
 				return err
 			}
@@ -81,29 +109,38 @@ func (r *runner) awaitStart(ctx context.Context, j *batchv1.Job, ended <-chan st
 	}
 }
 
+var forGood = regexp.MustCompile(`violates PodSecurity|denied the request|no PriorityClass with name|RuntimeClass "[^"]*" not found`)
+
 // refusedPods returns an error if a policy refuses the Job's pods. A quota is no such policy, since it may have room later.
 func (r *runner) refusedPods(ctx context.Context, j *batchv1.Job) error {
 	var events corev1.EventList
 	// A failure to list is for the wait to report.
 	_ = r.api.List(ctx, &events, client.InNamespace(r.namespace), client.MatchingFields{"involvedObject.uid": string(j.UID), "reason": "FailedCreate"})
 	for _, event := range events.Items {
-		if strings.Contains(event.Message, "violates PodSecurity") || strings.Contains(event.Message, "denied the request") {
-			return fmt.Errorf("the cluster refuses the job's pods (%s); give them what that asks for, as a --profile can", status.Plain(event.Message))
+		if forGood.MatchString(event.Message) {
+			return fmt.Errorf("the cluster refuses the job's pods (%s); correct that name, or give them what it asks for with --patch or --profile", status.Plain(event.Message))
 		}
 	}
 	return nil
 }
 
-// missingImage returns an error for an image that some pod has failed to pull, and none has pulled.
+var noSuchImage = regexp.MustCompile(`(?i)not ?found|manifest unknown|name unknown|does not exist|denied|unauthorized|forbidden|no match for platform`)
+
+// isHopeless reports whether pulling again would not help. After any other failure, such as a rate limit, the kubelet tries again.
+func isHopeless(pull *corev1.ContainerStateWaiting) bool {
+	return pull.Reason == "InvalidImageName" || pull.Reason == "ErrImageNeverPull" || noSuchImage.MatchString(pull.Message)
+}
+
+// missingImage returns an error for an image that some pod cannot pull, and none has pulled.
 func (r *runner) missingImage(members []*facts.Pod) error {
 	for _, pod := range members {
 		failed := pod.Unpulled()
-		if failed == nil || slices.ContainsFunc(members, func(other *facts.Pod) bool { return other.HasRun(failed.Name) }) {
+		if failed == nil || !isHopeless(failed.State.Waiting) || slices.ContainsFunc(members, func(other *facts.Pod) bool { return other.HasRun(failed.Name) }) {
 			continue
 		}
 		all := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
 		image := all[slices.IndexFunc(all, func(c corev1.Container) bool { return c.Name == failed.Name })].Image
-		fix := "correct --image, or give the namespace's ServiceAccount a pull secret for it"
+		fix := "correct --image, or name a --service-account that has a pull secret for it"
 		if image != pod.Spec.Containers[0].Image {
 			fix = "tell whoever has installed jobwire, or correct the annotation that names it"
 		}
@@ -112,8 +149,9 @@ func (r *runner) missingImage(members []*facts.Pod) error {
 	return nil
 }
 
-func (r *runner) showLogs(ctx context.Context, ended <-chan struct{}) error {
+func (r *runner) showLogs(ctx context.Context, own *batchv1.Job, ended <-chan struct{}) error {
 	v := &logs.Viewer{Cluster: logsOf(r.api, r.namespace, r.Name)}
+	v.Pods = func(ctx context.Context) ([]corev1.Pod, error) { return r.podsOf(ctx, own) }
 	printTo(v, r.cmd)
 	v.Over = func(context.Context) bool {
 		select {
@@ -124,9 +162,9 @@ func (r *runner) showLogs(ctx context.Context, ended <-chan struct{}) error {
 		}
 	}
 	// Each pod may have one predecessor that is still there.
-	if 2*r.Nodes > logs.MaxFollowed {
+	if 2*r.Pods() > logs.MaxFollowed {
 		r.say("Only rank 0 is shown. For another, run: " + r.advised("logs", "--rank", "N"))
 		v.Ranks = []int{0}
 	}
-	return v.Follow(ctx, lookInterval+time.Duration(r.Nodes)*10*time.Millisecond)
+	return v.Follow(ctx, lookInterval+time.Duration(r.Pods())*10*time.Millisecond)
 }

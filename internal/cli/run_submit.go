@@ -14,11 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"jobwire.io/jobwire/internal/cli/runstore"
 	"jobwire.io/jobwire/internal/cli/status"
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/workload"
 	"jobwire.io/jobwire/internal/location"
-	"jobwire.io/jobwire/internal/storage/store"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // lookInterval is how often "jobwire run" looks while somebody waits for the first line.
@@ -43,11 +44,14 @@ func (r *runner) submit(ctx context.Context) (*batchv1.Job, error) {
 		return nil, err
 	}
 	earlier, err := r.earlierJob(ctx)
-	if err == nil && r.resume {
-		r.ResumeFrom, err = r.newestCheckpoint(ctx)
+	if err == nil {
+		err = r.checkProject(ctx, earlier)
+	}
+	if err == nil {
+		err = r.chooseResume(ctx)
 	}
 	if err == nil && r.reachesStore() {
-		err = r.withStore(ctx, func(opened store.Retrying) error { return r.sendFolder(ctx, opened) })
+		err = r.store.use(ctx, func(s runstore.Store) error { return r.sendFolder(ctx, s) })
 	}
 	if err == nil && earlier != nil {
 		err = r.makeWay(ctx, earlier)
@@ -55,10 +59,34 @@ func (r *runner) submit(ctx context.Context) (*batchv1.Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, warning := range pod.Warnings {
-		r.say("Warning: " + warning)
-	}
+	r.warn(pod.Warnings)
 	return r.create(ctx)
+}
+
+// checkProject keeps two projects that happen to have one name from replacing each other's Job, and from resuming each other's work.
+func (r *runner) checkProject(ctx context.Context, earlier *batchv1.Job) (err error) {
+	if r.isNamed {
+		return nil
+	}
+	var last []*protocol.Origin
+	if earlier != nil {
+		last = append(last, job.OriginIn(earlier.Spec.Template.Annotations))
+	}
+	if r.reachesStore() {
+		err = r.store.use(ctx, func(s runstore.Store) error {
+			holder, err := s.HolderOf(ctx, r.scope())
+			if holder != nil {
+				last = append(last, &holder.Origin)
+			}
+			return err
+		})
+	}
+	for _, origin := range last {
+		if origin != nil && origin.Project != r.Origin.Project {
+			return fmt.Errorf("the name %s was last used from another folder or by somebody else (%s); choose another --name, or if those runs are yours, give --name %[1]s", r.Name, status.Plain(origin.User))
+		}
+	}
+	return err
 }
 
 // earlierJob returns the Job that has the name and may be deleted, or nil if the name is free.
@@ -103,32 +131,31 @@ func (r *runner) makeWay(ctx context.Context, earlier *batchv1.Job) (err error) 
 	if workload.Of(earlier).Finished.IsZero() {
 		r.say("Stopping the earlier job " + r.Name + ".")
 	}
-	if err := r.remove(ctx, earlier); err != nil || !r.resume || !r.reachesStore() {
+	if err := deleteJob(ctx, r.api, earlier); err != nil || !r.reachesStore() {
 		return err
 	}
-	r.ResumeFrom, err = r.newestCheckpoint(ctx)
-	return err
+	return r.chooseResume(ctx)
 }
 
-// remove returns once a Job has gone, with its pods and its Secret.
-func (r *runner) remove(ctx context.Context, j *batchv1.Job) error {
-	err := r.api.Delete(ctx, j, client.Preconditions{UID: &j.UID}, client.PropagationPolicy(metav1.DeletePropagationForeground))
+// deleteJob returns once a Job has gone, with its pods and its Secrets.
+func deleteJob(ctx context.Context, api client.Client, j *batchv1.Job) error {
+	err := api.Delete(ctx, j, client.Preconditions{UID: &j.UID}, client.PropagationPolicy(metav1.DeletePropagationForeground))
 	if err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	limit := time.Minute + time.Duration(*j.Spec.Template.Spec.TerminationGracePeriodSeconds)*time.Second
 	err = wait.PollUntilContextTimeout(ctx, lookInterval, limit, true, func(ctx context.Context) (bool, error) {
 		present := &batchv1.Job{}
-		err := r.api.Get(ctx, client.ObjectKeyFromObject(j), present)
+		err := api.Get(ctx, client.ObjectKeyFromObject(j), present)
 		return present.UID != j.UID, client.IgnoreNotFound(err)
 	})
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("job %s has been deleted, and its pods have not gone after %s; %q says why", j.Name, limit, r.advised("status"))
+		return fmt.Errorf("job %s has been deleted, and its pods have not gone after %s; jobwire status says why", j.Name, limit)
 	}
 	return err
 }
 
-// create makes the Job first, so that the Secret never exists without its owner. The pods are held until it does.
+// create makes the Job first, so that no Secret exists without its owner. The pods are held until they do.
 func (r *runner) create(ctx context.Context) (*batchv1.Job, error) {
 	// Ctrl-C must not come between the two.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
@@ -141,19 +168,25 @@ func (r *runner) create(ctx context.Context) (*batchv1.Job, error) {
 	if r.ResumeFrom != "" {
 		r.say("Resuming from " + location.Redact(r.ResumeFrom) + ".")
 	}
-	if err := r.api.Create(ctx, j); err != nil || r.secret == nil {
-		return j, err
+	if err := r.api.Create(ctx, j); err != nil {
+		return nil, err
 	}
-	r.secret.Namespace = r.namespace
-	r.secret.OwnerReferences = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: j.Name, UID: j.UID}}
-	err = r.api.Create(ctx, r.secret.DeepCopy())
-	// That is an earlier Job's, with the same content, which the garbage collector is about to delete.
-	if apierrors.IsAlreadyExists(err) {
-		err = client.IgnoreNotFound(r.api.Delete(ctx, &corev1.Secret{ObjectMeta: r.secret.ObjectMeta}))
-		err = errors.Join(err, r.api.Create(ctx, r.secret.DeepCopy()))
-	}
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("creating the Secret for the folder, which --store would spare: %w", err), r.remove(ctx, j))
+	for _, secret := range r.secrets() {
+		if err := r.createSecret(ctx, secret, j); err != nil {
+			return nil, errors.Join(fmt.Errorf("creating the Secret %s: %w", secret.Name, err), deleteJob(ctx, r.api, j))
+		}
 	}
 	return j, nil
+}
+
+func (r *runner) createSecret(ctx context.Context, secret *corev1.Secret, owner *batchv1.Job) error {
+	secret.Namespace = r.namespace
+	secret.OwnerReferences = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: owner.Name, UID: owner.UID}}
+	err := r.api.Create(ctx, secret.DeepCopy())
+	// That is an earlier Job's, with the same content, which the garbage collector is about to delete.
+	if apierrors.IsAlreadyExists(err) {
+		err = client.IgnoreNotFound(r.api.Delete(ctx, &corev1.Secret{ObjectMeta: secret.ObjectMeta}))
+		err = errors.Join(err, r.api.Create(ctx, secret.DeepCopy()))
+	}
+	return err
 }

@@ -58,6 +58,9 @@ If it has failed, exit with the code of the program that failed first, or else w
 // await returns no error only for a job that has succeeded. It says what keeps a job from ending, and outlasts an API server's restart.
 func await(ctx context.Context, say io.Writer, look func() ([]status.Job, error)) (j status.Job, _ error) {
 	const every, unreachable = time.Second, 5 * time.Minute
+	// What passes by itself within moments is not worth a word.
+	const lasting = 5 * time.Second
+	var stuckSince time.Time
 	for seen, said := (time.Time{}), ""; ; {
 		started := time.Now()
 		jobs, err := look()
@@ -65,9 +68,14 @@ func await(ctx context.Context, say io.Writer, look func() ([]status.Job, error)
 			j = jobs[0]
 			seen = time.Now()
 		}
+		if j.State != status.Stuck {
+			stuckSince = started
+		}
 		// Whoever hears of a failure reads the logs next.
 		awaitsLogs := j.LogsLag && err == nil && ctx.Err() == nil
 		switch {
+		case errors.Is(err, errDeleted):
+			return j, err
 		case j.State == status.Succeeded:
 			return j, nil
 		case j.State == status.Failed && !awaitsLogs:
@@ -81,7 +89,7 @@ func await(ctx context.Context, say io.Writer, look func() ([]status.Job, error)
 			return j, cmp.Or(ctx.Err(), err)
 		case j.Endless:
 			return j, fmt.Errorf("job %s never ends, since it has no Job, but only %s", j.Name, strings.Join(j.Workloads, ", "))
-		case j.State == status.Stuck && j.Problem != said:
+		case j.State == status.Stuck && j.Problem != said && started.Sub(stuckSince) >= lasting:
 			said = j.Problem
 			fmt.Fprintln(say, "Stuck:", status.Plain(said))
 		}

@@ -45,13 +45,16 @@ var (
 	special       = regexp.MustCompile(`[\\*?\[\]{}]`)
 )
 
+// Exactly returns the pattern that matches one path.
+func Exactly(name string) string { return "/" + special.ReplaceAllString(name, `\$0`) }
+
 // within returns a pattern that matches below a folder as another does at the top.
 func within(folder, pattern string) string {
 	if folder == "." {
 		return pattern
 	}
 	text, negated, onlyFolders := parse(pattern)
-	text = "/" + special.ReplaceAllString(folder, `\$0`) + "/" + text
+	text = Exactly(folder) + "/" + text
 	if negated {
 		text = "!" + text
 	}

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -48,6 +49,8 @@ var annotations = map[string]annotation{
 	"wait-timeout":       timeLimit(func(s *Settings) *time.Duration { return &s.WaitTimeout }),
 	"until":              list(parseUntil),
 	"max-restarts":       single(parseMaxRestarts),
+	"fail-fast":          either("false", "true", func(s *Settings) *bool { return &s.FailFast }),
+	"origin":             single(parseOrigin),
 	"move-after":         single(parseMoveAfter),
 	"stall-timeout":      timeLimit(func(s *Settings) *time.Duration { return &s.StallTimeout }),
 	"progress-pattern":   single(parseProgressPattern),
@@ -194,6 +197,24 @@ func parseRecord(s *Settings, value string) error {
 		s.Doubts = append(s.Doubts, Prefix+"record has a placeholder and no {run}, so each run replaces the record of the last; end it in /{run}")
 	}
 	return nil
+}
+
+func parseOrigin(s *Settings, value string) error {
+	// It travels in one argument of a container, which Linux limits to 128 KiB.
+	const most = 16 << 10
+	if len(value) > most || json.Unmarshal([]byte(value), &s.Origin) != nil {
+		return errors.New("jobwire run writes this, as JSON of at most 16 KiB; remove it")
+	}
+	return nil
+}
+
+// OriginIn returns that of a pod's annotations, or nil.
+func OriginIn(annotations map[string]string) *protocol.Origin {
+	var s Settings
+	if parseOrigin(&s, annotations[OriginAnnotation]) != nil {
+		return nil
+	}
+	return s.Origin
 }
 
 func parseStorageSecret(s *Settings, name string) error {

@@ -14,7 +14,7 @@ import (
 const PerPod = "per-pod"
 
 // takenFolders are those in which no checkpoint can be.
-var takenFolders = []string{"/proc", "/sys", "/dev", "/.jobwire", protocol.HostsDir, protocol.ToolsDir, protocol.InputsDir}
+var takenFolders = []string{"/proc", "/sys", "/dev", "/.jobwire", protocol.HostsDir, protocol.ToolsDir}
 
 func parseCheckpointDir(s *Settings, value string) error {
 	dir := path.Clean(strings.Trim(value, `"'`))
@@ -22,7 +22,8 @@ func parseCheckpointDir(s *Settings, value string) error {
 	switch {
 	case !path.IsAbs(dir) || dir == "/" || strings.ContainsAny(dir, "{}$:,\r\n\x00"):
 		return errors.New("write the absolute path of one folder, such as /workspace/out, with no placeholder or variable")
-	case slices.ContainsFunc(takenFolders, isWithin):
+	// A folder within an input is the program's own.
+	case slices.ContainsFunc(takenFolders, isWithin), dir == protocol.InputsDir, path.Dir(dir) == protocol.InputsDir:
 		return errors.New("that folder belongs to the system or to jobwire; choose another, such as /workspace/out")
 	case dir != protocol.CheckpointsDir:
 		s.Keeps.Dir = dir

@@ -3,6 +3,7 @@ package job
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
@@ -63,6 +64,10 @@ func (s *Settings) CheckCombinations() {
 	}
 	if s.InputsRefresh > 0 && slices.ContainsFunc(s.Inputs, func(in location.Input) bool { return in.Writable }) {
 		s.Refuse("inputs-refresh", "a refresh would replace what the program has written; remove this, or the option writable")
+	}
+	isInWorkdir := s.Workdir() != "" && strings.HasPrefix(s.Keeps.Folder(), s.Workdir()+"/")
+	if strings.HasPrefix(s.Keeps.Folder(), protocol.InputsDir+"/") && !isInWorkdir {
+		s.Refuse("checkpoint-dir", "that folder belongs to an input; choose another, such as /workspace/out, or give the input the option #workdir")
 	}
 	if s.MoveAfter > 0 && !s.Has("max-restarts") {
 		s.Refuse("move-after", "members move between two attempts, so set jobwire.io/max-restarts too")

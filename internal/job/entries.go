@@ -137,6 +137,9 @@ func parseInputs(s *Settings, _, value string) []error {
 		if err != nil {
 			return fmt.Errorf("input %q: %w", name, err)
 		}
+		if in.Workdir && s.Workdir() != "" {
+			return fmt.Errorf("input %q: programs have one working folder; remove #workdir from all inputs but one", name)
+		}
 		s.Inputs = append(s.Inputs, in)
 		s.doubtPatterns("inputs", slices.Concat(in.Include, in.Exclude)...)
 		return nil

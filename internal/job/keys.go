@@ -18,6 +18,9 @@ const (
 	Manager        = "jobwire"
 )
 
+// OriginAnnotation has a protocol.Origin.
+const OriginAnnotation = Prefix + "origin"
+
 // SharedProfile starts the name of a profile in jobwire's own namespace.
 const SharedProfile = "cluster/"
 

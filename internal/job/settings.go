@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -38,6 +39,9 @@ type Settings struct {
 	StallTimeout    time.Duration
 	ProgressPattern string
 
+	FailFast bool
+	// Origin is nil unless the pod says how its run was made.
+	Origin *protocol.Origin
 	// SharedMemory is the size of /dev/shm, or nil.
 	SharedMemory *resource.Quantity
 	// AgentCPU and AgentMemory are for each sidecar, or nil.
@@ -78,6 +82,14 @@ func (p PerContainer[T]) Chosen(container string) []T {
 		return own
 	}
 	return p[""]
+}
+
+// Workdir returns the path of the input that the programs work in, or "".
+func (s *Settings) Workdir() string {
+	if i := slices.IndexFunc(s.Inputs, func(in location.Input) bool { return in.Workdir }); i >= 0 {
+		return path.Join(protocol.InputsDir, s.Inputs[i].Name)
+	}
+	return ""
 }
 
 // Has reports whether the user set an annotation.

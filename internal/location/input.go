@@ -23,6 +23,8 @@ type Input struct {
 	Unpack bool      `json:"unpack,omitempty"`
 	// Writable makes the files the program's own, with the modes that an archive gives them.
 	Writable bool `json:"writable,omitempty"`
+	// Workdir says that the program works in it, so that the files which it adds are kept. Such an input is Writable.
+	Workdir bool `json:"workdir,omitempty"`
 	// Succeeded refuses all but the whole result of a run that succeeded.
 	Succeeded bool `json:"succeeded,omitempty"`
 	// Choice is for a checkpoint.
@@ -81,6 +83,8 @@ func (in *Input) parseOption(text string) error {
 		in.Unpack = lower != "false"
 	case key == "writable" && isSwitch:
 		in.Writable = lower != "false"
+	case key == "workdir" && isSwitch:
+		in.Workdir = lower != "false"
 	case key == "succeeded" && isSwitch:
 		in.Succeeded = lower != "false"
 	case key == "sha256" && checksum.MatchString(lower):
@@ -94,7 +98,7 @@ func (in *Input) parseOption(text string) error {
 	case key == "exclude":
 		return addPatterns(&in.Exclude, value)
 	default:
-		return fmt.Errorf("remove the option %q; an input takes #sha256=HEX&unpack&writable&succeeded&include=GLOB&exclude=GLOB, and generation=N or pin=NAME", key)
+		return fmt.Errorf("remove the option %q; an input takes #sha256=HEX&unpack&writable&workdir&succeeded&include=GLOB&exclude=GLOB, and generation=N or pin=NAME", key)
 	}
 	return nil
 }
@@ -122,6 +126,7 @@ func ParseInput(name, text string) (in Input, err error) {
 			return in, err
 		}
 	}
+	in.Writable = in.Writable || in.Workdir
 	text = strings.TrimSpace(text)
 	scheme, _, _ := strings.Cut(strings.ToLower(text), "://")
 	if in.Succeeded && slices.Contains([]string{"http", "https", HubScheme}, scheme) {

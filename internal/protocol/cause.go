@@ -15,6 +15,9 @@ type Cause struct {
 	ExitCode  int       `json:"exitCode,omitempty"`
 	// Fatal says that no restart may follow.
 	Fatal bool `json:"fatal,omitempty"`
+	// Early says that it came before the run's first save, under jobwire.io/fail-fast. Repeated says that the last failure was the same.
+	Early    bool `json:"early,omitempty"`
+	Repeated bool `json:"repeated,omitempty"`
 	// Detail is what else is known, with the fix.
 	Detail string `json:"detail,omitempty"`
 }
@@ -56,6 +59,9 @@ func (c *Cause) isGuess() bool { return c.Kind == Lost && c.Pod == "" }
 // String returns "" for a kind that is unknown.
 func (c *Cause) String() string {
 	text := c.event()
+	if text != "" && c.Repeated {
+		text += " for the second time, before any save"
+	}
 	if text != "" && c.Detail != "" {
 		text += ": " + c.Detail
 	}

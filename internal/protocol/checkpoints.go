@@ -10,6 +10,8 @@ import (
 const (
 	// CheckpointPort is where the committer of the checkpoint sidecars listens for holders of the job's key.
 	CheckpointPort = 2024
+	// WorkdirPort is the same for the programs' working folder.
+	WorkdirPort = 2025
 	// CheckpointSocket is where a sidecar hears each Program of its pod, and answers with each Notice.
 	CheckpointSocket = RunDir + "/checkpoints"
 	// DefaultQuiet is how long no file may change for a save to count as ended, unless users say otherwise.
@@ -166,6 +168,8 @@ type Notice struct {
 	Origin string `json:"origin,omitempty"`
 	// ResumedFrom is as in an Attempt.
 	ResumedFrom time.Time `json:"resumedFrom,omitzero"`
+	// Saved is when the newest save ended, or zero.
+	Saved time.Time `json:"saved,omitzero"`
 	// Finished says that the programs have ended, and that nothing is left to wait for. Unsaved is why, if their last files were lost.
 	Finished bool   `json:"finished,omitempty"`
 	Unsaved  string `json:"unsaved,omitempty"`
@@ -200,6 +204,8 @@ type CheckpointReport struct {
 	Previous int `json:"previous,omitempty"`
 	// Resumed tells people what the attempt has begun from.
 	Resumed string `json:"resumed,omitempty"`
+	// InWorkdir says that all this is about the working folder, since the checkpoint's folder has no save.
+	InWorkdir bool `json:"inWorkdir,omitempty"`
 	// Waiting says that an attempt cannot start, for the reason in the report's warning.
 	Waiting bool `json:"waiting,omitempty"`
 	// Aside is the folder in which files have been set aside on a volume that outlives the pod, and AsideBytes their size.

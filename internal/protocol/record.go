@@ -21,6 +21,8 @@ type Record struct {
 	Checkpoint location.Location `json:"checkpoint,omitzero"`
 	// Folder is the checkpoint's, and names one that has no URL.
 	Folder string `json:"folder,omitempty"`
+	// Origin is the value of jobwire.io/origin, or nil.
+	Origin *Origin `json:"origin,omitempty"`
 }
 
 // Spooling tells a wrapper to copy its container's output to SpoolDir.

@@ -1,10 +1,8 @@
 package protocol
 
 import (
-	"encoding/json"
 	"fmt"
 	"math/bits"
-	"strings"
 )
 
 // ReportPath is the manager's route for reports.
@@ -23,9 +21,7 @@ type Report struct {
 	// Progress is that of the transfers that are under way.
 	Progress *Progress `json:"progress,omitempty"`
 	// Fetched says that a container which fetches and then waits is past the first.
-	Fetched bool `json:"fetched,omitempty"`
-	// Unresolved names the members whose present address DNS does not give yet.
-	Unresolved []string          `json:"unresolved,omitempty"`
+	Fetched    bool              `json:"fetched,omitempty"`
 	Checkpoint *CheckpointReport `json:"checkpoint,omitempty"`
 }
 
@@ -50,21 +46,6 @@ func Bytes(n int64) string {
 	}
 	power := (bits.Len64(uint64(n)) - 1) / 10
 	return fmt.Sprintf("%.1f %ciB", float64(n)/float64(int64(1)<<(10*power)), " KMGTPE"[power])
-}
-
-// LogLine returns the report as a line of a container's log. A barrier reports that way, since it may
-// run in the user's container, which must not have a token.
-func (r Report) LogLine() string {
-	r.Version = Version
-	return MessagePrefix + Encode(r)
-}
-
-// ParseLogLine returns an empty report for any other line.
-func ParseLogLine(line string) (r Report) {
-	if text, ours := strings.CutPrefix(line, MessagePrefix); !ours || json.Unmarshal([]byte(text), &r) != nil {
-		return Report{}
-	}
-	return r
 }
 
 // Warning is something that users should know, and that does not fail the pod.

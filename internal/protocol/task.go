@@ -62,9 +62,21 @@ type Task struct {
 	Tool       string      `json:"tool,omitempty"`
 	Output     *Output     `json:"output,omitempty"`
 	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
+	// Workdir is set if the new files of the programs' working folder are kept with the Output or the Checkpoint.
+	Workdir *Workdir `json:"workdir,omitempty"`
 	// Record is work that any sidecar can do beside its own.
 	Record *Record `json:"record,omitempty"`
 }
+
+// Workdir is an input that the programs work in.
+type Workdir struct {
+	Path string `json:"path"`
+	// Ignore has patterns for what is not kept.
+	Ignore []string `json:"ignore,omitempty"`
+}
+
+// WorkdirFolder is where its new files are, in a result and below a checkpoint's URL.
+const WorkdirFolder = "workdir"
 
 // Output says what to save, and where.
 type Output struct {

@@ -79,6 +79,9 @@ const WaitIsOver = MessagePrefix + "the wait is over"
 // WaitLine returns a line that starts so. The wrapper follows it with another before it starts a program.
 func WaitLine(what string) string { return waitPrefix + what }
 
+// AddressesWait starts the argument of a WaitLine for DNS, which goes on with the names.
+const AddressesWait = "DNS to give the present address of "
+
 // ParseWaitLine returns the sentence of a WaitLine, or "" for any other line.
 func ParseWaitLine(line string) string {
 	// The last program may have left its own line open.

@@ -28,6 +28,9 @@ type Wrapping struct {
 	Grace time.Duration
 	// Spool is set if the job has a record.
 	Spool *Spooling
+	// Workdir is the path of the input that the program works in, if it has one. Unkept says that no store keeps its new files.
+	Workdir string
+	Unkept  bool
 	// MessageFile is the container's terminationMessagePath, if that is not the default.
 	MessageFile string
 }
@@ -45,6 +48,8 @@ type Together struct {
 	Pattern string        `json:"pattern,omitempty"`
 	// Port is the one that the program listens on once it is up, or zero.
 	Port int32 `json:"port,omitempty"`
+	// FailFast is jobwire.io/fail-fast.
+	FailFast bool `json:"failFast,omitempty"`
 	// Always is the pod's restart policy, and Saves says that it has outputs.
 	Always bool `json:"always,omitempty"`
 	Saves  bool `json:"saves,omitempty"`
@@ -83,6 +88,12 @@ func (w Wrapping) Flags() (flags []string) {
 	if w.Spool != nil {
 		flags = append(flags, "--spool="+argument(w.Spool))
 	}
+	if w.Workdir != "" {
+		add("workdir", w.Workdir)
+	}
+	if w.Unkept {
+		flags = append(flags, "--unkept")
+	}
 	if w.MessageFile != "" {
 		add("message-file", w.MessageFile)
 	}
@@ -116,6 +127,8 @@ func ParseWrapping(args []string) (w Wrapping, command []string, err error) {
 	flags.BoolVar(&w.Serve, "serve", false, "")
 	flags.DurationVar(&w.Wait, "wait", 0, "")
 	flags.StringVar(&w.Keeps, "keeps", "", "")
+	flags.StringVar(&w.Workdir, "workdir", "", "")
+	flags.BoolVar(&w.Unkept, "unkept", false, "")
 	flags.DurationVar(&w.Grace, "grace", 0, "")
 	flags.StringVar(&w.MessageFile, "message-file", "", "")
 	flags.Func("together", "", func(text string) error { return json.Unmarshal([]byte(text), &w.Together) })

@@ -32,10 +32,7 @@ func TestWhichNamesAreJobwires(t *testing.T) {
 	}
 }
 
-func TestReportsInALogAndDamagedTexts(t *testing.T) {
-	report := Report{Version: 1, Unresolved: []string{"a"}}
-	expect.Equal(t, ParseLogLine(report.LogLine()+"\n"), report)
-	expect.Equal(t, []Report{ParseLogLine(Encode(report)), ParseLogLine(MessagePrefix + "words")}, []Report{{}, {}})
+func TestDamagedTexts(t *testing.T) {
 	expect.Equal(t, ParseSignal(`{"sent":1,"start":5}`), &Signal{})
 	_, err := ParsePodSettings(`{"v":2}`)
 	expect.Error(t, err, "status.jobwire.io/member has format 2 and this release reads 1")

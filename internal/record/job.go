@@ -5,6 +5,7 @@ package record
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -30,6 +31,10 @@ type Job struct {
 	// Updated is when the document last changed in the store.
 	Updated   time.Time `json:"updated,omitzero"`
 	Workloads []string  `json:"workloads,omitempty"`
+	// Origin says how the run was made, if its pods do.
+	Origin *protocol.Origin `json:"origin,omitempty"`
+	// Unsaved says that some pod has failed to save its outputs.
+	Unsaved bool `json:"unsaved,omitempty"`
 	// Size counts the members.
 	Size      int  `json:"size"`
 	Suspended bool `json:"suspended,omitempty"`
@@ -55,6 +60,19 @@ type Job struct {
 type Attempt struct {
 	Epoch string `json:"epoch"`
 	protocol.Attempt
+}
+
+// maxAttempt is the highest number that the layout has room for.
+const maxAttempt = 999_999
+
+// Check fails for a document that no job can have written.
+func (j Job) Check() error {
+	for _, a := range j.Attempts {
+		if a.Number < 0 || a.Number > maxAttempt {
+			return fmt.Errorf("it has an attempt %d, and their numbers run from 0 to %d", a.Number, maxAttempt)
+		}
+	}
+	return nil
 }
 
 // Answer is the manager's to a protocol.RecordQuestion.
@@ -88,6 +106,8 @@ func (j Job) After(earlier Job) Job {
 		j.Verdict = earlier.Verdict
 	}
 	j.Updated = earlier.Updated
+	j.Origin = cmp.Or(j.Origin, earlier.Origin)
+	j.Unsaved = j.Unsaved || earlier.Unsaved
 	j.Size = cmp.Or(j.Size, earlier.Size)
 	j.Together = j.Together || earlier.Together
 	j.HasCheckpoint = j.HasCheckpoint || earlier.HasCheckpoint

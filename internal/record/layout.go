@@ -106,6 +106,11 @@ func AppendLines(text []byte, at time.Time, output []byte) []byte {
 	return text
 }
 
+// LastFrameAt returns where the text of a line starts that no carriage return has replaced, as one does in a progress bar.
+func LastFrameAt(line string) int {
+	return strings.LastIndexByte(strings.TrimRight(line, "\r\n "), '\r') + 1
+}
+
 // Line is one of a log's.
 type Line struct {
 	At      time.Time

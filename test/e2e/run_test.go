@@ -21,8 +21,11 @@ import (
 )
 
 // pyTorchImage returns the flags that give a job's pods PyTorch. No image of it can be pulled here, so a profile mounts it.
-func (s *space) pyTorchImage() []string {
-	image, folder := s.loadImage("", glibc), s.must(servers.Tool("pytorch"))
+func (s *space) pyTorchImage() []string { return s.mountedImage("pytorch") }
+
+// mountedImage does that for any set of tools.
+func (s *space) mountedImage(set string) []string {
+	image, folder := s.loadImage("", glibc), s.must(servers.Tool(set))
 	s.claim("programs", folder)
 	s.Create(kube.Profile("pytorch", fmt.Sprintf(`spec:
   volumes: [{name: programs, persistentVolumeClaim: {claimName: programs}}]
@@ -146,7 +149,7 @@ func TestCtrlCOnlyDetaches(t *testing.T) {
 
 func TestARunWhoseImageCannotBePulledSaysWhyAndLeavesNothing(t *testing.T) {
 	s := parallel(t)
-	_, err := s.try("dist/jobwire", "run", "--name=train", "--image=127.0.0.1:1/absent:1", "--workdir", t.TempDir(), "-a", "inputs=data=s3://data", "true")
+	_, err := s.try("dist/jobwire", "run", "--name=train", "--image=127.0.0.1:1/No-Capitals:1", "--workdir", t.TempDir(), "-a", "inputs=data=s3://data", "true")
 	s.Contains(fmt.Sprint(err), "correct --image")
 	s.NothingLeft()
 }

@@ -139,8 +139,16 @@ func (a *attempt) abandoned() { a.member.step(restart.Abandoned{Attempt: a.start
 func (a *attempt) reportExit(exit container.Exit) container.Exit {
 	a.explain(exit.Sentence)
 	fatal := slices.Contains(a.group.Fatal[a.self.Container], byte(exit.Code))
-	a.member.step(restart.Exited{Code: exit.Code, Fatal: fatal, Detail: a.clues.explain()})
+	a.member.step(restart.Exited{Code: exit.Code, Fatal: fatal, Early: a.isEarly(), Detail: a.clues.explain()})
 	return exit
+}
+
+// isEarly reports whether a failure counts for jobwire.io/fail-fast.
+func (a *attempt) isEarly() bool {
+	if a.Together == nil || !a.Together.FailFast {
+		return false
+	}
+	return !a.sidecar.lastSave().After(protocol.RunStart(container.Writer().RunID))
 }
 
 // refuse ends the job over a restore that no restart would cure.

@@ -74,9 +74,14 @@ func (l *lookups) log(over bool) {
 	if len(unresolved) > 0 {
 		l.since = cmp.Or(l.since, time.Now())
 	}
-	if !slices.Equal(unresolved, l.logged) && time.Since(l.since) > usual {
-		l.logged = unresolved
-		fmt.Fprintln(os.Stderr, protocol.Report{Unresolved: unresolved}.LogLine())
+	if slices.Equal(unresolved, l.logged) || time.Since(l.since) <= usual {
+		return
+	}
+	l.logged = unresolved
+	if len(unresolved) == 0 {
+		fmt.Fprintln(os.Stderr, protocol.WaitIsOver)
+	} else {
+		fmt.Fprintln(os.Stderr, protocol.WaitLine(protocol.AddressesWait+strings.Join(unresolved, ", ")))
 	}
 }
 

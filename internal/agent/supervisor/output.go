@@ -16,6 +16,8 @@ type output struct {
 	tap   *tap.Tap
 	// spool is nil unless the job has a record. It gets the wrapper's own lines too.
 	spool *spool.Writer
+	// showsBars asks for a tap that has nothing to watch, for the sake of progress bars.
+	showsBars bool
 	// lastAt is when the tap last saw anything, or nil.
 	lastAt atomic.Pointer[time.Time]
 }
@@ -27,7 +29,7 @@ func (o *output) begin(attempt int, progress func() tap.Watcher) (err error) {
 	o.closeTap()
 	if o.spool != nil {
 		o.spool.Begin(attempt, time.Now())
-	} else if progress == nil {
+	} else if progress == nil && !o.showsBars {
 		return nil
 	}
 	o.tap, err = tap.New(func() []tap.Watcher {

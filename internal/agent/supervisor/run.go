@@ -24,6 +24,7 @@ import (
 	"jobwire.io/jobwire/internal/agent/stacks/inspect"
 	"jobwire.io/jobwire/internal/agent/supervisor/process"
 	"jobwire.io/jobwire/internal/agent/supervisor/restart"
+	"jobwire.io/jobwire/internal/agent/workdir"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/version"
 )
@@ -62,8 +63,10 @@ func Main(args []string, more container.Tasks) int {
 	if args[1] == protocol.Exec {
 		return w.execBeside(command).Report(os.DevNull)
 	}
+	w.output.showsBars = w.Workdir != ""
 	w.beginRecord()
 	exit := w.run()
+	w.warnOfUnkeptFiles()
 	code := exit.Report(wrapping.MessageFile)
 	w.output.close()
 	w.life.ended(exit)
@@ -118,9 +121,19 @@ func (w *wrapper) run() container.Exit {
 	return w.superviseInGroup()
 }
 
+// warnOfUnkeptFiles names what the program has written, if that is about to go with the pod.
+func (w *wrapper) warnOfUnkeptFiles() {
+	if !w.Unkept {
+		return
+	}
+	if files := workdir.DescribeNew(w.Workdir); files != "" {
+		fmt.Fprintf(os.Stderr, "%sthe job has no store, so what the program has written goes with the pod: %s\n", protocol.MessagePrefix, files)
+	}
+}
+
 // needsSupervisor reports whether the wrapper has work beside the program, or after it.
 func (w *wrapper) needsSupervisor() bool {
-	hasOtherSteps := len(w.Pre)+len(w.Post) > 0
+	hasOtherSteps := len(w.Pre)+len(w.Post) > 0 || w.Unkept
 	mayBeStopped := w.Together != nil || w.Until
 	hasSidecar := w.Keeps != "" || w.Spool != nil
 	isWorker := w.Serve || len(w.command) == 0

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -189,6 +190,16 @@ func (s *sidecar) resumedFrom() time.Time {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	return s.notice.ResumedFrom
+}
+
+// lastSave returns when the newest save ended, or the zero time.
+func (s *sidecar) lastSave() time.Time {
+	if s == nil {
+		return time.Time{}
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return slices.MaxFunc([]time.Time{s.notice.ResumedFrom, s.notice.Saved}, time.Time.Compare)
 }
 
 // stopping says that the program has failed, or been told to stop. Its files can no longer be trusted for being quiet.

@@ -20,6 +20,7 @@ import (
 	"jobwire.io/jobwire/internal/agent/checkpoint/sidecar"
 	"jobwire.io/jobwire/internal/agent/container"
 	"jobwire.io/jobwire/internal/agent/peer"
+	"jobwire.io/jobwire/internal/agent/workdir"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
@@ -91,32 +92,60 @@ func sidecarOptions(ctx context.Context, task protocol.Task, id protocol.Identit
 		Directory: path.Join(protocol.CheckpointsDir, task.Checkpoint.Within), State: protocol.StateDir, Socket: protocol.CheckpointSocket, OutputsFolder: protocol.SavedDir,
 		Unfinished: askManagerAboutClaims(task.Manager),
 	}
+	if task.Workdir != nil {
+		if options.Workdir, err = openWorkdir(task, writer); err != nil {
+			return options, err
+		}
+	}
 	if task.Checkpoint.IsPerMember() {
 		options.Claim.Run = writer.Workload + "/" + id.Rank
 		options.Claim.Turn = writer.Ungated.UnixMilli()
 		options.Group = func() protocol.Sidecars { return protocol.Sidecars{CommitterRank: rank, Ranks: [][2]int{{rank, rank}}} }
+		options.WorkdirGroup = options.Group
 		return options, nil
 	}
 	options.Listen = fmt.Sprint(":", protocol.CheckpointPort)
-	options.Group = signalledGroup
+	options.Group = func() protocol.Sidecars { return signalledGroup(protocol.CheckpointPort) }
+	options.WorkdirListen = fmt.Sprint(":", protocol.WorkdirPort)
+	options.WorkdirGroup = func() protocol.Sidecars { return signalledGroup(protocol.WorkdirPort) }
 	options.KnownAddress = container.KnownAddress
 	if group := container.Signal().Group; group != nil && group.Optional {
 		options.Until = true
 	}
-	options.GroupChanged = container.NewWakeup()
-	go container.Await(ctx, protocol.SignalDir, container.Idle, func() bool {
-		options.GroupChanged.Signal()
-		return false
-	})
+	options.GroupChanged = func() container.Wakeup {
+		changed := container.NewWakeup()
+		go container.Await(ctx, protocol.SignalDir, container.Idle, func() bool {
+			changed.Signal()
+			return false
+		})
+		return changed
+	}
 	options.Key, err = container.JobKey(peer.NewKey)
 	return options, err
 }
 
+// openWorkdir gives the pod its share of the files that a generation may have, and of those that its memory holds.
+func openWorkdir(task protocol.Task, writer protocol.Writer) (*workdir.Folder, error) {
+	folder, err := workdir.Open(*task.Workdir)
+	if err != nil {
+		return nil, err
+	}
+	members := 0
+	for _, role := range writer.Roles {
+		members += role.Members
+	}
+	if task.Checkpoint.IsPerMember() {
+		members = 1
+	}
+	folder.Limit = min(folder.Limit/max(members, 1), task.Memory.Entries()/4)
+	return folder, nil
+}
+
 // signalledGroup returns who shares the pod's checkpoint, as far as the controller has said.
-func signalledGroup() protocol.Sidecars {
+func signalledGroup(port int) protocol.Sidecars {
 	group := *cmp.Or(cmp.Or(container.Signal().Group, &protocol.Group{}).Sidecars, &protocol.Sidecars{CommitterRank: -1})
 	if group.Committer != "" {
-		group.Committer = net.JoinHostPort(group.Committer+".", strconv.Itoa(protocol.CheckpointPort))
+		group.Committer = net.JoinHostPort(group.Committer+".", strconv.Itoa(port))
 	}
 	return group
 }

@@ -1,6 +1,7 @@
 package tasks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"jobwire.io/jobwire/internal/agent/container"
+	"jobwire.io/jobwire/internal/agent/workdir"
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/inputs"
@@ -98,6 +100,11 @@ func fetchInput(ctx context.Context, in location.Input) (got inputs.Fetched, err
 	}
 	if err := swapIn(next, visible, previous); err != nil {
 		return got, err
+	}
+	if in.Workdir {
+		if err := workdir.Prepare(visible, cmp.Or(protocol.RunStart(container.Writer().RunID), start)); err != nil {
+			return got, err
+		}
 	}
 	slog.Info("fetched", "input", in.Name, "took", time.Since(start).Round(time.Millisecond))
 	return got, writeState(versionFile, []byte(got.Version))

@@ -118,6 +118,7 @@ func newRecorder(task protocol.Task, id protocol.Identity, writer protocol.Write
 			if err == nil {
 				err = json.Unmarshal(text, &answer)
 			}
+			answer.Job.Origin = task.Record.Origin
 			return answer, err
 		},
 		Scribe: container.Signal().Scribe,

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"path"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/container"
+	"jobwire.io/jobwire/internal/agent/workdir"
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/result"
@@ -100,6 +102,13 @@ func (s *saver) saveTo(ctx context.Context, d destination) (summary string, rece
 			return "", nil, err
 		}
 	}
+	if s.task.Workdir != nil && d.containers[0] == s.task.Output.Containers[0] {
+		root, err := s.addWorkdir(tree)
+		if err != nil {
+			return "", nil, err
+		}
+		defer root.Close()
+	}
 	toSecret := d.place.Scheme == location.Secret
 	switch {
 	case len(tree.Files) > 0:
@@ -128,6 +137,23 @@ func (s *saver) saveTo(ctx context.Context, d destination) (summary string, rece
 		summary += ", and left out " + strings.Join(tree.Skipped, ", ")
 	}
 	return summary, receipt, err
+}
+
+// addWorkdir adds the new files of the programs' working folder. The caller closes that.
+func (s *saver) addWorkdir(tree *result.Tree) (*os.Root, error) {
+	folder, err := workdir.Open(*s.task.Workdir)
+	if err != nil {
+		return nil, err
+	}
+	root, err := os.OpenRoot(folder.Path)
+	if err != nil {
+		return nil, err
+	}
+	tree.AddSome(root, slices.Sorted(maps.Keys(folder.NewFiles())), protocol.WorkdirFolder)
+	if crowding := folder.Crowding(); crowding != "" {
+		tree.Skipped = append(tree.Skipped, crowding)
+	}
+	return root, nil
 }
 
 func emptyFolders(tree *result.Tree) (names []string) {

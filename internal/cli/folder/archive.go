@@ -11,13 +11,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/klauspost/compress/gzip"
 )
 
-// modified is every entry's time, so that a checkout or a touch does not change the checksum. A zip file can hold none before 1980.
-var modified = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+// epoch is the oldest file's time. Each later time is a second more, so the files keep their order, and the checksum does not follow the clock.
+var epoch = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // Checksum returns that of the folder's archive before it is compressed.
 func (f *Folder) Checksum() (string, error) { return f.writeTar(io.Discard) }
@@ -57,8 +58,15 @@ func (b *boundedBuffer) Write(data []byte) (int, error) {
 func (f *Folder) writeTar(to io.Writer) (checksum string, _ error) {
 	hash := sha256.New()
 	archive := tar.NewWriter(io.MultiWriter(hash, to))
+	var times []time.Time
 	for _, e := range f.Entries {
-		if err := f.writeEntry(archive, e); err != nil {
+		times = append(times, e.Modified)
+	}
+	slices.SortFunc(times, time.Time.Compare)
+	times = slices.CompactFunc(times, time.Time.Equal)
+	for _, e := range f.Entries {
+		place, _ := slices.BinarySearchFunc(times, e.Modified, time.Time.Compare)
+		if err := f.writeEntry(archive, e, epoch.Add(time.Duration(place)*time.Second)); err != nil {
 			return "", err
 		}
 	}
@@ -68,7 +76,7 @@ func (f *Folder) writeTar(to io.Writer) (checksum string, _ error) {
 
 var typeFlags = map[fs.FileMode]byte{0: tar.TypeReg, fs.ModeDir: tar.TypeDir, fs.ModeSymlink: tar.TypeSymlink}
 
-func (f *Folder) writeEntry(archive *tar.Writer, e Entry) error {
+func (f *Folder) writeEntry(archive *tar.Writer, e Entry, modified time.Time) error {
 	err := archive.WriteHeader(&tar.Header{Typeflag: typeFlags[e.Mode.Type()], Name: e.Name, Linkname: e.Target, Size: e.Size, Mode: int64(e.Mode.Perm()), ModTime: modified})
 	if err != nil || !e.Mode.IsRegular() {
 		return err

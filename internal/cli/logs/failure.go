@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 const (
@@ -35,6 +37,24 @@ func failureIn(lines []string) (start, end int) {
 		start = min(start, at)
 	}
 	return start, end
+}
+
+// exception matches the last line of a traceback, after whatever torch puts in front of it.
+var exception = regexp.MustCompile(`\| (\[\w+\]: ?)?[\w.]*(Error|Exception|Interrupt)\b(:|$)`)
+
+// LastWords returns the line that best says why a program has failed, of those that a viewer has printed for Failure.
+func LastWords(printed string) string {
+	lines := slices.DeleteFunc(strings.Split(printed, "\n"), func(line string) bool {
+		_, text, _ := strings.Cut(line, " | ")
+		return strings.TrimSpace(text) == ""
+	})
+	isTheProgramsOwn := func(line string) bool { return !strings.Contains(line, "| "+protocol.MessagePrefix) }
+	for _, matches := range []func(string) bool{exception.MatchString, isTheProgramsOwn} {
+		if at := lastIndex(lines, matches); at >= 0 {
+			return lines[at]
+		}
+	}
+	return ""
 }
 
 func startsTraceback(line string) bool { return strings.Contains(line, tracebackStart) }

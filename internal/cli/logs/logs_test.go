@@ -14,7 +14,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/test/expect"
 )
 
@@ -58,7 +57,6 @@ func TestWhatIsShown(t *testing.T) {
 	k := &kubelet{logs: map[string]string{"b previous": "0 jobwire: attempt 0 starts\n2 b2\n"}}
 	k.add("a", "head", 0, "1 jobwire: attempt 0 starts\n1 a1\n3 5%\r9%jobwire: attempt 1 starts\n6 a6")
 	k.add("b", "worker", 1, "4 jobwire: attempt 1 starts\n5 b5\n7 b7\n").RestartCount = 1
-	k.add("d", "late", 3, "1 "+protocol.Report{Unresolved: []string{"a.s"}}.LogLine()+"\n2 "+protocol.Report{}.LogLine()+"\n")
 	k.add("c", "lost", 2, "unable to retrieve container logs")
 	for want, choice := range map[string]Choice{
 		"--- attempt 0 ---\nhead-0   | a1\nworker-0 | b2\nhead-0   | 5%\rhead-0   | 9%\n--- attempt 1 ---\nworker-0 | b5\nhead-0   | a6\nworker-0 | b7\n": {Ranks: []int{0, 1}},
@@ -66,7 +64,6 @@ func TestWhatIsShown(t *testing.T) {
 		"--- attempt 0 ---\nworker-0 | b2\n":                                                                                                {Pod: "b", Attempt: new(0), Tail: new(1)},
 		"--- attempt 0 ---\n--- attempt 1 ---\nhead-0   | a6\nworker-0 | b7\n":                                                              {Ranks: []int{0, 1}, Tail: new(1)},
 		"the log of lost-0 cannot be read: unable to retrieve container logs\nsome logs could not be read":                                  {Ranks: []int{2}},
-		"late-0 | jobwire: waiting for DNS to give the present address of a.s\n":                                                            {Pod: "d"},
 		"no container that has started matches; jobwire status lists the members":                                                           {Ranks: []int{9}},
 		"no log has the start of attempt 2; jobwire status lists the attempts, and without jobwire.io/record a pod's log goes with the pod": {Pod: "a", Attempt: new(2)},
 	} {

@@ -83,10 +83,10 @@ func (v *Viewer) store(ctx context.Context, b *backlog) (err error) {
 		}
 	}
 	if b.recorded != nil {
-		err = b.readRecorded(ctx, v.Record.Job.Together, keep)
+		err = v.readRecorded(ctx, b.source, keep)
 	}
 	if b.pod.Load() != nil {
-		err = errors.Join(err, v.readKubelet(ctx, b.source, keep))
+		err = errors.Join(err, v.readPod(ctx, b.source, keep))
 	}
 	v.warnOf(ctx, b.source, err)
 	b.left = count
@@ -115,8 +115,9 @@ func (v *Viewer) readKubelet(ctx context.Context, s *source, use func(line)) err
 	silence := time.AfterFunc(readTime, func() { cancel(errors.New("its node does not answer")) })
 	defer silence.Stop()
 	heard := func(l line) {
-		silence.Reset(readTime)
+		silence.Stop()
 		use(l)
+		silence.Reset(readTime)
 	}
 	if previous := options; pod.Container(s.container).RestartCount > 0 {
 		previous.Previous = true

@@ -3,6 +3,7 @@ package logs
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,18 +21,26 @@ func (v *Viewer) withRecorded(ctx context.Context, sources []*source) ([]*source
 		return sources, nil
 	}
 	isLive := map[record.Pod]bool{}
+	ofPod := map[podsLog]*source{}
 	newest := map[[2]string]*source{}
 	for _, s := range sources {
 		pod := s.pod.Load()
 		isLive[recordedAs(pod)] = true
+		ofPod[podsLog{recordedAs(pod), s.container}] = s
 		if key := [2]string{pod.MemberName(), s.container}; newest[key] == nil || pod.Created().After(newest[key].pod.Load().Created()) {
 			newest[key] = s
 		}
 	}
-	found, err := v.Record.Logs(ctx, recordstore.Query{Attempt: v.Attempt, Tail: v.Tail, Wants: func(part record.Part) bool { return !isLive[part.Pod] && v.wantsPart(part) }})
+	found, err := v.Record.Logs(ctx, recordstore.Query{Attempt: v.Attempt, Tail: v.Tail, Wants: v.wantsPart, Apart: func(pod record.Pod) bool { return isLive[pod] }})
 	if err != nil {
 		return sources, err
 	}
+	for _, log := range found {
+		if s := ofPod[podsLog{log.Pod, log.Container}]; s != nil {
+			s.rotated = log
+		}
+	}
+	found = slices.DeleteFunc(found, func(log *recordstore.Log) bool { return isLive[log.Pod] })
 	containers := map[string]int{}
 	for _, log := range found {
 		containers[log.Member]++
@@ -39,9 +48,9 @@ func (v *Viewer) withRecorded(ctx context.Context, sources []*source) ([]*source
 	for _, log := range found {
 		s := newest[[2]string{log.Member, log.Container}]
 		if s == nil {
-			s = &source{member: escaped(log.Member), rank: log.Rank, container: log.Container, attempt: noAttempt}
+			s = &source{member: spelt(log.Member), rank: log.Rank, container: log.Container, attempt: noAttempt}
 			if containers[log.Member] > 1 {
-				s.member += "/" + escaped(log.Container)
+				s.member += "/" + spelt(log.Container)
 			}
 			v.fit(s.member)
 			sources = append(sources, s)
@@ -50,6 +59,11 @@ func (v *Viewer) withRecorded(ctx context.Context, sources []*source) ([]*source
 	}
 	slices.SortStableFunc(sources, func(a, b *source) int { return a.rank - b.rank })
 	return sources, nil
+}
+
+type podsLog struct {
+	pod       record.Pod
+	container string
 }
 
 func recordedAs(pod *facts.Pod) record.Pod {
@@ -74,19 +88,48 @@ func (c Choice) wantsPart(part record.Part) bool {
 }
 
 // readRecorded passes on the record's lines, each in the attempt that it was recorded in.
-func (s *source) readRecorded(ctx context.Context, hasAttempts bool, use func(line)) error {
-	return s.recorded.Read(ctx, func(recorded record.Line) {
-		l := line{At: recorded.At, Attempt: noAttempt, Text: escaped(recorded.Text)}
-		if hasAttempts {
-			l.Attempt = recorded.Attempt
-		}
-		// The kubelet's lines are told apart by their times, and another node's clock must not hide any.
-		new(source).take(l, use)
+func (v *Viewer) readRecorded(ctx context.Context, s *source, use func(line)) error {
+	return s.recorded.Read(ctx, func(recorded record.Line) bool {
+		v.passRecorded(recorded, use)
+		return true
 	})
 }
 
-// escaped keeps a record's text from steering the terminal. A carriage return stays, since the printer writes the member's name again after one.
-func escaped(text string) string {
+func (v *Viewer) passRecorded(recorded record.Line, use func(line)) {
+	l := line{At: recorded.At, Attempt: noAttempt, Text: escaped(recorded.Text, v.Colour)}
+	if v.Record.Job.Together {
+		l.Attempt = recorded.Attempt
+	}
+	// The kubelet's lines are told apart by their times, and another node's clock must not hide any.
+	new(source).take(l, use)
+}
+
+// sequence matches what a program sends to colour its text, or to move the cursor.
+var sequence = regexp.MustCompile("\x1b\\[[0-?]*[ -/]*[@-~]")
+
+var colourSequence = regexp.MustCompile("^\x1b\\[[0-9;]*m$")
+
+// escaped keeps a record's text from steering the terminal, but for its colours if they are wanted.
+func escaped(text string, withColour bool) string {
+	var safe strings.Builder
+	from, isColoured := 0, false
+	for _, at := range sequence.FindAllStringIndex(text, -1) {
+		safe.WriteString(spelt(text[from:at[0]]))
+		if found := text[at[0]:at[1]]; withColour && colourSequence.MatchString(found) {
+			safe.WriteString(found)
+			isColoured = true
+		}
+		from = at[1]
+	}
+	safe.WriteString(spelt(text[from:]))
+	if isColoured {
+		safe.WriteString("\x1b[0m")
+	}
+	return safe.String()
+}
+
+// spelt spells control characters out. A carriage return stays, since the printer writes the member's name again after one.
+func spelt(text string) string {
 	steers := func(r rune) bool { return unicode.IsControl(r) && r != '\t' && r != '\r' }
 	text = strings.ToValidUTF8(text, "\uFFFD")
 	if !strings.ContainsFunc(text, steers) {

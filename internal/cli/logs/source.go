@@ -29,6 +29,8 @@ type source struct {
 	// pod is nil if only the record has the log. recorded is nil if that has nothing to add.
 	pod      atomic.Pointer[facts.Pod]
 	recorded *recordstore.Log
+	// rotated is the record's copy of the pod's own log, of which the kubelet may have dropped the start. It may be nil.
+	rotated *recordstore.Log
 
 	// The rest belongs to the reader, while it is busy.
 	busy atomic.Bool
@@ -97,12 +99,6 @@ func (s *source) read(ctx context.Context, c Cluster, pod *facts.Pod, options co
 func (s *source) take(l line, use func(line)) {
 	if l.At.After(s.latest) {
 		s.latest = l.At
-	}
-	// A barrier's reports are for "jobwire status".
-	if report := protocol.ParseLogLine(l.Text); report.Version > 0 && len(report.Unresolved) == 0 {
-		return
-	} else if report.Version > 0 {
-		l.Text = protocol.MessagePrefix + "waiting for DNS to give the present address of " + strings.Join(report.Unresolved, ", ")
 	}
 	before, number, starts := protocol.CutAttemptLine(l.Text)
 	if !starts {

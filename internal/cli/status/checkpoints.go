@@ -59,6 +59,6 @@ func countOfPlaces(w *workload.Workload, to location.Location, workloads int) in
 func checkpointOf(name string, hasStore bool, report protocol.CheckpointReport) Checkpoint {
 	return Checkpoint{
 		URL: name, OnlyOnVolume: !hasStore, Generation: report.Generation, Previous: report.Previous, Taken: report.Taken, Resumed: report.Resumed,
-		Aside: report.Aside, AsideBytes: report.AsideBytes,
+		InWorkdir: report.InWorkdir, Aside: report.Aside, AsideBytes: report.AsideBytes,
 	}
 }

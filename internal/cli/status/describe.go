@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/workload"
 	"jobwire.io/jobwire/internal/observe"
 	"jobwire.io/jobwire/internal/plan/facts"
@@ -45,6 +46,7 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 	j.Endless = len(owners) > 0 && !slices.ContainsFunc(owners, func(o *owner) bool { return o.Kind == "Job" })
 	for _, o := range owners {
 		j.Workloads = append(j.Workloads, o.String())
+		j.Origin = cmp.Or(job.OriginIn(o.Template.Annotations), j.Origin)
 		if o.Created.Before(j.Created) {
 			j.Created = o.Created
 		}
@@ -94,6 +96,7 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 		return cmp.Compare(*cmp.Or(a.Rank, new(math.MaxInt)), *cmp.Or(b.Rank, new(math.MaxInt)))
 	})
 	j.conclude(owners, found)
+	j.adviseFlags()
 	return j
 }
 
@@ -283,6 +286,10 @@ func (j *Job) conclude(owners []*owner, found problems) {
 	case paused >= 0 && in(NodeLost) == 0:
 		j.State = Suspended
 		problems = []string{owners[paused].String() + " is suspended; whoever suspended it, such as a queue, resumes it by setting spec.suspend to false"}
+	// Members are right to wait for one that is on its way.
+	case len(found.causes) == 0 && len(problems) > 0 && in(Pending, Pulling, Fetching) > 0:
+		j.State = Starting
+		problems = nil
 	case len(problems) > 0:
 		j.State = Stuck
 	case in(Held, Pending, Pulling, Fetching, Waiting) > 0:

@@ -296,12 +296,13 @@ func (p podView) atBarrier() *diagnosis {
 		return nil
 	}
 	since := p.Container(wait.In).State.Running.StartedAt.Time
-	switch start, unresolved := p.Signal().Start, protocol.ParseLogLine(p.lastLines[p.UID]).Unresolved; {
-	case p.loggedWait() != "":
+	waitsForDNS := strings.Contains(p.loggedWait(), protocol.AddressesWait)
+	switch start := p.Signal().Start; {
+	case p.loggedWait() != "" && !waitsForDNS:
 	case p.waitingFor != "":
 		return &diagnosis{state: Waiting, cause: p.waitingFor, since: since}
-	case len(unresolved) > 0:
-		cause := "waiting for DNS to give the present address of " + strings.Join(unresolved, ", ") + "; a cache may keep an old answer for 30 s"
+	case waitsForDNS:
+		cause := p.loggedWait() + "; a cache may keep an old answer for 30 s"
 		return &diagnosis{Waiting, cause, since, start != nil && p.late(time.Unix(start.At, 0).Add(30*time.Second))}
 	case start == nil && p.Signal().Stop == nil && p.verdict() == nil:
 		return &diagnosis{Waiting, "waiting for jobwire's controller to open the barrier" + controllerAdvice, since, p.late(since)}

@@ -108,7 +108,7 @@ func TestEveryStateIsNamedWithItsCause(t *testing.T) {
 		},
 		"at the barrier on stale DNS": {
 			annotations: `@wait: peers`, status: `metadata: {annotations: {status.@signal: '{"start":{"at":1}}'}}, status: {containerStatuses: [{name: main, RUNNING}]}`,
-			evidence: evidence{lastLines: map[types.UID]string{"u": protocol.Report{Unresolved: []string{"j-1.j-peers"}}.LogLine()}},
+			evidence: evidence{lastLines: map[types.UID]string{"u": protocol.WaitLine(protocol.AddressesWait + "j-1.j-peers")}},
 			want:     "!Waiting - 0 waiting for DNS to give the present address of j-1.j-peers; a cache may keep an old answer for 30 s",
 		},
 		"past the barrier": {

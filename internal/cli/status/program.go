@@ -40,7 +40,8 @@ func (p podView) waitingInLog() *diagnosis {
 		return &diagnosis{state: Waiting, cause: p.waitingFor}
 	}
 	// A coordinator with no pod explains itself, and a restore reports its own trouble.
-	blocked := !strings.HasSuffix(cause, protocol.WaitsForRestore.String()) && p.leaderRuns && p.late(p.CreationTimestamp.Time)
+	passesByItself := strings.HasSuffix(cause, protocol.WaitsForRestore.String()) || strings.Contains(cause, protocol.AddressesWait)
+	blocked := !passesByItself && p.leaderRuns && p.late(p.CreationTimestamp.Time)
 	return &diagnosis{state: Waiting, cause: cause, stuck: blocked}
 }
 
@@ -112,7 +113,7 @@ func (p podView) programHasLogged() bool {
 	if p.Settings.Restarts != nil && strings.TrimSpace(line) == protocol.WaitIsOver {
 		return false
 	}
-	return line != "" && protocol.ParseLogLine(line).Version == 0
+	return line != ""
 }
 
 // restoringAlone is for a pod that has a checkpoint and restarts with nobody.

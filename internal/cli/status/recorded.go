@@ -16,7 +16,7 @@ import (
 // FromRecord returns a run's status as it was last recorded at a URL. The run has the newest pod of each rank.
 func FromRecord(run record.Run, url string) Job {
 	r := run.Job
-	j := Job{Namespace: r.Namespace, Name: r.Name, Created: r.Created, Workloads: r.Workloads, Warnings: r.Warnings, Members: []Member{}, Record: url, RecordedAt: run.LastHeard()}
+	j := Job{Namespace: r.Namespace, Name: r.Name, Created: r.Created, Workloads: r.Workloads, Warnings: slices.Clone(r.Warnings), Origin: r.Origin, Members: []Member{}, Record: url, RecordedAt: run.LastHeard()}
 	attempts := protocol.Attempts{}
 	for _, a := range r.Attempts {
 		attempts.History = append(attempts.History, a.Attempt)
@@ -37,6 +37,7 @@ func FromRecord(run record.Run, url string) Job {
 	}
 	j.Checkpoints = slices.SortedFunc(maps.Values(checkpoints), func(a, b Checkpoint) int { return strings.Compare(a.URL, b.URL) })
 	j.State, j.Problem = recordedState(j, r)
+	j.adviseFlags()
 	return j
 }
 

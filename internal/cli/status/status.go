@@ -17,9 +17,11 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"jobwire.io/jobwire/internal/cli/advice"
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/observe"
+	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/plan/lifecycle"
 	"jobwire.io/jobwire/internal/plan/note"
 	"jobwire.io/jobwire/internal/plan/outline"
@@ -60,6 +62,8 @@ type Job struct {
 	// Record is the URL of its record, and RecordedAt is set if this status comes from there.
 	Record     string    `json:"record,omitempty"`
 	RecordedAt time.Time `json:"recordedAt,omitzero"`
+	// Origin is set for a job that "jobwire run" has made.
+	Origin *protocol.Origin `json:"origin,omitempty"`
 	// Endless says that none of its workloads can finish.
 	Endless bool `json:"endless,omitempty"`
 	// LogsLag says that it has failed, and that some program's log cannot be read for a moment yet.
@@ -73,6 +77,22 @@ type Job struct {
 
 // Over reports whether the job has ended.
 func (j Job) Over() bool { return j.State == Succeeded || j.State == Failed }
+
+// HasLivePods reports whether any has yet to end.
+func (j Job) HasLivePods() bool {
+	return slices.ContainsFunc(j.seen.Pods, func(pod *facts.Pod) bool { return !pod.Stopped() })
+}
+
+// adviseFlags adds the flags of "jobwire run" to the advice for a job that it has made.
+func (j *Job) adviseFlags() {
+	if j.Origin == nil {
+		return
+	}
+	j.Problem = advice.WithFlags(j.Problem)
+	for i, warning := range j.Warnings {
+		j.Warnings[i] = advice.WithFlags(warning)
+	}
+}
 
 // Outline describes a live job as its record does.
 func (j Job) Outline() record.Run { return outline.Run(j.seen.Plan) }
@@ -89,6 +109,8 @@ type Checkpoint struct {
 	Taken        time.Time `json:"taken,omitzero"`
 	// Previous is an earlier generation that is kept, or zero.
 	Previous int `json:"previous,omitempty"`
+	// InWorkdir says that its files are those of the programs' working folder.
+	InWorkdir bool `json:"inWorkdir,omitempty"`
 	// Resumed says what the last attempt began from.
 	Resumed string `json:"resumed,omitempty"`
 	// Aside is the folder with the files that were set aside, which the user may delete.

@@ -27,7 +27,9 @@ var (
 
 // FrameworkOf returns the framework that follows from a command's launcher, or else from what its script imports.
 // read returns a file of the folder, or "". With no sign of a framework, the result is "".
-func FrameworkOf(command []string, read func(name string) string) (framework string) {
+//
+// One process needs none, and many scripts take a variable such as RANK for the sign of a distributed launch.
+func FrameworkOf(command []string, pods int, read func(name string) string) (framework string) {
 	for _, part := range betweenCommands.Split(strings.Join(command, " "), -1) {
 		words := strings.Fields(strings.NewReplacer(`"`, "", "'", "").Replace(part))
 		// What follows a script is its own arguments, and what follows "install" is packages.
@@ -41,6 +43,9 @@ func FrameworkOf(command []string, read func(name string) string) (framework str
 				return launched
 			}
 		}
+	}
+	if pods == 1 {
+		return ""
 	}
 	return framework
 }

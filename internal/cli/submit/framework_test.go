@@ -11,6 +11,7 @@ func TestTheFrameworkFollowsFromTheCommand(t *testing.T) {
 	scripts := map[string]string{
 		"ddp.py": "import os, torch.distributed as dist\r\n", "fit.py": "import torch\nimport lightning as L\n", "flax.py": "  from jax.numpy import ones\n", "plain.py": "# import torch\nimport torchaudit\n",
 	}
+	read := func(name string) string { return scripts[name] }
 	for command, want := range map[string]string{
 		"torchrun plain.py":                                         "pytorch",
 		"/opt/bin/torchrun fit.py":                                  "pytorch",
@@ -25,6 +26,8 @@ func TestTheFrameworkFollowsFromTheCommand(t *testing.T) {
 		"python plain.py":                                           "",
 		"./solver":                                                  "",
 	} {
-		expect.Equal(t, command+": "+FrameworkOf(strings.Fields(command), func(name string) string { return scripts[name] }), command+": "+want)
+		expect.Equal(t, command+": "+FrameworkOf(strings.Fields(command), 2, read), command+": "+want)
 	}
+	expect.Equal(t, FrameworkOf([]string{"python", "ddp.py"}, 1, read), "")
+	expect.Equal(t, FrameworkOf([]string{"torchrun", "ddp.py"}, 1, read), "pytorch")
 }

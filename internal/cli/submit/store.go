@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"jobwire.io/jobwire/internal/cli/runstore"
 	"jobwire.io/jobwire/internal/location"
 )
 
@@ -39,15 +40,15 @@ func (s *Store) below(names ...string) location.Location {
 }
 
 // Code returns where the archive with a checksum is.
-func (s *Store) Code(checksum string) location.Location { return s.below("code", checksum+".tar.gz") }
+func (s *Store) Code(checksum string) location.Location { return s.below(runstore.CodeKey(checksum)) }
 
-// Checkpoints returns the folder that has a checkpoint for each run of a job.
-func (s *Store) Checkpoints(namespace, id string) location.Location {
-	return s.below("checkpoints", namespace, id)
+// Checkpoints returns the folder that has a checkpoint for each run of a job, or with more names one below it.
+func (s *Store) Checkpoints(names ...string) location.Location {
+	return s.below(runstore.Checkpoints, path.Join(names...))
 }
 
-func (s *Store) annotations() map[string]string {
-	checkpoint := s.below("checkpoints/{namespace}/{job}/{run}")
+func (s *Store) annotations(ofRun string) map[string]string {
+	checkpoint := s.Checkpoints(ofRun)
 	retention := url.Values{}
 	if s.kept.Keep > 0 {
 		retention.Set("keep", strconv.Itoa(s.kept.Keep))
@@ -58,8 +59,8 @@ func (s *Store) annotations() map[string]string {
 	checkpoint.Query = strings.Trim(checkpoint.Query+"&"+retention.Encode(), "&")
 	return map[string]string{
 		"checkpoint": checkpoint.String(),
-		"output":     s.below("outputs/{namespace}/{job}/{run}/{member}").String(),
-		"record":     s.below("records").String(),
+		"output":     s.below(runstore.Outputs, "{namespace}/{job}/{run}/{member}").String(),
+		"record":     s.below(runstore.Records).String(),
 	}
 }
 
@@ -72,10 +73,10 @@ const (
 // CodeSecret returns the Secret in which a small folder travels, and the URL of its archive.
 func CodeSecret(job, checksum string, archive []byte) (secret *corev1.Secret, address string) {
 	const digits = 10
-	secret = &corev1.Secret{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
-		ObjectMeta: metav1.ObjectMeta{Name: job + "-code-" + checksum[:digits]},
-		Immutable:  new(true), Data: map[string][]byte{secretKey: archive},
-	}
+	secret = newSecret(job+"-code-"+checksum[:digits], map[string][]byte{secretKey: archive})
 	return secret, location.Secret + "://" + secret.Name + "/" + secretKey
+}
+
+func newSecret(name string, data map[string][]byte) *corev1.Secret {
+	return &corev1.Secret{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, ObjectMeta: metav1.ObjectMeta{Name: name}, Immutable: new(true), Data: data}
 }

@@ -2,22 +2,23 @@
 package submit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"jobwire.io/jobwire/internal/job"
-	"jobwire.io/jobwire/internal/location"
+	"jobwire.io/jobwire/internal/job/workload"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
@@ -26,16 +27,20 @@ const (
 	codeInput = "code"
 	// maxName leaves a pod's hostname room for its index.
 	maxName = 56
-
-	gpu corev1.ResourceName = "nvidia.com/gpu"
 )
 
 // Request is what the user has asked for.
 type Request struct {
 	Name, Image string
 	Command     []string
-	Nodes, GPUs int
-	CPU, Memory string
+	// Setup is a script, or "".
+	Setup string
+	// Trials is zero unless the pods work apart.
+	Nodes, Trials, GPUs int
+	CPU, Memory, Disk   string
+	// These are fields of the pod, or "".
+	ServiceAccount, PriorityClass, RuntimeClass, Grace string
+	Mounts, Tolerations                                []string
 	// Store is nil for a job that keeps nothing.
 	Store         *Store
 	StorageSecret string
@@ -43,13 +48,19 @@ type Request struct {
 	// These are the values of the annotations, or "".
 	CheckpointDir, CheckpointVolume string
 	// These are written KEY=VALUE.
-	Annotations, Labels, Env []string
+	Annotations, Labels, Env, Resources, NodeSelectors []string
+	// Patch is JSON, or nil.
+	Patch []byte
 
 	// Framework is the one that follows from the command, or "".
 	Framework string
 	// Code is the URL of the folder's archive. ResumeFrom is that of a checkpoint, or "".
 	Code, ResumeFrom string
+	Origin           protocol.Origin
 }
+
+// Pods returns how many run the command.
+func (r Request) Pods() int { return max(r.Nodes, r.Trials) }
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
@@ -66,8 +77,8 @@ func NameAfter(folder string) string {
 func (r Request) Job() (*batchv1.Job, error) {
 	labels, badLabels := pairs("--label", r.Labels)
 	annotations, badAnnotations := r.annotations()
-	container, badContainer := r.container()
-	if err := errors.Join(r.check(), badLabels, badAnnotations, badContainer); err != nil {
+	spec, badSpec := r.podSpec()
+	if err := errors.Join(r.check(), badLabels, badAnnotations, badSpec); err != nil {
 		return nil, err
 	}
 	podLabels := map[string]string{job.NameLabel: r.Name}
@@ -75,18 +86,50 @@ func (r Request) Job() (*batchv1.Job, error) {
 	if podLabels[job.NameLabel] != r.Name {
 		return nil, fmt.Errorf("--label %s: name the job with --name", job.NameLabel)
 	}
-	return &batchv1.Job{
+	j := &batchv1.Job{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"},
 		ObjectMeta: metav1.ObjectMeta{Name: r.Name, Labels: labels},
 		Spec: batchv1.JobSpec{
-			CompletionMode: new(batchv1.IndexedCompletion), Completions: new(int32(r.Nodes)), Parallelism: new(int32(r.Nodes)),
+			CompletionMode: new(batchv1.IndexedCompletion), Completions: new(int32(r.Pods())), Parallelism: new(int32(r.Pods())),
 			PodFailurePolicy: failurePolicy(),
-			Template: corev1.PodTemplateSpec{
-				ObjectMeta: metav1.ObjectMeta{Labels: podLabels, Annotations: annotations},
-				Spec:       corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{container}},
-			},
+			Template:         corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: podLabels, Annotations: annotations}, Spec: spec},
 		},
-	}, nil
+	}
+	if err := r.allowForRestarts(j); err != nil || r.Patch == nil {
+		return j, err
+	}
+	j, err := patched(j, r.Patch)
+	if err != nil {
+		return nil, fmt.Errorf("--patch: %w", err)
+	}
+	return j, nil
+}
+
+// allowForRestarts keeps the Job from giving up before jobwire does. A trial restarts alone, in a new pod.
+func (r Request) allowForRestarts(j *batchv1.Job) error {
+	const key = job.Prefix + "max-restarts"
+	annotations := j.Spec.Template.Annotations
+	restarts, err := strconv.ParseUint(strings.TrimSpace(cmp.Or(annotations[key], "0")), 10, 31)
+	if err != nil {
+		return fmt.Errorf("-a max-restarts=%s: write how many times the job may restart, 0 or more", annotations[key])
+	}
+	if r.Trials == 0 {
+		if needed := workload.BackoffLimitFor(int(restarts), r.Nodes); needed > workload.DefaultBackoffLimit {
+			j.Spec.BackoffLimit = &needed
+		}
+		return nil
+	}
+	for _, together := range []string{"stall-timeout", "move-after"} {
+		if annotations[job.Prefix+together] != "" {
+			return fmt.Errorf("-a %s is for pods that restart together, and trials do not; leave out one of the two", together)
+		}
+	}
+	delete(annotations, key)
+	delete(annotations, job.Prefix+"fail-fast")
+	j.Spec.BackoffLimitPerIndex = new(int32(restarts))
+	// No exit code of one trial's may end the others.
+	j.Spec.PodFailurePolicy.Rules = j.Spec.PodFailurePolicy.Rules[:1]
+	return nil
 }
 
 func (r Request) check() error {
@@ -99,6 +142,10 @@ func (r Request) check() error {
 		return fmt.Errorf("--name %q: write at most %d lower-case letters, digits and dashes, such as %s", r.Name, maxName, NameAfter(r.Name))
 	case r.Nodes < 1 || r.Nodes > job.MaxListed:
 		return fmt.Errorf("--nodes %d: write a number from 1 to %d", r.Nodes, job.MaxListed)
+	case r.Trials < 0 || r.Trials > job.MaxListed:
+		return fmt.Errorf("--trials %d: write a number from 1 to %d", r.Trials, job.MaxListed)
+	case r.Trials > 0 && r.Nodes > 1:
+		return errors.New("each trial has one pod; give --nodes 1 beside --trials")
 	case r.GPUs < 0:
 		return fmt.Errorf("--gpus %d: write how many each pod gets", r.GPUs)
 	case r.Nodes > 1 && slices.Contains([]string{"mpirun", "mpiexec"}, path.Base(r.Command[0])):
@@ -115,85 +162,6 @@ func failurePolicy() *batchv1.PodFailurePolicy {
 		}},
 	}}
 }
-
-// annotations lets the user's own replace the usual ones. A blank value removes one, and further inputs come beside the folder.
-func (r Request) annotations() (map[string]string, error) {
-	// With nothing to resume from, a program that fails would only fail again.
-	usual := map[string]string{"max-restarts": "0", "framework": r.Framework, "storage-secret": r.StorageSecret, "profile": strings.Join(r.Profiles, ",")}
-	if r.Store != nil {
-		maps.Copy(usual, r.Store.annotations())
-		usual["max-restarts"] = "3"
-		usual["checkpoint-from"] = r.ResumeFrom
-	}
-	usual["checkpoint-dir"] = r.CheckpointDir
-	usual["checkpoint-volume"] = r.CheckpointVolume
-	if claim, _, err := location.ParseKept(r.CheckpointVolume); err == nil {
-		usual["max-restarts"] = "3"
-		// Each run begins afresh, as it does in the store.
-		if !strings.Contains(claim.Path, "{") {
-			claim.Path = path.Join(claim.Path, "{namespace}/{job}/{run}")
-			usual["checkpoint-volume"] = claim.String()
-		}
-	}
-	// A container's usual 64 MiB are too little for NCCL, and for a DataLoader.
-	if r.GPUs > 0 {
-		usual["shm"] = "8Gi"
-	}
-	all := map[string]string{}
-	for key, value := range usual {
-		all[job.Prefix+key] = value
-	}
-	given, err := pairs("-a", r.Annotations)
-	for _, key := range slices.Sorted(maps.Keys(given)) {
-		if strings.Contains(key, "/") {
-			all[key] = given[key]
-		} else {
-			all[job.Prefix+key] = given[key]
-		}
-	}
-	const inputs = job.Prefix + "inputs"
-	all[inputs] = strings.TrimSpace(fmt.Sprintf("%s=%s#unpack&writable\n%s", codeInput, r.Code, all[inputs]))
-	maps.DeleteFunc(all, func(key, value string) bool { return value == "" && strings.HasPrefix(key, job.Prefix) })
-	return all, err
-}
-
-func (r Request) container() (corev1.Container, error) {
-	c := corev1.Container{Name: "main", Image: r.Image, WorkingDir: path.Join(protocol.InputsDir, codeInput)}
-	for _, word := range r.Command {
-		c.Command = append(c.Command, literal(word))
-	}
-	// Python would keep its lines back, since its output is no terminal.
-	env, err := pairs("-e", slices.Concat([]string{"PYTHONUNBUFFERED=1"}, r.Env))
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		c.Env = append(c.Env, corev1.EnvVar{Name: name, Value: literal(env[name])})
-	}
-	c.Resources = corev1.ResourceRequirements{Requests: corev1.ResourceList{}, Limits: corev1.ResourceList{}}
-	if r.GPUs > 0 {
-		c.Resources.Limits[gpu] = *resource.NewQuantity(int64(r.GPUs), resource.DecimalSI)
-	}
-	badCPU := setAmount(c.Resources.Requests, corev1.ResourceCPU, r.CPU, "1m", "4 or 500m")
-	badMemory := setAmount(c.Resources.Requests, corev1.ResourceMemory, r.Memory, "8Mi", "16Gi")
-	if memory, asked := c.Resources.Requests[corev1.ResourceMemory]; asked {
-		c.Resources.Limits[corev1.ResourceMemory] = memory
-	}
-	return c, errors.Join(err, badCPU, badMemory)
-}
-
-// setAmount refuses one that is below any use, as is 512m of memory.
-func setAmount(list corev1.ResourceList, name corev1.ResourceName, text, least, example string) error {
-	if text == "" {
-		return nil
-	}
-	amount, err := resource.ParseQuantity(strings.TrimSpace(text))
-	if err != nil || amount.Cmp(resource.MustParse(least)) < 0 {
-		return fmt.Errorf("--%s %q: write an amount such as %s", name, text, example)
-	}
-	list[name] = amount
-	return nil
-}
-
-// literal keeps the kubelet from expanding $(NAME), and from turning $$ into $.
-func literal(word string) string { return strings.ReplaceAll(word, "$", "$$") }
 
 // pairs reads KEY=VALUE. Of two with one key, the later counts.
 func pairs(flag string, texts []string) (map[string]string, error) {

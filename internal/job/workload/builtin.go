@@ -24,7 +24,7 @@ func describeJob(w *Workload, j *batchv1.Job) {
 	w.Size = w.Parallelism
 	w.EndsEarly = j.Spec.SuccessPolicy != nil
 	if j.Spec.BackoffLimitPerIndex == nil {
-		w.BackoffLimit = cmp.Or(j.Spec.BackoffLimit, new(int32(6)))
+		w.BackoffLimit = cmp.Or(j.Spec.BackoffLimit, new(int32(DefaultBackoffLimit)))
 	}
 	if j.Spec.Completions != nil {
 		w.Completions = int(*j.Spec.Completions)

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -141,4 +142,12 @@ func (w *Workload) FatalCodes(containers []string) map[string][]byte {
 
 func matchesCode(on *batchv1.PodFailurePolicyOnExitCodesRequirement, code int32) bool {
 	return slices.Contains(on.Values, code) == (on.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn)
+}
+
+// DefaultBackoffLimit is that of a Job.
+const DefaultBackoffLimit = 6
+
+// BackoffLimitFor returns one that lets every pod of a job be killed in every attempt, as all are that run out of memory in one save.
+func BackoffLimitFor(maxRestarts, size int) int32 {
+	return int32(min(int64(maxRestarts)*int64(size), math.MaxInt32))
 }

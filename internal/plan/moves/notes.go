@@ -35,7 +35,7 @@ func (s *step) noteMoves() {
 func (s *step) noteSuspect(verdict *protocol.Verdict) {
 	row := s.row()
 	hasSucceeded := verdict != nil && verdict.Cause == nil
-	if len(row) < suspectAfter || hasSucceeded || !s.rowIsOpen(row) {
+	if len(row) < suspectAfter || hasSucceeded || row[0].Cause.Repeated || !s.rowIsOpen(row) {
 		return
 	}
 	var members []string

@@ -11,10 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/protocol"
 )
-
-// runTime is the layout of the time at the start of a run's ID. IDs then sort by time, and are valid in any name.
-const runTime = "20060102-150405"
 
 // joinRuns assigns each workload to a run. That never changes afterwards.
 func (p *step) joinRuns() {
@@ -61,8 +59,8 @@ func (p *step) newRunID(r *Role, last string) string {
 	if len(r.Pods) > 0 {
 		at = r.Pods[0].Created()
 	}
-	if before, err := time.Parse(runTime, last[:min(len(last), len(runTime))]); err == nil && !at.Truncate(time.Second).After(before) {
+	if before := protocol.RunStart(last); !at.Truncate(time.Second).After(before) {
 		at = before.Add(time.Second)
 	}
-	return fmt.Sprintf("%s-%.3x", at.UTC().Format(runTime), sha256.Sum256([]byte(r.Owner.UID)))
+	return fmt.Sprintf("%s-%.3x", at.UTC().Format(protocol.RunTime), sha256.Sum256([]byte(r.Owner.UID)))
 }

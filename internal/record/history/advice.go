@@ -27,6 +27,8 @@ func largestLoss(seconds map[Use]float64, j record.Job) (largest *Loss) {
 
 func adviceOn(use Use, j record.Job) string {
 	switch {
+	case j.Verdict != nil && j.Verdict.Cause != nil && j.Verdict.Cause.Early:
+		return "correct the program, which has failed before any save; jobwire logs --failed shows how"
 	case use == Redone && !j.HasCheckpoint:
 		return "set jobwire.io/checkpoint, and have the program save to /checkpoints"
 	case use == Redone:

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/record"
 	"jobwire.io/jobwire/internal/storage/store"
 )
@@ -16,7 +17,9 @@ import (
 // Query chooses among a record's logs.
 type Query struct {
 	// Wants is asked of every part.
-	Wants   func(record.Part) bool
+	Wants func(record.Part) bool
+	// Apart reports whether a pod's lines make a log of their own. It may be nil.
+	Apart   func(record.Pod) bool
 	Attempt *int
 	// Tail is how many lines of each log, from its end.
 	Tail *int
@@ -26,6 +29,8 @@ type Query struct {
 type Log struct {
 	Rank              int
 	Member, Container string
+	// Pod is set for the log of a pod that is apart.
+	Pod record.Pod
 
 	run   Run
 	parts []record.Part
@@ -33,8 +38,8 @@ type Log struct {
 	tail []record.Line
 }
 
-// Read passes on the log's lines, in order.
-func (l *Log) Read(ctx context.Context, use func(record.Line)) error {
+// Read passes on the log's lines, in order, for as long as use wants more.
+func (l *Log) Read(ctx context.Context, use func(record.Line) (more bool)) error {
 	for batch := range slices.Chunk(l.parts, store.ObjectsAtOnce) {
 		lines := make([][]record.Line, len(batch))
 		err := store.Each(ctx, batch, func(ctx context.Context, i int) (err error) {
@@ -45,11 +50,15 @@ func (l *Log) Read(ctx context.Context, use func(record.Line)) error {
 			return err
 		}
 		for _, line := range slices.Concat(lines...) {
-			use(line)
+			if !use(line) {
+				return nil
+			}
 		}
 	}
 	for _, line := range l.tail {
-		use(line)
+		if !use(line) {
+			break
+		}
 	}
 	return nil
 }
@@ -67,23 +76,34 @@ func (r Run) linesOf(ctx context.Context, part record.Part) ([]record.Line, erro
 type search struct {
 	Run
 	Query
-	logs map[[2]string]*Log
+	logs map[logKey]*Log
 	// ranks are all that have been seen, wanted or not.
 	ranks map[int]bool
 }
 
+type logKey struct {
+	member, container string
+	pod               record.Pod
+}
+
 // Logs returns the logs that a query chooses, in order of rank.
 func (r Run) Logs(ctx context.Context, q Query) (_ []*Log, err error) {
-	s := &search{Run: r, Query: q, logs: map[[2]string]*Log{}, ranks: map[int]bool{}}
+	s := &search{Run: r, Query: q, logs: map[logKey]*Log{}, ranks: map[int]bool{}}
 	switch {
 	case q.Attempt != nil:
 		_, err = s.add(ctx, record.AttemptFolder(*q.Attempt))
-	case q.Tail != nil && len(r.Job.Attempts) > 0:
+	case q.Tail != nil && r.knowsMostAttempts():
 		err = s.addFromTheEnd(ctx)
 	default:
 		_, err = s.add(ctx, record.LogsFolder)
 	}
 	return slices.SortedFunc(maps.Values(s.logs), func(a, b *Log) int { return cmp.Or(a.Rank-b.Rank, strings.Compare(a.Container, b.Container)) }), err
+}
+
+// knowsMostAttempts reports whether the attempts' numbers are few enough to be tried one by one.
+func (r Run) knowsMostAttempts() bool {
+	isFarOff := func(a record.Attempt) bool { return a.Number > len(r.Job.Attempts)+protocol.MaxHistory }
+	return len(r.Job.Attempts) > 0 && !slices.ContainsFunc(r.Job.Attempts, isFarOff)
 }
 
 // addFromTheEnd lists only as many attempts as the tails reach back, since a record may hold thousands of logs.
@@ -121,8 +141,11 @@ func (s *search) add(ctx context.Context, folder string) (enough bool, err error
 		}
 		s.ranks[part.Rank] = true
 		if s.Wants(part) {
-			key := [2]string{part.Member, part.Container}
-			s.logs[key] = cmp.Or(s.logs[key], &Log{Rank: part.Rank, Member: part.Member, Container: part.Container, run: s.Run})
+			key := logKey{member: part.Member, container: part.Container}
+			if s.Apart != nil && s.Apart(part.Pod) {
+				key.pod = part.Pod
+			}
+			s.logs[key] = cmp.Or(s.logs[key], &Log{Rank: part.Rank, Member: part.Member, Container: part.Container, Pod: key.pod, run: s.Run})
 			s.logs[key].parts = append(s.logs[key].parts, part)
 		}
 	}
@@ -134,8 +157,11 @@ func (s *search) add(ctx context.Context, folder string) (enough bool, err error
 		return false, nil
 	}
 	err = store.InParallel(ctx, readAtOnce, len(logs), func(ctx context.Context, i int) error { return logs[i].readTail(ctx, *s.Tail) })
-	isShort := func(l *Log) bool { return len(l.tail) < *s.Tail }
-	return len(logs) > 0 && len(s.ranks) >= s.Job.Size && !slices.ContainsFunc(logs, isShort), err
+	lines := map[logKey]int{}
+	for _, l := range logs {
+		lines[logKey{member: l.Member, container: l.Container}] += len(l.tail)
+	}
+	return len(logs) > 0 && len(s.ranks) >= s.Job.Size && slices.Min(slices.Collect(maps.Values(lines))) >= *s.Tail, err
 }
 
 func (l *Log) readTail(ctx context.Context, count int) error {

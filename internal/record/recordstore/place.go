@@ -9,8 +9,11 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"jobwire.io/jobwire/internal/record"
 	"jobwire.io/jobwire/internal/storage/store"
@@ -50,16 +53,43 @@ func read[T any](ctx context.Context, p Place, name string) (value T, _ store.Ve
 	if err != nil {
 		return value, "", err
 	}
+	data = withoutControls(data)
 	var format struct {
 		Version int `json:"v"`
 	}
 	if json.Unmarshal(data, &format) == nil && format.Version != record.Version {
-		return value, "", fmt.Errorf("%s has format %d and this release reads %d", name, format.Version, record.Version)
+		return value, "", unreadableError{fmt.Errorf("%s has format %d and this release reads %d", name, format.Version, record.Version)}
 	}
-	if err := json.Unmarshal(data, &value); err != nil {
-		return value, "", fmt.Errorf("%s is damaged: %w", name, err)
+	err = json.Unmarshal(data, &value)
+	if checked, has := any(value).(interface{ Check() error }); has && err == nil {
+		err = checked.Check()
+	}
+	if err != nil {
+		return value, "", unreadableError{fmt.Errorf("%s is damaged: %w", name, err)}
 	}
 	return value, version, nil
+}
+
+type unreadableError struct{ error }
+
+// IsUnreadable reports whether an error is about a document, and not about the store.
+func IsUnreadable(err error) bool {
+	_, is := errors.AsType[unreadableError](err)
+	return is
+}
+
+// escapeOrControl matches each escape of JSON, so that it never starts at the second of two backslashes.
+var escapeOrControl = regexp.MustCompile(`\\u[[:xdigit:]]{4}|\\.|[\x{7f}-\x{9f}]`)
+
+// withoutControls keeps a document, which a program could have written, from steering a terminal. Tabs and line ends stay.
+func withoutControls(document []byte) []byte {
+	return escapeOrControl.ReplaceAllFunc(document, func(found []byte) []byte {
+		var text string
+		if json.Unmarshal(slices.Concat([]byte(`"`), found, []byte(`"`)), &text) == nil && text != "\n" && text != "\t" && strings.ContainsFunc(text, unicode.IsControl) {
+			return []byte(" ")
+		}
+		return found
+	})
 }
 
 // UpdateJob adds the manager's news to the job's document. Several pods may do that at once.

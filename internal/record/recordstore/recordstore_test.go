@@ -41,12 +41,18 @@ func TestRunsAreFoundFromAnyFolderAboveThem(t *testing.T) {
 }
 
 func TestADocumentThatCannotBeReadIsNamed(t *testing.T) {
-	for text, want := range map[string]string{`{"v":2}`: "job.json has format 2", `{"v":1`: "job.json is damaged"} {
+	for text, want := range map[string]string{`{"v":2}`: "job.json has format 2", `{"v":1`: "job.json is damaged", `{"v":1,"attempts":[{"number":2000000000}]}`: "it has an attempt 2000000000"} {
 		at := Place{newStore(t), "run"}
 		expect.Error(t, at.Write(t.Context(), record.JobFile, []byte(text)), "")
 		_, err := Find(t.Context(), at)
 		expect.ErrorWith(t, err, want)
 	}
+}
+
+func TestNoDocumentCanSteerATerminal(t *testing.T) {
+	at := Place{newStore(t), "run"}
+	expect.Error(t, at.Write(t.Context(), record.JobFile, []byte(`{"v":1,"name":"a\u001B[2J\r`+"\u009b"+`b \\u001b \u00e9\ud83d\ude00"}`)), "")
+	expect.Equal(t, expect.Must(Find(t.Context(), at))[0].Job.Name, `a [2J  b \u001b é`+"\U0001F600")
 }
 
 func TestALogIsReadThroughItsAttemptsWithoutAnEarlierRunsLines(t *testing.T) {
@@ -62,7 +68,7 @@ func TestALogIsReadThroughItsAttemptsWithoutAnEarlierRunsLines(t *testing.T) {
 		query.Wants = func(record.Part) bool { return true }
 		got := ""
 		for _, log := range expect.Must(run.Logs(t.Context(), query)) {
-			expect.Error(t, log.Read(t.Context(), func(line record.Line) { got += fmt.Sprint(line.Attempt, line.Text, " ") }), "")
+			expect.Error(t, log.Read(t.Context(), func(line record.Line) bool { got += fmt.Sprint(line.Attempt, line.Text, " "); return true }), "")
 		}
 		expect.Equal(t, got, want)
 	}

@@ -39,7 +39,7 @@ func Find(ctx context.Context, at Place) ([]Run, error) {
 	}
 	runs := make([]Run, len(folders))
 	err = store.InParallel(ctx, readAtOnce, len(folders), func(ctx context.Context, i int) (err error) {
-		runs[i], err = open(ctx, Place{at.Retrying, folders[i]})
+		runs[i], err = Open(ctx, Place{at.Retrying, folders[i]})
 		return err
 	})
 	if err != nil {
@@ -71,8 +71,8 @@ func (p Place) foldersBelow(ctx context.Context) ([]string, error) {
 	return slices.Sorted(maps.Keys(folders)), err
 }
 
-// open makes do with a member's word if the manager's never came. The result has no name if there is neither.
-func open(ctx context.Context, at Place) (Run, error) {
+// Open returns the record in a folder. It makes do with a member's word if the manager's never came. The result has no name if there is neither.
+func Open(ctx context.Context, at Place) (Run, error) {
 	job, _, err := read[record.Job](ctx, at, record.JobFile)
 	run := Run{at, job}
 	if !errors.Is(err, fs.ErrNotExist) {

@@ -86,18 +86,29 @@ func (p Place) findPin(ctx context.Context, name string) (at Place, number int, 
 	if err != nil {
 		return p, 0, err
 	}
-	if len(versions) == 0 {
-		return p, 0, p.noSuchPin(ctx, name)
+	if len(versions) > 0 {
+		return p.pin(name), versions[0], nil
 	}
-	return p.pin(name), versions[0], nil
+	inherited, err := p.InheritedPins(ctx)
+	if err != nil {
+		return p, 0, err
+	}
+	var names []string
+	for _, pin := range inherited {
+		if pin.Name == name {
+			return pin.Of.pin(name), pin.Number, nil
+		}
+		names = append(names, pin.Name)
+	}
+	return p, 0, p.noSuchPin(ctx, name, names...)
 }
 
-func (p Place) noSuchPin(ctx context.Context, name string) error {
+func (p Place) noSuchPin(ctx context.Context, name string, inherited ...string) error {
 	names, err := p.namesIn(ctx, pins)
 	if err != nil {
 		return err
 	}
-	return missing("pin "+name, names)
+	return missing("pin "+name, slices.Compact(slices.Sorted(slices.Values(append(names, inherited...)))))
 }
 
 // FindUnverified returns the place of some unverified files.

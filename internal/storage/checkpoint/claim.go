@@ -92,6 +92,16 @@ func (p Place) Renew(ctx context.Context, mine Claim) (Claim, error) {
 	return p.writeClaim(ctx, mine, p.takenOverBy)
 }
 
+// IsClaimed reports whether some pod has renewed its claim lately.
+func (p Place) IsClaimed(ctx context.Context, now time.Time) (bool, error) {
+	text, _, err := p.GetBytes(ctx, p.key(claimName))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	var present Claim
+	return json.Unmarshal(text, &present) == nil && now.Sub(present.Renewed) <= claimLifetime, err
+}
+
 // CheckHolder fails if the place is another's. It writes nothing.
 func (p Place) CheckHolder(ctx context.Context, mine Claim) error {
 	var present Claim

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"jobwire.io/jobwire/internal/location"
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/store"
 )
 
@@ -24,6 +26,12 @@ func (p Place) pin(name string) Place {
 	return p
 }
 
+// IsOfPin reports whether an object is a pin's manifest.
+func IsOfPin(key string) bool {
+	_, within, _ := strings.Cut(key, protocol.CheckpointFolder+"/"+pins)
+	return strings.Contains(within, "/"+generations)
+}
+
 // Pin is a generation that is kept under a name.
 type Pin struct {
 	Name string
@@ -37,7 +45,7 @@ func (p Place) Pins(ctx context.Context) (all []Pin, damaged []string, err error
 		return nil, nil, err
 	}
 	for _, name := range names {
-		summary, err := p.pin(name).newestSummary(ctx)
+		summary, err := p.pin(name).NewestSummary(ctx)
 		switch {
 		case errors.Is(err, ErrDamaged):
 			damaged = append(damaged, fmt.Sprintf("the pin %s: %v", name, err))
@@ -50,8 +58,8 @@ func (p Place) Pins(ctx context.Context) (all []Pin, damaged []string, err error
 	return all, damaged, nil
 }
 
-// newestSummary returns generation 0 if there is none. With ErrDamaged, it returns the number alone.
-func (p Place) newestSummary(ctx context.Context) (Summary, error) {
+// NewestSummary returns generation 0 if there is none. With ErrDamaged, it returns the number alone.
+func (p Place) NewestSummary(ctx context.Context) (Summary, error) {
 	numbers, err := p.Numbers(ctx)
 	if err != nil {
 		return Summary{}, err
@@ -73,6 +81,9 @@ func (p Place) Pin(ctx context.Context, name string, choice location.Choice) (g 
 		return nil, nil, fmt.Errorf("jobwire replaces the pin %s by itself; choose another name", name)
 	}
 	return p.Use(ctx, choice, func(from Place, g *Generation) error {
+		if from.Path != p.Path {
+			return fmt.Errorf("that pin is an earlier run's, in %s; name that checkpoint, or roll back to the pin first", from.Path)
+		}
 		version, err := p.preparePin(ctx, name, from, g, false)
 		if err != nil {
 			return err
@@ -107,7 +118,7 @@ type pinVersion struct {
 
 func (p Place) preparePin(ctx context.Context, name string, from Place, g *Generation, replace bool) (*pinVersion, error) {
 	at := p.pin(name)
-	present, err := at.newestSummary(ctx)
+	present, err := at.NewestSummary(ctx)
 	damaged := errors.Is(err, ErrDamaged)
 	if err != nil && !damaged {
 		return nil, err

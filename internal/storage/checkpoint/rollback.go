@@ -26,7 +26,7 @@ type Rollback struct {
 
 // PrepareRollback does all that takes long. Nobody else may write generations until the rollback is committed.
 func (p Place) PrepareRollback(ctx context.Context, target protocol.RollbackTarget) (*Rollback, error) {
-	newest, err := p.newestSummary(ctx)
+	newest, err := p.NewestSummary(ctx)
 	if err != nil && !errors.Is(err, ErrDamaged) {
 		return nil, err
 	}
@@ -36,7 +36,10 @@ func (p Place) PrepareRollback(ctx context.Context, target protocol.RollbackTarg
 	} else {
 		_, _, err = p.Use(ctx, target.Choice, func(from Place, g *Generation) error {
 			r.target = fmt.Sprint("generation ", g.OriginalNumber())
-			r.undoes = from.within == p.pin(BeforeRollback).within
+			if from.Path != p.Path {
+				r.target += " of " + from.Path
+			}
+			r.undoes = from.key("") == p.pin(BeforeRollback).key("")
 			return r.copyGeneration(ctx, p, newest.Generation, from, g)
 		})
 	}

@@ -16,6 +16,9 @@ func fromCheckpoint(ctx context.Context, place checkpoint.Place, in location.Inp
 	if in.SHA256 != "" || in.Unpack || in.Succeeded {
 		return got, fmt.Errorf("%s is a checkpoint, and sha256, unpack and succeeded are not for those; remove them", in.Store)
 	}
+	if place, err = place.WithSaves(ctx); err != nil {
+		return got, err
+	}
 	_, got.Warnings, err = place.Use(ctx, in.Choice, func(at checkpoint.Place, g *checkpoint.Generation) error {
 		got.Version = g.SnapshotID
 		if Unchanged(known, got.Version) {

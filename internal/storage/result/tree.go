@@ -39,6 +39,41 @@ func (t *Tree) Add(root *os.Root) error {
 	return err
 }
 
+// AddSome takes in some files of another folder, below a name that is free. A link to a file becomes a copy, since its target may not be among them.
+// What cannot be read is left out, since nobody has asked for these files by putting them there.
+func (t *Tree) AddSome(root *os.Root, names []string, below string) {
+	for t.sources[below].root != nil {
+		below += "_"
+	}
+	for _, name := range names {
+		if ignored(name) {
+			continue
+		}
+		info, err := statReadable(root, name)
+		switch {
+		case errors.Is(err, fs.ErrPermission):
+			t.Skipped = append(t.Skipped, path.Join(below, name)+" (it cannot be read)")
+		case err == nil && info.Mode().IsRegular():
+			f := File{Path: path.Join(below, name), Size: info.Size(), Executable: info.Mode()&0o100 != 0}
+			f.Mode = modeOf(info.Mode(), f.usualMode())
+			t.sources[f.Path] = source{root: root, name: name}
+			t.Files = append(t.Files, f)
+		}
+	}
+}
+
+func statReadable(root *os.Root, name string) (fs.FileInfo, error) {
+	info, err := root.Stat(name)
+	if err != nil || !info.Mode().IsRegular() {
+		return info, err
+	}
+	file, err := root.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	return info, file.Close()
+}
+
 // addFolder reports whether the folder holds anything that is saved.
 func (t *Tree) addFolder(root *os.Root, folder string) (filled bool, err error) {
 	// fs.ReadDir would refuse a name that is not UTF-8.

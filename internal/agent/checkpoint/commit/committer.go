@@ -45,6 +45,7 @@ func (AnswerReceived) committerEvent()    {}
 func (PollNow) committerEvent()           {}
 func (RollbackRequested) committerEvent() {}
 func (Resign) committerEvent()            {}
+func (Demoted) committerEvent()           {}
 
 // CommitterEffects are what a committer's driver must do.
 type CommitterEffects struct {
@@ -139,6 +140,9 @@ func (c *Committer) Step(now time.Time, event CommitterEvent) CommitterEffects {
 		c.pollSoon()
 	case RollbackRequested:
 		c.requestRollback(e.Target)
+	case Demoted:
+		c.Own = true
+		c.judge.NeverGoesBack = true
 	case Resign:
 		c.resigned = true
 	}

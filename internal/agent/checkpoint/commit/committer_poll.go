@@ -58,12 +58,15 @@ func (c *Committer) startPoll() {
 	p.round = round{}
 	p.members, p.missing = c.members.present()
 	p.keepers = c.keepers(p.members)
-	saveID := cmp.Or(c.lastSave, &Save{}).ID
+	last := cmp.Or(c.lastSave, &Save{})
 	// A member that is leaving may still be needed for the upload of a snapshot.
 	isKnown := !slices.ContainsFunc(p.members, func(m *remote) bool { return m.state.Now.IsZero() })
 	mayBeNeeded := !isKnown || c.commit.isRunning() || pendingSnapshot(statesOf(p.members)) != nil
 	c.askEach(&p.task, askingStates, p.members, convert(p.members, func(m *remote) Request {
-		return Request{Op: OpStatus, IsComplete: p.isComplete() && !c.restore.isRunning(), NothingToWaitFor: !p.isComplete() && !mayBeNeeded, MovesTaken: m.movesTaken, SaveID: saveID}
+		return Request{
+			Op: OpStatus, IsComplete: p.isComplete() && !c.restore.isRunning(), NothingToWaitFor: !p.isComplete() && !mayBeNeeded,
+			MovesTaken: m.movesTaken, SaveID: last.ID, SaveEnded: last.Ended,
+		}
 	}))
 }
 

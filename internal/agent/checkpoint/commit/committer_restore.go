@@ -40,6 +40,9 @@ type restoration struct {
 	hasSave bool
 	aside   string
 
+	// hasNothingToFork says that the checkpoint to start from has its files in the job's other folder.
+	hasNothingToFork bool
+
 	// isRewind says that it needs no generation, and so may run beside a commit. from is then what the members return to.
 	isRewind bool
 	from     Info
@@ -101,7 +104,9 @@ func (c *Committer) rewindTarget(pending *Info, allSaved bool) *Info {
 	if len(those(r.members, hasBase)) < len(r.members) {
 		return nil
 	}
-	return &Info{ID: c.base.SnapshotID, Save: *saveOf(c.base)}
+	save := saveOf(c.base)
+	save.NothingToResume = save.NothingToResume || c.base.Number == 0
+	return &Info{ID: c.base.SnapshotID, Save: *save}
 }
 
 // hasRewound reports whether all members have rewound for the attempt, and some have been started for it.
@@ -189,13 +194,14 @@ func (c *Committer) choose(numbers []int) {
 	r.generation = nil
 	r.cause = nil
 	i := slices.IndexFunc(numbers, func(number int) bool { return !slices.Contains(r.tried, number) })
+	mayFork := c.From != nil && !r.hasNothingToFork
 	switch had := newestBase(statesOf(r.members)).Base; {
-	case i < 0 && r.hasSave, len(numbers) == 0 && c.From == nil && c.isOneFolder():
+	case i < 0 && r.hasSave, len(numbers) == 0 && !mayFork && c.isOneFolder():
 		c.goBack()
 	case len(numbers) == 0 && had > 0 && !c.isOneFolder():
 		// The members' directories must not be emptied because somebody has emptied the store.
 		c.endRestore(fmt.Errorf("generation %d has gone from the store, and the pods may have the only copy of its files; to begin again, make the job again", had))
-	case len(numbers) == 0 && c.From != nil:
+	case len(numbers) == 0 && mayFork:
 		c.perform(&r.task, forking, Fork{*c.From, checkpoint.Generation{Namespace: c.Namespace, Job: c.Job, Run: c.Run}})
 	case len(numbers) == 0:
 		r.number = 0
@@ -215,6 +221,9 @@ func (c *Committer) afterFork(err error) {
 	switch {
 	case err == nil:
 		c.perform(&c.restore.task, choosing, ListGenerations{})
+	case errors.Is(err, checkpoint.ErrNothingToFork):
+		c.restore.hasNothingToFork = true
+		c.choose(nil)
 	case checkpoint.IsMissing(err):
 		c.refuse(err)
 	default:

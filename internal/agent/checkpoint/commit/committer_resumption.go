@@ -39,7 +39,7 @@ func noneHasRead(states []State) bool {
 func (c *Committer) checkResumption(d detect.Decision, states []State) {
 	r := &c.resumption
 	switch {
-	case r.checked || r.snapshotID == "":
+	case r.checked || r.snapshotID == "" || c.judge.NeverGoesBack:
 	case d.Repeats:
 		r.checked = true
 		r.ignored = noneHasRead(states)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"jobwire.io/jobwire/internal/protocol"
@@ -141,6 +142,9 @@ func (c *Committer) Status() (protocol.CheckpointReport, []string) {
 	all := []string{trouble, w.attempt, w.passedOver, w.member, w.sharedPath, c.resumption.warning(), w.slowUpload, w.inherited, pruning}
 	return report, slices.DeleteFunc(all, func(text string) bool { return text == "" })
 }
+
+// IsFailureToSave reports whether a warning is about the store or the disk, and not about how the programs save.
+func IsFailureToSave(warning string) bool { return strings.HasPrefix(warning, protocol.CannotSave) }
 
 func (c *Committer) whyNoGeneration() string {
 	// Saves that come faster than they can be held are skipped, which matters only if all are.

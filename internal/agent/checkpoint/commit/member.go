@@ -25,6 +25,8 @@ type Config struct {
 	// URL is the checkpoint's, for messages. MayInherit says that jobwire.io/checkpoint-from names it too.
 	URL        string
 	MayInherit bool
+	// IsWorkdir says that the folder is the programs' working folder, which has folders from the start.
+	IsWorkdir bool
 	// Claim is the pod's. It has all but the Run and Turn of a group, which come with each attempt.
 	Claim checkpoint.Claim
 }
@@ -69,6 +71,10 @@ func (RequestReceived) memberEvent() {}
 func (CommitterLost) memberEvent()   {}
 func (ProgramChanged) memberEvent()  {}
 func (Progressed) memberEvent()      {}
+func (Demoted) memberEvent()         {}
+
+// Demoted says that the programs have their saves in another folder. The files of this one are then kept as they are, and each member gets only its own back.
+type Demoted struct{}
 
 // MemberEffects are what a member's driver must do.
 type MemberEffects struct {
@@ -107,6 +113,7 @@ type Member struct {
 	volume volumeState
 	// saveID is that of the last save that it has heard of.
 	saveID       string
+	saveEnded    time.Time
 	hasWholeView bool
 	snapshots    []*heldSnapshot
 	unverified   unverifiedFiles
@@ -186,6 +193,8 @@ func (m *Member) Step(now time.Time, event MemberEvent) MemberEffects {
 			delete(m.operations, e.ID)
 			operation.then(e.Result)
 		}
+	case Demoted:
+		m.Own = true
 	case Stopping:
 		m.stoppingSince = now
 	}

@@ -138,7 +138,7 @@ func (m *Member) updateNotice() {
 	succeeded := !slices.ContainsFunc(m.currentPrograms(), func(p protocol.Program) bool { return p.State != protocol.ProgramSucceeded })
 	hasNothingToSave := !m.unsaved && m.sync.folder.IsListed && m.sync.folder.Err == nil
 	notice := protocol.Notice{
-		Attempt: m.memory.Started, Resumed: m.memory.Resumed, Origin: m.origin, ResumedFrom: m.resumedFrom, Progress: m.progress,
+		Attempt: m.memory.Started, Resumed: m.memory.Resumed, Origin: m.origin, ResumedFrom: m.resumedFrom, Saved: m.saveEnded, Progress: m.progress,
 		Finished: m.memory.Finished || (succeeded && hasNothingToSave), Unsaved: m.memory.Unsaved,
 		Abandoned: m.memory.Abandoned, Refused: m.refused, Refusal: m.refusal,
 	}

@@ -109,6 +109,9 @@ func (m *Member) prepare(c *call) {
 		c.answer.Changed = m.journal.IsNews(s.Snapshot)
 	}
 	c.answer.Changed = c.answer.Changed || (s.Save.Number > 0 && s.HasPendingWrites())
+	if m.IsWorkdir && len(deleted) == 0 && !slices.ContainsFunc(changed, func(name string) bool { return !s.Files[name].Stamp.IsFolder() }) {
+		c.answer.Changed = false
+	}
 	paths := sha256.New()
 	for _, name := range changed {
 		f := s.Files[name]

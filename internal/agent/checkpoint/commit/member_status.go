@@ -30,6 +30,7 @@ func (m *Member) status(c *call) {
 	m.isPolled = c.request.IsComplete && !m.memory.Finished
 	m.effects.Saved = c.request.SaveID != m.saveID
 	m.saveID = c.request.SaveID
+	m.saveEnded = c.request.SaveEnded
 	untaken := m.sync.moveCount - c.request.MovesTaken
 	m.sync.moves = m.sync.moves[max(len(m.sync.moves)-untaken, 0):]
 	m.sync.statuses = append(m.sync.statuses, c)

@@ -88,8 +88,9 @@ type Request struct {
 	IsComplete bool
 	// MovesTaken is the count of the member's own moves that all others have had.
 	MovesTaken int
-	// SaveID changes with each save that is accepted.
-	SaveID string
+	// SaveID changes with each save that is accepted. SaveEnded is zero if that has nothing to resume from.
+	SaveID    string
+	SaveEnded time.Time
 
 	SnapshotID string
 	// Candidate is the snapshot that an account refers to.

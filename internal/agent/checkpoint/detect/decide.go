@@ -266,6 +266,8 @@ func (j *Judge) isSaveOnSIGTERM(ending Ending, e *evidence) bool {
 // afterFault judges writes that have no proof, and are not at rest. unfinished has the saves that go back even if not all writes can.
 func (j *Judge) afterFault(id string, e *evidence, unfinished []int) Decision {
 	switch {
+	case j.NeverGoesBack:
+		return Decision{ID: id, Evidence: checkpoint.ByCrash, Ended: e.LastChange}
 	case !e.hasBegun() && e.emptied && (j.Marker != "" || !e.Undone):
 		// The program has made room for a save that has not come.
 		return Decision{ID: id, SetAside: SetAside{Saves: []int{e.newest}}}

@@ -12,6 +12,8 @@ type Settings struct {
 	Cycles bool
 	// Marker is a file that the program writes last. If it is set, nothing else counts.
 	Marker string
+	// NeverGoesBack is for files that are no save, since the program has its saves elsewhere.
+	NeverGoesBack bool
 }
 
 // Activity is how a member's folder has changed, or those of all members.

@@ -14,6 +14,7 @@ import (
 	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
 	"jobwire.io/jobwire/internal/agent/checkpoint/poll"
 	"jobwire.io/jobwire/internal/agent/checkpoint/track"
+	"jobwire.io/jobwire/internal/agent/workdir"
 	"jobwire.io/jobwire/internal/gitignore"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
@@ -26,6 +27,8 @@ type Options struct {
 	track.Settings
 	Path   string
 	Ignore gitignore.Patterns
+	// Workdir is set if the folder is the programs' working folder, of which only the new files count.
+	Workdir *workdir.Folder
 	// Copies is a folder for copies, which the program does not see.
 	Copies string
 	// StorageLimit is the pod's limit of ephemeral storage, or zero.
@@ -47,11 +50,13 @@ type Directory struct {
 	// mutex guards all below, and keeps the results of operations in order.
 	mutex sync.Mutex
 	// tracker is nil while the folder is not followed. kernel is what it asks: the disk, or on a shared volume the poller.
-	tracker    *track.Tracker
-	kernel     track.Kernel
-	poller     *poll.Poller
-	scans      poll.Pace
-	scannedAt  time.Time
+	tracker   *track.Tracker
+	kernel    track.Kernel
+	poller    *poll.Poller
+	scans     poll.Pace
+	scannedAt time.Time
+	// scanned is how many entries the last scan has found.
+	scanned    int
 	asideBytes int64
 }
 
@@ -87,9 +92,10 @@ func openDisk(ctx context.Context, options Options) (*disk, error) {
 		return nil, err
 	}
 	isIgnored := func(name string, folder bool) bool {
-		return name == checkpoint.Staging || name == checkpoint.StateFolder || name == commit.AsideFolder || options.Ignore.Match(name, folder)
+		isOurs := name == checkpoint.Staging || name == checkpoint.StateFolder || name == commit.AsideFolder
+		return isOurs || options.Ignore.Match(name, folder) || options.Workdir.LeavesOut(name, folder)
 	}
-	d := &disk{root: root, isIgnored: isIgnored, progressed: func() {}}
+	d := &disk{root: root, isIgnored: isIgnored, workdir: options.Workdir, progressed: func() {}}
 	switch options.Volume {
 	case protocol.SharedVolume:
 		d.events = &events{polling: true}
@@ -148,6 +154,7 @@ func (d *Directory) close() {
 func (d *Directory) catchUp(scan bool) {
 	// With events, a scan only finds what is written through a mapping.
 	const shortest, shortestPolling, longest, share, sharePolling = 5 * time.Second, 200 * time.Millisecond, time.Minute, 1000, 50
+	defer d.leaveOutCrowdedFolders()
 	began := time.Now()
 	if !scan && began.Before(d.scans.Next) {
 		d.tracker.CatchUp(false)
@@ -161,8 +168,21 @@ func (d *Directory) catchUp(scan bool) {
 	}
 	if d.disk.events.polling {
 		d.scans.Note(began, time.Now(), sharePolling, shortestPolling, longest)
-	} else {
-		d.scans.Note(began, time.Now(), share, shortest, longest)
+		return
+	}
+	// What a smaller folder has cost says nothing.
+	if entries > 2*d.scanned {
+		d.scans = poll.Pace{}
+	}
+	d.scanned = entries
+	d.scans.Note(began, time.Now(), share, shortest, longest)
+}
+
+// leaveOutCrowdedFolders keeps a working folder within its limit.
+func (d *Directory) leaveOutCrowdedFolders() {
+	w := d.options.Workdir
+	for w != nil && d.tracker.Entries() > w.Limit && w.LeaveOutFullest(d.tracker.Paths()) {
+		d.tracker.CatchUp(true)
 	}
 }
 

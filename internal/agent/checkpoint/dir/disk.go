@@ -12,6 +12,7 @@ import (
 
 	"jobwire.io/jobwire/internal/agent/checkpoint/detect"
 	"jobwire.io/jobwire/internal/agent/checkpoint/track"
+	"jobwire.io/jobwire/internal/agent/workdir"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
@@ -19,8 +20,10 @@ import (
 type disk struct {
 	root      *os.Root
 	isIgnored func(name string, folder bool) bool
-	events    *events
-	holder    *holder
+	// workdir is nil for a checkpoint's own folder.
+	workdir *workdir.Folder
+	events  *events
+	holder  *holder
 	// hasLeases says that the kernel knows of every writer.
 	hasLeases  bool
 	progressed func()
@@ -56,6 +59,9 @@ func (*disk) Now() time.Time { return time.Now() }
 func (d *disk) Events() ([]track.Event, bool) { return d.events.read() }
 
 func (d *disk) Stat(name string) (track.Stamp, error) {
+	if d.workdir.IsCrowded(name) {
+		return track.Stamp{}, fs.ErrNotExist
+	}
 	info, err := d.root.Lstat(name)
 	if err != nil {
 		return track.Stamp{}, absentAs(err)

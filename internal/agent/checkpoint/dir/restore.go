@@ -119,7 +119,8 @@ func (d *Directory) eraseSurplus(r commit.Restore) error {
 	var surplus []string
 	err := d.walk(func(name string, isFolder bool) {
 		isKept := r.Present[name] || (isFolder && folders[name]) || (!isFolder && format.IsEventFile(name))
-		if !isKept {
+		// The file that was sent would not come back.
+		if !isKept && !d.options.Workdir.WasSent(name) {
 			surplus = append(surplus, name)
 		}
 	})

@@ -49,9 +49,13 @@ type job struct {
 	// name is the job's.
 	name string
 
-	address string
-	pods    []*pod
-	attempt protocol.AttemptID
+	// path is its place's. sent has the files of the working folder, and is nil if there is none.
+	path string
+	sent map[string]string
+
+	address, workdirAddress string
+	pods                    []*pod
+	attempt                 protocol.AttemptID
 
 	mutex    sync.Mutex
 	report   protocol.CheckpointReport
@@ -60,8 +64,10 @@ type job struct {
 
 type pod struct {
 	directory, state string
-	kill             func()
-	wrapper          net.Conn
+	// workdir has only a directory.
+	workdir *pod
+	kill    func()
+	wrapper net.Conn
 	// notices has what the sidecar says, until it has gone. writing has the files that the program has open.
 	notices chan protocol.Notice
 	writing atomic.Pointer[[]string]
@@ -77,6 +83,7 @@ func newJob(t testing.TB, size int, change ...func(*job)) *job {
 func newUnstartedJob(t testing.TB, size int, change ...func(*job)) *job {
 	t.Helper()
 	j := &job{
+		workdirAddress: servers.FreeAddress("127.0.0.1"), path: "ns/job",
 		TB: t, name: "job", store: expect.Must(volume.OpenFolder(t.TempDir())), home: t.TempDir(), address: servers.FreeAddress("127.0.0.1"), attempt: protocol.AttemptID{Epoch: "e", Number: -1},
 		Checkpoint: protocol.Checkpoint{To: location.Location{Scheme: "s3"}, Containers: []string{"main"}, Keep: 2, Quiet: time.Second, Auto: true, Ignore: []string{"*.ignored"}},
 	}
@@ -112,7 +119,7 @@ func withRoomForCopies(size int) func(*job) {
 }
 
 func (j *job) place() checkpoint.Place {
-	return checkpoint.Place{Retrying: store.WithRetry(j.store, 0), Path: "ns/job"}
+	return checkpoint.Place{Retrying: store.WithRetry(j.store, 0), Path: j.path}
 }
 
 // folderOf returns a new pod's.
@@ -137,6 +144,9 @@ func (j *job) resize(size int) {
 		state := expect.Must(os.MkdirTemp(j.stateHome, "state"))
 		j.Cleanup(func() { os.RemoveAll(state) })
 		j.pods[rank] = &pod{directory: j.folderOf(rank), state: state}
+		if j.sent != nil {
+			j.pods[rank].workdir = j.fetch()
+		}
 	}
 	for rank := range size {
 		j.startSidecar(rank)
@@ -173,6 +183,10 @@ func (j *job) startSidecar(rank int) {
 			j.report, j.warnings = report, strings.Join(warnings, " | ")
 		},
 	}
+	options.OpenSource = func(_ context.Context, at location.Location) (checkpoint.Place, error) {
+		return checkpoint.Place{Retrying: j.place().Retrying, Path: at.Path}, nil
+	}
+	j.keepWorkdir(p, &options)
 	ctx, cancel := context.WithCancel(j.Context())
 	var running sync.WaitGroup
 	running.Go(func() {

@@ -11,6 +11,7 @@ import (
 	"jobwire.io/jobwire/internal/agent/checkpoint/dir"
 	"jobwire.io/jobwire/internal/agent/container"
 	"jobwire.io/jobwire/internal/agent/peer"
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/retry"
 )
 
@@ -36,7 +37,7 @@ type memberDriver struct {
 	ctx       context.Context
 	performer *operations.Performer
 	directory *dir.Directory
-	wrappers  *wrappers
+	notify    func(protocol.Notice)
 	outputs   *outputsKeeper
 	// outbox sends the answers, which may have to wait for the network.
 	outbox *container.Mailbox
@@ -74,7 +75,7 @@ func (d *memberDriver) step(event commit.MemberEvent) {
 	}
 	d.outputs.follow(effects.Notice, effects.Saved)
 	if effects.Notice != nil {
-		d.wrappers.notify(*effects.Notice)
+		d.notify(*effects.Notice)
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 // memoryFile is in the folder of the sidecar's state.
 const memoryFile = "keeper"
 
-func (s *sidecar) loadMemory() (*commit.Memory, error) {
-	file, err := os.Open(filepath.Join(s.State, memoryFile))
+func (k *keeper) loadMemory() (*commit.Memory, error) {
+	file, err := os.Open(filepath.Join(k.State, memoryFile))
 	if err != nil {
 		return &commit.Memory{}, nil // there is none in the sidecar's first life
 	}
@@ -21,8 +21,8 @@ func (s *sidecar) loadMemory() (*commit.Memory, error) {
 	return commit.DecodeMemory(file)
 }
 
-func (s *sidecar) storeMemory(work commit.StoreMemory) {
-	file := filepath.Join(s.State, memoryFile)
+func (k *keeper) storeMemory(work commit.StoreMemory) {
+	file := filepath.Join(k.State, memoryFile)
 	if err := container.RewriteFile(file, work.Encode); err != nil {
 		slog.Warn("cannot store the sidecar's state, so nothing would be saved after its restart", "error", err)
 		_ = os.Remove(file) // there is nothing more to try

@@ -39,22 +39,22 @@ type outputsKeeper struct {
 }
 
 // startOutputs returns nil for a pod with no /outputs to keep.
-func (s *sidecar) startOutputs(ctx context.Context) *outputsKeeper {
-	if len(s.Outputs) == 0 {
+func (k *keeper) startOutputs(ctx context.Context) *outputsKeeper {
+	if len(k.Outputs) == 0 {
 		return nil
 	}
-	k := &outputsKeeper{restoredFile: filepath.Join(s.State, outputsRestoredFile), mayRestore: container.NewWakeup(), due: container.NewWakeup()}
-	k.copy = outputs.Copy{Folder: s.OutputsFolder, MayInherit: s.MayInherit, Header: checkpoint.Generation{Namespace: s.Namespace, Job: s.Job, Run: s.Run, Members: 1}}
-	k.copy.Open = func(ctx context.Context) (checkpoint.Place, error) {
+	o := &outputsKeeper{restoredFile: filepath.Join(k.State, outputsRestoredFile), mayRestore: container.NewWakeup(), due: container.NewWakeup()}
+	o.copy = outputs.Copy{Folder: k.OutputsFolder, MayInherit: k.MayInherit, Header: checkpoint.Generation{Namespace: k.Namespace, Job: k.Job, Run: k.Run, Members: 1}}
+	o.copy.Open = func(ctx context.Context) (checkpoint.Place, error) {
 		// Those on a volume need no store to come back.
-		if s.Lasts() {
-			return s.member.directory.State().Outputs(s.Rank), nil
+		if k.Lasts() {
+			return k.member.directory.State().Outputs(k.Rank), nil
 		}
-		place, err := s.Open(ctx)
-		return place.Outputs(s.Rank), err
+		place, err := k.Open(ctx)
+		return place.Outputs(k.Rank), err
 	}
-	go k.run(ctx, s.member.wrappers)
-	return k
+	go o.run(ctx, k.folders.wrappers)
+	return o
 }
 
 func (k *outputsKeeper) run(ctx context.Context, w *wrappers) {

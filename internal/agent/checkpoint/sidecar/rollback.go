@@ -23,19 +23,21 @@ const (
 )
 
 // serveRollbacks takes one request after another from those who may run commands in the sidecar.
-func (d *committerDriver) serveRollbacks(state string) error {
+func (f *folders) serveRollbacks(ctx context.Context, state string) error {
 	listener, err := peer.ListenInPod(filepath.Join(state, rollbackSocket))
 	if err != nil {
 		return err
 	}
-	context.AfterFunc(d.ctx, func() { listener.Close() })
+	context.AfterFunc(ctx, func() { listener.Close() })
 	go func() {
 		for {
 			connection, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			d.rollBack(connection)
+			if committer := f.withSaves().leader(); committer != nil {
+				committer.rollBack(connection)
+			}
 			connection.Close()
 		}
 	}()

@@ -439,3 +439,8 @@ func TestMoreFilesThanTheMemoryAllowsAreRefusedUntilTheyAreFewer(t *testing.T) {
 	j.start()
 	j.expectFiles(want)
 }
+
+func TestNothingIsResumedAfterACrashBeforeAnySave(t *testing.T) {
+	t.Parallel()
+	expect.Equal(t, newJob(t, 2).crash().Resumed, false)
+}

@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -14,8 +15,9 @@ import (
 // wrappers are those of the pod's programs. A connection shows that one is alive, as no file could.
 type wrappers struct {
 	endpoint *peer.Endpoint[protocol.Program, protocol.Notice]
-	// connected is signalled when a wrapper connects. changed gets each program's state.
-	connected container.Wakeup
+	// connected is closed once a wrapper has connected. changed gets each program's state.
+	connected chan struct{}
+	connect   sync.Once
 	changed   func(protocol.Program)
 	outbox    *container.Mailbox
 
@@ -23,6 +25,8 @@ type wrappers struct {
 	notice protocol.Notice
 	// programs has the last word of each connection.
 	programs map[peer.Link]protocol.Program
+	// unreachable has, by port, whom the sidecar cannot reach.
+	unreachable map[int]string
 	// isHeld keeps the wrappers from hearing that an attempt may start.
 	isHeld bool
 	// answers gets what each is asked about open files.
@@ -33,7 +37,7 @@ type wrappers struct {
 const writingTimeout = 2 * time.Second
 
 func newWrappers(ctx context.Context, changed func(protocol.Program), isHeld bool) *wrappers {
-	w := &wrappers{isHeld: isHeld, connected: container.NewWakeup(), changed: changed, outbox: container.NewMailbox(ctx), programs: map[peer.Link]protocol.Program{}}
+	w := &wrappers{isHeld: isHeld, connected: make(chan struct{}), unreachable: map[int]string{}, changed: changed, outbox: container.NewMailbox(ctx), programs: map[peer.Link]protocol.Program{}}
 	w.endpoint = peer.New[protocol.Program, protocol.Notice](ctx, peer.Options[protocol.Program]{Handle: w.handle, MaxMessage: maxMessage})
 	return w
 }
@@ -59,7 +63,7 @@ func (w *wrappers) handle(event peer.Event[protocol.Program]) {
 
 	switch event.Kind {
 	case peer.Opened:
-		w.connected.Signal()
+		w.connect.Do(func() { close(w.connected) })
 	case peer.Received:
 		w.changed(event.Message)
 	case peer.Closed:
@@ -114,9 +118,11 @@ func (w *wrappers) findWriting(ctx context.Context, folder string) (paths []stri
 }
 
 // setUnreachable tells every wrapper whom the sidecar cannot reach, if that has changed.
-func (w *wrappers) setUnreachable(who string) {
+func (w *wrappers) setUnreachable(port int, who string) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
+	w.unreachable[port] = who
+	who = cmp.Or(w.unreachable[protocol.CheckpointPort], w.unreachable[protocol.WorkdirPort])
 	if w.notice.Unreachable != who {
 		w.notice.Unreachable = who
 		w.sendToAll()

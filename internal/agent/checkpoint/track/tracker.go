@@ -388,6 +388,9 @@ func (t *Tracker) Activity() (detect.Activity, []Move, error) {
 // Entries returns the number of files, folders and links.
 func (t *Tracker) Entries() int { return len(t.files.Values()) }
 
+// Paths returns theirs, in any order.
+func (t *Tracker) Paths() iter.Seq[string] { return maps.Keys(t.files.Values()) }
+
 // Bytes returns the size of the files.
 func (t *Tracker) Bytes() int64 { return t.bytes }
 

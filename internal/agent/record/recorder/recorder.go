@@ -61,11 +61,11 @@ func (r *Recorder) Round(ctx context.Context, now, ended time.Time) error {
 	wasStopped := slices.ContainsFunc(member.Lives, func(l record.Life) bool { return !l.Stopped.IsZero() })
 	isDue := r.Scribe && (now.Sub(r.newsAt) < alertFor || now.Sub(r.askedAt) >= idleInterval)
 	standsIn := wasStopped && r.Pod.Rank < witnesses
-	isWitness := !ended.IsZero() && (r.Scribe || standsIn)
+	isWitness := !ended.IsZero() && (r.Scribe || standsIn || member.Unsaved)
 	if err != nil || (!isDue && !isWitness) {
 		return err
 	}
-	return r.updateJob(ctx, now)
+	return r.updateJob(ctx, now, member.Unsaved)
 }
 
 // describe gives an end to each life that was cut off with no word.
@@ -92,7 +92,7 @@ func (r *Recorder) write(ctx context.Context, name string, data []byte) error {
 	return place.Write(ctx, name, data)
 }
 
-func (r *Recorder) updateJob(ctx context.Context, now time.Time) error {
+func (r *Recorder) updateJob(ctx context.Context, now time.Time, unsaved bool) error {
 	answer, err := r.Ask(ctx, protocol.RecordQuestion{Stacks: r.stacks})
 	if err != nil {
 		return fmt.Errorf("asking jobwire's manager about the job: %w", err)
@@ -107,6 +107,7 @@ func (r *Recorder) updateJob(ctx context.Context, now time.Time) error {
 		}
 		r.stacks = append(r.stacks[max(len(r.stacks)-protocol.MaxHistory, 0):], key)
 	}
+	answer.Job.Unsaved = unsaved
 	if document := recordstore.Document(answer.Job); !bytes.Equal(document, r.job) {
 		place, err := r.Open(ctx)
 		if err == nil {

@@ -87,7 +87,7 @@ func (p *pod) round() {
 func (p *pod) lines(q recordstore.Query) (lines []string) {
 	q.Wants = func(record.Part) bool { return true }
 	for _, log := range expect.Must(expect.Must(recordstore.Find(context.Background(), recordstore.Place{Retrying: p.place.Retrying, Path: "ns/j"}))[0].Logs(context.Background(), q)) {
-		expect.Error(p, log.Read(context.Background(), func(l record.Line) { lines = append(lines, fmt.Sprint(l.Attempt, " ", l.Text)) }), "")
+		expect.Error(p, log.Read(context.Background(), func(l record.Line) bool { lines = append(lines, fmt.Sprint(l.Attempt, " ", l.Text)); return true }), "")
 	}
 	return lines
 }

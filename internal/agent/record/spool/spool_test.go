@@ -69,3 +69,15 @@ func TestOnlyTheLastLivesAreKept(t *testing.T) {
 	expect.Error(t, folder.StoreLives("main", lives), "")
 	expect.Equal(t, folder.Lives("main"), lives[1:])
 }
+
+func TestOfAProgressBarOnlyTheLastFrameOfEachLineIsKept(t *testing.T) {
+	folder := Folder(t.TempDir())
+	w := NewWriter(folder, "main", 1<<20)
+	w.Begin(0, now)
+	write := w.Stream()
+	for _, output := range []string{"\r1%", "\r2%\r", "3%\r", "\n\r4%\r5", "%\nDOS\r\n", "\r6%", "\r7%"} {
+		write(now, []byte(output))
+	}
+	w.Close()
+	expect.Equal(t, texts(folder)[0], "0@0 3%\r\n5%\nDOS\r\n7%")
+}

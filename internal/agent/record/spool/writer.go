@@ -64,6 +64,10 @@ func (w *Writer) Stream() func(now time.Time, output []byte) {
 	return func(now time.Time, output []byte) {
 		w.mutex.Lock()
 		defer w.mutex.Unlock()
+		if bytes.IndexByte(output, '\r') >= 0 {
+			output = withoutOldFrames(slices.Concat(s.open, output))
+			s.open = s.open[:0]
+		}
 		end := bytes.LastIndexByte(output, '\n') + 1
 		if end == 0 && len(s.open)+len(output) >= maxLine {
 			end = len(output)
@@ -75,6 +79,14 @@ func (w *Writer) Stream() func(now time.Time, output []byte) {
 		s.open = append(s.open, output[end:]...)
 		s.at = now
 	}
+}
+
+// withoutOldFrames keeps of each line what a terminal would show at its end, or a progress bar would fill the record.
+func withoutOldFrames(output []byte) (kept []byte) {
+	for line := range bytes.Lines(output) {
+		kept = append(kept, line[record.LastFrameAt(string(line)):]...)
+	}
+	return kept
 }
 
 // Close ends the log, with the lines that the streams have left open.

@@ -84,6 +84,8 @@ type (
 		Code int
 		// Fatal says that the Job's podFailurePolicy answers the code with FailJob.
 		Fatal bool
+		// Early is as in a protocol.Cause.
+		Early bool
 		// Detail is what else is known of a failure.
 		Detail string
 	}

@@ -330,6 +330,7 @@ func (m *Member) exited(e Exited) {
 		m.failure = m.self.Cause(protocol.Exited)
 		m.failure.ExitCode = e.Code
 		m.failure.Fatal = e.Fatal
+		m.failure.Early = e.Early
 		m.failure.Detail = e.Detail
 		m.sendStatus()
 	}

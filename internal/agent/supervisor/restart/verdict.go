@@ -1,6 +1,7 @@
 package restart
 
 import (
+	"slices"
 	"time"
 
 	"jobwire.io/jobwire/internal/protocol"
@@ -9,7 +10,11 @@ import (
 // settle closes the last attempt: it counts a restart, or ends the job. With no cause, the attempt has succeeded.
 func (c *Coordinator) settle(cause *protocol.Cause) {
 	number := c.tally.Started - 1
-	final := isFailure(cause) && (cause.Fatal || c.tally.Restarts >= c.maxRestarts)
+	if c.isRepeat(cause) {
+		cause = new(*cause)
+		cause.Repeated = true
+	}
+	final := isFailure(cause) && (cause.Fatal || cause.Repeated || c.tally.Restarts >= c.maxRestarts)
 	if n := len(c.history); n == 0 || c.history[n-1].Number != number {
 		c.history = append(c.history, protocol.Attempt{Number: number})
 	}
@@ -46,6 +51,18 @@ func (c *Coordinator) settle(cause *protocol.Cause) {
 			c.report(c.tally, nil)
 		}
 	}
+}
+
+// isRepeat reports whether the program has failed early twice in the same way, and no node is to blame for that.
+func (c *Coordinator) isRepeat(cause *protocol.Cause) bool {
+	if cause == nil || !cause.Early {
+		return false
+	}
+	hasNoOtherNode := c.move.After == 0 && all(c.peers, func(p *peer) bool { return p.Node == cause.Node })
+	return slices.ContainsFunc(c.history, func(a protocol.Attempt) bool {
+		isTheSame := a.Failed() && a.Cause.Early && a.Cause.ExitCode == cause.ExitCode
+		return isTheSame && (a.Cause.Node != cause.Node || hasNoOtherNode)
+	})
 }
 
 // countRestart uses a restart. From the second quick failure in a row, it also delays the next attempt.

@@ -1,4 +1,5 @@
-// Package tap stands between a container's output and its log. It passes everything on unchanged, and shows it to watchers.
+// Package tap stands between a container's output and its log. It passes everything on, and shows it to watchers.
+// All that it adds is a line's end now and then, in a progress bar.
 package tap
 
 import (
@@ -88,16 +89,22 @@ func (s *stream) relay(watchers []Watcher) {
 	defer close(s.relayed)
 	defer s.from.Close()
 	buffer := make([]byte, chunk)
+	isTerminal := term.IsTerminal(int(s.original.Fd()))
+	var bars bars
 	for {
 		n, err := s.from.Read(buffer)
 		if err != nil {
 			return
 		}
 		now := time.Now()
-		for _, watch := range watchers {
-			watch(now, buffer[:n])
+		output := buffer[:n]
+		if !isTerminal {
+			output = bars.pass(now, output)
 		}
-		_, _ = s.original.Write(buffer[:n]) // the program must go on, even if its log cannot
+		for _, watch := range watchers {
+			watch(now, output)
+		}
+		_, _ = s.original.Write(output) // the program must go on, even if its log cannot
 	}
 }
 

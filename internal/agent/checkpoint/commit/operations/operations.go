@@ -49,6 +49,8 @@ type Performer struct {
 	// Open returns the checkpoint's place.
 	Open       func(context.Context) (checkpoint.Place, error)
 	OpenSource func(context.Context, location.Location) (checkpoint.Place, error)
+	// Part is nil in a pod that keeps only one folder.
+	Part       *checkpoint.Part
 	Unfinished checkpoint.Unfinished
 	Disk       Disk
 	// StoreMemory is for a memory that goes with the pod. FindWriting asks the wrappers.
@@ -151,6 +153,9 @@ func (p *Performer) fork(ctx context.Context, place checkpoint.Place, w commit.F
 	from, err := p.OpenSource(ctx, w.Source.At)
 	if err != nil {
 		return err
+	}
+	if p.Part != nil {
+		return place.ForkPart(ctx, from, w.Source, w.Owner, *p.Part)
 	}
 	return place.Fork(ctx, from, w.Source, w.Owner)
 }

@@ -13,11 +13,11 @@ import (
 	"jobwire.io/jobwire/test/expect"
 )
 
-func TestWhatIsLeftOutIsWhatGitIgnores(t *testing.T) {
+func TestOutsideARepositoryWhatIsLeftOutIsWhatGitWouldIgnore(t *testing.T) {
 	folders := []string{".", "a", "a/b", "[c]", "{a,b}"}
 	names := []string{"x", "x.pem", "y ", "#z", "!w", "{x,y}"}
 	words := []string{"a", "b", "x", "*", "**", "*.pem", "?", "[a-c]", "[!x]", `\[c\]`, "{a,b}", "{x,y}", `y\ `, `\#z`, `\!w`, "#z"}
-	top := made(t, "git init -q")
+	top, repository := t.TempDir(), made(t, "git init -q")
 	for _, folder := range folders {
 		expect.Error(t, os.MkdirAll(filepath.Join(top, folder), 0o755), "")
 		for _, name := range names {
@@ -40,10 +40,10 @@ func TestWhatIsLeftOutIsWhatGitIgnores(t *testing.T) {
 			expect.Error(t, os.WriteFile(filepath.Join(top, folder, ".gitignore"), []byte(text), 0o644), "")
 			shown += fmt.Sprintf("%s: %q\n", folder, text)
 		}
-		listed := expect.Must(exec.Command("git", "-C", top, "ls-files", "-z", "--others", "--exclude-per-directory=.gitignore").Output())
+		listed := expect.Must(exec.Command("git", "--git-dir", repository+"/.git", "--work-tree", top, "-C", top, "ls-files", "-z", "--others", "--exclude-per-directory=.gitignore").Output())
 		want := strings.FieldsFunc(string(listed), func(r rune) bool { return r == 0 })
 		var got []string
-		for _, e := range expect.Must(Scan(top)).Entries {
+		for _, e := range expect.Must(Scan(top, nil)).Entries {
 			if !e.Mode.IsDir() {
 				got = append(got, e.Name)
 			}

@@ -1,0 +1,3 @@
+image: trainer:1
+store: s3://results
+storage-secret: store
