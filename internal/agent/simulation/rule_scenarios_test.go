@@ -352,6 +352,15 @@ func TestAFileThatIsAppendedToLeavesItsSave(t *testing.T) {
 	s.expectGenerations(2, 1)
 }
 
+func TestADeletedSaveThatCountedAsTwoComesBackWhole(t *testing.T) {
+	s := newScript(t, 1)
+	s.saveAtRest("last/model=1")
+	s.saveAtRest("last/optim=1")
+	s.disk(0).removeAll("last")
+	s.crash()
+	s.expectFiles("last/model=1 last/optim=1")
+}
+
 func TestASaveThatIsDeletedToMakeRoomComesBack(t *testing.T) {
 	s := newScript(t, 1)
 	s.saveAtRest("last/model=1")

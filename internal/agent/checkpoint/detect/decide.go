@@ -269,8 +269,8 @@ func (j *Judge) afterFault(id string, e *evidence, unfinished []int) Decision {
 	case j.NeverGoesBack:
 		return Decision{ID: id, Evidence: checkpoint.ByCrash, Ended: e.LastChange}
 	case !e.hasBegun() && e.emptied && (j.Marker != "" || !e.Undone):
-		// The program has made room for a save that has not come.
-		return Decision{ID: id, SetAside: SetAside{Saves: []int{e.newest}}}
+		// The program has made room for a save that has not come. The last may have counted as several.
+		return Decision{ID: id, SetAside: SetAside{Saves: e.Saves}}
 	case !e.hasBegun():
 		return Decision{ID: id}
 	case j.Marker != "" || e.isOneSave() || e.isAllUnfinished():

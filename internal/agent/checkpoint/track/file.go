@@ -32,6 +32,8 @@ type file struct {
 	// reopened says that the last writer found its content, and did not begin anew.
 	reopened bool
 	isText   bool
+	// passedOver says that a listing could not hold the content that it has now.
+	passedOver bool
 }
 
 // growth is how a file has changed since it was written anew.
@@ -146,6 +148,7 @@ func (t *Tracker) inspectFile(name string, f *file, p Probe, h hints) {
 	f.fingerprint = FingerprintOf(p.Content, p.Stamp.Size)
 	f.integrity = format.Check(name, p.Content, p.Stamp.Size)
 	f.listedAs = ""
+	f.passedOver = false
 	// The kernel reports a closing before the writer has let go, and none for a file that was linked into place.
 	f.unsure = isOpen && (h.closed || (!h.modified && (f.unsure || !f.open)))
 	f.open = isOpen

@@ -160,6 +160,14 @@ func (t *Tracker) passOver(l *Listing, name string, err error) {
 	if !errors.Is(err, ErrChanged) && !errors.Is(err, fs.ErrNotExist) {
 		t.failure = err
 	}
+	// No event tells of a writer that opens a file and leaves it as it is.
+	if f.passedOver && errors.Is(err, ErrChanged) {
+		f.open = true
+		f.reopened = true
+		f.unsure = true
+		t.open[f] = name
+	}
+	f.passedOver = true
 	t.noteChangeOf(f)
 	if !f.isStream {
 		now := t.kernel.Now()

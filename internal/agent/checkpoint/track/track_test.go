@@ -59,6 +59,24 @@ func TestHowAFileIsWrittenSaysWhatItIs(t *testing.T) {
 	}
 }
 
+func TestAFileThatAnIdleWriterHasOpenedComesToRest(t *testing.T) {
+	folder := t.TempDir()
+	kernel := expect.Must(dir.OpenKernel(t.Context(), dir.Options{Path: folder, Copies: t.TempDir()}))
+	tracker := track.New(kernel, track.Settings{Rest: time.Nanosecond}, nil)
+	expect.Error(t, os.WriteFile(folder+"/data.h5", []byte("\x00data"), 0o644), "")
+	tracker.CatchUp(false)
+	file := expect.Must(os.OpenFile(folder+"/data.h5", os.O_RDWR, 0))
+	defer file.Close()
+
+	for range 3 {
+		tracker.List()
+		tracker.CatchUp(false)
+	}
+	activity, _, _ := tracker.Activity()
+	expect.Equal(t, tracker.IsListed(), true)
+	expect.Equal(t, activity.Open, "")
+}
+
 func kindOf(c track.Change) string {
 	switch {
 	case c.Write == nil:
