@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [disable_grpc_modules, integration, e2e]
+  build-tags: [disable_grpc_modules, integration, e2e, local]
   timeout: 40m
 linters:
   default: none

@@ -14,7 +14,10 @@ RELEASED := 80220c9
 RECENT := 1.34.3
 OLDEST := 1.30.3
 ALL_TESTS ?= test-unit test-integration test-compatibility test-race test-e2e-full test-upgrade \
-  test-frameworks test-groups test-image-volumes test-faults test-training test-volumes test-hangs
+  test-frameworks test-groups test-image-volumes test-faults test-training test-volumes test-hangs test-kernel
+LOCAL_ROOT := /tmp/jobwire-local
+RELOCATED := paths.go attempts.go checkpoints.go
+DEVICE ?= cuda
 
 # All but the race detector share one set of flags, and so compile each dependency once.
 # The tag leaves out Cloud Storage's gRPC transport, which is unused.
@@ -28,7 +31,7 @@ TEST := go test -vet=off
 INTEGRATION := -count=1 -timeout 15m -tags disable_grpc_modules,integration ./test/integration
 RACE := CGO_ENABLED=1 GOFLAGS='$(GOFLAGS) -race' $(TEST)
 
-.PHONY: help build dist packages push generate traces demo demo-down lint test test-all test-e2e $(ALL_TESTS) fuzz bench clean
+.PHONY: help build dist packages push generate traces demo demo-down lint test test-all test-e2e test-gpu $(ALL_TESTS) fuzz bench clean
 .NOTPARALLEL:
 
 # These targets are bound by the processor, so the linters and the cluster's own programs collect garbage less often.
@@ -85,7 +88,7 @@ lint: ## Run go vet, golangci-lint and actionlint
 	mkdir -p bin && rm -f bin/lint.work
 	$(WORKSPACE) go work init $(MODULES)
 	$(WORKSPACE) $(TOOL) run golangci-lint run $(MODULES:%=%/...)
-	go vet -tags disable_grpc_modules,integration,e2e ./...
+	go vet -tags disable_grpc_modules,integration,e2e,local ./...
 	$(TOOL) run actionlint
 
 test: ## Run the quick tier: the unit tests, the simulation, one release of Kubernetes, and what only a cluster shows
@@ -139,8 +142,23 @@ test-volumes: dist ## Simulate volumes that outlive the pods at length, and dist
 	test/cluster/tool debian moosefs-master moosefs-chunkserver moosefs-client
 	JOBWIRE_LONG=true JOBWIRE_SETS="training savers" test/e2e/run -test.run DistributedFileSystem
 
-test-hangs: ## Make real PyTorch programs hang in 100 seeded ways, and see each named
-	$(TEST) ./internal/agent/stacks/inspect -run Seeded -v -count=1 -timeout 1h -hangs 100
+test-hangs: ## Make real PyTorch programs hang in 130 seeded ways, and see no wrong rank named
+	$(TEST) ./internal/agent/stacks/inspect -run Seeded -v -count=1 -timeout 1h -hangs 100 -late-hangs 30
+
+# Pods have the agent's folders at the root. These programs have them below LOCAL_ROOT, and other ports, and so run without a container.
+bin/local: FORCE
+	mkdir -p $@ && for file in $(RELOCATED); do \
+	  sed -E 's#(Dir|EtcHosts)( +)= "/#\1\2= "$(LOCAL_ROOT)/#; s#Port = 20#Port = 220#' internal/protocol/$$file >$@/$$file.txt; done
+	printf '"internal/protocol/%s": "$@/%s.txt"\n' $(foreach file,$(RELOCATED),$(file) $(file)) | paste -sd, | sed 's/.*/{"Replace": {&}}/' >$@/overlay.json
+	go build -overlay $@/overlay.json -o $@/ ./cmd/jobwire-agent ./cmd/jobwire-wrapper
+	$(TEST) -overlay $@/overlay.json -tags disable_grpc_modules,local -c -o $@/local.test ./test/local
+FORCE:
+
+test-gpu: bin/local ## Run the wrapper and the sidecar beside PyTorch on one NVIDIA GPU; DEVICE=cpu tries the same programs without one
+	cd test/local && ../../bin/local/local.test -test.v -test.timeout 20m -test.run GPU -device $(DEVICE)
+
+test-kernel: bin/local ## Read stacks under Yama, and kill a container for its memory under cgroup v2, in a virtual machine with Debian's kernel
+	test/local/boot 'cd test/local && ../../bin/local/local.test -test.v -test.run Kernel'
 
 test-upgrade: dist bin/released-$(RELEASED) ## Start jobs under the last release, upgrade, and see them finish
 	JOBWIRE_RELEASED=bin/released-$(RELEASED) test/e2e/run -test.run Upgrade

@@ -6,6 +6,7 @@ spec:
   completionMode: Indexed
   completions: 3
   parallelism: 3
+  backoffLimit: 9
   podFailurePolicy:
     rules:
     - {action: Ignore, onPodConditions: [{type: DisruptionTarget}]}

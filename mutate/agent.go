@@ -102,6 +102,8 @@ func (w *wiring) inImage(c *corev1.Container, image string, pull corev1.PullPoli
 	c.Image = image
 	c.ImagePullPolicy = pull
 	c.Command[0] = protocol.Wrapper
+	// CUDA's images ask NVIDIA's runtime for every GPU of the node.
+	c.Env = append(c.Env, corev1.EnvVar{Name: nvidiaDevicesVariable, Value: "void"})
 	c.VolumeMounts = append(c.VolumeMounts, w.use(w.wrapperVolume()))
 }
 

@@ -34,7 +34,7 @@ func (w *wiring) checkCheckpointURL(key string, at location.Location) {
 		w.settings.Refuse(key, "{member} is the pod's name here, so its replacement would find nothing; write {job}/{rank}, or use a Job with completionMode Indexed")
 	}
 	if !at.Has("job", "run") {
-		w.warn(fmt.Sprintf("jobwire.io/%s has a placeholder, so the job's name is not appended, and any other job with this URL would resume from this one's files; "+
+		w.warn(fmt.Sprintf("jobwire.io/%s has a placeholder, so the job's name is not appended, and any other job with this URL would fail on this one's files; "+
 			"write %s://%s/%s", key, at.Scheme, at.Bucket, strings.Replace(at.Path, "{", "{job}/{", 1)))
 	}
 }

@@ -2,6 +2,7 @@ package mutate
 
 import (
 	"path"
+	"slices"
 
 	"jobwire.io/jobwire/internal/job/framework"
 
@@ -28,8 +29,9 @@ func addCommandWrapper(w *wiring) {
 		if !c.init {
 			wrapping.Launchers = framework.Launchers(w.frameworks)
 		}
-		// That alone is no reason to need a command.
+		// These alone are no reason to need a command.
 		if !c.init && len(c.Command) > 0 {
+			wrapping.Torch = slices.ContainsFunc(w.frameworks, func(f *framework.Framework) bool { return f.Torch })
 			wrapping.Workdir = s.Workdir()
 			wrapping.Unkept = s.Workdir() != "" && !w.resultHasWorkdir() && !s.Keeps.HasStore()
 		}

@@ -3,7 +3,6 @@ package mutate
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"jobwire.io/jobwire/internal/job/workload"
 
@@ -20,9 +19,13 @@ func addFrameworks(w *wiring) {
 	for _, f := range w.frameworks {
 		for _, c := range w.wired {
 			if f.Env != nil {
-				w.addEnv(c, f.Env(cmp.Or(s.Slots, gpus(c), 1))...)
+				w.addEnv(c, f.Env(cmp.Or(s.Slots, accelerators(c), 1))...)
 			}
 			w.addEnvFrom(c, job.Part(job.Env(s.ID), f.Name))
+			// With a command, the wrapper looks at the devices themselves.
+			if f.Torch && len(c.Command) == 0 && !w.mayHaveDevices(c) {
+				w.addEnv(c, corev1.EnvVar{Name: protocol.AccelerateCPUVariable, Value: "true"})
+			}
 		}
 		if f.Listens != nil {
 			addReadiness(w, f.Listens(s.Role))
@@ -32,18 +35,8 @@ func addFrameworks(w *wiring) {
 		}
 	}
 	if len(w.frameworks) > 0 {
-		s.Slots = cmp.Or(s.Slots, gpus(w.programs()[0]), 1)
+		s.Slots = cmp.Or(s.Slots, accelerators(w.programs()[0]), 1)
 	}
-}
-
-func gpus(c container) int {
-	count := 0
-	for name, limit := range c.Resources.Limits {
-		if strings.HasSuffix(string(name), "/gpu") {
-			count += int(limit.Value())
-		}
-	}
-	return count
 }
 
 func addReadiness(w *wiring, port int32) {

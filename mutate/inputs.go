@@ -22,7 +22,7 @@ func addInputs(w *wiring) {
 	// The first fetch is never the sidecar's: a failed sidecar restarts, and only an init container can fail the pod.
 	inputs := w.inputsVolume()
 	if isWritable(s.Inputs) && w.userOf(w.programs()[0]).id == nil {
-		fetch := w.agent(protocol.OwnFetchContainer, protocol.Prepare, protocol.Task{Inputs: s.Inputs}, inputs, stateVolume, signalVolume)
+		fetch := w.agent(protocol.OwnFetchContainer, protocol.Prepare, protocol.Task{Inputs: s.Inputs, OneCommit: true}, inputs, stateVolume, signalVolume)
 		w.addInputAccess(&fetch, s.Inputs)
 		w.shareUser(&fetch, w.programs()[0])
 		a.before = append(a.before, fetch)
@@ -32,6 +32,7 @@ func addInputs(w *wiring) {
 	a.setup.Inputs = s.Inputs
 	a.volumes = append(a.volumes, inputs, stateVolume)
 	if s.InputsRefresh == 0 {
+		a.setup.OneCommit = true
 		w.mountEverywhere(inputs)
 		return
 	}
@@ -61,9 +62,14 @@ func (w *wiring) addInputAccess(c *corev1.Container, inputs []location.Input) {
 			c.VolumeMounts = append(c.VolumeMounts, w.use(archive))
 		}
 	}
-	// A volume may be root's alone, be it an input's, the one at /inputs, or that of a record which this container writes.
-	if len(inputs) > 0 && !isWritable(inputs) {
+	readsAClaim := slices.ContainsFunc(inputs, func(in location.Input) bool { return in.Store.Scheme == location.Volume })
+	switch {
+	case len(inputs) == 0 || isWritable(inputs):
+	// A volume of the user's may be private to some other user.
+	case readsAClaim || w.ownInputs() != nil:
 		w.letRead(c)
+	default:
+		w.letOwnAsRoot(c)
 	}
 }
 

@@ -65,13 +65,22 @@ var otherCapabilities = []corev1.Capability{
 	"AUDIT_WRITE", "CHOWN", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE", "NET_RAW", "SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT",
 }
 
-// letRead lets an added container read private files whose owner the spec does not name, if the pod allows root.
-func (w *wiring) letRead(c *corev1.Container) {
+// letOwnAsRoot makes an added container's files root's, where the program may be root. Programs such as git distrust any other owner.
+// It gives no capability, and reports whether the container is root.
+func (w *wiring) letOwnAsRoot(c *corev1.Container) bool {
 	if w.oneUser() || !w.mayBeRoot() {
-		return
+		return false
 	}
 	c.SecurityContext.RunAsUser = new(int64(0))
 	c.SecurityContext.RunAsNonRoot = new(false)
+	return true
+}
+
+// letRead lets an added container read private files whose owner the spec does not name, if the pod allows root.
+func (w *wiring) letRead(c *corev1.Container) {
+	if !w.letOwnAsRoot(c) {
+		return
+	}
 	// Some policies refuse to add any capability, and others demand that all be dropped. The main container shows which may hold.
 	if own := w.programs()[0].SecurityContext; own != nil && own.Capabilities != nil && slices.Contains(own.Capabilities.Drop, "ALL") {
 		c.SecurityContext.Capabilities.Add = []corev1.Capability{"DAC_OVERRIDE"}

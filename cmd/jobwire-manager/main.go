@@ -66,6 +66,7 @@ func command() *cobra.Command {
 	f.BoolVar(&o.SkipBackoff, "skip-backoff", false, "remove its Job's finalizer from a disrupted pod with jobwire.io/max-restarts, so that no back-off delays its replacement")
 	f.BoolVar(&o.MoveMembers, "move-members", false, "move pods with jobwire.io/move-after from nodes that are bad, or are marked for removal")
 	f.StringSliceVar(&o.Marks.Taints, "removal-taints", nil, "the keys of the taints that are such marks")
+	f.StringSliceVar(&o.Marks.Autoscaled, "autoscaled-labels", nil, "the keys of the labels of nodes of which an autoscaler can add more")
 	f.StringSliceVar(&o.Marks.Conditions, "removal-conditions", nil, "the types of the conditions that are such marks")
 	f.BoolVar(&o.Certificates.External, "external-certificate", false, "leave the Secret jobwire-tls to cert-manager or another issuer")
 	f.StringSliceVar(&o.Certificates.Hosts, "certificate-hosts", nil, "further names or addresses in the certificate")

@@ -35,7 +35,7 @@ rbac:
   removeLostPods: true
   # The right to remove its Job's finalizer from a disrupted pod with jobwire.io/max-restarts, so that no back-off delays its replacement.
   skipBackoff: true
-  # For jobwire.io/move-after: the rights to watch nodes, and to add to a gated pod's preferences. It needs removeLostPods.
+  # For jobwire.io/move-after: the rights to watch nodes, and to add to a gated pod's node affinity. It needs removeLostPods.
   moveMembers: true
   # The ValidatingAdmissionPolicies that confine the manager and protect its state on pods.
   policies: true
@@ -44,11 +44,17 @@ rbac:
 nodeRemoval:
   taints:
   - aws-node-termination-handler/spot-itn
+  - aws-node-termination-handler/asg-lifecycle-termination
+  - aws-node-termination-handler/scheduled-maintenance
   - cloud.google.com/impending-node-termination
   - karpenter.sh/disrupted
   - ToBeDeletedByClusterAutoscaler
   conditions:
   - VMEventScheduled
+
+# The keys of the labels of nodes of which an autoscaler can add more. Members leave such a node when it is blamed, although no other is free.
+autoscaledNodeLabels:
+- karpenter.sh/nodepool
 
 certificates:
   lifetime: 2160h

@@ -217,8 +217,9 @@ spec:
         - --remove-lost-pods
         - --skip-backoff
         - --move-members
+        - --autoscaled-labels=karpenter.sh/nodepool
         - --removal-conditions=VMEventScheduled
-        - --removal-taints=aws-node-termination-handler/spot-itn,cloud.google.com/impending-node-termination,karpenter.sh/disrupted,ToBeDeletedByClusterAutoscaler
+        - --removal-taints=aws-node-termination-handler/spot-itn,aws-node-termination-handler/asg-lifecycle-termination,aws-node-termination-handler/scheduled-maintenance,cloud.google.com/impending-node-termination,karpenter.sh/disrupted,ToBeDeletedByClusterAutoscaler
         - --certificate-lifetime=2160h
         - --ca-lifetime=43800h
         ports:
@@ -400,6 +401,8 @@ spec:
   - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
   - {name: preferred, expression: "object.spec.?affinity.?nodeAffinity.?preferredDuringSchedulingIgnoredDuringExecution.orValue([])"}
   - {name: preferredBefore, expression: "oldObject.spec.?affinity.?nodeAffinity.?preferredDuringSchedulingIgnoredDuringExecution.orValue([])"}
+  - {name: required, expression: "object.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])"}
+  - {name: requiredBefore, expression: "oldObject.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])"}
   validations:
   - message: jobwire may change only its own gate, its own annotations, its index label and activeDeadlineSeconds
     expression: >-
@@ -414,13 +417,15 @@ spec:
       oldObject.spec.?schedulingGates.orValue([]).all(g, g.name == 'jobwire.io/hold' || object.spec.?schedulingGates.orValue([]).exists(h, h.name == g.name)) &&
       variables.now.all(k, k.startsWith('status.jobwire.io/') || (k in variables.before && variables.before[k] == variables.now[k])) &&
       variables.before.all(k, k.startsWith('status.jobwire.io/') || k in variables.now))
-  - message: jobwire may only add a preference against some nodes, to a gated member with jobwire.io/move-after
+  - message: jobwire may only add a preference or a requirement against some nodes, to a gated member with jobwire.io/move-after
     expression: >-
       !variables.manager || object.spec.?affinity == oldObject.spec.?affinity || (
       variables.before[?'status.jobwire.io/member'].orValue('').contains('"moveAfter":') &&
       object.spec.?affinity.?podAffinity == oldObject.spec.?affinity.?podAffinity &&
       object.spec.?affinity.?podAntiAffinity == oldObject.spec.?affinity.?podAntiAffinity &&
-      object.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution == oldObject.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution &&
+      variables.required.all(term,
+      term.?matchExpressions.orValue([]).all(e, variables.requiredBefore.exists(old, e in old.?matchExpressions.orValue([]))) &&
+      term.?matchFields.orValue([]).all(f, f.operator == 'NotIn' || variables.requiredBefore.exists(old, f in old.?matchFields.orValue([])))) &&
       variables.preferredBefore.all(term, term in variables.preferred) &&
       variables.preferred.all(term, term in variables.preferredBefore ||
       (!has(term.preference.matchExpressions) && term.preference.?matchFields.orValue([]).all(field, field.operator == 'NotIn'))))

@@ -44,6 +44,7 @@ spec:
   completionMode: Indexed
   completions: 2
   parallelism: 2
+  backoffLimit: 20
   podFailurePolicy:
     rules:
     - {action: Ignore, onPodConditions: [{type: DisruptionTarget}]}

@@ -102,7 +102,7 @@ func recordedHistories(ctx context.Context, reader *recordReader, url string) ([
 		}
 		// A record cannot show that a quiet job is still there, so the account ends with its last news.
 		runs[i] = historyOf(run, j, j.RecordedAt)
-		if j.State == status.Running || j.State == status.Starting {
+		if slices.Contains([]string{status.Starting, status.Running, status.Silent, status.Stuck}, j.State) {
 			runs[i].Caveats = append(runs[i].Caveats, "the run had not ended when its record last changed; name the job for an account up to now")
 		}
 		return err

@@ -129,7 +129,7 @@ func TestAnyTreeComesBackFromEachStoreOrTheSaveSaysWhatItLeftOut(t *testing.T) {
 			place, about := result.Place{Store: s, Path: at.Path}, result.Manifest{Origin: result.Origin{Ungated: time.Unix(int64(saves), 0), Outcome: result.Succeeded}}
 			err := tree.Add(outputs)
 			if err == nil {
-				_, err = place.Save(t.Context(), tree, about, protocol.Writer{})
+				err = place.Save(t.Context(), tree, about, protocol.Writer{})
 			}
 			if err == nil {
 				_, err = inputs.FromPlace(t.Context(), place, location.Input{Store: at, Succeeded: true}, "", byInputs)

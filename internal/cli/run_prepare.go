@@ -127,8 +127,13 @@ func (r *runner) scanFolder() (err error) {
 	if r.folder.Has("requirements.txt") && !strings.Contains(r.Setup+strings.Join(r.Command, " "), "requirements.txt") {
 		r.say("Hint: nothing installs requirements.txt. If the image lacks those packages, add --setup 'pip install -r requirements.txt'")
 	}
+	if slices.Contains(strings.Split(r.Image, "/"), "nvidia") && r.Command[0] != nvidiaEntrypoint {
+		r.say("Hint: a command takes the place of the image's ENTRYPOINT, in which NVIDIA's images set the driver up. To keep that, start the command with " + nvidiaEntrypoint)
+	}
 	return nil
 }
+
+const nvidiaEntrypoint = "/opt/nvidia/nvidia_entrypoint.sh"
 
 // checkScript refuses a shell's script with Windows' line ends, which fails with words that name no cause.
 func (r *runner) checkScript() error {

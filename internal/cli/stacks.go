@@ -51,7 +51,7 @@ The job needs jobwire.io/max-restarts, and for a running one you need the right 
 	q.records = addRecordReader(cmd)
 	q.format = addFormat(cmd, "", "wide", "json")
 	cmd.Flags().IntVar(&q.rank, "rank", -1, "show every process and thread of this rank")
-	cmd.Flags().IntVar(&q.attempt, "attempt", -1, "show the stacks that were taken when this attempt stalled")
+	cmd.Flags().IntVar(&q.attempt, "attempt", -1, "show the stacks that were taken when this attempt stalled, or fell silent")
 	return cmd
 }
 
@@ -167,7 +167,7 @@ func (q *stacksQuery) showStored(stored protocol.StoredStacks) error {
 	case len(numbers) == 0 && q.attempt < 0:
 		return errors.New("there is no running attempt to look at, and none has stalled; jobwire status says what has happened")
 	case len(numbers) == 0:
-		return errors.New("no attempt has stalled, and stacks are kept only of those that do under jobwire.io/stall-timeout")
+		return errors.New("no attempt has stalled, and stacks are kept only of those that fall silent, or stall under jobwire.io/stall-timeout")
 	case len(reports) == 0:
 		return fmt.Errorf("stacks are kept only of the attempts that stalled, which are: %s", strings.Join(numbers, ", "))
 	}

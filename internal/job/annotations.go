@@ -52,6 +52,7 @@ var annotations = map[string]annotation{
 	"fail-fast":          either("false", "true", func(s *Settings) *bool { return &s.FailFast }),
 	"origin":             single(parseOrigin),
 	"move-after":         single(parseMoveAfter),
+	"replace-timeout":    timeLimit(func(s *Settings) *time.Duration { return &s.ReplaceTimeout }),
 	"stall-timeout":      timeLimit(func(s *Settings) *time.Duration { return &s.StallTimeout }),
 	"progress-pattern":   single(parseProgressPattern),
 	"checkpoint":         single(parseCheckpoint),

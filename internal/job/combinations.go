@@ -9,13 +9,17 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 )
 
+// SlotsAdvice is for a pod whose limits do not say how many processes its devices need.
+const SlotsAdvice = "the pod's limits do not show how many processes its devices need, as with a claim or with Neuron, and one process would use only one of them; " +
+	"write that number in jobwire.io/slots"
+
 // dependents are the annotations that do nothing without another.
 var dependents = [][2]string{
 	{"output-when", "output"},
 	{"output-timeout", "output"},
 	{"ports-on", "ports"},
 	{"inputs-refresh", "inputs"},
-	{"progress-pattern", "stall-timeout"},
+	{"progress-pattern", "max-restarts"},
 	{"checkpoint-when", "checkpoint"},
 	{"checkpoint-ignore", "checkpoint"},
 	{"checkpoint-restore", "checkpoint"},
@@ -68,6 +72,9 @@ func (s *Settings) CheckCombinations() {
 	isInWorkdir := s.Workdir() != "" && strings.HasPrefix(s.Keeps.Folder(), s.Workdir()+"/")
 	if strings.HasPrefix(s.Keeps.Folder(), protocol.InputsDir+"/") && !isInWorkdir {
 		s.Refuse("checkpoint-dir", "that folder belongs to an input; choose another, such as /workspace/out, or give the input the option #workdir")
+	}
+	if s.ReplaceTimeout > 0 && s.Restarts == nil && !s.Has("max-restarts") {
+		s.Refuse("replace-timeout", "only members that restart together wait for a replacement, so set jobwire.io/max-restarts too")
 	}
 	if s.MoveAfter > 0 && !s.Has("max-restarts") {
 		s.Refuse("move-after", "members move between two attempts, so set jobwire.io/max-restarts too")

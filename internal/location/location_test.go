@@ -74,7 +74,7 @@ func TestRefusals(t *testing.T) {
 		"ftp://h":                  "write a URL that starts with https://, http://, hf://, " + FileStores,
 		"https://":                 "write the URL as https://HOST/PATH",
 		"https://h#sha256=1":       "write sha256 as 64 hexadecimal digits",
-		"https://h#zip":            `remove the option "zip"; an input takes #sha256=HEX&unpack&writable&succeeded&include=GLOB&exclude=GLOB, and generation=N or pin=NAME`,
+		"https://h#zip":            `remove the option "zip"; an input takes #sha256=HEX&unpack&writable&workdir&succeeded&include=GLOB&exclude=GLOB, and generation=N or pin=NAME`,
 		"https://h#include=a":      "remove #include and #exclude, which are for a folder or an archive with #unpack",
 		"s3://b#include=":          `write "" as a line of a .gitignore, such as logs/ or *.tmp`,
 		"hf://gpt2":                "write hf://OWNER/NAME or hf://datasets/OWNER/NAME, and then, if need be, @REVISION and /PATH",

@@ -84,6 +84,7 @@ func (s *server) route(ctx context.Context, mgr manager.Manager, observer *obser
 		return err
 	}
 	s.handle(protocol.ReportPath, podapi.Reports(live, mgr.GetCache()))
+	s.handle(protocol.CommitsPath, podapi.Commits(live, mgr.GetCache()))
 	s.handle(protocol.ClaimsPath, podapi.Claims(live, mgr.GetCache(), observer, s.options.Namespaces))
 	s.handle(protocol.RecordPath, podapi.Record(live, mgr.GetCache(), observer))
 	if !s.options.Pods.NoSecrets {

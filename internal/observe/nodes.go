@@ -29,61 +29,72 @@ func (o *Observer) readNodes(ctx context.Context, seen *Observation) error {
 	}
 	seen.MovesMembers = true
 	seen.Marks = map[string]string{}
-	seen.Obstacles = map[string]string{}
-	for name := range nodesOf(seen.Job) {
+	seen.Deleted = map[string]bool{}
+	seen.Room = map[string]facts.Room{}
+	for name, pods := range nodesOf(seen.Job) {
 		var node corev1.Node
-		if err := o.Cached.Get(ctx, types.NamespacedName{Name: name}, &node); client.IgnoreNotFound(err) != nil {
+		err := o.Cached.Get(ctx, types.NamespacedName{Name: name}, &node)
+		if client.IgnoreNotFound(err) != nil {
 			return err
 		}
-		if mark := o.Marks.On(&node); mark != "" {
+		seen.Deleted[name] = err != nil
+		if mark := o.Marks.For(pods).On(&node); mark != "" {
 			seen.Marks[name] = mark
 		}
 	}
 	due, avoided := moves.Due(seen.Job)
 	for _, proposal := range due {
-		obstacle, err := o.obstacleTo(ctx, seen.Job, proposal, avoided)
+		room, err := o.roomFor(ctx, seen.Job, proposal, avoided)
 		if err != nil {
 			return fmt.Errorf("looking for another node than %s: %w", proposal.Node, err)
 		}
-		seen.Obstacles[proposal.Node] = obstacle
+		seen.Room[proposal.Node] = room
 	}
 	return nil
 }
 
-// nodesOf returns the nodes whose marks matter to a job.
-func nodesOf(j *facts.Job) map[string]bool {
-	nodes := map[string]bool{}
-	for _, pod := range j.Pods {
-		if pod.Settings.MoveAfter > 0 && pod.Spec.NodeName != "" {
-			nodes[pod.Spec.NodeName] = true
-		}
-	}
+// nodesOf returns the nodes whose marks matter to a job, with its pods that run there.
+func nodesOf(j *facts.Job) map[string][]*facts.Pod {
+	nodes := map[string][]*facts.Pod{}
 	for _, move := range j.State.Moves {
-		nodes[move.Node] = true
+		nodes[move.Node] = nil
+	}
+	for _, pod := range j.Pods {
+		if pod.Settings.MoveAfter > 0 && pod.Spec.NodeName != "" && !pod.Stopped() {
+			nodes[pod.Spec.NodeName] = append(nodes[pod.Spec.NodeName], pod)
+		}
 	}
 	return nodes
 }
 
-func (o *Observer) obstacleTo(ctx context.Context, j *facts.Job, proposal moves.Proposal, avoided []string) (string, error) {
-	placement := &moves.Placement{Shunned: append([]string{proposal.Node}, avoided...), Marks: *o.Marks}
+func (o *Observer) roomFor(ctx context.Context, j *facts.Job, proposal moves.Proposal, avoided []string) (facts.Room, error) {
+	placement := &moves.Placement{Shunned: append([]string{proposal.Node}, avoided...), Marks: *o.Marks, Home: &corev1.Node{}}
+	if err := o.Live.Get(ctx, types.NamespacedName{Name: proposal.Node}, placement.Home); client.IgnoreNotFound(err) != nil {
+		return facts.Room{}, err
+	}
+	var running []*corev1.Pod
 	for _, leaver := range proposal.Leavers {
 		if owner := j.Workloads[leaver.Owner]; owner == nil || !owner.ReplacesDisrupted() {
-			return fmt.Sprintf("pod %s has no owner that is known to replace it", leaver.Name), nil
+			return facts.Room{Obstacle: fmt.Sprintf("pod %s has no owner that is known to replace it", leaver.Name)}, nil
 		}
 		pod := &corev1.Pod{}
 		if err := o.Live.Get(ctx, client.ObjectKeyFromObject(leaver.Pod), pod); err != nil {
-			return "", err
+			return facts.Room{}, err
 		}
 		placement.Unplaced = append(placement.Unplaced, pod)
+		if leaver.Active() {
+			running = append(running, pod)
+		}
 	}
 	var budgets policyv1.PodDisruptionBudgetList
 	if err := o.Live.List(ctx, &budgets, client.InNamespace(j.Namespace)); err != nil {
-		return "", err
+		return facts.Room{}, err
 	}
-	if obstacle := facts.Protection(budgets.Items, placement.Unplaced); obstacle != "" {
-		return obstacle, nil
+	if obstacle := facts.Protection(budgets.Items, running); obstacle != "" {
+		return facts.Room{Obstacle: obstacle}, nil
 	}
-	return o.place(ctx, j.Namespace, placement)
+	obstacle, err := o.place(ctx, j.Namespace, placement)
+	return facts.Room{Obstacle: obstacle, MayGrow: o.Marks.MayGrow(placement.Home)}, err
 }
 
 func (o *Observer) place(ctx context.Context, namespace string, placement *moves.Placement) (obstacle string, err error) {

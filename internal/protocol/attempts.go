@@ -127,9 +127,15 @@ type Attempt struct {
 	Launched  time.Time `json:"launched,omitzero"`
 	// ResumedFrom is when the save ended that they started from. It is zero if they started afresh.
 	ResumedFrom time.Time `json:"resumedFrom,omitzero"`
-	// Quiet is its last progress, if it stalled or lost a member under a stall-timeout. Idle is when its processes had ended.
+	// Quiet is its last progress, if it is silent, or stalled or lost a member under a stall-timeout. Idle is when its processes had ended.
 	Quiet time.Time `json:"quiet,omitzero"`
 	Idle  time.Time `json:"idle,omitzero"`
+	// Silence is what the stacks show of an attempt that has long shown no progress. It is empty again once there is some.
+	Silence string `json:"silence,omitempty"`
+	// Unkillable names a member whose process has outlived SIGKILL.
+	Unkillable *Cause `json:"unkillable,omitempty"`
+	// PodDeleted says that a Job's pod was deleted without being disrupted, so that the Job delays its replacement.
+	PodDeleted bool `json:"podDeleted,omitempty"`
 	// Stopped is when its programs were told to stop, and Suspected the cause as it was known then. Ended is when it was settled.
 	Stopped   time.Time `json:"stopped,omitzero"`
 	Suspected *Cause    `json:"suspected,omitempty"`
@@ -150,14 +156,20 @@ func (a Attempt) Reason() *Cause {
 	return a.Cause
 }
 
+// IsSilent reports whether the attempt runs, and has long shown no progress.
+func (a Attempt) IsSilent() bool { return a.Silence != "" && a.Stopped.IsZero() && a.Ended.IsZero() }
+
 // after returns the attempt with what an earlier report said of it, which a new coordinator does not know.
 func (a Attempt) after(earlier Attempt) Attempt {
 	if a.Started.IsZero() {
 		a.Preparing = earlier.Preparing
 		a.Launched = earlier.Launched
 		a.ResumedFrom = earlier.ResumedFrom
+		a.Quiet = earlier.Quiet
+		a.Silence = earlier.Silence
 	}
-	a.Quiet = cmp.Or(earlier.Quiet, a.Quiet)
+	a.Unkillable = cmp.Or(earlier.Unkillable, a.Unkillable)
+	a.PodDeleted = earlier.PodDeleted
 	a.Idle = cmp.Or(earlier.Idle, a.Idle)
 	a.Started = cmp.Or(earlier.Started, a.Started)
 	a.Stopped = cmp.Or(earlier.Stopped, a.Stopped)
@@ -210,6 +222,7 @@ func (r AttemptsReport) Valid() bool {
 	case len(r.Stacks) > MaxStacks, slices.ContainsFunc(r.Stacks, func(s *stacks.Report) bool { return s == nil || len(Encode(s)) > stacks.MaxReport }):
 	case r.Verdict != nil && invalid(r.Verdict.Cause):
 	case slices.ContainsFunc(r.History, func(a Attempt) bool { return invalid(a.Cause) || invalid(a.Suspected) }):
+	case slices.ContainsFunc(r.History, func(a Attempt) bool { return invalid(a.Unkillable) || len(a.Silence) > maxCause }):
 	case slices.ContainsFunc(r.Waits, func(w RankWait) bool { return w.Kind.String() == "" || len(w.Ranks) > MaxSpans }):
 	case slices.ContainsFunc(r.Unkillable, func(u Unkillable) bool { return len(Encode(u)) > maxProcess }):
 	default:
@@ -231,6 +244,8 @@ type Attempts struct {
 	// LostAt is when Lost was last confirmed, and Decided when the Verdict was recorded.
 	LostAt  time.Time `json:"lostAt,omitzero"`
 	Decided time.Time `json:"decided,omitzero"`
+	// LackingSince is when the next attempt began to lack members, under jobwire.io/replace-timeout.
+	LackingSince time.Time `json:"lackingSince,omitzero"`
 }
 
 // AttemptsKey is the key of the ConfigMap that holds them.
@@ -245,6 +260,15 @@ func ParseAttempts(text string) (a Attempts) {
 		return Attempts{}
 	}
 	return a
+}
+
+// Running returns the number of the last attempt, and reports whether nothing is known of its end.
+func (a Attempts) Running() (number int, runs bool) {
+	if len(a.History) == 0 {
+		return 0, false
+	}
+	last := a.History[len(a.History)-1]
+	return last.Number, last.Stopped.IsZero() && last.Ended.IsZero()
 }
 
 // With returns the attempts after a report from a member of their epoch. A verdict is never changed.

@@ -45,10 +45,11 @@ const (
 	Suspended  CauseKind = "suspended"
 	Requested  CauseKind = "requested"
 	RolledBack CauseKind = "rollback"
+	Unreplaced CauseKind = "unreplaced"
 )
 
 // CauseKinds lists them all.
-var CauseKinds = []CauseKind{Exited, Died, Stalled, Stopped, Lost, Silent, Joined, Left, Suspended, Requested, RolledBack}
+var CauseKinds = []CauseKind{Exited, Died, Stalled, Stopped, Lost, Silent, Joined, Left, Suspended, Requested, RolledBack, Unreplaced}
 
 // Failure reports whether the cause uses a restart.
 func (c *Cause) Failure() bool { return c.Kind == Exited || c.Kind == Died || c.Kind == Stalled }
@@ -90,6 +91,8 @@ func (c *Cause) event() string {
 		return who + " joined"
 	case Left:
 		return "the role " + who + " has left the job"
+	case Unreplaced:
+		return "no pod came in time for " + who
 	case Suspended:
 		return who + " was suspended"
 	case Requested:

@@ -20,6 +20,12 @@ type Move struct {
 	// Members are those that were on the node, and Pods has the starts of their pods' UIDs.
 	Members []string `json:"members,omitempty"`
 	Pods    []string `json:"pods,omitempty"`
+	// Suspects are the members whose failures those were.
+	Suspects []string `json:"suspects,omitempty"`
+	// NeedsNewNode says that no other node had room, and that an autoscaler may add one.
+	NeedsNewNode bool `json:"needsNewNode,omitempty"`
+	// Lifted says that new pods avoid the node no longer, since one that did found no other.
+	Lifted bool `json:"lifted,omitempty"`
 	// Obstacle is why nothing was moved.
 	Obstacle string `json:"obstacle,omitempty"`
 	// Followed is the failure that came with a member to its new node, and so clears this one.
@@ -48,6 +54,9 @@ func (m Move) String() string {
 	if len(m.Members) > named {
 		who += fmt.Sprintf(" and %d more", len(m.Members)-named)
 	}
+	if m.NeedsNewNode {
+		return fmt.Sprintf("moved %s, since %s; no other node has room, so an autoscaler must add one", who, m.Why())
+	}
 	return fmt.Sprintf("moved %s, since %s", who, m.Why())
 }
 
@@ -62,16 +71,35 @@ func (a Attempt) Lasted(now time.Time) time.Duration {
 	return cmp.Or(a.Stopped, a.Ended, now).Sub(a.Started)
 }
 
-// FailuresOnOneNode returns the last failures in a row that began on one node, newest first. An interruption does not end the row.
+// Fault returns what counts against a node in an attempt that has been settled, or nil.
+func (a Attempt) Fault() *Cause {
+	switch {
+	case a.Cause != nil && a.Unkillable != nil:
+		return a.Unkillable
+	case a.Failed():
+		return a.Cause
+	}
+	return nil
+}
+
+// FailuresOnOneNode returns the last faults in a row that began on one node, newest first.
+// An attempt that was over sooner than those, or was interrupted, says nothing of the node, and does not end the row.
 func FailuresOnOneNode(history []Attempt) (row []Attempt) {
 	for _, a := range slices.Backward(history) {
-		if !a.Failed() {
-			continue
+		fault := a.Fault()
+		switch {
+		case fault == nil:
+		case fault.Node != "" && (len(row) == 0 || fault.Node == row[0].Fault().Node):
+			row = append(row, a)
+		case len(row) == 0 || !a.endedSoonerThan(row[0]):
+			return row
 		}
-		if a.Cause.Node == "" || (len(row) > 0 && a.Cause.Node != row[0].Cause.Node) {
-			break
-		}
-		row = append(row, a)
 	}
 	return row
+}
+
+// endedSoonerThan allows for the noise in the times of two failures that are the same.
+func (a Attempt) endedSoonerThan(other Attempt) bool {
+	const noise = time.Second
+	return !a.Started.IsZero() && a.Lasted(a.Started)+noise < other.Lasted(other.Started)
 }

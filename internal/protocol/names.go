@@ -91,6 +91,8 @@ const (
 	SignalAnnotation = StatusPrefix + "signal"
 	// FilesAnnotation changes to make the kubelet refresh the hosts files now and not in a minute.
 	FilesAnnotation = StatusPrefix + "files"
+	// AvoidsAnnotation has the nodes that jobwire has kept the pod from, with spaces between them.
+	AvoidsAnnotation = StatusPrefix + "avoids"
 	// PassAnnotation shows one webhook that the API server has just called the other. It is never stored.
 	PassAnnotation = StatusPrefix + "pass"
 )

@@ -74,6 +74,9 @@ const (
 	DeepSpeed  = "deepspeed"
 )
 
+// AccelerateCPUVariable has Accelerate join its peers on CPUs. Without it, each process there trains a copy of its own.
+const AccelerateCPUVariable = "ACCELERATE_USE_CPU"
+
 // WrapperLinks are the other names of the Wrapper. The agent's image has them too, for pods that mount it at BinDir.
 var WrapperLinks = []string{RemoteShell, LaunchersDir + "/" + Accelerate + "/" + Accelerate, LaunchersDir + "/" + DeepSpeed + "/" + DeepSpeed}
 

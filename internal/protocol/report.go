@@ -21,7 +21,9 @@ type Report struct {
 	// Progress is that of the transfers that are under way.
 	Progress *Progress `json:"progress,omitempty"`
 	// Fetched says that a container which fetches and then waits is past the first.
-	Fetched    bool              `json:"fetched,omitempty"`
+	Fetched bool `json:"fetched,omitempty"`
+	// Unresolved is only ever in the reports of 80220c9's barrier.
+	Unresolved []string          `json:"unresolved,omitempty"`
 	Checkpoint *CheckpointReport `json:"checkpoint,omitempty"`
 }
 
@@ -66,7 +68,7 @@ const (
 	DoubtfulInput WarningKind = "DoubtfulInput"
 	// InputPinned is only news: it names the commit at which an input was read from the Hub.
 	InputPinned WarningKind = "InputPinned"
-	// SharedPlace is an output that replaces another namespace's result.
+	// SharedPlace is an output that is refused, since it would replace another namespace's result.
 	SharedPlace WarningKind = "SharedPlace"
 	// WeakStore is an output's store that cannot keep one of jobwire's promises.
 	WeakStore WarningKind = "WeakStore"

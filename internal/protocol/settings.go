@@ -20,12 +20,16 @@ type PodSettings struct {
 	Until      []string `json:"until,omitempty"`
 	Frameworks []string `json:"frameworks,omitempty"`
 	Slots      int      `json:"slots,omitempty"`
+	// UncountedDevices says that the pod has devices which Slots does not count.
+	UncountedDevices bool `json:"uncountedDevices,omitempty"`
 	// Saved lists the containers whose outputs are saved, to SavedTo.
 	Saved    []string  `json:"saved,omitempty"`
 	SavedTo  string    `json:"savedTo,omitempty"`
 	Restarts *Restarts `json:"restarts,omitempty"`
 	// MoveAfter is zero for a pod that is never moved. The admission policies look for its key.
 	MoveAfter int `json:"moveAfter,omitempty"`
+	// ReplaceTimeout is how long a later attempt may lack members, or zero for no limit.
+	ReplaceTimeout time.Duration `json:"replaceTimeout,omitempty"`
 	// Checkpoint is the URL with its placeholders, or with no store the folder. Shared says that the members have one between them.
 	Checkpoint string `json:"checkpoint,omitempty"`
 	Shared     bool   `json:"shared,omitempty"`

@@ -56,6 +56,8 @@ type Task struct {
 	Small   bool             `json:"small,omitempty"`
 	Inputs  []location.Input `json:"inputs,omitempty"`
 	Refresh time.Duration    `json:"refresh,omitempty"`
+	// OneCommit says that all pods of a run read a revision on the Hub at the same commit.
+	OneCommit bool `json:"oneCommit,omitempty"`
 	// Wait is the barrier's timeout, or zero for no barrier.
 	Wait time.Duration `json:"wait,omitempty"`
 	// Tool is a folder to copy to ToolDir, out of the image that the agent runs in.
@@ -141,3 +143,6 @@ func (t Task) Destinations(id Identity) map[string]location.Location {
 	}
 	return places
 }
+
+// Route returns the URL of another of the manager's routes.
+func (t Task) Route(path string) string { return strings.TrimSuffix(t.Manager, ReportPath) + path }

@@ -22,6 +22,8 @@ type Wrapping struct {
 	Together *Together
 	// Launchers are the programs that get the job's size and leader as flags, wherever the command calls them.
 	Launchers []string
+	// Torch says that the command has PyTorch's variables.
+	Torch bool
 	// Keeps is the container's name, if the pod has a checkpoint sidecar.
 	Keeps string
 	// Grace is the pod's grace period, for a container that has a checkpoint and restarts with nobody.
@@ -73,6 +75,9 @@ func (w Wrapping) Flags() (flags []string) {
 	}
 	add("path", w.Path...)
 	add("launcher", w.Launchers...)
+	if w.Torch {
+		flags = append(flags, "--torch")
+	}
 	if w.Wait > 0 {
 		add("wait", w.Wait.String())
 	}
@@ -125,6 +130,7 @@ func ParseWrapping(args []string) (w Wrapping, command []string, err error) {
 	}
 	flags.BoolVar(&w.Until, "until", false, "")
 	flags.BoolVar(&w.Serve, "serve", false, "")
+	flags.BoolVar(&w.Torch, "torch", false, "")
 	flags.DurationVar(&w.Wait, "wait", 0, "")
 	flags.StringVar(&w.Keeps, "keeps", "", "")
 	flags.StringVar(&w.Workdir, "workdir", "", "")

@@ -52,6 +52,8 @@ type Job struct {
 	RestartsUsed int               `json:"restartsUsed,omitempty"`
 	Verdict      *protocol.Verdict `json:"verdict,omitempty"`
 	Moves        []protocol.Move   `json:"moves,omitempty"`
+	// Missing are the ranks that the next attempt waits for.
+	Missing []int `json:"missing,omitempty"`
 	// Warnings are those about nodes.
 	Warnings []string `json:"warnings,omitempty"`
 }

@@ -48,6 +48,7 @@ func wrongValues() []mistake {
 		wrongValue("checkpoint-ignore", "* *.log", "a backslash before each space", `*\ *.log`),
 		wrongValue("slots", "all", "the number of processes", "1"),
 		wrongValue("max-restarts", "many", "0 or more", "0"),
+		{set("replace-timeout", "30m"), fixes{"set jobwire.io/max-restarts": movable}},
 		{all(movable, set("move-after", "0")), fixes{"from 1 to 16": set("move-after", "16")}},
 		{all(ignoresDisruptions, set("move-after", "2")), fixes{"set jobwire.io/max-restarts": movable}},
 		{all(set("max-restarts", "3"), set("move-after", "2")), fixes{"as the first of its podFailurePolicy.rules": ignoresDisruptions}},

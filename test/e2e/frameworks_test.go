@@ -137,7 +137,6 @@ import os, torch, accelerate
 from unittest import mock
 with mock.patch("torch.cuda.is_available", lambda: True):
     kind = accelerate.PartialState._prepare_backend(None)[1].value
-os.environ["ACCELERATE_USE_CPU"] = "true"
 a = accelerate.Accelerator()
 print(kind, "sum", a.reduce(torch.ones(1), "sum").item(), "on rank", a.process_index)`}
 		}, "framework=pytorch")

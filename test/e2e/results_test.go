@@ -79,15 +79,8 @@ func TestResultOfAJobWithTheSameNameInAnotherNamespace(t *testing.T) {
 	first.Create(kube.Script("train", script, toS3, credentials).IndexedJob("train", 1))
 	first.completes("train")
 	second.Create(kube.Script("train", gate+script, toS3, credentials).IndexedJob("train", 1))
-	pods := second.AwaitPods("job-name=train", 1, kube.In(corev1.PodRunning))
-	defer func() {
-		second.open(pods...)
-		second.completes("train")
-		second.Equal(second.fetched("train"), "worker-0/main/f: "+second.ID+"\n")
-		_, err := first.saved("train", "")
-		first.Contains(fmt.Sprint(err), "has been replaced", second.ID)
-	}()
-	second.Event("SharedPlace", first.ID, "{namespace}")
+	second.diagnoses("train", "Failed", "in namespace "+first.ID+" has saved there", "put {namespace} in jobwire.io/output")
+	first.Equal(first.fetched("train"), "worker-0/main/f: "+first.ID+"\n")
 }
 
 func TestResultsOfEachNamespaceAndRunAreKeptApart(t *testing.T) {

@@ -14,6 +14,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"jobwire.io/jobwire/internal/cli/status"
+	"jobwire.io/jobwire/test/expect"
 	"jobwire.io/jobwire/test/kube"
 	"jobwire.io/jobwire/test/servers"
 )
@@ -52,6 +54,33 @@ func spreadOverNodes(spec *corev1.PodSpec, _ *corev1.Container) {
 		MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.DoNotSchedule, NodeTaintsPolicy: new(corev1.NodeInclusionPolicyHonor),
 		LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"job-name": "soak"}},
 	}}
+}
+
+// BenchmarkSoakOnABadNode counts the attempts that a bad node costs, that a crash elsewhere does, and that both do with the crash at each place.
+func BenchmarkSoakOnABadNode(b *testing.B) {
+	needsNode(b)
+	const (
+		badNode = `[ $JOBWIRE_NODE_NAME != ` + secondNode + ` ] || { sleep 6; exit 3; }; `
+		crash   = `[ $JOBWIRE_ATTEMPT.$JOBWIRE_NODE_NAME != %d.` + firstNode + ` ] || { sleep 2; exit 4; }; `
+	)
+	apart := func(spec *corev1.PodSpec, _ *corev1.Container) {
+		spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{{
+			Weight: 1, PodAffinityTerm: corev1.PodAffinityTerm{TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"job-name": "soak"}}},
+		}}}}
+	}
+	failedAttempts := func(faults string) float64 {
+		s := alone(b)
+		s.Create(undisturbed(kube.Script("soak", faults+"sleep 8", "max-restarts=9", moving).With(apart).IndexedJob("soak", 2)))
+		s.completes("soak")
+		return float64(expect.YAML[status.Job](s.jobwire("status", "soak", "-o", "json")).RestartsUsed)
+	}
+	for b.Loop() {
+		b.ReportMetric(failedAttempts(badNode), "attempts-bad-node")
+		b.ReportMetric(failedAttempts(fmt.Sprintf(crash, 0)), "attempts-crash")
+		for attempt := range 3 {
+			b.ReportMetric(failedAttempts(fmt.Sprintf(crash, attempt)+badNode), fmt.Sprint("attempts-both-crash-in-", attempt))
+		}
+	}
 }
 
 // BenchmarkSoak counts the steps that the job has kept at the end, and what is missing from each fault until the next.

@@ -57,6 +57,7 @@ spec:
         {{- end }}
         {{- if and .Values.rbac.moveMembers .Values.rbac.removeLostPods }}
         - --move-members
+        - --autoscaled-labels={{ join "," .Values.autoscaledNodeLabels }}
         {{- range $kind, $marks := .Values.nodeRemoval }}
         - --removal-{{ $kind }}={{ join "," $marks }}
         {{- end }}

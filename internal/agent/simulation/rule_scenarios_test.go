@@ -352,6 +352,19 @@ func TestAFileThatIsAppendedToLeavesItsSave(t *testing.T) {
 	s.expectGenerations(2, 1)
 }
 
+func TestAMemberThatCatchesUpWithTheLastSaveDoesNotGoBack(t *testing.T) {
+	s := newScript(t, 2)
+	s.write(1, "optim=1")
+	for _, model := range []string{"model=1", "model=22"} {
+		s.write(0, model)
+		s.pass(30 * time.Millisecond)
+	}
+	s.pass(8 * time.Second)
+	s.write(1, "optim=22")
+	s.crash()
+	s.expectFiles("model=22 optim=22", "model=22 optim=22")
+}
+
 func TestADeletedSaveThatCountedAsTwoComesBackWhole(t *testing.T) {
 	s := newScript(t, 1)
 	s.saveAtRest("last/model=1")

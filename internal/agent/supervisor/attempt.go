@@ -75,8 +75,9 @@ func (a *attempt) begin() error {
 		a.life.restoring()
 		return nil
 	}
-	// Without the tap no progress would be seen. The record alone is no reason to fail.
-	if err := a.output.begin(a.start.Attempt, a.progressWatchers()); err != nil && a.self.StallTimeout > 0 {
+	watchProgress := func() tap.Watcher { return tap.Progress(a.pattern, a.progressed) }
+	// Without the tap no progress would be seen, and a stall would stop a healthy program. Nothing else is a reason to fail.
+	if err := a.output.begin(a.start.Attempt, watchProgress); err != nil && a.self.StallTimeout > 0 {
 		return err
 	}
 	return nil
@@ -96,14 +97,6 @@ func (a *attempt) announce() {
 	a.sidecar.logOrigin()
 	a.member.step(restart.Launched{ResumedFrom: a.sidecar.resumedFrom()})
 	a.shareVariables()
-}
-
-// progressWatchers returns nil if there is no stall-timeout.
-func (a *attempt) progressWatchers() func() tap.Watcher {
-	if a.self.StallTimeout == 0 {
-		return nil
-	}
-	return func() tap.Watcher { return tap.Progress(a.pattern, a.progressed) }
 }
 
 // onProgramEnd reports a failure at once, so that the others stop while post runs.

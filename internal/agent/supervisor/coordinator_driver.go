@@ -35,7 +35,7 @@ type coordinatorDriver struct {
 	coordinator *restart.Coordinator
 	// unsent is the report that the manager has yet to take.
 	unsent *protocol.AttemptsReport
-	// unsentStacks are those of the stalls that the manager has not heard of, oldest first.
+	// unsentStacks are those of the stalls and silences that the manager has not heard of, oldest first.
 	unsentStacks []*stacks.Report
 	// surveyors wait for the survey that is under way.
 	surveyors []chan<- *stacks.Report
@@ -96,7 +96,7 @@ func (d *coordinatorDriver) stepLocked(event restart.CoordinatorEvent) {
 		}
 		d.surveyors = nil
 	}
-	if effects.Stalled {
+	if effects.StoreStacks {
 		d.unsentStacks = append(d.unsentStacks, effects.Surveyed)
 		d.unsentStacks = d.unsentStacks[max(len(d.unsentStacks)-protocol.MaxStacks, 0):]
 	}

@@ -36,7 +36,7 @@ func resolvesTo(ctx context.Context, server, name, address string) bool {
 	if ip.Is6() {
 		question.Type = dnsmessage.TypeAAAA
 	}
-	answers := ask(ctx, server, question)
+	answers, _ := ask(ctx, server, question)
 	if len(answers) != 1 {
 		return false
 	}
@@ -49,24 +49,32 @@ func resolvesTo(ctx context.Context, server, name, address string) bool {
 	return false
 }
 
-// ask takes any failure for no answer, since the question is asked again.
-func ask(ctx context.Context, server string, question dnsmessage.Question) []dnsmessage.Resource {
+// serverReplies asks for a name of the cluster's own, which needs no other server.
+func serverReplies(ctx context.Context, server, name string) bool {
+	question := dnsmessage.Question{Type: dnsmessage.TypeA, Class: dnsmessage.ClassINET}
+	question.Name, _ = dnsmessage.NewName(strings.TrimSuffix(name, ".") + ".") // the controller made it
+	_, replied := ask(ctx, server, question)
+	return replied
+}
+
+// ask takes any failure for no reply, since the question is asked again.
+func ask(ctx context.Context, server string, question dnsmessage.Question) (answers []dnsmessage.Resource, replied bool) {
 	const answerTime, maxAnswer = 2 * time.Second, 512
 	query := dnsmessage.Message{Header: dnsmessage.Header{ID: uint16(time.Now().UnixNano()), RecursionDesired: true}, Questions: []dnsmessage.Question{question}}
 	packed, badName := query.Pack()
 	connection, err := (&net.Dialer{}).DialContext(ctx, "udp", server)
 	if err != nil {
-		return nil
+		return nil, false
 	}
 	defer connection.Close()
 	_, err = connection.Write(packed)
 	if errors.Join(badName, err, connection.SetReadDeadline(time.Now().Add(answerTime))) != nil {
-		return nil
+		return nil, false
 	}
 	var answer dnsmessage.Message
 	buffer := make([]byte, maxAnswer)
 	if n, err := connection.Read(buffer); err != nil || answer.Unpack(buffer[:n]) != nil || answer.ID != query.ID {
-		return nil
+		return nil, false
 	}
-	return answer.Answers
+	return answer.Answers, true
 }

@@ -114,6 +114,7 @@ func (w *wrapper) join(signal protocol.Signal, key *peer.Key) container.Exit {
 		go m.watchCoordinator(ctx)
 	}
 	go m.watchWaits(ctx)
+	go m.watchDNS(ctx)
 	return m.awaitExit(time.After(time.Until(w.firstAttemptDue)))
 }
 

@@ -23,15 +23,15 @@ type machine struct {
 	accelerated                      bool
 }
 
-// devices are the files through which accelerators of any make are reached.
-var devices = []string{"nvidia*", "kfd", "dri/*", "dxg", "accel*", "vfio/*", "neuron*", "davinci*", "cambricon*", "mtgpu*", "hl*"}
-
 func thisMachine() machine {
 	return machine{
 		rank: os.Getenv("PET_NODE_RANK"), count: os.Getenv("PET_NNODES"), slots: os.Getenv("PET_NPROC_PER_NODE"), leader: os.Getenv("MASTER_ADDR"), port: os.Getenv("MASTER_PORT"),
-		accelerated: slices.ContainsFunc(devices, func(pattern string) bool { found, _ := filepath.Glob("/dev/" + pattern); return len(found) > 0 }),
+		accelerated: process.SeesAccelerator(),
 	}
 }
+
+// needsCPUVariable reports whether Accelerate would take several processes for separate jobs.
+func (m machine) needsCPUVariable() bool { return !m.accelerated && (m.count != "1" || m.slots != "1") }
 
 func forAccelerate(args []string, on machine) []string {
 	if len(args) == 0 || args[0] != "launch" {
@@ -40,6 +40,8 @@ func forAccelerate(args []string, on machine) []string {
 	count, _ := strconv.Atoi(on.count)
 	slots, _ := strconv.Atoi(on.slots)
 	flags := []string{"launch", "--num_machines", on.count, "--machine_rank", on.rank, "--main_process_ip", on.leader, "--main_process_port", on.port, "--num_processes", strconv.Itoa(count * max(slots, 1))}
+	// With DeepSpeed it would otherwise log in to the other pods, by pdsh.
+	flags = append(flags, "--deepspeed_multinode_launcher", "standard")
 	chosen := slices.ContainsFunc(args, func(arg string) bool {
 		return slices.Contains([]string{"--cpu", "--multi_gpu", "--tpu", "--use_deepspeed", "--use_fsdp"}, "--"+strings.ReplaceAll(strings.TrimPrefix(arg, "--"), "-", "_"))
 	})

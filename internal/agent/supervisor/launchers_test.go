@@ -8,7 +8,7 @@ import (
 )
 
 func TestLaunchersGetTheJobsFlags(t *testing.T) {
-	const job = "launch --num_machines 2 --machine_rank 1 --main_process_ip a --main_process_port 9 --num_processes 8"
+	const job = "launch --num_machines 2 --machine_rank 1 --main_process_ip a --main_process_port 9 --num_processes 8 --deepspeed_multinode_launcher standard"
 	for _, c := range []struct {
 		command     string
 		accelerated bool

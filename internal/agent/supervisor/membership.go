@@ -30,6 +30,8 @@ type membership struct {
 	// stop is set once jobwire.io/until has come.
 	stop  atomic.Pointer[protocol.Stop]
 	exits chan restart.Exit
+	// dnsIsDown is set only while a connection cannot be made.
+	dnsIsDown atomic.Bool
 }
 
 // newMembership returns one that is not connected yet. memory is that of the container's last life, or nil.

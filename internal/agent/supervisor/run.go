@@ -151,6 +151,9 @@ func (w *wrapper) watchSignal() {
 // setVariables sets those that hold for the container's whole life.
 func (w *wrapper) setVariables() error {
 	w.extendLaunchersLimit()
+	if _, set := os.LookupEnv(protocol.AccelerateCPUVariable); !set && w.Torch && thisMachine().needsCPUVariable() {
+		_ = os.Setenv(protocol.AccelerateCPUVariable, "true") // the name is valid
+	}
 	if len(w.Path) == 0 {
 		return nil
 	}

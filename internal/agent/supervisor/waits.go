@@ -52,7 +52,29 @@ func (l *waitLog) reopen() {
 	l.logged = ""
 }
 
-const policyAdvice = "; if that lasts, see whether a NetworkPolicy blocks it"
+const (
+	policyAdvice = "; if that lasts, see whether a NetworkPolicy blocks it"
+	dnsAdvice    = "; the cluster's DNS does not answer, so see whether it runs, and whether the pod may reach it"
+	// dnsInterval keeps a large job that waits from swamping the cluster's DNS.
+	dnsInterval = 5 * time.Second
+)
+
+// connectionAdvice names the likely cause of a connection that cannot be made.
+func (m *membership) connectionAdvice() string {
+	if m.dnsIsDown.Load() {
+		return dnsAdvice
+	}
+	return policyAdvice
+}
+
+// watchDNS finds out whether DNS answers while the member waits for a connection, until ctx ends.
+func (m *membership) watchDNS(ctx context.Context) {
+	container.Every(ctx, dnsInterval, func() {
+		server, err := nameServer()
+		waits := m.awaited() != "" && err == nil
+		m.dnsIsDown.Store(waits && !serverReplies(ctx, server, m.group.Coordinator))
+	})
+}
 
 // awaited returns what the member waits for and its coordinator cannot report, or "".
 func (m *membership) awaited() string {
@@ -63,10 +85,10 @@ func (m *membership) awaited() string {
 	case state.hasProcesses || state.verdict != nil:
 		return ""
 	case !state.connected:
-		return fmt.Sprintf("a connection to the coordinator %s on port %d%s", m.group.Coordinator, protocol.GroupPort, policyAdvice)
+		return fmt.Sprintf("a connection to the coordinator %s on port %d%s", m.group.Coordinator, protocol.GroupPort, m.connectionAdvice())
 	case m.coordinator != nil && m.coordinator.managerIsUnreachable():
 		manager, _ := url.Parse(m.Together.Manager) // the webhook wrote it
-		return fmt.Sprintf("a connection to jobwire's manager %s on port 443 (9443 on its pods), without which the job cannot end%s", manager.Hostname(), policyAdvice)
+		return fmt.Sprintf("a connection to jobwire's manager %s on port 443 (9443 on its pods), without which the job cannot end%s", manager.Hostname(), m.connectionAdvice())
 	}
 	return ""
 }

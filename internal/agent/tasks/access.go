@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
-	"slices"
 	"time"
 
 	"jobwire.io/jobwire/internal/location"
@@ -40,19 +39,19 @@ func (s *saver) check(ctx context.Context, writer protocol.Writer) error {
 	if retry.IsPermanent(err) {
 		return fmt.Errorf("%s: %w", to, err)
 	}
-	s.warnOfPlace(to, present)
+	if err := present.CheckNamespace(s.task.Namespace); err != nil {
+		err = fmt.Errorf("%s: %w", withoutQuery(to), err)
+		s.reporter.warn(protocol.SharedPlace, err.Error())
+		return err
+	}
+	s.warnOfStore(to)
 	s.checked = err == nil || ctx.Err() == nil
 	return nil
 }
 
-// warnOfPlace warns if the result that this pod replaces is another job's, and of what the store lacks.
-func (s *saver) warnOfPlace(at location.Location, present *result.Origin) {
-	at.Query = ""
-	if present != nil && present.Namespace != "" && present.Namespace != s.task.Namespace {
-		s.shared = warnings(protocol.SharedPlace, fmt.Sprintf(
-			"saving to %s replaces the result of a job in the namespace %s; put {namespace} in jobwire.io/output", at, present.Namespace))
-	}
-	all := slices.Clone(s.shared)
+// warnOfStore warns of what the store lacks.
+func (s *saver) warnOfStore(at location.Location) {
+	var all []protocol.Warning
 	for _, lack := range s.guard.Warnings() {
 		all = append(all, warnings(protocol.WeakStore, at.Scheme+"://"+at.Bucket+": "+lack)...)
 	}

@@ -12,7 +12,6 @@ import (
 	"runtime/debug"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -90,7 +89,7 @@ func sidecarOptions(ctx context.Context, task protocol.Task, id protocol.Identit
 		},
 		Ungated:   writer.Ungated,
 		Directory: path.Join(protocol.CheckpointsDir, task.Checkpoint.Within), State: protocol.StateDir, Socket: protocol.CheckpointSocket, OutputsFolder: protocol.SavedDir,
-		Unfinished: askManagerAboutClaims(task.Manager),
+		Unfinished: askManagerAboutClaims(task),
 	}
 	if task.Workdir != nil {
 		if options.Workdir, err = openWorkdir(task, writer); err != nil {
@@ -150,14 +149,13 @@ func signalledGroup(port int) protocol.Sidecars {
 	return group
 }
 
-// askManagerAboutClaims takes the manager's URL for reports.
-func askManagerAboutClaims(reportURL string) checkpoint.Unfinished {
+func askManagerAboutClaims(task protocol.Task) checkpoint.Unfinished {
 	return func(ctx context.Context, claim checkpoint.Claim) (unfinished bool, err error) {
-		if reportURL == "" {
+		if task.Manager == "" {
 			return false, nil
 		}
 		question := protocol.ClaimQuestion{Namespace: claim.Namespace, Job: claim.Job, Workloads: claim.Workloads}
-		answer, err := container.Post(ctx, protocol.TokenDir, strings.TrimSuffix(reportURL, protocol.ReportPath)+protocol.ClaimsPath, protocol.Encode(question))
+		answer, err := container.Post(ctx, protocol.TokenDir, task.Route(protocol.ClaimsPath), protocol.Encode(question))
 		if err == nil {
 			err = json.Unmarshal(answer, &unfinished)
 		}

@@ -3,6 +3,7 @@ package tasks
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,6 +21,7 @@ import (
 	"jobwire.io/jobwire/internal/agent/workdir"
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
+	"jobwire.io/jobwire/internal/retry"
 	"jobwire.io/jobwire/internal/storage/inputs"
 	"jobwire.io/jobwire/internal/storage/meter"
 	"jobwire.io/jobwire/internal/storage/result"
@@ -32,6 +34,8 @@ const (
 	maxReplacements = 3
 	// inputsAtOnce bounds memory, since each input also fetches several files at once.
 	inputsAtOnce = 4
+	// agreementTimeout outlasts a restart of the manager.
+	agreementTimeout = 2 * time.Minute
 )
 
 // fetchInputs fetches all inputs. It returns their warnings, and then the Hub commits that they were read at.
@@ -52,10 +56,7 @@ func fetchInputs(ctx context.Context, task protocol.Task, id protocol.Identity) 
 	for i, in := range task.Inputs {
 		in.Store = in.Store.Expand(task.Placeholders(id, ""))
 		group.Go(func() error {
-			got, err := fetchInput(ctx, in)
-			for tries := 1; errors.Is(err, result.ErrReplaced) && tries < maxReplacements; tries++ {
-				got, err = fetchInput(ctx, in)
-			}
+			got, err := fetchForRun(ctx, task, in)
 			if err != nil {
 				return fmt.Errorf("input %q: %w", in.Name, err)
 			}
@@ -73,6 +74,43 @@ func fetchInputs(ctx context.Context, task protocol.Task, id protocol.Identity) 
 		err = writeState(fetchedFile, []byte("yes"))
 	}
 	return slices.Concat(append(doubts, pins...)...), err
+}
+
+// fetchForRun fetches an input as the run's other pods have it.
+func fetchForRun(ctx context.Context, task protocol.Task, in location.Input) (got inputs.Fetched, err error) {
+	if task.OneCommit && in.Hub.Repository != "" {
+		in.Hub.Revision, err = agreeOnCommit(ctx, task, in.Hub)
+		if err != nil {
+			return got, err
+		}
+	}
+	got, err = fetchInput(ctx, in)
+	for tries := 1; errors.Is(err, result.ErrReplaced) && tries < maxReplacements; tries++ {
+		got, err = fetchInput(ctx, in)
+	}
+	return got, err
+}
+
+// agreeOnCommit returns the commit that the run's first pod has found for a revision.
+func agreeOnCommit(ctx context.Context, task protocol.Task, at location.Hub) (string, error) {
+	found, err := inputs.CommitOf(ctx, at)
+	if err != nil || found == at.Revision {
+		return found, err
+	}
+	at.Path = ""
+	question := protocol.Encode(protocol.HubCommit{Revision: at.String(), Commit: found})
+	var agreed string
+	err = retry.Do(ctx, agreementTimeout, func(attempt retry.Attempt) error {
+		answer, err := container.Post(attempt, protocol.TokenDir, task.Route(protocol.CommitsPath), question)
+		if err != nil {
+			return err
+		}
+		return json.Unmarshal(answer, &agreed)
+	})
+	if err != nil {
+		return "", fmt.Errorf("asking jobwire's manager which commit the run uses: %w; let the pod reach it, or write @%s in the URL", err, found)
+	}
+	return agreed, nil
 }
 
 // fetchInput fills a hidden folder and exchanges it for the visible one. The old content

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"os"
 	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -114,7 +113,7 @@ func newRecorder(task protocol.Task, id protocol.Identity, writer protocol.Write
 		},
 		Describe: func() record.Member { return describePod(task, id, pod) },
 		Ask: func(ctx context.Context, question protocol.RecordQuestion) (answer record.Answer, _ error) {
-			text, err := container.Post(ctx, protocol.TokenDir, strings.TrimSuffix(task.Manager, protocol.ReportPath)+protocol.RecordPath, protocol.Encode(question))
+			text, err := container.Post(ctx, protocol.TokenDir, task.Route(protocol.RecordPath), protocol.Encode(question))
 			if err == nil {
 				err = json.Unmarshal(text, &answer)
 			}

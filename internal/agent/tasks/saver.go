@@ -28,9 +28,9 @@ type saver struct {
 	signal   protocol.Signal
 	started  time.Time
 	reporter *reporter
-	// warnings are those that have been reported. shared has the one about another job's result.
-	warnings, shared []protocol.Warning
-	guard            store.Guard
+	// warnings are those that have been reported.
+	warnings []protocol.Warning
+	guard    store.Guard
 	// lastMoment is closed shortly before the pod's grace period ends. It is nil once that has passed.
 	lastMoment <-chan struct{}
 	// checked says that the check at the pod's start ran to its end, and found no fault.
@@ -204,8 +204,8 @@ func (s *saver) saveNothing(ctx context.Context, d destination) error {
 func (s *saver) upload(ctx context.Context, d destination, place result.Place, tree *result.Tree) error {
 	slog.Info("saving", "path", place.Path, "files", len(tree.Files), "bytes", tree.Size())
 	return s.sparingTheLastMoment(ctx, func(ctx context.Context) error {
-		replaced, err := place.Save(ctx, tree, s.about(), s.writer())
-		s.warnOfPlace(d.place, replaced)
+		err := place.Save(ctx, tree, s.about(), s.writer())
+		s.warnOfStore(d.place)
 		return err
 	})
 }

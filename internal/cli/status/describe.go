@@ -15,6 +15,7 @@ import (
 	"jobwire.io/jobwire/internal/job/workload"
 	"jobwire.io/jobwire/internal/observe"
 	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/plan/note"
 	"jobwire.io/jobwire/internal/protocol"
 )
 
@@ -29,6 +30,8 @@ type problems struct {
 	verdict string
 	// lostOutputs is set once they have succeeded in vain.
 	lostOutputs string
+	// silence is set while their attempt has long shown no progress.
+	silence string
 }
 
 func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job {
@@ -67,7 +70,7 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 	default:
 		found.lostOutputs = lostOutputs(seen.Pods, attempts.Decided)
 	}
-	j.takeCheckpoints(seen.Pods)
+	j.takeCheckpoints(seen.Job)
 	if warning := suspectCheckpoint(&j, attempts.History, seen.Now); warning != "" {
 		j.Warnings = append(j.Warnings, warning)
 	}
@@ -144,11 +147,11 @@ func (j *Job) takeAttempts(attempts protocol.Attempts) {
 }
 
 // takeCheckpoints takes each URL's newest report, which may be that of a pod that has been replaced.
-func (j *Job) takeCheckpoints(pods []*facts.Pod) {
+func (j *Job) takeCheckpoints(seen *facts.Job) {
 	byURL := map[string]Checkpoint{}
-	for _, pod := range pods {
+	for _, pod := range seen.Pods {
 		if name, hasStore := facts.CheckpointName(pod.Pod); name != "" {
-			if report, before := pod.Checkpoint(), byURL[name]; before.URL == "" || (report.Generation > 0 && !report.Taken.Before(before.Taken)) {
+			if report, before := seen.CheckpointFor(pod), byURL[name]; before.URL == "" || (report.Generation > 0 && !report.Taken.Before(before.Taken)) {
 				byURL[name] = checkpointOf(name, hasStore, report)
 			}
 		}
@@ -168,6 +171,8 @@ func (j *Job) takeNotes(seen *observe.Observation, later successes, found *probl
 			found.causes = append(found.causes, n.Message)
 		case n.Waiting && seen.Now.Sub(n.Pod.CreationTimestamp.Time) > usualWait:
 			found.effects = append(found.effects, n.Message)
+		case n.Reason == note.Silent:
+			found.silence = n.Message
 		case n.Move != nil:
 			j.Moves = append(j.Moves, Move{At: n.At, Node: n.Node, Why: n.Message})
 		case n.Usual || n.Attempt != nil:
@@ -292,6 +297,9 @@ func (j *Job) conclude(owners []*owner, found problems) {
 		problems = nil
 	case len(problems) > 0:
 		j.State = Stuck
+	case found.silence != "":
+		j.State = Silent
+		problems = []string{found.silence}
 	case in(Held, Pending, Pulling, Fetching, Waiting) > 0:
 		j.State = Starting
 	case in(Running, Done, Stopping, Crashing, Saving, KeptAlive, Terminating) > 0:

@@ -74,6 +74,12 @@ func recordedMember(m record.Member, j record.Job) Member {
 	case hasExited(lives):
 		shown.State = Succeeded
 		shown.ExitCode = new(int32(0))
+	case slices.Contains(j.Missing, m.Rank):
+		shown.State = Interrupted
+		shown.WaitingFor = "the other members have lost touch with it, as when its node was lost"
+	case len(j.Missing) > 0:
+		shown.State = Waiting
+		shown.WaitingFor = "waiting for the members that are missing"
 	}
 	return shown
 }
@@ -106,7 +112,7 @@ func recordedState(j Job, r record.Job) (state, problem string) {
 		return slices.DeleteFunc(slices.Clone(j.Members), func(m Member) bool { return !slices.Contains(states, m.State) })
 	}
 	failed := in(Failed)
-	atWork := len(in(Running, Pending, Saving)) > 0
+	atWork := len(in(Running, Pending, Waiting, Saving)) > 0
 	// Members that restart apart have no verdict.
 	endedApart := !atWork && !r.Together
 	enoughSucceeded := len(in(Succeeded)) >= max(r.Size, len(j.Members), 1)
@@ -121,6 +127,10 @@ func recordedState(j Job, r record.Job) (state, problem string) {
 		return Deleted, "its workload was deleted before it had ended"
 	case r.Suspended:
 		return Suspended, "its workload is suspended, or was deleted while it was"
+	case atWork && len(r.Missing) > 0:
+		return Stuck, fmt.Sprintf("its next attempt waits for the ranks %v", r.Missing)
+	case atWork && len(r.Attempts) > 0 && r.Attempts[len(r.Attempts)-1].IsSilent():
+		return Silent, "it has long shown no progress: " + r.Attempts[len(r.Attempts)-1].Silence
 	case len(in(Running, Saving)) > 0:
 		return Running, ""
 	case atWork:

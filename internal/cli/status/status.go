@@ -34,6 +34,7 @@ const (
 	Stuck     = "Stuck"
 	Starting  = "Starting"
 	Running   = "Running"
+	Silent    = "Silent"
 	Succeeded = "Succeeded"
 	Failed    = "Failed"
 	Suspended = "Suspended"

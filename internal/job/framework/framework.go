@@ -31,6 +31,8 @@ type Framework struct {
 	Listens func(role string) int32
 	// Numbered says that a program takes its rank, the size and the leader as fixed, and needs ranks with no gaps.
 	Numbered bool
+	// Slotted says that it starts one process for each slot. Torch says that it has PyTorch's variables.
+	Slotted, Torch bool
 	// Launches says that pods start commands in each other, with the job's key.
 	Launches bool
 	// Launcher is a program that the wrapper must give flags to.
@@ -76,6 +78,11 @@ func Numbered(names []string) string {
 // IsLauncher reports whether a role starts commands in the others' pods under one of these frameworks, and takes none itself.
 func IsLauncher(names []string, role string) bool {
 	return slices.ContainsFunc(Named(names), func(f *Framework) bool { return f.Launches && f.Listens(role) == 0 })
+}
+
+// FillsSlots reports whether a role's pods run one process for each slot under one of these frameworks.
+func FillsSlots(names []string, role string) bool {
+	return !IsLauncher(names, role) && slices.ContainsFunc(Named(names), func(f *Framework) bool { return f.Slotted })
 }
 
 // Launches reports whether any of these frameworks needs the job's key.

@@ -20,6 +20,7 @@ const (
 var mpi = Framework{
 	Name:     "mpi",
 	Launches: true,
+	Slotted:  true,
 	FilesDir: protocol.HostsDir,
 	Defaults: func(s *job.Settings, pod *corev1.PodSpec) {
 		switch {

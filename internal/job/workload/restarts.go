@@ -60,12 +60,25 @@ func (w *Workload) restartWarnings(m *protocol.PodSettings) (warnings []string) 
 		warnings = append(warnings, fmt.Sprintf("a rolling update of %s interrupts the job once for each pod, and mixes two revisions in an attempt; set its updateStrategy to OnDelete, and delete all pods together", w))
 	}
 	if w.Batch && w.Template != nil && w.Template.Spec.RestartPolicy == corev1.RestartPolicyNever {
-		return append(warnings, w.missingRules(m)...)
+		return slices.Concat(warnings, w.missingRules(m), w.lowBackoffLimit(m))
 	}
 	if limit := w.BackoffLimit; limit != nil && int(*limit) < max(w.Size, m.Restarts.Max) {
 		warnings = append(warnings, fmt.Sprintf("each pod that is evicted or lost counts against the backoffLimit of %d, whatever jobwire.io/max-restarts says; raise it, or use restartPolicy Never with a podFailurePolicy", *limit))
 	}
 	return warnings
+}
+
+// lowBackoffLimit warns of a Job that fails with its restarts unused if its containers are killed.
+func (w *Workload) lowBackoffLimit(m *protocol.PodSettings) []string {
+	const killed = 137
+	needed := BackoffLimitFor(m.Restarts.Max, w.Size)
+	_, action := w.ruleFor(m.Restarts.Containers[0], killed)
+	isCounted := action == "" || action == batchv1.PodFailurePolicyActionCount
+	if w.BackoffLimit == nil || *w.BackoffLimit >= needed || !isCounted {
+		return nil
+	}
+	return []string{fmt.Sprintf("a container that is killed whole, as for its memory, counts against the Job's backoffLimit of %d, and all may be in one save; "+
+		"set that to %d, so that the job can use its restarts", *w.BackoffLimit, needed)}
 }
 
 // missingRules returns a warning with the lines that a Job lacks of the docs' podFailurePolicy.

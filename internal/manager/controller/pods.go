@@ -52,8 +52,8 @@ func patchFor(u *lifecycle.Update) client.Patch {
 	if u.Ungate && len(u.Pod.Spec.SchedulingGates) > 0 {
 		p.Spec.SchedulingGates = []map[string]string{{"$patch": "delete", "name": protocol.Gate}}
 	}
-	if u.Preferences != nil {
-		p.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: u.Preferences}}
+	if u.Affinity != nil {
+		p.Spec.Affinity = &corev1.Affinity{NodeAffinity: u.Affinity}
 	}
 	if u.Uncount {
 		p.Metadata.Finished = []string{batchv1.JobTrackingFinalizer}

@@ -38,6 +38,10 @@ func Record(live client.Client, cached client.Reader, observer *observe.Observer
 			return nil, refusal{http.StatusConflict, errors.New("the job has gone on to another run")}
 		}
 		maps.DeleteFunc(answer.Stacks, func(key, _ string) bool { return slices.Contains(question.Stacks, key) })
+		// A record takes each attempt's stacks once, and those of a silence may yet give way to a stall's.
+		if attempt, runs := seen.Plan.Group.Attempts.Running(); runs {
+			delete(answer.Stacks, protocol.StacksKey(attempt))
+		}
 		return answer, nil
 	})
 }

@@ -3,6 +3,7 @@ package facts
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,6 +22,45 @@ func (p *Pod) Checkpoint() protocol.CheckpointReport {
 		return *end.Checkpoint
 	}
 	return *cmp.Or(p.Report(protocol.CheckpointContainer).Checkpoint, &protocol.CheckpointReport{})
+}
+
+// KeptReport is the last that the committer of a shared checkpoint has said of a generation.
+type KeptReport struct {
+	Run string `json:"run"`
+	// Checkpoint is as in the pods' settings.
+	Checkpoint string                    `json:"checkpoint"`
+	Report     protocol.CheckpointReport `json:"report"`
+}
+
+// SharedCheckpoints returns the newest report on each of the job's.
+func (j *Job) SharedCheckpoints() []KeptReport {
+	kept := slices.Clone(j.State.Checkpoints)
+	for _, pod := range j.Pods {
+		if !pod.Settings.Shared {
+			continue
+		}
+		next := KeptReport{Run: pod.Run(), Checkpoint: pod.Settings.Checkpoint, Report: pod.Checkpoint()}
+		switch i := slices.IndexFunc(kept, func(k KeptReport) bool { return k.Checkpoint == next.Checkpoint }); {
+		case next.Report.Generation == 0:
+		case i < 0:
+			kept = append(kept, next)
+		case !next.Report.Taken.Before(kept[i].Report.Taken):
+			kept[i] = next
+		}
+	}
+	return slices.DeleteFunc(kept, func(k KeptReport) bool { return k.Run != j.State.Run.ID })
+}
+
+// CheckpointFor returns what is known of a pod's checkpoint, also when the committer's pod has gone.
+func (j *Job) CheckpointFor(pod *Pod) protocol.CheckpointReport {
+	report := pod.Checkpoint()
+	for _, kept := range j.State.Checkpoints {
+		isItsOwn := kept.Run == pod.Run() && kept.Checkpoint == pod.Settings.Checkpoint
+		if isItsOwn && report.Generation == 0 {
+			return kept.Report
+		}
+	}
+	return report
 }
 
 // UnsavedSince returns when the work began that a loss would now cost: at the newest generation, or at the start of the

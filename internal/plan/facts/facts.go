@@ -47,12 +47,21 @@ type Job struct {
 	// NotReady has the nodes that Kubernetes has lost.
 	NotReady map[string]bool
 
-	// MovesMembers is the right of the chart value rbac.moveMembers. Without it the next two are empty.
+	// MovesMembers is the right of the chart value rbac.moveMembers. Without it the next three are empty.
 	MovesMembers bool
 	// Marks has, for the job's nodes that are about to be removed, the taint or condition that says so.
 	Marks map[string]string
-	// Obstacles has, for each node that members are due to leave, why they cannot, or "".
-	Obstacles map[string]string
+	// Deleted has those of the job's nodes that exist no longer.
+	Deleted map[string]bool
+	// Room has an entry for each node that members are due to leave.
+	Room map[string]Room
+}
+
+// Room says whether members can go elsewhere.
+type Room struct {
+	// Obstacle is why they cannot, or "". MayGrow says that a new node would remove it, and that an autoscaler can add one.
+	Obstacle string
+	MayGrow  bool
 }
 
 // Expected is a role as its first pod is going to be.

@@ -163,13 +163,16 @@ func (p *Pod) Run() string { return p.Annotations[protocol.RunAnnotation] }
 // MemberName returns the name of a pod that has its index, such as worker-0.
 func (p *Pod) MemberName() string { return p.Role + "-" + strconv.Itoa(p.Index) }
 
+// DoNotDisrupt is the annotation that keeps Karpenter from removing a pod's node.
+const DoNotDisrupt = "karpenter.sh/do-not-disrupt"
+
 // Trim cuts a pod down to what a plan reads, so that a cache of members stays small whatever their size.
 func Trim(pod *corev1.Pod) {
 	spec := pod.Spec
 	status := pod.Status
 	annotations := map[string]string{}
 	for key, value := range pod.Annotations {
-		if strings.HasPrefix(key, protocol.StatusPrefix) {
+		if strings.HasPrefix(key, protocol.StatusPrefix) || key == DoNotDisrupt {
 			annotations[key] = value
 		}
 	}
@@ -223,7 +226,7 @@ func interned[T ~string](text T) T { return unique.Make(text).Value() }
 
 func trimStatuses(statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
 	for i, s := range statuses {
-		statuses[i] = corev1.ContainerStatus{Name: s.Name, State: s.State, LastTerminationState: s.LastTerminationState}
+		statuses[i] = corev1.ContainerStatus{Name: s.Name, State: s.State, LastTerminationState: s.LastTerminationState, RestartCount: s.RestartCount}
 	}
 	return statuses
 }

@@ -35,6 +35,10 @@ type State struct {
 	Run     Run       `json:"run,omitzero"`
 	// Moves are the last decisions about nodes, oldest first.
 	Moves []protocol.Move `json:"moves,omitempty"`
+	// Commits are the last that pods have agreed on, oldest first.
+	Commits []AgreedCommit `json:"commits,omitempty"`
+	// Checkpoints outlive the pods that have reported them.
+	Checkpoints []KeptReport `json:"checkpoints,omitempty"`
 	// Damaged says that what was stored could not be read.
 	Damaged bool `json:"-"`
 }

@@ -27,8 +27,8 @@ type Update struct {
 	Remove bool
 	// Disrupt deletes a pod with its own grace period, unless it is empty. It is the reason of the pod's condition DisruptionTarget.
 	Disrupt string
-	// Preferences replace those of a pod that is ungated, unless they are nil.
-	Preferences []corev1.PreferredSchedulingTerm
+	// Affinity replaces that of a pod that is ungated, unless it is nil.
+	Affinity *corev1.NodeAffinity
 	// Uncount takes its Job's finalizer from a pod that is being deleted, so that the Job replaces it with no back-off.
 	Uncount bool
 	// Why says, for the log, what each change is for.

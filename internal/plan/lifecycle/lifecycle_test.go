@@ -176,7 +176,7 @@ func TestTheSignalToSaveIsRepeatedUntilItShowsAnEffect(t *testing.T) {
 	}
 }
 
-func TestMembersWithDifferentCommitsAreNamed(t *testing.T) {
+func TestEachCommitThatMembersReadIsNamed(t *testing.T) {
 	w := world.New()
 	o := w.Workload("a", 3, true)
 	for i, commit := range []string{"1", "1", "2"} {
@@ -184,7 +184,7 @@ func TestMembersWithDifferentCommitsAreNamed(t *testing.T) {
 		w.Exit(w.Pod(o, i, saves), protocol.SetupContainer, 0, protocol.Ending{Sentence: "m", Warnings: []protocol.Warning{pinned}}.Message())
 	}
 	w.After(0)
-	expect.Equal(t, w.Notes(), []string{"InputPinned: at 1", "InputPinned: at 2", `DoubtfulInput: input "m": pod a-0 has the commit 1, and pod a-2 has 2; write @COMMIT in the URL`})
+	expect.Equal(t, w.Notes(), []string{"InputPinned: at 1", "InputPinned: at 2"})
 }
 
 func TestRanksBeyondSixteenBitsAreKeptInASmallRoster(t *testing.T) {

@@ -2,8 +2,7 @@ package lifecycle
 
 import (
 	"slices"
-
-	corev1 "k8s.io/api/core/v1"
+	"strings"
 
 	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/plan/moves"
@@ -17,15 +16,19 @@ func (p *step) move() {
 			p.update(pod, "go, since its node is blamed or is about to be removed").Disrupt = facts.MovedReason
 		}
 	}
+	for _, pod := range p.moves.Stranded {
+		p.update(pod, "go, since it finds no node while it avoids some").Disrupt = facts.MovedReason
+	}
 }
 
-// preferencesOf returns those that keep a pod from the nodes that its job avoids, or nil. Only a gated pod's can be changed.
-func (p *step) preferencesOf(pod *facts.Pod) []corev1.PreferredSchedulingTerm {
-	mayMove := pod.Settings.MoveAfter > 0 && p.Job.MovesMembers
-	if len(p.moves.Avoided) == 0 || !mayMove || len(pod.Spec.SchedulingGates) == 0 {
-		return nil
+// avoid keeps a pod that is being ungated from the nodes that its job avoids. Only a gated pod's affinity can be changed.
+func (p *step) avoid(u *Update) {
+	avoided := p.moves.Avoided
+	mayMove := u.Pod.Settings.MoveAfter > 0 && p.Job.MovesMembers
+	if len(avoided.Nodes) > 0 && mayMove && len(u.Pod.Spec.SchedulingGates) > 0 {
+		u.Affinity = avoided.Affinity(u.Pod.Pod)
+		u.Annotations[protocol.AvoidsAnnotation] = strings.Join(avoided.Nodes, " ")
 	}
-	return moves.Avoiding(pod.Pod, p.moves.Avoided)
 }
 
 // considered returns the count with which the coordinator may go on after a failure. It stays as it was told while pods are leaving.
@@ -34,7 +37,7 @@ func (p *step) considered(told *protocol.Group) int {
 		return told.Considered
 	}
 	for _, a := range slices.Backward(p.Group.Attempts.History) {
-		if a.Failed() && moves.LeastMoveAfter(p.Job) > 0 {
+		if a.Fault() != nil && moves.LeastMoveAfter(p.Job) > 0 {
 			return a.Number + 1
 		}
 	}

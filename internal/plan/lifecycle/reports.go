@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -15,7 +14,6 @@ import (
 
 // noteReports turns the added containers' reports into notes.
 func (p *step) noteReports() {
-	pins := map[[2]string]pin{}
 	for _, pod := range p.Pods {
 		if len(pod.Settings.Saved) > 0 {
 			p.noteOutcome(pod)
@@ -30,7 +28,7 @@ func (p *step) noteReports() {
 		}
 		for _, warning := range pod.Warnings() {
 			if warning.Kind == protocol.InputPinned {
-				p.notePin(pod, warning, pins)
+				p.notePin(pod, warning)
 			} else {
 				p.On(pod, note.Note{Reason: note.Reason(warning.Kind), Message: warning.Message, At: at})
 			}
@@ -41,30 +39,17 @@ func (p *step) noteReports() {
 	}
 }
 
-// pin is the commit that the first pod of a role has of an input.
-type pin struct{ pod, commit string }
-
-// notePin warns if a push to the Hub has come between two members' starts. Inputs that are refreshed differ for a while anyway.
-func (p *step) notePin(pod *facts.Pod, news protocol.Warning, pins map[[2]string]pin) {
+// notePin names the commit at which a pod has read an input from the Hub.
+func (p *step) notePin(pod *facts.Pod, news protocol.Warning) {
 	at := pod.Created()
 	endOf := func(container string) *facts.Ending { return facts.AgentEnd(pod.Container(container)) }
 	if end := cmp.Or(endOf(protocol.OwnFetchContainer), endOf(protocol.SetupContainer), endOf(protocol.BarrierContainer)); end != nil {
 		at = end.At
 	}
-	refreshed := pod.HasRun(protocol.FetcherContainer)
-	key := [2]string{pod.Role, news.Input}
-	if refreshed && pod.Active() {
+	if pod.HasRun(protocol.FetcherContainer) && pod.Active() {
 		at = time.Time{}
 	}
 	p.On(pod, note.Note{Reason: note.Reason(news.Kind), Message: news.Message, Usual: true, At: at})
-	switch first, known := pins[key]; {
-	case !pod.Active() || refreshed:
-	case !known:
-		pins[key] = pin{pod.Name, news.Commit}
-	case first.commit != news.Commit:
-		p.On(pod, note.Note{Reason: note.Reason(protocol.DoubtfulInput), Message: fmt.Sprintf(
-			"input %q: pod %s has the commit %s, and pod %s has %s; write @COMMIT in the URL", news.Input, first.pod, first.commit, pod.Name, news.Commit)})
-	}
 }
 
 func (p *step) noteOutcome(pod *facts.Pod) {

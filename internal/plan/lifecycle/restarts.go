@@ -188,6 +188,9 @@ func (p *step) noteAttempts() {
 	for i, attempt := range g.Attempts.History {
 		n := note.Note{Workload: g.Roles[0].Workload, Reason: note.Restarted, At: attempt.Recorded, Attempt: &g.Attempts.History[i]}
 		switch {
+		case attempt.IsSilent():
+			n = note.Note{Workload: n.Workload, Reason: note.Silent, Message: fmt.Sprintf("attempt %d has shown no progress since %s: %s; see: jobwire -n %s stacks %s",
+				attempt.Number, attempt.Quiet.Format(time.RFC3339), attempt.Silence, p.Job.Namespace, p.Job.ID)}
 		case attempt.Cause == nil:
 			continue
 		case attempt.Final:

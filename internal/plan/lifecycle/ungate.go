@@ -50,7 +50,7 @@ func (p *step) ungate() {
 		u.Annotations[protocol.IndexAnnotation] = index
 		u.Annotations[protocol.RunAnnotation] = m.Of.Run
 		u.Annotations[protocol.FilesAnnotation] = p.stored.Files
-		u.Preferences = p.preferencesOf(pod)
+		p.avoid(u)
 		if pod.Settings.PortsOnLeader {
 			u.Labels = map[string]string{protocol.IndexLabel: index}
 		}

@@ -17,16 +17,22 @@ type step struct {
 	workload workload.Ref
 }
 
+func newStep(job *facts.Job, attempts []protocol.Attempt) *step {
+	history := withFailedStarts(job, attempts)
+	return &step{Sheet: note.Sheet{Job: job}, history: history, moves: reviewed(job, history)}
+}
+
 // Proposal is a move that is due.
 type Proposal struct {
 	protocol.Move
+	// Leavers need room elsewhere, for themselves or for their replacements.
 	Leavers []*facts.Pod
 }
 
-// Due returns the moves for which a plan needs an entry in the job's Obstacles, and the nodes that are no place to go.
+// Due returns the moves for which a plan needs an entry in the job's Room, and the nodes that are no place to go.
 func Due(job *facts.Job) (due []Proposal, avoided []string) {
-	s := &step{Sheet: note.Sheet{Job: job}, history: job.Attempts.History, moves: reviewed(job)}
-	return s.due(), s.avoided()
+	s := newStep(job, job.Attempts.History)
+	return s.due(), s.avoided().Nodes
 }
 
 func (s *step) due() (due []Proposal) {
@@ -43,11 +49,15 @@ func (s *step) due() (due []Proposal) {
 	if moveAfter == 0 || len(row) < moveAfter || !s.rowIsOpen(row) {
 		return due
 	}
-	p := s.propose(protocol.Move{Node: row[0].Cause.Node, Failures: len(row), Lasted: row[0].Lasted(s.Job.Now)})
-	// A member whose container has died may be elsewhere already.
-	for _, a := range row {
-		if !slices.Contains(p.Members, a.Cause.Member) {
-			p.Members = append(p.Members, a.Cause.Member)
+	p := s.propose(protocol.Move{Node: row[0].Fault().Node, Failures: len(row), Lasted: row[0].Lasted(s.Job.Now), Suspects: membersIn(row)})
+	// A member whose pod has failed may be elsewhere already, or have no pod.
+	for _, member := range p.Suspects {
+		if slices.Contains(p.Members, member) {
+			continue
+		}
+		p.Members = append(p.Members, member)
+		if pod := s.newestPodOf(member); pod != nil && pod.Spec.NodeName == p.Node {
+			p.Leavers = append(p.Leavers, pod)
 		}
 	}
 	if row[0].Recorded.After(p.At) {
@@ -58,6 +68,25 @@ func (s *step) due() (due []Proposal) {
 		due = append(due, p)
 	}
 	return due
+}
+
+// membersIn returns those whose faults some attempts had.
+func membersIn(row []protocol.Attempt) (members []string) {
+	for _, a := range row {
+		if member := a.Fault().Member; !slices.Contains(members, member) {
+			members = append(members, member)
+		}
+	}
+	return members
+}
+
+func (s *step) newestPodOf(member string) *facts.Pod {
+	for _, pod := range slices.Backward(s.Job.Pods) {
+		if pod.Told && pod.MemberName() == member {
+			return pod
+		}
+	}
+	return nil
 }
 
 func (s *step) propose(move protocol.Move) Proposal {
@@ -85,7 +114,7 @@ func (s *step) row() []protocol.Attempt {
 	row := protocol.FailuresOnOneNode(s.history)
 	return slices.DeleteFunc(row, func(a protocol.Attempt) bool {
 		return slices.ContainsFunc(s.moves, func(m protocol.Move) bool {
-			return m.Node == a.Cause.Node && m.Obstacle == "" && !a.Recorded.After(m.At)
+			return m.Node == a.Fault().Node && m.Obstacle == "" && !a.Recorded.After(m.At)
 		})
 	})
 }
@@ -99,7 +128,7 @@ func (s *step) rowIsOpen(row []protocol.Attempt) bool {
 	}
 	return !slices.ContainsFunc(s.moves, func(m protocol.Move) bool {
 		isDecided := m.Mark == "" && !last.Recorded.After(m.At)
-		blamesProgram := m.Followed != nil && !m.Over && slices.Contains(m.Members, last.Cause.Member)
+		blamesProgram := m.Followed != nil && !m.Over && slices.Contains(m.Suspects, last.Fault().Member)
 		return isDecided || blamesProgram
 	})
 }
@@ -109,7 +138,7 @@ func LeastMoveAfter(job *facts.Job) (least int) {
 	for _, pod := range job.Pods {
 		after := pod.Settings.MoveAfter
 		isLeast := least == 0 || after < least
-		if after > 0 && pod.Active() && isLeast {
+		if after > 0 && isLeast && (pod.Active() || !slices.ContainsFunc(job.Pods, (*facts.Pod).Active)) {
 			least = after
 		}
 	}

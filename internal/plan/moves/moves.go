@@ -25,22 +25,25 @@ type Decision struct {
 	Moves []protocol.Move
 	// Leaving are the pods that have been moved, and have not stopped yet.
 	Leaving []*facts.Pod
-	Avoided []string
+	// Stranded are those that must make way for pods which avoid no node.
+	Stranded []*facts.Pod
+	Avoided  Avoided
 }
 
 // Decide makes the moves that are due, unless the facts have an obstacle for them.
 func Decide(job *facts.Job, roster *ranks.Roster) (Decision, note.Sheet) {
-	s := &step{Sheet: note.Sheet{Job: job}, history: roster.Group.Attempts.History, moves: reviewed(job)}
+	s := newStep(job, roster.Group.Attempts.History)
 	for _, due := range s.due() {
-		obstacle, answered := job.Obstacles[due.Node]
+		room, answered := job.Room[due.Node]
 		if !answered {
 			continue
 		}
 		// Only the last refusal for a node is of interest.
 		s.moves = slices.DeleteFunc(s.moves, func(m protocol.Move) bool { return m.Node == due.Node && m.Obstacle != "" })
 		move := due.Move
-		move.Obstacle = obstacle
-		if obstacle != "" {
+		move.NeedsNewNode = room.Obstacle != "" && room.MayGrow && move.Mark == ""
+		if room.Obstacle != "" && !move.NeedsNewNode {
+			move.Obstacle = room.Obstacle
 			move.Pods = nil
 		}
 		s.moves = append(s.moves, move)
@@ -49,16 +52,18 @@ func Decide(job *facts.Job, roster *ranks.Roster) (Decision, note.Sheet) {
 	if len(roster.Group.Roles) > 0 {
 		s.workload = roster.Group.Roles[0].Workload
 	}
+	stranded := s.stranded()
 	s.noteMoves()
 	s.noteSuspect(roster.Group.Attempts.Verdict)
-	return Decision{Moves: s.moves, Leaving: s.leaving(), Avoided: s.avoided()}, s.Sheet
+	decision := Decision{Moves: s.moves, Leaving: s.leaving(), Stranded: stranded, Avoided: s.avoided()}
+	return decision, s.Sheet
 }
 
 // reviewed returns the stored moves, with what has come to light since.
-func reviewed(job *facts.Job) (moves []protocol.Move) {
+func reviewed(job *facts.Job, history []protocol.Attempt) (moves []protocol.Move) {
 	for _, m := range job.State.Moves {
 		if m.Mark == "" {
-			m = judged(m, job.Attempts.History, job.Now)
+			m = judged(m, history, job.Now)
 		} else if job.MovesMembers && job.Marks[m.Node] == "" {
 			m.Over = true
 		}
@@ -76,10 +81,11 @@ func judged(m protocol.Move, history []protocol.Attempt, now time.Time) protocol
 			continue
 		}
 		m.Over = gotFurther(a, m.Lasted, now)
-		failedElsewhere := a.Failed() && a.Cause.Node != "" && a.Cause.Node != m.Node
+		fault := a.Fault()
+		failedElsewhere := fault != nil && fault.Node != "" && fault.Node != m.Node
 		isUnjudged := !m.Over && m.Obstacle == "" && m.Followed == nil
-		if failedElsewhere && isUnjudged && slices.Contains(m.Members, a.Cause.Member) {
-			m.Followed = &protocol.Cause{Kind: a.Cause.Kind, Member: a.Cause.Member, Node: a.Cause.Node}
+		if failedElsewhere && isUnjudged && slices.Contains(m.Suspects, fault.Member) {
+			m.Followed = &protocol.Cause{Kind: fault.Kind, Member: fault.Member, Node: fault.Node}
 		}
 	}
 	return m
@@ -101,16 +107,4 @@ func (s *step) leaving() (pods []*facts.Pod) {
 		}
 	}
 	return pods
-}
-
-func (s *step) avoided() (nodes []string) {
-	for _, m := range s.moves {
-		isMarked := m.Mark != "" && !m.Over
-		isBlamed := m.Mark == "" && m.Followed == nil && s.Job.Now.Before(m.At.Add(avoidFor))
-		isAvoided := m.Obstacle == "" && (isMarked || isBlamed)
-		if isAvoided && !slices.Contains(nodes, m.Node) {
-			nodes = append(nodes, m.Node)
-		}
-	}
-	return nodes
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"jobwire.io/jobwire/internal/job/workload"
 	"jobwire.io/jobwire/internal/plan/facts"
@@ -22,7 +23,7 @@ type scene struct {
 	owner     *workload.Workload
 	pods      [2]*corev1.Pod
 	moveAfter int
-	obstacle  string
+	room      facts.Room
 	log       []string
 }
 
@@ -35,15 +36,17 @@ func newScene(moveAfter int) *scene {
 }
 
 func (s *scene) plan() {
-	s.Obstacles = map[string]string{"a": s.obstacle, "b": s.obstacle, "c": s.obstacle}
+	s.Room = map[string]facts.Room{"a": s.room, "b": s.room, "c": s.room}
 	s.Pass(true)
 	for _, u := range s.Plan.Updates {
 		if u.Disrupt == facts.MovedReason {
 			s.Delete(u.Pod.Pod)
 			s.log = append(s.log, "moves "+u.Pod.Name)
 		}
-		if u.Preferences != nil {
-			s.log = append(s.log, fmt.Sprint(u.Pod.Name, " avoids ", u.Preferences[0].Preference.MatchFields[0].Values[0]))
+		if a := u.Affinity; a != nil && a.RequiredDuringSchedulingIgnoredDuringExecution != nil {
+			s.log = append(s.log, u.Pod.Name+" is barred from "+u.Annotations[protocol.AvoidsAnnotation])
+		} else if a != nil {
+			s.log = append(s.log, u.Pod.Name+" avoids "+u.Annotations[protocol.AvoidsAnnotation])
 		}
 	}
 }
@@ -63,6 +66,15 @@ func (s *scene) attempt(kind protocol.CauseKind, rank int, lasting time.Duration
 	s.Report(protocol.AttemptsReport{Tally: protocol.Tally{Started: number + 1, Settled: number + 1}, History: []protocol.Attempt{{Number: number, Started: started, Ended: s.Now, Cause: cause}}})
 }
 
+// failInit puts a new pod on a node, where it fails in an init container. Its Job keeps it.
+func (s *scene) failInit(rank int, node string) {
+	s.replace(rank, node)
+	s.Now = s.Now.Add(10 * time.Second)
+	end := &corev1.ContainerStateTerminated{ExitCode: 1, FinishedAt: metav1.NewTime(s.Now)}
+	s.pods[rank].Status = corev1.PodStatus{Phase: corev1.PodFailed, InitContainerStatuses: []corev1.ContainerStatus{{Name: "check", State: corev1.ContainerState{Terminated: end}}}}
+	s.pods[rank] = &corev1.Pod{}
+}
+
 // play takes steps with commas between them, and plans after each.
 func (s *scene) play(script string) {
 	for step := range strings.SplitSeq(script, ", ") {
@@ -80,9 +92,21 @@ func (s *scene) play(script string) {
 		case "unmark":
 			clear(s.Marks)
 		case "block":
-			s.obstacle = "it is so"
+			s.room.Obstacle = "it is so"
 		case "unblock":
-			s.obstacle = ""
+			s.room.Obstacle = ""
+		case "autoscale":
+			s.room.MayGrow = true
+		case "delete-node":
+			s.Deleted = map[string]bool{"b": true}
+		case "unschedulable":
+			s.replace(rank, "")
+			s.pods[rank].Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable, LastTransitionTime: metav1.NewTime(s.Now)}}
+		case "unkillable":
+			s.attempt(protocol.Stopped, rank, 10*time.Second)
+			s.Attempts.History[len(s.Attempts.History)-1].Unkillable = &protocol.Cause{Kind: protocol.Lost, Member: "w-1", Node: s.pods[1].Spec.NodeName}
+		case "init-fails":
+			s.failInit(rank, word)
 		case "minutes":
 			s.Now = s.Now.Add(time.Duration(rank) * time.Minute)
 		case "suspend":
@@ -112,6 +136,16 @@ func TestWhenMembersMove(t *testing.T) {
 		"an interruption between":        {"exited 1, stopped 0, exited 1", "moves w-1", ""},
 		"interruptions alone":            {"stopped 1, stopped 1", "", ""},
 		"another node between":           {"exited 1, exited 0, exited 1", "", ""},
+		"a crash cuts one short":         {"exited 1 20s, exited 0, exited 1 20s", "moves w-1", ""},
+		"a process outlives SIGKILL":     {"unkillable 0, exited 1", "moves w-1", ""},
+		"a neighbour fails elsewhere":    {"replace 0 b, " + away + ", replace 0 a, exited 0, replace 0 a", "moves w-1; moves w-0; w-1 avoids b; w-0 avoids b; w-0 avoids b", ""},
+		"one failed start":               {"init-fails 1 b, replace 1 c", "", ""},
+		"two failed starts":              {"init-fails 1 b, init-fails 1 b, replace 1 c", "w-1 avoids b", ""},
+		"a failed start follows":         {"init-fails 1 b, init-fails 1 b, init-fails 1 c, replace 1 b", "w-1 avoids b", "ProgramAtFault"},
+		"a pod that is stranded":         {twice + ", unschedulable 1, minutes 1, replace 1 c", moved + "; moves w-1", ""},
+		"an autoscaler":                  {"block, autoscale, " + twice + ", unschedulable 1, minutes 9", "moves w-1; w-1 is barred from b", ""},
+		"that adds no node":              {"block, autoscale, " + twice + ", unschedulable 1, minutes 10, replace 1 b", "moves w-1; w-1 is barred from b; moves w-1", ""},
+		"that deletes the empty node":    {"block, autoscale, " + twice + ", unschedulable 1, minutes 1, delete-node, replace 1 c", "moves w-1; w-1 is barred from b; moves w-1", ""},
 		"all on the node go":             {"replace 0 b, " + twice, "moves w-1; moves w-0", ""},
 		"the failure follows":            {away + ", " + twice + ", " + twice + ", replace 0 a", moved, "ProgramAtFault"},
 		"a failure after a long run":     {away + ", exited 1 10m, exited 1", moved + "; moves w-1", ""},

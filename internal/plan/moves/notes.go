@@ -38,13 +38,7 @@ func (s *step) noteSuspect(verdict *protocol.Verdict) {
 	if len(row) < suspectAfter || hasSucceeded || row[0].Cause.Repeated || !s.rowIsOpen(row) {
 		return
 	}
-	var members []string
-	for _, a := range row {
-		if !slices.Contains(members, a.Cause.Member) {
-			members = append(members, a.Cause.Member)
-		}
-	}
-	message := fmt.Sprintf("%s (in %s)", protocol.Move{Node: row[0].Cause.Node, Failures: len(row)}.Why(), note.Some(members))
+	message := fmt.Sprintf("%s (in %s)", protocol.Move{Node: row[0].Fault().Node, Failures: len(row)}.Why(), note.Some(membersIn(row)))
 	if !slices.ContainsFunc(s.Job.Pods, func(pod *facts.Pod) bool { return pod.Settings.MoveAfter > 0 }) {
 		message += `; if the node may be at fault, set jobwire.io/move-after: "2", and members leave such a node`
 	}

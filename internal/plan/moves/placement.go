@@ -22,6 +22,8 @@ type Placement struct {
 	// Shunned are the node that they leave, and those that the job avoids.
 	Shunned []string
 	Marks   Marks
+	// Home is the node that they leave.
+	Home *corev1.Node
 
 	// sawAllowed says that some node was open to an unplaced pod, and sawShunned that one would have been if it were not shunned.
 	sawAllowed, sawShunned bool
@@ -44,13 +46,24 @@ func (p *Placement) Considers(node *corev1.Node) bool {
 func (p *Placement) Offer(node *corev1.Node, residents []*corev1.Pod) {
 	var unplaced []*corev1.Pod
 	for _, pod := range p.Unplaced {
-		if allows(node, pod) && hasRoom(node, residents, pod) && !slices.ContainsFunc(residents, func(other *corev1.Pod) bool { return repels(pod, other) || repels(other, pod) }) {
+		isRepelled := slices.ContainsFunc(residents, func(other *corev1.Pod) bool { return repels(pod, other) || repels(other, pod) })
+		if allows(node, pod) && hasRoom(node, residents, pod) && p.hasDevices(node, residents, pod) && !isRepelled {
 			residents = append(residents, pod)
 		} else {
 			unplaced = append(unplaced, pod)
 		}
 	}
 	p.Unplaced = unplaced
+}
+
+// hasDevices guesses for a pod with claims, whose devices no node lists. Another machine of its kind has them, unless a pod there has claims.
+func (p *Placement) hasDevices(node *corev1.Node, residents []*corev1.Pod, pod *corev1.Pod) bool {
+	hasClaims := func(pod *corev1.Pod) bool { return len(pod.Spec.ResourceClaims) > 0 }
+	if !hasClaims(pod) {
+		return true
+	}
+	isSameKind := node.Labels[corev1.LabelInstanceTypeStable] == p.Home.Labels[corev1.LabelInstanceTypeStable]
+	return isSameKind && !slices.ContainsFunc(residents, hasClaims)
 }
 
 // Obstacle says why a pod has no place, or returns "".

@@ -75,9 +75,11 @@ func TestABudgetProtectsThePodsThatItSelects(t *testing.T) {
 func TestATrimmedNodeKeepsItsMark(t *testing.T) {
 	marks := Marks{Taints: []string{"going"}, Conditions: []string{"VMEventScheduled"}}
 	for text, want := range map[string]string{
-		"{spec: {taints: [{key: gpu}, {key: going}]}}":                        "the taint going",
-		`{status: {conditions: [{type: VMEventScheduled, status: "True"}]}}`:  "the condition VMEventScheduled",
-		`{status: {conditions: [{type: VMEventScheduled, status: "False"}]}}`: "",
+		"{spec: {taints: [{key: gpu}, {key: going}]}}":                                                           "the taint going",
+		`{status: {conditions: [{type: VMEventScheduled, status: "True"}]}}`:                                     "the condition VMEventScheduled",
+		`{status: {conditions: [{type: VMEventScheduled, status: "False"}]}}`:                                    "",
+		`{status: {conditions: [{type: VMEventScheduled, status: "True", message: "Freeze Scheduled: soon"}]}}`:  "",
+		`{status: {conditions: [{type: VMEventScheduled, status: "True", message: "Preempt Scheduled: soon"}]}}`: "the condition VMEventScheduled",
 	} {
 		node := expect.YAML[corev1.Node](text)
 		marks.Trim(node)
@@ -85,7 +87,44 @@ func TestATrimmedNodeKeepsItsMark(t *testing.T) {
 	}
 }
 
+func TestABarredNodeIsRuledOutOfEachTerm(t *testing.T) {
+	const own = "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [" +
+		"{matchExpressions: [{key: kubernetes.io/hostname, operator: Exists}]}, {matchExpressions: [{key: other, operator: DoesNotExist}]}]}}}"
+	for _, spec := range []string{"", own} {
+		pod := podWith(spec)
+		pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: Avoided{Nodes: []string{"a", "b"}, Barred: []string{"a"}}.Affinity(pod)}
+		expect.Equal(t, []bool{allows(nodeWith("a", "", "True"), pod), allows(nodeWith("b", "", "True"), pod)}, []bool{false, true})
+	}
+}
+
+func TestAPodWithClaimsNeedsAFreeMachineOfItsKind(t *testing.T) {
+	const claims = "resourceClaims: [{name: gpus}]"
+	for _, c := range []struct {
+		kind, resident string
+		fits           bool
+	}{{"gpu", "", true}, {"gpu", claims, false}, {"cpu", "", false}} {
+		home, other := nodeWith("bad", "", "True"), nodeWith("other", "", "True")
+		home.Labels[corev1.LabelInstanceTypeStable], other.Labels[corev1.LabelInstanceTypeStable] = "gpu", c.kind
+		p := Placement{Home: home, Unplaced: []*corev1.Pod{podWith(claims)}}
+		p.Offer(other, []*corev1.Pod{podWith(c.resident)})
+		expect.Equal(t, len(p.Unplaced) == 0, c.fits)
+	}
+}
+
+func TestKarpentersTaintDoesNotCountForAPodThatItSpares(t *testing.T) {
+	marks := Marks{Taints: []string{karpenterTaint, "going"}}
+	pod := expect.YAML[corev1.Pod](`{metadata: {annotations: {karpenter.sh/do-not-disrupt: "true"}}}`)
+	facts.Trim(pod)
+	spared := marks.For([]*facts.Pod{{Pod: pod}})
+	tainted := nodeWith("a", "taints: [{key: karpenter.sh/disrupted}]", "True")
+	expect.Equal(t, []string{marks.For(nil).On(tainted), spared.On(tainted)}, []string{"the taint karpenter.sh/disrupted", ""})
+	expect.Equal(t, spared.On(nodeWith("a", "taints: [{key: karpenter.sh/disrupted}, {key: going}]", "True")), "the taint going")
+}
+
 func TestAvoidanceKeepsAndOutweighsThePodsOwnPreferences(t *testing.T) {
-	terms := Avoiding(podWith("affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 50, preference: {}}]}}"), []string{"a", "b"})
+	pod := podWith("affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 50, preference: {}}]}}")
+	affinity := Avoided{Nodes: []string{"a", "b"}}.Affinity(pod)
+	terms := affinity.PreferredDuringSchedulingIgnoredDuringExecution
+	expect.Equal(t, affinity.RequiredDuringSchedulingIgnoredDuringExecution, nil)
 	expect.Equal(t, []int{len(terms), int(terms[0].Weight), len(terms[3].Preference.MatchFields)}, []int{4, 50, 2})
 }

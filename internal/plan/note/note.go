@@ -45,6 +45,7 @@ const (
 	OutputNotSaved   Reason = "OutputNotSaved"
 	InputNotFetched  Reason = "InputNotFetched"
 	Restarted        Reason = "Restarted"
+	Silent           Reason = "Silent"
 	Resumed          Reason = "Resumed"
 	FailedForGood    Reason = "FailedForGood"
 	LostPodRemoved   Reason = "LostPodRemoved"

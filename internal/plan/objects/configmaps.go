@@ -128,6 +128,8 @@ func (p *step) state(files []*corev1.ConfigMap) facts.State {
 		}
 	}
 	next := facts.State{Files: hex.EncodeToString(digest.Sum(nil)[:8]), FilesAt: p.Job.State.FilesAt, Run: p.Run}
+	next.Commits = p.Job.State.Commits
+	next.Checkpoints = p.Job.SharedCheckpoints()
 	if next.Files != p.Job.State.Files {
 		next.FilesAt = p.Job.Now.UTC()
 	}

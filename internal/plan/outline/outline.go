@@ -34,11 +34,14 @@ func Job(p *plan.Plan) record.Job {
 		Version: record.Version, Namespace: seen.Namespace, Name: seen.ID, Run: run.ID, Created: seen.Now.UTC(), Size: len(p.Members),
 		Together: attempts.Epoch != "", RestartsUsed: attempts.Tally.Restarts, Verdict: attempts.Verdict, Moves: seen.State.Moves,
 	}
+	if attempts.Verdict == nil {
+		j.Missing = attempts.Missing
+	}
 	for _, a := range attempts.History {
 		j.Attempts = append(j.Attempts, record.Attempt{Epoch: attempts.Epoch, Attempt: a})
 	}
 	for _, n := range p.Notes {
-		if n.Reason == note.SuspectNode || n.Reason == note.NotMoved || n.Reason == note.ProgramAtFault {
+		if slices.Contains([]note.Reason{note.SuspectNode, note.NotMoved, note.ProgramAtFault}, n.Reason) {
 			j.Warnings = append(j.Warnings, n.Message)
 		}
 	}
@@ -78,7 +81,7 @@ func addCheckpoints(j *record.Job, seen *facts.Job) {
 	j.HasCheckpoint = slices.ContainsFunc(seen.State.Roles, func(r facts.RoleState) bool { return r.Settings != nil && r.Settings.Checkpoint != "" })
 	byRank := map[int]time.Time{}
 	for _, pod := range seen.Pods {
-		report := pod.Checkpoint()
+		report := seen.CheckpointFor(pod)
 		if at := cmp.Or(report.Saved, report.Taken); !at.IsZero() && pod.Run() == j.Run {
 			j.BeganAfresh = cmp.Or(report.BeganAfresh, j.BeganAfresh)
 			j.HeldBack = max(j.HeldBack, report.HeldBack)

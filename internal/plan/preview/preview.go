@@ -65,6 +65,9 @@ func CheckNew(all []*Admitted) error {
 		members[part.Settings.Checkpoint] += max(cmp.Or(part.Owner, &workload.Workload{}).Size, 1)
 	}
 	var faults job.Faults
+	if slices.ContainsFunc(all, func(part *Admitted) bool { return part.Settings.UncountedDevices }) {
+		return job.Faults{job.SlotsAdvice}
+	}
 	for _, part := range all {
 		if s := part.Settings; s.Unshared && (members[s.Checkpoint] > 1 || len(s.Roles) > 1) && len(faults) == 0 {
 			faults.Add(job.Prefix+"checkpoint", s.Checkpoint, "several members share this checkpoint, and each would have a disk of its own, on which a program that reads another's files goes wrong in silence; "+

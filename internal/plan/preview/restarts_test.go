@@ -36,6 +36,7 @@ func TestWhatCannotRestartTogetherIsRefusedAndWhatIsRiskyIsWarnedOf(t *testing.T
 	launcher := member("framework=mpi", "role=launcher", "max-restarts=0").Job("j", 1)
 	launcher.Spec.PodFailurePolicy = kube.FailurePolicy()
 	single, sweep := member().Job("j", 1), member().Job("j", 1)
+	single.Spec.BackoffLimit = nil
 	single.Spec.PodFailurePolicy, sweep.Spec.Completions = kube.FailurePolicy(), new(int32(5))
 	succeeding := func(rule batchv1.SuccessPolicyRule) func(*batchv1.JobSpec) {
 		return func(spec *batchv1.JobSpec) {
@@ -55,7 +56,8 @@ func TestWhatCannotRestartTogetherIsRefusedAndWhatIsRiskyIsWarnedOf(t *testing.T
 		{object: job(member("checkpoint=s3://b"), succeeding(batchv1.SuccessPolicyRule{SucceededCount: new(int32(1))})), want: "refused|needs none in particular"},
 		{object: job(member(), func(spec *batchv1.JobSpec) { slices.Reverse(spec.PodFailurePolicy.Rules) }), want: "warned|DisruptionTarget}]} as the first rule"},
 		{object: job(member(), func(spec *batchv1.JobSpec) { spec.PodFailurePolicy.Rules = spec.PodFailurePolicy.Rules[:1] }), want: "warned|rules: {action: FailJob, onExitCodes: {operator: In, values: [76]}}"},
-		{object: job(member(), ignoring(batchv1.PodFailurePolicyRule{OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget}}}))},
+		{object: job(member(), ignoring(batchv1.PodFailurePolicyRule{OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget}}})), want: "warned|backoffLimit of 0"},
+		{object: job(member("max-restarts=4"), nil), want: "warned|backoffLimit of 6, and all may be in one save; set that to 8"},
 		{object: job(member("max-restarts=-1"), nil), want: "refused|0 or more"},
 		{object: job(member("max-restarts=", "stall-timeout=1m"), nil), want: "refused|set jobwire.io/max-restarts too"},
 		{object: job(member("stall-timeout=1m", "progress-pattern=(?=x)"), nil), want: "refused|RE2"},
@@ -66,7 +68,7 @@ func TestWhatCannotRestartTogetherIsRefusedAndWhatIsRiskyIsWarnedOf(t *testing.T
 		{object: job(member(), func(spec *batchv1.JobSpec) { spec.Template.Spec.Containers[0].Command = nil }), want: "refused|max-restarts needs the command"},
 		{object: job(member(), func(spec *batchv1.JobSpec) { spec.Parallelism = new(int32(1)) }), want: "refused|set its parallelism to 2"},
 		{object: job(member(), ignoring(batchv1.PodFailurePolicyRule{OnExitCodes: &batchv1.PodFailurePolicyOnExitCodesRequirement{Operator: "NotIn", Values: []int32{1}}})), want: "refused|ignores exit code 76"},
-		{object: job(member("progress-pattern=x"), nil), want: "warned|no effect without jobwire.io/stall-timeout"},
+		{object: job(member("progress-pattern=x", "max-restarts="), nil), want: "warned|no effect without jobwire.io/max-restarts"},
 		{object: job(member(), func(spec *batchv1.JobSpec) { spec.Template.Spec.Containers[0].LivenessProbe = &corev1.Probe{} }), want: "warned|probed while it waits"},
 		{object: member().With(kube.OnFailure).IndexedJob("j", 2), want: "warned|backoffLimit of 0"},
 		{object: member().StatefulSet("j", 2), want: "warned|OnDelete"},

@@ -65,11 +65,13 @@ func (p *step) formGroup() {
 		g.Attempts = newEpoch(g.Roles)
 	}
 	g.Attempts.SkipsBackoff = p.Job.SkipsBackoff
+	p.placeGroup()
 	if g.Attempts.Verdict == nil {
 		p.endIfRoleHasLeft()
+		p.endIfUnreplaced()
 		p.noteSuspension()
+		p.noteDeletion()
 	}
-	p.placeGroup()
 }
 
 func (r *Role) hasJoined(epoch string) bool {
@@ -92,12 +94,18 @@ func (p *step) endIfRoleHasLeft() {
 	for _, r := range p.Group.Roles {
 		for _, name := range slices.Sorted(maps.Keys(r.Ended)) {
 			if end := r.Ended[name]; slices.Contains(a.Workloads, string(end.Workload)) && (!end.Unfinished || p.Passed(end.At.Add(RemakeWindow))) {
-				attempt := protocol.Attempt{Number: max(a.Tally.Started-1, 0), Ended: p.Job.Now.UTC(), Cause: &protocol.Cause{Kind: protocol.Left, Member: name}, Final: true}
-				*a = a.With(protocol.AttemptsReport{Epoch: a.Epoch, Tally: a.Tally, History: []protocol.Attempt{attempt}, Verdict: &protocol.Verdict{Attempt: attempt.Number, Cause: attempt.Cause}}, p.Job.Now)
+				p.failGroup(&protocol.Cause{Kind: protocol.Left, Member: name})
 				return
 			}
 		}
 	}
+}
+
+// failGroup records a verdict that the coordinator cannot reach by itself.
+func (p *step) failGroup(cause *protocol.Cause) {
+	a := &p.Group.Attempts
+	attempt := protocol.Attempt{Number: max(a.Tally.Started-1, 0), Ended: p.Job.Now.UTC(), Cause: cause, Final: true}
+	*a = a.With(protocol.AttemptsReport{Epoch: a.Epoch, Tally: a.Tally, History: []protocol.Attempt{attempt}, Verdict: &protocol.Verdict{Attempt: attempt.Number, Cause: cause}}, p.Job.Now)
 }
 
 // noteSuspension gives the attempt that runs its cause. Its members see only that their pods are deleted.

@@ -63,9 +63,11 @@ func (c *Collector) add(g *group) {
 		c.groups = append(c.groups, g)
 		return
 	}
+	mayWait := known.MayWait || g.MayWait
 	if g.First.Rank < known.First.Rank {
 		known.Group = g.Group
 	}
+	known.MayWait = mayWait
 	known.ranks = append(known.ranks, g.ranks...)
 	known.processes += g.processes
 }

@@ -19,7 +19,7 @@ func markDiffering(groups []*group) {
 	}
 	for _, cohort := range cohortsOf(groups) {
 		for _, g := range outliers(cohort) {
-			g.Differs = true
+			g.Differs = !g.MayWait
 		}
 	}
 }

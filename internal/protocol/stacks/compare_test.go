@@ -118,6 +118,35 @@ func TestWhoDiffers(t *testing.T) {
 	}
 }
 
+func TestARankThatMayBeWaitingIsNotBlamedForItsLine(t *testing.T) {
+	const backward = "torch/autograd/graph.py:1:_engine_run_backward train.py:70:step"
+	const nobody = "the ranks are in several places, and none stands out; a rank may be waiting for a GPU or a peer, later than the call that hangs"
+	const eventLoop = "asyncio/base_events.py:1:run_forever train.py:9:<module>"
+	onGPU := func(p Process) Process { p.Accelerated = true; return p }
+	awaiting := python("train.py:72:step")
+	awaiting.Awaits = true
+	for name, c := range map[string]struct {
+		first      []Process
+		want       string
+		blamesNode bool
+	}{
+		"loss.item()":        {chain(onGPU(in(Busy, python("train.py:72:step")))), nobody, false},
+		"another collective": {chain(onGPU(python(barrier))), nobody, false},
+		"a handle":           {chain(awaiting), nobody, false},
+		"a thread":           {chain(python(joining, "torch/distributed/distributed_c10d.py:1:all_reduce")), nobody, false},
+		"a coroutine":        {chain(python(eventLoop)), "the ranks are in several places, and none stands out; the coroutines that wait in asyncio's event loop cannot be seen", false},
+		"a stuck loader":     {chain(onGPU(python(loading)), loader("data.py:9:__getitem__")), "rank 0 (worker-0) differs: it is in data.py:9 __getitem__, in a DataLoader worker for which train.py:79 step waits", false},
+		"a line on a CPU":    {chain(python(reading)), "rank 0 (worker-0) differs: it is in data.py:41 next_shard", false},
+		"a dead disk":        {chain(onGPU(in(Blocked, python(reading)))), "rank 0 (worker-0) differs: it is blocked by a device or a file system, in data.py:41 next_shard", true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			report := compare(c.first, chain(python(backward)), chain(python(backward)))
+			expect.Equal(t, report.Conclusion(), c.want)
+			expect.Equal(t, report.Culprit() != nil && report.ShowsAHalt(), c.blamesNode)
+		})
+	}
+}
+
 func TestAMemberThatDoesNotAnswerIsNotBlamed(t *testing.T) {
 	var c Collector
 	for rank, summary := range []Summary{Summarize(chain(python(allReduce))), Summarize(chain(python(allReduce))), {Absence: Unanswered}} {

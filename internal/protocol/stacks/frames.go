@@ -90,6 +90,14 @@ var collectiveFiles = []string{
 	"torch/distributed/", "torch/nn/parallel/", "torch/autograd/", "torch/cuda/", "deepspeed/comm/", "horovod/", "jax/experimental/multihost_utils.py",
 }
 
+// inEventLoop reports whether the stack waits for coroutines. Those that are suspended have no frames in any thread.
+func (frames Frames) inEventLoop() bool { return frames.hasCalled("asyncio/", "uvloop/") }
+
+// hidesAWait reports whether the stack may wait for other ranks, in a call that is not known as a collective.
+func (frames Frames) hidesAWait() bool {
+	return frames.Collective() == "" && (frames.inEventLoop() || frames.hasCalled("torch/distributed/", "jax/", "tensorflow/"))
+}
+
 // Collective names the call in which the stack waits for other ranks, or returns "".
 func (frames Frames) Collective() (name string) {
 	for _, f := range frames {

@@ -16,12 +16,17 @@ type Process struct {
 	// Worker is the rank that a launcher such as torchrun or mpirun has given it.
 	Worker *int `json:"worker,omitempty"`
 
+	// Accelerated says that it has a GPU, or its like, open.
+	Accelerated bool `json:"accelerated,omitempty"`
+
 	// Python is the version of CPython, if that is what runs.
 	Python string `json:"python,omitempty"`
 	// Threads has the Python threads. The first is the main one.
 	Threads []Thread `json:"threads,omitempty"`
 	// Moving says that the main thread did not stay on one line.
 	Moving bool `json:"moving,omitempty"`
+	// Awaits says that some thread's line waits for an operation that was begun earlier.
+	Awaits bool `json:"awaits,omitempty"`
 	// Unread is why the threads of a Python process could not be read.
 	Unread string `json:"unread,omitempty"`
 }

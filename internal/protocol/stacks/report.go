@@ -3,6 +3,7 @@ package stacks
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -69,6 +70,14 @@ func (r *Report) Differing() (groups []Group) {
 		}
 	}
 	return groups
+}
+
+// ShowsAHalt reports whether all that differ are stopped, or blocked in the kernel. Only that speaks against a node, since a line does not on a GPU.
+func (r *Report) ShowsAHalt() bool {
+	return !slices.ContainsFunc(r.Differing(), func(g Group) bool {
+		helper := g.Awaited()
+		return g.State != Stopped && g.State != Blocked && (helper == nil || !helper.Stopped)
+	})
 }
 
 // Culprit returns the member that differs, if exactly one does.

@@ -36,6 +36,8 @@ type Position struct {
 	Moving bool   `json:"moving,omitempty"`
 	// Launches says that it waits for a Python process of its own. That may be all that the program ever does.
 	Launches bool `json:"launches,omitempty"`
+	// MayWait says that it may be waiting for a GPU or a peer, wherever its frames are.
+	MayWait bool `json:"mayWait,omitempty"`
 	// Helpers are those that the main thread may be waiting for.
 	Helpers []Helper `json:"helpers,omitempty"`
 }
@@ -47,6 +49,8 @@ type Helper struct {
 	Stopped bool   `json:"stopped,omitempty"`
 	Frames  Frames `json:"frames,omitempty"`
 }
+
+const threadKind = "thread"
 
 // Absence is why a member has nothing to compare.
 type Absence string
@@ -80,9 +84,11 @@ func Summarize(processes []Process) (s Summary) {
 	size := 0
 	for _, p := range tree.workers() {
 		position := tree.positionOf(p)
+		position.MayWait = mayWait(p, position)
 		key := position.key() + encode(position.Helpers)
 		if i, known := indexOf[key]; known {
 			s.Workers[i].Count++
+			s.Workers[i].MayWait = s.Workers[i].MayWait || position.MayWait
 			continue
 		}
 		size += len(encode(position))
@@ -119,6 +125,18 @@ func (t tree) positionOf(p *Process) Position {
 	return position
 }
 
+// mayWait reports whether another rank may be what holds a process up. An asynchronous operation blocks later than the call that hangs.
+func mayWait(p *Process, at Position) bool {
+	helper := at.Awaited()
+	waitsForAProcess := helper != nil && helper.Kind != threadKind
+	if p.State == Stopped || p.State == Blocked || waitsForAProcess {
+		return false
+	}
+	hasThreadInCollective := slices.ContainsFunc(p.Threads, func(t Thread) bool { return t.Frames.Collective() != "" })
+	waitsForSuchAThread := hasThreadInCollective && at.Frames.hasCalled("threading.py")
+	return p.Accelerated || p.Awaits || waitsForSuchAThread || at.Frames.hidesAWait()
+}
+
 func programOf(p *Process) string {
 	frames, _ := p.mainFrames().sinceFork()
 	return path.Base(frames.entry().File)
@@ -138,7 +156,7 @@ func (t tree) helpersOf(parent *Process, kind string) (helpers []Helper) {
 func threadsOf(p *Process) (helpers []Helper) {
 	for _, thread := range p.Threads[1:] {
 		if _, inOwnCode := thread.Frames.Own(); inOwnCode {
-			helpers = withHelper(helpers, Helper{Kind: "thread", Frames: abridged(thread.Frames)})
+			helpers = withHelper(helpers, Helper{Kind: threadKind, Frames: abridged(thread.Frames)})
 		}
 	}
 	return helpers

@@ -3,12 +3,30 @@ package stacks
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 )
 
 // Conclusion says in one sentence who differs, or that nobody does.
 func (r *Report) Conclusion() string {
-	differing := r.Differing()
+	if differing := r.Differing(); len(differing) > 0 {
+		return differenceOf(differing)
+	}
+	return r.sameness() + r.blindSpot()
+}
+
+// blindSpot names what the stacks cannot show, after a semicolon, or returns "".
+func (r *Report) blindSpot() string {
+	switch {
+	case slices.ContainsFunc(r.Groups, func(g Group) bool { return g.Frames.inEventLoop() }):
+		return "; the coroutines that wait in asyncio's event loop cannot be seen"
+	case len(r.Groups) > 1 && slices.ContainsFunc(r.Groups, func(g Group) bool { return g.MayWait }):
+		return "; a rank may be waiting for a GPU or a peer, later than the call that hangs"
+	}
+	return ""
+}
+
+func (r *Report) sameness() string {
 	compared := 0
 	unseen := false
 	unread := false
@@ -22,8 +40,6 @@ func (r *Report) Conclusion() string {
 		moving = moving || g.Moving
 	}
 	switch {
-	case len(differing) > 0:
-		return differenceOf(differing)
 	case compared == 0:
 		return "no member had a process to compare"
 	case compared > 1 || r.Omitted > 0:

@@ -85,7 +85,7 @@ func Of(run record.Run, now time.Time) History {
 	if h.Total > 0 {
 		h.Goodput = (h.Seconds[Useful] - h.HeldBack) / h.Total
 	}
-	h.LargestLoss = largestLoss(h.Seconds, j)
+	h.LargestLoss = largestLoss(h, j)
 	h.Caveats = caveats(j, h.Seconds)
 	return h
 }

@@ -39,20 +39,35 @@ type hubFile struct {
 	LFS             struct{ OID string }
 }
 
-// fromHub reads every file at one commit, whatever is pushed meanwhile.
-func fromHub(ctx context.Context, in location.Input, known string, to *os.Root) (Fetched, error) {
-	h := hub{Hub: in.Hub, endpoint: strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/")}
+// CommitOf returns the commit that a revision stands for just now.
+func CommitOf(ctx context.Context, at location.Hub) (string, error) {
+	h, err := openHub(ctx, at)
+	return h.Revision, err
+}
+
+// openHub returns a repository whose Revision is a commit.
+func openHub(ctx context.Context, at location.Hub) (hub, error) {
+	h := hub{Hub: at, endpoint: strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/")}
 	address, err := url.Parse(h.endpoint)
 	if err != nil || address.Host == "" {
-		return Fetched{}, errors.New("write HF_ENDPOINT as https://HOST")
+		return h, errors.New("write HF_ENDPOINT as https://HOST")
 	}
 	h.web = download.Web{Token: os.Getenv("HF_TOKEN"), Origin: address.Scheme + "://" + address.Host}
 	var revision struct{ SHA string }
 	if _, err := getJSON(ctx, h.web, h.api("revision", ""), &revision); err != nil || revision.SHA == "" {
-		return Fetched{}, h.explain(cmp.Or(err, errors.New("the answer names no commit; is HF_ENDPOINT right?")))
+		return h, h.explain(cmp.Or(err, errors.New("the answer names no commit; is HF_ENDPOINT right?")))
 	}
-	got := Fetched{Version: revision.SHA, Commit: revision.SHA}
 	h.Revision = revision.SHA
+	return h, nil
+}
+
+// fromHub reads every file at one commit, whatever is pushed meanwhile.
+func fromHub(ctx context.Context, in location.Input, known string, to *os.Root) (Fetched, error) {
+	h, err := openHub(ctx, in.Hub)
+	if err != nil {
+		return Fetched{}, err
+	}
+	got := Fetched{Version: h.Revision, Commit: h.Revision}
 	if Unchanged(known, got.Version) {
 		return got, nil
 	}

@@ -88,7 +88,7 @@ func (p pod) saveFrom(ctx context.Context, to Place, root *os.Root) error {
 	if err := tree.Add(root); err != nil {
 		return err
 	}
-	_, err := to.Save(ctx, tree, p.about(), p.writer())
+	err := to.Save(ctx, tree, p.about(), p.writer())
 	return err
 }
 

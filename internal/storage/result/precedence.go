@@ -42,8 +42,19 @@ func rivalError(rival protocol.Author) error {
 	return fmt.Errorf("the member %s writes to the same place; put {member} or {rank} in jobwire.io/output", rival.Member)
 }
 
+// CheckNamespace fails if the result is another namespace's. Those of release 28bd219 name none.
+func (o *Origin) CheckNamespace(namespace string) error {
+	if o == nil || o.Namespace == "" || o.Namespace == namespace {
+		return nil
+	}
+	return fmt.Errorf("%s has saved there; put {namespace} in jobwire.io/output, or delete that result", o)
+}
+
 // mayReplace says why a pod must leave the present result alone, or returns nil.
 func (o *Origin) mayReplace(present *Origin, writer protocol.Writer) error {
+	if err := present.CheckNamespace(o.Namespace); err != nil {
+		return err
+	}
 	switch {
 	case writer.Rival(present.Author):
 		return rivalError(present.Author)

@@ -39,33 +39,31 @@ type saving struct {
 	staging atomic.Bool
 	// created has, for each file that was created under its own name, that name.
 	created []string
-	// sent says that all files are in the store. replaced is the origin of the result that was found there.
-	sent     bool
-	replaced *Origin
+	// sent says that all files are in the store.
+	sent bool
 }
 
-// Save makes or replaces the result at a place, and returns the origin of the one that it replaced, if any.
-// about says whose it is. After an error, Save may be called again.
-func (p Place) Save(ctx context.Context, tree *Tree, about Manifest, writer protocol.Writer) (replaced *Origin, err error) {
+// Save makes or replaces the result at a place. about says whose it is. After an error, Save may be called again.
+func (p Place) Save(ctx context.Context, tree *Tree, about Manifest, writer protocol.Writer) error {
 	defer meter.Begin(ctx, tree.Size())()
 	about.Contents = tree.Contents
 	about.Skipped = tree.Skipped
 	about.Files = append([]File{}, tree.Files...)
 	s := &saving{Place: p, tree: tree, manifest: about, writer: writer, created: make([]string, len(tree.Files))}
-	err = s.claim(ctx)
+	err := s.claim(ctx)
 	if err == nil {
 		err = store.Contend(ctx, func() error { return s.commit(ctx) })
 	}
 	if refusal, yields := errors.AsType[yieldError](err); yields {
 		s.withdraw(ctx)
-		return nil, refusal.error
+		return refusal.error
 	} else if err != nil {
-		return nil, err
+		return err
 	}
 	if err := s.unstage(ctx); err != nil {
-		return s.replaced, fmt.Errorf("jobwire can read the result, and other tools cannot, since its files were not moved to their names: %w", err)
+		return fmt.Errorf("jobwire can read the result, and other tools cannot, since its files were not moved to their names: %w", err)
 	}
-	return s.replaced, nil
+	return nil
 }
 
 // SaveNothing records that a member had nothing to save. It leaves any result alone.
@@ -136,7 +134,6 @@ func (s *saving) commit(ctx context.Context) error {
 		if err := s.manifest.mayReplace(&present.Origin, s.writer); err != nil {
 			return yieldError{err}
 		}
-		s.replaced = &present.Origin
 	}
 	// Whoever has committed since may have overwritten the files that were not staged.
 	if version != store.IfNotExists {

@@ -68,6 +68,12 @@ func (j *Judge) Decide(now time.Time, s Snapshot) Decision {
 		d = j.decide(now, s, e)
 	}
 	d.Repeats = d.Evidence != "" && (slices.Contains(e.Touched, j.resumed) || (j.resumed == 0 && d.Save > 0))
+	if d.Save > 0 {
+		j.behind = nil
+	}
+	if d.Evidence == checkpoint.ByQuiet {
+		j.behind = e.behind
+	}
 	j.accepted(d)
 	return d
 }
@@ -263,6 +269,11 @@ func (j *Judge) isSaveOnSIGTERM(ending Ending, e *evidence) bool {
 	return j.Marker == "" || (ending.ExitedZero && e.repeatsASave() && e.doubt == "")
 }
 
+// onlyCatchesUp reports whether the writes are all of members that the last save may have caught one save behind the others.
+func (j *Judge) onlyCatchesUp(e *evidence) bool {
+	return len(e.writers) > 0 && !slices.ContainsFunc(e.writers, func(rank int) bool { return !slices.Contains(j.behind, rank) })
+}
+
 // afterFault judges writes that have no proof, and are not at rest. unfinished has the saves that go back even if not all writes can.
 func (j *Judge) afterFault(id string, e *evidence, unfinished []int) Decision {
 	switch {
@@ -273,14 +284,14 @@ func (j *Judge) afterFault(id string, e *evidence, unfinished []int) Decision {
 		return Decision{ID: id, SetAside: SetAside{Saves: e.Saves}}
 	case !e.hasBegun():
 		return Decision{ID: id}
-	case j.Marker != "" || e.isOneSave() || e.isAllUnfinished():
+	case j.Marker != "" || (e.isOneSave() && !j.onlyCatchesUp(e)) || e.isAllUnfinished():
 		return Decision{ID: id, SetAside: SetAside{All: true}}
 	}
 	d := Decision{ID: id, Evidence: checkpoint.ByCrash, Ended: e.LastChange, SetAside: SetAside{Within: e.verdict.Folders, CutShort: true}}
 	if e.Dying != "" {
 		d.SetAside.Within = append(d.SetAside.Within, e.Dying)
 	}
-	if overlap(e.NewSteps, e.Steps) {
+	if overlap(e.NewSteps, e.Steps) || j.onlyCatchesUp(e) {
 		return d
 	}
 	for _, save := range unfinished {

@@ -19,6 +19,8 @@ type evidence struct {
 	emptied bool
 	// isShared says that one account has several members' writes.
 	isShared bool
+	// writers are the ranks that have written a name of an earlier save. behind have written and repeated no name, while another has.
+	writers, behind []int
 	// doubted are the saves of which the writes are a proper subset, and doubt says what they lack.
 	doubted []int
 	doubt   string
@@ -37,6 +39,12 @@ func weigh(s Snapshot, resumed int) *evidence {
 		if len(a.Saves) > 0 && slices.Max(a.Saves) == e.newest {
 			e.emptied = e.emptied || a.Emptied
 			e.Steps = with(e.Steps, a.Steps...)
+		}
+		if slices.ContainsFunc(a.Touched, func(save int) bool { return save > 0 }) {
+			e.writers = append(e.writers, a.Rank)
+		}
+		if a.Writes > 0 && e.Undone && !a.Undone {
+			e.behind = append(e.behind, a.Rank)
 		}
 		if a.Writes == e.Writes && members == len(accounts) {
 			e.Dying = a.Dying

@@ -94,6 +94,8 @@ type Judge struct {
 	candidate *candidate
 	// lastPause is the length of the pause in which the last candidate was taken, up to the rest. A save at rest clears it.
 	lastPause time.Duration
+	// behind is as in the evidence for the last save, if that was taken at rest.
+	behind []int
 	// doubtedShape is that of the last save which a restart went back from for what it lacked. doubting is that of the next.
 	doubtedShape, doubting string
 

@@ -41,6 +41,8 @@ type Recorder struct {
 	member, job     []byte
 	stacks          []string
 	newsAt, askedAt time.Time
+	// restartsApart says that the job has no group whose scribe could be missed.
+	restartsApart bool
 }
 
 // Round uploads what has changed. ended is when the pod's containers were all gone, or zero.
@@ -62,10 +64,41 @@ func (r *Recorder) Round(ctx context.Context, now, ended time.Time) error {
 	isDue := r.Scribe && (now.Sub(r.newsAt) < alertFor || now.Sub(r.askedAt) >= idleInterval)
 	standsIn := wasStopped && r.Pod.Rank < witnesses
 	isWitness := !ended.IsZero() && (r.Scribe || standsIn || member.Unsaved)
-	if err != nil || (!isDue && !isWitness) {
+	switch {
+	case err != nil:
+		return err
+	case isDue || isWitness:
+		return r.updateJob(ctx, now, member.Unsaved)
+	case !r.Scribe && r.Pod.Rank < witnesses && !r.restartsApart:
+		return r.standIn(ctx, now)
+	}
+	return nil
+}
+
+// standIn records that members are missing, since the scribe may be one of them.
+func (r *Recorder) standIn(ctx context.Context, now time.Time) error {
+	r.askedAt = cmp.Or(r.askedAt, now)
+	if now.Sub(r.askedAt) < idleInterval {
+		return nil
+	}
+	answer, err := r.ask(ctx)
+	if err != nil {
 		return err
 	}
-	return r.updateJob(ctx, now, member.Unsaved)
+	r.askedAt = now
+	r.restartsApart = !answer.Job.Together
+	if len(answer.Job.Missing) == 0 {
+		return nil
+	}
+	return r.writeJob(ctx, now, answer.Job)
+}
+
+func (r *Recorder) ask(ctx context.Context) (record.Answer, error) {
+	answer, err := r.Ask(ctx, protocol.RecordQuestion{Stacks: r.stacks})
+	if err != nil {
+		return answer, fmt.Errorf("asking jobwire's manager about the job: %w", err)
+	}
+	return answer, nil
 }
 
 // describe gives an end to each life that was cut off with no word.
@@ -93,9 +126,9 @@ func (r *Recorder) write(ctx context.Context, name string, data []byte) error {
 }
 
 func (r *Recorder) updateJob(ctx context.Context, now time.Time, unsaved bool) error {
-	answer, err := r.Ask(ctx, protocol.RecordQuestion{Stacks: r.stacks})
+	answer, err := r.ask(ctx)
 	if err != nil {
-		return fmt.Errorf("asking jobwire's manager about the job: %w", err)
+		return err
 	}
 	for _, key := range slices.Sorted(maps.Keys(answer.Stacks)) {
 		report, err := stacks.Parse([]byte(answer.Stacks[key]))
@@ -108,16 +141,24 @@ func (r *Recorder) updateJob(ctx context.Context, now time.Time, unsaved bool) e
 		r.stacks = append(r.stacks[max(len(r.stacks)-protocol.MaxHistory, 0):], key)
 	}
 	answer.Job.Unsaved = unsaved
-	if document := recordstore.Document(answer.Job); !bytes.Equal(document, r.job) {
-		place, err := r.Open(ctx)
-		if err == nil {
-			err = place.UpdateJob(ctx, answer.Job, now)
-		}
-		if err != nil {
-			return err
-		}
-		r.job = document
+	if err := r.writeJob(ctx, now, answer.Job); err != nil {
+		return err
 	}
 	r.askedAt = now
 	return nil
+}
+
+func (r *Recorder) writeJob(ctx context.Context, now time.Time, job record.Job) error {
+	document := recordstore.Document(job)
+	if bytes.Equal(document, r.job) {
+		return nil
+	}
+	place, err := r.Open(ctx)
+	if err == nil {
+		err = place.UpdateJob(ctx, job, now)
+	}
+	if err == nil {
+		r.job = document
+	}
+	return err
 }

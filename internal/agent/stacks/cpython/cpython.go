@@ -18,9 +18,10 @@ import (
 
 const (
 	maxInterpreters = 16
-	maxThreads      = 1024
-	// maxDepth is above Python's default limit of recursion.
-	maxDepth = 2048
+	// maxLinked is the longest list of threads or frames that is followed to its end.
+	maxLinked = 1 << 16
+	// maxThreads are the oldest. Of a deeper stack than maxDepth, both ends are read.
+	maxThreads, maxDepth = 1024, 256
 	// maxName is how many characters are kept of a name, from its end.
 	maxName      = 200
 	maxLineTable = 1 << 20
@@ -69,9 +70,9 @@ func (r *Reader) Threads() (threads []stacks.Thread, err error) {
 	w := &walk{memory: memory{source: r.source}, layout: r.layout, codeType: r.symbols.CodeType, functions: map[uint64]*function{}}
 	var states []uint64
 	for _, interpreter := range w.list(r.symbols.Runtime+w.interpreters, w.nextInterpreter, maxInterpreters) {
-		states = append(states, w.list(interpreter+w.threads, w.nextThread, maxThreads)...)
+		states = append(states, w.list(interpreter+w.threads, w.nextThread, maxLinked)...)
 	}
-	for _, state := range slices.Backward(states) {
+	for _, state := range slices.Backward(states[max(len(states)-maxThreads, 0):]) {
 		if frames := w.framesOf(state); len(frames) > 0 {
 			threads = append(threads, stacks.Thread{Frames: frames})
 		} else if len(threads) == 0 && w.err == nil {
@@ -121,7 +122,11 @@ func (w *walk) framesOf(thread uint64) (frames stacks.Frames) {
 	if w.cFrame != 0 {
 		holder = w.uint64(thread + w.cFrame)
 	}
-	for _, frame := range w.list(holder+w.frame, w.previous, maxDepth) {
+	chain := w.list(holder+w.frame, w.previous, maxLinked)
+	if len(chain) > maxDepth {
+		chain = slices.Delete(chain, maxDepth/2, len(chain)-maxDepth/2)
+	}
+	for _, frame := range chain {
 		if w.owner != 0 && w.byte(frame+w.owner) >= notPython {
 			continue
 		}

@@ -10,7 +10,7 @@ import (
 
 const (
 	// maxReads and maxBytes bound the work for one look at a process, whatever its memory holds.
-	maxReads = 100_000
+	maxReads = 200_000
 	maxBytes = 16 << 20
 )
 

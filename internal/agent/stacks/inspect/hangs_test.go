@@ -26,6 +26,10 @@ import (
 
 var hangCount = flag.Int("hangs", len(hangKinds), "how many seeded hangs to run")
 
+var lateHangCount = flag.Int("late-hangs", len(lateStyles), "how many seeded hangs to run in which ranks block later than the call that hangs")
+
+var lateStyles, lateFaults = []string{"handle", "future", "polling", "tensor", "thread"}, []string{"skip", "lock", "await"}
+
 var hangKinds = []string{"lock", "read", "loop", "skip", "worker", "stop"}
 
 const trainer = "testdata/train.py"
@@ -62,10 +66,10 @@ type starter struct {
 	pid      int
 }
 
-func newStarter(t *testing.T) *starter {
+func newStarter(t *testing.T, program string) *starter {
 	expect.Error(t, servers.Guard(), "")
 	s := &starter{programs: expect.Must(servers.Tool("pytorch")) + "/bin/"}
-	cmd := exec.Command(s.programs+"python", "testdata/starter.py", trainer)
+	cmd := exec.Command(s.programs+"python", "testdata/starter.py", program)
 	cmd.Env = append(os.Environ(), "OMP_NUM_THREADS=1", "GLOO_SOCKET_IFNAME=lo")
 	s.requests = expect.Must(cmd.StdinPipe())
 	s.pids = bufio.NewScanner(expect.Must(cmd.StdoutPipe()))
@@ -138,8 +142,35 @@ func awaitHang(t *testing.T, h hang, struck string) {
 	}
 }
 
+func TestSeededHangsThatShowLateBlameNoWrongRank(t *testing.T) {
+	s := newStarter(t, "testdata/late.py")
+	t.Cleanup(s.stopAll)
+	named := 0
+	for seed := range *lateHangCount {
+		random := rand.New(rand.NewPCG(uint64(seed), 38))
+		kind := lateStyles[seed%len(lateStyles)] + "-" + lateFaults[seed/len(lateStyles)%len(lateFaults)]
+		h := hang{kind: kind, size: 3 + random.IntN(2), step: 1 + random.IntN(7)}
+		// Rank 0 is the one that looks different while it is healthy.
+		h.culprit = 1 + random.IntN(h.size-1)
+		struck := filepath.Join(t.TempDir(), "struck")
+		pids := s.start(h, struck)
+		awaitHang(t, h, struck)
+		report := survey(pids)
+		s.stopAll()
+
+		t.Logf("seed %d, %+v: %s", seed, h, report.Conclusion())
+		for _, g := range report.Differing() {
+			named++
+			if g.Count > 1 || g.First.Rank != h.culprit || report.ShowsAHalt() {
+				t.Errorf("seed %d blames a wrong rank or node: %s", seed, protocol.Encode(report))
+			}
+		}
+	}
+	t.Logf("%d of %d name the rank", named, *lateHangCount)
+}
+
 func TestSeededHangsOfPyTorchAreNamedByRankAndLine(t *testing.T) {
-	s := newStarter(t)
+	s := newStarter(t, trainer)
 	t.Cleanup(s.stopAll)
 	right := 0
 	for seed := range *hangCount {

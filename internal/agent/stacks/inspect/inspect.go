@@ -95,7 +95,9 @@ type reading struct {
 	python  string
 	threads []stacks.Thread
 	moving  bool
-	err     error
+	// accelerated and awaits are as in a stacks.Process.
+	accelerated, awaits bool
+	err                 error
 }
 
 func (r reading) addTo(p *stacks.Process) {
@@ -103,6 +105,8 @@ func (r reading) addTo(p *stacks.Process) {
 	p.Python = r.python
 	p.Threads = r.threads
 	p.Moving = r.moving
+	p.Accelerated = r.accelerated
+	p.Awaits = r.awaits
 	if r.err != nil {
 		p.Unread = explain(r.err)
 	}
@@ -136,7 +140,7 @@ func await(result <-chan reading, late <-chan struct{}) reading {
 }
 
 func readProcess(pid int, programs *programs) reading {
-	r := reading{worker: workerRank(pid)}
+	r := reading{worker: workerRank(pid), accelerated: process.UsesAccelerator(pid)}
 	symbols, err := programs.findPython(pid)
 	if symbols.Runtime != 0 {
 		err = r.readPython(pid, symbols)
@@ -172,6 +176,7 @@ func (r *reading) readPython(pid int, symbols cpython.Symbols) error {
 		return err
 	}
 	r.threads, r.moving = usual(seen)
+	r.awaits = slices.ContainsFunc(r.threads, func(thread stacks.Thread) bool { return awaitsOperation(pid, thread) })
 	return nil
 }
 

@@ -88,6 +88,15 @@ func TestEachCPythonIsReadWithOrWithoutItsGIL(t *testing.T) {
 	}
 }
 
+func TestADeepStackHasBothEndsAndManyThreadsTheFirst(t *testing.T) {
+	const script = "testdata/large.py"
+	start(t, expect.Must(servers.Python("debian")), script)
+	p := settled(stacks.Idle)[0]
+	expect.Equal(t, len(p.Threads), 1024)
+	main := p.Threads[0].Frames
+	expect.Equal(t, []int{main[0].Line, main[len(main)-1].Line}, slices.Concat(marked(script, "inner"), marked(script, "outer")))
+}
+
 func TestOtherProgramsHaveWhatTheKernelShows(t *testing.T) {
 	start(t, "sh", "-c", `sleep 3600 & sleep 3601 & sleep 0.2; kill -STOP $!; echo ready; while :; do :; done`)
 	var got []string

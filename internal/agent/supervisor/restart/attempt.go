@@ -35,6 +35,8 @@ type attemptState struct {
 	goalsReached bool
 	startedAt    time.Time
 	lastProgress time.Time
+	// silent says that the manager has been told of a silence that goes on.
+	silent bool
 	// polledAt is when the members were last asked whether they have shown progress.
 	polledAt time.Time
 	launches launches

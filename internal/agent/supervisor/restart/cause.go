@@ -99,6 +99,14 @@ func unkillable(p *peer) *protocol.Cause {
 	return cause
 }
 
+// noteUnkillable has the attempt count against the member's node, whatever has ended it.
+func (c *Coordinator) noteUnkillable(p *peer) {
+	if n := len(c.history); n > 0 && c.history[n-1].Unkillable == nil {
+		c.history[n-1].Unkillable = unkillable(p)
+		c.historyUnreported = true
+	}
+}
+
 // lossUnderPredecessor returns a loss that may have caused a failure in an attempt which an earlier coordinator ran, or nil.
 func (c *Coordinator) lossUnderPredecessor(failure *protocol.Cause) *protocol.Cause {
 	if c.attempt.witnessed {

@@ -42,6 +42,8 @@ type Coordinator struct {
 	// historyUnreported says that the history has times that no report has had.
 	historyUnreported bool
 	attempt           attemptState
+	// longestSilence is the longest time between two signs of progress.
+	longestSilence time.Duration
 	// notBefore is the earliest start of the next attempt.
 	notBefore  time.Time
 	move       movePause
@@ -151,8 +153,11 @@ func (c *Coordinator) receive(link Link, status Status) {
 		p.lastAcked = status.Clock
 		c.send(p, Order{})
 	}
-	if at := c.now.Add(-status.ProgressAge); status.Progress && at.After(c.attempt.lastProgress) {
-		c.attempt.lastProgress = at
+	if status.Progress {
+		c.noteProgress(c.now.Add(-status.ProgressAge))
+	}
+	if status.Unkillable != "" {
+		c.noteUnkillable(p)
 	}
 	if status.Launch != nil {
 		c.noteLaunch(status.Launch)
@@ -248,6 +253,7 @@ func (c *Coordinator) tick() {
 	maps.DeleteFunc(c.unaccounted, func(_ containerID, lastHeardAt time.Time) bool { return c.now.Sub(lastHeardAt) >= FencingDelay })
 	c.endSurveyIfDue()
 	c.checkForStall()
+	c.checkForSilence()
 	c.advance()
 	c.reportWaits()
 }

@@ -125,9 +125,9 @@ func (VerdictLearned) memberEvent() {}
 type CoordinatorEffects struct {
 	Send  []Envelope
 	Close []Link
-	// Surveyed is the result of a survey. Stalled says that the attempt was stopped with it, so that the manager must get it too.
-	Surveyed *stacks.Report
-	Stalled  bool
+	// Surveyed is the result of a survey. StoreStacks says that it shows a stall or a silence, so that the manager must get it too.
+	Surveyed    *stacks.Report
+	StoreStacks bool
 	// Report is for the manager, and replaces any report that has not been sent. The answer is a VerdictRecorded.
 	Report *protocol.AttemptsReport
 }

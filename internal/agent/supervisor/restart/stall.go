@@ -1,7 +1,6 @@
 package restart
 
 import (
-	"slices"
 	"time"
 
 	"jobwire.io/jobwire/internal/protocol"
@@ -17,10 +16,11 @@ func (c *Coordinator) mayHaveStalled() bool {
 	return c.attemptRuns() && c.attempt.stallTimeout > 0 && !c.now.Before(c.stallDue())
 }
 
-// stalled needs each member's word for the whole of the stall-timeout, so that a slow network is not taken for a hang.
-func (c *Coordinator) stalled() bool {
-	due := c.stallDue()
-	return c.mayHaveStalled() && !slices.ContainsFunc(c.peers, func(p *peer) bool { return c.createdAt.Add(p.status.Ack).Before(due) })
+func (c *Coordinator) stalled() bool { return c.mayHaveStalled() && c.hasHeardAllSince(c.stallDue()) }
+
+// hasHeardAllSince keeps a slow network from being taken for a hang.
+func (c *Coordinator) hasHeardAllSince(moment time.Time) bool {
+	return all(c.peers, func(p *peer) bool { return !c.createdAt.Add(p.status.Ack).Before(moment) })
 }
 
 // checkForStall takes the stacks before any program is stopped, since one that ends wakes its peers.
@@ -41,8 +41,10 @@ func (c *Coordinator) stopStalled(report *stacks.Report) {
 	// The cause names no pod, since that would make it the one whose exit code the job fails with.
 	if culprit := report.Culprit(); culprit != nil {
 		cause.Member = culprit.Name
-		cause.Node = culprit.Node
+		if report.ShowsAHalt() {
+			cause.Node = culprit.Node
+		}
 	}
-	c.effects.Stalled = true
+	c.effects.StoreStacks = true
 	c.stopAttempt(cause, KillDelay)
 }

@@ -59,6 +59,7 @@ func (c *Coordinator) endSurveyIfDue() {
 	if s.forStall && c.stalled() {
 		c.stopStalled(c.effects.Surveyed)
 	}
+	c.noteSilence(c.effects.Surveyed)
 }
 
 func (p *peer) member() stacks.Member {

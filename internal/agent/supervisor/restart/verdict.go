@@ -18,6 +18,9 @@ func (c *Coordinator) settle(cause *protocol.Cause) {
 	if n := len(c.history); n == 0 || c.history[n-1].Number != number {
 		c.history = append(c.history, protocol.Attempt{Number: number})
 	}
+	if cause == nil {
+		c.endSilence()
+	}
 	last := &c.history[len(c.history)-1]
 	last.Suspected = nil
 	last.Ended = c.now.UTC()
@@ -43,6 +46,8 @@ func (c *Coordinator) settle(cause *protocol.Cause) {
 		c.tally = settled
 		if cause.Failure() {
 			c.countRestart()
+		}
+		if last.Fault() != nil {
 			c.pauseForMove()
 		}
 		// The next start carries the tally to the members and to the manager. Only a wait needs messages of its own.

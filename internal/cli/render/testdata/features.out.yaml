@@ -136,7 +136,7 @@ spec:
   hostname: first
   initContainers:
   - args:
-    - '{"v":1,"namespace":"default","manager":"https://jobwire.jobwire-system.svc/v1/reports","container":"jobwire-setup","memory":8589934592,"install":true,"small":true,"inputs":[{"name":"data","store":"gs://sets/images"}]}'
+    - '{"v":1,"namespace":"default","manager":"https://jobwire.jobwire-system.svc/v1/reports","container":"jobwire-setup","memory":8589934592,"install":true,"small":true,"inputs":[{"name":"data","store":"gs://sets/images"}],"oneCommit":true}'
     command:
     - /jobwire-agent
     - prepare

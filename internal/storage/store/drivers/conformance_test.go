@@ -211,7 +211,7 @@ func (r trial) aResultIsReplaced() {
 		tree := &result.Tree{}
 		expect.Error(r, tree.Add(r.folderWith(files)), "")
 		about := result.Manifest{Origin: result.Origin{Pod: fmt.Sprint("pod", i), Ungated: time.Unix(int64(i+1), 0), Outcome: result.Succeeded}}
-		_, err := place.Save(r.Context(), tree, about, protocol.Writer{})
+		err := place.Save(r.Context(), tree, about, protocol.Writer{})
 		expect.Error(r, err, "")
 		expect.Error(r, result.Place{Store: place.Store, Path: r.key("empty"), Timeout: place.Timeout}.SaveNothing(r.Context(), about), "")
 	}
