@@ -158,7 +158,7 @@ test-gpu: bin/local ## Run the wrapper and the sidecar beside PyTorch on one NVI
 	cd test/local && ../../bin/local/local.test -test.v -test.timeout 20m -test.run GPU -device $(DEVICE)
 
 test-kernel: bin/local ## Read stacks under Yama, and kill a container for its memory under cgroup v2, in a virtual machine with Debian's kernel
-	test/local/boot 'cd test/local && ../../bin/local/local.test -test.v -test.run Kernel'
+	test/local/boot 'cd test/local && ../../bin/local/local.test -test.v -test.run TheKernel'
 
 test-upgrade: dist bin/released-$(RELEASED) ## Start jobs under the last release, upgrade, and see them finish
 	JOBWIRE_RELEASED=bin/released-$(RELEASED) test/e2e/run -test.run Upgrade

@@ -72,7 +72,7 @@ func TestTheRecordSaysThatMembersAreMissingWhenItsScribeIs(t *testing.T) {
 	s.use(store)
 	s.Create(undisturbed(kube.Script("train", working, "max-restarts=3", recorded, credentials).IndexedJob("train", 2)))
 	pods := s.running("train", 0)
-	url := expect.YAML[status.Job](s.jobwire("status", "train", "-o", "json")).Record
+	url := s.statusOf("train").Record
 	s.kubectl("create", "quota", "one", "--hard=pods=1")
 	s.evict(&pods[0])
 	time.Sleep(time.Minute)
@@ -139,4 +139,8 @@ func TestAMemberWaitsForAnAutoscalersNodeWhenNoneIsFree(t *testing.T) {
 	s.awaitStatus("train", "Unschedulable", "an autoscaler must add one")
 	s.kubectl("uncordon", firstNode)
 	s.Equal(nodesOf(s.allRunning("train", 1, 1)), firstNode)
+}
+
+func (s *space) statusOf(job string) status.Job {
+	return expect.YAML[struct{ Jobs []status.Job }](s.jobwire("status", job, "-o", "json")).Jobs[0]
 }

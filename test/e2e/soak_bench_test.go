@@ -14,8 +14,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"jobwire.io/jobwire/internal/cli/status"
-	"jobwire.io/jobwire/test/expect"
 	"jobwire.io/jobwire/test/kube"
 	"jobwire.io/jobwire/test/servers"
 )
@@ -72,7 +70,7 @@ func BenchmarkSoakOnABadNode(b *testing.B) {
 		s := alone(b)
 		s.Create(undisturbed(kube.Script("soak", faults+"sleep 8", "max-restarts=9", moving).With(apart).IndexedJob("soak", 2)))
 		s.completes("soak")
-		return float64(expect.YAML[status.Job](s.jobwire("status", "soak", "-o", "json")).RestartsUsed)
+		return float64(s.statusOf("soak").RestartsUsed)
 	}
 	for b.Loop() {
 		b.ReportMetric(failedAttempts(badNode), "attempts-bad-node")
