@@ -40,6 +40,10 @@ func (w *wiring) checkpointMount() corev1.VolumeMount {
 		s.Refuse(s.CheckpointKey(), "nothing in "+folder+" would outlive the pod; name a claim in jobwire.io/checkpoint-volume, or a store in jobwire.io/checkpoint")
 	}
 	s.Unshared = s.Shared && !s.PerPod && s.Keeps.Volume != protocol.SharedVolume
+	s.Keeps.IsSized = s.Sizes != nil
+	if s.Keeps.IsSized && s.Keeps.Volume == protocol.OwnVolume {
+		s.Refuse("size", "a volume of each pod's own would stay with it when its rank changes; put the checkpoint's folder on a shared claim, or on the pod's disk")
+	}
 	if s.Shared && !s.Keeps.HasStore() && s.Keeps.Volume == protocol.OwnVolume {
 		s.Refuse(s.CheckpointKey(), "members with volumes of their own get each other's files through a store; name one in jobwire.io/checkpoint")
 	}

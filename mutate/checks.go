@@ -20,7 +20,7 @@ import (
 const maxContainers = 256
 
 // checks refuse, or warn of, what the settings cannot do in this particular pod.
-var checks = []func(*wiring){checkSize, checkScope, checkNames, checkDNS, checkSecretRights, checkOutput, checkInputs, checkCommands, checkDevices, checkRestarts, checkMoves, checkCheckpoint, checkRecord, warnOfClosedPorts, warnOfIdleSettings}
+var checks = []func(*wiring){checkSize, checkScope, checkNames, checkDNS, checkSecretRights, checkOutput, checkInputs, checkCommands, checkDevices, checkRestarts, checkResizing, checkMoves, checkCheckpoint, checkRecord, warnOfClosedPorts, warnOfIdleSettings}
 
 func checkSize(w *wiring) {
 	if count := len(w.pod.Spec.Containers) + len(w.pod.Spec.InitContainers); count > maxContainers {

@@ -18,6 +18,7 @@ var injections = []func(*wiring){
 	addProfileSettings,
 	addSecrets,
 	addSharedMemory,
+	addResizing,
 	addFrameworks,
 	addVariables,
 	addHostsFiles,
@@ -89,6 +90,8 @@ type wiring struct {
 	wired    []container
 	added    added
 	warnings []string
+	// following is nil without jobwire.io/size.
+	following *protocol.Following
 }
 
 // resolve decides what the pod asks for, and whether it can have it.
@@ -104,6 +107,7 @@ func (w *wiring) resolve() error {
 		s.Open = w.options.NoNetworkPolicy
 	}
 	w.frameworks = framework.Apply(s, &w.pod.Spec)
+	resolveSize(s)
 	// No attempt can start before its members' names resolve, and asking too early makes DNS remember that they do not.
 	if s.Restarts != nil && s.Wait == nil {
 		s.Wait = &protocol.Wait{Group: true}

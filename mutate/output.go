@@ -23,7 +23,7 @@ func addOutput(w *wiring) {
 	}
 	s.Saved = names(w.programs())
 	s.SavedTo = s.Output.String()
-	output := &protocol.Output{To: s.Output, Containers: s.Saved, Always: s.OutputAlways, Timeout: s.OutputTimeout, Grace: w.gracePeriod()}
+	output := &protocol.Output{To: s.Output, Containers: s.Saved, Always: s.OutputAlways, Timeout: s.OutputTimeout, Grace: w.gracePeriod(), IsSized: s.Sizes != nil}
 	if s.Output.Scheme == location.Secret {
 		output.Manager = "https://" + w.options.ManagerService + protocol.PublishPath
 	}

@@ -82,7 +82,7 @@ func (w *wiring) together(c container) *protocol.Together {
 	}
 	return &protocol.Together{
 		Restarts: *s.Restarts, Container: c.Name, Manager: "https://" + w.options.ManagerService + protocol.AttemptsPath,
-		Timeout: s.WaitTimeout, Grace: w.gracePeriod(),
+		Following: w.following, Timeout: s.WaitTimeout, Grace: w.gracePeriod(),
 		FailFast: s.FailFast, Stall: s.StallTimeout, Pattern: s.ProgressPattern, Port: c.probedPort(), Always: w.restartsForEver(), Saves: s.Output.Scheme != "",
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -103,6 +104,17 @@ func (d *downloader) checkpointsOfJob(ctx context.Context, name string) (sources
 			rank, _ := strconv.Atoi(pods[i].Annotations[protocol.RankAnnotation]) // the controller wrote it
 			byRank[rank] = at
 			podOf[rank] = &pods[i]
+		}
+	}
+	var lastStart time.Time
+	// Under jobwire.io/size any pod may be the committer, and that has reported the last start.
+	for _, pod := range membersOf(pods) {
+		isSized := pod.Settings.Restarts != nil && pod.Settings.Restarts.Sizes != nil
+		if since := pod.Checkpoint().Since; isSized && pod.Active() && since.After(lastStart) {
+			lastStart = since
+			for rank := range podOf {
+				podOf[rank] = pod.Pod
+			}
 		}
 	}
 	if len(byRank) == 0 {

@@ -1,6 +1,10 @@
 package cli
 
-import "github.com/spf13/pflag"
+import (
+	"github.com/spf13/pflag"
+
+	"jobwire.io/jobwire/internal/cli/submit"
+)
 
 // newest is the value of a bare --resume.
 const newest = "true"
@@ -13,7 +17,9 @@ func (r *runner) flags() *pflag.FlagSet {
 	f.StringVar(&r.workdir, "workdir", ".", "the folder to send")
 	f.StringArrayVar(&r.include, "include", nil, "also send what a `GLOB` matches, although it would be left out")
 	f.StringVar(&r.Setup, "setup", "", "a shell `COMMAND` to run once in each pod, before the program")
-	f.IntVar(&r.Nodes, "nodes", 1, "how many pods run the command together")
+	r.Nodes = 1
+	f.Var(submit.NodesFlag{Request: &r.Request}, "nodes", "how many pods run the command together; with a range such as 4-8, as many as there are")
+	f.IntVar(&r.Spares, "spares", 0, "how many more pods wait to take the place of one that is lost")
 	f.IntVar(&r.Trials, "trials", 0, "how many pods run it apart, each with its own checkpoint and result")
 
 	f.IntVar(&r.GPUs, "gpus", 0, "NVIDIA GPUs for each pod")

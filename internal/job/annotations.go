@@ -49,6 +49,7 @@ var annotations = map[string]annotation{
 	"wait-timeout":       timeLimit(func(s *Settings) *time.Duration { return &s.WaitTimeout }),
 	"until":              list(parseUntil),
 	"max-restarts":       single(parseMaxRestarts),
+	"size":               single(parseJobSize),
 	"fail-fast":          either("false", "true", func(s *Settings) *bool { return &s.FailFast }),
 	"origin":             single(parseOrigin),
 	"move-after":         single(parseMoveAfter),

@@ -39,6 +39,8 @@ type Settings struct {
 	StallTimeout    time.Duration
 	ProgressPattern string
 
+	// Sizes is nil without jobwire.io/size.
+	Sizes    protocol.Sizes
 	FailFast bool
 	// Origin is nil unless the pod says how its run was made.
 	Origin *protocol.Origin

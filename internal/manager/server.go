@@ -89,6 +89,7 @@ func (s *server) route(ctx context.Context, mgr manager.Manager, observer *obser
 	s.handle(protocol.RecordPath, podapi.Record(live, mgr.GetCache(), observer))
 	if !s.options.Pods.NoSecrets {
 		s.handle(protocol.AttemptsPath, podapi.Attempts(live, mgr.GetCache()))
+		s.handle(protocol.LineupsPath, podapi.Lineups(live, mgr.GetCache()))
 		s.handle(protocol.PublishPath, podapi.New(live, mgr.GetCache()))
 	}
 	return errors.Join(mgr.Add(s.Server), mgr.AddReadyzCheck("serving", s.ready))

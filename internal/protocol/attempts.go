@@ -51,6 +51,8 @@ type Restarts struct {
 	Containers []string `json:"containers"`
 	// EtcHosts says that the wrapper writes the group's addresses to /etc/hosts.
 	EtcHosts bool `json:"etcHosts,omitempty"`
+	// Sizes is nil without jobwire.io/size.
+	Sizes Sizes `json:"sizes,omitempty"`
 	// Protocol is the PeerProtocol of the webhook that wired the pod.
 	Protocol int `json:"protocol,omitempty"`
 }
@@ -62,6 +64,10 @@ type Group struct {
 	// Coordinator is the fully qualified name of the member with the rank CoordinatorRank.
 	Coordinator     string `json:"coordinator"`
 	CoordinatorRank int    `json:"coordinatorRank"`
+	// CoordinatorPod and Term are those of a Sizing. WasSpare comes with the Verdict, for a pod that had no rank in the last attempt.
+	CoordinatorPod string `json:"coordinatorPod,omitempty"`
+	Term           int    `json:"term,omitempty"`
+	WasSpare       bool   `json:"wasSpare,omitempty"`
 	// Ranks has the first and last of each span of ranks. Only the coordinator gets them.
 	Ranks [][2]int `json:"ranks,omitempty"`
 	// Goals come from a successPolicy. An attempt has succeeded once all are reached. Only the coordinator gets them.
@@ -122,6 +128,9 @@ func (t Tally) Later(other Tally) Tally {
 type Attempt struct {
 	Number  int       `json:"number"`
 	Started time.Time `json:"started,omitzero"`
+	// Size and Seats are for a job with jobwire.io/size. Only the last attempt has the seat of each rank.
+	Size  int   `json:"size,omitempty"`
+	Seats []int `json:"seats,omitempty"`
 	// Preparing says that some program has yet to be started. Launched is when the last one was. Stored attempts may have neither.
 	Preparing bool      `json:"preparing,omitempty"`
 	Launched  time.Time `json:"launched,omitzero"`
@@ -165,6 +174,8 @@ func (a Attempt) after(earlier Attempt) Attempt {
 		a.Preparing = earlier.Preparing
 		a.Launched = earlier.Launched
 		a.ResumedFrom = earlier.ResumedFrom
+		a.Size = earlier.Size
+		a.Seats = earlier.Seats
 		a.Quiet = earlier.Quiet
 		a.Silence = earlier.Silence
 	}
@@ -222,7 +233,9 @@ func (r AttemptsReport) Valid() bool {
 	case len(r.Stacks) > MaxStacks, slices.ContainsFunc(r.Stacks, func(s *stacks.Report) bool { return s == nil || len(Encode(s)) > stacks.MaxReport }):
 	case r.Verdict != nil && invalid(r.Verdict.Cause):
 	case slices.ContainsFunc(r.History, func(a Attempt) bool { return invalid(a.Cause) || invalid(a.Suspected) }):
-	case slices.ContainsFunc(r.History, func(a Attempt) bool { return invalid(a.Unkillable) || len(a.Silence) > maxCause }):
+	case slices.ContainsFunc(r.History, func(a Attempt) bool {
+		return invalid(a.Unkillable) || len(a.Silence) > maxCause || len(a.Seats) > MaxNamed
+	}):
 	case slices.ContainsFunc(r.Waits, func(w RankWait) bool { return w.Kind.String() == "" || len(w.Ranks) > MaxSpans }):
 	case slices.ContainsFunc(r.Unkillable, func(u Unkillable) bool { return len(Encode(u)) > maxProcess }):
 	default:
@@ -244,6 +257,7 @@ type Attempts struct {
 	// LostAt is when Lost was last confirmed, and Decided when the Verdict was recorded.
 	LostAt  time.Time `json:"lostAt,omitzero"`
 	Decided time.Time `json:"decided,omitzero"`
+	Sizing  Sizing    `json:"sizing,omitzero"`
 	// LackingSince is when the next attempt began to lack members, under jobwire.io/replace-timeout.
 	LackingSince time.Time `json:"lackingSince,omitzero"`
 }
@@ -260,6 +274,16 @@ func ParseAttempts(text string) (a Attempts) {
 		return Attempts{}
 	}
 	return a
+}
+
+// Seats returns that of each rank in the last attempt of a job with jobwire.io/size.
+func (a Attempts) Seats() []int {
+	for _, attempt := range slices.Backward(a.History) {
+		if attempt.Seats != nil {
+			return attempt.Seats
+		}
+	}
+	return nil
 }
 
 // Running returns the number of the last attempt, and reports whether nothing is known of its end.
@@ -302,6 +326,9 @@ func (a Attempts) With(report AttemptsReport, now time.Time) Attempts {
 	a.AttemptsReport = report
 	a.Stacks = nil
 	a.History = history[max(len(history)-MaxHistory, 0):]
+	for i := range max(len(a.History)-2, 0) {
+		a.History[i].Seats = nil
+	}
 	return a
 }
 

@@ -46,10 +46,11 @@ const (
 	Requested  CauseKind = "requested"
 	RolledBack CauseKind = "rollback"
 	Unreplaced CauseKind = "unreplaced"
+	Resized    CauseKind = "resized"
 )
 
 // CauseKinds lists them all.
-var CauseKinds = []CauseKind{Exited, Died, Stalled, Stopped, Lost, Silent, Joined, Left, Suspended, Requested, RolledBack, Unreplaced}
+var CauseKinds = []CauseKind{Exited, Died, Stalled, Stopped, Lost, Silent, Joined, Left, Suspended, Requested, RolledBack, Unreplaced, Resized}
 
 // Failure reports whether the cause uses a restart.
 func (c *Cause) Failure() bool { return c.Kind == Exited || c.Kind == Died || c.Kind == Stalled }
@@ -91,6 +92,8 @@ func (c *Cause) event() string {
 		return who + " joined"
 	case Left:
 		return "the role " + who + " has left the job"
+	case Resized:
+		return "more pods were ready, and the job had just saved"
 	case Unreplaced:
 		return "no pod came in time for " + who
 	case Suspended:

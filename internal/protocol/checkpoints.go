@@ -51,6 +51,8 @@ type Checkpoint struct {
 	// Own restores none of the other members' files, and All even those of their older saves.
 	Own bool `json:"own,omitempty"`
 	All bool `json:"all,omitempty"`
+	// IsSized says that the pod's rank comes with each attempt, as under jobwire.io/size.
+	IsSized bool `json:"sized,omitempty"`
 	// Until says that nobody waits for the pod's programs to end.
 	Until bool `json:"until,omitempty"`
 	// Dir is the folder as the programs see it, unless that is CheckpointsDir. Within is where it lies below the sidecar's CheckpointsDir.
@@ -128,6 +130,8 @@ type Program struct {
 	At time.Time `json:"at,omitzero"`
 	// Killed says that SIGKILL ended one of its processes.
 	Killed bool `json:"killed,omitempty"`
+	// Place is nil without jobwire.io/size.
+	Place *Place `json:"place,omitempty"`
 	// JobEnded says that no attempt follows.
 	JobEnded bool `json:"jobEnded,omitempty"`
 	// Writing answers a notice's WritingAsked. A message that has it says nothing else.
@@ -173,6 +177,8 @@ type Notice struct {
 	// Finished says that the programs have ended, and that nothing is left to wait for. Unsaved is why, if their last files were lost.
 	Finished bool   `json:"finished,omitempty"`
 	Unsaved  string `json:"unsaved,omitempty"`
+	// Unsettled says that a save could be lost if the ranks changed hands now.
+	Unsettled bool `json:"unsettled,omitempty"`
 	// Abandoned says that the checkpoint has been rolled back, so the attempt must end, and nothing more of it is saved.
 	Abandoned bool `json:"abandoned,omitempty"`
 	// Refused is an attempt that can never be restored, and Refusal says why.

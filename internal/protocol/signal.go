@@ -3,6 +3,7 @@ package protocol
 import (
 	"encoding/json"
 	"slices"
+	"strconv"
 	"time"
 )
 
@@ -57,8 +58,25 @@ type Stop struct {
 // Save says that the wired containers have exited for good.
 type Save struct {
 	ExitCodes map[string]int32 `json:"exitCodes"`
+	// Rank is the pod's in the last attempt of a job with jobwire.io/size. It is nil for a spare.
+	Rank *int `json:"rank,omitempty"`
 	// CA verifies the manager. It is sent again when it changes, so that a pod can still save after a rotation.
 	CA string `json:"ca,omitempty"`
+}
+
+// Saver returns under whose name a pod of a job with jobwire.io/size saves its outputs. It reports false if it saves none.
+func (s *Save) Saver(pod Identity) (Identity, bool) {
+	if s == nil || s.Rank == nil {
+		return pod, false
+	}
+	pod.Rank = strconv.Itoa(*s.Rank)
+	pod.Index = pod.Rank
+	return pod, true
+}
+
+// IsSpareAtTheEnd reports whether the pod's job has ended without it, so that it has nothing to fetch or keep.
+func (s Signal) IsSpareAtTheEnd() bool {
+	return s.Group != nil && s.Group.Verdict != nil && s.Group.WasSpare
 }
 
 // Writer tells a retry, which replaces a result, from a second member, which must not.

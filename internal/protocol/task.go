@@ -88,6 +88,8 @@ type Output struct {
 	Timeout    time.Duration     `json:"timeout"`
 	// Grace is the pod's grace period.
 	Grace time.Duration `json:"grace,omitempty"`
+	// IsSized says that only the last attempt's ranks save, as under jobwire.io/size.
+	IsSized bool `json:"sized,omitempty"`
 	// Manager is the URL that takes secret:// outputs.
 	Manager string `json:"manager,omitempty"`
 }

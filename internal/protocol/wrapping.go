@@ -50,6 +50,8 @@ type Together struct {
 	Pattern string        `json:"pattern,omitempty"`
 	// Port is the one that the program listens on once it is up, or zero.
 	Port int32 `json:"port,omitempty"`
+	// Following is nil without jobwire.io/size.
+	Following *Following `json:"following,omitempty"`
 	// FailFast is jobwire.io/fail-fast.
 	FailFast bool `json:"failFast,omitempty"`
 	// Always is the pod's restart policy, and Saves says that it has outputs.

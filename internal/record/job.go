@@ -36,7 +36,9 @@ type Job struct {
 	// Unsaved says that some pod has failed to save its outputs.
 	Unsaved bool `json:"unsaved,omitempty"`
 	// Size counts the members.
-	Size      int  `json:"size"`
+	Size int `json:"size"`
+	// Largest is that of jobwire.io/size, or zero.
+	Largest   int  `json:"largest,omitempty"`
 	Suspended bool `json:"suspended,omitempty"`
 	Deleted   bool `json:"deleted,omitempty"`
 	// HasCheckpoint says that it has jobwire.io/checkpoint. Saved is when the newest save in that ended.
@@ -111,6 +113,7 @@ func (j Job) After(earlier Job) Job {
 	j.Origin = cmp.Or(j.Origin, earlier.Origin)
 	j.Unsaved = j.Unsaved || earlier.Unsaved
 	j.Size = cmp.Or(j.Size, earlier.Size)
+	j.Largest = cmp.Or(j.Largest, earlier.Largest)
 	j.Together = j.Together || earlier.Together
 	j.HasCheckpoint = j.HasCheckpoint || earlier.HasCheckpoint
 	j.Attempts = attemptsAfter(earlier.Attempts, j.Attempts)

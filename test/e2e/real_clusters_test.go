@@ -46,7 +46,7 @@ func TestAJobThatPausesIsSilentAndIsNotStopped(t *testing.T) {
 	}
 
 	s.open(pods...)
-	s.diagnoses("train", "is Running")
+	s.diagnoses("train", "train: Running")
 	s.hadAttempts("train", 0, "Running")
 	s.Equal(fmt.Sprint(s.accountOf(s.jobwire("history", "train", "-o", "json")).Seconds["hung"]), "0")
 }
@@ -60,7 +60,6 @@ func TestAJobWhoseMemberIsNotReplacedInTimeFailsWithItsCheckpointWhole(t *testin
 	pods := s.running("train", 0)
 	s.kubectl("create", "quota", "one", "--hard=pods=1")
 	s.evict(&pods[0])
-	s.awaitStatus("train", "generation 1")
 	s.diagnoses("train", "Failed", "no pod came in time for worker-0")
 	s.Equal(string(s.ending("train")), "Failed")
 	s.Contains(s.jobwire("checkpoint", "list", "train"), "sigterm")

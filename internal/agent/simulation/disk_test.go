@@ -147,7 +147,7 @@ func (d directory) Fetch(_ context.Context, _ checkpoint.Place, wants checkpoint
 	return nil
 }
 
-func (d directory) Apply(r commit.Restore, done func(commit.Result)) {
+func (d directory) Apply(_ context.Context, r commit.Restore, done func(commit.Result)) {
 	for _, p := range d.world.everyPod {
 		usesVolume := p.disk != nil && p.disk.volume == d.volume
 		d.world.check(!usesVolume || p.wrapper.program == nil, "a directory is restored under a running program")

@@ -36,8 +36,10 @@ func (w *world) send(from *end, deliver func()) {
 		delay = w.upTo(4 * time.Millisecond)
 		if w.lateMessages && w.now.Before(w.calmAt) && w.oneIn(1000) {
 			delay = w.upTo(35 * time.Second)
+			w.hadLateMessage = true
+			w.note("a message is late")
 		}
-		delay += max(a.cutUntil.Sub(w.now), b.cutUntil.Sub(w.now), 0)
+		delay += w.untilJoined(a, b)
 	}
 	delay = max(delay, to.lastArrival.Sub(w.now))
 	to.lastArrival = w.now.Add(delay)

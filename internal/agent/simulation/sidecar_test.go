@@ -32,6 +32,10 @@ type sidecar struct {
 	// left is called when a sidecar that has been told to stop has exited.
 	left func()
 
+	config commit.Config
+	// place is nil without jobwire.io/size, and while it has no rank.
+	place *protocol.Place
+
 	committer *commit.Committer
 	accepted  map[commit.Link]*end
 	nextTick  time.Time
@@ -55,6 +59,7 @@ func (w *world) startSidecar(pod *pod) {
 	if w.lone {
 		config.Claim.Run, config.Claim.Turn = "workload/0", pod.Ungated.UnixMilli()
 	}
+	s.config = config
 	s.member = commit.NewMember(s.now(w), config, s.memory)
 	s.performer = &operations.Performer{
 		Open: func(context.Context) (checkpoint.Place, error) { return w.store.place(), nil }, Disk: directory{pod.disk},
@@ -70,7 +75,7 @@ func (w *world) startSidecar(pod *pod) {
 		FindWriting: pod.disk.findWriting, IsShared: w.checkpoint.Volume == protocol.SharedVolume,
 	}
 	pod.disk.watch(config.Tracking(), s.memory)
-	if pod.Rank == 0 {
+	if pod.Rank == 0 && w.sizes == nil {
 		s.committer = commit.NewCommitter(s.now(w), config, fmt.Sprint(pod.Pod, "@", w.count))
 		w.stepCommitter(s, commit.RanksExpected{Ranks: [][2]int{{0, w.sharers - 1}}})
 	}
@@ -93,7 +98,14 @@ func (w *world) tickSidecar(s *sidecar) {
 }
 
 func (w *world) dialCommitter(s *sidecar) {
-	to := w.dialLowestRank(s.pod, func(pod *pod) bool { return !pod.sidecar.dead })
+	var to *pod
+	tenure := protocol.Tenure{Rank: s.pod.Rank}
+	if w.sizes == nil {
+		to = w.dialLowestRank(s.pod, func(pod *pod) bool { return !pod.sidecar.dead })
+	} else if s.place != nil {
+		tenure = s.place.Tenure()
+		to = w.reachable(s.pod, w.podWith(s.place.Committer), func(pod *pod) bool { return !pod.sidecar.dead && pod.sidecar.committer != nil })
+	}
 	if to == nil {
 		return
 	}
@@ -103,7 +115,7 @@ func (w *world) dialCommitter(s *sidecar) {
 	s.connection, server.accepted[link] = clients, servers
 	clients.onClose = func() { w.stepSidecar(s, commit.CommitterLost{Link: link}) }
 	servers.onClose = func() { w.stepCommitter(server, commit.MemberLeft{Link: link}) }
-	hello := commit.Hello{Rank: s.pod.Rank, Ungated: s.pod.Ungated}
+	hello := commit.Hello{Tenure: tenure, Ungated: s.pod.Ungated}
 	w.send(clients, func() { w.stepCommitter(server, commit.MemberJoined{Link: link, Hello: hello}) })
 }
 
@@ -138,6 +150,7 @@ func (w *world) stepSidecar(s *sidecar, event commit.MemberEvent) {
 			})
 		}
 	}
+	w.followPlace(s, effects)
 	if effects.Notice != nil {
 		s.notice = *effects.Notice
 		w.deliverNotice(s.pod, s.notice)
@@ -152,6 +165,9 @@ func (w *world) deliverNotice(pod *pod, notice protocol.Notice) {
 				w.stepMember(p, restart.Progressed{})
 			}
 			p.notice = notice
+			if w.sizes != nil {
+				w.stepMember(p, restart.SidecarChanged{Saved: notice.Saved, Unsettled: notice.Unsettled})
+			}
 			w.followNotice(p)
 		}
 	})

@@ -22,7 +22,9 @@ type job struct {
 	// name and run are "job" and "first", unless they are set.
 	name, run         string
 	size, maxRestarts int
-	stallTimeout      time.Duration
+	// sizes is nil unless size counts pods, of which some may be spares.
+	sizes        protocol.Sizes
+	stallTimeout time.Duration
 	// staged makes the last rank wait for the others to be up. until makes those others ones that nobody waits for.
 	staged, until bool
 	// lone makes the only member one that restarts with nobody.
@@ -61,10 +63,13 @@ type world struct {
 	// workload plays the programs.
 	workload workload
 	// lateMessages says that a message now and then takes long, until calmAt. skew is how far the pods' clocks may be off.
-	lateMessages bool
-	calmAt       time.Time
-	skew         time.Duration
-	hardware     hardware
+	lateMessages   bool
+	hadLateMessage bool
+	// replacementDelay is the longest that a new pod waits for a node.
+	replacementDelay time.Duration
+	calmAt           time.Time
+	skew             time.Duration
+	hardware         hardware
 	// busyNodes says that a sidecar is now and then slow to read the kernel's events.
 	busyNodes bool
 	// longestUpload is the longest time that one has taken. unsecured counts the held files that were overwritten before they were safe.
@@ -106,7 +111,9 @@ type pod struct {
 	disk    *disk
 	clock   time.Duration
 	// cutUntil is when its network works again.
-	cutUntil             time.Time
+	cutUntil time.Time
+	// apartUntil is when it can again reach more than the other pods that are apart.
+	apartUntil           time.Time
 	deleted, terminating bool
 	// seenToStop says that its kubelet has reported the end of its containers.
 	seenToStop bool
@@ -186,7 +193,19 @@ func (w *world) runUntil(limit time.Duration, done func() bool) bool {
 	return w.broken == ""
 }
 
-func (w *world) isReachable(p *pod) bool { return !w.now.Before(p.cutUntil) }
+// isReachable reports whether a pod is in touch with the manager, the store and the volume.
+func (w *world) isReachable(p *pod) bool {
+	return !w.now.Before(p.cutUntil) && !w.now.Before(p.apartUntil)
+}
+
+// untilJoined returns how long two pods are out of touch for.
+func (w *world) untilJoined(a, b *pod) time.Duration {
+	wait := max(a.cutUntil.Sub(w.now), b.cutUntil.Sub(w.now), 0)
+	if w.now.Before(a.apartUntil) != w.now.Before(b.apartUntil) {
+		wait = max(wait, a.apartUntil.Sub(w.now), b.apartUntil.Sub(w.now))
+	}
+	return wait
+}
 
 func (w *world) createPod(rank int, before *pod, died bool) {
 	w.count++
@@ -196,6 +215,9 @@ func (w *world) createPod(rank int, before *pod, died bool) {
 		Rank:    rank, Name: fmt.Sprint("m", rank), Pod: name, Container: "main", Containers: 1,
 		StallTimeout: w.stallTimeout, HasOutputs: true, Lone: w.lone, Until: w.until && rank < w.size-1,
 	}}
+	if w.sizes != nil {
+		p.IsSized, p.Grace, p.IP, p.Host = true, 30*time.Second, name, name
+	}
 	if w.staged && rank == w.size-1 {
 		p.Stage = 1
 	}
@@ -225,7 +247,7 @@ func (w *world) replace(old *pod, died bool) {
 	}
 	w.pods[old.Rank] = nil
 	old.deleted = true
-	w.after(max(w.manager.backAt.Sub(w.now), 0)+time.Second+w.upTo(5*time.Second), func() { w.createPod(old.Rank, old, died) })
+	w.after(max(w.manager.backAt.Sub(w.now), 0)+time.Second+w.upTo(5*time.Second+w.replacementDelay), func() { w.createPod(old.Rank, old, died) })
 }
 
 type event struct {

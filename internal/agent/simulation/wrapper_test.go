@@ -27,6 +27,11 @@ type wrapper struct {
 	coordinator *restart.Coordinator
 	accepted    map[restart.Link]*end
 	report      *protocol.AttemptsReport
+	// named is the coordinator's pod in a term, and question one that waits for the manager, under jobwire.io/size.
+	named    *pod
+	term     int
+	question *protocol.LineupsQuestion
+	start    *restart.Start
 
 	// state is what the sidecar is told, and notice what it has last said.
 	state  protocol.Program
@@ -73,7 +78,7 @@ func (w *world) startWrapper(pod *pod) {
 		p.notice = pod.sidecar.notice
 	}
 	pod.wrapper = p
-	if pod.Rank == 0 {
+	if pod.Rank == 0 && w.sizes == nil {
 		p.coordinator = restart.NewCoordinator(w.now, pod.UID, p.epoch, w.maxRestarts)
 		w.stepCoordinator(p, restart.RanksExpected{Ranks: [][2]int{{0, w.size - 1}}})
 	}
@@ -100,6 +105,10 @@ func (w *world) tickWrapper(p *wrapper) {
 }
 
 func (w *world) talkToManager(p *wrapper) {
+	if w.sizes != nil {
+		w.followNaming(p)
+		w.askManager(p)
+	}
 	if p.report != nil {
 		w.manager.attempts = w.manager.attempts.With(*p.report, w.now)
 		p.report = nil
@@ -119,7 +128,12 @@ func (w *world) talkToManager(p *wrapper) {
 }
 
 func (w *world) dialCoordinator(p *wrapper) {
-	to := w.dialLowestRank(p.pod, func(pod *pod) bool { return !pod.wrapper.dead })
+	var to *pod
+	if w.sizes == nil {
+		to = w.dialLowestRank(p.pod, func(pod *pod) bool { return !pod.wrapper.dead })
+	} else {
+		to = w.reachable(p.pod, p.named, func(pod *pod) bool { return !pod.wrapper.dead && pod.wrapper.coordinator != nil })
+	}
 	if to == nil {
 		return
 	}
@@ -153,6 +167,7 @@ func (w *world) stepCoordinator(p *wrapper, event restart.CoordinatorEvent) {
 		w.hangUp(p.accepted[link])
 		delete(p.accepted, link)
 	}
+	p.question = cmp.Or(effects.Ask, p.question)
 	if !w.lone {
 		p.report = cmp.Or(effects.Report, p.report)
 	} else if report := effects.Report; report != nil && report.Verdict != nil {
@@ -179,6 +194,7 @@ func (w *world) stepMember(p *wrapper, event restart.MemberEvent) {
 	}
 	if effects.Start != nil {
 		p.orderedBy = p.connection.other.process
+		p.start = effects.Start
 		w.beginAttempt(p, effects.Start.Attempt)
 	}
 	if effects.Survey != 0 {
@@ -205,6 +221,9 @@ func (w *world) tell(p *wrapper, state protocol.ProgramState) {
 
 func (w *world) beginAttempt(p *wrapper, attempt int) {
 	p.state = protocol.Program{Container: "main", Attempt: protocol.AttemptID{Epoch: p.epoch, Number: attempt}}
+	if w.sizes != nil {
+		p.state.Place = &protocol.Place{Attempt: attempt, Rank: p.start.Rank, Since: p.start.Since, Committer: p.start.Leader}
+	}
 	w.tell(p, protocol.ProgramWaiting)
 	w.in(&p.process, 0, func() { w.followNotice(p) })
 }
@@ -351,6 +370,7 @@ func (w *world) exitIfDone(p *wrapper) {
 		w.tell(p, p.state.State)
 	}
 	w.killWrapper(p, true)
+	p.pod.seenToStop = p.pod.seenToStop || (w.sizes != nil && w.isReachable(p.pod))
 	if w.lone {
 		w.endLoneContainer(p)
 		return
@@ -362,7 +382,7 @@ func (w *world) exitIfDone(p *wrapper) {
 	verdict := w.manager.attempts.Verdict
 	w.check(verdict != nil, "a member exits before the verdict is recorded")
 	tookPart := verdict != nil && verdict.Cause == nil && p.memory != nil && p.memory.Ran == verdict.Attempt+1
-	w.check(p.exit.Code != 0 || p.pod.Until || tookPart, "a member succeeds with other outputs than the successful attempt's")
+	w.check(p.exit.Code != 0 || p.pod.Until || p.pod.IsSized || tookPart, "a member succeeds with other outputs than the successful attempt's")
 	w.stopSidecar(p.pod, func() {
 		if w.pods[p.pod.Rank] == p.pod {
 			w.exits[p.pod.Rank] = p.exit.Code

@@ -41,6 +41,11 @@ func (a *attempt) runSteps() container.Exit {
 	if err := a.begin(); err != nil {
 		return a.reportExit(container.Fail(1, err))
 	}
+	if a.isSized() {
+		if err := a.followLineup(a.start); err != nil {
+			return a.reportExit(container.Fail(protocol.ExitNotStarted, fmt.Errorf("writing the attempt's hosts: %w", err)))
+		}
+	}
 	if !a.prepareNames() {
 		return a.stoppedExit(container.Exit{})
 	}
@@ -51,7 +56,7 @@ func (a *attempt) runSteps() container.Exit {
 	}
 	a.announce()
 
-	plan := process.Plan{Pre: a.Pre, Program: a.command, Post: a.Post, Beside: a.besideProgram, ProgramEnded: a.onProgramEnd, LeaveOthers: a.runsOnce()}
+	plan := process.Plan{Pre: a.Pre, Program: a.programCommand(), Post: a.Post, Beside: a.besideProgram, ProgramEnded: a.onProgramEnd, LeaveOthers: a.runsOnce()}
 	outcome := a.run.Execute(plan)
 	if outcome.ExitedZero && !outcome.Terminated {
 		return a.succeed()
@@ -93,6 +98,9 @@ func (a *attempt) announce() {
 		a.waits.reopen()
 		fmt.Fprintln(os.Stderr, protocol.AttemptLine(a.start.Attempt))
 		a.setOrderedVariables(a.start)
+	}
+	if a.isSized() {
+		logRank(a.start)
 	}
 	a.sidecar.logOrigin()
 	a.member.step(restart.Launched{ResumedFrom: a.sidecar.resumedFrom()})
@@ -172,7 +180,7 @@ func (a *attempt) awaitRestore() (ready bool, refusal error) {
 	a.waitFor(protocol.WaitsForRestore)
 	id := protocol.AttemptID{Epoch: a.group.Epoch, Number: a.start.Attempt}
 	hasDeadline := id.Number == 0 && !a.firstAttemptDue.IsZero()
-	return a.sidecar.awaitRestore(a.run.Context(), id, attemptWatcher{a.progressed, a.abandoned}, func(wait restoreWait) {
+	return a.sidecar.awaitRestore(a.run.Context(), id, placeOf(a.start), attemptWatcher{a.progressed, a.abandoned}, func(wait restoreWait) {
 		a.waits.set(wait.what)
 		if hasDeadline && wait.limited && time.Now().After(a.firstAttemptDue) {
 			a.leave(protocol.ExitNotStarted, fmt.Sprintf("gave up after %s of waiting for %s", a.Together.Timeout, wait.what), 0)

@@ -52,7 +52,7 @@ func serveControl(listener net.Listener, served commands) {
 }
 
 func (m *membership) restartOnRequest() controlAnswer {
-	attempt, ran := m.coordinator.restart(m.grace())
+	attempt, ran := m.coordinator.Load().restart(m.grace())
 	if !ran {
 		return controlAnswer{Text: noAttempt}
 	}

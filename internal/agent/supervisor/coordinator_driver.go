@@ -25,16 +25,21 @@ const coordinatorGCPercent = 20
 // reportFunc sends a report to the manager, and returns the verdict that stands, if one does.
 type reportFunc func(context.Context, protocol.AttemptsReport) (*protocol.Verdict, error)
 
+// askFunc puts a question about lineups to the manager.
+type askFunc func(context.Context, protocol.LineupsQuestion) (protocol.LineupsAnswer, error)
+
 // coordinatorDriver runs a restart.Coordinator with a real network and clock.
 type coordinatorDriver struct {
 	endpoint peer.Sender[restart.Order]
-	// reportDue wakes the goroutine that sends reports.
-	reportDue container.Wakeup
+	// reportDue and questionDue wake the goroutines that send those.
+	reportDue, questionDue container.Wakeup
 
 	mutex       sync.Mutex
 	coordinator *restart.Coordinator
 	// unsent is the report that the manager has yet to take.
 	unsent *protocol.AttemptsReport
+	// unasked is the question that it has yet to answer.
+	unasked *protocol.LineupsQuestion
 	// unsentStacks are those of the stalls and silences that the manager has not heard of, oldest first.
 	unsentStacks []*stacks.Report
 	// surveyors wait for the survey that is under way.
@@ -54,7 +59,7 @@ func coordinate(ctx context.Context, listener net.Listener, key *peer.Key, coord
 }
 
 func newCoordinatorDriver(coordinator *restart.Coordinator) *coordinatorDriver {
-	return &coordinatorDriver{coordinator: coordinator, reportDue: container.NewWakeup()}
+	return &coordinatorDriver{coordinator: coordinator, reportDue: container.NewWakeup(), questionDue: container.NewWakeup()}
 }
 
 // start runs the coordinator until ctx ends. The events of its connections go to handle.
@@ -100,6 +105,10 @@ func (d *coordinatorDriver) stepLocked(event restart.CoordinatorEvent) {
 		d.unsentStacks = append(d.unsentStacks, effects.Surveyed)
 		d.unsentStacks = d.unsentStacks[max(len(d.unsentStacks)-protocol.MaxStacks, 0):]
 	}
+	if effects.Ask != nil {
+		d.unasked = effects.Ask
+		d.questionDue.Signal()
+	}
 	if effects.Report != nil {
 		d.unsent = effects.Report
 		d.unsent.Stacks = d.unsentStacks
@@ -141,6 +150,29 @@ func (d *coordinatorDriver) sendReports(ctx context.Context, send reportFunc) {
 		if verdict != nil {
 			d.step(restart.VerdictRecorded{Verdict: verdict})
 		}
+	}
+}
+
+// sendQuestions asks the newest question until the manager has answered it.
+func (d *coordinatorDriver) sendQuestions(ctx context.Context, ask askFunc) {
+	pauses := retry.NewBackoff(100*time.Millisecond, 2*time.Second)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-d.questionDue:
+		}
+		d.mutex.Lock()
+		question := *d.unasked
+		d.mutex.Unlock()
+		answer, err := ask(ctx, question)
+		if err != nil {
+			pauses.Wait(ctx)
+			d.questionDue.Signal()
+			continue
+		}
+		pauses.Reset()
+		d.step(restart.LineupsAnswered{Answer: answer})
 	}
 }
 

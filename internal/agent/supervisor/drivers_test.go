@@ -79,7 +79,7 @@ func gather(ctx context.Context, address string, size int) *crowd {
 			}
 		}
 		c.members = append(c.members, driver)
-		driver.connect(ctx, address, key)
+		driver.connect(ctx, func() string { return address }, key)
 		// Pods, too, do not all come in the same instant.
 		if rank%500 == 499 {
 			time.Sleep(500 * time.Millisecond)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -11,6 +12,7 @@ import (
 	"path"
 	"regexp"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
@@ -88,34 +90,65 @@ func (w *wrapper) join(signal protocol.Signal, key *peer.Key) container.Exit {
 	m := w.newMembership(group, w.identity(id, signal), w.loadMemory(group.Epoch))
 	m.member.store = w.storeMemory
 
-	host := group.Coordinator + "."
-	port := strconv.Itoa(protocol.GroupPort)
-	inCoordinatorsPod := m.self.Rank == group.CoordinatorRank
-	if inCoordinatorsPod {
-		host = "127.0.0.1"
-	}
-	if inCoordinatorsPod && w.Together.Container == w.Together.Containers[0] {
-		listener, err := peer.Listen(ctx, ":"+port)
-		if err != nil {
-			return container.Fail(protocol.ExitNotStarted, fmt.Errorf("jobwire.io/max-restarts needs port %s: %w", port, err))
-		}
-		defer listener.Close()
-		m.coordinator = coordinate(ctx, listener, key, restart.NewCoordinator(time.Now(), m.self.UID, group.Epoch, w.Together.Max), m.report)
-		control, err := peer.ListenInPod(protocol.ControlSocket)
-		if err != nil {
+	m.ctx = ctx
+	m.key = key
+	defer func() { m.stopCoordinator() }()
+	if !w.isSized() && m.isInCoordinatorsPod() && w.Together.Container == w.Together.Containers[0] {
+		if err := m.startCoordinator(restart.NewCoordinator(time.Now(), m.self.UID, group.Epoch, w.Together.Max)); err != nil {
 			return container.Fail(protocol.ExitNotStarted, err)
 		}
-		defer control.Close()
-		go serveControl(control, commands{protocol.Restart: m.restartOnRequest, protocol.Stacks: m.stacksOnRequest})
 	}
+	m.member.connect(ctx, m.coordinatorsAddress, key)
+	w.sidecar.watch(func(n protocol.Notice) { m.member.step(restart.SidecarChanged{Saved: n.Saved, Unsettled: n.Unsettled}) })
 	m.applySignal(signal)
-	m.member.connect(ctx, net.JoinHostPort(host, port), key)
-	if !inCoordinatorsPod {
-		go m.watchCoordinator(ctx)
-	}
+	go m.watchCoordinator(ctx)
 	go m.watchWaits(ctx)
 	go m.watchDNS(ctx)
 	return m.awaitExit(time.After(time.Until(w.firstAttemptDue)))
+}
+
+func (m *membership) isInCoordinatorsPod() bool {
+	named := m.named.Load()
+	if m.isSized() {
+		return named.CoordinatorPod == m.self.UID
+	}
+	return named.CoordinatorRank == m.self.Rank
+}
+
+func (m *membership) coordinatorsAddress() string {
+	host := m.named.Load().Coordinator + "."
+	if m.isInCoordinatorsPod() {
+		host = "127.0.0.1"
+	}
+	return net.JoinHostPort(host, strconv.Itoa(protocol.GroupPort))
+}
+
+// startCoordinator runs one in this container, in place of any earlier one.
+func (m *membership) startCoordinator(coordinator *restart.Coordinator) error {
+	m.stopCoordinator()
+	ctx, cancel := context.WithCancel(m.ctx)
+	listener, err := peer.Listen(ctx, fmt.Sprint(":", protocol.GroupPort))
+	if err != nil {
+		cancel()
+		return fmt.Errorf("jobwire.io/max-restarts needs port %d: %w", protocol.GroupPort, err)
+	}
+	control, err := peer.ListenInPod(protocol.ControlSocket)
+	if err != nil {
+		cancel()
+		return errors.Join(err, listener.Close())
+	}
+	m.stopCoordinator = sync.OnceFunc(func() {
+		cancel()
+		listener.Close()
+		control.Close()
+	})
+	driver := coordinate(ctx, listener, m.key, coordinator, m.report)
+	m.coordinator.Store(driver)
+	go driver.sendQuestions(ctx, m.askAboutLineups)
+	// A coordinator of spares begins by asking the manager.
+	driver.step(restart.Tick{})
+	go serveControl(control, commands{protocol.Restart: m.restartOnRequest, protocol.Stacks: m.stacksOnRequest})
+	return nil
 }
 
 func (w *wrapper) identity(id protocol.Identity, signal protocol.Signal) restart.Identity {
@@ -124,7 +157,7 @@ func (w *wrapper) identity(id protocol.Identity, signal protocol.Signal) restart
 		Joining: *signal.Joining, Rank: rank, Name: id.Role + "-" + id.Index, Pod: id.Pod,
 		Node: os.Getenv(protocol.NodeVariable), IP: os.Getenv(protocol.IPVariable), Container: w.Together.Container, Containers: len(w.Together.Containers),
 		Stage: signal.Group.Stage, Until: w.Until, Always: w.Together.Always, StallTimeout: w.Together.Stall, HasOutputs: w.Together.Saves,
-		Optional: signal.Group.Optional, EtcHosts: w.Together.EtcHosts,
+		Optional: signal.Group.Optional, EtcHosts: w.Together.EtcHosts, IsSized: w.isSized(), Grace: w.groupGrace(),
 	}
 	if self.Epoch != signal.Group.Epoch {
 		self.Epoch = signal.Group.Epoch

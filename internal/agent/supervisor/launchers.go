@@ -56,16 +56,22 @@ func forDeepSpeed(args []string, on machine) []string {
 	return append([]string{"--no_ssh", "--node_rank", on.rank, "--master_addr", on.leader, "--master_port", on.port}, args...)
 }
 
-// withLaunchers puts the links in front of PATH, and returns a command that reaches one even if it names a launcher by its path.
-func withLaunchers(names, words []string) (folders, changed []string) {
-	changed = slices.Clone(words)
+// launcherFolders have the links, and go in front of PATH.
+func launcherFolders(names []string) (folders []string) {
 	for _, name := range names {
 		folders = append(folders, path.Join(protocol.LaunchersDir, name))
+	}
+	return folders
+}
+
+// withLauncherFlags is for a command that names a launcher by its path, and so passes the links by.
+func withLauncherFlags(names, words []string) []string {
+	for _, name := range names {
 		if len(words) > 0 && path.Base(words[0]) == name && words[0] != name {
-			changed = append(words[:1:1], launchers[name](words[1:], thisMachine())...)
+			return append(words[:1:1], launchers[name](words[1:], thisMachine())...)
 		}
 	}
-	return folders, changed
+	return words
 }
 
 // runLauncher is the wrapper under a launcher's name. It makes way for the real one.

@@ -26,9 +26,10 @@ func (w *wrapper) superviseLone() container.Exit {
 	standsAtOnce := func(_ context.Context, report protocol.AttemptsReport) (*protocol.Verdict, error) {
 		return report.Verdict, nil
 	}
-	m.coordinator = newCoordinatorDriver(restart.NewCoordinator(time.Now(), self.UID, group.Epoch, 0))
-	pipe := peer.NewPipe(ctx, m.coordinator.handle, m.member.handle)
-	m.coordinator.start(ctx, pipe.Listener, standsAtOnce)
+	coordinator := newCoordinatorDriver(restart.NewCoordinator(time.Now(), self.UID, group.Epoch, 0))
+	m.coordinator.Store(coordinator)
+	pipe := peer.NewPipe(ctx, coordinator.handle, m.member.handle)
+	coordinator.start(ctx, pipe.Listener, standsAtOnce)
 	m.member.start(ctx, pipe.Dialler)
 	m.applyGroup(group)
 	pipe.Open()

@@ -35,16 +35,23 @@ func (d *memberDriver) start(ctx context.Context, endpoint peer.Sender[restart.S
 	go container.Every(ctx, restart.TickInterval, func() { d.step(restart.Tick{}) })
 }
 
-// connect starts the member, and keeps it connected to the coordinator at an address.
-func (d *memberDriver) connect(ctx context.Context, address string, key *peer.Key) {
+// connect starts the member, and keeps it connected to the coordinator. address is asked before each try.
+func (d *memberDriver) connect(ctx context.Context, address func() string, key *peer.Key) {
 	endpoint := peer.New[restart.Order, restart.Status](ctx, peer.Options[restart.Order]{Key: key, Handle: d.handle})
 	d.start(ctx, endpoint)
 	go endpoint.Dial(peer.Target{Network: "tcp", ListenerGreets: true, Known: d.knownAddress, Address: func() string {
 		if d.state().finished {
 			return ""
 		}
-		return address
+		return address()
 	}})
+}
+
+// resetSilence keeps a new coordinator from being reported for its predecessor's silence.
+func (d *memberDriver) resetSilence() {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	d.lastOrderAt = time.Now()
 }
 
 func (d *memberDriver) handle(event peer.Event[restart.Order]) {

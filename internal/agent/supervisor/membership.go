@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"sync/atomic"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/container"
+	"jobwire.io/jobwire/internal/agent/peer"
 	"jobwire.io/jobwire/internal/agent/supervisor/process"
 	"jobwire.io/jobwire/internal/agent/supervisor/restart"
 	"jobwire.io/jobwire/internal/protocol"
@@ -23,20 +25,28 @@ type membership struct {
 	group  *protocol.Group
 	self   restart.Identity
 	member *memberDriver
-	// coordinator is nil except in the coordinator's container.
-	coordinator *coordinatorDriver
+	// named is the group as it was when its coordinator was last named.
+	named atomic.Pointer[protocol.Group]
+	// coordinator is nil unless this container has run one. That lasts until ctx ends, or stopCoordinator is called.
+	coordinator     atomic.Pointer[coordinatorDriver]
+	ctx             context.Context
+	key             *peer.Key
+	stopCoordinator func()
 	// current has the processes of the last attempt.
 	current atomic.Pointer[process.Run]
 	// stop is set once jobwire.io/until has come.
 	stop  atomic.Pointer[protocol.Stop]
 	exits chan restart.Exit
+	// term is the last in which a coordinator was named.
+	term int
 	// dnsIsDown is set only while a connection cannot be made.
 	dnsIsDown atomic.Bool
 }
 
 // newMembership returns one that is not connected yet. memory is that of the container's last life, or nil.
 func (w *wrapper) newMembership(group *protocol.Group, self restart.Identity, memory *restart.Memory) *membership {
-	m := &membership{wrapper: w, group: group, self: self, exits: make(chan restart.Exit, 1)}
+	m := &membership{wrapper: w, group: group, self: self, exits: make(chan restart.Exit, 1), stopCoordinator: func() {}}
+	m.named.Store(group)
 	m.member = &memberDriver{member: restart.NewMember(time.Now(), self, memory), store: func(*restart.Memory) {}, act: m.act, knownAddress: container.KnownAddress}
 	return m
 }
@@ -46,8 +56,10 @@ func (m *membership) grace() time.Duration {
 	if m.self.Lone {
 		return kubeletKills
 	}
-	return max(m.Together.Grace-2*time.Second, time.Second)
+	return m.groupGrace()
 }
+
+func (w *wrapper) groupGrace() time.Duration { return max(w.Together.Grace-2*time.Second, time.Second) }
 
 // awaitExit passes on what the kubelet and the controller say, until the member exits. timeout is for the first attempt's start.
 func (m *membership) awaitExit(timeout <-chan time.Time) container.Exit {
@@ -85,8 +97,8 @@ func (m *membership) finish(exit restart.Exit, terminated bool) container.Exit {
 	if verdict != nil {
 		m.sidecar.jobEnded()
 	}
-	if m.coordinator != nil && !m.self.Lone {
-		m.coordinator.drain(max(m.grace(), restart.KillDelay) + time.Second)
+	if coordinator := m.coordinator.Load(); coordinator != nil && !m.self.Lone {
+		coordinator.drain(max(m.grace(), restart.KillDelay) + time.Second)
 	}
 	if verdict != nil && exit.Code == protocol.ExitPeerFailed && !terminated {
 		m.awaitCulprit(verdict.Cause)
@@ -133,7 +145,7 @@ func (m *membership) applySignal(signal protocol.Signal) {
 	case g == nil || m.self.Lone:
 	case g.RoleSize != m.roleSize:
 		m.leave(protocol.ExitInterrupted, "the role's size has changed, and only a new container gets the new variables", restart.KillDelay)
-	case placeIn(g) != placeIn(m.group):
+	case m.placeIn(g) != m.placeIn(m.group):
 		m.leave(regroup, "", restart.KillDelay)
 	default:
 		m.applyGroup(g)
@@ -151,15 +163,25 @@ type place struct {
 	awaited            bool
 }
 
-func placeIn(g *protocol.Group) place { return place{g.Epoch, g.Coordinator, g.Stage, g.Awaited} }
+func (w *wrapper) placeIn(g *protocol.Group) place {
+	if w.isSized() {
+		return place{epoch: g.Epoch}
+	}
+	return place{g.Epoch, g.Coordinator, g.Stage, g.Awaited}
+}
 
 func (m *membership) applyGroup(g *protocol.Group) {
-	if m.coordinator != nil {
-		if g.Verdict != nil {
-			m.coordinator.step(restart.VerdictRecorded{Verdict: g.Verdict})
+	if m.isSized() {
+		if err := m.followNaming(g); err != nil {
+			m.leave(protocol.ExitNotStarted, err.Error(), restart.KillDelay)
 		}
-		m.coordinator.step(restart.MovesConsidered{After: g.MoveAfter, Attempts: g.Considered})
-		m.coordinator.step(restart.RanksExpected{Ranks: g.Ranks, Goals: g.Goals})
+	}
+	if coordinator := m.coordinator.Load(); coordinator != nil {
+		if g.Verdict != nil {
+			coordinator.step(restart.VerdictRecorded{Verdict: g.Verdict})
+		}
+		coordinator.step(restart.MovesConsidered{After: g.MoveAfter, Attempts: g.Considered})
+		coordinator.step(restart.RanksExpected{Ranks: g.Ranks, Goals: g.Goals})
 	}
 	if g.Verdict != nil {
 		m.member.step(restart.VerdictLearned{Verdict: g.Verdict, OutputsSaved: g.Saved || !m.self.HasOutputs})
@@ -187,6 +209,9 @@ func (m *membership) act(effects restart.MemberEffects) {
 		next := &attempt{membership: m, start: effects.Start, run: process.NewRun(m.reaper)}
 		m.current.Store(next.run)
 		go next.execute()
+	}
+	if effects.SitOut != nil {
+		logSpare(effects.SitOut)
 	}
 	run := m.current.Load()
 	if effects.Terminate {

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"encoding/json"
+	"strings"
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/container"
@@ -19,6 +20,16 @@ func (m *membership) report(ctx context.Context, report protocol.AttemptsReport)
 	return verdict, err
 }
 
+// askAboutLineups is the askFunc.
+func (m *membership) askAboutLineups(ctx context.Context, question protocol.LineupsQuestion) (answer protocol.LineupsAnswer, err error) {
+	address := strings.TrimSuffix(m.Together.Manager, protocol.AttemptsPath) + protocol.LineupsPath
+	text, err := container.Post(ctx, protocol.AttemptsDir, address, protocol.Encode(question))
+	if err == nil {
+		err = json.Unmarshal(text, &answer)
+	}
+	return answer, err
+}
+
 // watchCoordinator reports the loss of the coordinator, which cannot report that itself.
 // Low ranks go first, so that a large job does not swamp the manager.
 func (m *membership) watchCoordinator(ctx context.Context) {
@@ -26,7 +37,7 @@ func (m *membership) watchCoordinator(ctx context.Context) {
 	for ctx.Err() == nil {
 		state := m.member.state()
 		pause := max(due-state.silence, time.Second)
-		if state.silence >= due {
+		if state.silence >= due && !m.isInCoordinatorsPod() {
 			if _, err := m.report(ctx, m.lossOfCoordinator(state)); err == nil {
 				pause = protocol.LostFor / 4
 			}
@@ -36,7 +47,7 @@ func (m *membership) watchCoordinator(ctx context.Context) {
 }
 
 func (m *membership) lossOfCoordinator(state memberState) protocol.AttemptsReport {
-	lost := []int{m.group.CoordinatorRank}
+	lost := []int{m.named.Load().CoordinatorRank}
 	report := protocol.AttemptsReport{Epoch: m.group.Epoch, Tally: state.tally, Missing: lost, Lost: lost}
 	if state.tally.Started > state.tally.Settled {
 		report.History = []protocol.Attempt{{Number: state.tally.Started - 1, Stopped: time.Now().Add(-state.silence).UTC(), Suspected: &protocol.Cause{Kind: protocol.Lost}}}

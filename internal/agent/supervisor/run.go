@@ -57,9 +57,9 @@ func Main(args []string, more container.Tasks) int {
 	if err != nil {
 		return container.Fail(container.ExitUsage, err).Report("")
 	}
-	folders, command := withLaunchers(wrapping.Launchers, command)
-	wrapping.Path = append(folders, wrapping.Path...)
-	w := &wrapper{Wrapping: wrapping, startedAt: time.Now(), command: slices.Concat(wrapping.Wrap, command)}
+	wrapping.Path = append(launcherFolders(wrapping.Launchers), wrapping.Path...)
+	w := &wrapper{Wrapping: wrapping, startedAt: time.Now(), ownCommand: command}
+	w.command = w.programCommand()
 	if args[1] == protocol.Exec {
 		return w.execBeside(command).Report(os.DevNull)
 	}
@@ -75,7 +75,8 @@ func Main(args []string, more container.Tasks) int {
 
 type wrapper struct {
 	protocol.Wrapping
-	command []string
+	// ownCommand is the container's, and command the first that was made of it.
+	ownCommand, command []string
 	// sidecar is nil in a pod with no checkpoint.
 	sidecar *sidecar
 	reaper  *process.Reaper
@@ -96,6 +97,11 @@ type wrapper struct {
 	firstAttemptDue time.Time
 	// lastStart is the order that the variables were last set from, or nil.
 	lastStart *restart.Start
+}
+
+// programCommand gives a launcher the flags that the present variables call for.
+func (w *wrapper) programCommand() []string {
+	return slices.Concat(w.Wrap, withLauncherFlags(w.Launchers, w.ownCommand))
 }
 
 func (w *wrapper) run() container.Exit {

@@ -19,7 +19,7 @@ func (w *wrapper) variablesFile() string {
 // shareVariables keeps those of the program that is about to start, for "jobwire exec".
 func (w *wrapper) shareVariables() {
 	values := map[string]string{}
-	for _, name := range attemptVariables {
+	for _, name := range w.changingVariables() {
 		if value, set := os.LookupEnv(name); set {
 			values[name] = value
 		}
@@ -38,7 +38,7 @@ func (w *wrapper) execBeside(command []string) container.Exit {
 	var values map[string]string
 	data, _ := os.ReadFile(w.variablesFile()) // there is none before the first attempt
 	_ = json.Unmarshal(data, &values)
-	for _, name := range attemptVariables {
+	for _, name := range w.changingVariables() {
 		if value, set := values[name]; set {
 			_ = os.Setenv(name, value) // the name is valid
 		}

@@ -28,6 +28,8 @@ type sidecar struct {
 	// noticed is closed, and replaced, with each notice.
 	noticed chan struct{}
 	watcher attemptWatcher
+	// onNotice gets each, whatever the attempt.
+	onNotice func(protocol.Notice)
 }
 
 // attemptWatcher hears what the sidecar says of the present attempt.
@@ -45,7 +47,7 @@ func connectSidecar(container string) *sidecar {
 	if container == "" {
 		return nil
 	}
-	s := &sidecar{program: protocol.Program{Container: container}, noticed: make(chan struct{}), watcher: attemptWatcher{func() {}, func() {}}}
+	s := &sidecar{program: protocol.Program{Container: container}, noticed: make(chan struct{}), watcher: attemptWatcher{func() {}, func() {}}, onNotice: func(protocol.Notice) {}}
 	s.endpoint = peer.New[protocol.Notice, protocol.Program](context.Background(), peer.Options[protocol.Notice]{
 		Handle: s.handle,
 	})
@@ -65,10 +67,12 @@ func (s *sidecar) handle(event peer.Event[protocol.Notice]) {
 		abandoned := event.Message.Abandoned && event.Message.Attempt == s.program.Attempt
 		isAsked := event.Message.WritingAsked != s.notice.WritingAsked
 		watcher := s.watcher
+		onNotice := s.onNotice
 		s.notice = event.Message
 		close(s.noticed)
 		s.noticed = make(chan struct{})
 		s.mutex.Unlock()
+		onNotice(event.Message)
 		if isAsked {
 			writing := &protocol.Writing{Question: event.Message.WritingAsked, Paths: process.Writing(event.Message.Folder)}
 			s.endpoint.Send(event.Link, protocol.Program{Writing: writing})
@@ -80,6 +84,15 @@ func (s *sidecar) handle(event peer.Event[protocol.Notice]) {
 			watcher.abandoned()
 		}
 	}
+}
+
+func (s *sidecar) watch(onNotice func(protocol.Notice)) {
+	if s == nil {
+		return
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.onNotice = onNotice
 }
 
 // update changes the program's state, and sends it.
@@ -141,12 +154,12 @@ func (s *sidecar) restoreWait() restoreWait {
 
 // awaitRestore returns once the checkpoint's folder is ready for an attempt. It reports false if ctx ends first, and then with an error if it never will be.
 // That wait counts as progress, and waiting is told of it a few times a second.
-func (s *sidecar) awaitRestore(ctx context.Context, attempt protocol.AttemptID, watcher attemptWatcher, waiting func(restoreWait)) (ready bool, refusal error) {
+func (s *sidecar) awaitRestore(ctx context.Context, attempt protocol.AttemptID, place *protocol.Place, watcher attemptWatcher, waiting func(restoreWait)) (ready bool, refusal error) {
 	if s == nil {
 		return true, nil
 	}
 	s.update(func(p *protocol.Program) {
-		*p = protocol.Program{Container: p.Container, Attempt: attempt, State: protocol.ProgramWaiting}
+		*p = protocol.Program{Container: p.Container, Attempt: attempt, Place: place, State: protocol.ProgramWaiting}
 		s.watcher = watcher
 	})
 	notice, ready := s.await(ctx, func(n protocol.Notice) bool {

@@ -15,7 +15,7 @@ func (m *membership) answerSurvey(id int) {
 
 // stacksOnRequest answers with the JSON of a stacks.Report on the whole job.
 func (m *membership) stacksOnRequest() controlAnswer {
-	report := m.coordinator.survey()
+	report := m.coordinator.Load().survey()
 	if report == nil {
 		return controlAnswer{Text: noAttempt}
 	}

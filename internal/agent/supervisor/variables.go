@@ -1,7 +1,9 @@
 package supervisor
 
 import (
+	"maps"
 	"os"
+	"slices"
 	"strconv"
 
 	"jobwire.io/jobwire/internal/agent/supervisor/restart"
@@ -17,10 +19,18 @@ const (
 
 var attemptVariables = []string{attemptVariable, resumedVariable, rankVariable, sizeVariable}
 
+// changingVariables returns those too that jobwire.io/size changes.
+func (w *wrapper) changingVariables() []string {
+	if !w.isSized() {
+		return attemptVariables
+	}
+	return slices.AppendSeq(slices.Clone(attemptVariables), maps.Keys(w.Together.Following.Variables))
+}
+
 // setOrderedVariables gives the programs the attempt, the rank and the size of an order to start.
 func (w *wrapper) setOrderedVariables(start *restart.Start) {
 	_ = os.Setenv(attemptVariable, strconv.Itoa(start.Attempt)) // the name is valid
-	if last := w.lastStart; last != nil {
+	if last := w.lastStart; last != nil && !w.isSized() {
 		follow(rankVariable, last.Rank, start.Rank)
 		follow(sizeVariable, last.Size, start.Size)
 	}

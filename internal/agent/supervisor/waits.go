@@ -72,7 +72,7 @@ func (m *membership) watchDNS(ctx context.Context) {
 	container.Every(ctx, dnsInterval, func() {
 		server, err := nameServer()
 		waits := m.awaited() != "" && err == nil
-		m.dnsIsDown.Store(waits && !serverReplies(ctx, server, m.group.Coordinator))
+		m.dnsIsDown.Store(waits && !serverReplies(ctx, server, m.named.Load().Coordinator))
 	})
 }
 
@@ -85,8 +85,8 @@ func (m *membership) awaited() string {
 	case state.hasProcesses || state.verdict != nil:
 		return ""
 	case !state.connected:
-		return fmt.Sprintf("a connection to the coordinator %s on port %d%s", m.group.Coordinator, protocol.GroupPort, m.connectionAdvice())
-	case m.coordinator != nil && m.coordinator.managerIsUnreachable():
+		return fmt.Sprintf("a connection to the coordinator %s on port %d%s", m.named.Load().Coordinator, protocol.GroupPort, m.connectionAdvice())
+	case m.coordinator.Load() != nil && m.coordinator.Load().managerIsUnreachable():
 		manager, _ := url.Parse(m.Together.Manager) // the webhook wrote it
 		return fmt.Sprintf("a connection to jobwire's manager %s on port 443 (9443 on its pods), without which the job cannot end%s", manager.Hostname(), m.connectionAdvice())
 	}

@@ -40,6 +40,9 @@ func keepCheckpoint(stopping context.Context, task protocol.Task) container.Exit
 	if !ok {
 		return container.Exit{}
 	}
+	if container.Signal().IsSpareAtTheEnd() {
+		return idle(stopping, task)
+	}
 	to := task.Checkpoint.To.Expand(task.Placeholders(id, ""))
 	if from := task.Checkpoint.From; from != nil {
 		from.At = from.At.Expand(task.Placeholders(id, ""))

@@ -87,6 +87,11 @@ func saveWhenDue(ctx context.Context, task protocol.Task) container.Exit {
 	if err := saver.awaitExit(ctx); err != nil {
 		return container.Fail(protocol.ExitNotSaved, fmt.Errorf("outputs cannot be saved to %w", err))
 	}
+	if task.Output.IsSized {
+		if saver.id, ok = saver.signal.Save.Saver(id); !ok {
+			return container.Say(0, "nothing was saved, because the pod had no rank when the job ended")
+		}
+	}
 	if outcome := result.OutcomeOf(saver.signal.Save); outcome != result.Succeeded && !task.Output.Always {
 		return container.Say(0, fmt.Sprintf(`nothing was saved, because the run ended as %q; jobwire.io/output-when: always would save it`, outcome))
 	}

@@ -47,7 +47,7 @@ func prepare(ctx context.Context, task protocol.Task) container.Exit {
 		}
 	}
 	var warnings []protocol.Warning
-	if len(task.Inputs) > 0 {
+	if len(task.Inputs) > 0 && !container.Signal().IsSpareAtTheEnd() {
 		fetching, reporter := startReporter(ctx, task)
 		news, err := fetchInputs(fetching, task, id)
 		if ctx.Err() != nil {

@@ -132,7 +132,11 @@ func describePod(task protocol.Task, id protocol.Identity, pod record.Pod) recor
 		Pod: id.Pod, Node: os.Getenv(protocol.NodeVariable), IP: os.Getenv(protocol.IPVariable), Ungated: time.UnixMilli(pod.Ungated).UTC(),
 	}
 	task.Output = task.Record.Output
-	if task.Output != nil {
+	saves := task.Output != nil
+	if saves && task.Output.IsSized {
+		id, saves = container.Signal().Save.Saver(id)
+	}
+	if saves {
 		m.Outputs = map[string]string{}
 		for name, to := range task.Destinations(id) {
 			m.Outputs[name] = withoutQuery(to)

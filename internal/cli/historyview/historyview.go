@@ -69,6 +69,9 @@ func (v View) run(r Run) string {
 	fmt.Fprintln(&text, status.Plain(fmt.Sprintf("Job %s, run %s: %s, for %s from %s", r.Job, r.Run, r.State, length(r.End.Sub(r.Start).Seconds()), r.Start.Format(time.RFC3339))))
 	fmt.Fprintf(&text, "\n%s\n%s\n", v.timeline(r.History), v.account(r.History))
 	fmt.Fprintf(&text, "Goodput: %s.\n", percent(r.Goodput))
+	if r.SpareSeconds > 0 {
+		fmt.Fprintf(&text, "Its spares have cost up to %s of a pod's time.\n", length(r.SpareSeconds))
+	}
 	if loss := r.LargestLoss; loss != nil {
 		fmt.Fprintf(&text, "The largest loss is %s, %s. To cut it, %s.\n", length(loss.Seconds), looks[loss.Use].words, loss.Advice)
 	}
@@ -92,7 +95,7 @@ func rowsOf(h history.History) (heading string, rows []row) {
 			member.spans = append(member.spans, a.Spans...)
 			member.why = cmp.Or(a.Cause, member.why)
 			if track.Member == "" {
-				rows = append(rows, row{strconv.Itoa(a.Number), a.Cause, a.Spans})
+				rows = append(rows, row{nameOf(a), a.Cause, a.Spans})
 			}
 		}
 		if track.Member == "" {
@@ -101,6 +104,13 @@ func rowsOf(h history.History) (heading string, rows []row) {
 		rows = append(rows, member)
 	}
 	return "MEMBER", rows
+}
+
+func nameOf(a history.Attempt) string {
+	if a.Size == 0 {
+		return strconv.Itoa(a.Number)
+	}
+	return fmt.Sprintf("%d, size %d", a.Number, a.Size)
 }
 
 func (v View) timeline(h history.History) string {
@@ -151,6 +161,9 @@ func (v View) bar(h history.History, spans []history.Span) string {
 func (v View) account(h history.History) (text string) {
 	for _, use := range history.Uses {
 		text += fmt.Sprintf("%s %-27s %8s %7s\n", v.sign(use), looks[use].words, length(h.Seconds[use]), percent(h.Seconds[use]/h.Total))
+		if use == history.Useful && h.Shrunk > 0 {
+			text += fmt.Sprintf("  %-27s %8s %7s\n", "of it, lost to smaller sizes", length(h.Shrunk), percent(h.Shrunk/h.Total))
+		}
 		if use == history.Useful && h.HeldBack > 0 {
 			text += fmt.Sprintf("  %-27s %8s %7s\n", "of it, held back for saves", length(h.HeldBack), percent(h.HeldBack/h.Total))
 		}

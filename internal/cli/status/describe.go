@@ -75,13 +75,18 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 		j.Warnings = append(j.Warnings, warning)
 	}
 	later := successors(seen)
-	waits := j.takeNotes(seen, later, &found)
+	lineup := lineupOf(&seen.Plan.Group)
+	waits := j.takeNotes(seen, lineup, later, &found)
 	for _, pod := range seen.Plan.Pods {
 		p := podView{
 			Pod: pod, evidence: evidence, now: seen.Now, waitingFor: waits[pod], suspended: cmp.Or(seen.Workloads[pod.Owner], &workload.Workload{}).Suspended,
 			attempts: attempts, leaderRuns: leaderRuns(seen),
 		}
-		j.Members = append(j.Members, describePod(p, later.retried(pod), &found))
+		concerns := &found
+		if lineup.leavesOut(pod.Rank) || (lineup != nil && !pod.Told) {
+			concerns = &problems{}
+		}
+		j.Members = append(j.Members, describePod(p, later.retried(pod), concerns))
 		if pod.CreationTimestamp.Time.Before(j.Created) {
 			j.Created = pod.CreationTimestamp.Time
 		}
@@ -98,9 +103,26 @@ func describe(seen *observe.Observation, owners []*owner, evidence evidence) Job
 	slices.SortStableFunc(j.Members, func(a, b Member) int {
 		return cmp.Compare(*cmp.Or(a.Rank, new(math.MaxInt)), *cmp.Or(b.Rank, new(math.MaxInt)))
 	})
+	for i := range j.Members {
+		lineup.place(&j.Members[i])
+	}
+	j.Size = explainSize(seen.Plan.Group.Sizes(), lineup, attempts, j.Members)
 	j.conclude(owners, found)
+	if lineup != nil && attempts.Verdict != nil && attempts.Verdict.Cause == nil && j.succeededRanks() == len(lineup) {
+		// Spares may still be waiting for the nodes that the others have freed.
+		j.State, j.Problem = Succeeded, ""
+	}
 	j.adviseFlags()
 	return j
+}
+
+func (j *Job) succeededRanks() (count int) {
+	for _, m := range j.Members {
+		if m.AttemptRank != nil && m.State == Succeeded {
+			count++
+		}
+	}
+	return count
 }
 
 func failedForGood(v *protocol.Verdict) string {
@@ -160,13 +182,14 @@ func (j *Job) takeCheckpoints(seen *facts.Job) {
 }
 
 // takeNotes sorts the plan's notes into problems and warnings, and returns what each pod waits for.
-func (j *Job) takeNotes(seen *observe.Observation, later successes, found *problems) map[*facts.Pod]string {
+func (j *Job) takeNotes(seen *observe.Observation, lineup lineup, later successes, found *problems) map[*facts.Pod]string {
 	waits := map[*facts.Pod]string{}
 	for _, n := range seen.Plan.Notes {
 		if n.Waiting {
 			waits[n.Pod] = cmp.Or(waits[n.Pod], n.Message)
 		}
 		switch {
+		case n.Waiting && lineup != nil && (!n.Pod.Told || lineup.leavesOut(n.Pod.Rank)):
 		case n.Waiting && !n.Usual:
 			found.causes = append(found.causes, n.Message)
 		case n.Waiting && seen.Now.Sub(n.Pod.CreationTimestamp.Time) > usualWait:
@@ -262,7 +285,7 @@ func describePod(p podView, retried bool, found *problems) Member {
 func (j *Job) conclude(owners []*owner, found problems) {
 	in := func(states ...string) (count int) {
 		for _, m := range j.Members {
-			if slices.Contains(states, m.State) {
+			if slices.Contains(states, m.State) && !m.isUnneeded {
 				count++
 			}
 		}

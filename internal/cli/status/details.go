@@ -27,6 +27,9 @@ func (s Style) Details(j Job) string {
 		text += s.paint(yellow, "Warning: ") + Plain(warning) + "\n"
 	}
 	text += rest
+	if j.Size != "" {
+		text += j.Size + "\n"
+	}
 	members := s.members
 	if len(j.Members) > maxMembers && !s.Wide {
 		members = s.groups
@@ -56,6 +59,9 @@ func first[T any](s Style, items []T, most int) (shown []T, rest string) {
 func (s Style) members(j Job) (rows [][]string, footer string) {
 	rows = [][]string{{"ROLE", "RANK", "HOST", "NODE", "STATE", "POD", "IP", "EXIT", "RESTARTS", "OUTPUT", "SINCE", "WHY"}}
 	for _, m := range j.Members {
+		if m.AttemptRank != nil && *m.AttemptRank != *m.Rank {
+			m.WaitingFor = cmp.Or(m.WaitingFor, fmt.Sprintf("its program has rank %d", *m.AttemptRank))
+		}
 		rows = append(rows, []string{m.Role, number(m.Rank), m.Host, m.Node, m.State, m.Pod, m.IP, number(m.ExitCode), number(&m.Restarts), s.age(m.LastOutput), s.age(m.Since), m.WaitingFor})
 	}
 	for i := range rows {

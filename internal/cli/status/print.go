@@ -79,7 +79,7 @@ const red, green, yellow = "31", "32", "33"
 
 func colourOf(state string) string {
 	switch state {
-	case Running, Done, Succeeded:
+	case Running, Spare, Done, Succeeded:
 		return green
 	case Stuck, Failed, Crashing, NodeLost, Unschedulable, Retrying:
 		return red

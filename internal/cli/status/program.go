@@ -75,7 +75,7 @@ func (p podView) betweenAttempts() *diagnosis {
 		return nil
 	case !attemptRuns(p.attempts):
 		return &diagnosis{state: Waiting, cause: fmt.Sprintf("waiting for the coordinator to start attempt %d", tally.Started)}
-	case p.joinedAfter(tally):
+	case p.joinedAfter(tally) && p.Settings.Restarts.Sizes == nil:
 		return &diagnosis{state: Waiting, cause: fmt.Sprintf("waiting for attempt %d to end, since it came too late for that", tally.Started-1)}
 	}
 	return nil

@@ -58,6 +58,8 @@ type Job struct {
 	Attempts     []Attempt    `json:"attempts,omitempty"`
 	RestartsUsed int          `json:"restartsUsed,omitempty"`
 	Checkpoints  []Checkpoint `json:"checkpoints,omitempty"`
+	// Size says why a job with jobwire.io/size has its present one.
+	Size string `json:"size,omitempty"`
 	// Moves are the times that members have left a node.
 	Moves []Move `json:"moves,omitempty"`
 	// Record is the URL of its record, and RecordedAt is set if this status comes from there.
@@ -143,13 +145,15 @@ type Move struct {
 
 // Member is a pod of the job, or a member that has no pod.
 type Member struct {
-	Role  string `json:"role"`
-	Rank  *int   `json:"rank,omitempty"`
-	Host  string `json:"host"`
-	Pod   string `json:"pod,omitempty"`
-	Node  string `json:"node,omitempty"`
-	IP    string `json:"ip,omitempty"`
-	State string `json:"state"`
+	Role string `json:"role"`
+	Rank *int   `json:"rank,omitempty"`
+	// AttemptRank is that of its program, under jobwire.io/size.
+	AttemptRank *int   `json:"attemptRank,omitempty"`
+	Host        string `json:"host"`
+	Pod         string `json:"pod,omitempty"`
+	Node        string `json:"node,omitempty"`
+	IP          string `json:"ip,omitempty"`
+	State       string `json:"state"`
 	// WaitingFor is the cause of the state, which has been so since Since.
 	WaitingFor string    `json:"waitingFor,omitempty"`
 	Since      time.Time `json:"since,omitzero"`
@@ -171,6 +175,8 @@ type Member struct {
 	containers []string
 	// name is the member's, such as worker-0.
 	name string
+	// isUnneeded says that the attempt does without it.
+	isUnneeded bool
 }
 
 // List returns the jobs of a namespace, or of all if it is empty. A name selects one.

@@ -43,7 +43,7 @@ func (r Request) usualAnnotations() map[string]string {
 	// With nothing to resume from, a program that fails would only fail again.
 	usual := map[string]string{
 		"max-restarts": "0", "framework": r.Framework, "storage-secret": r.StorageSecret, "profile": strings.Join(r.Profiles, ","),
-		"checkpoint-dir": r.CheckpointDir, "checkpoint-volume": r.CheckpointVolume,
+		"checkpoint-dir": r.CheckpointDir, "checkpoint-volume": r.CheckpointVolume, "size": r.size(),
 	}
 	// Each run begins afresh.
 	ofRun := "{namespace}/{job}/{run}"

@@ -37,7 +37,10 @@ type Request struct {
 	Setup string
 	// Trials is zero unless the pods work apart.
 	Nodes, Trials, GPUs int
-	CPU, Memory, Disk   string
+	// Sizes is nil if Nodes, which is the largest, is the only one.
+	Sizes             protocol.Sizes
+	Spares            int
+	CPU, Memory, Disk string
 	// These are fields of the pod, or "".
 	ServiceAccount, PriorityClass, RuntimeClass, Grace string
 	Mounts, Tolerations                                []string
@@ -59,8 +62,8 @@ type Request struct {
 	Origin           protocol.Origin
 }
 
-// Pods returns how many run the command.
-func (r Request) Pods() int { return max(r.Nodes, r.Trials) }
+// Pods returns how many the Job has.
+func (r Request) Pods() int { return max(r.Nodes+r.Spares, r.Trials) }
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
@@ -114,7 +117,7 @@ func (r Request) allowForRestarts(j *batchv1.Job) error {
 		return fmt.Errorf("-a max-restarts=%s: write how many times the job may restart, 0 or more", annotations[key])
 	}
 	if r.Trials == 0 {
-		if needed := workload.BackoffLimitFor(int(restarts), r.Nodes); needed > workload.DefaultBackoffLimit {
+		if needed := workload.BackoffLimitFor(int(restarts), r.Pods()); needed > workload.DefaultBackoffLimit {
 			j.Spec.BackoffLimit = &needed
 		}
 		return nil
@@ -144,6 +147,10 @@ func (r Request) check() error {
 		return fmt.Errorf("--nodes %d: write a number from 1 to %d", r.Nodes, job.MaxListed)
 	case r.Trials < 0 || r.Trials > job.MaxListed:
 		return fmt.Errorf("--trials %d: write a number from 1 to %d", r.Trials, job.MaxListed)
+	case r.Spares < 0 || r.Spares > protocol.MaxNamed:
+		return fmt.Errorf("--spares %d: write a number from 0 to %d", r.Spares, protocol.MaxNamed)
+	case r.Trials > 0 && r.size() != "":
+		return errors.New("a trial restarts in a new pod of its own; leave out --spares, and give --nodes 1")
 	case r.Trials > 0 && r.Nodes > 1:
 		return errors.New("each trial has one pod; give --nodes 1 beside --trials")
 	case r.GPUs < 0:

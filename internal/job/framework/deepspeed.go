@@ -9,7 +9,7 @@ import (
 
 // Every pod runs "deepspeed", which counts the processes in its hostfile and starts its own pod's.
 var deepspeed = Framework{
-	Name: "deepspeed", Numbered: true, Slotted: true, Defaults: waitForPeers, Env: torchEnv("deepspeed"), Launcher: protocol.DeepSpeed, FilesDir: "/job",
+	Name: "deepspeed", Numbered: true, Resizes: true, Slotted: true, Defaults: waitForPeers, Env: torchEnv("deepspeed"), Launcher: protocol.DeepSpeed, FilesDir: "/job",
 	Shared: func(peers []Peer) Shared {
 		var hosts strings.Builder
 		for _, p := range peers {

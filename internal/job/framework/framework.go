@@ -31,6 +31,8 @@ type Framework struct {
 	Listens func(role string) int32
 	// Numbered says that a program takes its rank, the size and the leader as fixed, and needs ranks with no gaps.
 	Numbered bool
+	// Resizes says that it needs only its rank, the size and the leader, and so can run under jobwire.io/size.
+	Resizes bool
 	// Slotted says that it starts one process for each slot. Torch says that it has PyTorch's variables.
 	Slotted, Torch bool
 	// Launches says that pods start commands in each other, with the job's key.

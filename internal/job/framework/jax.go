@@ -11,6 +11,7 @@ const jaxPort = 1234
 var jax = Framework{
 	Name:     "jax",
 	Numbered: true,
+	Resizes:  true,
 	Defaults: waitForPeers,
 	Env:      func(int) []corev1.EnvVar { return []corev1.EnvVar{rankIn("jax", "JAX_PROCESS_ID")} },
 	Shared: func(peers []Peer) Shared {

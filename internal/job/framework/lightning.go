@@ -9,7 +9,7 @@ import (
 // Lightning starts a pod's other processes itself. They would inherit RANK, and all take themselves for the same one.
 // Its Trainer takes each argument from PL_TRAINER_<NAME>, and Fabric from LT_<NAME>.
 var lightning = Framework{
-	Name: "lightning", Numbered: true, Defaults: waitForPeers,
+	Name: "lightning", Numbered: true, Resizes: true, Defaults: waitForPeers,
 	Env: func(slots int) []corev1.EnvVar {
 		env := []corev1.EnvVar{rankIn("lightning", "NODE_RANK")}
 		// Otherwise it takes every GPU that it finds, whether or not the pod's limits show them.

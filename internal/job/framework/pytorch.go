@@ -9,7 +9,7 @@ import (
 const pytorchPort = "29500"
 
 // torchrun takes each of its flags from PET_<FLAG>; Lightning reads NODE_RANK and PL_TRAINER_NUM_NODES; init_process_group reads the others.
-var pytorch = Framework{Name: "pytorch", Numbered: true, Slotted: true, Torch: true, Defaults: waitForPeers, Env: torchEnv("pytorch"), Shared: torchShared}
+var pytorch = Framework{Name: "pytorch", Numbered: true, Resizes: true, Slotted: true, Torch: true, Defaults: waitForPeers, Env: torchEnv("pytorch"), Shared: torchShared}
 
 func torchEnv(framework string) func(slots int) []corev1.EnvVar {
 	return func(slots int) []corev1.EnvVar {

@@ -35,6 +35,9 @@ func (w *Workload) checkRestarts(role string, m *protocol.PodSettings) (faults j
 	if w.RenamesMembers(role, m) {
 		refuse(RenamingAdvice)
 	}
+	if why := w.cannotHaveSizes(m.Restarts.Sizes); why != "" {
+		faults.Add(job.Prefix+"size", m.Restarts.Sizes.String(), why)
+	}
 	if m.MoveAfter > 0 && !w.ReplacesDisrupted() {
 		faults.Add(job.Prefix+"move-after", strconv.Itoa(m.MoveAfter), "a pod that is moved would count as failed; give the Job restartPolicy Never, "+
 			"and {action: Ignore, onPodConditions: [{type: DisruptionTarget}]} as the first of its podFailurePolicy.rules")
@@ -50,6 +53,19 @@ func (w *Workload) checkRestarts(role string, m *protocol.PodSettings) (faults j
 		}
 	}
 	return faults
+}
+
+func (w *Workload) cannotHaveSizes(sizes protocol.Sizes) string {
+	switch {
+	case sizes == nil:
+	case w.Size > 0 && w.Size < sizes[0]:
+		return fmt.Sprintf("%s has %d pods, which is too few for any attempt; give it at least %d", w, w.Size, sizes[0])
+	case w.Size > protocol.MaxNamed:
+		return fmt.Sprintf("%s has %d pods, and a job whose members change has at most %d; give it fewer", w, w.Size, protocol.MaxNamed)
+	case w.HasSuccessPolicy():
+		return "a successPolicy names pods, and any of those may be a spare; remove that"
+	}
+	return ""
 }
 
 func (w *Workload) restartWarnings(m *protocol.PodSettings) (warnings []string) {

@@ -31,32 +31,36 @@ func Attempts(live client.Client, cached client.Reader) http.Handler {
 		if !report.Valid() {
 			return nil, refusal{http.StatusBadRequest, errors.New("the report has an unknown cause, or passes a limit")}
 		}
-		if group := facts.NewPod(pod, nil, "").Signal().Group; group == nil || group.Epoch != report.Epoch {
-			return nil, refusal{http.StatusForbidden, errors.New("the pod is not of that group")}
-		}
-		err = retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
-			verdict, err = storeReport(ctx, live, types.NamespacedName{Namespace: pod.Namespace, Name: job.Attempts(pod.Labels[job.IDLabel])}, report)
-			return err
+		err = changeAttempts(ctx, live, pod, report.Epoch, func(attempts *protocol.Attempts, stacks protocol.StoredStacks) {
+			*attempts = attempts.With(report, time.Now())
+			stacks.Add(report.Stacks)
+			verdict = attempts.Verdict
 		})
 		return verdict, err
 	})
 }
 
-func storeReport(ctx context.Context, live client.Client, key types.NamespacedName, report protocol.AttemptsReport) (*protocol.Verdict, error) {
-	var stored corev1.ConfigMap
-	if err := live.Get(ctx, key, &stored); err != nil {
-		return nil, err
+// changeAttempts stores what a pod changes in the attempts of its own group.
+func changeAttempts(ctx context.Context, live client.Client, pod *corev1.Pod, epoch string, change func(*protocol.Attempts, protocol.StoredStacks)) error {
+	if group := facts.NewPod(pod, nil, "").Signal().Group; group == nil || group.Epoch != epoch {
+		return refusal{http.StatusForbidden, errors.New("the pod is not of that group")}
 	}
-	attempts := protocol.ParseAttempts(stored.Data[protocol.AttemptsKey])
-	if attempts.Epoch == "" || attempts.Epoch != report.Epoch {
-		return nil, refusal{http.StatusConflict, errors.New("the job's group is made of other workloads by now")}
-	}
-	attempts = attempts.With(report, time.Now())
-	stacks := protocol.StacksIn(stored.Data)
-	stacks.Add(report.Stacks)
-	if data := attempts.Data(stacks); !maps.Equal(data, stored.Data) {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		var stored corev1.ConfigMap
+		if err := live.Get(ctx, types.NamespacedName{Namespace: pod.Namespace, Name: job.Attempts(pod.Labels[job.IDLabel])}, &stored); err != nil {
+			return err
+		}
+		attempts := protocol.ParseAttempts(stored.Data[protocol.AttemptsKey])
+		if attempts.Epoch == "" || attempts.Epoch != epoch {
+			return refusal{http.StatusConflict, errors.New("the job's group is made of other workloads by now")}
+		}
+		stacks := protocol.StacksIn(stored.Data)
+		change(&attempts, stacks)
+		data := attempts.Data(stacks)
+		if maps.Equal(data, stored.Data) {
+			return nil
+		}
 		stored.Data = data
-		return attempts.Verdict, live.Update(ctx, &stored)
-	}
-	return attempts.Verdict, nil
+		return live.Update(ctx, &stored)
+	})
 }

@@ -114,8 +114,8 @@ func (p *Pod) ExitCode() int32 {
 // Destinations returns where each container of a ungated pod saves its outputs.
 // It reads the sidecar's argument, which nobody can change, and so needs a pod that is not trimmed.
 func Destinations(pod *corev1.Pod) map[string]location.Location {
-	task, id := taskOf(pod, protocol.PersistContainer)
-	if task.Output == nil || id.Rank == "" {
+	task, id, saves := saverOf(pod)
+	if !saves || id.Rank == "" {
 		return nil
 	}
 	if id.Run != "" || !task.Output.To.Has("run") {
@@ -126,8 +126,18 @@ func Destinations(pod *corev1.Pod) map[string]location.Location {
 
 // MemberName returns the value of {member} for a pod that saves its outputs.
 func MemberName(pod *corev1.Pod) string {
-	task, id := taskOf(pod, protocol.PersistContainer)
+	task, id, _ := saverOf(pod)
 	return task.Placeholders(id, "").Member
+}
+
+// saverOf returns under whose name a pod saves its outputs, and reports whether it saves any.
+func saverOf(pod *corev1.Pod) (task protocol.Task, id protocol.Identity, saves bool) {
+	task, id = taskOf(pod, protocol.PersistContainer)
+	if task.Output == nil || !task.Output.IsSized {
+		return task, id, task.Output != nil
+	}
+	id, saves = NewPod(pod, nil, "").Signal().Save.Saver(id)
+	return task, id, saves
 }
 
 func taskOf(pod *corev1.Pod, sidecar string) (protocol.Task, protocol.Identity) {

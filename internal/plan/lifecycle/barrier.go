@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/job/workload"
 	"jobwire.io/jobwire/internal/plan/facts"
 	"jobwire.io/jobwire/internal/plan/note"
@@ -65,6 +66,10 @@ func (p *step) answer(m *ranks.Member, arrivals *arrivals, replacement bool) {
 	}
 	grouped := pod.Settings.Restarts != nil && p.Group.Has(m.Role)
 	if grouped && p.Group.Attempts.Verdict != nil {
+		return
+	}
+	if grouped && p.Group.Sizes() != nil {
+		p.tell(pod, "start, since its coordinator chooses the members").Start = &protocol.Start{At: p.Job.Now.Unix(), Domain: p.Job.Domain()}
 		return
 	}
 	// A role of the same group is Ready only during an attempt, and the coordinator starts that first.
@@ -143,6 +148,9 @@ func (p *step) impossible(wait *protocol.Wait) string {
 		why := r.Owner.NeverTogether()
 		if why != "" && wait.Group && r.Settings.Restarts != nil {
 			return "jobwire.io/max-restarts needs all members at once, and " + why
+		}
+		if p.Group.Sizes() != nil && len(p.Live()) > 1 {
+			return "jobwire.io/size needs a job of one role, since any pod may take any rank; give the other workloads another " + job.NameLabel
 		}
 		if r.Settings.Restarts != nil && r.Owner.RenamesMembers(r.Name, r.Settings) {
 			return "jobwire.io/max-restarts cannot be used with " + r.Owner.String() + ": " + workload.RenamingAdvice

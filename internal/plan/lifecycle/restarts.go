@@ -31,6 +31,8 @@ func (p *step) signalGroup() {
 		if m := g.Coordinator; m != nil {
 			common.Coordinator = m.Host() + "." + p.Job.Domain()
 			common.CoordinatorRank = m.Rank
+			common.CoordinatorPod = g.Attempts.Sizing.Coordinator
+			common.Term = g.Attempts.Sizing.Term
 		}
 		sidecars := g.Sidecars[r.Settings.Checkpoint]
 		earlier := map[int][]*facts.Pod{}
@@ -69,7 +71,8 @@ func (p *step) tellGroup(pod *facts.Pod, want protocol.Group, rank int, earlier 
 	}
 	if attempts.Verdict != nil && (want.Verdict != nil || p.verdictIsDue(pod)) {
 		want.Verdict = attempts.Verdict
-		want.Saved = want.Saved || slices.ContainsFunc(earlier, func(before *facts.Pod) bool { return savedSuccess(before, attempts.Decided) })
+		want.WasSpare = p.Group.Sizes() != nil && !slices.Contains(attempts.Seats(), rank)
+		want.Saved = want.Saved || want.WasSpare || slices.ContainsFunc(earlier, func(before *facts.Pod) bool { return savedSuccess(before, attempts.Decided) })
 	}
 	if !reflect.DeepEqual(told.Group, &want) {
 		p.tell(pod, why).Group = &want
@@ -102,7 +105,7 @@ func (p *step) verdictIsDue(pod *facts.Pod) bool {
 	// Its exit may make the Job delete the pods that still run.
 	case p.culprit != nil && p.culprit != pod:
 		return false
-	case pod.Signal().Joining == nil, cause != nil && cause.Pod != "" && p.culprit == nil:
+	case pod.Signal().Joining == nil, pod.Spec.NodeName == "", cause != nil && cause.Pod != "" && p.culprit == nil:
 		return true
 	}
 	return p.Passed(attempts.Decided.Add(verdictSpreads))
@@ -203,8 +206,23 @@ func (p *step) noteAttempts() {
 		}
 		p.Notes = append(p.Notes, n)
 	}
+	p.noteResizes()
 	if g.Attempts.Verdict == nil && len(g.Attempts.Missing) > 0 {
 		p.noteMissing()
+	}
+}
+
+// noteResizes adds a note on each attempt whose size is not that of the one before, or for the first the largest.
+func (p *step) noteResizes() {
+	g := &p.Group
+	before := g.Sizes().Largest()
+	for i, attempt := range g.Attempts.History {
+		isKnown := attempt.Size > 0 && (i > 0 || attempt.Number == 0)
+		if isKnown && attempt.Size != before {
+			p.Notes = append(p.Notes, note.Note{Workload: g.Roles[0].Workload, Reason: note.Resized, Usual: true, At: attempt.Started, Message: fmt.Sprintf(
+				"attempt %d has a size of %d, in place of %d", attempt.Number, attempt.Size, before)})
+		}
+		before = cmp.Or(attempt.Size, before)
 	}
 }
 

@@ -25,6 +25,10 @@ func (p *step) signalSave() {
 			continue
 		}
 		save := protocol.Save{ExitCodes: codes}
+		isSized := pod.Settings.Restarts != nil && pod.Settings.Restarts.Sizes != nil
+		if isSized && !p.addLastRank(&save, pod) {
+			continue
+		}
 		if strings.HasPrefix(pod.Settings.SavedTo, location.Secret) {
 			save.CA = p.Job.CA
 			p.Poll(time.Time{}, 0) // for a new CA
@@ -37,7 +41,24 @@ func (p *step) signalSave() {
 		if signal.Writer != nil {
 			p.describeRun(signal.Writer, pod)
 		}
+		if signal.Writer != nil && save.Rank != nil {
+			signal.Writer.Member = pod.Role + "-" + strconv.Itoa(*save.Rank)
+			signal.Writer.Roles[0].Members = len(p.Group.Attempts.Seats())
+		}
 	}
+}
+
+// addLastRank gives a pod of a job with jobwire.io/size the rank under which it saves. It reports false if that is not known yet.
+func (p *step) addLastRank(save *protocol.Save, pod *facts.Pod) bool {
+	attempts := &p.Group.Attempts
+	if attempts.Verdict == nil {
+		// No program exits 0 before the verdict is stored, so the cache is behind.
+		return slices.ContainsFunc(slices.Collect(maps.Values(save.ExitCodes)), func(code int32) bool { return code != 0 })
+	}
+	if rank := slices.Index(attempts.Seats(), pod.Rank); rank >= 0 {
+		save.Rank = &rank
+	}
+	return true
 }
 
 func (p *step) writer(r *ranks.Role, pod *facts.Pod, ungated time.Time) *protocol.Writer {

@@ -46,6 +46,7 @@ const (
 	InputNotFetched  Reason = "InputNotFetched"
 	Restarted        Reason = "Restarted"
 	Silent           Reason = "Silent"
+	Resized          Reason = "Resized"
 	Resumed          Reason = "Resumed"
 	FailedForGood    Reason = "FailedForGood"
 	LostPodRemoved   Reason = "LostPodRemoved"

@@ -34,6 +34,11 @@ func Job(p *plan.Plan) record.Job {
 		Version: record.Version, Namespace: seen.Namespace, Name: seen.ID, Run: run.ID, Created: seen.Now.UTC(), Size: len(p.Members),
 		Together: attempts.Epoch != "", RestartsUsed: attempts.Tally.Restarts, Verdict: attempts.Verdict, Moves: seen.State.Moves,
 	}
+	for _, r := range seen.State.Roles {
+		if r.Settings != nil && r.Settings.Restarts != nil {
+			j.Largest = max(j.Largest, r.Settings.Restarts.Sizes.Largest())
+		}
+	}
 	if attempts.Verdict == nil {
 		j.Missing = attempts.Missing
 	}

@@ -66,6 +66,10 @@ func (p *step) formGroup() {
 	}
 	g.Attempts.SkipsBackoff = p.Job.SkipsBackoff
 	p.placeGroup()
+	if g.Sizes() != nil {
+		p.nameCoordinator()
+		p.noteGonePods()
+	}
 	if g.Attempts.Verdict == nil {
 		p.endIfRoleHasLeft()
 		p.endIfUnreplaced()

@@ -68,7 +68,7 @@ func beforeLongestWait(h History, j record.Job) (before protocol.Attempt) {
 }
 
 func adviceOnWaitAfter(a protocol.Attempt) string {
-	const soonerStart = "keep a spare node that has the image; with the chart value agent.imageVolume, a pod starts sooner"
+	const soonerStart = "keep a spare pod, with jobwire.io/size; with the chart value agent.imageVolume, a pod starts sooner"
 	switch kind := cmp.Or(a.Reason(), &protocol.Cause{}).Kind; {
 	case kind == protocol.Suspended:
 		return "the job was suspended; see the queue, or whoever else has suspended it"

@@ -26,7 +26,7 @@ func coursesOf(run record.Run, now time.Time) (courses []course) {
 }
 
 func groupsCourse(j record.Job, now time.Time) course {
-	c := course{start: j.Created, end: now, saved: j.Saved, beganAfresh: j.BeganAfresh, heldBack: j.HeldBack}
+	c := course{start: j.Created, end: now, saved: j.Saved, beganAfresh: j.BeganAfresh, heldBack: j.HeldBack, largest: j.Largest}
 	for _, a := range j.Attempts {
 		c.attempts = append(c.attempts, a.Attempt)
 	}

@@ -38,7 +38,11 @@ type History struct {
 	Total   float64         `json:"total"`
 	// HeldBack is how many of the useful seconds the programs waited, so that their saves could be secured.
 	HeldBack float64 `json:"heldBack,omitempty"`
-	// Goodput is the useful share less that, from 0 to 1.
+	// Shrunk is how many of them count as lost, since an attempt counts by its share of the largest size.
+	Shrunk float64 `json:"shrunk,omitempty"`
+	// SpareSeconds is the time that the spares were asked for, added up.
+	SpareSeconds float64 `json:"spareSeconds,omitempty"`
+	// Goodput is the useful share less HeldBack and Shrunk, from 0 to 1.
 	Goodput     float64 `json:"goodput"`
 	LargestLoss *Loss   `json:"largestLoss,omitempty"`
 	// Caveats say what the account cannot know.
@@ -55,6 +59,8 @@ type Track struct {
 // Attempt is one try, with the wait for it.
 type Attempt struct {
 	Number int `json:"number"`
+	// Size is set under jobwire.io/size.
+	Size int `json:"size,omitempty"`
 	// Cause is why it has ended, unless it has succeeded.
 	Cause string `json:"cause,omitempty"`
 	Spans []Span `json:"spans"`
@@ -79,11 +85,15 @@ func Of(run record.Run, now time.Time) History {
 		track := c.account()
 		h.Tracks = append(h.Tracks, track)
 		h.add(track, 1/float64(len(courses)))
+		h.Shrunk += c.shrunk(track)
 		h.HeldBack += c.heldBack.Seconds() / float64(len(courses))
 	}
-	h.HeldBack = min(h.HeldBack, h.Seconds[Useful])
+	h.HeldBack = min(h.HeldBack, h.Seconds[Useful]-h.Shrunk)
 	if h.Total > 0 {
-		h.Goodput = (h.Seconds[Useful] - h.HeldBack) / h.Total
+		h.Goodput = (h.Seconds[Useful] - h.HeldBack - h.Shrunk) / h.Total
+	}
+	if j.Largest > 0 {
+		h.SpareSeconds = float64(max(j.Size-j.Largest, 0)) * h.Total
 	}
 	h.LargestLoss = largestLoss(h, j)
 	h.Caveats = caveats(j, h.Seconds)
@@ -110,6 +120,20 @@ type course struct {
 	// saved is when the newest save ended, or zero. beganAfresh and heldBack are as in a protocol.CheckpointReport.
 	saved, beganAfresh time.Time
 	heldBack           time.Duration
+	// largest is as in a record.Job.
+	largest int
+}
+
+// shrunk returns the part of a track's useful seconds that smaller attempts have lacked.
+func (c course) shrunk(track Track) (seconds float64) {
+	for _, a := range track.Attempts {
+		for _, span := range a.Spans {
+			if span.Use == Useful && a.Size > 0 && a.Size < c.largest {
+				seconds += span.End.Sub(span.Start).Seconds() * float64(c.largest-a.Size) / float64(c.largest)
+			}
+		}
+	}
+	return seconds
 }
 
 func (c course) account() Track {
@@ -136,7 +160,7 @@ func (c course) account() Track {
 		spend(Redone, cmp.Or(a.Quiet, stopped))
 		spend(Hung, stopped)
 		spend(Stopping, a.Idle)
-		shown := Attempt{Number: a.Number, Spans: spans}
+		shown := Attempt{Number: a.Number, Size: a.Size, Spans: spans}
 		if cause := a.Reason(); cause != nil {
 			shown.Cause = cause.String()
 		}

@@ -15,7 +15,11 @@ type CommitterEvent interface{ committerEvent() }
 // The events of a committer.
 type (
 	// RanksExpected gives the ranks that share the checkpoint, as the first and last of each span.
-	RanksExpected struct{ Ranks [][2]int }
+	RanksExpected struct {
+		Ranks [][2]int
+		// Place is the committer's own, under jobwire.io/size.
+		Place *protocol.Place
+	}
 	// MemberJoined is a member's first message. The committer's own member joins like any other.
 	MemberJoined struct {
 		Link  Link
@@ -128,6 +132,10 @@ func (c *Committer) Step(now time.Time, event CommitterEvent) CommitterEffects {
 		c.giveUpOverdueCalls()
 	case RanksExpected:
 		c.members.expected = e.Ranks
+		c.members.place = e.Place
+		if e.Place != nil {
+			c.pollSoon()
+		}
 	case MemberJoined:
 		c.admit(e.Link, e.Hello)
 	case MemberLeft:

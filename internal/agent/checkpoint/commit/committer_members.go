@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
@@ -50,8 +51,10 @@ type question struct {
 // members are those that are connected, and the ranks that are expected.
 type members struct {
 	expected [][2]int
-	byRank   map[int]*remote
-	byLink   map[Link]*remote
+	// place says which pod's sidecar is expected for each rank, or is nil if any will do.
+	place  *protocol.Place
+	byRank map[int]*remote
+	byLink map[Link]*remote
 	// completeAt is when they were last all there, or not needed.
 	completeAt time.Time
 }
@@ -67,7 +70,7 @@ func (ms *members) present() (present []*remote, missing string) {
 	}
 	for _, span := range ms.expected {
 		for rank := span[0]; rank <= span[1]; rank++ {
-			if m := ms.byRank[rank]; m != nil && !m.silent {
+			if m := ms.byRank[rank]; m != nil && !m.silent && ms.isHolder(m) {
 				present = append(present, m)
 			} else if missing == "" {
 				missing = fmt.Sprint("rank ", rank)
@@ -75,6 +78,10 @@ func (ms *members) present() (present []*remote, missing string) {
 		}
 	}
 	return present, missing
+}
+
+func (ms *members) isHolder(m *remote) bool {
+	return ms.place == nil || ms.place.Since[m.Rank] == m.Since
 }
 
 func (ms *members) isExpected(rank int) bool {
@@ -93,10 +100,10 @@ func those(members []*remote, chosen func(State) bool) []*remote {
 	return slices.DeleteFunc(slices.Clone(members), func(m *remote) bool { return !chosen(m.state) })
 }
 
-// admit lets a member in. Of two pods with one rank, the one that was ungated later counts.
+// admit lets a member in. Of two pods with one rank, the one that got it later counts.
 func (c *Committer) admit(link Link, hello Hello) {
 	before := c.members.byRank[hello.Rank]
-	if before != nil && hello.Ungated.Before(before.Ungated) {
+	if before != nil && cmp.Or(hello.Since-before.Since, hello.Ungated.Compare(before.Ungated)) < 0 {
 		c.effects.Close = append(c.effects.Close, link)
 		return
 	}

@@ -33,6 +33,8 @@ type polling struct {
 // round is one run of it.
 type round struct {
 	members, keepers []*remote
+	// place is the one that they were chosen by.
+	place *protocol.Place
 	// missing names a member that is not among them, if any is.
 	missing string
 	// states are those for which a snapshot is taken. They may be older than the members' own.
@@ -55,7 +57,7 @@ func (c *Committer) pollSoon() {
 func (c *Committer) startPoll() {
 	p := &c.poll
 	p.again = false
-	p.round = round{}
+	p.round = round{place: c.members.place}
 	p.members, p.missing = c.members.present()
 	p.keepers = c.keepers(p.members)
 	last := cmp.Or(c.lastSave, &Save{})
@@ -175,6 +177,10 @@ func (c *Committer) isJudged(states []State) bool {
 
 func (c *Committer) mayRestore(states []State, attempt protocol.AttemptID) bool {
 	if !c.poll.isComplete() || !c.restore.isDue(c.now) || isAbandoned(states, attempt) {
+		return false
+	}
+	// Another member may hear of an attempt before the committer knows who is in it.
+	if place := c.poll.place; place != nil && place.Attempt != attempt.Number {
 		return false
 	}
 	if c.Lasts() && slices.ContainsFunc(c.poll.keepers, func(m *remote) bool { return !m.state.IsOpen }) {

@@ -93,7 +93,7 @@ func (c *Committer) letStart() {
 	r := &c.restore
 	c.ask(&r.task, starting, r.late, Request{
 		Op: OpStart, Attempt: r.attempt, Origin: c.report.Resumed, ResumedFrom: c.report.ResumedFrom, Newest: r.newest,
-		Save: *cmp.Or(c.lastSave, &Save{}),
+		Size: len(r.members), Save: *cmp.Or(c.lastSave, &Save{}),
 	})
 }
 

@@ -88,6 +88,10 @@ type MemberEffects struct {
 	Notice *protocol.Notice
 	// Saved says that some member's programs have finished a save.
 	Saved bool
+	// TenureBegins and Placed are for jobwire.io/size. Displaced says that the sidecar must start again, since its committer cannot take another rank.
+	TenureBegins *TenureBeginning
+	Placed       *protocol.Place
+	Displaced    bool
 }
 
 // AnswerEnvelope is an answer for one connection.
@@ -118,8 +122,9 @@ type Member struct {
 	snapshots    []*heldSnapshot
 	unverified   unverifiedFiles
 
-	programs programs
-	sync     syncState
+	placement placement
+	programs  programs
+	sync      syncState
 	// unsaved and unsavedWrite say how the last listing differs from the base generation.
 	unsaved, unsavedWrite bool
 	// starved says that a save has been overwritten before it was secured. From then on, writers wait for every snapshot.
@@ -162,7 +167,10 @@ func NewMember(now time.Time, config Config, memory *Memory) *Member {
 	if memory != nil {
 		m.memory = *memory
 	}
-	m.journal = journal.New(config.Rank, m.memory.baseFiles(), m.memory.BaseIsSave)
+	if config.IsSized {
+		m.Rank = m.memory.Tenure.Rank
+	}
+	m.journal = journal.New(m.Rank, m.memory.baseFiles(), m.memory.BaseIsSave)
 	m.memory.Held = nil
 	m.resumable = m.memory.Base > 0
 	m.hasWholeView = m.memory.Base == 0
@@ -199,6 +207,7 @@ func (m *Member) Step(now time.Time, event MemberEvent) MemberEffects {
 		m.stoppingSince = now
 	}
 	m.runCalls()
+	m.beginTenureIfDue()
 	m.uploadUnverifiedIfDue()
 	m.renewClaim()
 	m.updateNotice()
@@ -273,9 +282,16 @@ func (m *Member) committerNeedsNothing() bool {
 	if m.stoppingSince.IsZero() {
 		return false
 	}
-	committerless := !m.linked && m.now.Sub(m.stoppingSince) >= committerlessTimeout && m.now.Sub(m.committerSeenAt) >= committerlessTimeout
+	return m.hasDoneItsPart() || (m.isCommitterless() && m.now.Sub(m.stoppingSince) >= committerlessTimeout)
+}
+
+func (m *Member) isCommitterless() bool {
+	return !m.linked && m.now.Sub(m.committerSeenAt) >= committerlessTimeout
+}
+
+func (m *Member) hasDoneItsPart() bool {
 	isFinished := m.memory.Finished && !slices.ContainsFunc(m.snapshots, func(s *heldSnapshot) bool { return s.Accepted && m.memory.Unsaved == "" })
-	return committerless || m.nothingToWaitFor || isFinished || m.memory.Started == (protocol.AttemptID{})
+	return m.nothingToWaitFor || isFinished || m.memory.Started == (protocol.AttemptID{})
 }
 
 // CommitterAbsence says how long the member has needed a committer and had none, and whether an attempt waits for one.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/checkpoint/journal"
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
 )
 
@@ -71,7 +72,28 @@ func (m *Member) runCalls() {
 	}
 }
 
+// errGivenUp keeps a restore that was held up from changing a shared folder, in which other pods may have begun a later attempt.
+var errGivenUp = errors.New("its attempt has been given up")
+
+func (m *Member) isGivenUp(c *call) bool {
+	isRestore := slices.Contains([]Op{OpSurvey, OpDownload, OpApply}, c.request.Op)
+	return isRestore && m.isShared() && m.wanted() == protocol.AttemptID{}
+}
+
+// cancelGivenUp stops such a restore after the step that it is in.
+func (m *Member) cancelGivenUp() {
+	for _, c := range m.calls.others {
+		if c.transfer != 0 && m.isGivenUp(c) {
+			m.effects.Cancel = append(m.effects.Cancel, c.transfer)
+		}
+	}
+}
+
 func (m *Member) handle(c *call) {
+	if m.isGivenUp(c) {
+		m.finishCall(c, errGivenUp)
+		return
+	}
 	switch c.request.Op {
 	case OpSnapshot:
 		m.takeSnapshot(c)
@@ -124,6 +146,10 @@ func (m *Member) handle(c *call) {
 
 // performFor starts an operation of a call. If that fails, so does the call.
 func (m *Member) performFor(c *call, work Work, then func(Result)) {
+	if m.isGivenUp(c) {
+		m.finishCall(c, errGivenUp)
+		return
+	}
 	c.transfer = m.perform(work, func(r Result) {
 		c.transfer = 0
 		if c.overtaken {

@@ -27,8 +27,14 @@ func newPrograms() programs {
 // programChanged takes a wrapper's word, once the changes that came before it are known.
 func (m *Member) programChanged(p protocol.Program) {
 	p.At = cmp.Or(p.At, m.now)
-	if len(m.sync.programs) == 0 && (p.State == protocol.ProgramWaiting || p.State == protocol.ProgramRunning) {
+	if !m.takePlace(p) {
+		return
+	}
+	// One that has never run has no changes, and a shared volume may not be answering.
+	hasNotRun := p.State == protocol.ProgramWaiting || (m.isShared() && m.wanted() == p.Attempt)
+	if len(m.sync.programs) == 0 && (hasNotRun || p.State == protocol.ProgramRunning) {
 		m.applyProgram(p)
+		m.cancelGivenUp()
 		return
 	}
 	m.sync.programs = append(m.sync.programs, p)
@@ -62,9 +68,12 @@ func (m *Member) currentPrograms() (current []protocol.Program) {
 	return current
 }
 
-// haveVanished reports whether the started attempt's programs were those of an earlier pod.
+// haveVanished reports whether the started attempt's programs were those of an earlier pod, or some were of ranks that the job has no more.
 func (m *Member) haveVanished() bool {
-	return m.volume.isNew && len(m.programs.started) == 0 && m.wanted() != protocol.AttemptID{}
+	wereAnothers := m.volume.isNew && len(m.programs.started) == 0 && m.wanted() != protocol.AttemptID{}
+	next := m.placement.told
+	hasShrunk := next != nil && next.Attempt > m.memory.Started.Number && len(next.Since) < m.memory.Size
+	return wereAnothers || hasShrunk
 }
 
 // followStartedPrograms takes what the wrappers have said of an attempt before it became the started one.
@@ -97,6 +106,7 @@ func follows(attempt, other protocol.AttemptID) bool {
 func (m *Member) start(c *call) {
 	next := m.memory
 	next.Started = c.request.Attempt
+	next.Size = c.request.Size
 	next.Resumed = m.resumable
 	if m.isShared() {
 		next.Resumed = !c.request.Save.NothingToResume
@@ -142,6 +152,7 @@ func (m *Member) updateNotice() {
 		Finished: m.memory.Finished || (succeeded && hasNothingToSave), Unsaved: m.memory.Unsaved,
 		Abandoned: m.memory.Abandoned, Refused: m.refused, Refusal: m.refusal,
 	}
+	notice.Unsettled = m.IsSized && !m.isSettled()
 	if notice != m.notice {
 		m.notice = notice
 		m.effects.Notice = &notice

@@ -82,6 +82,7 @@ func (m *Member) resume(memory *Memory, folder Result) {
 		m.snapshots = []*heldSnapshot{{Info: *pending, Snapshot: m.journal.AcceptedSnapshot()}}
 	}
 
+	memory.Tenure = m.memory.Tenure
 	m.memory = *memory
 	m.memory.Held = nil
 	m.memory.Finished = memory.Finished || earlier.Namespace != m.Namespace || earlier.Job != m.Job

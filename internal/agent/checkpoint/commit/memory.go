@@ -11,6 +11,8 @@ import (
 
 // Memory is what a member keeps across the restarts of its sidecar. On a volume that outlives the pod it is kept for its successors too.
 type Memory struct {
+	// Tenure is the zero value without jobwire.io/size, and before the pod's first attempt.
+	Tenure protocol.Tenure `json:"tenure,omitzero"`
 	// Base is the generation that the directory goes on from, and BaseSnapshotID the ID of that generation's snapshot.
 	Base           int    `json:"base,omitempty"`
 	BaseSnapshotID string `json:"baseSnapshot,omitempty"`
@@ -21,6 +23,8 @@ type Memory struct {
 	// Started is the attempt whose programs may run. Finished says that no more snapshots are taken in it.
 	Started  protocol.AttemptID `json:"started"`
 	Finished bool               `json:"finished,omitempty"`
+	// Size is how many members that attempt has.
+	Size int `json:"size,omitempty"`
 	// Resumed says that the attempt began with files to resume from.
 	Resumed bool `json:"resumed,omitempty"`
 	// Unsaved is why its last files are lost, if they are.

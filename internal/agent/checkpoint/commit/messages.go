@@ -72,7 +72,7 @@ const (
 
 // Hello opens a member's connection.
 type Hello struct {
-	Rank    int
+	protocol.Tenure
 	Ungated time.Time
 }
 
@@ -133,6 +133,8 @@ type Request struct {
 	Unsaved string
 	// Abandon ends the attempt, because the checkpoint has been rolled back.
 	Abandon bool
+	// Size is that of the attempt that starts.
+	Size int
 	// Newest is the highest number that the store had at a restore, or zero after a rewind.
 	Newest int
 	// Origin tells people what an attempt starts from. ResumedFrom is when that save ended, or zero.

@@ -50,6 +50,8 @@ type Stretch struct {
 	LastSave time.Time
 	// Stop is how the programs have ended. It is zero while they run.
 	Stop Stop
+	// Lasts says that the folder outlives the pod, so that saves may have been made there which no sidecar saw.
+	Lasts bool
 	// Has reports whether the folder has a path now.
 	Has func(file string) bool
 }
@@ -100,6 +102,8 @@ type Account struct {
 	// Marker is when the marker was last written. NearMarker is a file that may have been meant as one.
 	Marker     time.Time
 	NearMarker string
+	// AfterMarked is the folder of an unfinished save, if all other writes are of saves that have ended with a marker.
+	AfterMarked string
 
 	// BeforeSIGTERM and AfterSIGTERM have the saves whose names it began to write then.
 	BeforeSIGTERM, AfterSIGTERM []int
@@ -155,6 +159,9 @@ func (s Saves) Account(stretch Stretch, marker string) Account {
 		}
 	}
 	s.noteEarlier(&a, byName, stretch.Has, marker)
+	if stretch.Lasts {
+		a.AfterMarked = s.afterMarked(stretch.Writes, marker, a.Marker)
+	}
 	a.Shape = shapeOf(byName)
 	a.Dying = dyingFile(stretch)
 	a.Sequel = s.sequelOf(stretch)
@@ -205,6 +212,31 @@ func (a *Account) noteContent(w Write, save int) {
 	case w.Integrity != format.Whole && !w.Streamed:
 		a.Unverified = true
 	}
+}
+
+// afterMarked returns the one folder of all writes since the last marker, if that is the marker's own with new numbers.
+func (s Saves) afterMarked(writes []Write, marker string, markedAt time.Time) (next string) {
+	i := slices.IndexFunc(writes, func(w Write) bool { return format.IsMarker(w.Path, marker) && w.Began.Equal(markedAt) })
+	if i < 0 {
+		return ""
+	}
+	hasMarker := map[string]bool{}
+	for _, w := range writes {
+		hasMarker[path.Dir(w.Path)] = hasMarker[path.Dir(w.Path)] || format.IsMarker(w.Path, marker)
+	}
+	for _, w := range writes {
+		folder := path.Dir(w.Path)
+		isNext := !hasMarker[folder] && Name(folder) == Name(path.Dir(writes[i].Path))
+		earlier := s[Name(w.Path)]
+		isNew := earlier == nil || !slices.Contains(earlier.paths, w.Path)
+		switch {
+		case isNext && isNew && (next == "" || next == folder):
+			next = folder
+		case w.isUnfinished() || w.Began.After(markedAt):
+			return ""
+		}
+	}
+	return next
 }
 
 func (a *Account) noteMarker(w Write, marker string) {

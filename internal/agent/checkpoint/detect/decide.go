@@ -250,6 +250,12 @@ func (j *Judge) afterEnd(s Snapshot, e *evidence) Decision {
 	if j.Marker == "" && e.isVerified() {
 		return e.asSave(s.ID, checkpoint.ByFormat)
 	}
+	if unfinished := s.Accounts[0].AfterMarked; unfinished != "" && len(s.Accounts) == 1 {
+		d := e.asSave(s.ID, checkpoint.ByMarker)
+		d.Ended = e.Marker
+		d.SetAside.Within = []string{unfinished}
+		return d
+	}
 	d := j.afterFault(s.ID, e, e.UnfinishedSaves)
 	if !d.SetAside.All {
 		return d

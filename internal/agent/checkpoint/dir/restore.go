@@ -133,12 +133,12 @@ func (d *Directory) eraseSurplus(r commit.Restore) error {
 }
 
 // Apply implements operations.Disk.
-func (d *Directory) Apply(r commit.Restore, done func(commit.Result)) {
+func (d *Directory) Apply(ctx context.Context, r commit.Restore, done func(commit.Result)) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	apply := d.applyToDisk
 	if d.options.Volume != protocol.PodDisk {
-		apply = d.applyToVolume
+		apply = func(r commit.Restore) error { return d.applyToVolume(ctx, r) }
 	}
 	if err := apply(r); err != nil {
 		// What has been done so far is listed like any other change.

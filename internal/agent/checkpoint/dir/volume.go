@@ -1,6 +1,7 @@
 package dir
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"log/slog"
@@ -84,7 +85,8 @@ func (d *Directory) Resume(known map[string]track.Adopted, done func(commit.Resu
 }
 
 // applyToVolume changes only what it must. Whatever lies in the way of a file goes aside first, even if nobody knew of it.
-func (d *Directory) applyToVolume(r commit.Restore) error {
+// applyToVolume may be cancelled between any two files, since a successor finishes what it has begun.
+func (d *Directory) applyToVolume(ctx context.Context, r commit.Restore) error {
 	defer d.measureAside()
 	needed := slices.DeleteFunc(slices.Clone(r.Entries), func(e checkpoint.Entry) bool { return !r.Needs(e) })
 	if d.poller != nil {
@@ -93,6 +95,9 @@ func (d *Directory) applyToVolume(r commit.Restore) error {
 		}
 	}
 	for _, name := range slices.Backward(r.Surplus) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
 		if err := d.takeAway(name, r.Aside); err != nil {
 			return err
 		}
@@ -101,9 +106,15 @@ func (d *Directory) applyToVolume(r commit.Restore) error {
 		if stamp, err := d.disk.Stat(e.Path); err != nil || (stamp.IsFolder() && e.Kind == checkpoint.Folder) {
 			continue
 		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
 		if err := d.setAside(e.Path, r.Aside); err != nil {
 			return err
 		}
+	}
+	if err := ctx.Err(); err != nil {
+		return err
 	}
 	return d.putInPlace(needed, func(checkpoint.Entry) bool { return false })
 }

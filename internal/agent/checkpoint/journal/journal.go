@@ -51,6 +51,9 @@ func New(rank int, base Files, isSave bool) *Journal {
 	return j
 }
 
+// SetRank is for a member that takes another rank over. A restore must follow.
+func (j *Journal) SetRank(rank int) { j.rank = rank }
+
 // Reset begins afresh after a restore. restored is the state that was restored, and onDisk the part of it that the disk now has.
 // isSave says that this state is one to go back to, and not just what a fault has left.
 func (j *Journal) Reset(base, restored, onDisk Files, isSave bool) {

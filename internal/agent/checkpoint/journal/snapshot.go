@@ -31,6 +31,7 @@ func (j *Journal) Snapshot() *Snapshot {
 func (j *Journal) Account(candidate *Snapshot, stop detect.Stop, marker string) detect.Account {
 	stretch := detect.Stretch{LastChange: j.lastChange, LastSave: j.lastSave, Stop: stop, Has: func(name string) bool { return j.view.Values()[name] != nil }}
 	stretch.Undone = len(j.superseded) > 0
+	stretch.Lasts = j.lasting
 	// A file that has turned out to be a stream is no part of a save.
 	j.saves.Retain(func(name string) bool { return j.view.Values()[name] == nil || !j.view.Values()[name].IsStream() })
 	since := j.savedIn

@@ -59,6 +59,15 @@ func (c *Copy) Restore(ctx context.Context) error {
 	return err
 }
 
+// Clear empties each container's /outputs.
+func (c *Copy) Clear() error {
+	names, err := fs.Glob(os.DirFS(c.Folder), "*/*")
+	for _, name := range names {
+		err = errors.Join(err, os.RemoveAll(path.Join(c.Folder, name)))
+	}
+	return err
+}
+
 func (c *Copy) restoreContainer(ctx context.Context, place checkpoint.Place, root *os.Root, container string) error {
 	var entries []checkpoint.Entry
 	for _, e := range c.stored.Entries {

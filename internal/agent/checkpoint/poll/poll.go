@@ -51,6 +51,8 @@ type Poller struct {
 	// lookedAt is when the last scan began of which the tracker knows all.
 	lookedAt time.Time
 	pace     Pace
+	// hasFineTimes says that some file's time has had a fraction of a second. One that has none is then exact too.
+	hasFineTimes bool
 	// failure is why the last scan has come to nothing.
 	failure error
 

@@ -50,7 +50,7 @@ func (p *Poller) sight(v version, writers track.Writers) sighting {
 	now := p.Now().UnixNano()
 	at := v.Modified + int64(p.Offset)
 	// A save that answers SIGTERM must not seem to have begun before it.
-	if v.Modified%int64(coarseTick) == 0 {
+	if !p.hasFineTimes {
 		at += int64(coarseTick)
 	}
 	if !p.lookedAt.IsZero() {
@@ -93,6 +93,7 @@ func (p *Poller) noteFailure(err error) {
 
 func (p *Poller) versionOf(name string, probe track.Probe) version {
 	v := version{Stamp: withoutChangeTime(probe.Stamp)}
+	p.hasFineTimes = p.hasFineTimes || v.Modified%int64(coarseTick) != 0
 	s, _ := p.shown.Get(name)
 	if s != nil && s.settled && s.SameBytes(v.Stamp) {
 		v.fingerprint = s.fingerprint

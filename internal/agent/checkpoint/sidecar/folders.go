@@ -86,6 +86,7 @@ func joinNotices(joint, workdir protocol.Notice, isDemoted, succeeded bool) prot
 		joint.Attempt = protocol.AttemptID{}
 	}
 	joint.Finished = joint.Finished && workdir.Finished
+	joint.Unsettled = joint.Unsettled || workdir.Unsettled
 	joint.Abandoned = joint.Abandoned || workdir.Abandoned
 	if joint.Refusal == "" {
 		joint.Refused = workdir.Refused

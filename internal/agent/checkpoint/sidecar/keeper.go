@@ -29,19 +29,24 @@ type keeper struct {
 	folderOptions
 	folders *folders
 	member  *memberDriver
-	// inbox takes what comes from another keeper's steps, which must not wait for this one'k.
+	// inbox takes what comes from another keeper's steps, which must not wait for this one's.
 	inbox        *container.Mailbox
 	groupChanged container.Wakeup
 
 	mutex sync.Mutex
-	// committer is nil while the member follows another pod'k.
+	// committer is nil while the member follows another pod's.
 	committer *committerDriver
-	isDemoted bool
+	// place and isDisplaced are as in a standing.
+	place       *protocol.Place
+	isDisplaced bool
+	isDemoted   bool
 }
 
 func newKeeper(ctx context.Context, f *folders, options folderOptions) *keeper {
 	k := &keeper{folderOptions: options, folders: f, inbox: container.NewMailbox(ctx)}
-	if options.GroupChanged != nil {
+	if options.IsSized {
+		k.groupChanged = container.NewWakeup()
+	} else if options.GroupChanged != nil {
 		k.groupChanged = options.GroupChanged()
 	}
 	return k
@@ -92,8 +97,8 @@ func (k *keeper) demote() {
 	}
 }
 
-func (k *keeper) hello() commit.Hello {
-	return commit.Hello{Rank: k.Rank, Ungated: k.Ungated}
+func (k *keeper) hello(s standing) commit.Hello {
+	return commit.Hello{Tenure: s.tenure, Ungated: k.Ungated}
 }
 
 func (k *keeper) startMember(ctx context.Context) error {
@@ -106,6 +111,7 @@ func (k *keeper) startMember(ctx context.Context) error {
 	}
 	d := &memberDriver{ctx: ctx, outbox: container.NewMailbox(ctx), member: commit.NewMember(time.Now(), k.Config, memory), cancels: map[commit.OperationID]context.CancelFunc{}}
 	k.member = d
+	d.followPlace = k.followPlace
 	d.notify = func(notice protocol.Notice) { k.folders.notify(k, notice) }
 
 	d.directory, err = dir.Open(ctx, dir.Options{
@@ -119,7 +125,7 @@ func (k *keeper) startMember(ctx context.Context) error {
 		Open: k.Open, Unfinished: k.Unfinished, Disk: d.directory, StoreMemory: k.storeMemory, IsShared: k.Volume == protocol.SharedVolume,
 		FindWriting: func(ctx context.Context) ([]string, error) { return k.folders.wrappers.findWriting(ctx, k.Folder()) },
 	}
-	d.outputs = k.startOutputs(ctx)
+	d.outputs = k.startOutputs(ctx, d.member.Rank)
 	d.step(commit.Tick{})
 	go container.Every(ctx, commit.MemberTickInterval, func() { d.step(commit.Tick{}) })
 	return nil
@@ -146,24 +152,9 @@ func (k *keeper) follow(ctx context.Context, stop <-chan struct{}) bool {
 	case <-stop:
 	case <-ctx.Done():
 	}
-	following, cancel := context.WithCancel(ctx)
-	var dialling sync.WaitGroup
-	defer dialling.Wait()
-	defer cancel()
-	committer := peer.Target{Network: "tcp", Known: k.KnownAddress, Address: func() string {
-		if group := k.Group(); group.CommitterRank != k.Rank {
-			return group.Committer
-		}
-		return ""
-	}}
-	dialling.Go(func() { k.member.follow(following, k.Key, k.hello(), committer) })
-	for group := k.Group(); group.CommitterRank != k.Rank; {
-		if k.member.mayLeave() || ctx.Err() != nil {
+	for s := k.standing(); !s.leads(); s = k.standing() {
+		if !k.followAs(ctx, stop, s) {
 			return false
-		}
-		k.reportAbsentCommitter(group.CommitterRank)
-		if k.pause(ctx, stop) {
-			group = k.Group()
 		}
 	}
 	k.folders.wrappers.setUnreachable(k.port, "")
@@ -171,9 +162,38 @@ func (k *keeper) follow(ctx context.Context, stop <-chan struct{}) bool {
 	return true
 }
 
-func (k *keeper) reportAbsentCommitter(committerRank int) {
+// followAs returns true when the keeper's standing needs another connection, and false when it may leave.
+func (k *keeper) followAs(ctx context.Context, stop <-chan struct{}, first standing) bool {
+	following, cancel := context.WithCancel(ctx)
+	var dialling sync.WaitGroup
+	defer dialling.Wait()
+	defer cancel()
+	holds := func(s standing) bool {
+		hasMoved := k.IsSized && (s.Committer != first.Committer || s.tenure != first.tenure)
+		return !s.leads() && !hasMoved
+	}
+	committer := peer.Target{Network: "tcp", Known: k.KnownAddress, Address: func() string {
+		if s := k.standing(); holds(s) {
+			return s.Committer
+		}
+		return ""
+	}}
+	dialling.Go(func() { k.member.follow(following, k.Key, k.hello(first), committer) })
+	for s := first; holds(s); {
+		if k.member.mayLeave() || ctx.Err() != nil {
+			return false
+		}
+		k.reportAbsentCommitter(s.tenure.Rank, s.CommitterRank)
+		if k.pause(ctx, stop) {
+			s = k.standing()
+		}
+	}
+	return true
+}
+
+func (k *keeper) reportAbsentCommitter(rank, committerRank int) {
 	absence, attemptWaits := k.member.committerAbsence()
-	if warning := commit.CommitterAbsent(absence, attemptWaits, k.Rank, committerRank); warning != "" && committerRank >= 0 {
+	if warning := commit.CommitterAbsent(absence, attemptWaits, rank, committerRank); warning != "" && committerRank >= 0 {
 		k.folders.wrappers.setUnreachable(k.port, fmt.Sprintf("the checkpoint sidecar of rank %d on port %d", committerRank, k.port))
 		k.tell(protocol.CheckpointReport{Waiting: attemptWaits}, []string{warning})
 	} else {
@@ -212,8 +232,11 @@ func (k *keeper) runCommitter(ctx context.Context, stop <-chan struct{}) error {
 		}
 	}
 	gone := container.NewWakeup()
+	first := k.standing()
+	config := k.Config
+	config.Rank = first.tenure.Rank
 	d := &committerDriver{
-		ctx: ctx, own: k.member, committer: commit.NewCommitter(time.Now(), k.Config, rand.Text()),
+		ctx: ctx, own: k.member, committer: commit.NewCommitter(time.Now(), config, rand.Text()),
 		performer: &operations.Performer{Open: k.OpenToCommit, OpenSource: k.OpenSource, Part: k.part, Unfinished: k.Unfinished},
 		stepped: func(committer *commit.Committer) {
 			report, warnings := committer.Status()
@@ -223,7 +246,7 @@ func (k *keeper) runCommitter(ctx context.Context, stop <-chan struct{}) error {
 			}
 		},
 	}
-	d.start(k.hello())
+	d.start(k.hello(first))
 	if listener != nil {
 		d.serve(listener, k.Key)
 	}
@@ -238,13 +261,13 @@ func (k *keeper) runCommitter(ctx context.Context, stop <-chan struct{}) error {
 		if !changed {
 			continue
 		}
-		group := k.Group()
+		s := k.standing()
 		// A signal that is being replaced reads as empty, and names no committer.
-		if group.CommitterRank != k.Rank && group.CommitterRank >= 0 {
+		if s.isDisplaced || (!s.leads() && s.CommitterRank >= 0) {
 			return ErrNoLongerCommitter
 		}
-		if group.CommitterRank == k.Rank {
-			d.post(commit.RanksExpected{Ranks: group.Ranks})
+		if s.leads() {
+			d.post(s.expected())
 		}
 	}
 	d.post(commit.Resign{})

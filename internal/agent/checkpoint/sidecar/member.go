@@ -38,7 +38,9 @@ type memberDriver struct {
 	performer *operations.Performer
 	directory *dir.Directory
 	notify    func(protocol.Notice)
-	outputs   *outputsKeeper
+	// followPlace gets the effects of each step.
+	followPlace func(commit.MemberEffects)
+	outputs     *outputsKeeper
 	// outbox sends the answers, which may have to wait for the network.
 	outbox *container.Mailbox
 
@@ -73,6 +75,7 @@ func (d *memberDriver) step(event commit.MemberEvent) {
 		send := d.toCommitter
 		d.outbox.Post(func() { send(envelope) })
 	}
+	d.followPlace(effects)
 	d.outputs.follow(effects.Notice, effects.Saved)
 	if effects.Notice != nil {
 		d.notify(*effects.Notice)

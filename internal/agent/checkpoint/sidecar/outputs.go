@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -34,56 +35,82 @@ type outputsKeeper struct {
 	// trouble says why the copy cannot be restored or updated, and is nil while all is well.
 	trouble atomic.Pointer[string]
 
+	wrappers *wrappers
+
 	mutex sync.Mutex
-	copy  outputs.Copy
+	// rank is whose copy it is. mustClear says that the folder has another's files.
+	rank      int
+	mustClear bool
+	copy      outputs.Copy
 }
 
 // startOutputs returns nil for a pod with no /outputs to keep.
-func (k *keeper) startOutputs(ctx context.Context) *outputsKeeper {
+func (k *keeper) startOutputs(ctx context.Context, rank int) *outputsKeeper {
 	if len(k.Outputs) == 0 {
 		return nil
 	}
-	o := &outputsKeeper{restoredFile: filepath.Join(k.State, outputsRestoredFile), mayRestore: container.NewWakeup(), due: container.NewWakeup()}
+	o := &outputsKeeper{
+		restoredFile: filepath.Join(k.State, outputsRestoredFile), mayRestore: container.NewWakeup(), due: container.NewWakeup(), wrappers: k.folders.wrappers, rank: rank,
+	}
 	o.copy = outputs.Copy{Folder: k.OutputsFolder, MayInherit: k.MayInherit, Header: checkpoint.Generation{Namespace: k.Namespace, Job: k.Job, Run: k.Run, Members: 1}}
 	o.copy.Open = func(ctx context.Context) (checkpoint.Place, error) {
 		// Those on a volume need no store to come back.
 		if k.Lasts() {
-			return k.member.directory.State().Outputs(k.Rank), nil
+			return k.member.directory.State().Outputs(o.rank), nil
 		}
 		place, err := k.Open(ctx)
-		return place.Outputs(k.Rank), err
+		return place.Outputs(o.rank), err
 	}
-	go o.run(ctx, k.folders.wrappers)
+	go o.run(ctx)
 	return o
 }
 
-func (k *outputsKeeper) run(ctx context.Context, w *wrappers) {
-	for wait := (<-chan time.Time)(nil); !k.isRestored.Load(); wait = time.After(outputsRetryDelay) {
+func (k *outputsKeeper) run(ctx context.Context) {
+	var retry <-chan time.Time
+	for ctx.Err() == nil {
+		if k.isRestored.Load() {
+			retry = nil
+			select {
+			case <-ctx.Done():
+			case <-k.due:
+			case <-time.After(outputsInterval):
+			}
+			k.update(ctx)
+			continue
+		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-k.mayRestore:
-		case <-wait:
+		case <-retry:
 		}
 		k.restore(ctx)
+		retry = time.After(outputsRetryDelay)
 	}
-	w.release()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-k.due:
-		case <-time.After(outputsInterval):
-		}
-		k.update(ctx)
+}
+
+// changeRank has the next attempt wait for the /outputs of another rank. The earlier rank's stay in their own copy.
+func (k *outputsKeeper) changeRank(rank int, hadAnother bool) {
+	if k == nil {
+		return
 	}
+	k.mutex.Lock()
+	defer k.mutex.Unlock()
+	k.rank = rank
+	k.mustClear = k.mustClear || hadAnother
+	k.isRestored.Store(false)
+	k.wrappers.setHeld(true)
+	_ = os.Remove(k.restoredFile) // there is none before the first restore
+	k.due.Signal()
 }
 
 func (k *outputsKeeper) restore(ctx context.Context) {
 	k.mutex.Lock()
 	defer k.mutex.Unlock()
 	_, err := os.Stat(k.restoredFile)
-	if err != nil {
+	if err != nil && k.mustClear {
+		err = cmp.Or(k.copy.Clear(), k.copy.Restore(ctx))
+	} else if err != nil {
 		err = k.copy.Restore(ctx)
 	}
 	// Waiting would not bring a damaged copy back.
@@ -96,6 +123,7 @@ func (k *outputsKeeper) restore(ctx context.Context) {
 	}
 	k.note("the attempt waits, since the earlier pod's "+protocol.OutputsDir+" cannot be restored: ", err)
 	k.isRestored.Store(err == nil)
+	k.wrappers.setHeld(err != nil)
 }
 
 func (k *outputsKeeper) update(ctx context.Context) {
@@ -104,6 +132,10 @@ func (k *outputsKeeper) update(ctx context.Context) {
 	}
 	k.mutex.Lock()
 	defer k.mutex.Unlock()
+	// The rank may have changed meanwhile.
+	if !k.isRestored.Load() {
+		return
+	}
 	k.note(protocol.OutputsDir+" would not outlive the pod: ", k.copy.Update(ctx))
 }
 

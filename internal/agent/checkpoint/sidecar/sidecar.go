@@ -113,7 +113,7 @@ func (o Options) ofWorkdir() folderOptions {
 	w.IsWorkdir = true
 	w.Checkpoint = protocol.Checkpoint{
 		To: o.To, From: o.From, Containers: o.Containers, Keep: o.Keep, Every: o.Every, Quiet: o.Quiet, Marker: o.Marker, Auto: o.Auto,
-		Grace: o.Grace, InStep: o.InStep, StorageLimit: o.StorageLimit, Own: o.Own, All: o.All, Until: o.Until, Dir: o.Workdir.Path,
+		Grace: o.Grace, InStep: o.InStep, StorageLimit: o.StorageLimit, Own: o.Own, All: o.All, Until: o.Until, IsSized: o.IsSized, Dir: o.Workdir.Path,
 	}
 	// A marker is for the checkpoint's folder.
 	if o.Marker != "" {

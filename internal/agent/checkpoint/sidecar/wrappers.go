@@ -88,10 +88,10 @@ func (w *wrappers) notify(notice protocol.Notice) {
 	w.sendToAll()
 }
 
-func (w *wrappers) release() {
+func (w *wrappers) setHeld(isHeld bool) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	w.isHeld = false
+	w.isHeld = isHeld
 	w.sendToAll()
 }
 

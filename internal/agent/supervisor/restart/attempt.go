@@ -2,7 +2,6 @@ package restart
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	"jobwire.io/jobwire/internal/protocol"
@@ -132,11 +131,12 @@ func (c *Coordinator) prepareNextAttempt() {
 	}
 	switch {
 	case c.state != gathering:
-	case c.leaving:
+	case c.leaving || (c.sizing != nil && c.sizing.isDeposed):
 		c.sayGoodbye()
+	case c.sizing != nil && !c.chooseLineup():
 	case !c.complete():
 	case c.attemptIsOpen():
-		if c.noPodSurvives() {
+		if c.sizing == nil && c.noPodSurvives() {
 			c.notBefore = c.createdAt.Add(FencingDelay)
 		}
 		c.settle(c.rootCause())
@@ -172,6 +172,9 @@ func (c *Coordinator) startAttempt() {
 	c.history = append(c.history, protocol.Attempt{Number: start.Attempt, Started: c.now.UTC()})
 	c.awaitLaunches()
 	c.tally.Started++
+	if c.sizing != nil {
+		c.beginWithLineup(start)
+	}
 	c.lastReport = report{}
 	c.report(c.tally, nil)
 	c.startNextStage()
@@ -219,10 +222,10 @@ func (c *Coordinator) stopAttempt(cause *protocol.Cause, grace time.Duration) {
 
 // sayGoodbye ends the coordinator's work. If it cannot vouch that nothing runs, it hangs up instead, so that the members know of orphans.
 func (c *Coordinator) sayGoodbye() {
-	allStopped := len(c.unaccounted) == 0 && all(c.peers, func(p *peer) bool { return p.isIn(Idle) })
+	allStopped := len(c.unaccounted) == 0 && all(c.connected(), func(p *peer) bool { return p.isIn(Idle) })
 	c.broadcast(Order{Goodbye: allStopped})
 	if !allStopped {
-		for _, p := range slices.Clone(c.peers) {
+		for _, p := range c.connected() {
 			c.disconnect(p.link)
 		}
 	}

@@ -28,14 +28,18 @@ func (c *Coordinator) interrupt(p *peer) {
 
 // learnFrom takes in what a new member knows of the attempts.
 func (c *Coordinator) learnFrom(p *peer) {
-	if later := c.tally.Later(p.Tally); later != c.tally {
+	c.learnTally(p.Tally)
+	if p.Tally == c.tally && c.attemptIsOpen() {
+		c.attempt.cause = graver(c.attempt.cause, p.StopCause)
+	}
+}
+
+func (c *Coordinator) learnTally(tally protocol.Tally) {
+	if later := c.tally.Later(tally); later != c.tally {
 		c.tally = later
 		c.attempt.cause = nil
 		c.attempt.lostMember = nil
 		c.attempt.witnessed = false
-	}
-	if p.Tally == c.tally && c.attemptIsOpen() {
-		c.attempt.cause = graver(c.attempt.cause, p.StopCause)
 	}
 }
 
@@ -87,7 +91,7 @@ func (c *Coordinator) fullDisk() *protocol.Cause {
 // unseenLoss returns the cause of an attempt whose coordinator has gone without a word. The pod and the node that it had are unknown.
 func (c *Coordinator) unseenLoss() *protocol.Cause {
 	loss := &protocol.Cause{Kind: protocol.Lost}
-	if i := slices.IndexFunc(c.peers, func(p *peer) bool { return p.UID == c.id.PodUID }); i >= 0 {
+	if i := slices.IndexFunc(c.peers, func(p *peer) bool { return p.UID == c.id.PodUID }); i >= 0 && c.sizing == nil {
 		loss.Member = c.peers[i].Name
 	}
 	return loss
@@ -116,6 +120,9 @@ func (c *Coordinator) lossUnderPredecessor(failure *protocol.Cause) *protocol.Ca
 		if p.Fresh && p.UID != c.id.PodUID {
 			return &protocol.Cause{Kind: protocol.Lost, Member: p.Name}
 		}
+	}
+	if !c.complete() && c.sizing != nil {
+		return c.unseenLoss()
 	}
 	// A member that knows of another pod's failure has it from the earlier coordinator, which so outlived that failure.
 	relayed := slices.ContainsFunc(c.peers, func(p *peer) bool {

@@ -25,6 +25,8 @@ type Coordinator struct {
 	greeted map[Link]time.Time
 	roster
 	goals []protocol.Goal
+	// sizing is nil without jobwire.io/size.
+	sizing *sizing
 	// names has the address of each member of the last attempt, and namesVersion counts its changes.
 	names        map[string]string
 	namesVersion int
@@ -75,7 +77,11 @@ func (c *Coordinator) Step(now time.Time, event CoordinatorEvent) CoordinatorEff
 	case Tick:
 		c.tick()
 	case RanksExpected:
-		c.expected = e.Ranks
+		if c.sizing == nil {
+			c.expected = e.Ranks
+		} else {
+			c.sizing.seats = e.Ranks
+		}
 		c.goals = e.Goals
 		c.advance()
 	case MovesConsidered:
@@ -91,6 +97,11 @@ func (c *Coordinator) Step(now time.Time, event CoordinatorEvent) CoordinatorEff
 		c.disconnect(e.Link)
 	case StatusReceived:
 		c.receive(e.Link, e.Status)
+	case LineupsAnswered:
+		c.takeAnswer(e.Answer)
+	case Deposed:
+		c.sizing.isDeposed = true
+		c.advance()
 	case VerdictRecorded:
 		c.announce(e.Verdict)
 	}
@@ -98,7 +109,7 @@ func (c *Coordinator) Step(now time.Time, event CoordinatorEvent) CoordinatorEff
 }
 
 // Finished reports whether the coordinator has sent its last orders, and every member has hung up.
-func (c *Coordinator) Finished() bool { return c.state == finished && len(c.peers) == 0 }
+func (c *Coordinator) Finished() bool { return c.state == finished && len(c.byLink) == 0 }
 
 // RunningAttempt returns the number of the attempt that runs, and reports whether one does.
 func (c *Coordinator) RunningAttempt() (int, bool) { return c.tally.Started - 1, c.attemptRuns() }
@@ -130,6 +141,12 @@ func (c *Coordinator) broadcast(order Order) {
 	for _, p := range c.peers {
 		c.send(p, order)
 	}
+	// A spare has nothing to stop.
+	order.Stop = nil
+	order.IsSpare = true
+	for _, p := range c.spares {
+		c.send(p, order)
+	}
 }
 
 func (c *Coordinator) receive(link Link, status Status) {
@@ -145,6 +162,7 @@ func (c *Coordinator) receive(link Link, status Status) {
 	status.Hello = nil
 	status.Stacks = nil
 	succeeds := status.Phase == Done && p.status.Phase != Done
+	hasSaved := status.Saves > p.status.Saves
 	p.status = status
 	p.lastHeardAt = c.now
 	// The lease counts from the coordinator's own clock, so a status that was long on its way proves no more than it should.
@@ -152,6 +170,10 @@ func (c *Coordinator) receive(link Link, status Status) {
 	if status.Clock-p.lastAcked >= heartbeatInterval {
 		p.lastAcked = status.Clock
 		c.send(p, Order{})
+	}
+	if c.isSpare(p) {
+		c.noteLeavingSpare(p)
+		return
 	}
 	if status.Progress {
 		c.noteProgress(c.now.Add(-status.ProgressAge))
@@ -173,6 +195,8 @@ func (c *Coordinator) receive(link Link, status Status) {
 		c.stopAttempt(&protocol.Cause{Kind: protocol.RolledBack}, KillDelay)
 	case status.Unkillable != "":
 		c.stopAttempt(unkillable(p), KillDelay)
+	case hasSaved && c.sizing != nil:
+		c.growAfterSave(p.Grace)
 	case succeeds && len(c.goals) > 0:
 		c.attempt.goalsReached = c.goalsReached()
 	}
@@ -181,6 +205,15 @@ func (c *Coordinator) receive(link Link, status Status) {
 	}
 	if summary != nil {
 		c.takeStacks(p, status.Survey, *summary)
+	}
+	c.advance()
+}
+
+// noteLeavingSpare ends the attempt only if the spare's pod is the coordinator's.
+func (c *Coordinator) noteLeavingSpare(p *peer) {
+	if p.status.Leaving && p.UID == c.id.PodUID {
+		c.leaving = true
+		c.stopAttempt(p.Cause(protocol.Stopped), p.status.Grace)
 	}
 	c.advance()
 }
@@ -198,9 +231,13 @@ func (c *Coordinator) admit(p *peer) {
 	if predecessor := c.inSeatOf(p); predecessor != nil {
 		c.disconnect(predecessor.link)
 	}
-	c.stopAttempt(p.Cause(protocol.Joined), KillDelay)
+	if !c.isSpare(p) {
+		c.stopAttempt(p.Cause(protocol.Joined), KillDelay)
+	}
 	c.add(p)
-	if !c.satisfies(p) {
+	if c.isSpare(p) && c.attemptRuns() {
+		c.tellSpare(p)
+	} else if !c.isSpare(p) && !c.satisfies(p) {
 		c.awaited[p] = true
 	}
 	// A hello speaks for the member's own program, and for that of an earlier pod which its kubelet has seen stop.
@@ -220,6 +257,9 @@ func (c *Coordinator) disconnect(link Link) {
 	delete(c.awaited, p)
 	if !p.isIn(Idle, Done) && !p.hasLeft() {
 		c.unaccounted[containerID{p.UID, p.Container}] = p.lastHeardAt
+	}
+	if c.isSpare(p) {
+		return
 	}
 	lost := p.Cause(protocol.Lost)
 	missedTheEnd := c.attemptIsOpen() && !p.upToDate() && !p.hasLeft()
@@ -242,7 +282,7 @@ func (c *Coordinator) tick() {
 		}
 	}
 	slices.Sort(silent)
-	for _, p := range c.peers {
+	for _, p := range c.connected() {
 		if !c.now.Before(p.leaseExpires) && !c.isOnePod() {
 			silent = append(silent, p.link)
 		}
@@ -254,6 +294,9 @@ func (c *Coordinator) tick() {
 	c.endSurveyIfDue()
 	c.checkForStall()
 	c.checkForSilence()
+	if c.sizing != nil && c.state != finished {
+		c.tickSizing()
+	}
 	c.advance()
 	c.reportWaits()
 }

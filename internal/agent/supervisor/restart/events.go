@@ -42,6 +42,10 @@ type (
 		Link   Link
 		Status Status
 	}
+	// LineupsAnswered is the manager's answer to the effect Ask.
+	LineupsAnswered struct{ Answer protocol.LineupsAnswer }
+	// Deposed says that the manager has named another coordinator. An attempt that runs goes on.
+	Deposed struct{}
 	// VerdictRecorded is the verdict that stands at the manager.
 	VerdictRecorded struct{ Verdict *protocol.Verdict }
 )
@@ -55,6 +59,8 @@ func (LinkOpened) coordinatorEvent()      {}
 func (LinkClosed) coordinatorEvent()      {}
 func (StatusReceived) coordinatorEvent()  {}
 func (VerdictRecorded) coordinatorEvent() {}
+func (LineupsAnswered) coordinatorEvent() {}
+func (Deposed) coordinatorEvent()         {}
 
 // The events of a member.
 type (
@@ -77,6 +83,11 @@ type (
 	}
 	// Launched says that the program is being started. ResumedFrom is as in a protocol.Attempt.
 	Launched struct{ ResumedFrom time.Time }
+	// SidecarChanged is as in a protocol.Notice. Only a member with spares needs it.
+	SidecarChanged struct {
+		Saved     time.Time
+		Unsettled bool
+	}
 	// Listening says that the program's port is open.
 	Listening struct{}
 	// Exited says that pre, the program or post has failed, or that all three have succeeded. Other processes may still run.
@@ -116,6 +127,7 @@ func (Abandoned) memberEvent()      {}
 func (Surveyed) memberEvent()       {}
 func (Launched) memberEvent()       {}
 func (Listening) memberEvent()      {}
+func (SidecarChanged) memberEvent() {}
 func (Exited) memberEvent()         {}
 func (ProcessesEnded) memberEvent() {}
 func (Leave) memberEvent()          {}
@@ -130,6 +142,8 @@ type CoordinatorEffects struct {
 	StoreStacks bool
 	// Report is for the manager, and replaces any report that has not been sent. The answer is a VerdictRecorded.
 	Report *protocol.AttemptsReport
+	// Ask is for the manager too, and replaces any question that has not been answered.
+	Ask *protocol.LineupsQuestion
 }
 
 // Envelope is an order for one member.
@@ -146,6 +160,8 @@ type MemberEffects struct {
 	Close bool
 	// Start starts the processes of an attempt.
 	Start *Start
+	// SitOut is for the log.
+	SitOut *SitOut
 	// Terminate sends them SIGTERM. Interrupted says that the reason is no failure.
 	Terminate   bool
 	Interrupted bool

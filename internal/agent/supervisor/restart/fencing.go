@@ -6,7 +6,9 @@ import (
 
 // mayStart reports whether every earlier program has stopped, or must have, and no pause is left.
 func (c *Coordinator) mayStart() bool {
-	return len(c.unaccounted) == 0 && !c.orphansMayRun() && !c.pauses()
+	// With spares, the inherited lineups say which programs may be left.
+	orphansMayRun := c.sizing == nil && c.orphansMayRun()
+	return len(c.unaccounted) == 0 && !orphansMayRun && !c.pauses()
 }
 
 // pauses reports whether the crash back-off, or the wait for a move, holds the next attempt back.

@@ -33,9 +33,14 @@ type Member struct {
 	unkillable string
 	abandoned  bool
 
-	// leaving is set once the pod has been told to stop. grace is the time that it has for that.
+	// sidecar is its last word, and saves counts the saves that it has told of.
+	sidecar SidecarChanged
+	saves   int
+
+	// leaving is set once the pod has been told to stop. grace is the time that it has for that, which ends at leaveBy.
 	leaving bool
 	grace   time.Duration
+	leaveBy time.Time
 	verdict *protocol.Verdict
 	// exit is how the container ends, as soon as no process is left.
 	exit *Exit
@@ -71,6 +76,10 @@ func NewMember(now time.Time, self Identity, memory *Memory) *Member {
 	}
 	m.memory = *memory
 	m.self.Died = nil
+	// A new coordinator may take this pod's word for a whole lineup.
+	if self.IsSized {
+		m.orphansUntil = now.Add(orphanLifetime)
+	}
 	if diedInAttempt := memory.Ran > memory.Tally.Settled; diedInAttempt {
 		m.self.Died = self.Cause(protocol.Died)
 	}
@@ -101,6 +110,8 @@ func (m *Member) Step(now time.Time, event MemberEvent) MemberEffects {
 		m.sendStacks(e)
 	case Launched:
 		m.launch(e)
+	case SidecarChanged:
+		m.takeSidecarsWord(e)
 	case Listening:
 		m.listening()
 	case Exited:
@@ -112,7 +123,9 @@ func (m *Member) Step(now time.Time, event MemberEvent) MemberEffects {
 	case VerdictLearned:
 		m.applyVerdict(e.Verdict, e.OutputsSaved)
 	}
-	if !m.HasProcesses() && m.exit != nil {
+	// A spare would take its rank while its last save is on its way.
+	staysForItsSave := m.sidecar.Unsettled && m.now.Before(m.leaveBy)
+	if !m.HasProcesses() && m.exit != nil && !staysForItsSave {
 		m.effects.Exit = cmp.Or(m.ownExit, m.exit)
 	}
 	return m.effects
@@ -148,6 +161,10 @@ func (m *Member) send(hello *Hello) {
 		Phase: m.phase, Commands: m.session.commands, Failure: m.failure,
 		Leaving: m.leaving, Grace: m.grace, Waits: m.waits, Unkillable: m.unkillable, Abandoned: m.abandoned, Launch: m.takeLaunch(),
 	}
+	status.Saves = m.saves
+	if m.sidecar.Unsettled {
+		status.Saving = m.memory.Ran
+	}
 	if !m.progressedAt.IsZero() {
 		status.Progress = true
 		status.ProgressAge = m.now.Sub(m.progressedAt)
@@ -155,6 +172,17 @@ func (m *Member) send(hello *Hello) {
 	}
 	m.effects.Send = append(m.effects.Send, status)
 	m.session.nextHeartbeat = m.now.Add(heartbeatInterval)
+}
+
+func (m *Member) takeSidecarsWord(word SidecarChanged) {
+	if !m.self.IsSized || word == m.sidecar {
+		return
+	}
+	if word.Saved.After(m.sidecar.Saved) {
+		m.saves++
+	}
+	m.sidecar = word
+	m.sendStatus()
 }
 
 func (m *Member) closeSession() {
@@ -195,7 +223,9 @@ func (m *Member) receive(order Order) {
 		m.closeSession()
 		m.exitAfterStop(m.exitForFailure(order.Verdict), KillDelay)
 	case order.Verdict != nil:
-		m.applyVerdict(order.Verdict, !m.self.HasOutputs)
+		m.applyVerdict(order.Verdict, !m.self.HasOutputs || order.IsSpare)
+	case order.SitOut != nil:
+		m.effects.SitOut = order.SitOut
 	case order.Poll:
 		m.sendStatus()
 	case order.Survey != 0:
@@ -210,6 +240,9 @@ func (m *Member) receive(order Order) {
 
 func (m *Member) openSession(greeting Order) {
 	m.session = &session{coordinator: *greeting.From, ack: greeting.Clock, lastOrderAt: m.now, leaseExpires: m.now.Add(LeaseDuration), onePod: m.self.Lone}
+	if m.self.IsSized {
+		m.storeMemory()
+	}
 	m.stopCause = cmp.Or(m.stopCause, m.failure)
 	m.failure = nil
 
@@ -230,7 +263,7 @@ func (m *Member) start(start *Start) {
 	m.self.Stopped = ""
 	m.abandoned = false
 	m.failure = nil
-	m.session.onePod = start.Size == 1
+	m.session.onePod = start.Size == 1 && !m.self.IsSized
 	if !start.SameNames {
 		m.session.names = start.Names
 	}
@@ -368,6 +401,7 @@ func (m *Member) leave(e Leave) {
 	}
 	m.leaving = true
 	m.grace = e.Grace
+	m.leaveBy = m.now.Add(e.Grace)
 	m.exitAfterStop(e.Exit, e.Grace)
 	m.sendStatus()
 }

@@ -32,6 +32,9 @@ type Identity struct {
 	Optional bool
 	// Lone says that it restarts with nobody. It is a group of one, whose container ends as its own program does.
 	Lone bool
+	// IsSized says that it has jobwire.io/size. Its Rank is then only its seat, and Grace its time for a last save.
+	IsSized bool
+	Grace   time.Duration
 	// EtcHosts says that it can write addresses to /etc/hosts.
 	EtcHosts bool
 }
@@ -84,6 +87,8 @@ type Status struct {
 	Unkillable string
 	// Abandoned says that the checkpoint has been rolled back, so the attempt must end. It is set until the next command.
 	Abandoned bool
+	// Saves counts those that its sidecar has told of. Saving is one more than the number of the attempt whose last may not be stored yet, or zero.
+	Saves, Saving int
 	// Launch is set once in an attempt.
 	Launch *Launch
 	// Stacks answers the Order whose Survey has this number.
@@ -137,6 +142,9 @@ type Order struct {
 
 	Start *Start
 	Stop  *Stop
+	// IsSpare says that the member has no rank. SitOut tells it of an attempt that runs without it.
+	IsSpare bool
+	SitOut  *SitOut
 	// Verdict has been recorded by the manager, unless Again is set.
 	Verdict *protocol.Verdict
 	// Again says that all containers exit, and that the count of restarts begins again when they are back.
@@ -162,7 +170,14 @@ type Start struct {
 	// SameNames takes its place if it is what this connection was last sent.
 	Names     map[string]string
 	SameNames bool
+	// Hosts has each rank's name, under jobwire.io/size. Since is as in a protocol.Place, and Leader is the address of rank 0.
+	Hosts  []string
+	Since  []int
+	Leader string
 }
+
+// SitOut describes an attempt to a spare.
+type SitOut struct{ Attempt, Size int }
 
 // Stop ends an attempt.
 type Stop struct {

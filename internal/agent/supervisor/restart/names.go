@@ -26,7 +26,7 @@ func (c *Coordinator) updateNames() {
 // startFor returns a member's order to start. A restart in the same pods sends no names again.
 func (c *Coordinator) startFor(p *peer) *Start {
 	start := *c.attempt.start
-	start.Rank = p.Rank
+	start.Rank = c.rankOf(p)
 	if !p.EtcHosts || len(c.names) == 0 {
 		return &start
 	}

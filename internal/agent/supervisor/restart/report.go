@@ -34,7 +34,15 @@ func (c *Coordinator) reportWaits() {
 	}
 	next := report{at: c.lastReport.at, waits: c.waits(), unkillable: c.unkillables()}
 	if c.state == gathering {
-		next.missing, next.lost = c.missingRanks()
+		next.missing, next.lost = c.missingRanks(c.expected)
+	}
+	// The job may have gone on without a pod, which must be removed all the same.
+	if c.sizing != nil {
+		absent, lost := c.missingRanks(c.sizing.seats)
+		next.lost = lost
+		if len(c.expected) == 0 {
+			next.missing = absent
+		}
 	}
 	mustRepeatLoss := len(next.lost) > 0 && age >= lostReportInterval
 	if c.historyUnreported || !reflect.DeepEqual(next, c.lastReport) || mustRepeatLoss {
@@ -104,16 +112,18 @@ func (c *Coordinator) unkillables() (found []protocol.Unkillable) {
 }
 
 // missingRanks returns the ranks that are not connected, and those of them whose programs must have stopped.
-func (c *Coordinator) missingRanks() (missing, lost []int) {
-	for _, span := range c.expected {
+func (c *Coordinator) missingRanks(ranks [][2]int) (missing, lost []int) {
+	for _, span := range ranks {
 		for rank := span[0]; rank <= span[1] && len(missing) < protocol.MaxMissing; rank++ {
 			containers := 1
 			lastHeardAt := c.createdAt
-			if p := c.newest[rank]; p != nil {
+			p := c.newest[rank]
+			if p != nil {
 				containers = p.Containers
 				lastHeardAt = p.lastHeardAt
 			}
-			if c.containers[rank] >= containers {
+			isConnectedSpare := p != nil && c.isSpare(p) && c.byLink[p.link] == p
+			if c.containers[rank] >= containers || isConnectedSpare {
 				continue
 			}
 			missing = append(missing, rank)

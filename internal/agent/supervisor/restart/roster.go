@@ -46,6 +46,9 @@ type roster struct {
 	// peers are in order of rank and container, so that every visit has the same order.
 	peers  []*peer
 	byLink map[Link]*peer
+	// spares are those whose ranks are not expected, if hasSpares, in the same order.
+	spares    []*peer
+	hasSpares bool
 	// containers counts the connected members of each rank.
 	containers map[int]int
 	// newest has a member of each rank's newest pod, connected or not.
@@ -58,24 +61,55 @@ func newRoster() roster {
 
 // inSeatOf returns the connected member with the same rank and container, or nil.
 func (r *roster) inSeatOf(p *peer) *peer {
-	if i, found := slices.BinarySearchFunc(r.peers, p, bySeat); found {
-		return r.peers[i]
+	list := *r.listOf(p)
+	if i, found := slices.BinarySearchFunc(list, p, bySeat); found {
+		return list[i]
 	}
 	return nil
 }
 
+func (r *roster) isSpare(p *peer) bool { return r.hasSpares && !protocol.InSpans(r.expected, p.Rank) }
+
+func (r *roster) listOf(p *peer) *[]*peer {
+	if r.isSpare(p) {
+		return &r.spares
+	}
+	return &r.peers
+}
+
+// connected returns the peers, and then the spares.
+func (r *roster) connected() []*peer { return slices.Concat(r.peers, r.spares) }
+
+// expect changes the ranks that are expected, and so who is a spare.
+func (r *roster) expect(ranks [][2]int) {
+	connected := r.connected()
+	r.expected = ranks
+	r.peers, r.spares = nil, nil
+	clear(r.containers)
+	for _, p := range connected {
+		r.add(p)
+	}
+}
+
 func (r *roster) add(p *peer) {
-	i, _ := slices.BinarySearchFunc(r.peers, p, bySeat)
-	r.peers = slices.Insert(r.peers, i, p)
+	list := r.listOf(p)
+	i, _ := slices.BinarySearchFunc(*list, p, bySeat)
+	*list = slices.Insert(*list, i, p)
 	r.byLink[p.link] = p
 	r.newest[p.Rank] = p
-	r.containers[p.Rank]++
+	if !r.isSpare(p) {
+		r.containers[p.Rank]++
+	}
 }
 
 func (r *roster) remove(p *peer) {
-	i, _ := slices.BinarySearchFunc(r.peers, p, bySeat)
-	r.peers = slices.Delete(r.peers, i, i+1)
+	list := r.listOf(p)
+	i, _ := slices.BinarySearchFunc(*list, p, bySeat)
+	*list = slices.Delete(*list, i, i+1)
 	delete(r.byLink, p.link)
+	if r.isSpare(p) {
+		return
+	}
 	r.containers[p.Rank]--
 	if r.containers[p.Rank] == 0 {
 		delete(r.containers, p.Rank)
@@ -107,7 +141,9 @@ func (r *roster) complete() bool {
 }
 
 // isOnePod reports whether the group is one pod.
-func (r *roster) isOnePod() bool { return len(r.expected) == 1 && r.expected[0][0] == r.expected[0][1] }
+func (r *roster) isOnePod() bool {
+	return !r.hasSpares && len(r.expected) == 1 && r.expected[0][0] == r.expected[0][1]
+}
 
 // allRestartAlways reports whether every member that has been seen has the restart policy Always.
 func (r *roster) allRestartAlways() bool {

@@ -38,7 +38,7 @@ func (c *Coordinator) beginSurvey(forStall bool) {
 func (c *Coordinator) takeStacks(p *peer, id int, summary stacks.Summary) {
 	if s := c.survey; s != nil && s.id == id && s.unanswered[p] {
 		delete(s.unanswered, p)
-		s.collector.Add(p.member(), summary)
+		s.collector.Add(c.memberOf(p), summary)
 		c.endSurveyIfDue()
 	}
 }
@@ -50,7 +50,7 @@ func (c *Coordinator) endSurveyIfDue() {
 	}
 	for _, p := range s.asked {
 		if s.unanswered[p] {
-			s.collector.Add(p.member(), stacks.Summary{Absence: stacks.Unanswered})
+			s.collector.Add(c.memberOf(p), stacks.Summary{Absence: stacks.Unanswered})
 		}
 	}
 	c.survey = nil
@@ -62,8 +62,8 @@ func (c *Coordinator) endSurveyIfDue() {
 	c.noteSilence(c.effects.Surveyed)
 }
 
-func (p *peer) member() stacks.Member {
-	return stacks.Member{Rank: p.Rank, Name: p.Name, Container: p.Container, Node: p.Node}
+func (c *Coordinator) memberOf(p *peer) stacks.Member {
+	return stacks.Member{Rank: c.rankOf(p), Name: p.Name, Container: p.Container, Node: p.Node}
 }
 
 // answerSurvey has the driver look at the processes, if there are any.

@@ -20,7 +20,7 @@ type Disk interface {
 	Sync(look commit.Look, done func(commit.Result))
 	List(look commit.Look, done func(commit.Result))
 	Resume(known map[string]track.Adopted, done func(commit.Result))
-	Apply(r commit.Restore, done func(commit.Result))
+	Apply(ctx context.Context, r commit.Restore, done func(commit.Result))
 	Tidy(tidyings []journal.Tidying, done func(commit.Result))
 	// Stage calls fetch only if it needs the store.
 	Stage(ctx context.Context, r commit.Restore, fetch func(checkpoint.Wants) error) error
@@ -75,7 +75,7 @@ func (p *Performer) Perform(ctx context.Context, work commit.Work, done func(com
 	case commit.Resume:
 		p.Disk.Resume(w.Known, done)
 	case commit.Apply:
-		p.Disk.Apply(w.Restore, done)
+		p.Disk.Apply(ctx, w.Restore, done)
 	case commit.Tidy:
 		p.Disk.Tidy(w.Tidyings, done)
 	case commit.Stage:
