@@ -80,7 +80,7 @@ func isWritable(inputs []location.Input) bool {
 // ownInputs returns the main container's own mount at /inputs, or nil.
 func (w *wiring) ownInputs() *corev1.VolumeMount {
 	for _, m := range w.programs()[0].VolumeMounts {
-		if sameFolder(m.MountPath, protocol.InputsDir) {
+		if sameFolder(m.MountPath, protocol.InputsDir) && m.Name != protocol.AddedPrefix+protocol.InputsVolume {
 			return &m
 		}
 	}

@@ -41,7 +41,7 @@ var following = map[string][2]string{
 	"jobwire.io/agent-resources":    {"--cpu=1 -a agent-resources=memory=1Gi", "agent-resources: memory=1Gi"},
 	"jobwire.io/stall-timeout":      {"-a stall-timeout=5m", "stall-timeout: 5m"},
 	"jobwire.io/replace-timeout":    {"-a replace-timeout=1h", "replace-timeout: 1h"},
-	"jobwire.io/size":               {"--spares=1", `size: "1"`},
+	"jobwire.io/size":               {"--spares=1 --checkpoint-volume=pvc://c", `size: "1"`},
 	"jobwire.io/move-after":         {"-a move-after=2", `move-after: "2"`},
 	"jobwire.io/max-restarts":       {"-a max-restarts=9", `max-restarts: "9"`},
 	"jobwire.io/output-when":        {"-a output-when=always", "output-when: always"},

@@ -95,14 +95,6 @@ func (q *stacksQuery) showLive(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	// A wrapper sees its program's output only if it has a reason to. The kubelet always knows.
-	for i := range report.Groups {
-		if m := &report.Groups[i].First; report.Groups[i].Count == 1 && m.LastOutput.IsZero() {
-			if pod, err := withRank(membersOf(pods), m.Rank); err == nil {
-				m.LastOutput = api.LastOutput(ctx, pod.Pod, m.Container)
-			}
-		}
-	}
 	return q.print(report, q.view().Report(report))
 }
 

@@ -7,7 +7,7 @@ import (
 )
 
 func mistakes() []mistake {
-	return slices.Concat(wrongValues(), wrongURLs(), wrongKeys(), wrongPods(), wrongWorkloads())
+	return slices.Concat(wrongValues(), wrongURLs(), wrongKeys(), wrongPods(), wrongWorkloads(), wrongSizes())
 }
 
 func list(count int, form string) string {

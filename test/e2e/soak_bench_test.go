@@ -19,32 +19,33 @@ import (
 )
 
 // stepping takes steps of a second, in step with the other ranks as under a collective, and saves each tenth. It does not save on SIGTERM.
-const stepping = `echo $$$$ >/tmp/pid; step=$(cat /checkpoints/shard-$JOBWIRE_RANK 2>/dev/null || echo 0)
+// It counts each rank's share of a step.
+const stepping = `echo $$$$ >/tmp/pid; shares=$(cat /checkpoints/shard-0 2>/dev/null || echo 0); step=0
 	while :; do
 		sleep 1 & work=$!
-		step=$((step + 1))
+		step=$((step + 1)) shares=$((shares + JOBWIRE_SIZE))
 		touch /shared/$JOBWIRE_ATTEMPT-$step-$JOBWIRE_RANK
-		for rank in 0 1 2 3; do until [ -e /shared/$JOBWIRE_ATTEMPT-$step-$rank ]; do sleep 0.1; done; done
+		for rank in $(seq 0 $((JOBWIRE_SIZE - 1))); do until [ -e /shared/$JOBWIRE_ATTEMPT-$step-$rank ]; do sleep 0.1; done; done
 		wait $work
 		echo step $step
-		[ $JOBWIRE_RANK != 0 ] || { read now _ </proc/uptime; echo $now $step >>/shared/steps; }
-		[ $((step % 10)) != 0 ] || echo $step >/checkpoints/shard-$JOBWIRE_RANK
+		[ $JOBWIRE_RANK != 0 ] || { read now _ </proc/uptime; echo $now $shares >>/shared/steps; }
+		[ $((step % 10)) != 0 ] || echo $shares >/checkpoints/shard-$JOBWIRE_RANK
 	done`
 
-// lastStep returns the step that the job has reached, and the usual seconds of one.
+// lastStep returns how many steps of four ranks the job's work comes to, and the usual seconds of one.
 func lastStep(folder string) (step int, seconds float64) {
 	data, _ := os.ReadFile(filepath.Join(folder, "steps"))
-	lengths, before := []float64{}, 0.0
+	lengths, before, shares := []float64{}, 0.0, 0
 	for line := range strings.Lines(string(data)) {
 		var at float64
-		if _, err := fmt.Sscan(line, &at, &step); err == nil {
+		if _, err := fmt.Sscan(line, &at, &shares); err == nil {
 			lengths, before = append(lengths, at-before), at
 		}
 	}
-	if step == 0 {
+	if shares == 0 {
 		return 0, 0
 	}
-	return step, median(lengths)
+	return shares / 4, median(lengths)
 }
 
 func spreadOverNodes(spec *corev1.PodSpec, _ *corev1.Container) {

@@ -22,6 +22,7 @@ var FlagFor = map[string]string{
 	job.Prefix + "storage-secret":    "--storage-secret",
 	job.Prefix + "checkpoint-volume": "--checkpoint-volume",
 	job.Prefix + "checkpoint-dir":    "--checkpoint-dir",
+	job.Prefix + "size":              "--spares",
 	job.Prefix + "profile":           "--profile",
 }
 

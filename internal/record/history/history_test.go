@@ -142,3 +142,10 @@ func TestThePartsAddUpToTheWholeWhateverTheTimes(t *testing.T) {
 		}
 	}
 }
+
+func TestASmallerAttemptCountsByItsShareOfTheLargestSize(t *testing.T) {
+	whole, smaller := attempt(0, "start 0 launch 0 stop 60 idle 60"), attempt(1, "start 60 launch 60 from 60")
+	whole.Size, smaller.Size = 4, 3
+	h := Of(record.Run{Job: record.Job{Together: true, Created: at(0), Size: 6, Largest: 4, Attempts: []record.Attempt{whole, smaller}}}, at(100))
+	expect.Equal(t, []float64{h.Shrunk, h.Goodput, h.SpareSeconds}, []float64{10, 0.9, 200})
+}

@@ -153,19 +153,7 @@ spec:
       allowPrivilegeEscalation: false
       capabilities:
         drop:
-        - AUDIT_WRITE
-        - CHOWN
-        - FOWNER
-        - FSETID
-        - KILL
-        - MKNOD
-        - NET_BIND_SERVICE
-        - NET_RAW
-        - SETFCAP
-        - SETGID
-        - SETPCAP
-        - SETUID
-        - SYS_CHROOT
+        - ALL
       readOnlyRootFilesystem: true
       runAsNonRoot: false
       runAsUser: 0
