@@ -54,7 +54,7 @@ func checkSecretRights(w *wiring) {
 		w.settings.Refuse("output", why+"save to "+location.FileStores)
 	}
 	for _, f := range w.frameworks {
-		if f.Launches {
+		if f.Keyed {
 			w.settings.Refuse("framework", why+f.Name+" keeps the job's key in one, so set the chart value rbac.secrets")
 		}
 	}
@@ -113,7 +113,7 @@ func checkCommands(w *wiring) {
 			needs = append(needs, job.Prefix+"record")
 		case s.Has("until"):
 			needs = append(needs, job.Prefix+"until")
-		case len(s.Until) > 0 || w.serves(c) || len(framework.Launchers(w.frameworks)) > 0:
+		case len(s.Until) > 0 || w.serves(c) || w.isBrokered(c) || len(framework.Launchers(w.frameworks)) > 0:
 			needs = append(needs, job.Prefix+"framework")
 		}
 		if len(needs) > 0 {

@@ -18,7 +18,7 @@ func addCommandWrapper(w *wiring) {
 	for _, c := range w.wired {
 		wrapping := protocol.Wrapping{
 			Pre: c.hook(s.Pre), Wrap: c.hook(s.Wrap), Post: c.hook(s.Post), Until: len(s.Until) > 0 && !c.init, Serve: w.serves(c), Together: w.together(c),
-			Spool: w.spooling(c),
+			Spool: w.spooling(c), Flux: w.isBrokered(c),
 		}
 		if s.Checkpoint != "" && !c.init {
 			wrapping.Keeps = c.Name

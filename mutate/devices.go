@@ -36,7 +36,7 @@ func accelerators(c container) (count int) {
 // checkDevices finds the devices of which one process would use only one. A workload that exists already goes on, with a warning.
 func checkDevices(w *wiring) {
 	s := w.settings
-	if s.Slots > 0 || len(w.programs()) == 0 || !framework.FillsSlots(s.Frameworks, s.Role) {
+	if s.Slots > 0 || len(w.programs()) == 0 || !framework.FillsSlots(&s.PodSettings, s.Role) {
 		return
 	}
 	main := w.programs()[0]

@@ -28,7 +28,10 @@ func addFrameworks(w *wiring) {
 			}
 		}
 		if f.Listens != nil {
-			addReadiness(w, f.Listens(s.Role))
+			addReadiness(w, f.Listens(&s.PodSettings, s.Role))
+		}
+		if f.Brokered {
+			w.mount(w.programs()[0], secretVolume(protocol.KeyVolume, protocol.KeyDir, job.Key(s.ID)), scratch(protocol.RunVolume, protocol.RunDir))
 		}
 		if f.Launches {
 			addLaunching(w)
@@ -68,6 +71,11 @@ func addLaunching(w *wiring) {
 // serves reports whether the agent in this container accepts commands from a launcher.
 func (w *wiring) serves(c container) bool {
 	return !c.init && c.Name == w.programs()[0].Name && slices.ContainsFunc(w.frameworks, func(f *framework.Framework) bool {
-		return f.Launches && f.Listens(w.settings.Role) != 0
+		return f.Launches && f.Listens(&w.settings.PodSettings, w.settings.Role) != 0
 	})
+}
+
+// isBrokered reports whether a container's command runs inside a Flux instance.
+func (w *wiring) isBrokered(c container) bool {
+	return !c.init && c.Name == w.programs()[0].Name && slices.ContainsFunc(w.frameworks, func(f *framework.Framework) bool { return f.Brokered })
 }

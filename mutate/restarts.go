@@ -30,7 +30,7 @@ func checkRestarts(w *wiring) {
 	}
 	// Nobody needs the name of a Job's only pod. The pod does not show that it is that, so the Job is checked too.
 	mayBeAlone := isOfJob(w.pod) && len(s.Roles) <= 1
-	if !isIndexed(w.pod) && !mayBeAlone && !framework.IsLauncher(s.Frameworks, s.Role) {
+	if !isIndexed(w.pod) && !mayBeAlone && !framework.IsLauncher(&s.PodSettings, s.Role) {
 		s.Refuse(s.RestartsKey(), workload.RenamingAdvice+map[string]string{s.CheckpointKey(): job.SweepAdvice}[s.RestartsKey()])
 	}
 	for _, c := range w.programs() {

@@ -1,4 +1,7 @@
 # A builder with the platform's fetcher beside it, behind the Service python-builder.
+#
+# Fission's programs need: a folder that both share, their Secrets and ConfigMaps, and calls to ports 8000 and 8001 from the build manager, in the namespace fission.
+# Tested: all of that, with busybox in place of each program. Fission itself has not been run.
 apiVersion: v1
 kind: Secret
 metadata: {name: index-token}
@@ -21,6 +24,7 @@ data:
       annotations:
         sidecar.istio.io/inject: "false"
         jobwire.io/ports: fetcher=8000,builder=8001
+        jobwire.io/ports-from: fission
     spec:
       volumes: [{name: packages, emptyDir: {}}]
       containers:

@@ -1,4 +1,7 @@
-# A cluster whose launcher comes from a tools image. It needs a claim named flux-data.
+# A Flux instance whose programs come from a tools image, as the Flux Operator's do. It needs a claim named flux-data.
+#
+# Flux's broker needs: one configuration with every host, a list of resources, and a certificate that only its user can read.
+# Tested: what the broker is given, with a script in its place. docs/frameworks.md says what was run with real Flux.
 apiVersion: v1
 kind: Secret
 metadata: {name: flux-user}
@@ -13,9 +16,8 @@ data:
   pod.yaml: |
     metadata:
       annotations:
-        # busybox stands in for the image with the view, and its "env" for "flux start".
-        jobwire.io/tools: flux=busybox:1.37=/bin
-        jobwire.io/wait: peers
+        jobwire.io/tools: flux=your-flux-view=/opt/view
+        jobwire.io/framework: flux
     spec:
       volumes:
       - {name: data, persistentVolumeClaim: {claimName: flux-data}}
@@ -42,7 +44,6 @@ spec:
       annotations:
         jobwire.io/profile: flux
         jobwire.io/secret-env: FLUX_TOKEN=flux-user/token
-        jobwire.io/wrap.main: /tools/flux/env FLUX_BROKER=$(JOBWIRE_RANK)/$(JOBWIRE_SIZE)
         jobwire.io/pre.monitor: echo before
         jobwire.io/post.monitor: sh -c 'echo "after $JOBWIRE_EXIT_CODE"'
     spec:
@@ -57,11 +58,11 @@ spec:
         - -ec
         - |
           until [ -e /tmp/started ]; do sleep 1; done
-          touch "/data/rank-$JOBWIRE_RANK"
+          touch /data/result
           ptrace=$((0x$(awk '/CapEff/ { print $2 }' /proc/self/status) >> 19 & 1))
-          echo "broker=$FLUX_BROKER token=$FLUX_TOKEN path=${PATH%%:*} ptrace=$ptrace"
+          echo "token=$FLUX_TOKEN path=${PATH%%:*} ptrace=$ptrace"
       - name: monitor
         image: busybox:1.37
         resources:
           limits: {cpu: 100m, memory: 128Mi}
-        command: [sh, -c, 'echo "broker=${FLUX_BROKER:-none}"']
+        command: [echo, watching]

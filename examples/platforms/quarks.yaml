@@ -1,4 +1,7 @@
 # An errand whose two containers each leave a versioned Secret, and a consumer that is held until both exist.
+#
+# A Quarks errand needs: each field of the JSON object in its output.json as a key of a Secret, and no token in its own containers.
+# Tested: all of that, with errands that are shell commands. The Quarks operator has not been run.
 apiVersion: batch/v1
 kind: Job
 metadata: {name: deploy}
@@ -13,7 +16,7 @@ spec:
       containers:
       - name: main
         image: busybox:1.37
-        command: [cat, /secrets/errand-certs/ca.pem, /secrets/errand-manifest/manifest.json]
+        command: [cat, /secrets/errand-certs/tokens, /secrets/errand-manifest/by]
 ---
 apiVersion: batch/v1
 kind: Job
@@ -23,14 +26,14 @@ spec:
     metadata:
       labels: {jobwire.io/job: auto}
       annotations:
-        jobwire.io/output: secret://errand-{container}
+        jobwire.io/output: secret://errand-{container}?from=output.json
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false
       containers:
       - name: certs
         image: busybox:1.37
-        command: [sh, -ec, 'echo "tokens seen: $(find /var/run /run /.jobwire -name token 2>/dev/null | wc -l)" >/outputs/ca.pem']
+        command: [sh, -ec, 'echo "{\"tokens\": \"$(find /var/run /run /.jobwire -name token 2>/dev/null | wc -l) seen by \"}" >/outputs/output.json']
       - name: manifest
         image: busybox:1.37
-        command: [sh, -ec, 'echo "{\"by\": \"$JOBWIRE_POD_NAME\"}" >/outputs/manifest.json']
+        command: [sh, -ec, 'echo "{\"by\": \"$JOBWIRE_POD_NAME\"}" >/outputs/output.json']

@@ -1,50 +1,44 @@
-# Two roles, with Volcano's variables and host files in init containers too. Scale either, and the files follow.
-apiVersion: apps/v1
-kind: StatefulSet
-metadata: {name: lm-ps}
+# An MPI job as Volcano's users write it, with the tasks mpimaster and mpiworker.
+#
+# Its programs need: the workers' names in /etc/volcano/mpiworker.host, a way to start ranks there, and workers that end with the master.
+# Tested: all of that, with real Open MPI. The image needs no sshd. Volcano's own scheduler has not been run.
+apiVersion: batch/v1
+kind: Job
+metadata: {name: lm-mpimaster}
 spec:
-  serviceName: lm
-  podManagementPolicy: Parallel
-  replicas: 1
-  selector:
-    matchLabels: {jobwire.io/job: lm, jobwire.io/role: ps}
+  completionMode: Indexed
+  completions: 1
+  parallelism: 1
   template:
     metadata:
-      labels: {jobwire.io/job: lm, jobwire.io/role: ps}
+      labels: {jobwire.io/job: lm, jobwire.io/role: mpimaster}
       annotations:
-        jobwire.io/framework: volcano
-        jobwire.io/roles: ps,worker
+        jobwire.io/framework: volcano,mpi
+        jobwire.io/roles: mpimaster,mpiworker
     spec:
-      initContainers:
-      - name: prepare
-        image: busybox:1.37
-        command: [sh, -ec, 'echo "task=$VK_TASK_INDEX workers=$VC_WORKER_HOSTS ps=$(cat /etc/volcano/ps.host)"']
+      restartPolicy: Never
       containers:
       - name: main
-        image: busybox:1.37
-        command: [sh, -ec, "trap 'exit 0' TERM; sleep inf & wait"]
+        image: your-mpi-image
+        workingDir: /work
+        command: [sh, -c, 'mpiexec --host $(tr "\n" , </etc/volcano/mpiworker.host) -np 2 ./allreduce']
 ---
-apiVersion: apps/v1
-kind: StatefulSet
-metadata: {name: lm-worker}
+apiVersion: batch/v1
+kind: Job
+metadata: {name: lm-mpiworker}
 spec:
-  serviceName: lm
-  podManagementPolicy: Parallel
-  replicas: 2
-  selector:
-    matchLabels: {jobwire.io/job: lm, jobwire.io/role: worker}
+  completionMode: Indexed
+  completions: 2
+  parallelism: 2
   template:
     metadata:
-      labels: {jobwire.io/job: lm, jobwire.io/role: worker}
+      labels: {jobwire.io/job: lm, jobwire.io/role: mpiworker}
       annotations:
-        jobwire.io/framework: volcano
-        jobwire.io/roles: ps,worker
+        jobwire.io/framework: volcano,mpi
+        jobwire.io/roles: mpimaster,mpiworker
     spec:
-      initContainers:
-      - name: prepare
-        image: busybox:1.37
-        command: [sh, -ec, 'echo "task=$VK_TASK_INDEX workers=$VC_WORKER_HOSTS ps=$(cat /etc/volcano/ps.host)"']
+      restartPolicy: Never
       containers:
       - name: main
-        image: busybox:1.37
-        command: [sh, -ec, "trap 'exit 0' TERM; sleep inf & wait"]
+        image: your-mpi-image
+        workingDir: /work

@@ -34,6 +34,7 @@ var annotations = map[string]annotation{
 	"secret-env":         scoped(func(s *Settings) *PerContainer[SecretVariable] { return &s.SecretEnv }, parseSecretVariable),
 	"network-policy":     either("members", "none", func(s *Settings) *bool { return &s.Open }),
 	"ports":              list(parsePort),
+	"ports-from":         list(parsePortsFrom),
 	"ports-on":           either("all", "leader", func(s *Settings) *bool { return &s.PortsOnLeader }),
 	"shm":                single(parseSharedMemory),
 	"agent-resources":    single(parseAgentResources),

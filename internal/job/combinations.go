@@ -18,6 +18,7 @@ var dependents = [][2]string{
 	{"output-when", "output"},
 	{"output-timeout", "output"},
 	{"ports-on", "ports"},
+	{"ports-from", "ports"},
 	{"inputs-refresh", "inputs"},
 	{"progress-pattern", "max-restarts"},
 	{"checkpoint-when", "checkpoint"},

@@ -145,3 +145,11 @@ func parseInputs(s *Settings, _, value string) []error {
 		return nil
 	})
 }
+
+func parsePortsFrom(s *Settings, namespace string) error {
+	namespace = strings.ToLower(namespace)
+	if len(validation.IsDNS1123Label(namespace)) > 0 {
+		return fmt.Errorf("%q is no namespace's name; write such names, with commas between them", namespace)
+	}
+	return addOnce(&s.PortsFrom, namespace)
+}

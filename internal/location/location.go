@@ -33,7 +33,7 @@ type store struct {
 }
 
 var stores = map[string]store{
-	Secret: {parameters: "keep"},
+	Secret: {parameters: "from keep"},
 	S3:     {"anonymous dualstack fips kmskeyid region request_checksum_calculation s3ForcePathStyle ssetype use_path_style", "disable_https endpoint hostname_immutable", "AWS_ENDPOINT_URL AWS_ENDPOINT_URL_S3"},
 	GCS:    {parameters: "anonymous"},
 	Azure:  {"", "domain localemu protocol storage_account", "AZURE_STORAGE_ACCOUNT AZURE_STORAGE_CONNECTION_STRING"},
@@ -50,6 +50,9 @@ var (
 	bucketName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,221}$`)
 	objectName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`)
 )
+
+// IsSecretKey reports whether a Secret can have a key of this name.
+var IsSecretKey = regexp.MustCompile(`^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]{0,251}$`).MatchString
 
 // maxObjectName leaves a Secret's name room for its version suffix.
 const maxObjectName = 240
@@ -149,6 +152,8 @@ func checkParameter(name, value string) error {
 		if n, err := strconv.Atoi(value); err != nil || n < 1 {
 			return errors.New("write keep as a number of versions, 1 or more")
 		}
+	case name == "from" && !IsSecretKey(value):
+		return errors.New("write from as the name of a file directly in /outputs, such as output.json")
 	case name == "endpoint":
 		u, err := url.Parse(value)
 		isWeb := err == nil && (u.Scheme == "http" || u.Scheme == "https")

@@ -38,6 +38,11 @@ const (
 	// EtcHostsFile is the file in RunDir that a container which restarts with others has at EtcHosts.
 	EtcHostsFile = "hosts"
 	EtcHosts     = "/etc/hosts"
+	// FluxConfig and FluxHosts are written by the controller, and FluxCertificate and FluxResources by the wrapper.
+	FluxConfig      = HostsDir + "/flux.toml"
+	FluxHosts       = HostsDir + "/flux.hostlist"
+	FluxCertificate = RunDir + "/flux.cert"
+	FluxResources   = RunDir + "/flux.R"
 	// ControlSocket is where the coordinator takes requests from "jobwire restart" and "jobwire stacks".
 	ControlSocket = RunDir + "/control"
 	// SpoolDir is where wrappers leave their output for the sidecar that uploads the record.

@@ -14,6 +14,8 @@ type PodSettings struct {
 	// Open leaves the pod out of the job's NetworkPolicy.
 	Open  bool   `json:"open,omitempty"`
 	Ports []Port `json:"ports,omitempty"`
+	// PortsFrom has the other namespaces that may reach Ports.
+	PortsFrom []string `json:"portsFrom,omitempty"`
 	// ReadyOnly withholds a member's DNS name until it is Ready.
 	ReadyOnly  bool     `json:"readyOnly,omitempty"`
 	Wait       *Wait    `json:"wait,omitempty"`

@@ -24,6 +24,8 @@ type Wrapping struct {
 	Launchers []string
 	// Torch says that the command has PyTorch's variables.
 	Torch bool
+	// Flux runs the command inside a Flux instance.
+	Flux bool
 	// Keeps is the container's name, if the pod has a checkpoint sidecar.
 	Keeps string
 	// Grace is the pod's grace period, for a container that has a checkpoint and restarts with nobody.
@@ -80,6 +82,9 @@ func (w Wrapping) Flags() (flags []string) {
 	if w.Torch {
 		flags = append(flags, "--torch")
 	}
+	if w.Flux {
+		flags = append(flags, "--flux")
+	}
 	if w.Wait > 0 {
 		add("wait", w.Wait.String())
 	}
@@ -133,6 +138,7 @@ func ParseWrapping(args []string) (w Wrapping, command []string, err error) {
 	flags.BoolVar(&w.Until, "until", false, "")
 	flags.BoolVar(&w.Serve, "serve", false, "")
 	flags.BoolVar(&w.Torch, "torch", false, "")
+	flags.BoolVar(&w.Flux, "flux", false, "")
 	flags.DurationVar(&w.Wait, "wait", 0, "")
 	flags.StringVar(&w.Keeps, "keeps", "", "")
 	flags.StringVar(&w.Workdir, "workdir", "", "")

@@ -69,6 +69,8 @@ func wrongValues() []mistake {
 		wrongValue("secret-env", "A=b", "VARIABLE=SECRET/KEY", "A=b/key"),
 		wrongValue("secret-env", "A=b/x,A=b/y", "set A once", "A=b/x"),
 		wrongValue("ports", "70000", "PORT or", "65535", "NAME=PORT", "http=1"),
+		{all(set("ports", "80"), set("ports-from", "a b")), fixes{"commas between them": set("ports-from", "a,b")}},
+		wrongValue("output", "secret://a?from=out/a.json", "such as output.json", "secret://a?from=output.json"),
 		wrongValue("ports", "80,http=80", "list each once", "80"),
 		wrongValue("tools", "flux=image", "NAME=IMAGE=/absolute/folder", "flux=image=/absolute/folder"),
 		wrongValue("tools", "a=i=/x,a=i=/y", "once", "a=i=/x"),

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -26,7 +27,7 @@ cp -L --parents $(dpkg -L libc6 | grep -E '\.so(\.[0-9]+)?$' | grep -v gconv) .`
 // runExample applies a framework's example with its image replaced by a set of programs, which a claim brings in.
 func (s *space) runExample(example, set string, change func(*corev1.PodSpec, *corev1.Container), settings ...string) {
 	s.Helper()
-	for _, j := range s.prepareExample("frameworks/"+example, s.bring(set), settings...) {
+	for _, j := range s.prepareExample(path.Join("frameworks", example), s.bring(set), settings...) {
 		change(&j.Spec.Template.Spec, &j.Spec.Template.Spec.Containers[0])
 		s.Create(j)
 	}
@@ -162,14 +163,14 @@ func TestFrameworkPyTorchOnADeploymentNeverStartsWithWrongNumbers(t *testing.T) 
 }
 
 // runMPI builds the example's program for one MPI, and runs it under the restricted Pod Security level.
-func (s *space) runMPI(set string, change func(main *corev1.Container), settings ...string) {
+func (s *space) runMPI(example, set string, change func(main *corev1.Container), settings ...string) {
 	s.Helper()
 	s.Label("pod-security.kubernetes.io/enforce", "restricted")
 	folder, work := s.must(servers.Tool(set)), s.TempDir()
 	s.must(command(nil, "gcc", "examples/frameworks/mpi-allreduce.c", "-o", filepath.Join(work, "allreduce"),
 		"-I"+folder+"/include", "-L"+folder+"/lib", "-Wl,-rpath,"+folder+"/lib", "-lmpi"))
 	s.claim("work", work)
-	s.runExample("mpi", set, func(spec *corev1.PodSpec, main *corev1.Container) {
+	s.runExample(example, set, func(spec *corev1.PodSpec, main *corev1.Container) {
 		kube.Restricted(spec, main)
 		mountClaim(spec, "work", "/work")
 		change(main)
@@ -186,7 +187,7 @@ func TestFrameworkMPI(t *testing.T) {
 	for _, set := range sets {
 		t.Run(set, func(t *testing.T) {
 			s := alone(t)
-			s.runMPI(set, func(*corev1.Container) {})
+			s.runMPI("mpi", set, func(*corev1.Container) {})
 			s.Contains(s.logs(&s.completes("mpi-launcher")[0], "main"),
 				"sum 6 of 3 ranks on mpi-worker-0 as user 1000", "sum 6 of 3 ranks on mpi-worker-1 as user 1000", "sum 6 of 3 ranks on mpi-worker-2 as user 1000")
 			s.completes("mpi-worker")

@@ -4,12 +4,15 @@ package e2e
 
 import (
 	"fmt"
+	"os"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"jobwire.io/jobwire/test/expect"
 	"jobwire.io/jobwire/test/kube"
 )
 
@@ -17,15 +20,21 @@ func TestPlatformPachyderm(t *testing.T) {
 	s := parallel(t)
 	s.kubectl("apply", "-f", "examples/platforms/pachyderm.yaml")
 	for _, pod := range s.AwaitPods("jobwire.io/job=Edge_Detect", 2, kube.In(corev1.PodRunning)) {
-		s.awaitLog(&pod, fmt.Sprintf("worker=staged pod=%s ip=%s bucket=edges size=2\n", pod.Name, pod.Status.PodIP))
-		s.awaitOutput(&pod, "ls /pfs", "seen")
+		s.awaitLog(&pod, fmt.Sprintf("worker=staged pipeline=pachyderm_pps/Edge_Detect pod=%s ip=%s bucket=edges size=2\n", pod.Name, pod.Status.PodIP))
+		s.awaitOutput(&pod, "ls /pfs/", "seen")
 		s.Equal(fmt.Sprint(pod.Spec.ImagePullSecrets), "[{pach-pull}]")
 	}
+	s.Equal(s.admitted("jobwire.io/id"), "30652 from pachyderm")
 }
 
-func TestPlatformVolcano(t *testing.T) {
+// admitted returns the ports and the other namespace that the namespace's one policy admits.
+func (s *space) admitted(selector string) string {
+	return s.kubectl("get", "networkpolicy", "-l", selector, "-o", "jsonpath={..ingress[1].ports[*].port} from {..ingress[1].from[1].namespaceSelector.matchLabels.*}")
+}
+
+func TestPlatformVolcanosTasksFollowAChangeOfScale(t *testing.T) {
 	s := parallel(t)
-	s.kubectl("apply", "-f", "examples/platforms/volcano.yaml")
+	s.kubectl("apply", "-f", "test/e2e/testdata/volcano-tasks.yaml")
 	pods := s.AwaitPods("jobwire.io/job", 3, kube.In(corev1.PodRunning))
 	s.Equal(s.logs(&pods[2], "prepare"), "task=1 workers=lm-worker-0.lm,lm-worker-1.lm ps=lm-ps-0.lm\n")
 	s.kubectl("scale", "statefulset/lm-worker", "--replicas=3")
@@ -46,25 +55,46 @@ func TestPlatformFission(t *testing.T) {
 	s.Equal(s.logs(&s.completes("client")[0], "main"), "source s3cret 3.13 debug\nsource s3cret 3.13 debug\n")
 	pod := s.Pods("app=python")[0]
 	s.Equal(pod.Annotations["sidecar.istio.io/inject"]+" "+s.kubectl("exec", pod.Name, "-c", "fetcher", "--", "sh", "-c", "echo $LOG_LEVEL"), "false info\n")
-	s.Equal(s.kubectl("get", "networkpolicy", "python-peers", "-o", "jsonpath={.spec.ingress[1].ports[*].port}"), "8000 8001")
+	s.Equal(s.admitted("jobwire.io/id"), "8000 8001 from fission")
 }
 
+func TestPlatformVolcano(t *testing.T) {
+	s := parallel(t)
+	s.runMPI("../platforms/volcano", "openmpi5", func(*corev1.Container) {})
+	s.Contains(s.logs(&s.completes("lm-mpimaster")[0], "main"), "sum 3 of 2 ranks on lm-mpiworker-0", "sum 3 of 2 ranks on lm-mpiworker-1")
+	s.completes("lm-mpiworker")
+}
+
+// fluxStandIn makes a view whose flux prints what a broker is given, and runs the command on the first host.
+const fluxStandIn = `mkdir -p opt/view/bin; cat >opt/view/bin/flux <<'END'
+#!/bin/sh -e
+[ $1 = start ] || exec echo "$*"
+config=${2#--config-path=}
+cat $config $(awk -F '"' '/^path/ { print $2 }' $config)
+certificate=$(awk -F '"' '/^curve_cert/ { print $2 }' $config)
+stat -c 'mode %a' $certificate; md5sum <$certificate
+shift 3; [ $(hostname) != flux-0 ] || exec "$@"
+END
+chmod 755 opt/view/bin/flux`
+
 func TestPlatformFlux(t *testing.T) {
-	leaveToFull(t)
 	s := parallel(t)
 	s.claim("flux-data", t.TempDir())
-	s.kubectl("apply", "-f", "examples/platforms/flux.yaml")
-	for rank, pod := range s.completes("flux") {
-		s.Equal(s.logs(&pod, "main"), fmt.Sprintf("broker=%d/2 token=s3cret path=/tools/flux/bin ptrace=1\n", rank))
-		s.Equal(s.logs(&pod, "monitor"), "before\nbroker=none\nafter 0\n")
+	s.apply(strings.ReplaceAll(string(expect.Must(os.ReadFile("examples/platforms/flux.yaml"))), "your-flux-view", s.loadImage("", fluxStandIn)))
+	pods := s.completes("flux")
+	given := s.logs(&pods[1], "main")
+	s.Contains(given, `{host = "flux-0", connect = "tcp://flux-0.flux-peers.`+s.ID, `{host = "flux-1", `, "R encode --hosts=flux-0,flux-1 --local\nmode 600\n")
+	s.Equal(s.logs(&pods[0], "main"), given+"token=s3cret path=/tools/flux/bin ptrace=1\n")
+	for _, pod := range pods {
+		s.Equal(s.logs(&pod, "monitor"), "before\nwatching\nafter 0\n")
 		s.Equal(string(pod.Status.QOSClass), "Guaranteed")
 	}
-	s.Create(kube.Script("broker", kube.Linger, "profile=flux").IndexedJob("broker", 1))
+	s.Create(kube.Script("broker", kube.Linger, "profile=flux", "framework=").IndexedJob("broker", 1))
 	broker := &s.AwaitPods("job-name=broker", 1, kube.In(corev1.PodRunning))[0]
 	s.Delete(broker)
 	s.ending("broker")
 	s.Create(kube.Script("look", "ls /data").With(func(spec *corev1.PodSpec, _ *corev1.Container) { mountClaim(spec, "flux-data", "/data") }).Job("look", 1))
-	s.Contains(s.logs(&s.completes("look")[0], "main"), "rank-0\nrank-1\nstopped\n")
+	s.Contains(s.logs(&s.completes("look")[0], "main"), "result\nstopped\n")
 }
 
 func TestPlatformQuarks(t *testing.T) {
@@ -78,7 +108,7 @@ func TestPlatformQuarks(t *testing.T) {
 	errand := s.completes("errand")[0]
 	s.kubectl("delete", "jobs", "deploy", "--cascade=foreground")
 	s.kubectl("apply", "-f", "examples/platforms/quarks.yaml")
-	s.Equal(s.logs(&s.completes("deploy")[0], "main"), fmt.Sprintf("tokens seen: 0\n{\"by\": %q}\n", errand.Name))
+	s.Equal(s.logs(&s.completes("deploy")[0], "main"), "0 seen by "+errand.Name)
 	s.kubectl("delete", "jobs", "--all")
 	s.OnlyLeft("errand-certs", "errand-certs-v1", "errand-manifest", "errand-manifest-v1", "errand-manifest-v2")
 }

@@ -71,9 +71,14 @@ func TestFaultsAJobsOwnPolicyAdmitsMembersAndItsPortsAlone(t *testing.T) {
 	const serve = "echo up >/tmp/index.html; httpd -h /tmp -p 8000; httpd -h /tmp -p 8001; echo running 0" + kube.Linger
 	stranger := kube.Script("", kube.Linger).With(onSecondNode).Pod("stranger")
 	stranger.Labels = nil
-	s.Create(kube.Script("serve", serve, "ports=http=8000").With(onSecondNode).IndexedJob("serve", 2), stranger)
+	named, unnamed := alone(t), alone(t)
+	s.Create(kube.Script("serve", serve, "ports=http=8000", "ports-from="+named.ID).With(onSecondNode).IndexedJob("serve", 2), stranger.DeepCopy())
+	named.Create(stranger.DeepCopy())
+	unnamed.Create(stranger.DeepCopy())
 	pods := s.running("serve", 0)
 	probe := fmt.Sprintf("for port in 8000 8001; do timeout 2 wget -qO- %s:$port 2>/dev/null || echo blocked; done", pods[0].Status.PodIP)
 	s.awaitOutput(&pods[1], probe, "up\nup")
 	s.awaitOutput(stranger, probe, "up\nblocked")
+	named.awaitOutput(stranger, probe, "up\nblocked")
+	unnamed.awaitOutput(stranger, probe, "blocked\nblocked")
 }

@@ -320,7 +320,7 @@ func TestRestartsOfMPI(t *testing.T) {
 	leaveToFull(t)
 	needsNode(t)
 	s := parallel(t)
-	s.runMPI("openmpi5", func(main *corev1.Container) {
+	s.runMPI("mpi", "openmpi5", func(main *corev1.Container) {
 		if len(main.Command) > 0 {
 			main.Command = []string{"mpirun", "sh", "-c", "[ $JOBWIRE_ATTEMPT.$OMPI_COMM_WORLD_RANK != 0.1 ] || { sleep 1; kill -9 $$$$; }; exec ./allreduce"}
 		}

@@ -22,6 +22,7 @@ import (
 
 	"jobwire.io/jobwire/internal/agent/container"
 	"jobwire.io/jobwire/internal/agent/stacks/inspect"
+	"jobwire.io/jobwire/internal/agent/supervisor/flux"
 	"jobwire.io/jobwire/internal/agent/supervisor/process"
 	"jobwire.io/jobwire/internal/agent/supervisor/restart"
 	"jobwire.io/jobwire/internal/agent/workdir"
@@ -39,6 +40,8 @@ func Main(args []string, more container.Tasks) int {
 		return remoteShell(args[1:])
 	case launchers[path.Base(args[0])] != nil:
 		return runLauncher(path.Base(args[0]), args[1:])
+	case len(args) > 2 && args[1] == fluxCommand:
+		return flux.Start(args[2:]).Report("")
 	case len(args) == 2 && args[1] == "--version":
 		fmt.Println(path.Base(args[0]), "version", version.Number)
 		return 0
@@ -101,8 +104,15 @@ type wrapper struct {
 
 // programCommand gives a launcher the flags that the present variables call for.
 func (w *wrapper) programCommand() []string {
-	return slices.Concat(w.Wrap, withLauncherFlags(w.Launchers, w.ownCommand))
+	command := withLauncherFlags(w.Launchers, w.ownCommand)
+	if w.Flux {
+		command = slices.Concat([]string{protocol.Wrapper, fluxCommand}, command)
+	}
+	return slices.Concat(w.Wrap, command)
 }
+
+// fluxCommand has the wrapper start a broker. It is a process of its own, so that each attempt has a new one.
+const fluxCommand = "flux"
 
 func (w *wrapper) run() container.Exit {
 	if err := w.setVariables(); err != nil {

@@ -1,13 +1,15 @@
 package tasks
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
+	"maps"
+	"slices"
 	"strings"
 
 	"jobwire.io/jobwire/internal/agent/container"
@@ -19,11 +21,12 @@ import (
 
 const otherStores = "save to " + location.FileStores
 
-var secretKey = regexp.MustCompile(`^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]{0,251}$`)
-
 // publish has the manager store a tree in a Secret.
 func publish(ctx context.Context, output *protocol.Output, name string, tree *result.Tree) (receipt protocol.Receipt, err error) {
 	files, err := secretData(tree)
+	if from := output.To.Parameters().Get("from"); err == nil && from != "" {
+		err = spreadFields(files, from)
+	}
 	if err != nil {
 		return receipt, err
 	}
@@ -33,6 +36,33 @@ func publish(ctx context.Context, output *protocol.Output, name string, tree *re
 		return cmp.Or(err, json.Unmarshal(answer, &receipt))
 	})
 	return receipt, err
+}
+
+// spreadFields replaces a file by the fields of its JSON object. A string is stored as its text, and any other value as JSON.
+func spreadFields(files map[string][]byte, name string) error {
+	content, isThere := files[name]
+	if !isThere {
+		return fmt.Errorf("%s has no %s, which the URL names with ?from=", protocol.OutputsDir, name)
+	}
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(bytes.TrimPrefix(content, []byte("\uFEFF")), &fields); err != nil || fields == nil {
+		return fmt.Errorf("%s is not a JSON object: %w", name, cmp.Or(err, errors.New("it is null")))
+	}
+	delete(files, name)
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		if !location.IsSecretKey(key) {
+			return fmt.Errorf("a Secret cannot hold the field %q of %s, only names of letters, digits, dots, dashes and underscores", key, name)
+		}
+		if _, isTaken := files[key]; isTaken {
+			return fmt.Errorf("%q is both a file and a field of %s; rename one", key, name)
+		}
+		files[key] = fields[key]
+		var text *string
+		if json.Unmarshal(fields[key], &text) == nil && text != nil {
+			files[key] = []byte(*text)
+		}
+	}
+	return nil
 }
 
 // beyondSecrets lists the parts of a tree that are lost when it is stored in a Secret.
@@ -57,7 +87,7 @@ func secretData(tree *result.Tree) (map[string][]byte, error) {
 		if strings.Contains(f.Path, "/") {
 			return nil, fmt.Errorf("a Secret cannot hold the subfolder of %s; %s", f.Path, otherStores)
 		}
-		if !secretKey.MatchString(f.Path) {
+		if !location.IsSecretKey(f.Path) {
 			return nil, fmt.Errorf("a Secret cannot hold a file named %q, only names of letters, digits, dots, dashes and underscores; %s", f.Path, otherStores)
 		}
 		file, err := tree.Open(f.Path)

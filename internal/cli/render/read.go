@@ -66,6 +66,10 @@ func read(paths []string, recursive bool, stdin io.Reader, namespace string) (do
 		raw := info.Object.(*unstructured.Unstructured)
 		origin := fmt.Sprintf("%s: %s %s", info.Source, raw.GetKind(), raw.GetName()+raw.GetGenerateName())
 		parts := []*unstructured.Unstructured{raw}
+		if err := misspeltKind(raw); err != nil {
+			faults = append(faults, fmt.Errorf("%s: %w", origin, err))
+			return nil
+		}
 		if isForeign(raw) {
 			parts = podsOf(raw)
 			warnings = append(warnings, foreignWarnings(raw, origin, len(parts))...)
@@ -85,6 +89,19 @@ func read(paths []string, recursive bool, stdin io.Reader, namespace string) (do
 		return nil
 	})
 	return documents, warnings, errors.Join(append(faults, err)...)
+}
+
+// misspeltKind refuses a kind that one of Kubernetes' own groups does not have, in an object that mentions jobwire.
+func misspeltKind(raw *unstructured.Unstructured) error {
+	kind := raw.GroupVersionKind()
+	known := slices.Sorted(maps.Keys(scheme.Scheme.KnownTypes(kind.GroupVersion())))
+	if mentioned, _ := checkMetadata(raw); !mentioned || len(known) == 0 || slices.Contains(known, kind.Kind) {
+		return nil
+	}
+	if i := slices.IndexFunc(known, func(name string) bool { return strings.EqualFold(name, kind.Kind) }); i >= 0 {
+		return fmt.Errorf("%s has no kind %q; write %q", kind.GroupVersion(), kind.Kind, known[i])
+	}
+	return fmt.Errorf("%s has no kind %q; check the kind and the apiVersion", kind.GroupVersion(), kind.Kind)
 }
 
 // withoutBOM treats a stream as the builder treats a file.

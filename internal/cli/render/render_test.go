@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"jobwire.io/jobwire/mutate"
+	"jobwire.io/jobwire/test/expect"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -102,6 +103,13 @@ func TestMessagesNameTheFileTheObjectAndTheCause(t *testing.T) {
 		if said := fmt.Sprint(warnings, err); !strings.Contains(said, c[2]) || !strings.Contains(said, "standard input: Job train: ") {
 			t.Errorf("%q: got %s", c[1], said)
 		}
+	}
+}
+
+func TestAKindThatKubernetesDoesNotHaveIsNamed(t *testing.T) {
+	for typed, want := range map[string]string{"JOB": `batch/v1 has no kind "JOB"; write "Job"`, "Jobs": `batch/v1 has no kind "Jobs"`, "StatefulSet": "check the kind and the apiVersion"} {
+		_, _, err := rendered("-", strings.Replace(clean, "kind: Job", "kind: "+typed, 1), "yaml")
+		expect.ErrorWith(t, err, want)
 	}
 }
 

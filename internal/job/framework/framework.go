@@ -14,7 +14,7 @@ import (
 	"jobwire.io/jobwire/internal/protocol"
 )
 
-var all = []*Framework{&pytorch, &accelerate, &lightning, &deepspeed, &tensorflow, &jax, &xgboost, &ray, &dask, &mpi, &volcano}
+var all = []*Framework{&pytorch, &accelerate, &lightning, &deepspeed, &tensorflow, &jax, &xgboost, &ray, &dask, &mpi, &volcano, &flux}
 
 // Framework describes one framework. Only Name and Shared are required.
 type Framework struct {
@@ -28,15 +28,17 @@ type Framework struct {
 	// FilesDir is where Shared.Files appear.
 	FilesDir string
 	// Listens returns the port on which a role shows that it is ready, or zero.
-	Listens func(role string) int32
+	Listens func(s *protocol.PodSettings, role string) int32
 	// Numbered says that a program takes its rank, the size and the leader as fixed, and needs ranks with no gaps.
 	Numbered bool
 	// Resizes says that it needs only its rank, the size and the leader, and so can run under jobwire.io/size.
 	Resizes bool
 	// Slotted says that it starts one process for each slot. Torch says that it has PyTorch's variables.
 	Slotted, Torch bool
-	// Launches says that pods start commands in each other, with the job's key.
-	Launches bool
+	// Keyed says that its pods need the job's key. Launches says that they start commands in each other.
+	Keyed, Launches bool
+	// Brokered says that the command runs inside a Flux instance.
+	Brokered bool
 	// Launcher is a program that the wrapper must give flags to.
 	Launcher string
 	// BareSubdomain makes the subdomain <id> and not <id>-peers.
@@ -49,6 +51,8 @@ type Peer struct {
 	// Host is <hostname>.<subdomain>, and FQDN its fully qualified form.
 	Host, FQDN string
 	Slots      int
+	// IsLauncher is as the function of that name says.
+	IsLauncher bool
 }
 
 // Shared is the content of a framework's two ConfigMaps.
@@ -77,19 +81,19 @@ func Numbered(names []string) string {
 	return ""
 }
 
-// IsLauncher reports whether a role starts commands in the others' pods under one of these frameworks, and takes none itself.
-func IsLauncher(names []string, role string) bool {
-	return slices.ContainsFunc(Named(names), func(f *Framework) bool { return f.Launches && f.Listens(role) == 0 })
+// IsLauncher reports whether a role starts commands in the others' pods, and takes none itself.
+func IsLauncher(s *protocol.PodSettings, role string) bool {
+	return slices.ContainsFunc(Named(s.Frameworks), func(f *Framework) bool { return f.Launches && f.Listens(s, role) == 0 })
 }
 
-// FillsSlots reports whether a role's pods run one process for each slot under one of these frameworks.
-func FillsSlots(names []string, role string) bool {
-	return !IsLauncher(names, role) && slices.ContainsFunc(Named(names), func(f *Framework) bool { return f.Slotted })
+// FillsSlots reports whether a role's pods run one process for each slot.
+func FillsSlots(s *protocol.PodSettings, role string) bool {
+	return !IsLauncher(s, role) && slices.ContainsFunc(Named(s.Frameworks), func(f *Framework) bool { return f.Slotted })
 }
 
-// Launches reports whether any of these frameworks needs the job's key.
-func Launches(names []string) bool {
-	return slices.ContainsFunc(Named(names), func(f *Framework) bool { return f.Launches })
+// NeedKey reports whether any of these frameworks needs the job's key.
+func NeedKey(names []string) bool {
+	return slices.ContainsFunc(Named(names), func(f *Framework) bool { return f.Keyed })
 }
 
 // Launchers returns those of some frameworks.
@@ -104,7 +108,7 @@ func Launchers(frameworks []*Framework) (names []string) {
 
 // Keyed reports whether a pod needs the job's key.
 func Keyed(s *protocol.PodSettings) bool {
-	return s != nil && (s.Restarts != nil || Launches(s.Frameworks))
+	return s != nil && (s.Restarts != nil || NeedKey(s.Frameworks))
 }
 
 // Names returns the name of every framework.

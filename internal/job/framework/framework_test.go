@@ -14,7 +14,7 @@ import (
 )
 
 func TestWhatEachFrameworkGives(t *testing.T) {
-	peers := []Peer{{"head", "h.s", "h", 1}, {"worker", "w0.s", "w0", 2}, {"worker", "w1.s", "w1", 2}}
+	peers := []Peer{{"head", "h.s", "h", 1, false}, {"worker", "w0.s", "w0", 2, false}, {"worker", "w1.s", "w1", 2, false}}
 	for name, want := range map[string]string{
 		"jax":        "JAX_COORDINATOR_ADDRESS=h:1234 JAX_NUM_PROCESSES=3 JAX_PROCESS_ID=",
 		"xgboost":    "DMLC_NUM_WORKER=3 DMLC_TASK_ID= DMLC_TRACKER_PORT=9091 DMLC_TRACKER_URI=h",
@@ -39,9 +39,22 @@ func TestWhatEachFrameworkGives(t *testing.T) {
 	expect.Equal(t, deepspeed.Shared(peers).Files, map[string]string{"hostfile": "h slots=1\nw0 slots=2\nw1 slots=2\n"})
 	peers[1].Role = "scheduler"
 	expect.Equal(t, dask.Shared(peers).Env, map[string]string{"DASK_SCHEDULER_ADDRESS": "tcp://w0:8786"})
-	peers[0].Role, peers[1].Role = mpiLauncher, "worker"
+	peers[0].IsLauncher, peers[1].Role = true, "worker"
 	expect.Equal(t, mpi.Shared(peers).Files, map[string]string{"mpi.hostfile": "w0 slots=2\nw1 slots=2\n", "mpich.hostfile": "w0:2\nw1:2\n"})
 	expect.Equal(t, volcano.Shared(peers[1:]).Files, map[string]string{"worker.host": "w0.s\nw1.s", "VC_WORKER_HOSTS": "w0.s,w1.s", "VC_WORKER_NUM": "2"})
+}
+
+func TestBesideVolcanoTheFirstRoleLaunchesUnlessOneIsNamedSo(t *testing.T) {
+	for _, c := range []struct{ frameworks, roles, role, want string }{
+		{"volcano,mpi", "mpimaster,mpiworker", "mpimaster", "ready:mpiworker []"},
+		{"mpi,volcano", "mpimaster,mpiworker", "mpiworker", "<nil> [mpimaster]"},
+		{"volcano,mpi", "worker,launcher", "launcher", "ready:worker []"},
+		{"mpi", "mpimaster,mpiworker", "mpimaster", "<nil> [launcher]"},
+	} {
+		s := job.Parse(map[string]string{job.RoleLabel: c.role}, map[string]string{job.Prefix + "framework": c.frameworks, job.Prefix + "roles": c.roles}, job.Defaults{Workload: "j"})
+		Apply(s, &corev1.PodSpec{})
+		expect.Equal(t, fmt.Sprint(s.Wait, s.Until), c.want)
+	}
 }
 
 func TestDefaults(t *testing.T) {

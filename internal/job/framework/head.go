@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"jobwire.io/jobwire/internal/job"
+	"jobwire.io/jobwire/internal/protocol"
 )
 
 // withHead returns a framework in which one role listens on a port, and the others wait for that and are told where it is.
@@ -15,7 +16,7 @@ func withHead(name, head string, port int32, variables func(address string) map[
 				waitFor(s, head)
 			}
 		},
-		Listens: func(role string) int32 {
+		Listens: func(_ *protocol.PodSettings, role string) int32 {
 			if role == head {
 				return port
 			}

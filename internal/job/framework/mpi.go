@@ -2,6 +2,7 @@ package framework
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,22 +18,32 @@ const (
 	mpichHostfile   = "mpich.hostfile"
 )
 
+// mpiRoles returns the launcher's role, and the one that it waits for. Volcano's jobs have names of their own, and list the launcher first.
+func mpiRoles(s *protocol.PodSettings) (launcher, worker string) {
+	namesLauncher := slices.ContainsFunc(s.Roles, func(r protocol.RoleSize) bool { return r.Name == mpiLauncher })
+	if slices.Contains(s.Frameworks, volcano.Name) && len(s.Roles) > 1 && !namesLauncher {
+		return s.Roles[0].Name, s.Roles[1].Name
+	}
+	return mpiLauncher, job.DefaultRole
+}
+
 var mpi = Framework{
 	Name:     "mpi",
+	Keyed:    true,
 	Launches: true,
 	Slotted:  true,
 	FilesDir: protocol.HostsDir,
 	Defaults: func(s *job.Settings, pod *corev1.PodSpec) {
-		switch {
-		case s.Role == mpiLauncher:
-			waitFor(s, job.DefaultRole)
+		switch launcher, worker := mpiRoles(&s.PodSettings); {
+		case s.Role == launcher:
+			waitFor(s, worker)
 		// Workers that restart for ever are a pool, and serve one launcher after another.
 		case !s.Has("until") && pod.RestartPolicy != corev1.RestartPolicyAlways:
-			s.Until = []string{mpiLauncher}
+			s.Until = []string{launcher}
 		}
 	},
-	Listens: func(role string) int32 {
-		if role == mpiLauncher {
+	Listens: func(s *protocol.PodSettings, role string) int32 {
+		if launcher, _ := mpiRoles(s); role == launcher {
 			return 0
 		}
 		return protocol.LaunchPort
@@ -40,7 +51,7 @@ var mpi = Framework{
 	Shared: func(peers []Peer) Shared {
 		var openMPI, mpich strings.Builder
 		for _, p := range peers {
-			if p.Role != mpiLauncher {
+			if !p.IsLauncher {
 				fmt.Fprintf(&openMPI, "%s slots=%d\n", p.FQDN, p.Slots)
 				fmt.Fprintf(&mpich, "%s:%d\n", p.FQDN, p.Slots)
 			}

@@ -21,7 +21,7 @@ const RenamingAdvice = "a member that is replaced must keep its name; use a Job 
 // RenamesMembers reports whether the workload is a Job of several pods that are not indexed, and whose names others need.
 func (w *Workload) RenamesMembers(role string, m *protocol.PodSettings) bool {
 	hasUnindexedPods := w.Batch && !w.Indexed && max(w.Size, w.Completions) > 1
-	return hasUnindexedPods && !framework.IsLauncher(m.Frameworks, role)
+	return hasUnindexedPods && !framework.IsLauncher(m, role)
 }
 
 func (w *Workload) checkRestarts(role string, m *protocol.PodSettings) (faults job.Faults) {

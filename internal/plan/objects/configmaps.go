@@ -113,7 +113,9 @@ func (p *step) peers(f *framework.Framework) []framework.Peer {
 	}
 	for i := range members {
 		if m := &members[i]; slices.Contains(m.Settings().Frameworks, f.Name) {
-			peers = append(peers, framework.Peer{Role: m.Role, Host: m.Host(), FQDN: m.Host() + "." + domain, Slots: m.Settings().Slots})
+			peers = append(peers, framework.Peer{
+				Role: m.Role, Host: m.Host(), FQDN: m.Host() + "." + domain, Slots: m.Settings().Slots, IsLauncher: framework.IsLauncher(m.Settings(), m.Role),
+			})
 		}
 	}
 	return peers

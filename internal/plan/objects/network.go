@@ -65,10 +65,10 @@ func (p *step) policies() []workload.Object {
 			open = append(open, r.Name)
 		case len(r.Settings.Ports) == 0:
 		case len(p.Roles) == 1:
-			peers.Spec.Ingress = append(peers.Spec.Ingress, opening(r.Settings.Ports))
+			peers.Spec.Ingress = append(peers.Spec.Ingress, opening(r.Settings))
 		// A rule holds for all of a policy's pods, and other roles must stay closed.
 		default:
-			policies = append(policies, p.policy(job.Derived(p.Job.ID, r.Name), metav1.LabelSelector{MatchLabels: p.selector(r)}, opening(r.Settings.Ports)))
+			policies = append(policies, p.policy(job.Derived(p.Job.ID, r.Name), metav1.LabelSelector{MatchLabels: p.selector(r)}, opening(r.Settings)))
 		}
 	}
 	if len(open) == len(p.Live()) {
@@ -90,10 +90,15 @@ func (p *step) policy(name string, pods metav1.LabelSelector, rule networkingv1.
 	}}
 }
 
-// opening admits every pod of the namespace to some ports.
-func opening(ports []protocol.Port) networkingv1.NetworkPolicyIngressRule {
+// opening admits every pod of the namespace, and of those in jobwire.io/ports-from, to a role's ports.
+func opening(s *protocol.PodSettings) networkingv1.NetworkPolicyIngressRule {
 	rule := networkingv1.NetworkPolicyIngressRule{From: []networkingv1.NetworkPolicyPeer{{PodSelector: &metav1.LabelSelector{}}}}
-	for _, port := range ports {
+	for _, namespace := range s.PortsFrom {
+		rule.From = append(rule.From, networkingv1.NetworkPolicyPeer{
+			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}},
+		})
+	}
+	for _, port := range s.Ports {
 		rule.Ports = append(rule.Ports, networkingv1.NetworkPolicyPort{Protocol: new(corev1.ProtocolTCP), Port: new(intstr.FromInt32(port.Number))})
 	}
 	return rule

@@ -71,7 +71,7 @@ func Build(j *facts.Job, roster *ranks.Roster, moves []protocol.Move) (set Set, 
 		}
 		set.Objects = append(set.Objects, p.configMap(job.Attempts(j.ID), attempts.Data(stacks)))
 	}
-	if framework.Launches(p.Frameworks) || len(p.Group.Roles) > 0 {
+	if framework.NeedKey(p.Frameworks) || len(p.Group.Roles) > 0 {
 		set.Objects = append(set.Objects, &corev1.Secret{ObjectMeta: p.meta(job.Key(j.ID)), Type: corev1.SecretTypeOpaque})
 	}
 	set.Objects = slices.Concat(set.Objects, p.services(), p.policies())
