@@ -62,7 +62,9 @@ func TestAJobSucceedsWithoutItsFirstPod(t *testing.T) {
 	const hosts = " of 2 train-1.train-peers train-2.train-peers\n"
 	s.Equal(s.fetched("s3://results/train#succeeded"), "worker-0/main/place: 0"+hosts+"worker-1/main/place: 1"+hosts)
 	s.Equal(s.Pods("job-name=train")[0].Spec.NodeName, "")
-	s.Delete(blocker)
+	s.kubectl("delete", "pod", blocker.Name)
+	// The scheduler would not look at it again for five minutes.
+	s.kubectl("label", "pods", "-l", "job-name=train", "example.test/again=true")
 	s.completes("train")
 }
 
