@@ -14,7 +14,7 @@ RELEASED := 80220c9
 RECENT := 1.34.3
 OLDEST := 1.30.3
 ALL_TESTS ?= test-unit test-integration test-compatibility test-race test-e2e-full test-upgrade \
-  test-frameworks test-groups test-image-volumes test-faults test-training test-volumes test-hangs test-kernel
+  test-frameworks test-groups test-image-volumes test-faults test-training test-volumes test-hangs test-kernel test-release
 LOCAL_ROOT := /tmp/jobwire-local
 RELOCATED := paths.go attempts.go checkpoints.go
 DEVICE ?= cuda
@@ -31,7 +31,7 @@ TEST := go test -vet=off
 INTEGRATION := -count=1 -timeout 15m -tags disable_grpc_modules,integration ./test/integration
 RACE := CGO_ENABLED=1 GOFLAGS='$(GOFLAGS) -race' $(TEST)
 
-.PHONY: help build dist packages push generate traces demo demo-down lint test test-all test-e2e test-gpu $(ALL_TESTS) fuzz bench clean
+.PHONY: help build dist programs packages release push generate traces demo demo-down lint test test-all test-e2e test-gpu $(ALL_TESTS) fuzz bench clean
 .NOTPARALLEL:
 
 # These targets are bound by the processor, so the linters and the cluster's own programs collect garbage less often.
@@ -46,10 +46,8 @@ build: ## Build the programs into bin/
 	$(BUILD) -o bin/ ./cmd/jobwire ./cmd/jobwire-manager
 	GOOS=linux $(BUILD) -o bin/ ./cmd/jobwire-agent ./cmd/jobwire-wrapper
 
-dist: ## Build the chart, install.yaml, this machine's images (or those for ARCHES) and the CLI into dist/
+dist: programs ## Build the chart, install.yaml, this machine's images (or those for ARCHES) and the CLI into dist/
 	rm -rf dist && mkdir -p dist
-	for arch in $(ARCHES); do \
-	  mkdir -p bin/linux-$$arch && GOOS=linux GOARCH=$$arch $(BUILD) -o bin/linux-$$arch/ ./cmd/jobwire-manager ./cmd/jobwire-agent ./cmd/jobwire-wrapper || exit; done
 	go run ./tools/images -version $(VERSION) -out dist/images $(ARCHES)
 	$(BUILD) -o dist/ ./cmd/jobwire
 	ln -s jobwire dist/kubectl-jobwire
@@ -62,6 +60,14 @@ dist: ## Build the chart, install.yaml, this machine's images (or those for ARCH
 
 packages: SYSTEMS = linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64
 packages: dist ## Build dist/ with the CLI for Linux, macOS and Windows, or for SYSTEMS
+
+release: ## Publish the tag at HEAD: images and chart to REGISTRY, and the files that RELEASE_URL will serve
+	go mod download
+	PATH=$$($(TOOL) install release)/bin:$$PATH tools/release
+
+programs:
+	for arch in $(ARCHES); do \
+	  mkdir -p bin/linux-$$arch && GOOS=linux GOARCH=$$arch $(BUILD) -o bin/linux-$$arch/ ./cmd/jobwire-manager ./cmd/jobwire-agent ./cmd/jobwire-wrapper || exit; done
 
 push: ARCHES = amd64 arm64
 push: dist ## Push the images, for amd64 and arm64, to REGISTRY, as REGISTRY/manager and REGISTRY/agent
@@ -159,6 +165,9 @@ test-gpu: bin/local ## Run the wrapper and the sidecar beside PyTorch on one NVI
 
 test-kernel: bin/local ## Read stacks under Yama, and kill a container for its memory under cgroup v2, in a virtual machine with Debian's kernel
 	test/local/boot 'cd test/local && ../../bin/local/local.test -test.v -test.run TheKernel'
+
+test-release: ## Release HEAD twice to a registry on loopback, and run the tutorial on a cluster that is installed from those files
+	test/release
 
 test-upgrade: dist bin/released-$(RELEASED) ## Start jobs under the last release, upgrade, and see them finish
 	JOBWIRE_RELEASED=bin/released-$(RELEASED) test/e2e/run -test.run Upgrade

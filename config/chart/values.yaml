@@ -1,5 +1,6 @@
+# A released chart names its images by digest. In the source they have names that cannot be pulled, for images that you load yourself.
 image:
-  repository: jobwire.io/manager
+  repository: jobwire.invalid/manager
   # Empty means the chart's version.
   tag: ""
   pullPolicy: IfNotPresent
@@ -9,7 +10,7 @@ pullSecrets: []
 # The containers that jobwire adds to pods.
 agent:
   image:
-    repository: jobwire.io/agent
+    repository: jobwire.invalid/agent
     tag: ""
     pullPolicy: IfNotPresent
   # Names of Secrets, which must exist in each pod's namespace.

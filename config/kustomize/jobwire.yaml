@@ -198,7 +198,7 @@ spec:
             app.kubernetes.io/component: manager
       containers:
       - name: manager
-        image: "jobwire.io/manager:0.1.0"
+        image: "jobwire.invalid/manager:0.1.0"
         imagePullPolicy: IfNotPresent
         resources: {"limits":{"memory":"1Gi"},"requests":{"cpu":"50m","memory":"64Mi"}}
         terminationMessagePolicy: FallbackToLogsOnError
@@ -209,7 +209,7 @@ spec:
         args:
         - --namespace=jobwire-system
         - --cluster-domain=cluster.local
-        - --agent-image=jobwire.io/agent:0.1.0
+        - --agent-image=jobwire.invalid/agent:0.1.0
         - --agent-pull-policy=IfNotPresent
         - --sidecar-cpu=250m
         - --sidecar-memory=128Mi

@@ -45,12 +45,7 @@ func New(program string) *cobra.Command {
 	root.AddCommand(renderCommand(cluster), statusCommand(cluster), logsCommand(cluster), stacksCommand(cluster), historyCommand(cluster), waitCommand(cluster))
 	root.AddCommand(runCommand(cluster), runsCommand(cluster), cancelCommand(cluster), removeCommand(cluster))
 	root.AddCommand(execCommand(cluster), restartCommand(cluster), outputCommand(cluster), checkpointCommand(cluster))
-	root.AddCommand(&cobra.Command{
-		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
-		Run: func(cmd *cobra.Command, _ []string) {
-			fmt.Fprintln(cmd.OutOrStdout(), "jobwire version", version.Number)
-		},
-	})
+	root.AddCommand(versionCommand(cluster))
 	return root
 }
 

@@ -4,10 +4,10 @@ package version
 // Number is stamped in by the Makefile.
 var Number = "0.0.0-dev"
 
-// The images' default repositories, as in the chart's values.
+// The images' default repositories, as in the chart's values. No such domain can exist, so a node that lacks them pulls nothing.
 const (
-	ManagerRepository = "jobwire.io/manager"
-	AgentRepository   = "jobwire.io/agent"
+	ManagerRepository = "jobwire.invalid/manager"
+	AgentRepository   = "jobwire.invalid/agent"
 )
 
 // AgentImage returns the default image of the added containers.

@@ -54,7 +54,6 @@ func (s *space) timeJob(j *batchv1.Job) float64 {
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func BenchmarkSubmitToAllConnected(b *testing.B) {
-	needsNode(b)
 	for _, size := range []int32{4, 16} {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
 			s := alone(b)
@@ -80,7 +79,7 @@ func BenchmarkSubmitToAllConnected(b *testing.B) {
 }
 
 func BenchmarkCostOfTheLabel(b *testing.B) {
-	needsNode(b)
+	needs(b, nodeAccess)
 	s, times := alone(b), map[string][]float64{}
 	for i := 0; b.Loop(); i++ {
 		for _, kind := range []string{"plain", "label", "output"} {
@@ -100,7 +99,7 @@ func BenchmarkCostOfTheLabel(b *testing.B) {
 }
 
 func BenchmarkFilesFollowScaling(b *testing.B) {
-	needsNode(b)
+	needs(b, nodeAccess)
 	s, times := alone(b), []float64{}
 	for i := 0; b.Loop(); i++ {
 		d := kube.Script("auto", "trap 'exit 0' TERM; echo up; until [ $(wc -l </etc/jobwire/hosts) = 3 ]; do sleep 0.05; done; "+clock+kube.Linger).Deployment(fmt.Sprint("d", i), 2)
@@ -115,9 +114,9 @@ func BenchmarkFilesFollowScaling(b *testing.B) {
 }
 
 func BenchmarkIdleSidecars(b *testing.B) {
-	needsNode(b)
+	needs(b, nodeAccess)
 	s := alone(b)
-	s.use(servers.S3(b, nodeIP))
+	s.use(servers.S3(b, hostIP(b)))
 	s.Create(kube.Script("idle", kube.Linger, "output=s3://results", credentials).Pod("idle"))
 	s.AwaitPods("jobwire.io/job", 1, kube.In(corev1.PodRunning))
 	time.Sleep(3 * time.Second)
@@ -182,7 +181,7 @@ func (s *space) timeline(j *batchv1.Job) map[string]float64 {
 
 // BenchmarkTimeline shows where a short Job's time goes. The job "again" is made under the same name each time.
 func BenchmarkTimeline(b *testing.B) {
-	needsNode(b)
+	needs(b, nodeAccess)
 	plain := kube.Script("", "echo 1 >/tmp/result")
 	plain.Labels = nil
 	for name, job := range map[string]func(name string) *batchv1.Job{
@@ -209,7 +208,7 @@ func BenchmarkTimeline(b *testing.B) {
 
 // BenchmarkImageVolumes starts 16 pods with a barrier, with the wrapper copied and mounted in turn.
 func BenchmarkImageVolumes(b *testing.B) {
-	needsNode(b)
+	needs(b, nodeAccess)
 	const size = 16
 	s, times := alone(b), map[string][]float64{}
 	for i := 0; b.Loop(); i++ {

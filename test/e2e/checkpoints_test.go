@@ -42,13 +42,12 @@ func (s *space) kept(from string, flags ...string) string {
 
 // Rank 1 saves once in peace, and once more when rank 0 is evicted. The program's user is known only to its image.
 func TestCheckpointsOutliveAnEvictionInEachStore(t *testing.T) {
-	needsNode(t)
 	t.Parallel()
 	for scheme, start := range map[string]func(testing.TB, string) *servers.Store{"s3": servers.S3, "gs": servers.GCS, "azblob": servers.Azure} {
 		t.Run(scheme, func(t *testing.T) {
 			leaveOtherCloudsToFull(t, scheme)
 			s := parallel(t)
-			s.use(start(t, nodeIP))
+			s.use(start(t, hostIP(t)))
 			image := s.loadImage("1234", busybox)
 			s.Create(undisturbed(kube.Script("train", `cd /checkpoints; umask 077
 				save() { [ $JOBWIRE_RANK = 0 ] || echo $1 >>shard; }

@@ -19,12 +19,11 @@ import (
 )
 
 func TestCredentialsThatAreRotatedDuringTheRunLoseNoResult(t *testing.T) {
-	needsNode(t)
 	t.Parallel()
 	for scheme, start := range map[string]func(testing.TB, string) *servers.Store{"s3": servers.S3, "azblob": servers.Azure} {
 		t.Run(scheme, func(t *testing.T) {
 			leaveOtherCloudsToFull(t, scheme)
-			s, store := parallel(t), start(t, nodeIP)
+			s, store := parallel(t), start(t, hostIP(t))
 			// The old credentials lead through a door, which can refuse them.
 			var revoked atomic.Bool
 			var admitted, refused atomic.Int32
@@ -64,7 +63,6 @@ func TestCredentialsThatAreRotatedDuringTheRunLoseNoResult(t *testing.T) {
 
 func TestCredentialsThatCannotWorkFailThePodAtItsStart(t *testing.T) {
 	leaveToFull(t)
-	needsNode(t)
 	s := parallel(t)
 	issuer := onNode(s, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, `{"error": "invalid_grant"}`, http.StatusBadRequest)
@@ -112,11 +110,11 @@ func TestStoresBehindAPrivateCA(t *testing.T) {
 	leaveToFull(t)
 	s, store := withS3(t)
 	target, _ := url.Parse(store.Env["AWS_ENDPOINT_URL"])
-	chain, key, err := certutil.GenerateSelfSignedCertKey(nodeIP, nil, nil)
+	chain, key, err := certutil.GenerateSelfSignedCertKey(hostIP(s), nil, nil)
 	s.Must(err)
 	certificate, err := tls.X509KeyPair(chain, key)
 	s.Must(err)
-	listener := tls.NewListener(servers.Listen(nodeIP), &tls.Config{Certificates: []tls.Certificate{certificate}})
+	listener := tls.NewListener(servers.Listen(hostIP(s)), &tls.Config{Certificates: []tls.Certificate{certificate}})
 	defer listener.Close()
 	go func() { _ = http.Serve(listener, httputil.NewSingleHostReverseProxy(target)) }()
 	store.Env["AWS_ENDPOINT_URL"], store.Env["ca.crt"] = "https://"+listener.Addr().String(), string(chain)

@@ -126,10 +126,9 @@ if os.environ["JOBWIRE_ATTEMPT"] == "0":
 runpy.run_path("/code/train.py", run_name="__main__")`
 
 func TestTrainingIsRolledBackAndForked(t *testing.T) {
-	needsNode(t)
 	leaveTo(t, "test-training")
 	s := alone(t)
-	server := servers.S3(s, nodeIP)
+	server := servers.S3(s, hostIP(s))
 	s.use(server)
 	train := s.prepareExample("training/sharded", s.bring("training"))[0]
 	source := "checkpoints/" + s.ID + "/" + train.Name

@@ -41,9 +41,9 @@ func size(run int) int { return 4 - run%3 }
 // TestFaults deletes, evicts and reruns, cuts off a node, and kills the store and the manager, while Jobs save and a reader reads.
 func TestFaults(t *testing.T) {
 	leaveToFull(t)
-	needsNode(t)
+	needs(t, nodeAccess)
 	const atOnce = 6
-	f := &faultRun{space: alone(t), store: servers.S3(t, nodeIP), random: rand.New(rand.NewPCG(1, 2)), runs: map[string]int{}, delivered: map[string]int{}, counts: map[string]int{}, mend: func() {}}
+	f := &faultRun{space: alone(t), store: servers.S3(t, hostIP(t)), random: rand.New(rand.NewPCG(1, 2)), runs: map[string]int{}, delivered: map[string]int{}, counts: map[string]int{}, mend: func() {}}
 	names, strikes := 3, 24
 	if long() {
 		names, strikes = 16, 200

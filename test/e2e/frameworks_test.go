@@ -75,7 +75,6 @@ func mountClaim(spec *corev1.PodSpec, claim, folder string) {
 func asIs(*corev1.PodSpec, *corev1.Container) {}
 
 func TestFrameworks(t *testing.T) {
-	needsNode(t)
 	leaveTo(t, "test-frameworks")
 	t.Parallel()
 	for _, example := range []struct{ name, set, jobs, want string }{
@@ -116,7 +115,6 @@ func TestFrameworks(t *testing.T) {
 }
 
 func TestFrameworkPyTorchUnderPlainPython(t *testing.T) {
-	needsNode(t)
 	leaveTo(t, "test-frameworks")
 	t.Parallel()
 	expectOnRanks := func(s *space, format string) {
@@ -178,7 +176,6 @@ func (s *space) runMPI(example, set string, change func(main *corev1.Container),
 }
 
 func TestFrameworkMPI(t *testing.T) {
-	needsNode(t)
 	t.Parallel()
 	sets := []string{"openmpi5"}
 	if long() {
@@ -220,7 +217,6 @@ func TestFrameworkVolcano(t *testing.T) {
 
 // conda-forge builds DeepSpeed only for GPUs, so a script shows what its launcher is given.
 func TestFrameworkDeepSpeedGetsItsFlagsAndHostfile(t *testing.T) {
-	needsNode(t)
 	s := parallel(t)
 	image := s.loadImage("", busybox+`printf '#!/bin/sh\necho "$@"; cat /job/hostfile\n' >bin/deepspeed; chmod +x bin/deepspeed`)
 	s.Create(s.prepareExample("frameworks/deepspeed", func(_ *corev1.PodSpec, main *corev1.Container) { main.Image = image }, "slots=4")[0])

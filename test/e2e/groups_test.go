@@ -24,7 +24,6 @@ import (
 // needsAddons installs other projects' controllers. Kueue looks for the others' kinds as it starts, so it comes last.
 func needsAddons(t *testing.T) *space {
 	t.Helper()
-	needsNode(t)
 	leaveTo(t, "test-groups")
 	s := alone(t)
 	s.Must(installAddons())
@@ -75,7 +74,7 @@ func (s *space) setCompletes(name string) {
 
 func TestGroupsAJobSetIsOneJob(t *testing.T) {
 	s := needsAddons(t)
-	s.use(servers.S3(s, nodeIP))
+	s.use(servers.S3(s, hostIP(s)))
 	const container = "            containers:\n            - {name: main, image: pytorch/pytorch, command: [torchrun, /code/train.py]}\n"
 	spec := kube.Script("", "").With(s.bring("pytorch")).Spec
 	spec.Containers[0].Command, spec.RestartPolicy = []string{"torchrun", "/code/train.py"}, ""
@@ -202,7 +201,6 @@ func TestAServiceForTheLeaderAndSharedMemory(t *testing.T) {
 }
 
 func TestGroupsAJobSetsPoliciesHoldWithRestarts(t *testing.T) {
-	needsNode(t)
 	leaveTo(t, "test-groups")
 	s := alone(t)
 	s.installJobSet()

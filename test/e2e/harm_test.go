@@ -74,7 +74,6 @@ func TestBarrierWaitsForAMemberWhoseImageCannotBePulled(t *testing.T) {
 }
 
 func TestInputsGoThroughThePodsProxy(t *testing.T) {
-	needsNode(t)
 	s := parallel(t)
 	chain, key, err := certutil.GenerateSelfSignedCertKey("data.example.test", nil, nil)
 	s.Must(err)

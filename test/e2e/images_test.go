@@ -21,6 +21,7 @@ for name in $(busybox --list); do [ -e bin/$name ] || ln -s busybox bin/$name; d
 // loadImage gives every node an image of the files that a script makes, and returns its name.
 func (s *space) loadImage(user, script string) string {
 	s.Helper()
+	needs(s, debianImages)
 	folder := s.TempDir()
 	s.must(command(nil, "bash", "-ec", "mkdir $0/root; cd $0/root\n"+script+"\ntar -cf ../layer.tar .", folder))
 	layer, err := tarball.LayerFromFile(filepath.Join(folder, "layer.tar"))
@@ -32,6 +33,6 @@ func (s *space) loadImage(user, script string) string {
 	tag, err := name.NewTag("example.test/" + s.ID + ":local")
 	s.Must(err)
 	s.Must(tarball.WriteToFile(filepath.Join(folder, "image.tar"), tag, image))
-	s.must(command(nil, onenode, "load", filepath.Join(folder, "image.tar")))
+	s.must(command(nil, "test/cluster/cluster", "load", filepath.Join(folder, "image.tar")))
 	return tag.String()
 }

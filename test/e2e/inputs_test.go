@@ -29,7 +29,6 @@ func privateTar(name, content string) []byte {
 }
 
 func TestInputsAndOutputsOfAUserThatOnlyTheImageKnows(t *testing.T) {
-	needsNode(t)
 	s, archive := parallel(t), privateTar("deep/data", "content")
 	web := onNode(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(archive) }))
 	image := s.loadImage("1234", busybox)
@@ -44,7 +43,6 @@ func TestInputsAndOutputsOfAUserThatOnlyTheImageKnows(t *testing.T) {
 }
 
 func TestInputsThatAreWrongFailThePod(t *testing.T) {
-	needsNode(t)
 	s := parallel(t)
 	web := onNode(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/denied" {
@@ -67,7 +65,6 @@ func TestInputsThatAreWrongFailThePod(t *testing.T) {
 }
 
 func TestInputsAreRefreshed(t *testing.T) {
-	needsNode(t)
 	s := parallel(t)
 	var version, failures atomic.Int32
 	web := onNode(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -92,7 +89,6 @@ func TestInputsAreRefreshed(t *testing.T) {
 }
 
 func TestInputsAndAVolumeOfTheUsers(t *testing.T) {
-	needsNode(t)
 	s := parallel(t)
 	web := onNode(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "content") }))
 	mounting := func(source corev1.VolumeSource) kube.Template {
@@ -106,8 +102,7 @@ func TestInputsAndAVolumeOfTheUsers(t *testing.T) {
 }
 
 func TestInputsFromKeysThatAreNoTree(t *testing.T) {
-	needsNode(t)
-	s, azure := alone(t), servers.Azure(t, nodeIP)
+	s, azure := alone(t), servers.Azure(t, hostIP(t))
 	s.use(azure)
 	opened := azure.Open(t)
 	for key, data := range map[string]string{"m/sub": "", "m/sub/w": "1", "m//x": "2"} {
@@ -117,8 +112,7 @@ func TestInputsFromKeysThatAreNoTree(t *testing.T) {
 }
 
 func TestInputsFromTheHubNameTheirCommit(t *testing.T) {
-	needsNode(t)
-	s, hub := parallel(t), servers.StartHub(t, nodeIP)
+	s, hub := parallel(t), servers.StartHub(t, hostIP(t))
 	commit := hub.Push(map[string][]byte{"config.json": []byte("{}\n"), "model.safetensors": make([]byte, 25<<20), "model.bin": nil})
 	s.Create(kube.Secret("hub", "HF_TOKEN", hub.Token+"\n", "HF_ENDPOINT", hub.URL))
 	s.kubectl("apply", "-f", "examples/hub.yaml")
@@ -127,7 +121,6 @@ func TestInputsFromTheHubNameTheirCommit(t *testing.T) {
 }
 
 func TestInputsShowTheirProgress(t *testing.T) {
-	needsNode(t)
 	s, finish := parallel(t), make(chan struct{})
 	web := onNode(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Length", fmt.Sprint(3<<20))

@@ -42,7 +42,7 @@ func queued(j *batchv1.Job) *batchv1.Job {
 
 func TestGroupsKueuePreemptsAJobWhichThenResumes(t *testing.T) {
 	s := withQueue(t, "")
-	s.use(servers.S3(s, nodeIP))
+	s.use(servers.S3(s, hostIP(s)))
 	s.Create(queued(kube.Script("train", `cd /checkpoints; echo resumed $JOBWIRE_RESUMED with $(cat rank-*)
 		echo start >rank-$JOBWIRE_RANK; trap 'echo preempted >rank-$JOBWIRE_RANK; exit 0' TERM; `+working,
 		"checkpoint=s3://results", perPod, quickly, credentials).With(halfTheQuota).IndexedJob("train", 2)))
@@ -78,6 +78,7 @@ func TestGroupsKueueAdmitsPlainPodsAndAJobSet(t *testing.T) {
 }
 
 func TestGroupsMembersThatKueueHasPinnedStayOnABadNode(t *testing.T) {
+	needs(t, twoNodes)
 	s := withQueue(t, corev1.LabelHostname+": "+secondNode)
 	member := kube.Script("train", "[ $JOBWIRE_ATTEMPT -gt 1 ] || [ $JOBWIRE_RANK = 0 ] || exit 3; "+working, "max-restarts=3", moving)
 	s.Create(queued(undisturbed(member.With(halfTheQuota).IndexedJob("train", 2))))

@@ -27,9 +27,6 @@ import (
 	"jobwire.io/jobwire/test/servers"
 )
 
-// nodeIP is where pods of onenode reach servers that a test has started.
-const nodeIP = "10.244.0.1"
-
 var cluster *rest.Config
 
 func TestMain(m *testing.M) {
@@ -42,6 +39,7 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	m.Run()
+	fmt.Println(census.summary())
 }
 
 // space is a namespace on a cluster that runs pods.
@@ -53,6 +51,7 @@ type space struct {
 
 func alone(tb testing.TB) *space {
 	tb.Helper()
+	census.note(tb, "")
 	s := &space{Namespace: kube.New(tb, cluster)}
 	tb.Cleanup(func() {
 		if tb.Failed() {
@@ -69,18 +68,6 @@ func parallel(t *testing.T) *space {
 	t.Helper()
 	t.Parallel()
 	return alone(t)
-}
-
-// needsNode is for tests that run servers on the node, or mount its files.
-func needsNode(tb testing.TB) {
-	tb.Helper()
-	if os.Getenv("JOBWIRE_CLUSTER") == "onenode" {
-		return
-	}
-	if os.Getenv("CI") == "true" {
-		tb.Fatal("this test needs the cluster of test/cluster/onenode")
-	}
-	tb.Skip("this test needs the cluster of test/cluster/onenode")
 }
 
 func grace(seconds int64) func(*corev1.PodSpec, *corev1.Container) {

@@ -44,7 +44,6 @@ func (s *space) follow(page string) (all string) {
 
 // The tutorial's first step is what test/e2e/run has done.
 func TestTheTutorial(t *testing.T) {
-	needsNode(t)
 	s := parallel(t)
 	_, steps, _ := strings.Cut(string(expect.Must(os.ReadFile("docs/tutorial.md"))), "\n## 2.")
 	s.Cleanup(func() { s.Must(os.RemoveAll("bin/tutorial")) })
@@ -55,7 +54,6 @@ func TestTheTutorial(t *testing.T) {
 // No image of PyTorch can be pulled here. So where a page names "trainer:1", a profile mounts PyTorch into a bare image.
 func TestTheHowTos(t *testing.T) {
 	leaveToFull(t)
-	needsNode(t)
 	t.Parallel()
 	for _, name := range []string{"train", "hang", "preemption", "history", "chain", "sweep", "serve", "volumes"} {
 		t.Run(name, func(t *testing.T) {

@@ -42,6 +42,7 @@ func (s *space) awaitStatus(job string, words ...string) {
 }
 
 func TestAJobLeavesABadNodeAndResumesFromItsCheckpoint(t *testing.T) {
+	needs(t, twoNodes)
 	s, store := withS3(t)
 	s.use(store)
 	const script = `cd /checkpoints; echo found $(cat shard-$JOBWIRE_RANK); [ $JOBWIRE_ATTEMPT != 0 ] || { echo saved >shard-$JOBWIRE_RANK; sleep 3; }; `
@@ -65,7 +66,7 @@ func onSecondNodeFirst(spec *corev1.PodSpec, _ *corev1.Container) {
 
 func TestAStatefulSetLeavesABadNode(t *testing.T) {
 	leaveToFull(t)
-	needsNode(t)
+	needs(t, twoNodes)
 	s := parallel(t)
 	s.Create(kube.Script("serve", crashesOnSecondNode+working, "max-restarts=3", moving).With(preferSecondNode).With(onSecondNodeFirst).StatefulSet("serve", 2))
 	s.Equal(nodesOf(s.running("serve", 2)), firstNode+" "+firstNode)
@@ -73,7 +74,6 @@ func TestAStatefulSetLeavesABadNode(t *testing.T) {
 
 func TestAProgramThatFailsAnywhereIsMovedOnceAndThenBlamed(t *testing.T) {
 	leaveToFull(t)
-	needsNode(t)
 	s := parallel(t)
 	s.Create(undisturbed(kube.Script("train", "[ $JOBWIRE_RANK = 1 ] || sleep 3600; exit 3", "max-restarts=3", "move-after=1").IndexedJob("train", 2)))
 	s.diagnoses("train", "Failed", "failed for good in attempt 3")
@@ -84,7 +84,7 @@ func TestAProgramThatFailsAnywhereIsMovedOnceAndThenBlamed(t *testing.T) {
 }
 
 func TestMembersWithNowhereToGoStayAndStatusSaysWhy(t *testing.T) {
-	needsNode(t)
+	needs(t, twoNodes)
 	s := parallel(t)
 	member := kube.Script("auto", "[ $JOBWIRE_ATTEMPT -gt 1 ] || [ $JOBWIRE_RANK = 0 ] || exit 3; "+working, "max-restarts=3", moving)
 	pinned := member.With(func(spec *corev1.PodSpec, _ *corev1.Container) {
@@ -115,9 +115,9 @@ func (s *space) taint() (takeBack func()) {
 }
 
 func TestANodeThatIsMarkedForRemovalIsLeftWithALastSave(t *testing.T) {
-	needsNode(t)
+	needs(t, twoNodes)
 	s := alone(t)
-	s.use(servers.S3(t, nodeIP))
+	s.use(servers.S3(t, hostIP(t)))
 	const script = `cd /checkpoints; echo found $(cat shard-$JOBWIRE_RANK); trap 'echo last >shard-$JOBWIRE_RANK; exit 0' TERM; ` + working
 	s.Create(undisturbed(kube.Script("train", script, "max-restarts=0", moving, "checkpoint=s3://results", perPod, credentials).With(preferSecondNode).With(onSecondNodeFirst).IndexedJob("train", 2)))
 	s.Contains(nodesOf(s.running("train", 0)), secondNode)
@@ -140,6 +140,7 @@ func TestANodeThatIsMarkedForRemovalIsLeftWithALastSave(t *testing.T) {
 }
 
 func TestGroupsLeaveABadNode(t *testing.T) {
+	needs(t, twoNodes)
 	s := needsAddons(t)
 	member := kube.Script("auto", crashesOnSecondNode+"echo running 9; "+kube.Linger, "scope=group", "max-restarts=3", moving).With(preferSecondNode).With(onSecondNodeFirst)
 	part := strings.Replace(partOf("worker", "", 2, member), "backoffLimit: 0,", "backoffLimit: 0, podFailurePolicy: "+protocol.Encode(kube.FailurePolicy())+",", 1)
@@ -157,7 +158,7 @@ func TestGroupsLeaveABadNode(t *testing.T) {
 
 // BenchmarkRemovalTaint measures the time from the start of "kubectl taint" until the last of four programs has SIGTERM.
 func BenchmarkRemovalTaint(b *testing.B) {
-	needsNode(b)
+	needs(b, nodeAccess)
 	s := alone(b)
 	var seconds []float64
 	for b.Loop() {

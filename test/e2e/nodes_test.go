@@ -22,7 +22,7 @@ const firstNode, secondNode = "onenode", "node1"
 
 // A bridge that borrows a port's MAC loses it with that port, and the other pods their gateway for long enough to seem lost.
 func TestNodesBridgesHaveMACsOfTheirOwn(t *testing.T) {
-	needsNode(t)
+	needs(t, nodeAccess)
 	s := parallel(t)
 	links, err := net.Interfaces()
 	s.Must(err)

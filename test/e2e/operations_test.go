@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -126,13 +127,15 @@ func TestUninstallLeavesNoGateAndNoWebhook(t *testing.T) {
 	}
 
 	s.Delete(held)
-	if !strings.Contains(s.home("get", "nodes"), "onenode") {
+	if os.Getenv("JOBWIRE_CLUSTER") == "current" {
 		s.must(command(nil, "test/cluster/install"))
 		return
 	}
 	// The plain manifests name the default images, which only a local cluster has.
 	s.must(command(nil, "kubectl", "apply", "-f", "dist/install.yaml"))
 	s.scaleManager(2)
+	version := strings.TrimSpace(strings.TrimPrefix(s.must(command(nil, "dist/jobwire", "--version")), "jobwire version"))
+	s.Equal(s.jobwire("version"), strings.ReplaceAll("jobwire version V\nmanager jobwire.invalid/manager:V\nagent jobwire.invalid/agent:V\n", "V", version))
 	s.kubectl("apply", "-f", "examples/hello.yaml")
 	s.completes("hello")
 	s.must(command(nil, "kubectl", "delete", "-f", "dist/install.yaml", "--selector", "app.kubernetes.io/name=jobwire"))

@@ -122,7 +122,6 @@ func TestPlatformArgumentsArriveByteForByte(t *testing.T) {
 }
 
 func TestPlatformToolFromAnImageWithNoShell(t *testing.T) {
-	needsNode(t)
 	s := parallel(t)
 	image := s.loadImage("", `mkdir -p opt/view/bin; cd opt/view/bin; printf '#!/bin/sh\necho "launching $*"' >real; chmod 750 real; ln -s real launch; cd -`)
 	s.Create(kube.Script("tool", "true", "tools=view="+image+"=/opt/view", "wrap=launch", "post=stat -c '%a %N' /tools/view/bin/real /tools/view/bin/launch").Job("tool", 1))

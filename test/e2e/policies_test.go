@@ -37,10 +37,10 @@ func (s *space) allowEgress(name, rules string) {
 
 func TestFaultsANetworkPolicyThatBlocksJobwireIsNamed(t *testing.T) {
 	s := slowFault(t)
-	s.use(servers.S3(s, nodeIP))
+	s.use(servers.S3(s, hostIP(s)))
 	s.enforcePolicies()
 	// The node has DNS and the store.
-	s.allowEgress("default-deny", "{to: [{ipBlock: {cidr: "+nodeIP+"/32}}]}, {ports: [{port: 29500}]}")
+	s.allowEgress("default-deny", "{to: [{ipBlock: {cidr: "+hostIP(s)+"/32}}]}, {ports: [{port: 29500}]}")
 	member := func(name string, size int32, settings ...string) {
 		s.Create(undisturbed(kube.Script(name, "echo running $JOBWIRE_ATTEMPT", append(settings, "max-restarts=1")...).With(onSecondNode).IndexedJob(name, size)))
 	}

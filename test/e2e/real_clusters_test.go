@@ -18,7 +18,7 @@ import (
 
 func TestAllPodsOfARunReadABranchAtOneCommit(t *testing.T) {
 	leaveToFull(t)
-	s, hub := parallel(t), servers.StartHub(t, nodeIP)
+	s, hub := parallel(t), servers.StartHub(t, hostIP(t))
 	hub.Push(map[string][]byte{"config.json": []byte("first\n")})
 	s.Create(kube.Secret("hub", "HF_TOKEN", hub.Token, "HF_ENDPOINT", hub.URL))
 	member := kube.Script("train", "cat /inputs/model/config.json; "+working, "max-restarts=0", "inputs=model=hf://team/model", "storage-secret=hub")
@@ -101,7 +101,7 @@ func TestHistoryKnowsAPodThatWasDeletedByHand(t *testing.T) {
 
 func TestAJobLeavesANodeOnWhichItsHealthCheckFails(t *testing.T) {
 	leaveToFull(t)
-	needsNode(t)
+	needs(t, twoNodes)
 	const check = "[ $NODE != " + secondNode + " ]"
 	withCheck := func(spec *corev1.PodSpec, _ *corev1.Container) {
 		c := kube.Container("check", check)
@@ -126,7 +126,7 @@ func TestAJobLeavesANodeOnWhichItsHealthCheckFails(t *testing.T) {
 
 func TestAMemberWaitsForAnAutoscalersNodeWhenNoneIsFree(t *testing.T) {
 	leaveToFull(t)
-	needsNode(t)
+	needs(t, twoNodes)
 	s := alone(t)
 	s.kubectl("label", "node", secondNode, "karpenter.sh/nodepool=gpu")
 	s.kubectl("cordon", firstNode)

@@ -115,7 +115,6 @@ func TestTheRecordOutlivesACrashAHangAnEvictionASuspensionAndTheJob(t *testing.T
 }
 
 func TestAJobWithNothingButARecordIsReadAfterItIsDeleted(t *testing.T) {
-	needsNode(t)
 	s, folder := parallel(t), t.TempDir()
 	s.claim("records", folder)
 	s.must(command(nil, "chmod", "0777", folder))
@@ -157,9 +156,9 @@ func TestAStoreThatIsAwayOnlyDelaysTheRecord(t *testing.T) {
 
 // BenchmarkRecordOfALostNode has a member print ten lines a second until its node's power fails.
 func BenchmarkRecordOfALostNode(b *testing.B) {
-	needsNode(b)
+	needs(b, nodeAccess)
 	s := alone(b)
-	s.use(servers.S3(s, nodeIP))
+	s.use(servers.S3(s, hostIP(s)))
 	var lost []float64
 	for b.Loop() {
 		name := fmt.Sprint("job", len(lost))

@@ -68,7 +68,7 @@ func (s *space) evictInTurn(made client.Object, folder string, size, count int) 
 }
 
 func BenchmarkEviction(b *testing.B) {
-	needsNode(b)
+	needs(b, nodeAccess)
 	const size, evictions = 4, 10
 	s := alone(b)
 	s.installJobSet()
@@ -98,7 +98,7 @@ func BenchmarkEviction(b *testing.B) {
 
 // BenchmarkMadeAgain has programs that leave their names in the DNS cache.
 func BenchmarkMadeAgain(b *testing.B) {
-	needsNode(b)
+	needs(b, nodeAccess)
 	s := alone(b)
 	member := kube.Script("auto", "for host in $(cat /etc/jobwire/hosts); do nslookup $host."+s.ID+".svc.cluster.local >/dev/null || true; done; "+noting, "max-restarts=0", "wait=peers")
 	var fresh, again []float64

@@ -16,8 +16,8 @@ import (
 
 func slowFault(t *testing.T) *space {
 	t.Helper()
-	needsNode(t)
 	leaveTo(t, "test-faults")
+	needs(t, twoNodes)
 	return alone(t)
 }
 

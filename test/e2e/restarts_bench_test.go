@@ -92,7 +92,7 @@ func (s *space) crashTwice(folder string, size int) (took [2]float64) {
 }
 
 func BenchmarkRestart(b *testing.B) {
-	needsNode(b)
+	needs(b, nodeAccess)
 	for _, size := range []int32{4, 16} {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
 			s, times := alone(b), map[string][]float64{}
@@ -139,7 +139,7 @@ func BenchmarkRestart(b *testing.B) {
 
 // BenchmarkWritesOfARestart counts the API server's own record of them. Leases are renewed whatever happens.
 func BenchmarkWritesOfARestart(b *testing.B) {
-	needsNode(b)
+	needs(b, nodeAccess)
 	s := alone(b)
 	write := regexp.MustCompile(`(?m)^apiserver_request_total\{.*resource="(?:pods|configmaps|events|jobs|secrets|services|endpointslices|tokenreviews)".*verb="(?:POST|PUT|PATCH|DELETE|APPLY)".*\} (\d+)$`)
 	writes := func() (total float64) {
@@ -167,7 +167,7 @@ func BenchmarkWritesOfARestart(b *testing.B) {
 }
 
 func BenchmarkWaitingWrapper(b *testing.B) {
-	needsNode(b)
+	needs(b, nodeAccess)
 	s := alone(b)
 	s.Create(kube.Script("waits", "echo running 0; [ $JOBWIRE_RANK = 1 ] || sleep 3600", "max-restarts=1", "stall-timeout=1h").IndexedJob("waits", 2))
 	s.running("waits", 0)
@@ -182,10 +182,10 @@ func BenchmarkWaitingWrapper(b *testing.B) {
 }
 
 func BenchmarkPrinting(b *testing.B) {
-	needsNode(b)
+	needs(b, nodeAccess)
 	s, times := alone(b), map[string][]float64{}
 	const printing = `sleep 2; read start _ </proc/uptime; yes $(seq -s ' ' 100 160) | head -c 1073741824; read end _ </proc/uptime; echo $start $end >/shared/times`
-	s.use(servers.S3(s, nodeIP))
+	s.use(servers.S3(s, hostIP(s)))
 	for i := 0; b.Loop(); i++ {
 		for kind, settings := range map[string][]string{
 			"plain": nil, "recorded": {recorded, credentials}, "matched": {"max-restarts=0", "stall-timeout=1m", `progress-pattern=^\d+ 101`},

@@ -155,7 +155,6 @@ func TestRestartsFollowAProgramThatRanOutOfMemory(t *testing.T) {
 // Under cgroup v2, running out of memory kills the wrapper too.
 func TestRestartsCountAWholeContainerThatDies(t *testing.T) {
 	leaveToFull(t)
-	needsNode(t)
 	s := parallel(t)
 	member := kube.Script("auto", working+"# in $(JOBWIRE_POD_NAME).", "max-restarts=1")
 	s.Create(retried(member.With(kube.OnFailure).IndexedJob("coordinator", 2)), retried(member.IndexedJob("replaced", 2)))
@@ -229,7 +228,7 @@ func TestRestartsNeedNoManagerButTheVerdictDoes(t *testing.T) {
 // Three jobs share one lost node, since losing it takes over a minute.
 func TestALostNodeIsOutlivedByRestartsAndNamedByStatus(t *testing.T) {
 	leaveToFull(t)
-	needsNode(t)
+	needs(t, twoNodes)
 	s := alone(t)
 	followAdvice := alone(t).onNodeToBeLost()
 	s.outliveNode(func() (mend func()) {
@@ -246,7 +245,6 @@ func TestALostNodeIsOutlivedByRestartsAndNamedByStatus(t *testing.T) {
 }
 
 func TestFaultsRestartsOutliveACut(t *testing.T) {
-	needsNode(t)
 	leaveTo(t, "test-faults")
 	s := alone(t)
 	s.outliveNode(s.cut)
@@ -254,7 +252,7 @@ func TestFaultsRestartsOutliveACut(t *testing.T) {
 
 // outliveNode runs two jobs. In one the coordinator is on the node that is lost, and in the other it is not.
 func (s *space) outliveNode(lose func() (mend func())) {
-	s.use(servers.S3(s, nodeIP))
+	s.use(servers.S3(s, hostIP(s)))
 	jobs := map[string]string{"coordinator": "roles=far,near", "other": "roles=near,far"}
 	for name, roles := range jobs {
 		for role, place := range map[string]func(*corev1.PodSpec, *corev1.Container){"far": preferSecondNode, "near": onFirstNode} {
@@ -290,7 +288,6 @@ func onFirstNode(spec *corev1.PodSpec, _ *corev1.Container) {
 }
 
 func TestTrainingRestartsUnderTorchrun(t *testing.T) {
-	needsNode(t)
 	leaveTo(t, "test-training")
 	s := parallel(t)
 	s.runExample("pytorch", "pytorch", func(_ *corev1.PodSpec, main *corev1.Container) {
@@ -318,7 +315,6 @@ dist.destroy_process_group()`}
 
 func TestRestartsOfMPI(t *testing.T) {
 	leaveToFull(t)
-	needsNode(t)
 	s := parallel(t)
 	s.runMPI("mpi", "openmpi5", func(main *corev1.Container) {
 		if len(main.Command) > 0 {

@@ -156,8 +156,8 @@ func TestResultOfASuccessOutlastsALaterFailure(t *testing.T) {
 
 func TestResultIsNotOverwrittenWhenALostNodeReturns(t *testing.T) {
 	leaveToFull(t)
-	needsNode(t)
-	s, store := alone(t), servers.S3(t, nodeIP)
+	needs(t, twoNodes)
+	s, store := alone(t), servers.S3(t, hostIP(t))
 	v := s.behindValve(store)
 	// On the second node, member 0 is cut off in its work, and member 1 in its upload.
 	s.Create(retried(kube.Script("train", `echo $NODE >/outputs/f; [ $NODE = `+secondNode+` ] || exit 0
@@ -176,7 +176,7 @@ func TestResultIsNotOverwrittenWhenALostNodeReturns(t *testing.T) {
 
 func TestResultThatWasAlteredOrFailedIsNoSilentInput(t *testing.T) {
 	leaveToFull(t)
-	needsNode(t)
+	needs(t, nodeAccess)
 	s, folder := parallel(t), t.TempDir()
 	s.claim("results", folder)
 	s.Create(kube.Script("bad", "cd /outputs; mkdir -p a/b empty; echo 1 >a/b/f; echo 2 >g; exit 1", "output=pvc://results/{job}", "output-when=always").Job("bad", 1))

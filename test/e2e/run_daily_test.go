@@ -137,9 +137,9 @@ func TestAWeekOfTraining(t *testing.T) {
 
 // BenchmarkRunMistake measures the time from the command to the end of a run whose script has a wrong import.
 func BenchmarkRunMistake(b *testing.B) {
-	needsNode(b)
+	needs(b, nodeAccess)
 	s := alone(b)
-	s.use(servers.S3(s, nodeIP))
+	s.use(servers.S3(s, hostIP(s)))
 	in := s.project("train")
 	script := "echo 'import absent' >train.py; ! jobwire run --name run$RANDOM " + strings.Join(s.pyTorchImage(), " ") + " python train.py"
 	attempts := 0

@@ -38,7 +38,6 @@ func (s *space) withPyTorch() []string {
 }
 
 func TestRunTakesAFoldersPyTorchScriptToTwoPodsWithNoStore(t *testing.T) {
-	needsNode(t)
 	s := parallel(t)
 	s.Contains(s.jobwire(append(s.withPyTorch(), "--", "torchrun", "train.py")...), "worker-1 | rank 1 of 2 starts at step 0\n", "worker-0 | the slope is 3.00 after step 10\n")
 	s.kubectl("delete", "job", "pytorch")
@@ -50,7 +49,6 @@ func TestRunTakesAFoldersPyTorchScriptToTwoPodsWithNoStore(t *testing.T) {
 
 func TestRunWithAStoreOutlivesAnEvictionAndIsResumed(t *testing.T) {
 	leaveToFull(t)
-	needsNode(t)
 	t.Parallel()
 	t.Run("a shell script", func(t *testing.T) {
 		s, store := withS3(t)
@@ -88,7 +86,6 @@ func (s *space) evictAndResume(run, program []string, done string) {
 
 // The CLI comes from its package, and runs outside the checkout. The program's user is known only to its image.
 func TestRunDeliversTheFolderAndTheArgumentsAsTheyAre(t *testing.T) {
-	needsNode(t)
 	s, home := parallel(t), t.TempDir()
 	image := s.loadImage("1234", busybox)
 	const prepare = `tar -xzf dist/jobwire-cli-*-linux-*.tar.gz -C $0 --strip-components=1; cd $0; mkdir -p 'my code/sub/empty'; cd 'my code'
@@ -156,9 +153,9 @@ func TestARunWhoseImageCannotBePulledSaysWhyAndLeavesNothing(t *testing.T) {
 
 // BenchmarkRun compares the time to the first line of 4 pods with that after "kubectl apply" of the same YAML, for which the log is polled.
 func BenchmarkRun(b *testing.B) {
-	needsNode(b)
+	needs(b, nodeAccess)
 	s, times := alone(b), map[string][]float64{}
-	s.use(servers.S3(s, nodeIP))
+	s.use(servers.S3(s, hostIP(s)))
 	large := b.TempDir()
 	for i := range 100 {
 		content := make([]byte, 1<<20)

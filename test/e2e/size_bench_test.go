@@ -54,7 +54,7 @@ func (s *space) coordinates(pod corev1.Pod) bool {
 
 // BenchmarkSpare times a spare's start: from an evicted member's exit, and from the loss of a member's node and of the coordinator's.
 func BenchmarkSpare(b *testing.B) {
-	needsNode(b)
+	needs(b, nodeAccess)
 	const script = `trap 'read now _ </proc/uptime; echo $now >/shared/exit-$JOBWIRE_RANK; exit 143' TERM
 		read now _ </proc/uptime; echo $now >>/shared/starts; sleep 3600 & wait`
 	s, folder, times := alone(b), b.TempDir(), map[string][]float64{}
@@ -95,10 +95,10 @@ func BenchmarkSpare(b *testing.B) {
 
 // BenchmarkSlowPods is the soak where a new pod takes three minutes to come. Three jobs meet the same faults at once.
 func BenchmarkSlowPods(b *testing.B) {
-	needsNode(b)
+	needs(b, nodeAccess)
 	const interval, count = 2 * time.Minute, 8
 	s := alone(b)
-	s.use(servers.S3(s, nodeIP))
+	s.use(servers.S3(s, hostIP(s)))
 	folders := map[string]string{}
 	for name, job := range map[string]struct {
 		pods     int

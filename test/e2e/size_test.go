@@ -122,10 +122,10 @@ func heldWhile(file string) func(*corev1.PodSpec, *corev1.Container) {
 }
 
 func TestTrainingShrinksAndGrowsAndEndsWithTheSameWeights(t *testing.T) {
-	needsNode(t)
 	leaveTo(t, "test-training")
+	needs(t, twoNodes)
 	s, folder := alone(t), t.TempDir()
-	s.use(servers.S3(s, nodeIP))
+	s.use(servers.S3(s, hostIP(s)))
 	s.claim("checkpoints", t.TempDir())
 	calm := s.prepareExample("training/elastic", s.bring("training"))[0]
 	calm.Spec.BackoffLimit = new(int32(40))
@@ -164,10 +164,10 @@ func TestTrainingShrinksAndGrowsAndEndsWithTheSameWeights(t *testing.T) {
 }
 
 func TestTrainingGoesOnWithASpareWhenItsFirstPodsNodeIsLost(t *testing.T) {
-	needsNode(t)
 	leaveTo(t, "test-training")
+	needs(t, twoNodes)
 	s := alone(t)
-	s.use(servers.S3(s, nodeIP))
+	s.use(servers.S3(s, hostIP(s)))
 	j := s.prepareExample("training/trainer", s.bring("training"))[0]
 	j.Spec.BackoffLimit = new(int32(10))
 	calm := j.DeepCopy()

@@ -57,7 +57,7 @@ func spreadOverNodes(spec *corev1.PodSpec, _ *corev1.Container) {
 
 // BenchmarkSoakOnABadNode counts the attempts that a bad node costs, that a crash elsewhere does, and that both do with the crash at each place.
 func BenchmarkSoakOnABadNode(b *testing.B) {
-	needsNode(b)
+	needs(b, nodeAccess)
 	const (
 		badNode = `[ $JOBWIRE_NODE_NAME != ` + secondNode + ` ] || { sleep 6; exit 3; }; `
 		crash   = `[ $JOBWIRE_ATTEMPT.$JOBWIRE_NODE_NAME != %d.` + firstNode + ` ] || { sleep 2; exit 4; }; `
@@ -84,10 +84,10 @@ func BenchmarkSoakOnABadNode(b *testing.B) {
 
 // BenchmarkSoak counts the steps that the job has kept at the end, and what is missing from each fault until the next.
 func BenchmarkSoak(b *testing.B) {
-	needsNode(b)
+	needs(b, nodeAccess)
 	const interval, count = 2 * time.Minute, 10
 	s, folder := alone(b), b.TempDir()
-	s.use(servers.S3(s, nodeIP))
+	s.use(servers.S3(s, hostIP(s)))
 	s.Create(undisturbed(kube.Script("soak", stepping, "max-restarts=9", "stall-timeout=30s", "checkpoint=s3://results", perPod, recorded, credentials).With(sharing(folder)).With(spreadOverNodes).IndexedJob("soak", 4)))
 	s.Eventually(func() error { step, _ := lastStep(folder); return kube.Expect(step > 0, "a step", step) })
 	faults := []struct {

@@ -31,7 +31,6 @@ dist.all_reduce(torch.ones(1))
 `
 
 func TestADeadlockUnderTorchrunIsNamedLiveAndAfterItsStall(t *testing.T) {
-	needsNode(t)
 	leaveTo(t, "test-frameworks")
 	s := parallel(t)
 	s.Label("pod-security.kubernetes.io/enforce", "restricted")
@@ -66,7 +65,6 @@ cp -L --parents $(ldd /usr/bin/python3 | grep -o '/[^ ]*') . && cp -L /usr/bin/p
 
 // Each container has a build of its own. The call keeps the GIL, or gives it up.
 func TestEachCPythonIsReadInARestrictedPod(t *testing.T) {
-	needsNode(t)
 	s := parallel(t)
 	s.Label("pod-security.kubernetes.io/enforce", "restricted")
 	s.must(servers.Python("debian"))
@@ -93,7 +91,7 @@ func TestEachCPythonIsReadInARestrictedPod(t *testing.T) {
 }
 
 func BenchmarkStacks(b *testing.B) {
-	needsNode(b)
+	needs(b, nodeAccess)
 	s := alone(b)
 	s.Create(undisturbed(kube.Script("train", `exec python -c "import time; time.sleep(3600)"`, "max-restarts=0").With(s.bring("python3.12")).With(grace(1)).IndexedJob("train", 16)))
 	const want = "16 ranks (0-15) are in <string>:1 <module>"

@@ -70,7 +70,6 @@ func TestStatusNamesASaveThatIsRefusedAndOneThatWasInterrupted(t *testing.T) {
 }
 
 func TestStatusNamesABarrierThatWaitsOnDNS(t *testing.T) {
-	needsNode(t)
 	s := parallel(t)
 	// Nothing answers at this address, as nothing true comes from a stale cache.
 	s.Create(kube.Script("stale", "true", "wait=peers").With(func(spec *corev1.PodSpec, _ *corev1.Container) {

@@ -69,8 +69,9 @@ func filesIn(folder string) (listing string) {
 	return listing
 }
 
-// claim gives the namespace a claim on a folder of the node.
+// claim gives the namespace a claim on a folder. Without nodeAccess, the pods get a copy of what it has now.
 func (s *space) claim(name, folder string) {
+	folder = strings.TrimSpace(s.must(command(nil, "test/cluster/cluster", "share", folder)))
 	size := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}
 	modes := []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}
 	volume := &corev1.PersistentVolume{ObjectMeta: kube.Named(s.ID + "-" + name), Spec: corev1.PersistentVolumeSpec{
@@ -87,7 +88,9 @@ func (s *space) claim(name, folder string) {
 	}})
 }
 
-func onNode(tb testing.TB, handler http.Handler) string { return servers.Serve(tb, nodeIP, handler) }
+func onNode(tb testing.TB, handler http.Handler) string {
+	return servers.Serve(tb, hostIP(tb), handler)
+}
 
 const stuck = "stuck-in-the-valve"
 
@@ -125,8 +128,7 @@ func (s *space) awaitUpload(v *valve) {
 
 func withS3(t *testing.T) (*space, *servers.Store) {
 	t.Helper()
-	needsNode(t)
-	return parallel(t), servers.S3(t, nodeIP)
+	return parallel(t), servers.S3(t, hostIP(t))
 }
 
 // leaveOtherCloudsToFull keeps S3 in the quick tier. The drivers' own tests hold the others to the same behaviour.
@@ -138,7 +140,6 @@ func leaveOtherCloudsToFull(t *testing.T, scheme string) {
 }
 
 func TestStoresTakeOneJobsOutputToTheNext(t *testing.T) {
-	needsNode(t)
 	t.Parallel()
 	for scheme, start := range map[string]func(testing.TB, string) *servers.Store{"s3": servers.S3, "gs": servers.GCS, "azblob": servers.Azure, "pvc": nil} {
 		t.Run(scheme, func(t *testing.T) {
@@ -148,7 +149,7 @@ func TestStoresTakeOneJobsOutputToTheNext(t *testing.T) {
 				s.Create(kube.Secret("store"))
 				s.claim("results", t.TempDir())
 			} else {
-				s.use(start(t, nodeIP))
+				s.use(start(t, hostIP(t)))
 			}
 			s.Create(kube.Script("first", "umask 077; mkdir /outputs/private; echo part-$JOBWIRE_RANK >'/outputs/private/a b'; head -c 9000000 /dev/zero >/outputs/large",
 				"output="+scheme+"://results/runs", credentials).IndexedJob("first", 2))
@@ -184,12 +185,13 @@ func TestStoresTakeManyFilesAndALargeOneInBoundedMemory(t *testing.T) {
 }
 
 func TestStoresNeverCompleteAJobThatWasInterruptedInMidUpload(t *testing.T) {
-	needsNode(t)
+	needs(t, nodeAccess)
 	t.Parallel()
 	interruptions := map[string]func(*space, *corev1.Pod){
 		"deletion":     func(s *space, pod *corev1.Pod) { s.Delete(pod) },
 		"API eviction": (*space).evict,
 		"kubelet eviction": func(s *space, pod *corev1.Pod) {
+			needs(s, nodeAccess)
 			volume := filepath.Join(nodeFolder(pod.Spec.NodeName), "kubelet/pods", string(pod.UID), "volumes/kubernetes.io~empty-dir/small/filler")
 			s.Must(os.WriteFile(volume, make([]byte, 2<<20), 0o644))
 		},
@@ -246,7 +248,7 @@ func TestStoresGiveUpAtTheTimeout(t *testing.T) {
 }
 
 func TestStoresSaveAnInterruptedRunWhenAsked(t *testing.T) {
-	needsNode(t)
+	needs(t, nodeAccess)
 	s, folder := parallel(t), t.TempDir()
 	s.claim("results", folder)
 	pod := kube.Script("always", "trap 'sleep 2; echo last >/outputs/checkpoint; exit 0' TERM; echo early >/outputs/checkpoint; echo ready; sleep 3600 & wait",

@@ -70,10 +70,10 @@ func (s *space) weights(job string) string {
 }
 
 func TestTrainingEndsWithTheSameWeightsWhateverHappens(t *testing.T) {
-	needsNode(t)
 	leaveTo(t, "test-training")
+	needs(t, twoNodes)
 	s := alone(t)
-	s.use(servers.S3(s, nodeIP))
+	s.use(servers.S3(s, hostIP(s)))
 	programs := s.bring("training")
 	calm := map[string]*batchv1.Job{}
 	want := map[string]string{}
@@ -154,7 +154,6 @@ for step, _ in enumerate(torch.utils.data.DataLoader(torch.zeros(100000), num_wo
         sys.exit()`
 
 func TestTrainingKeepsASaveOnSIGTERM(t *testing.T) {
-	needsNode(t)
 	leaveTo(t, "test-training")
 	for name, command := range map[string][]string{
 		"torchrun, with workers": {"torchrun", "--no-python", "python", "-uc", savesOnSIGTERM, "3", "2"},

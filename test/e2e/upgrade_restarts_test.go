@@ -67,7 +67,7 @@ func (s *space) wiredAgent() string {
 func TestUpgradeOfJobsWithRestartsAndACheckpoint(t *testing.T) {
 	released := releasedDist(t)
 	s := alone(t)
-	s.use(servers.S3(t, nodeIP))
+	s.use(servers.S3(t, hostIP(t)))
 	s.installReleased(released)
 	oldAgent := s.wiredAgent()
 	evictions := map[string][]int{"coordinator": {0, 1, 2}, "member": {2, 0, 1}, "suspended": {1, 2, 0}}
@@ -113,7 +113,7 @@ func TestUpgradeOfJobsWithRestartsAndACheckpoint(t *testing.T) {
 func TestUpgradeWaitsUntilTheNewestSaveIsStored(t *testing.T) {
 	released := releasedDist(t)
 	s := alone(t)
-	store := servers.S3(t, nodeIP)
+	store := servers.S3(t, hostIP(t))
 	s.use(store)
 	s.installReleased(released)
 	j := kube.Script("train", `cd /checkpoints; echo found $(cat model); save() { [ $JOBWIRE_RANK = 1 ] || echo $1 >model; }
@@ -136,7 +136,7 @@ func TestUpgradeWaitsUntilTheNewestSaveIsStored(t *testing.T) {
 func TestUpgradeGivesACommandWhereItMayNotReplacePods(t *testing.T) {
 	released := releasedDist(t)
 	s := alone(t)
-	s.use(servers.S3(t, nodeIP))
+	s.use(servers.S3(t, hostIP(t)))
 	s.installReleased(released)
 	oldAgent := s.wiredAgent()
 	s.Create(trioJob("train"), trio("serve").StatefulSet("serve", trioSize), trioJob("guarded"))

@@ -37,7 +37,6 @@ func releasedDist(t *testing.T) string {
 	if released == "" {
 		t.Skip(`this is for "make test-upgrade"`)
 	}
-	needsNode(t)
 	return released
 }
 
@@ -56,7 +55,7 @@ func (s *space) installReleased(dist string) {
 func TestUpgrade(t *testing.T) {
 	released := releasedDist(t)
 	s := alone(t)
-	s.use(servers.S3(t, nodeIP))
+	s.use(servers.S3(t, hostIP(t)))
 	s.installReleased(released)
 
 	const result = `echo "$JOBWIRE_JOB $JOBWIRE_RANK of $JOBWIRE_SIZE" >/outputs/result`

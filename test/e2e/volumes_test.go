@@ -56,7 +56,7 @@ type distributedVolume struct {
 
 // claimOnMooseFS makes it the claim "checkpoints".
 func (s *space) claimOnMooseFS() *distributedVolume {
-	v := &distributedVolume{space: s, folder: s.TempDir(), mount: servers.MooseFS(s, nodeIP)}
+	v := &distributedVolume{space: s, folder: s.TempDir(), mount: servers.MooseFS(s, hostIP(s))}
 	for _, node := range []string{"0", "1"} {
 		v.mountOn(node)
 		s.Cleanup(func() {
@@ -72,8 +72,8 @@ func (v *distributedVolume) mountOn(node string) {
 }
 
 func TestTrainingOnADistributedFileSystemEndsWithTheSameResultWhateverHappens(t *testing.T) {
-	needsNode(t)
 	leaveTo(t, "test-volumes")
+	needs(t, twoNodes)
 	// Each save has a file that is larger than cutAt, and nothing else is.
 	for example, program := range map[string]struct {
 		set   string
@@ -81,7 +81,7 @@ func TestTrainingOnADistributedFileSystemEndsWithTheSameResultWhateverHappens(t 
 	}{"best": {"training", 30_000}, "consolidated": {"training", 2000}, "orbax": {"savers", 2000}} {
 		t.Run(example, func(t *testing.T) {
 			s := alone(t)
-			s.use(servers.S3(s, nodeIP))
+			s.use(servers.S3(s, hostIP(s)))
 			volume := s.claimOnMooseFS()
 			calm := s.prepareExample("shared/"+example, s.bring(program.set))[0]
 			calm.Spec.BackoffLimit, calm.Spec.Template.Spec.TerminationGracePeriodSeconds = new(int32(10)), new(int64(15))
@@ -133,8 +133,8 @@ func TestTrainingOnADistributedFileSystemEndsWithTheSameResultWhateverHappens(t 
 }
 
 func TestMembersThatDoNotShareTheirVolumeFailWithTheCause(t *testing.T) {
-	needsNode(t)
 	leaveToFull(t)
+	needs(t, twoNodes)
 	s := parallel(t)
 	folder := s.TempDir()
 	s.onNodeNumber("1", "mount", "-t", "tmpfs", "tmpfs", folder)
@@ -148,7 +148,6 @@ func TestMembersThatDoNotShareTheirVolumeFailWithTheCause(t *testing.T) {
 }
 
 func TestWhatAProgramKeepsInItsOutputsOutlivesItsPod(t *testing.T) {
-	needsNode(t)
 	s, store := withS3(t)
 	s.use(store)
 	s.Create(undisturbed(kube.Script("train", `

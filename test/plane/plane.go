@@ -51,11 +51,12 @@ func Start(release string, values ...string) (*Plane, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := tool("debian", "etcd-server", "procps"); err != nil {
+	etcd, err := servers.Tool("etcd")
+	if err != nil {
 		return nil, err
 	}
 	p := &Plane{Environment: &envtest.Environment{UseExistingCluster: new(false)}, Address: servers.FreeAddress("127.0.0.1")}
-	p.ControlPlane.Etcd = &envtest.Etcd{Path: "/usr/bin/etcd", StartTimeout: kube.Patience}
+	p.ControlPlane.Etcd = &envtest.Etcd{Path: filepath.Join(etcd, "bin/etcd"), StartTimeout: kube.Patience}
 	// 100,000 pods and their releases come close to the default of 2 GiB.
 	p.ControlPlane.Etcd.Configure().Set("quota-backend-bytes", fmt.Sprint(8<<30))
 	p.ControlPlaneStartTimeout = kube.Patience

@@ -107,7 +107,7 @@ spec:
     command:
     - /jobwire-agent
     - await
-    image: jobwire.io/agent:0.0.0-dev
+    image: jobwire.invalid/agent:0.0.0-dev
     imagePullPolicy: IfNotPresent
     name: jobwire-output-wait
     resources:
@@ -140,7 +140,7 @@ spec:
     command:
     - /jobwire-agent
     - prepare
-    image: jobwire.io/agent:0.0.0-dev
+    image: jobwire.invalid/agent:0.0.0-dev
     imagePullPolicy: IfNotPresent
     name: jobwire-setup
     resources:
@@ -179,7 +179,7 @@ spec:
     command:
     - /jobwire-agent
     - persist
-    image: jobwire.io/agent:0.0.0-dev
+    image: jobwire.invalid/agent:0.0.0-dev
     imagePullPolicy: IfNotPresent
     name: jobwire-output-persist
     resources:
