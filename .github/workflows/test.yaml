@@ -15,6 +15,7 @@ jobs:
       matrix:
         kubernetes: [oldest, recent]
     env:
+      JOBWIRE_UNPRIVILEGED: 'true'
       JOBWIRE_KUBERNETES: ${{ matrix.kubernetes }}
     steps:
     - uses: actions/checkout@11bd71901bbe5b1630ceea73d27597364c9af683 # v4.2.2

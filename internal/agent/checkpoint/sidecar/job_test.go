@@ -100,8 +100,21 @@ func newDisk(t testing.TB, size int) string {
 	return newMount(t, "-t", "tmpfs", "-o", fmt.Sprint("size=", size), "tmpfs")
 }
 
+// needsRoot skips a test that mounts a disk. In CI that is a failure, unless the run says that it is an ordinary user's.
+func needsRoot(t testing.TB) {
+	t.Helper()
+	switch {
+	case os.Geteuid() == 0:
+	case os.Getenv("CI") == "true" && os.Getenv("JOBWIRE_UNPRIVILEGED") == "":
+		t.Fatal("this needs the capability root")
+	default:
+		t.Skip("this needs the capability root")
+	}
+}
+
 func newMount(t testing.TB, arguments ...string) string {
 	t.Helper()
+	needsRoot(t)
 	folder := expect.Must(os.MkdirTemp("", "disk"))
 	t.Cleanup(func() { os.Remove(folder) })
 	if err := exec.Command("mount", append(arguments, folder)...).Run(); err != nil && os.Getenv("CI") != "true" {

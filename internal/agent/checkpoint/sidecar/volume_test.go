@@ -26,6 +26,7 @@ func storeless(j *job) { j.To = location.Location{} }
 
 // onXFS gives each pod a volume of its own there.
 func onXFS(j *job) {
+	needsRoot(j)
 	image := filepath.Join(j.TempDir(), "xfs")
 	for _, command := range [][]string{{filepath.Join(servers.Root(), "test/cluster/tool"), "debian", "xfsprogs"}, {"truncate", "-s", "320M", image}, {"/usr/sbin/mkfs.xfs", "-q", image}} {
 		if err := exec.Command(command[0], command[1:]...).Run(); err != nil && os.Getenv("CI") != "true" {
