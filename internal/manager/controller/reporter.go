@@ -109,7 +109,7 @@ func regarded(namespace string, n note.Note) []*corev1.ObjectReference {
 	if pod := n.Pod; pod != nil {
 		objects = append(objects, &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: namespace, Name: pod.Name, UID: pod.UID})
 	}
-	isRoutineOutcome := !n.At.IsZero() && n.Usual && n.Reason != note.Resumed
+	isRoutineOutcome := !n.At.IsZero() && n.Usual && n.Reason != note.Resumed && n.Reason != note.Resized
 	if w := n.Workload; w.Kind != "" && !isRoutineOutcome {
 		objects = append(objects, &corev1.ObjectReference{APIVersion: w.APIVersion, Kind: w.Kind, Namespace: namespace, Name: w.Name, UID: w.ObjectUID()})
 	}
