@@ -132,6 +132,11 @@ func TestWhatTheAgentSaysBecomesANoteAndMayFailThePod(t *testing.T) {
 		pod := w.Pod(w.Workload("a", 1, true), 0, saves)
 		pod.Spec.RestartPolicy = c.policy
 		w.Exit(pod, c.container, c.code, c.message)
+		if c.policy == onFailure {
+			w.After(0)
+			expect.Equal(t, pod.Spec.ActiveDeadlineSeconds, nil)
+			pod.Status.ContainerStatuses[len(pod.Status.ContainerStatuses)-1].RestartCount = 1
+		}
 		w.After(0)
 		expect.Equal(t, fmt.Sprint(c, strings.Join(w.Notes(), "; "), pod.Spec.ActiveDeadlineSeconds != nil), fmt.Sprint(c, c.note, c.fails))
 	}

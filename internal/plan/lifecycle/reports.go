@@ -97,7 +97,9 @@ func (p *step) fail(pod *facts.Pod, why string) {
 func failsOn(p *facts.Pod, container string, exitCode int32) bool {
 	switch p.Spec.RestartPolicy {
 	case corev1.RestartPolicyOnFailure:
-		return exitCode == protocol.ExitNotStarted || exitCode == protocol.ExitNotSaved
+		// The kubelet's first restart comes at once. A container that is stopped just as it starts ends with 2 and no message, in place of the cause.
+		hasRestarted := p.Container(container).RestartCount > 0
+		return hasRestarted && (exitCode == protocol.ExitNotStarted || exitCode == protocol.ExitNotSaved)
 	// A failed pod would be replaced at once and fail again, so only a timeout fails it. Other failures get the kubelet's back-off.
 	case corev1.RestartPolicyAlways:
 		start := p.Signal().Start
