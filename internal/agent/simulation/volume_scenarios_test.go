@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -40,6 +41,23 @@ func TestANewKeeperNeverGoesBackOverSavesThatItHasNotSeen(t *testing.T) {
 	s.write(1, "model=2", "model=3", "model=4")
 	s.lose(0)
 	expect.Equal(t, s.disk(0).String(), "model=4")
+}
+
+func TestANewKeeperKeepsTheMarkedSavesThatItHasNotSeen(t *testing.T) {
+	for _, marker := range []string{"DONE", "step-%d/DONE"} {
+		s := newScript(t, 2, shared, withMarker)
+		save := func(step int) {
+			s.write(1, fmt.Sprintf("step-%d/model=whole", step), strings.Replace(marker, "%d", fmt.Sprint(step), 1)+"=")
+			s.pass(2 * time.Second)
+		}
+		save(1)
+		s.killSidecar(s.pods[0].sidecar, true)
+		save(2)
+		save(3)
+		s.write(1, "step-4/model=half")
+		s.lose(0)
+		expect.Equal(t, slices.Collect(maps.Values(s.disk(0).aside)), []string{"half"})
+	}
 }
 
 func TestARollbackToTheNewestGenerationSetsALaterSaveOnTheVolumeAside(t *testing.T) {

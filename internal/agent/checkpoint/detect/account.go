@@ -160,7 +160,7 @@ func (s Saves) Account(stretch Stretch, marker string) Account {
 	}
 	s.noteEarlier(&a, byName, stretch.Has, marker)
 	if stretch.Lasts {
-		a.AfterMarked = s.afterMarked(stretch.Writes, marker, a.Marker)
+		a.AfterMarked = s.afterMarked(stretch.Writes, a.Marker)
 	}
 	a.Shape = shapeOf(byName)
 	a.Dying = dyingFile(stretch)
@@ -214,29 +214,27 @@ func (a *Account) noteContent(w Write, save int) {
 	}
 }
 
-// afterMarked returns the one folder of all writes since the last marker, if that is the marker's own with new numbers.
-func (s Saves) afterMarked(writes []Write, marker string, markedAt time.Time) (next string) {
-	i := slices.IndexFunc(writes, func(w Write) bool { return format.IsMarker(w.Path, marker) && w.Began.Equal(markedAt) })
-	if i < 0 {
-		return ""
-	}
-	hasMarker := map[string]bool{}
+// afterMarked returns the one new folder of all writes since the marker, if those before it have the same with other numbers.
+func (s Saves) afterMarked(writes []Write, markedAt time.Time) (next string) {
+	marked := map[string]bool{}
 	for _, w := range writes {
-		hasMarker[path.Dir(w.Path)] = hasMarker[path.Dir(w.Path)] || format.IsMarker(w.Path, marker)
-	}
-	for _, w := range writes {
-		folder := path.Dir(w.Path)
-		isNext := !hasMarker[folder] && Name(folder) == Name(path.Dir(writes[i].Path))
-		earlier := s[Name(w.Path)]
+		folder, earlier := path.Dir(w.Path), s[Name(w.Path)]
 		isNew := earlier == nil || !slices.Contains(earlier.paths, w.Path)
-		switch {
-		case isNext && isNew && (next == "" || next == folder):
+		switch isLater := w.Began.After(markedAt); {
+		case isLater && isNew && cmp.Or(next, folder) == folder:
 			next = folder
-		case w.isUnfinished() || w.Began.After(markedAt):
+		case isLater || w.isUnfinished():
 			return ""
+		default:
+			marked[folder] = true
 		}
 	}
-	return next
+	for folder := range marked {
+		if !marked[next] && Name(folder) == Name(next) {
+			return next
+		}
+	}
+	return ""
 }
 
 func (a *Account) noteMarker(w Write, marker string) {
