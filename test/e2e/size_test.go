@@ -158,7 +158,8 @@ func TestTrainingShrinksAndGrowsAndEndsWithTheSameWeights(t *testing.T) {
 		}
 		s.Log(name, got, want)
 		s.hadAttempts(name, 0, "Interrupted", "Interrupted", "Succeeded")
-		s.Event("Resized", name, "3")
+		s.Event("Resized", "attempt 1 has a size of 3")
+		s.Event("Resized", "attempt 2 has a size of 4")
 		s.Contains(s.logs(&pods[1], "main"), "size of 3", "size of 4")
 	}
 }

@@ -77,7 +77,7 @@ func (r *reporter) report(ctx context.Context, seen *observe.Observation) (due t
 			s := subject{uid: object.UID, reason: n.Reason}
 			if n.Reason.IsDoubt() || n.Reason == note.LostPodRemoved {
 				s.which = n.Message
-			} else if n.Attempt != nil || n.Move != nil || n.Reason == note.Resumed {
+			} else if n.Attempt != nil || n.Move != nil || n.Reason == note.Resumed || n.Reason == note.Resized {
 				s.which = n.Message + n.At.String()
 			}
 			if now.said[s] != nil {
