@@ -31,7 +31,6 @@ func TestPlatformPachyderm(t *testing.T) {
 func (s *space) admitted() string {
 	const rule = ".items[0].spec.ingress[1]"
 	return s.kubectl("get", "networkpolicies", "-o", "jsonpath={"+rule+".ports[*].port} from {"+rule+".from[1].namespaceSelector.matchLabels.*}")
-} from {..ingress[1].from[1].namespaceSelector.matchLabels.*}")
 }
 
 func TestPlatformVolcanosTasksFollowAChangeOfScale(t *testing.T) {
