@@ -32,7 +32,7 @@ data:
         env:
         - {name: PPS_POD_NAME, value: $(JOBWIRE_POD_NAME)}
         - {name: PPS_WORKER_IP, value: $(JOBWIRE_POD_IP)}
-        - {name: PPS_PIPELINE_NAME, value: $(JOBWIRE_JOB)}
+        - {name: PPS_PIPELINE_NAME, valueFrom: {fieldRef: {fieldPath: "metadata.labels['jobwire.io/job']"}}}
         - {name: PPS_ETCD_PREFIX, value: pachyderm_pps}
         - {name: ETCD_PORT_2379_TCP_ADDR, value: etcd.pachyderm}
         - {name: PACHD_PORT_650_TCP_ADDR, value: pachd.pachyderm}

@@ -24,13 +24,13 @@ func TestPlatformPachyderm(t *testing.T) {
 		s.awaitOutput(&pod, "ls /pfs/", "seen")
 		s.Equal(fmt.Sprint(pod.Spec.ImagePullSecrets), "[{pach-pull}]")
 	}
-	s.Equal(s.admitted(), "30652 from pachyderm")
+	s.Equal(s.admitted(s.Pods("jobwire.io/job")[0]), "30652 from pachyderm")
 }
 
-// admitted returns the ports and the other namespace that the namespace's one policy admits.
-func (s *space) admitted() string {
+// admitted returns the ports and the other namespace that a pod's job admits.
+func (s *space) admitted(pod corev1.Pod) string {
 	const rule = ".items[0].spec.ingress[1]"
-	return s.kubectl("get", "networkpolicies", "-o", "jsonpath={"+rule+".ports[*].port} from {"+rule+".from[1].namespaceSelector.matchLabels.*}")
+	return s.kubectl("get", "networkpolicies", "-l", "jobwire.io/id="+pod.Labels["jobwire.io/id"], "-o", "jsonpath={"+rule+".ports[*].port} from {"+rule+".from[1].namespaceSelector.matchLabels.*}")
 }
 
 func TestPlatformVolcanosTasksFollowAChangeOfScale(t *testing.T) {
@@ -56,7 +56,7 @@ func TestPlatformFission(t *testing.T) {
 	s.Equal(s.logs(&s.completes("client")[0], "main"), "source s3cret 3.13 debug\nsource s3cret 3.13 debug\n")
 	pod := s.Pods("app=python")[0]
 	s.Equal(pod.Annotations["sidecar.istio.io/inject"]+" "+s.kubectl("exec", pod.Name, "-c", "fetcher", "--", "sh", "-c", "echo $LOG_LEVEL"), "false info\n")
-	s.Equal(s.admitted(), "8000 8001 from fission")
+	s.Equal(s.admitted(pod), "8000 8001 from fission")
 }
 
 func TestPlatformVolcano(t *testing.T) {

@@ -61,10 +61,12 @@ func TestAJobSucceedsWithoutItsFirstPod(t *testing.T) {
 	s.jobwire("wait", "train")
 	const hosts = " of 2 train-1.train-peers train-2.train-peers\n"
 	s.Equal(s.fetched("s3://results/train#succeeded"), "worker-0/main/place: 0"+hosts+"worker-1/main/place: 1"+hosts)
-	s.Equal(s.Pods("job-name=train")[0].Spec.NodeName, "")
-	s.kubectl("delete", "pod", blocker.Name)
+	pods := s.Pods("job-name=train")
+	s.Equal(pods[0].Spec.NodeName, "")
+	s.Delete(blocker)
 	// The scheduler would not look at it again for five minutes.
-	s.kubectl("label", "pods", "-l", "job-name=train", "example.test/again=true")
+	binding := &corev1.Binding{ObjectMeta: kube.Named(pods[0].Name), Target: corev1.ObjectReference{Kind: "Node", Name: pods[1].Spec.NodeName}}
+	s.Must(s.API.SubResource("binding").Create(s.Context(), &pods[0], binding))
 	s.completes("train")
 }
 
