@@ -35,8 +35,8 @@ func TestARecordOfFormat1OpensWhole(t *testing.T) {
 }
 
 func TestARecordIsReadWithTheManualsPlainTools(t *testing.T) {
-	page := expect.Must(os.ReadFile("../../docs/record.md"))
-	reading := exec.Command("sh", "-ec", string(regexp.MustCompile("(?s)```sh\n(.*?)```").FindSubmatch(page)[1]))
+	page := expect.Must(os.ReadFile("../../docs/formats.md"))
+	reading := exec.Command("sh", "-ec", string(regexp.MustCompile("(?s)## A record\n.*?```sh\n(.*?)```").FindSubmatch(page)[1]))
 	reading.Dir = recordOfFormat1 + "/ml/train/20261229-173444-90d127"
 	reading.Env = []string{"PATH=" + expect.Must(servers.Tool("jq")) + "/bin:" + os.Getenv("PATH")}
 	out := string(expect.Must(reading.Output()))

@@ -17,7 +17,7 @@ import (
 
 // The manual's manifest is also the test of format 1, so it must never need a change.
 func TestTheManualsCheckpointOpensWithAndWithoutJobwire(t *testing.T) {
-	page := read(t, "../../docs/checkpoints.md")
+	page := read(t, "../../docs/formats.md")
 	folder := t.TempDir()
 	restored := t.TempDir()
 	stored := filepath.Join(folder, ".jobwire-checkpoint")

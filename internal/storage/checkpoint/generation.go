@@ -1,4 +1,4 @@
-// Package checkpoint is the stored form of a checkpoint's folder, which docs/checkpoints.md describes.
+// Package checkpoint is the stored form of a checkpoint's folder, which docs/formats.md describes.
 //
 // Files are cut into pieces, and each piece is stored once. A generation's manifest lists the files with their pieces,
 // and is written last.

@@ -1,5 +1,5 @@
 // Package result is the stored form of an output: files, and a manifest that vouches for them.
-// Writing the manifest is the one step that makes a result, or replaces one. docs/data.md has the format.
+// Writing the manifest is the one step that makes a result, or replaces one. docs/formats.md has the format.
 package result
 
 import (
