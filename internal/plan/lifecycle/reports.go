@@ -98,8 +98,10 @@ func failsOn(p *facts.Pod, container string, exitCode int32) bool {
 	switch p.Spec.RestartPolicy {
 	case corev1.RestartPolicyOnFailure:
 		// The kubelet's first restart comes at once. A container that is stopped just as it starts ends with 2 and no message, in place of the cause.
-		hasRestarted := p.Container(container).RestartCount > 0
-		return hasRestarted && (exitCode == protocol.ExitNotStarted || exitCode == protocol.ExitNotSaved)
+		// The waiter ends again at once, and then has a back-off in which nothing starts.
+		status := p.Container(container)
+		mayBeStarting := status.RestartCount == 0 || (container == protocol.WaiterContainer && status.State.Running != nil)
+		return !mayBeStarting && (exitCode == protocol.ExitNotStarted || exitCode == protocol.ExitNotSaved)
 	// A failed pod would be replaced at once and fail again, so only a timeout fails it. Other failures get the kubelet's back-off.
 	case corev1.RestartPolicyAlways:
 		start := p.Signal().Start
