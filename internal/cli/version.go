@@ -43,7 +43,7 @@ func (c cluster) images(ctx context.Context, home string) (manager, agent string
 		return "", "", err
 	}
 	var deployment appsv1.Deployment
-	if err := api.Client.Get(ctx, client.ObjectKey{Namespace: home, Name: "jobwire"}, &deployment); err != nil {
+	if err := api.Get(ctx, client.ObjectKey{Namespace: home, Name: "jobwire"}, &deployment); err != nil {
 		return "", "", err
 	}
 	main := deployment.Spec.Template.Spec.Containers[0]

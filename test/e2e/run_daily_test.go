@@ -17,9 +17,9 @@ import (
 	"jobwire.io/jobwire/test/servers"
 )
 
-// project returns a function that runs scripts in a new folder, whose jobwire.yaml has an image and a store.
-func (s *space) project(name string) func(script string) string {
-	folder := filepath.Join(s.TempDir(), name)
+// project returns a function that runs scripts in a new folder "train", whose jobwire.yaml has an image and a store.
+func (s *space) project() func(script string) string {
+	folder := filepath.Join(s.TempDir(), "train")
 	s.Must(os.Mkdir(folder, 0o755))
 	s.Must(os.WriteFile(filepath.Join(folder, "jobwire.yaml"), []byte("image: "+kube.Image+"\nstore: s3://results\nstorage-secret: store\n"), 0o644))
 	shell := s.shell()
@@ -39,7 +39,7 @@ func (s *space) expectEmpty(bucket *servers.Store) {
 func TestWhatARunWritesToItsFolderOutlivesItsPodsAndIsResumed(t *testing.T) {
 	s, bucket := withS3(t)
 	s.use(bucket)
-	in := s.project("train")
+	in := s.project()
 	const script = `cat >go <<'END'
 #!/bin/sh -e
 mkdir -p out; step=$(cat out/step 2>/dev/null || echo 0); echo "rank $JOBWIRE_RANK has $TOKEN at step $step, set up $(cat /tmp/set-up)"
@@ -59,7 +59,7 @@ env: {TOKEN: 'a\$(b)'}" >>jobwire.yaml
 	s.Contains(in("! jobwire rm train --yes"), "is live or suspended")
 	s.Contains(in("jobwire cancel train"), "Job train is cancelled.", "has generation")
 
-	s.Contains(s.project("train")("! jobwire run --resume true"), "was last used from another folder")
+	s.Contains(s.project()("! jobwire run --resume true"), "was last used from another folder")
 	s.Contains(in("jobwire run --resume ./go 1; jobwire output get train ../result; test $(cat ../result/worker-0/main/workdir/out/step) -gt 1; ls ../result/worker-0/main/workdir"), "Get its result with", "\nout\n")
 	s.Contains(in("jobwire checkpoint list train; jobwire checkpoint rollback train --pin early"), "EARLIER PIN", "the newest generation is now")
 	s.Contains(in("jobwire runs"), "Deleted", "./go 1000\n", "Succeeded", "./go 1\n")
@@ -73,7 +73,7 @@ func TestARunThatFailsAtOnceEndsWithItsExceptionAfterTwoAttempts(t *testing.T) {
 	leaveToFull(t)
 	s, bucket := withS3(t)
 	s.use(bucket)
-	out := s.project("train")("echo 'import absent' >train.py; ! jobwire run " + strings.Join(s.pyTorchImage(), " ") + " python train.py; jobwire status train; jobwire history train")
+	out := s.project()("echo 'import absent' >train.py; ! jobwire run " + strings.Join(s.pyTorchImage(), " ") + " python train.py; jobwire status train; jobwire history train")
 	_, ending, _ := strings.Cut(out, "Error: job train has failed")
 	s.Contains(ending, "in attempt 1", "\n  worker-0 | ModuleNotFoundError: No module named 'absent'\n", "--setup", "correct the program")
 	s.Equal(fmt.Sprint(strings.Contains(out, "move-after"), strings.Contains(out, "Stuck")), "false false")
@@ -82,7 +82,7 @@ func TestARunThatFailsAtOnceEndsWithItsExceptionAfterTwoAttempts(t *testing.T) {
 func TestARunThatIsReplacedSaysSoAndShowsNothingOfTheOther(t *testing.T) {
 	leaveToFull(t)
 	s := parallel(t)
-	out := s.project("train")(`run() { jobwire run --store= --storage-secret= "$@"; }
+	out := s.project()(`run() { jobwire run --store= --storage-secret= "$@"; }
 		(run sh -c 'echo first; exec sleep 600' || echo "exit $?") >../first 2>&1 &
 		until grep -q '| first' ../first; do sleep 0.2; done
 		run --replace echo second >/dev/null 2>&1; wait; cat ../first`)
@@ -109,7 +109,7 @@ func TestAFolderWithinTheWorkingOneCanBeOnASharedVolume(t *testing.T) {
 	s.claim("scratch", t.TempDir())
 	s.claim("data", t.TempDir())
 	const script = `echo >checkpoints/$JOBWIRE_RANK; echo >data/$JOBWIRE_RANK; echo >note; until [ -e checkpoints/0 -a -e checkpoints/1 ]; do sleep 0.2; done`
-	s.Contains(s.project("train")(`jobwire run --nodes 2 --checkpoint-dir checkpoints --checkpoint-volume pvc://scratch --mount data:/inputs/code/data sh -c '`+script+`'
+	s.Contains(s.project()(`jobwire run --nodes 2 --checkpoint-dir checkpoints --checkpoint-volume pvc://scratch --mount data:/inputs/code/data sh -c '`+script+`'
 		jobwire checkpoint get train ../saved; jobwire checkpoint get train ../other --workdir; echo $(ls ../saved), $(ls ../other)`), "\n0 1, note\n")
 }
 
@@ -140,7 +140,7 @@ func BenchmarkRunMistake(b *testing.B) {
 	needs(b, nodeAccess)
 	s := alone(b)
 	s.use(servers.S3(s, hostIP(s)))
-	in := s.project("train")
+	in := s.project()
 	script := "echo 'import absent' >train.py; ! jobwire run --name run$RANDOM " + strings.Join(s.pyTorchImage(), " ") + " python train.py"
 	attempts := 0
 	for b.Loop() {

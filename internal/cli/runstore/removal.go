@@ -135,7 +135,7 @@ func (s Store) obstacle(ctx context.Context, run *Run, cluster Cluster, now time
 	case run.HasEnded():
 		return "", nil
 	case cluster.Err != nil:
-		return fmt.Sprintf("may be live, and the cluster cannot be asked (%v)", cluster.Err), nil
+		return fmt.Sprintf("may be live, and the cluster cannot be asked (%v)", cluster.Err), nil //nolint:nilerr // it is this run's obstacle, and others may still go
 	}
 	for _, path := range s.checkpointsOf(run) {
 		if isClaimed, err := (checkpoint.Place{Retrying: s.Retrying, Path: path}).IsClaimed(ctx, now); err != nil || isClaimed {

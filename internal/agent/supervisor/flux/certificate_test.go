@@ -13,5 +13,6 @@ func TestKeysAreWrittenAsZeroMQReadsThem(t *testing.T) {
 
 func TestEachJobHasOneCertificateOfItsOwn(t *testing.T) {
 	of := func(key string) string { return expect.Must(certificate([]byte(key))) }
-	expect.Equal(t, []bool{of("one") == of("one"), of("one") == of("two")}, []bool{true, false})
+	first := of("one")
+	expect.Equal(t, []bool{of("one") == first, of("two") == first}, []bool{true, false})
 }
