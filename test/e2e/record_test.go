@@ -115,6 +115,7 @@ func TestTheRecordOutlivesACrashAHangAnEvictionASuspensionAndTheJob(t *testing.T
 }
 
 func TestAJobWithNothingButARecordIsReadAfterItIsDeleted(t *testing.T) {
+	needs(t, nodeAccess)
 	s, folder := parallel(t), t.TempDir()
 	s.claim("records", folder)
 	s.must(command(nil, "chmod", "0777", folder))
@@ -182,6 +183,7 @@ func BenchmarkRecordOfALostNode(b *testing.B) {
 }
 
 func TestAShortJobsRecordGoesToRootsVolumeOrIsReportedAsMissing(t *testing.T) {
+	needs(t, nodeAccess)
 	s, store := withS3(t)
 	s.use(store)
 	folder := t.TempDir()
