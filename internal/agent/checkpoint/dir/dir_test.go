@@ -2,6 +2,7 @@ package dir
 
 import (
 	"errors"
+	"io"
 	"os"
 	"strings"
 	"testing"
@@ -42,7 +43,8 @@ func TestListedBytesOutlastWhateverAProgramDoes(t *testing.T) {
 func TestAFolderIsScannedIfInotifyReportsNothing(t *testing.T) {
 	folder := t.TempDir()
 	d := expect.Must(Open(t.Context(), Options{Path: folder, Copies: t.TempDir()}))
-	// An instance with no watch is as silent as gVisor's.
+	// An instance with no watch is as silent as gVisor's. The first scan would add one.
+	d.Sync(commit.Look{Rescan: true}, func(commit.Result) {})
 	d.mutex.Lock()
 	d.disk.events.fd = expect.Must(unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK))
 	defer unix.Close(d.disk.events.fd)
@@ -52,4 +54,24 @@ func TestAFolderIsScannedIfInotifyReportsNothing(t *testing.T) {
 
 	expect.Error(t, os.WriteFile(folder+"/second", []byte("2"), 0o644), "")
 	d.List(commit.Look{}, func(r commit.Result) { expect.Equal(t, len(r.Listing.Changes), 2) })
+}
+
+func TestALookAfterTheEndReadsNoOtherFile(t *testing.T) {
+	e := watch(t.TempDir(), nil)
+	number := e.fd
+	other := expect.Must(os.Open("dir_test.go"))
+	defer other.Close()
+	e.close()
+	reused := expect.Must(unix.FcntlInt(other.Fd(), unix.F_DUPFD_CLOEXEC, number))
+	defer unix.Close(reused)
+	expect.Equal(t, reused, number)
+
+	expect.Equal(t, len(e.readRaw()), 0)
+	expect.Equal(t, expect.Must(other.Seek(0, io.SeekCurrent)), 0)
+}
+
+func TestTheRoomOnADisk(t *testing.T) {
+	for free, want := range map[int64]int64{1000: 850, 160: 10, 130: 130, 0: 1} {
+		expect.Equal(t, leftBeforeEviction(free, 1000), want)
+	}
 }

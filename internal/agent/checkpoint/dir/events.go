@@ -41,7 +41,7 @@ const watchMask = unix.IN_CREATE | unix.IN_MODIFY | unix.IN_CLOSE_WRITE | unix.I
 	unix.IN_ONLYDIR | unix.IN_EXCL_UNLINK
 
 func watch(root string, isIgnored func(string, bool) bool) *events {
-	e := &events{root: root, isIgnored: isIgnored, buffer: make([]byte, 64<<10), folders: map[int32]string{}}
+	e := &events{root: root, fd: -1, isIgnored: isIgnored, buffer: make([]byte, 64<<10), folders: map[int32]string{}}
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	if err != nil {
 		e.fallBackToPolling(err)
@@ -70,14 +70,17 @@ func (e *events) expectNews() {
 	}
 }
 
+// close forgets the descriptor, whose number the next file to be opened will have.
 func (e *events) close() {
 	if e.file != nil {
 		e.file.Close()
 	}
+	e.file = nil
+	e.fd = -1
 	e.polling = true
 }
 
-// await returns when there is an event to read, or after a timeout. It needs no lock.
+// await returns when there is an event to read, or after a timeout. It needs no lock in the goroutine that calls close.
 func (e *events) await(timeout time.Duration) {
 	if e.file == nil {
 		time.Sleep(timeout)

@@ -40,7 +40,15 @@ func (h *holder) roomFor(bytes int64) int64 {
 	if h.room.left == 0 {
 		return 0
 	}
-	return max(h.room.left, 1) + bytes
+	return h.room.left + bytes
+}
+
+// leftBeforeEviction takes a disk's free bytes and its size. A kubelet that runs pods past the default threshold has been given another.
+func leftBeforeEviction(free, size int64) int64 {
+	if reserve := int64(evictionShare * float64(size)); free > reserve {
+		return free - reserve
+	}
+	return max(free, 1)
 }
 
 func (h *holder) noteShortage(bytes int64) {
@@ -80,7 +88,7 @@ func (h *holder) checkRoom(limit, visible int64) {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	h.room.free = free
-	h.room.left = int64(float64(disk.Bavail)-evictionShare*float64(disk.Blocks)) * disk.Bsize
+	h.room.left = leftBeforeEviction(int64(disk.Bavail)*disk.Bsize, int64(disk.Blocks)*disk.Bsize)
 	if free >= h.room.needed {
 		h.room.needed = 0
 		h.uploadsAreTooSlow = false
