@@ -90,6 +90,8 @@ demo-down: ## End the local cluster
 	$(CLUSTER) down
 
 # In one workspace, the dependencies that the modules share are analysed once, which halves the time.
+# The linter's cache names files by their full paths, so each checkout has its own.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint: ## Run go vet, golangci-lint and actionlint
 	mkdir -p bin && rm -f bin/lint.work
 	$(WORKSPACE) go work init $(MODULES)

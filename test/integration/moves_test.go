@@ -31,15 +31,20 @@ func TestTheManagersRightsToMoveAreConfined(t *testing.T) {
 	prefers := func(operator string) string {
 		return `"preferredDuringSchedulingIgnoredDuringExecution":[{"weight":100,"preference":{"matchFields":[{"key":"metadata.name","operator":"` + operator + `","values":["n"]}]}}]`
 	}
+	requires := func(operator string) string {
+		return `"requiredDuringSchedulingIgnoredDuringExecution":{"nodeSelectorTerms":[{"matchFields":[{"key":"metadata.name","operator":"` + operator + `","values":["n"]}]}]}`
+	}
 	n.Patch(pods["choosy"], `{"spec":{"affinity":{"nodeAffinity":{`+prefers("In")+`}}}}`)
-	const refusal = "may only add a preference against"
+	const refusal = "may only add a preference or a requirement against"
 	for _, c := range []struct {
 		want string
 		try  func() error
 	}{
 		{refusal, affinity("fixed", prefers("NotIn"))},
 		{refusal, affinity("movable", prefers("In"))},
-		{refusal, affinity("movable", `"requiredDuringSchedulingIgnoredDuringExecution":{"nodeSelectorTerms":[{"matchFields":[{"key":"metadata.name","operator":"In","values":["n"]}]}]}`)},
+		{refusal, affinity("movable", requires("In"))},
+		{refusal, affinity("fixed", requires("NotIn"))},
+		{"<nil>", affinity("movable", requires("NotIn"))},
 		{"<nil>", affinity("movable", prefers("NotIn"))},
 		{refusal, affinity("choosy", `"preferredDuringSchedulingIgnoredDuringExecution":null`)},
 		{"only fail a pod", func() error {

@@ -108,7 +108,8 @@ func (c *Committer) endPoll(err error) {
 	p := &c.poll
 	c.end(&p.task, err)
 	interval := idlePollInterval
-	isBusy := func(s State) bool { return s.Activity.Still < c.judge.Rest && s.Activity.Changes > 0 }
+	busyFor := min(c.judge.Rest, protocol.DefaultQuiet)
+	isBusy := func(s State) bool { return s.Activity.Still < busyFor && s.Activity.Changes > 0 }
 	if c.watch.isActive() && slices.ContainsFunc(p.states, isBusy) {
 		interval = busyPollInterval
 	}
