@@ -130,7 +130,7 @@ func TestAJobWithNothingButARecordIsReadAfterItIsDeleted(t *testing.T) {
 	s.Equal(string(s.ending("sweep")), "Failed")
 	s.kubectl("delete", "job", "sweep", "--cascade=foreground")
 	s.Contains(read("status"), "Job sweep: Failed: pod sweep-1-", "container main exited with 7")
-	s.Equal(read("logs", "--failed"), `worker-1 | trial \x1b[2J1`+"\n")
+	s.Equal(read("logs", "--failed"), "worker-1 | trial 1\n")
 
 	run("echo running 0" + kube.Linger)
 	s.running("sweep", 0)
