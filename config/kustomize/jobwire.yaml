@@ -399,8 +399,6 @@ spec:
   - {name: manager, expression: "request.userInfo.username == 'system:serviceaccount:jobwire-system:jobwire'"}
   - {name: now, expression: "object.metadata.?annotations.orValue({})"}
   - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
-  - {name: preferred, expression: "object.spec.?affinity.?nodeAffinity.?preferredDuringSchedulingIgnoredDuringExecution.orValue([])"}
-  - {name: preferredBefore, expression: "oldObject.spec.?affinity.?nodeAffinity.?preferredDuringSchedulingIgnoredDuringExecution.orValue([])"}
   - {name: required, expression: "object.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])"}
   - {name: requiredBefore, expression: "oldObject.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])"}
   validations:
@@ -417,18 +415,16 @@ spec:
       oldObject.spec.?schedulingGates.orValue([]).all(g, g.name == 'jobwire.io/hold' || object.spec.?schedulingGates.orValue([]).exists(h, h.name == g.name)) &&
       variables.now.all(k, k.startsWith('status.jobwire.io/') || (k in variables.before && variables.before[k] == variables.now[k])) &&
       variables.before.all(k, k.startsWith('status.jobwire.io/') || k in variables.now))
-  - message: jobwire may only add a preference or a requirement against some nodes, to a gated member with jobwire.io/move-after
+  - message: jobwire may only add a requirement against some nodes, to a gated member with jobwire.io/move-after
     expression: >-
       !variables.manager || object.spec.?affinity == oldObject.spec.?affinity || (
       variables.before[?'status.jobwire.io/member'].orValue('').contains('"moveAfter":') &&
       object.spec.?affinity.?podAffinity == oldObject.spec.?affinity.?podAffinity &&
       object.spec.?affinity.?podAntiAffinity == oldObject.spec.?affinity.?podAntiAffinity &&
+      object.spec.?affinity.?nodeAffinity.?preferredDuringSchedulingIgnoredDuringExecution == oldObject.spec.?affinity.?nodeAffinity.?preferredDuringSchedulingIgnoredDuringExecution &&
       variables.required.all(term,
       term.?matchExpressions.orValue([]).all(e, variables.requiredBefore.exists(old, e in old.?matchExpressions.orValue([]))) &&
-      term.?matchFields.orValue([]).all(f, f.operator == 'NotIn' || variables.requiredBefore.exists(old, f in old.?matchFields.orValue([])))) &&
-      variables.preferredBefore.all(term, term in variables.preferred) &&
-      variables.preferred.all(term, term in variables.preferredBefore ||
-      (!has(term.preference.matchExpressions) && term.preference.?matchFields.orValue([]).all(field, field.operator == 'NotIn'))))
+      term.?matchFields.orValue([]).all(f, f.operator == 'NotIn' || variables.requiredBefore.exists(old, f in old.?matchFields.orValue([])))))
   - message: jobwire may remove only the Job's finalizer, from a disrupted member with jobwire.io/max-restarts that is being deleted and has not succeeded
     expression: >-
       !variables.manager || object.metadata.?finalizers == oldObject.metadata.?finalizers || (

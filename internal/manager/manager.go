@@ -37,7 +37,7 @@ type Options struct {
 	RemoveLostPods bool
 	// SkipBackoff needs the right to remove a Job's finalizer from a disrupted pod.
 	SkipBackoff bool
-	// MoveMembers needs those of RemoveLostPods, and the rights to watch nodes, to list disruption budgets, and to add to a gated pod's preferences.
+	// MoveMembers needs those of RemoveLostPods, and the rights to watch nodes, to list disruption budgets, and to add to a gated pod's node affinity.
 	MoveMembers bool
 	Marks       moves.Marks
 

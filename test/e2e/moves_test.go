@@ -64,6 +64,24 @@ func onSecondNodeFirst(spec *corev1.PodSpec, _ *corev1.Container) {
 	spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{MaxSkew: 100, TopologyKey: "absent", WhenUnsatisfiable: corev1.ScheduleAnyway}}
 }
 
+// preferApart has a job's pods take different nodes if they can.
+func preferApart(job string) func(*corev1.PodSpec, *corev1.Container) {
+	return func(spec *corev1.PodSpec, _ *corev1.Container) {
+		spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{{
+			Weight: 1, PodAffinityTerm: corev1.PodAffinityTerm{TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"job-name": job}}},
+		}}}}
+	}
+}
+
+func TestPodsThatPreferToBeApartLeaveABadNodeAtOnce(t *testing.T) {
+	leaveToFull(t)
+	needs(t, twoNodes)
+	s := parallel(t)
+	const script = `[ $JOBWIRE_NODE_NAME != ` + secondNode + ` ] || exit 3; `
+	s.Create(undisturbed(kube.Script("train", script+working, "max-restarts=3", moving).With(preferApart("train")).IndexedJob("train", 2)))
+	s.Equal(nodesOf(s.running("train", 2)), firstNode+" "+firstNode)
+}
+
 func TestAStatefulSetLeavesABadNode(t *testing.T) {
 	leaveToFull(t)
 	needs(t, twoNodes)
@@ -136,7 +154,7 @@ func TestANodeThatIsMarkedForRemovalIsLeftWithALastSave(t *testing.T) {
 	})
 	s.evict(&pods[1])
 	replacement := s.running("train", 2)[1]
-	s.Equal(fmt.Sprint(len(replacement.Spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution)), "1")
+	s.Equal(protocol.Encode(replacement.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution), "null")
 }
 
 func TestGroupsLeaveABadNode(t *testing.T) {

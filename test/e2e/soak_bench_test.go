@@ -62,14 +62,9 @@ func BenchmarkSoakOnABadNode(b *testing.B) {
 		badNode = `[ $JOBWIRE_NODE_NAME != ` + secondNode + ` ] || { sleep 6; exit 3; }; `
 		crash   = `[ $JOBWIRE_ATTEMPT.$JOBWIRE_NODE_NAME != %d.` + firstNode + ` ] || { sleep 2; exit 4; }; `
 	)
-	apart := func(spec *corev1.PodSpec, _ *corev1.Container) {
-		spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{{
-			Weight: 1, PodAffinityTerm: corev1.PodAffinityTerm{TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"job-name": "soak"}}},
-		}}}}
-	}
 	failedAttempts := func(faults string) float64 {
 		s := alone(b)
-		s.Create(undisturbed(kube.Script("soak", faults+"sleep 8", "max-restarts=9", moving).With(apart).IndexedJob("soak", 2)))
+		s.Create(undisturbed(kube.Script("soak", faults+"sleep 8", "max-restarts=9", moving).With(preferApart("soak")).IndexedJob("soak", 2)))
 		s.completes("soak")
 		return float64(s.statusOf("soak").RestartsUsed)
 	}

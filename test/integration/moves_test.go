@@ -35,17 +35,15 @@ func TestTheManagersRightsToMoveAreConfined(t *testing.T) {
 		return `"requiredDuringSchedulingIgnoredDuringExecution":{"nodeSelectorTerms":[{"matchFields":[{"key":"metadata.name","operator":"` + operator + `","values":["n"]}]}]}`
 	}
 	n.Patch(pods["choosy"], `{"spec":{"affinity":{"nodeAffinity":{`+prefers("In")+`}}}}`)
-	const refusal = "may only add a preference or a requirement against"
+	const refusal = "may only add a requirement against"
 	for _, c := range []struct {
 		want string
 		try  func() error
 	}{
-		{refusal, affinity("fixed", prefers("NotIn"))},
 		{refusal, affinity("movable", prefers("In"))},
 		{refusal, affinity("movable", requires("In"))},
 		{refusal, affinity("fixed", requires("NotIn"))},
 		{"<nil>", affinity("movable", requires("NotIn"))},
-		{"<nil>", affinity("movable", prefers("NotIn"))},
 		{refusal, affinity("choosy", `"preferredDuringSchedulingIgnoredDuringExecution":null`)},
 		{"only fail a pod", func() error {
 			return manager.Status().Patch(ctx, pods["fixed"].DeepCopy(), disruption("MovedByJobwire"))

@@ -25,9 +25,9 @@ func (p *step) move() {
 func (p *step) avoid(u *Update) {
 	avoided := p.moves.Avoided
 	mayMove := u.Pod.Settings.MoveAfter > 0 && p.Job.MovesMembers
-	if len(avoided.Nodes) > 0 && mayMove && len(u.Pod.Spec.SchedulingGates) > 0 {
+	if len(avoided) > 0 && mayMove && len(u.Pod.Spec.SchedulingGates) > 0 {
 		u.Affinity = avoided.Affinity(u.Pod.Pod)
-		u.Annotations[protocol.AvoidsAnnotation] = strings.Join(avoided.Nodes, " ")
+		u.Annotations[protocol.AvoidsAnnotation] = strings.Join(avoided, " ")
 	}
 }
 

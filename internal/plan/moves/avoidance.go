@@ -14,38 +14,23 @@ import (
 )
 
 const (
-	// maxWeight is Kubernetes' limit for one term.
-	maxWeight = 100
-	// outweigh is how many times the avoidance weighs as much as the pod's own preferences, which may well be for the bad node.
-	outweigh  = 4
-	maxCopies = 32
-
-	// strandedAfter is how long a pod that avoids a node may be unschedulable. Karpenter adds no node for a pod that names any.
+	// strandedAfter is how long a pod that avoids a node may be unschedulable.
 	strandedAfter = 30 * time.Second
 	// newNodeTimeout takes its place while an autoscaler is given the time to add a node.
 	newNodeTimeout = 10 * time.Minute
 )
 
-// Avoided are the nodes that a job's new pods keep off. Barred are those of them that a pod must not take, so that an autoscaler adds another.
-type Avoided struct{ Nodes, Barred []string }
+// Avoided are the nodes that a job's new pods keep off.
+type Avoided []string
 
-// Affinity returns a pod's own, with a stronger preference for any other node, and a requirement against those that are barred.
+// Affinity returns a pod's own, with a requirement against the nodes.
+// A preference would not do: whatever its weight, the scheduler's scores for spreading pods can outweigh it.
 func (a Avoided) Affinity(pod *corev1.Pod) *corev1.NodeAffinity {
 	affinity := cmp.Or(cmp.Or(pod.Spec.Affinity, &corev1.Affinity{}).NodeAffinity, &corev1.NodeAffinity{}).DeepCopy()
-	own := affinity.PreferredDuringSchedulingIgnoredDuringExecution
-	weight := 0
-	for _, term := range own {
-		weight += int(term.Weight)
-	}
-	avoidance := corev1.PreferredSchedulingTerm{Weight: maxWeight, Preference: corev1.NodeSelectorTerm{MatchFields: notOn(a.Nodes)}}
-	affinity.PreferredDuringSchedulingIgnoredDuringExecution = slices.Concat(own, slices.Repeat([]corev1.PreferredSchedulingTerm{avoidance}, min(1+outweigh*weight/maxWeight, maxCopies)))
-	if len(a.Barred) == 0 {
-		return affinity
-	}
 	required := cmp.Or(affinity.RequiredDuringSchedulingIgnoredDuringExecution, &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{}}})
 	for i := range required.NodeSelectorTerms {
 		term := &required.NodeSelectorTerms[i]
-		term.MatchFields = append(term.MatchFields, notOn(a.Barred)...)
+		term.MatchFields = append(term.MatchFields, notOn(a)...)
 	}
 	affinity.RequiredDuringSchedulingIgnoredDuringExecution = required
 	return affinity
@@ -60,14 +45,8 @@ func notOn(nodes []string) (fields []corev1.NodeSelectorRequirement) {
 
 func (s *step) avoided() (a Avoided) {
 	for _, m := range s.moves {
-		if !s.isAvoided(m) {
-			continue
-		}
-		if !slices.Contains(a.Nodes, m.Node) {
-			a.Nodes = append(a.Nodes, m.Node)
-		}
-		if s.isBarred(m) {
-			a.Barred = append(a.Barred, m.Node)
+		if s.isAvoided(m) && !slices.Contains(a, m.Node) {
+			a = append(a, m.Node)
 		}
 	}
 	return a
@@ -79,7 +58,7 @@ func (s *step) isAvoided(m protocol.Move) bool {
 	return m.Obstacle == "" && !m.Lifted && (isMarked || isBlamed)
 }
 
-func (s *step) isBarred(m protocol.Move) bool {
+func (s *step) awaitsNewNode(m protocol.Move) bool {
 	isGoing := s.Job.Marks[m.Node] != "" || s.Job.Deleted[m.Node]
 	return m.NeedsNewNode && !isGoing && !s.Passed(m.At.Add(newNodeTimeout))
 }
@@ -92,7 +71,7 @@ func (s *step) stranded() (pods []*facts.Pod) {
 		if len(nodes) == 0 || !pod.Active() || scheduled.Reason != corev1.PodReasonUnschedulable {
 			continue
 		}
-		awaitsNewNode := slices.ContainsFunc(s.moves, func(m protocol.Move) bool { return slices.Contains(nodes, m.Node) && s.isAvoided(m) && s.isBarred(m) })
+		awaitsNewNode := slices.ContainsFunc(s.moves, func(m protocol.Move) bool { return slices.Contains(nodes, m.Node) && s.isAvoided(m) && s.awaitsNewNode(m) })
 		if awaitsNewNode || !s.Passed(scheduled.LastTransitionTime.Add(strandedAfter)) {
 			continue
 		}

@@ -32,7 +32,7 @@ type Proposal struct {
 // Due returns the moves for which a plan needs an entry in the job's Room, and the nodes that are no place to go.
 func Due(job *facts.Job) (due []Proposal, avoided []string) {
 	s := newStep(job, job.Attempts.History)
-	return s.due(), s.avoided().Nodes
+	return s.due(), s.avoided()
 }
 
 func (s *step) due() (due []Proposal) {

@@ -43,9 +43,7 @@ func (s *scene) plan() {
 			s.Delete(u.Pod.Pod)
 			s.log = append(s.log, "moves "+u.Pod.Name)
 		}
-		if a := u.Affinity; a != nil && a.RequiredDuringSchedulingIgnoredDuringExecution != nil {
-			s.log = append(s.log, u.Pod.Name+" is barred from "+u.Annotations[protocol.AvoidsAnnotation])
-		} else if a != nil {
+		if u.Affinity != nil {
 			s.log = append(s.log, u.Pod.Name+" avoids "+u.Annotations[protocol.AvoidsAnnotation])
 		}
 	}
@@ -143,9 +141,9 @@ func TestWhenMembersMove(t *testing.T) {
 		"two failed starts":              {"init-fails 1 b, init-fails 1 b, replace 1 c", "w-1 avoids b", ""},
 		"a failed start follows":         {"init-fails 1 b, init-fails 1 b, init-fails 1 c, replace 1 b", "w-1 avoids b", "ProgramAtFault"},
 		"a pod that is stranded":         {twice + ", unschedulable 1, minutes 1, replace 1 c", moved + "; moves w-1", ""},
-		"an autoscaler":                  {"block, autoscale, " + twice + ", unschedulable 1, minutes 9", "moves w-1; w-1 is barred from b", ""},
-		"that adds no node":              {"block, autoscale, " + twice + ", unschedulable 1, minutes 10, replace 1 b", "moves w-1; w-1 is barred from b; moves w-1", ""},
-		"that deletes the empty node":    {"block, autoscale, " + twice + ", unschedulable 1, minutes 1, delete-node, replace 1 c", "moves w-1; w-1 is barred from b; moves w-1", ""},
+		"an autoscaler":                  {"block, autoscale, " + twice + ", unschedulable 1, minutes 9", "moves w-1; w-1 avoids b", ""},
+		"that adds no node":              {"block, autoscale, " + twice + ", unschedulable 1, minutes 10, replace 1 b", "moves w-1; w-1 avoids b; moves w-1", ""},
+		"that deletes the empty node":    {"block, autoscale, " + twice + ", unschedulable 1, minutes 1, delete-node, replace 1 c", "moves w-1; w-1 avoids b; moves w-1", ""},
 		"all on the node go":             {"replace 0 b, " + twice, "moves w-1; moves w-0", ""},
 		"the failure follows":            {away + ", " + twice + ", " + twice + ", replace 0 a", moved, "ProgramAtFault"},
 		"a failure after a long run":     {away + ", exited 1 10m, exited 1", moved + "; moves w-1", ""},

@@ -87,13 +87,15 @@ func TestATrimmedNodeKeepsItsMark(t *testing.T) {
 	}
 }
 
-func TestABarredNodeIsRuledOutOfEachTerm(t *testing.T) {
+func TestAnAvoidedNodeIsRuledOutOfEachTerm(t *testing.T) {
 	const own = "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [" +
 		"{matchExpressions: [{key: kubernetes.io/hostname, operator: Exists}]}, {matchExpressions: [{key: other, operator: DoesNotExist}]}]}}}"
 	for _, spec := range []string{"", own} {
 		pod := podWith(spec)
-		pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: Avoided{Nodes: []string{"a", "b"}, Barred: []string{"a"}}.Affinity(pod)}
-		expect.Equal(t, []bool{allows(nodeWith("a", "", "True"), pod), allows(nodeWith("b", "", "True"), pod)}, []bool{false, true})
+		pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: Avoided{"a", "b"}.Affinity(pod)}
+		for node, want := range map[string]bool{"a": false, "b": false, "c": true} {
+			expect.Equal(t, allows(nodeWith(node, "", "True"), pod), want)
+		}
 	}
 }
 
@@ -121,10 +123,7 @@ func TestKarpentersTaintDoesNotCountForAPodThatItSpares(t *testing.T) {
 	expect.Equal(t, spared.On(nodeWith("a", "taints: [{key: karpenter.sh/disrupted}, {key: going}]", "True")), "the taint going")
 }
 
-func TestAvoidanceKeepsAndOutweighsThePodsOwnPreferences(t *testing.T) {
+func TestAvoidanceKeepsThePodsOwnPreferences(t *testing.T) {
 	pod := podWith("affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 50, preference: {}}]}}")
-	affinity := Avoided{Nodes: []string{"a", "b"}}.Affinity(pod)
-	terms := affinity.PreferredDuringSchedulingIgnoredDuringExecution
-	expect.Equal(t, affinity.RequiredDuringSchedulingIgnoredDuringExecution, nil)
-	expect.Equal(t, []int{len(terms), int(terms[0].Weight), len(terms[3].Preference.MatchFields)}, []int{4, 50, 2})
+	expect.Equal(t, Avoided{"a"}.Affinity(pod).PreferredDuringSchedulingIgnoredDuringExecution, []corev1.PreferredSchedulingTerm{{Weight: 50}})
 }
