@@ -91,12 +91,14 @@ func BenchmarkSpare(b *testing.B) {
 		b.ReportMetric(slices.Max(seconds), "s-"+fault)
 	}
 	b.ReportMetric(restart.FencingDelay.Seconds(), "s-fencing")
+	// A coordinator that is only cut off may renew the members' leases for one lease more.
+	b.ReportMetric((restart.LeaseDuration + restart.FencingDelay).Seconds(), "s-fencing-of-coordinator")
 }
 
 // BenchmarkSlowPods is the soak where a new pod takes three minutes to come. Three jobs meet the same faults at once.
 func BenchmarkSlowPods(b *testing.B) {
 	needs(b, nodeAccess)
-	const interval, count = 2 * time.Minute, 8
+	const interval, count = 2 * time.Minute, 10
 	s := alone(b)
 	s.use(servers.S3(s, hostIP(s)))
 	folders := map[string]string{}
@@ -121,9 +123,12 @@ func BenchmarkSlowPods(b *testing.B) {
 		began := time.Now()
 		time.Sleep(interval / 2)
 		for i := range count {
-			struck := time.Now()
-			s.strikeAll([]string{"crash", "eviction", "hang", "lost-node"}[i%4], i)
+			fault, struck := []string{"crash", "eviction", "hang", "lost-node"}[i%4], time.Now()
+			before, _ := lastStep(folders["spares"])
+			coordinated := s.strikeAll(fault, i)
 			time.Sleep(min(interval-time.Since(struck), count*interval-time.Since(began)))
+			after, seconds := lastStep(folders["spares"])
+			b.Logf("with spares, %.0f s were lost to a %s; of the coordinator: %t", time.Since(struck).Seconds()-float64(after-before)*seconds, fault, coordinated)
 		}
 		for name, folder := range folders {
 			last, seconds := lastStep(folder)
@@ -133,14 +138,16 @@ func BenchmarkSlowPods(b *testing.B) {
 }
 
 // strikeAll has a fault hit each job's pod on one node. It takes a node that all three use, and on which the spares' job has a rank.
-func (s *space) strikeAll(fault string, turn int) {
+// It reports whether that rank was the coordinator.
+func (s *space) strikeAll(fault string, turn int) bool {
 	ranks := slices.DeleteFunc(s.ranked("spares", 4), func(pod corev1.Pod) bool { return pod.Spec.NodeName > "node4" })
 	victim := &ranks[turn%len(ranks)]
+	coordinated := s.coordinates(*victim)
 	if fault == "lost-node" {
 		s.power("kill", victim)
 		time.Sleep(time.Minute)
 		s.power("join", victim)
-		return
+		return coordinated
 	}
 	for _, pod := range s.Pods("job-name") {
 		switch {
@@ -152,4 +159,5 @@ func (s *space) strikeAll(fault string, turn int) {
 			_, _ = s.try("kubectl", "exec", pod.Name, "-c", "main", "--", "sh", "-c", "kill -"+map[string]string{"crash": "9", "hang": "STOP"}[fault]+" $(cat /tmp/pid)")
 		}
 	}
+	return coordinated
 }

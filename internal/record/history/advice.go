@@ -44,7 +44,7 @@ func adviceOn(use Use, h History, j record.Job) string {
 	case use == Restoring:
 		return `give the sidecar more in jobwire.io/agent-resources, or set jobwire.io/checkpoint-restore to "own" if each rank reads only its own files`
 	}
-	return adviceOnWaitAfter(beforeLongestWait(h, j))
+	return adviceOnWaitAfter(beforeLongestWait(h, j), h.SpareSeconds > 0)
 }
 
 // beforeLongestWait returns the attempt of a group after which it waited longest. It is empty if that was for the first.
@@ -67,9 +67,11 @@ func beforeLongestWait(h History, j record.Job) (before protocol.Attempt) {
 	return before
 }
 
-func adviceOnWaitAfter(a protocol.Attempt) string {
-	const soonerStart = "keep a spare pod, with jobwire.io/size; with the chart value agent.imageVolume, a pod starts sooner"
-	switch kind := cmp.Or(a.Reason(), &protocol.Cause{}).Kind; {
+func adviceOnWaitAfter(a protocol.Attempt, hasSpares bool) string {
+	const soonerStart = "keep one more pod as a spare, with jobwire.io/size; with the chart value agent.imageVolume, a pod starts sooner"
+	kind := cmp.Or(a.Reason(), &protocol.Cause{}).Kind
+	wasLost := kind == protocol.Lost || kind == protocol.Silent
+	switch {
 	case kind == protocol.Suspended:
 		return "the job was suspended; see the queue, or whoever else has suspended it"
 	case a.PodDeleted:
@@ -78,7 +80,9 @@ func adviceOnWaitAfter(a protocol.Attempt) string {
 		return "a Job waits 10 s and more before it replaces a pod whose container was killed; jobwire status says why it was"
 	case kind == protocol.Exited:
 		return "correct the program, since attempts that fail at once are followed by a pause; jobwire logs --failed shows how"
-	case kind == protocol.Lost || kind == protocol.Silent || kind == protocol.Unreplaced:
+	case wasLost && hasSpares:
+		return "choose nodes that are lost less often, since even a spare waits until a lost member must have stopped"
+	case wasLost || kind == protocol.Unreplaced:
 		return soonerStart
 	}
 	return "give the pods a higher priorityClassName, or " + soonerStart

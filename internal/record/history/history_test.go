@@ -149,3 +149,19 @@ func TestASmallerAttemptCountsByItsShareOfTheLargestSize(t *testing.T) {
 	h := Of(record.Run{Job: record.Job{Together: true, Created: at(0), Size: 6, Largest: 4, Attempts: []record.Attempt{whole, smaller}}}, at(100))
 	expect.Equal(t, []float64{h.Shrunk, h.Goodput, h.SpareSeconds}, []float64{10, 0.9, 200})
 }
+
+func TestAdviceOnAWaitFitsItsCause(t *testing.T) {
+	for _, c := range []struct {
+		kind      protocol.CauseKind
+		hasSpares bool
+		want      string
+	}{
+		{protocol.Lost, false, "as a spare"},
+		{protocol.Lost, true, "lost less often"},
+		{protocol.Suspended, true, "suspended"},
+		{protocol.Exited, false, "correct the program"},
+	} {
+		advice := adviceOnWaitAfter(protocol.Attempt{Ended: at(1), Cause: &protocol.Cause{Kind: c.kind}}, c.hasSpares)
+		expect.Equal(t, strings.Contains(advice, c.want), true)
+	}
+}
