@@ -42,6 +42,18 @@ func holdsCredentials(file string, size int64) bool {
 		return false
 	}
 	content, _ := os.ReadFile(file) // packing it says what is wrong
-	lower := bytes.ToLower(content)
+	lower := lowerASCII(content)
 	return slices.ContainsFunc(credentials, func(c credential) bool { return bytes.Contains(lower, []byte(c.word)) && c.pattern.Match(content) })
+}
+
+// lowerASCII decodes no characters. bytes.ToLower does, which takes it 2 s for 100 MiB of binary files.
+func lowerASCII(content []byte) []byte {
+	lower := make([]byte, len(content))
+	for i, b := range content {
+		if b-'A' <= 'Z'-'A' {
+			b += 'a' - 'A'
+		}
+		lower[i] = b
+	}
+	return lower
 }
