@@ -141,4 +141,7 @@ func TestUninstallLeavesNoGateAndNoWebhook(t *testing.T) {
 	s.must(command(nil, "kubectl", "delete", "-f", "dist/install.yaml", "--selector", "app.kubernetes.io/name=jobwire"))
 	s.must(command(nil, "test/cluster/install"))
 	s.scaleManager(2)
+	// The new controller waits for the old one's lease to lapse, and the next test needs it.
+	s.Create(kube.Script("again", "true", "max-restarts=0").IndexedJob("again", 2))
+	s.completes("again")
 }
