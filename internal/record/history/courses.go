@@ -12,7 +12,13 @@ import (
 
 func coursesOf(run record.Run, now time.Time) (courses []course) {
 	if run.Job.Together {
-		return []course{groupsCourse(run.Job, now)}
+		c := groupsCourse(run.Job, now)
+		// The last generation may have come after the manager's last word about the job.
+		if report := newestSharedReport(run.Members); !report.Saved.IsZero() {
+			c.saved = report.Saved
+			c.beganAfresh = report.BeganAfresh
+		}
+		return []course{c}
 	}
 	byRank := map[int][]*record.Member{}
 	for i := range run.Members {
@@ -23,6 +29,21 @@ func coursesOf(run record.Run, now time.Time) (courses []course) {
 		courses = append(courses, membersCourse(byRank[rank], now))
 	}
 	return courses
+}
+
+// newestSharedReport is empty if the members have checkpoints of their own.
+func newestSharedReport(members []record.Member) (newest protocol.CheckpointReport) {
+	shared := ""
+	for _, m := range members {
+		shared = cmp.Or(shared, m.Checkpoint)
+		if m.Checkpoint != "" && m.Checkpoint != shared {
+			return protocol.CheckpointReport{}
+		}
+		if m.Report.Generation > newest.Generation {
+			newest = m.Report
+		}
+	}
+	return newest
 }
 
 func groupsCourse(j record.Job, now time.Time) course {
