@@ -14,7 +14,8 @@ func coursesOf(run record.Run, now time.Time) (courses []course) {
 	if run.Job.Together {
 		c := groupsCourse(run.Job, now)
 		// The last generation may have come after the manager's last word about the job.
-		if report := newestSharedReport(run.Members); !report.Saved.IsZero() {
+		hasEnded := run.Job.Verdict != nil || run.Job.Deleted
+		if report := newestSharedReport(run.Members); hasEnded && !report.Saved.IsZero() {
 			c.saved = report.Saved
 			c.beganAfresh = report.BeganAfresh
 		}
@@ -31,12 +32,12 @@ func coursesOf(run record.Run, now time.Time) (courses []course) {
 	return courses
 }
 
-// newestSharedReport is empty if the members have checkpoints of their own.
+// newestSharedReport is empty if the members have checkpoints of their own, or if a report does not say which it is about.
 func newestSharedReport(members []record.Member) (newest protocol.CheckpointReport) {
 	shared := ""
 	for _, m := range members {
 		shared = cmp.Or(shared, m.Checkpoint)
-		if m.Checkpoint != "" && m.Checkpoint != shared {
+		if m.Report.Generation > 0 && (m.Checkpoint == "" || m.Checkpoint != shared) {
 			return protocol.CheckpointReport{}
 		}
 		if m.Report.Generation > newest.Generation {

@@ -167,9 +167,9 @@ func TestAdviceOnAWaitFitsItsCause(t *testing.T) {
 }
 
 func TestTheCommittersLastReportOutranksWhatTheManagerLastSaid(t *testing.T) {
-	j := record.Job{Together: true, Created: at(0), Saved: at(10), Attempts: []record.Attempt{attempt(0, "start 0 launch 0 stop 100")}}
+	j := record.Job{Together: true, Created: at(0), Saved: at(10), Deleted: true, Attempts: []record.Attempt{attempt(0, "start 0 launch 0 stop 100")}}
 	earlier := record.Member{Checkpoint: "a", Report: protocol.CheckpointReport{Generation: 1, Saved: at(10)}}
-	for url, want := range map[string]string{"a": "useful 70 redone 30", "its own": "useful 10 redone 90"} {
+	for url, want := range map[string]string{"a": "useful 70 redone 30", "its own": "useful 10 redone 90", "": "useful 10 redone 90"} {
 		later := record.Member{Checkpoint: url, Report: protocol.CheckpointReport{Generation: 2, Saved: at(70)}}
 		expect.Equal(t, secondsOf(Of(record.Run{Job: j, Members: []record.Member{later, earlier}}, at(100))), want)
 	}
