@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"jobwire.io/jobwire/internal/agent/checkpoint/commit"
@@ -25,6 +26,8 @@ type operator struct {
 	// newest is the last generation that has been seen. awaited is the step that it went back to, until an attempt has started from that.
 	newest  int
 	awaited *int
+	// newestFiles are the newest's, but for TensorBoard's.
+	newestFiles map[string]string
 	// counts has what was done, and during which work.
 	counts map[string]int
 }
@@ -97,15 +100,17 @@ func (o *operator) newestStep() int {
 
 // checkCommit holds whatever becomes of the committer that has rolled back, and whether or not the user has heard of it.
 func (o *operator) checkCommit() {
-	g, _, err := o.store.read(checkpoint.Newest(o.store.numbers()))
+	g, files, err := o.store.read(checkpoint.Newest(o.store.numbers()))
 	if err != nil || g.Number == o.newest {
 		return
 	}
-	o.newest = g.Number
+	maps.DeleteFunc(files, func(name, _ string) bool { return strings.Contains(name, "tfevents") })
+	onlyEventsDiffer := maps.Equal(files, o.newestFiles)
+	o.newest, o.newestFiles = g.Number, files
 	o.checkPins()
 	if !g.RolledBack {
 		// TensorBoard's event files are never cut back, so they may be stored anew.
-		mayBeLogs := g.LogsOnly() || g.Evidence == checkpoint.LogsAlone || o.checkpoint.Lasts()
+		mayBeLogs := onlyEventsDiffer || g.LogsOnly() || g.Evidence == checkpoint.LogsAlone || o.checkpoint.Lasts()
 		o.check(o.awaited == nil || (mayBeLogs && o.newestStep() == *o.awaited), "an attempt that was left behind commits on top of a rollback")
 		return
 	}
