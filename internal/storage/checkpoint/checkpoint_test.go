@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/store"
@@ -132,4 +133,14 @@ func TestAPieceThatChangesAfterItsChecksumIsNeverStoredUnderThat(t *testing.T) {
 			expect.Error(t, place.Download(t.Context(), expect.Must(os.OpenRoot(t.TempDir())), entries), "")
 		}
 	}
+}
+
+func TestAReplacedPodNeverTakesTheClaimBack(t *testing.T) {
+	p := Place{Retrying: store.WithRetry(expect.Must(volume.OpenFolder(t.TempDir())), 0), Path: "p"}
+	then := time.Now()
+	expect.Must(p.Claim(t.Context(), Claim{Holder: "new", Run: "r", Turn: 1, Renewed: then}, nil))
+	_, err := p.ClaimUnlessReplaced(t.Context(), Claim{Holder: "old", Run: "r", Turn: 0, Renewed: then.Add(time.Hour)}, nil)
+	expect.Equal(t, IsTaken(err), true)
+	_, err = p.ClaimUnlessReplaced(t.Context(), Claim{Holder: "next run", Run: "s", Renewed: then.Add(time.Hour)}, nil)
+	expect.Error(t, err, "")
 }

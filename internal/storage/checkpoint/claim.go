@@ -62,7 +62,22 @@ type Unfinished func(context.Context, Claim) (bool, error)
 
 // Claim takes a place for an attempt, unless another job has it.
 func (p Place) Claim(ctx context.Context, mine Claim, unfinished Unfinished) (Claim, error) {
+	return p.writeClaim(ctx, mine, p.obstacleTo(ctx, mine, unfinished))
+}
+
+// ClaimUnlessReplaced is Claim for an attempt that has already run. A later pod of the same run keeps the place, even if its claim has lapsed.
+func (p Place) ClaimUnlessReplaced(ctx context.Context, mine Claim, unfinished Unfinished) (Claim, error) {
 	return p.writeClaim(ctx, mine, func(present Claim) error {
+		if present.Run == mine.Run && present.Turn > mine.Turn {
+			return p.takenOverBy(present)
+		}
+		return p.obstacleTo(ctx, mine, unfinished)(present)
+	})
+}
+
+// obstacleTo returns a function that says why another's claim cannot be taken over, or nil.
+func (p Place) obstacleTo(ctx context.Context, mine Claim, unfinished Unfinished) func(Claim) error {
+	return func(present Claim) error {
 		if isSuccessor := present.Run == mine.Run && present.Turn <= mine.Turn; isSuccessor {
 			return nil
 		}
@@ -84,7 +99,7 @@ func (p Place) Claim(ctx context.Context, mine Claim, unfinished Unfinished) (Cl
 			return taken
 		}
 		return nil
-	})
+	}
 }
 
 // Renew fails if anybody else has claimed the place since.

@@ -110,7 +110,7 @@ func (c *Committer) checkClaim(t *task, next phase, attempt protocol.AttemptID, 
 	if c.claimed.Epoch == attempt.Epoch && c.claimed.Number > attempt.Number {
 		attempt = c.claimed
 	}
-	c.perform(t, next, WriteClaim{c.claimFor(attempt, c.now), takeOver || !c.hasClaim()})
+	c.perform(t, next, WriteClaim{Claim: c.claimFor(attempt, c.now), TakeOver: takeOver, IsFirst: !c.hasClaim()})
 	c.operations[OperationID(c.lastID)] = awaited{task: t, claim: &attempt}
 }
 

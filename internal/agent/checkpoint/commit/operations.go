@@ -34,10 +34,11 @@ type (
 	ListGenerations struct{}
 	// FindLostObjects gives Result.Lost.
 	FindLostObjects struct{ Of *checkpoint.Generation }
-	// WriteClaim gives Result.Claim, as it was written. It fails if the URL is another's. With TakeOver, it may take it from an earlier committer or job.
+	// WriteClaim gives Result.Claim, as it was written. It fails if the URL is another's.
+	// With TakeOver, it may take it from another committer or job. IsFirst allows the same, but never from a successor.
 	WriteClaim struct {
-		Claim    checkpoint.Claim
-		TakeOver bool
+		Claim             checkpoint.Claim
+		TakeOver, IsFirst bool
 	}
 	// Commit makes a generation exist.
 	Commit struct{ Generation *checkpoint.Generation }

@@ -120,9 +120,12 @@ func (p *Performer) inStore(ctx context.Context, place checkpoint.Place, work co
 	case commit.FindLostObjects:
 		r.Lost, r.Err = place.Lost(ctx, w.Of)
 	case commit.WriteClaim:
-		if w.TakeOver {
+		switch {
+		case w.TakeOver:
 			r.Claim, r.Err = place.Claim(ctx, w.Claim, p.Unfinished)
-		} else {
+		case w.IsFirst:
+			r.Claim, r.Err = place.ClaimUnlessReplaced(ctx, w.Claim, p.Unfinished)
+		default:
 			r.Claim, r.Err = place.Renew(ctx, w.Claim)
 		}
 	case commit.Commit:
