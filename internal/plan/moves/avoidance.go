@@ -71,7 +71,9 @@ func (s *step) stranded() (pods []*facts.Pod) {
 		if len(nodes) == 0 || !pod.Active() || scheduled.Reason != corev1.PodReasonUnschedulable {
 			continue
 		}
-		awaitsNewNode := slices.ContainsFunc(s.moves, func(m protocol.Move) bool { return slices.Contains(nodes, m.Node) && s.isAvoided(m) && s.awaitsNewNode(m) })
+		awaitsNewNode := slices.ContainsFunc(s.moves, func(m protocol.Move) bool {
+			return slices.Contains(nodes, m.Node) && s.isAvoided(m) && s.awaitsNewNode(m)
+		})
 		if awaitsNewNode || !s.Passed(scheduled.LastTransitionTime.Add(strandedAfter)) {
 			continue
 		}
