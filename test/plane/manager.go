@@ -1,6 +1,8 @@
 package plane
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -36,11 +38,12 @@ func (p *Plane) StartManager(program, address string, log io.Writer, flags ...st
 	health := servers.FreeAddress(host)
 	m := &Manager{metrics: servers.FreeAddress(host), stop: stop}
 	flags = append(flags, "--host="+host, "--port="+port, "--certificate-hosts="+host, "--health-address="+health, "--metrics-address="+m.metrics)
+	var ownLog bytes.Buffer
 	m.running.Go(func() {
 		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
 			cmd := exec.CommandContext(ctx, program, flags...)
 			cmd.Env = append(os.Environ(), "KUBECONFIG="+filepath.Join(p.folder, "kubeconfig"))
-			cmd.Stderr = log
+			cmd.Stderr = io.MultiWriter(cmp.Or(log, io.Discard), &ownLog)
 			if cmd.Start() == nil {
 				m.process.Store(cmd.Process)
 				_ = cmd.Wait()
@@ -52,8 +55,9 @@ func (p *Plane) StartManager(program, address string, log io.Writer, flags ...st
 	})
 	if err != nil {
 		m.Stop()
+		return m, fmt.Errorf("the manager is not ready: %w; its log begins:\n%.3000s", err, ownLog.Bytes())
 	}
-	return m, err
+	return m, nil
 }
 
 // PID returns the present process's.

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -44,10 +45,18 @@ func Listen(host string) net.Listener {
 
 // FreeAddress returns a host and a port on which nothing listens.
 func FreeAddress(host string) string {
-	listener := Listen(host)
-	defer listener.Close()
-	return listener.Addr().String()
+	for {
+		listener := Listen(host)
+		address := listener.Addr().String()
+		listener.Close()
+		if _, isPromised := promised.LoadOrStore(address, true); !isPromised {
+			return address
+		}
+	}
 }
+
+// promised has what FreeAddress has returned. The kernel offers a port again until somebody listens on it.
+var promised sync.Map
 
 // Process is a server that a test may stop and start again.
 type Process struct {
