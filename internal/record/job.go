@@ -21,6 +21,19 @@ type Run struct {
 	Members []Member
 }
 
+// NewestReports returns, for each checkpoint of the members, the report with the highest generation.
+// A report that does not say which checkpoint it is about is under "".
+func (r Run) NewestReports() map[string]protocol.CheckpointReport {
+	newest := map[string]protocol.CheckpointReport{}
+	for _, m := range r.Members {
+		hasOne := m.Checkpoint != "" || m.Report.Generation > 0
+		if hasOne && m.Report.Generation >= newest[m.Checkpoint].Generation {
+			newest[m.Checkpoint] = m.Report
+		}
+	}
+	return newest
+}
+
 // Job is what the manager knows of a whole run.
 type Job struct {
 	Version   int       `json:"v"`

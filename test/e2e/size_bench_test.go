@@ -91,14 +91,12 @@ func BenchmarkSpare(b *testing.B) {
 		b.ReportMetric(slices.Max(seconds), "s-"+fault)
 	}
 	b.ReportMetric(restart.FencingDelay.Seconds(), "s-fencing")
-	// A coordinator that is only cut off may renew the members' leases for one lease more.
-	b.ReportMetric((restart.LeaseDuration + restart.FencingDelay).Seconds(), "s-fencing-of-coordinator")
+	b.ReportMetric(restart.OrphanLifetime.Seconds(), "s-fencing-of-coordinator")
 }
 
 // BenchmarkSlowPods is the soak where a new pod takes three minutes to come. Three jobs meet the same faults at once.
 func BenchmarkSlowPods(b *testing.B) {
 	needs(b, nodeAccess)
-	const interval, count = 2 * time.Minute, 10
 	s := alone(b)
 	s.use(servers.S3(s, hostIP(s)))
 	folders := map[string]string{}
@@ -121,15 +119,12 @@ func BenchmarkSlowPods(b *testing.B) {
 			s.Eventually(func() error { first[name], _ = lastStep(folder); return kube.Expect(first[name] > 0, "a step", name) })
 		}
 		began := time.Now()
-		time.Sleep(interval / 2)
-		for i := range count {
-			fault, struck := []string{"crash", "eviction", "hang", "lost-node"}[i%4], time.Now()
-			before, _ := lastStep(folders["spares"])
-			coordinated := s.strikeAll(fault, i)
-			time.Sleep(min(interval-time.Since(struck), count*interval-time.Since(began)))
-			after, seconds := lastStep(folders["spares"])
-			b.Logf("with spares, %.0f s were lost to a %s; of the coordinator: %t", time.Since(struck).Seconds()-float64(after-before)*seconds, fault, coordinated)
-		}
+		lost := soak(folders["spares"], func(fault string, turn int) {
+			if s.strikeAll(fault, turn) {
+				b.Log("fault", turn, "has hit the spares' coordinator")
+			}
+		}, func(string) {})
+		b.Log("seconds lost with spares:", lost)
 		for name, folder := range folders {
 			last, seconds := lastStep(folder)
 			b.ReportMetric(100*float64(last-first[name])*seconds/time.Since(began).Seconds(), "%-kept-"+name)

@@ -77,47 +77,61 @@ func BenchmarkSoakOnABadNode(b *testing.B) {
 	}
 }
 
+var soakFaults = []string{"crash", "eviction", "hang", "lost-node"}
+
+// soak lasts 20 minutes. It strikes with a fault each 2, and mends before the next. It returns the seconds of steps that each has cost a job.
+func soak(folder string, strike func(fault string, turn int), mend func(fault string)) (lost map[string][]float64) {
+	const interval, count = 2 * time.Minute, 10
+	lost = map[string][]float64{}
+	began := time.Now()
+	// The job has saved before the first fault, and has recovered from the last when the time is up.
+	time.Sleep(interval / 2)
+	for turn := range count {
+		fault, struck := soakFaults[turn%len(soakFaults)], time.Now()
+		before, _ := lastStep(folder)
+		strike(fault, turn)
+		time.Sleep(min(interval-time.Since(struck), count*interval-time.Since(began)))
+		after, seconds := lastStep(folder)
+		lost[fault] = append(lost[fault], time.Since(struck).Seconds()-float64(after-before)*seconds)
+		mend(fault)
+	}
+	return lost
+}
+
 // BenchmarkSoak counts the steps that the job has kept at the end, and what is missing from each fault until the next.
 func BenchmarkSoak(b *testing.B) {
 	needs(b, nodeAccess)
-	const interval, count = 2 * time.Minute, 10
 	s, folder := alone(b), b.TempDir()
 	s.use(servers.S3(s, hostIP(s)))
 	s.Create(undisturbed(kube.Script("soak", stepping, "max-restarts=9", "stall-timeout=30s", "checkpoint=s3://results", perPod, recorded, credentials).With(sharing(folder)).With(spreadOverNodes).IndexedJob("soak", 4)))
 	s.Eventually(func() error { step, _ := lastStep(folder); return kube.Expect(step > 0, "a step", step) })
-	faults := []struct {
-		kind   string
-		strike func(*corev1.Pod)
-	}{
-		{"crash", func(pod *corev1.Pod) { s.inPod(pod, "kill -9 $(cat /tmp/pid)") }},
-		{"eviction", s.evict},
-		{"hang", func(pod *corev1.Pod) { s.inPod(pod, "kill -STOP $(cat /tmp/pid)") }},
-		{"lost-node", func(*corev1.Pod) {
-			pods := s.Pods("job-name=soak")
+	strike := func(fault string, turn int) {
+		pods := s.Pods("job-name=soak")
+		victim := &pods[(turn/len(soakFaults)+1)%4]
+		switch fault {
+		case "crash":
+			s.inPod(victim, "kill -9 $(cat /tmp/pid)")
+		case "eviction":
+			s.evict(victim)
+		case "hang":
+			s.inPod(victim, "kill -STOP $(cat /tmp/pid)")
+		case "lost-node":
 			if !slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName == secondNode }) {
 				b.Fatal("no member is on the node that is to be lost")
 			}
 			b.Log("the coordinator is on", pods[0].Spec.NodeName)
 			s.must(command(nil, onenode, "kill", "1"))
-		}},
+		}
+	}
+	mend := func(fault string) {
+		if fault == "lost-node" {
+			s.must(command(nil, onenode, "join", "1"))
+		}
 	}
 	for b.Loop() {
-		lost := map[string][]float64{}
 		began := time.Now()
 		first, _ := lastStep(folder)
-		// The job has saved before the first fault, and has recovered from the last when the time is up.
-		time.Sleep(interval / 2)
-		for i := range count {
-			fault, struck := faults[i%len(faults)], time.Now()
-			before, _ := lastStep(folder)
-			fault.strike(&s.Pods("job-name=soak")[(i/len(faults)+1)%4])
-			time.Sleep(min(interval-time.Since(struck), count*interval-time.Since(began)))
-			after, seconds := lastStep(folder)
-			lost[fault.kind] = append(lost[fault.kind], time.Since(struck).Seconds()-float64(after-before)*seconds)
-			if fault.kind == "lost-node" {
-				s.must(command(nil, onenode, "join", "1"))
-			}
-		}
+		lost := soak(folder, strike, mend)
 		last, seconds := lastStep(folder)
 		b.Log("seconds lost:", lost)
 		b.ReportMetric(100*float64(last-first)*seconds/time.Since(began).Seconds(), "%-kept")

@@ -1,7 +1,6 @@
 package plane
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -31,6 +30,15 @@ type Manager struct {
 	running sync.WaitGroup
 }
 
+// logBeginning keeps enough of a log to say why its program has not started.
+type logBeginning []byte
+
+func (l *logBeginning) Write(text []byte) (int, error) {
+	const limit = 3000
+	*l = append(*l, text[:min(len(text), limit-len(*l))]...)
+	return len(text), nil
+}
+
 // StartManager starts a program that serves at an address, and returns once it is ready. Its log goes to log.
 func (p *Plane) StartManager(program, address string, log io.Writer, flags ...string) (*Manager, error) {
 	host, port, _ := net.SplitHostPort(address)
@@ -38,12 +46,12 @@ func (p *Plane) StartManager(program, address string, log io.Writer, flags ...st
 	health := servers.FreeAddress(host)
 	m := &Manager{metrics: servers.FreeAddress(host), stop: stop}
 	flags = append(flags, "--host="+host, "--port="+port, "--certificate-hosts="+host, "--health-address="+health, "--metrics-address="+m.metrics)
-	var ownLog bytes.Buffer
+	var beginning logBeginning
 	m.running.Go(func() {
 		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
 			cmd := exec.CommandContext(ctx, program, flags...)
 			cmd.Env = append(os.Environ(), "KUBECONFIG="+filepath.Join(p.folder, "kubeconfig"))
-			cmd.Stderr = io.MultiWriter(cmp.Or(log, io.Discard), &ownLog)
+			cmd.Stderr = io.MultiWriter(cmp.Or(log, io.Discard), &beginning)
 			if cmd.Start() == nil {
 				m.process.Store(cmd.Process)
 				_ = cmd.Wait()
@@ -55,7 +63,7 @@ func (p *Plane) StartManager(program, address string, log io.Writer, flags ...st
 	})
 	if err != nil {
 		m.Stop()
-		return m, fmt.Errorf("the manager is not ready: %w; its log begins:\n%.3000s", err, ownLog.Bytes())
+		return m, fmt.Errorf("the manager is not ready: %w; its log begins:\n%s", err, beginning)
 	}
 	return m, nil
 }

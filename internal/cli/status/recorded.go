@@ -28,14 +28,15 @@ func FromRecord(run record.Run, url string) Job {
 			j.Moves = append(j.Moves, Move{At: m.At, Node: m.Node, Why: m.String()})
 		}
 	}
-	checkpoints := map[string]Checkpoint{}
 	for _, m := range run.Members {
 		j.Members = append(j.Members, recordedMember(m, r))
-		if report := m.Report; m.Checkpoint != "" && report.Generation >= checkpoints[m.Checkpoint].Generation {
-			checkpoints[m.Checkpoint] = checkpointOf(m.Checkpoint, !path.IsAbs(m.Checkpoint), report)
+	}
+	for checkpoint, report := range run.NewestReports() {
+		if checkpoint != "" {
+			j.Checkpoints = append(j.Checkpoints, checkpointOf(checkpoint, !path.IsAbs(checkpoint), report))
 		}
 	}
-	j.Checkpoints = slices.SortedFunc(maps.Values(checkpoints), func(a, b Checkpoint) int { return strings.Compare(a.URL, b.URL) })
+	slices.SortFunc(j.Checkpoints, func(a, b Checkpoint) int { return strings.Compare(a.URL, b.URL) })
 	j.State, j.Problem = recordedState(j, r)
 	j.adviseFlags()
 	return j

@@ -15,7 +15,7 @@ func coursesOf(run record.Run, now time.Time) (courses []course) {
 		c := groupsCourse(run.Job, now)
 		// The last generation may have come after the manager's last word about the job.
 		hasEnded := run.Job.Verdict != nil || run.Job.Deleted
-		if report := newestSharedReport(run.Members); hasEnded && !report.Saved.IsZero() {
+		if report := newestSharedReport(run); hasEnded && !report.Saved.IsZero() {
 			c.saved = report.Saved
 			c.beganAfresh = report.BeganAfresh
 		}
@@ -33,18 +33,14 @@ func coursesOf(run record.Run, now time.Time) (courses []course) {
 }
 
 // newestSharedReport is empty if the members have checkpoints of their own, or if a report does not say which it is about.
-func newestSharedReport(members []record.Member) (newest protocol.CheckpointReport) {
-	shared := ""
-	for _, m := range members {
-		shared = cmp.Or(shared, m.Checkpoint)
-		if m.Report.Generation > 0 && (m.Checkpoint == "" || m.Checkpoint != shared) {
-			return protocol.CheckpointReport{}
-		}
-		if m.Report.Generation > newest.Generation {
-			newest = m.Report
+func newestSharedReport(run record.Run) protocol.CheckpointReport {
+	reports := run.NewestReports()
+	for checkpoint, report := range reports {
+		if checkpoint != "" && len(reports) == 1 {
+			return report
 		}
 	}
-	return newest
+	return protocol.CheckpointReport{}
 }
 
 func groupsCourse(j record.Job, now time.Time) course {

@@ -62,7 +62,7 @@ type Unfinished func(context.Context, Claim) (bool, error)
 
 // Claim takes a place for an attempt, unless another job has it.
 func (p Place) Claim(ctx context.Context, mine Claim, unfinished Unfinished) (Claim, error) {
-	return p.writeClaim(ctx, mine, p.obstacleTo(ctx, mine, unfinished))
+	return p.writeClaim(ctx, mine, func(present Claim) error { return p.obstacle(ctx, mine, present, unfinished) })
 }
 
 // ClaimUnlessReplaced is Claim for an attempt that has already run. A later pod of the same run keeps the place, even if its claim has lapsed.
@@ -71,35 +71,33 @@ func (p Place) ClaimUnlessReplaced(ctx context.Context, mine Claim, unfinished U
 		if present.Run == mine.Run && present.Turn > mine.Turn {
 			return p.takenOverBy(present)
 		}
-		return p.obstacleTo(ctx, mine, unfinished)(present)
+		return p.obstacle(ctx, mine, present, unfinished)
 	})
 }
 
-// obstacleTo returns a function that says why another's claim cannot be taken over, or nil.
-func (p Place) obstacleTo(ctx context.Context, mine Claim, unfinished Unfinished) func(Claim) error {
-	return func(present Claim) error {
-		if isSuccessor := present.Run == mine.Run && present.Turn <= mine.Turn; isSuccessor {
-			return nil
-		}
-		if present.Run == borrower && mine.Renewed.Sub(present.Renewed) <= claimLifetime {
-			return TakenError("the checkpoint is being rolled back")
-		}
-		taken := TakenError(fmt.Sprintf("the live job %s/%s has this %s; give each job its own, or end that one, which frees it within %s", present.Namespace, present.Job, p.kind(), claimLifetime))
-		if mine.Renewed.Sub(present.Renewed) <= claimLifetime {
-			return taken
-		}
-		if isOwn := present.Namespace == mine.Namespace && present.Job == mine.Job; isOwn || len(present.Workloads) == 0 {
-			return nil
-		}
-		live, err := unfinished(ctx, present)
-		if err != nil {
-			return fmt.Errorf("asking jobwire's manager whether the job %s/%s still has this %s: %w", present.Namespace, present.Job, p.kind(), err)
-		}
-		if live {
-			return taken
-		}
+// obstacle returns why another's claim cannot be taken over, or nil.
+func (p Place) obstacle(ctx context.Context, mine, present Claim, unfinished Unfinished) error {
+	if isSuccessor := present.Run == mine.Run && present.Turn <= mine.Turn; isSuccessor {
 		return nil
 	}
+	if present.Run == borrower && mine.Renewed.Sub(present.Renewed) <= claimLifetime {
+		return TakenError("the checkpoint is being rolled back")
+	}
+	taken := TakenError(fmt.Sprintf("the live job %s/%s has this %s; give each job its own, or end that one, which frees it within %s", present.Namespace, present.Job, p.kind(), claimLifetime))
+	if mine.Renewed.Sub(present.Renewed) <= claimLifetime {
+		return taken
+	}
+	if isOwn := present.Namespace == mine.Namespace && present.Job == mine.Job; isOwn || len(present.Workloads) == 0 {
+		return nil
+	}
+	live, err := unfinished(ctx, present)
+	if err != nil {
+		return fmt.Errorf("asking jobwire's manager whether the job %s/%s still has this %s: %w", present.Namespace, present.Job, p.kind(), err)
+	}
+	if live {
+		return taken
+	}
+	return nil
 }
 
 // Renew fails if anybody else has claimed the place since.

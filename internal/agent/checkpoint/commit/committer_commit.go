@@ -151,7 +151,7 @@ func (c *Committer) chooseSnapshot() {
 
 func (c *Committer) claimToUpload() {
 	c.commit.base = c.base
-	c.checkClaim(&c.commit.task, claimingToUpload, c.commit.holders[0].state.Started, false)
+	c.checkClaim(&c.commit.task, claimingToUpload, c.commit.holders[0].state.Started)
 }
 
 func (c *Committer) chooseNumber(newest int) {
@@ -238,7 +238,7 @@ func (c *Committer) assemble(uploaded outcome) {
 	if u.info.Save.Number > 0 && !c.Lasts() {
 		c.warnings.uploaded(c.now.Sub(u.uploadBegan), c.Grace)
 	}
-	c.checkClaim(&u.task, claimingToCommit, u.holders[0].state.Started, false)
+	c.checkClaim(&u.task, claimingToCommit, u.holders[0].state.Started)
 }
 
 // loseStrays counts as lost the objects that a member remembers, and that pruning may have taken since. It reports whether there are new ones.

@@ -32,7 +32,7 @@ func (p *pruning) keep(pin Pin) {
 	}
 }
 
-func (c *Committer) startPrune() { c.checkClaim(&c.prune.task, claimingToPrune, c.claimed, false) }
+func (c *Committer) startPrune() { c.checkClaim(&c.prune.task, claimingToPrune, c.claimed) }
 
 func (c *Committer) advancePrune(o outcome) {
 	p := &c.prune

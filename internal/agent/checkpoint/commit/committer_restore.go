@@ -78,7 +78,7 @@ func (c *Committer) startRestore(pending *Info, attempt protocol.AttemptID, allS
 		r.isRewind = true
 		c.startPrograms("", nil)
 	case allSaved:
-		c.checkClaim(&r.task, claimingToRestore, attempt, true)
+		c.writeClaim(&r.task, claimingToRestore, attempt, FromAnybody)
 	}
 }
 
@@ -292,5 +292,5 @@ func (c *Committer) commitRepair(answers []Answer) {
 		return
 	}
 	r.generation = &g
-	c.checkClaim(&r.task, claimingToRepair, r.attempt, false)
+	c.checkClaim(&r.task, claimingToRepair, r.attempt)
 }

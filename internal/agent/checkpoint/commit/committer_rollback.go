@@ -44,7 +44,7 @@ func (c *Committer) startRollback() {
 	if len(states) > 0 {
 		c.rollback.attempt = cmp.Or(c.rollback.attempt, states[0].Started)
 	}
-	c.checkClaim(&c.rollback.task, claimingToCopy, c.rollback.attempt, false)
+	c.checkClaim(&c.rollback.task, claimingToCopy, c.rollback.attempt)
 }
 
 func (c *Committer) advanceRollback(o outcome) {
@@ -66,7 +66,7 @@ func (c *Committer) advanceRollback(o outcome) {
 		r.prepared = o.Rollback
 		c.ask(&r.task, abandoning, c.members.inOrder(), abandonment)
 	case abandoning:
-		c.checkClaim(&r.task, claimingToRollBack, r.attempt, false)
+		c.checkClaim(&r.task, claimingToRollBack, r.attempt)
 	case claimingToRollBack:
 		c.perform(&r.task, committingRollback, FinishRollback{r.prepared})
 	case committingRollback:

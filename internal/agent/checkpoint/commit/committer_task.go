@@ -105,12 +105,20 @@ func (c *Committer) complete(id OperationID, r Result) {
 	c.advance(operation.task, outcome{Result: r})
 }
 
-// checkClaim is perform for making sure that the URL is this committer's. Unless told to, it takes the URL over only if it has not had it.
-func (c *Committer) checkClaim(t *task, next phase, attempt protocol.AttemptID, takeOver bool) {
+// checkClaim is perform for making sure that the URL is this committer's. It takes the URL over only if it has not had it.
+func (c *Committer) checkClaim(t *task, next phase, attempt protocol.AttemptID) {
+	takeover := FromPredecessors
+	if c.hasClaim() {
+		takeover = FromNobody
+	}
+	c.writeClaim(t, next, attempt, takeover)
+}
+
+func (c *Committer) writeClaim(t *task, next phase, attempt protocol.AttemptID, takeover Takeover) {
 	if c.claimed.Epoch == attempt.Epoch && c.claimed.Number > attempt.Number {
 		attempt = c.claimed
 	}
-	c.perform(t, next, WriteClaim{Claim: c.claimFor(attempt, c.now), TakeOver: takeOver, IsFirst: !c.hasClaim()})
+	c.perform(t, next, WriteClaim{Claim: c.claimFor(attempt, c.now), Takeover: takeover})
 	c.operations[OperationID(c.lastID)] = awaited{task: t, claim: &attempt}
 }
 
@@ -121,7 +129,7 @@ func (c *Committer) startRenewal() {
 		claim.Renewed = time.Time{}
 		c.claimed = protocol.AttemptID{}
 	}
-	c.perform(&c.renewal, "renewing the claim", WriteClaim{Claim: claim})
+	c.perform(&c.renewal, "renewing the claim", WriteClaim{Claim: claim, Takeover: FromNobody})
 }
 
 // endRenewal leaves it to the next commit to tell users of a failure.

@@ -119,7 +119,7 @@ func (c *Committer) afterSurvey(answers []Answer) {
 		c.endRestore(nil)
 		return
 	}
-	c.checkClaim(&r.task, claimingToRestore, r.attempt, true)
+	c.writeClaim(&r.task, claimingToRestore, r.attempt, FromAnybody)
 }
 
 // folderWins reports whether a folder that has all members' files is newer than a generation.

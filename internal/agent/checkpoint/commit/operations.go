@@ -35,10 +35,9 @@ type (
 	// FindLostObjects gives Result.Lost.
 	FindLostObjects struct{ Of *checkpoint.Generation }
 	// WriteClaim gives Result.Claim, as it was written. It fails if the URL is another's.
-	// With TakeOver, it may take it from another committer or job. IsFirst allows the same, but never from a successor.
 	WriteClaim struct {
-		Claim             checkpoint.Claim
-		TakeOver, IsFirst bool
+		Claim    checkpoint.Claim
+		Takeover Takeover
 	}
 	// Commit makes a generation exist.
 	Commit struct{ Generation *checkpoint.Generation }
@@ -63,6 +62,18 @@ type (
 	PrepareRollback struct{ Target protocol.RollbackTarget }
 	// FinishRollback makes its generation exist.
 	FinishRollback struct{ Rollback *checkpoint.Rollback }
+)
+
+// Takeover says from whom a claim may be taken. A live job's never may.
+type Takeover int
+
+const (
+	// FromNobody only renews the committer's own claim.
+	FromNobody Takeover = iota
+	// FromPredecessors is for an attempt that has already run, and whose pod may have been replaced since.
+	FromPredecessors
+	// FromAnybody is for an attempt that is about to start. Its number may have been used before.
+	FromAnybody
 )
 
 // Work on the directory. Its results come in the order in which it was done.

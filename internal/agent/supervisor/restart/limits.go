@@ -13,6 +13,9 @@ const (
 	// FencingDelay is how long after its last message a member may still run a program:
 	// the lease expires (30 s), SIGKILL follows SIGTERM (10 s), and timers may be late (2 s).
 	FencingDelay = LeaseDuration + KillDelay + 4*TickInterval
+	// OrphanLifetime is how long programs may run under a coordinator that one member no longer hears.
+	// That coordinator may renew the others' leases until it gives this member up, and they then need the FencingDelay.
+	OrphanLifetime = LeaseDuration + FencingDelay
 	// UnkillableDelay is how long a process may outlive SIGKILL, as one that frees much memory does, before its pod counts as lost.
 	UnkillableDelay = time.Minute
 	// SurveyTimeout is how long members have to say where they are. With a tick, that holds up a restart by less than 5 s.
@@ -20,9 +23,6 @@ const (
 
 	// heartbeatInterval lets fourteen heartbeats fail before a lease expires.
 	heartbeatInterval = 2 * time.Second
-	// orphanLifetime is how long programs may run under a coordinator that one member no longer hears.
-	// That coordinator may renew the others' leases until it gives this member up, and they then need the FencingDelay.
-	orphanLifetime = LeaseDuration + FencingDelay
 
 	// quickFailure is how soon after its start an attempt must fail to count towards the crash back-off.
 	quickFailure = 5 * time.Second

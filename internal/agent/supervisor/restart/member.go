@@ -78,7 +78,7 @@ func NewMember(now time.Time, self Identity, memory *Memory) *Member {
 	m.self.Died = nil
 	// A new coordinator may take this pod's word for a whole lineup.
 	if self.IsSized {
-		m.orphansUntil = now.Add(orphanLifetime)
+		m.orphansUntil = now.Add(OrphanLifetime)
 	}
 	if diedInAttempt := memory.Ran > memory.Tally.Settled; diedInAttempt {
 		m.self.Died = self.Cause(protocol.Died)
@@ -310,7 +310,7 @@ func (m *Member) disconnect() {
 	} else {
 		m.orphansOf = m.session.coordinator
 	}
-	m.orphansUntil = m.session.lastOrderAt.Add(orphanLifetime)
+	m.orphansUntil = m.session.lastOrderAt.Add(OrphanLifetime)
 	m.closeSession()
 	m.stopProcesses(KillDelay)
 }

@@ -120,12 +120,12 @@ func (p *Performer) inStore(ctx context.Context, place checkpoint.Place, work co
 	case commit.FindLostObjects:
 		r.Lost, r.Err = place.Lost(ctx, w.Of)
 	case commit.WriteClaim:
-		switch {
-		case w.TakeOver:
+		switch w.Takeover {
+		case commit.FromAnybody:
 			r.Claim, r.Err = place.Claim(ctx, w.Claim, p.Unfinished)
-		case w.IsFirst:
+		case commit.FromPredecessors:
 			r.Claim, r.Err = place.ClaimUnlessReplaced(ctx, w.Claim, p.Unfinished)
-		default:
+		case commit.FromNobody:
 			r.Claim, r.Err = place.Renew(ctx, w.Claim)
 		}
 	case commit.Commit:

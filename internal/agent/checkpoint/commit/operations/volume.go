@@ -12,6 +12,7 @@ import (
 // partsAtOnce bounds the files that are open for an upload.
 const partsAtOnce = 512
 
+// openFolder may take over a later pod's claim that has lapsed. It then goes on from that pod's memory, so nothing is set back.
 func (p *Performer) openFolder(ctx context.Context, claim checkpoint.Claim) commit.Result {
 	if _, err := p.Disk.State().Claim(ctx, claim, p.Unfinished); err != nil {
 		return commit.Result{Err: err}
