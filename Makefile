@@ -15,6 +15,7 @@ RECENT := 1.34.3
 OLDEST := 1.30.3
 ALL_TESTS ?= test-unit test-integration test-compatibility test-race test-e2e-full test-upgrade \
   test-frameworks test-groups test-image-volumes test-faults test-training test-volumes test-hangs test-kernel test-release
+SIMULATIONS := simulate-faults simulate-training simulate-volumes
 LOCAL_ROOT := /tmp/jobwire-local
 RELOCATED := paths.go attempts.go checkpoints.go
 DEVICE ?= cuda
@@ -28,16 +29,18 @@ export AWS_EC2_METADATA_DISABLED := true
 export AZURE_TOKEN_CREDENTIALS := EnvironmentCredential
 # The lint target vets everything, which go test would do once more for every dependency.
 TEST := go test -vet=off
+SIMULATE := nice -n 19 $(TEST) ./internal/agent/simulation -v -timeout 4h
 INTEGRATION := -count=1 -timeout 15m -tags disable_grpc_modules,integration ./test/integration
 RACE := CGO_ENABLED=1 GOFLAGS='$(GOFLAGS) -race' $(TEST)
 
-.PHONY: help build dist programs packages release push generate traces demo demo-down lint test test-all test-e2e test-gpu $(ALL_TESTS) fuzz bench clean
+.PHONY: help build dist programs packages release push generate traces demo demo-down lint test test-all test-e2e test-gpu $(ALL_TESTS) $(SIMULATIONS) fuzz bench clean
 .NOTPARALLEL:
 
 # These targets are bound by the processor, so the linters and the cluster's own programs collect garbage less often.
 # Pods do not inherit the settings, and the benchmarks keep Go's defaults.
-lint test-unit test-integration test-compatibility test-e2e test-e2e-full test-faults test-training: export GOGC := 400
-lint test-unit test-integration test-compatibility test-e2e test-e2e-full test-faults test-training: export GOMEMLIMIT := 6GiB
+BUSY := lint test-unit test-integration test-compatibility test-e2e test-e2e-full test-faults test-training $(SIMULATIONS)
+$(BUSY): export GOGC := 400
+$(BUSY): export GOMEMLIMIT := 6GiB
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -103,8 +106,7 @@ test: ## Run the quick tier: the unit tests, the simulation, one release of Kube
 	for target in test-unit test-integration test-e2e; do test/phase $$target $(MAKE) $$target || exit; done
 
 test-all: ## Run every test, or the targets in ALL_TESTS, and go on after a failure
-	@failed=; for target in $(ALL_TESTS); do test/phase $$target $(MAKE) $$target || failed="$$failed $$target"; done; \
-	  [ -z "$$failed" ] || { echo "These failed:$$failed" >&2; exit 1; }
+	test/all '$(filter $(SIMULATIONS),$(ALL_TESTS:test-%=simulate-%))' $(ALL_TESTS)
 
 test-unit: ## Run the tests that need no cluster
 	$(TEST) ./...
@@ -136,19 +138,25 @@ test-groups: dist ## Run jobs under the real JobSet, LeaderWorkerSet and Kueue
 test-image-volumes: dist ## Run the tests of each use of the wrapper on containerd 2, with agent.imageVolume
 	JOBWIRE_LONG=true ONENODE_CONTAINERD=$$(test/cluster/containerd2) test/e2e/run -test.run 'Frameworks/accelerate|RestartsOfMPI|RestartCommand|EvictionInEachStore/s3|Tool'
 
-test-faults: dist ## Simulate 10,000 histories of restarts with checkpoints, and run the long fault run
-	$(TEST) ./internal/agent/simulation -run Simulated -v -timeout 1h -histories 10000
+test-faults: dist simulate-faults ## Simulate 10,000 histories of restarts with checkpoints, and run the long fault run
 	JOBWIRE_LONG=true test/e2e/run -test.run 'Faults|ManyFiles'
 
-test-training: dist ## Simulate 100,000 histories of ways of saving, run 2,000 on real folders, and disturb real training programs in every way
-	$(TEST) ./internal/agent/simulation -run 'PlainVolume|Recorded' -v -timeout 1h -saves 100000
-	$(TEST) ./internal/agent/checkpoint/sidecar -run Generated -count=1 -timeout 1h -histories 2000
+test-training: dist simulate-training ## Simulate 100,000 histories of ways of saving, run 2,000 on real folders, and disturb real training programs in every way
 	JOBWIRE_LONG=true JOBWIRE_SETS=training test/e2e/run -test.run 'Training|Checkpoints'
 
-test-volumes: dist ## Simulate volumes that outlive the pods at length, and disturb real training programs on a distributed file system
-	$(TEST) ./internal/agent/simulation -run 'Outlive|EveryStep' -v -timeout 1h -saves 40000 -histories 6000
+test-volumes: dist simulate-volumes ## Simulate volumes that outlive the pods at length, and disturb real training programs on a distributed file system
 	test/cluster/tool debian moosefs-master moosefs-chunkserver moosefs-client
 	JOBWIRE_LONG=true JOBWIRE_SETS="training savers" test/e2e/run -test.run DistributedFileSystem
+
+simulate-faults:
+	$(SIMULATE) -run Simulated -histories 10000
+
+simulate-training:
+	$(SIMULATE) -run 'PlainVolume|Recorded' -saves 100000
+	$(TEST) ./internal/agent/checkpoint/sidecar -run Generated -count=1 -timeout 1h -histories 2000
+
+simulate-volumes:
+	$(SIMULATE) -run 'Outlive|EveryStep' -saves 40000 -histories 6000
 
 test-hangs: ## Make real PyTorch programs hang in 130 seeded ways, and see no wrong rank named
 	$(TEST) ./internal/agent/stacks/inspect -run Seeded -v -count=1 -timeout 1h -hangs 100 -late-hangs 30
