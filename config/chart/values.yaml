@@ -30,7 +30,7 @@ networkPolicy: members
 namespaces: []
 
 rbac:
-  # Without rights over Secrets, secret://, mpi, flux and max-restarts are refused, and no pod is held for a missing Secret.
+  # Without rights over Secrets, secret://, mpi, flux, max-restarts and shared checkpoints are refused, and no pod is held for a missing Secret.
   secrets: true
   # The rights to read nodes, to list disruption budgets, and to delete a pod with jobwire.io/max-restarts that is lost or that an upgrade has outdated.
   removeLostPods: true
