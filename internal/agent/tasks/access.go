@@ -20,6 +20,9 @@ import (
 // rotationTime lets a changed Secret reach the pod, which takes the kubelet up to 90 s.
 const rotationTime = 2 * time.Minute
 
+// probeTime is well within a pod's usual grace period, since a probe that has begun to write is not cancelled.
+const probeTime = 10 * time.Second
+
 // check probes the destinations at the pod's start, so that a lasting fault shows before hours of work. An unreachable store is not yet a fault.
 func (s *saver) check(ctx context.Context, writer protocol.Writer) error {
 	to := s.destinations()[0].place
@@ -31,9 +34,9 @@ func (s *saver) check(ctx context.Context, writer protocol.Writer) error {
 	err := s.withPlace(ctx, to, func(place result.Place) (err error) {
 		// A store that is away must end the probe by its deadline. Running out of timeout would count as a lasting fault.
 		place.Timeout = time.Hour
-		attempt, cancel := context.WithTimeout(ctx, min(s.task.Output.Timeout/2, 10*time.Second))
+		attempt, cancel := context.WithTimeout(ctx, min(s.task.Output.Timeout/2, probeTime))
 		defer cancel()
-		present, err = place.Probe(attempt, writer.Author, &s.guard)
+		present, err = place.Probe(attempt, writer.Author, &s.guard, probeTime)
 		return err
 	})
 	if retry.IsPermanent(err) {

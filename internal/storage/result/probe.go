@@ -15,15 +15,14 @@ import (
 
 // Probe does to a small file all that saving will do, and so finds a wrong bucket, right, key or volume before the work is done.
 // What the store lacks is noted in guard. It returns the origin of the result that is there now, if there is one.
-func (p Place) Probe(ctx context.Context, author protocol.Author, guard *store.Guard) (*Origin, error) {
+// Once it has begun to write, only limit ends it, so that a pod which is told to stop leaves nothing behind.
+func (p Place) Probe(ctx context.Context, author protocol.Author, guard *store.Guard, limit time.Duration) (*Origin, error) {
 	// A pod's replacement uses the same names, and so clears up after it.
 	name := p.key(fmt.Sprintf("%sprobe-%.8x", protocol.ReservedPrefix, sha256.Sum256([]byte(protocol.Encode(author)))))
 	if _, err := p.list(ctx, markerPrefix); err != nil {
 		return nil, fmt.Errorf("listing: %w", err)
 	}
-	// Once it has begun to write, it runs to its end and leaves nothing behind.
-	const longest = 10 * time.Second
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), longest)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
 	defer cancel()
 	written, err := guard.Probe(ctx, p.retrying(), name+"-new")
 	if err != nil {

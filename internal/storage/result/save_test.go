@@ -79,12 +79,12 @@ func TestTheProbeNamesTheRightThatIsMissing(t *testing.T) {
 		"list": "listing", "put": "writing a probe", "get": "reading a probe",
 		"copy": "moving a probe, which takes the rights to copy and delete, or to rename", "delete": "moving a probe, which takes the rights to copy and delete, or to rename",
 	} {
-		_, err := newMemory(nil).failingOn(request+" ").at(main0).Probe(t.Context(), protocol.Author{}, &store.Guard{})
+		_, err := newMemory(nil).failingOn(request+" ").at(main0).Probe(t.Context(), protocol.Author{}, &store.Guard{}, time.Minute)
 		expect.Error(t, err, want+": the store refused the credentials: "+request+" ")
 	}
 	m := newMemory(nil)
 	expect.Error(t, pod{number: 7}.save(t, m.at(main0), files{"x": "1"}), "")
-	expect.Equal(t, expect.Must(m.at(main0).Probe(t.Context(), protocol.Author{}, &store.Guard{})).Pod, "pod7")
+	expect.Equal(t, expect.Must(m.at(main0).Probe(t.Context(), protocol.Author{}, &store.Guard{}, time.Minute)).Pod, "pod7")
 	expect.Equal(t, m.plain(), files{"x": "1"})
 }
 

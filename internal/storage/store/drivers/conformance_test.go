@@ -2,7 +2,6 @@ package drivers_test
 
 import (
 	"bytes"
-	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -103,12 +102,7 @@ func (s *subject) conform(t *testing.T, driver store.Store) {
 	var guard store.Guard
 	r := trial{t, s, store.WithRetry(guard.Around(driver), 30*time.Second), rand.Text()}
 	probed := result.Place{Store: r.store.Store, Path: r.key("probed"), Timeout: r.store.Timeout}
-	// A probe gives up after some seconds, which a busy machine may need.
-	err := context.DeadlineExceeded
-	for tries := 0; tries < 5 && errors.Is(err, context.DeadlineExceeded); tries++ {
-		_, err = probed.Probe(t.Context(), protocol.Author{}, &guard)
-	}
-	if err != nil {
+	if _, err := probed.Probe(t.Context(), protocol.Author{}, &guard, 5*time.Minute); err != nil {
 		t.Fatal(err)
 	}
 	switch warnings := strings.Join(guard.Warnings(), " | "); {
