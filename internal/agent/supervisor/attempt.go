@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net"
 	"os"
 	"slices"
@@ -207,14 +206,13 @@ func (a *attempt) awaitAddresses() bool {
 	a.waitFor(protocol.WaitsForDNS)
 	ctx := a.run.Context()
 	server, _ := nameServer() // the barrier has used it
-	l := &lookups{server: server, resolved: map[string]string{}}
-	hosts := slices.Sorted(maps.Keys(a.start.Addresses))
+	l := newLookups(server)
 	container.Await(ctx, protocol.SignalDir, container.Eager, func() bool {
-		l.unresolved = slices.DeleteFunc(slices.Clone(hosts), func(host string) bool { return resolvesTo(ctx, server, host, a.start.Addresses[host]) })
+		allResolve := l.confirm(ctx, a.start.Addresses, "")
 		// A wait for DNS is no stall.
 		a.progressed()
 		l.log(false)
-		return len(l.unresolved) == 0
+		return allResolve
 	})
 	return ctx.Err() == nil
 }

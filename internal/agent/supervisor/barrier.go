@@ -1,14 +1,10 @@
 package supervisor
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
-	"maps"
 	"math"
-	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -34,7 +30,7 @@ func barrier(ctx context.Context, timeout time.Duration) container.Exit {
 	if err != nil {
 		return container.Fail(protocol.ExitNotStarted, err)
 	}
-	l := &lookups{server: server, resolved: map[string]string{}}
+	l := newLookups(server)
 
 	limit := timeout + controllerFirst
 	if joining := container.Signal().Joining; joining != nil && joining.Tally.Started > 0 {
@@ -54,37 +50,6 @@ func barrier(ctx context.Context, timeout time.Duration) container.Exit {
 	return container.Fail(protocol.ExitNotStarted, fmt.Errorf("gave up after %s with no word from jobwire's controller; see whether it runs", timeout))
 }
 
-// lookups is what DNS has and has not yet confirmed.
-type lookups struct {
-	server     string
-	resolved   map[string]string
-	unresolved []string
-	// since is when DNS was first found wanting, and logged what was last said of it.
-	since  time.Time
-	logged []string
-}
-
-// log keeps the last line of the container's log true, once DNS has taken longer than it usually does.
-func (l *lookups) log(over bool) {
-	const usual, most = 2 * time.Second, 8
-	unresolved := l.unresolved[:min(len(l.unresolved), most)]
-	if over {
-		unresolved = nil
-	}
-	if len(unresolved) > 0 {
-		l.since = cmp.Or(l.since, time.Now())
-	}
-	if slices.Equal(unresolved, l.logged) || time.Since(l.since) <= usual {
-		return
-	}
-	l.logged = unresolved
-	if len(unresolved) == 0 {
-		fmt.Fprintln(os.Stderr, protocol.WaitIsOver)
-	} else {
-		fmt.Fprintln(os.Stderr, protocol.WaitLine(protocol.AddressesWait+strings.Join(unresolved, ", ")))
-	}
-}
-
 func (l *lookups) look(ctx context.Context, s protocol.Signal) (end container.Exit, over bool) {
 	switch {
 	// The group or the roles of jobwire.io/until have ended, so the barrier opens and the wrapper exits with their result.
@@ -95,13 +60,5 @@ func (l *lookups) look(ctx context.Context, s protocol.Signal) (end container.Ex
 	case s.Start.Refusal != "":
 		return container.Say(protocol.ExitNotStarted, s.Start.Refusal), true
 	}
-	l.unresolved = nil
-	for _, host := range slices.Sorted(maps.Keys(s.Start.Peers)) {
-		if address := s.Start.Peers[host]; l.resolved[host] == address || resolvesTo(ctx, l.server, host+"."+s.Start.Domain, address) {
-			l.resolved[host] = address
-		} else {
-			l.unresolved = append(l.unresolved, host)
-		}
-	}
-	return container.Exit{}, len(l.unresolved) == 0
+	return container.Exit{}, l.confirm(ctx, s.Start.Peers, s.Start.Domain)
 }
