@@ -26,6 +26,8 @@ const (
 	hostServers capability = "host-servers"
 	// debianImages lets a test make images of this machine's C library and busybox-static.
 	debianImages capability = "debian-images"
+	// successPolicies are a field of Jobs that Kubernetes 1.30 drops.
+	successPolicies capability = "success-policy"
 )
 
 var has = map[capability]func() bool{
@@ -37,6 +39,10 @@ var has = map[capability]func() bool{
 		return err == nil && listener.Close() == nil && ip != ""
 	}),
 	debianImages: sync.OnceValue(func() bool { return exec.Command("dpkg", "-L", "libc6", "busybox-static").Run() == nil }),
+	successPolicies: func() bool {
+		version, _ := exec.Command("kubectl", "get", "--raw", "/version").Output() // the test itself reports a cluster that is away
+		return !strings.Contains(string(version), `"v1.30.`)
+	},
 }
 
 func isOnenode() bool { return os.Getenv("JOBWIRE_CLUSTER") == "onenode" }

@@ -76,6 +76,7 @@ func TestAJobThatFailsForGoodKeepsTheCulpritsPodAndLog(t *testing.T) {
 }
 
 func TestASuccessPolicyCompletesAJobWhoseOtherMembersNeverExit(t *testing.T) {
+	needs(t, successPolicies)
 	s, store := withS3(t)
 	s.use(store)
 	j := undisturbed(kube.Script("train", `echo $JOBWIRE_RANK >/checkpoints/shard-$JOBWIRE_RANK; sleep 2; [ $JOBWIRE_RANK = 0 ] || sleep 3600`, "max-restarts=1", "checkpoint=s3://results", perPod, credentials).IndexedJob("train", 2))
