@@ -23,8 +23,9 @@ import (
 )
 
 // container returns a folder that is laid out as the agent's container is.
-func container(b *testing.B, signal string) string {
+func container(b *testing.B, save *protocol.Save) string {
 	root := b.TempDir()
+	signal := protocol.Encode(protocol.Signal{Writer: &protocol.Writer{RunID: "r"}, Save: save})
 	layout := fstest.MapFS{protocol.ImageAgent[1:]: {Data: must(os.ReadFile(program("agent"))), Mode: 0o755}}
 	for name, value := range map[string]string{
 		protocol.JobFile: "j", protocol.RoleFile: "r", protocol.PodFile: "p", protocol.IndexFile: "0", protocol.RankFile: "0", protocol.SignalFile: signal,
@@ -37,6 +38,9 @@ func container(b *testing.B, signal string) string {
 	check(os.CopyFS(root, layout))
 	return root
 }
+
+// succeeded tells an agent to save its outputs.
+var succeeded = &protocol.Save{ExitCodes: map[string]int32{"main": 0}}
 
 // fill writes files of random bytes, named by number.
 func fill(folder string, files, size int) {

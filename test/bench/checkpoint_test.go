@@ -43,7 +43,7 @@ func startSidecarWithin(b *testing.B, limits corev1.ResourceList, s3 *servers.St
 	settings.To = location.Location{Scheme: location.S3, Bucket: servers.Bucket, Path: path + "/{rank}"}
 	settings.Containers = []string{"main"}
 	settings.Keep = 2
-	root := container(b, `{"writer":{"runID":"r"}}`)
+	root := container(b, nil)
 	agent := exec.CommandContext(b.Context(), protocol.ImageAgent, protocol.Keep, protocol.Task{Checkpoint: &settings, Memory: protocol.MemoryLimit(limits.Memory().Value())}.Arg())
 	agent.Env, agent.SysProcAttr = s3.Environ(), &syscall.SysProcAttr{Chroot: root}
 	check(agent.Start())

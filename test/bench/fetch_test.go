@@ -20,7 +20,7 @@ import (
 
 // fetch runs the real agent on one input.
 func fetch(b *testing.B, url string, env []string, seen medians) {
-	root, peak := container(b, "{}"), 0.0
+	root, peak := container(b, nil), 0.0
 	defer os.RemoveAll(root)
 	agent := exec.Command(protocol.ImageAgent, protocol.Prepare, protocol.Task{Inputs: []location.Input{must(location.ParseInput("data", url))}}.Arg())
 	var said bytes.Buffer
@@ -52,7 +52,7 @@ func BenchmarkFetch(b *testing.B) {
 	s3 := servers.S3(b, "127.0.0.1")
 	for _, c := range []struct{ files, size int }{{1, 2 << 30}, {10000, 4 << 10}} {
 		b.Run(fmt.Sprint(c.files, "x", c.size), func(b *testing.B) {
-			root, seen := container(b, `{"save":{"exitCodes":{"main":0}}}`), medians{}
+			root, seen := container(b, succeeded), medians{}
 			outputs := filepath.Join(root, protocol.SavedDir, "main")
 			ours := fmt.Sprint("ours", c.files)
 			theirs := fmt.Sprint("theirs", c.files)

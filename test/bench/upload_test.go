@@ -22,7 +22,7 @@ func BenchmarkUpload(b *testing.B) {
 	s3 := servers.S3(b, "127.0.0.1")
 	for _, c := range []struct{ files, size int }{{1, 205 << 20}, {1, 2 << 30}, {1000, 4 << 10}, {10000, 4 << 10}} {
 		b.Run(fmt.Sprint(c.files, "x", c.size), func(b *testing.B) {
-			root := container(b, `{"save":{"exitCodes":{"main":0}}}`)
+			root := container(b, succeeded)
 			outputs := filepath.Join(root, protocol.SavedDir, "main")
 			fill(outputs, c.files, c.size)
 			for b.Loop() {
@@ -46,7 +46,7 @@ func persist(b *testing.B, root string, s3 *servers.Store, path string) (took ti
 	start := time.Now()
 	check(agent.Start())
 	defer func() { _, _ = agent.Process.Kill(), agent.Wait() }()
-	for ; time.Since(start) < 10*time.Minute; time.Sleep(10 * time.Millisecond) {
+	for ; time.Since(start) < 2*time.Minute; time.Sleep(10 * time.Millisecond) {
 		if outcome, err := os.ReadFile(filepath.Join(state, "outcome")); err == nil && strings.Contains(string(outcome), `"saved `) {
 			return time.Since(start), memory(agent.Process.Pid, "VmHWM")
 		} else if err == nil {
