@@ -9,10 +9,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
+
+	"jobwire.io/jobwire/test/expect"
 )
 
 // Root returns the project's folder, which is at or above the working one.
@@ -44,19 +45,16 @@ func Listen(host string) net.Listener {
 }
 
 // FreeAddress returns a host and a port on which nothing listens.
+// It leaves a connection there in TIME_WAIT, so that for a minute the kernel gives the port only to a server that names it.
 func FreeAddress(host string) string {
-	for {
-		listener := Listen(host)
-		address := listener.Addr().String()
-		listener.Close()
-		if _, isPromised := promised.LoadOrStore(address, true); !isPromised {
-			return address
-		}
-	}
+	listener := Listen(host)
+	defer listener.Close()
+	client := expect.Must(net.Dial("tcp", listener.Addr().String()))
+	defer client.Close()
+	// The side that closes first is the one that waits.
+	_ = expect.Must(listener.Accept()).Close()
+	return listener.Addr().String()
 }
-
-// promised has what FreeAddress has returned. The kernel offers a port again until somebody listens on it.
-var promised sync.Map
 
 // Process is a server that a test may stop and start again.
 type Process struct {
