@@ -43,7 +43,7 @@ func TestWhatARunWritesToItsFolderOutlivesItsPodsAndIsResumed(t *testing.T) {
 	const script = `cat >go <<'END'
 #!/bin/sh -e
 mkdir -p out; step=$(cat out/step 2>/dev/null || echo 0); echo "rank $JOBWIRE_RANK has $TOKEN at step $step, set up $(cat /tmp/set-up)"
-while [ $step -lt $1 ]; do sleep 1; step=$((step + 1)); [ $JOBWIRE_RANK != 0 ] || echo $step >out/step; done
+while [ $step -lt $1 ]; do sleep 1; step=$((step + 1)); [ $JOBWIRE_RANK != 0 ] || { echo $step >out/step; echo wrote $step; }; done
 END
 chmod +x go; echo "nodes: 2
 checkpoint-volume: per-pod
@@ -54,7 +54,8 @@ env: {TOKEN: 'a\$(b)'}" >>jobwire.yaml
 	s.awaitGeneration("train", 1)
 	in("jobwire checkpoint pin train early")
 	s.evict(&s.Pods("job-name=train,batch.kubernetes.io/job-completion-index=0")[0])
-	s.awaitCommand([]string{"logs", "train", "--attempt=1"}, "rank 0 has a$(b)", "rank 1 has a$(b)")
+	// Only once it has written again does the run differ from its pin. The cancel follows that write closely, and must keep it.
+	s.awaitCommand([]string{"logs", "train", "--attempt=1"}, "rank 0 has a$(b)", "rank 1 has a$(b)", "wrote ")
 	s.Equal(fmt.Sprint(len(regexp.MustCompile(`at step [1-9]\d*, set up x\n`).FindAllString(s.jobwire("logs", "train", "--attempt=1"), -1))), "2")
 	s.Contains(in("! jobwire rm train --yes"), "is live or suspended")
 	s.Contains(in("jobwire cancel train"), "Job train is cancelled.", "has generation")
