@@ -73,6 +73,9 @@ type Job struct {
 	Warnings []string `json:"warnings,omitempty"`
 }
 
+// HasEnded says that the job will begin no further attempt.
+func (j Job) HasEnded() bool { return j.Verdict != nil || j.Deleted }
+
 // Attempt is one that is told from those of other epochs.
 type Attempt struct {
 	Epoch string `json:"epoch"`

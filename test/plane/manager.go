@@ -1,7 +1,6 @@
 package plane
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -51,7 +50,7 @@ func (p *Plane) StartManager(program, address string, log io.Writer, flags ...st
 		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
 			cmd := exec.CommandContext(ctx, program, flags...)
 			cmd.Env = append(os.Environ(), "KUBECONFIG="+filepath.Join(p.folder, "kubeconfig"))
-			cmd.Stderr = io.MultiWriter(cmp.Or(log, io.Discard), &beginning)
+			cmd.Stderr = io.MultiWriter(log, &beginning)
 			if cmd.Start() == nil {
 				m.process.Store(cmd.Process)
 				_ = cmd.Wait()

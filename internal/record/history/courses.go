@@ -14,8 +14,7 @@ func coursesOf(run record.Run, now time.Time) (courses []course) {
 	if run.Job.Together {
 		c := groupsCourse(run.Job, now)
 		// The last generation may have come after the manager's last word about the job.
-		hasEnded := run.Job.Verdict != nil || run.Job.Deleted
-		if report := newestSharedReport(run); hasEnded && !report.Saved.IsZero() {
+		if report := newestSharedReport(run); run.Job.HasEnded() && !report.Saved.IsZero() {
 			c.saved = report.Saved
 			c.beganAfresh = report.BeganAfresh
 		}
@@ -54,7 +53,7 @@ func groupsCourse(j record.Job, now time.Time) course {
 	if first := c.attempts[0]; first.Number > 0 {
 		c.start = cmp.Or(first.Started, first.Stopped, first.Ended, j.Created)
 	}
-	if last := c.attempts[len(c.attempts)-1]; j.Verdict != nil || j.Deleted {
+	if last := c.attempts[len(c.attempts)-1]; j.HasEnded() {
 		c.end = cmp.Or(last.Ended, now)
 	}
 	return c
