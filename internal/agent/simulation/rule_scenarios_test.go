@@ -529,6 +529,19 @@ func TestAFirstSaveThatEndsInTheMiddleOfTheSecondIsNoneToGoBackTo(t *testing.T) 
 	s.expectFiles("model=2 optim=2")
 }
 
+// The only pause is within the second save, so the cycle that follows it makes a generation of two halves.
+func TestASaveThatStallsRightAfterAnotherIsNotUndoneByACrash(t *testing.T) {
+	s := newScript(t, 1)
+	s.saveAtRest("model=1", "optim=1")
+	s.write(0, "optim=2", "model=2")
+	s.write(0, "optim=3")
+	s.pass(400 * time.Millisecond)
+	s.write(0, "model=3")
+	s.pass(400 * time.Millisecond)
+	s.crash()
+	s.expectFiles("model=3 optim=3")
+}
+
 func TestWhatAFirstSaveWritesAfterItsLastRepeatGoesBack(t *testing.T) {
 	s := newScript(t, 1)
 	s.write(0, "meta=a")

@@ -8,12 +8,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
+	"jobwire.io/jobwire/internal/agent/checkpoint/detect"
 	"jobwire.io/jobwire/internal/location"
 	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/storage/checkpoint"
@@ -156,30 +158,41 @@ func TestARestartTakesTheLastSaveFromTheBytesThatAreHeld(t *testing.T) {
 	j.expectFiles(fmt.Sprint("model=a*", large))
 }
 
-// Whatever the sidecar has time to see of a program that never rests, no generation may mix two of its steps.
-func TestSavesWithNoRestAreNeverMixed(t *testing.T) {
+// Whatever the sidecar has time to see of a program that never rests, each generation is the folder as it was in a pause.
+// That is a whole save, unless a busy disk has made the program pause within one.
+func TestAProgramThatNeverRestsIsKeptOnlyInItsPauses(t *testing.T) {
 	t.Parallel()
-	for name, write := range map[string]func(p *pod, name, content string){
-		"in place": (*pod).write,
-		"renamed": func(p *pod, name, content string) {
-			p.write(name+".tmp", content)
-			expect.Must(0, os.Rename(p.file(name+".tmp"), p.file(name)))
-		},
-	} {
+	for name, suffix := range map[string]string{"in place": "", "renamed": ".tmp"} {
 		t.Run(name, func(t *testing.T) {
 			j := newJob(t, 1, func(j *job) { j.Keep = 1000 })
-			for step := 0; len(expect.Must(j.place().Numbers(t.Context()))) < 4; step++ {
+			p := j.pods[0]
+			var inPauses []string
+			for step := 0; len(expect.Must(j.place().Numbers(t.Context()))) < 8; step++ {
+				began := time.Now()
+				var states []string
 				for name, size := range map[string]int{"model": 300 << 10, "optim": 100} {
-					write(j.pods[0], name, strings.Repeat(string(rune('a'+step%26)), size))
+					p.write(name+suffix, strings.Repeat(string(rune('a'+step%26)), size))
+					states = append(states, p.files())
+					if suffix != "" {
+						expect.Must(0, os.Rename(p.file(name+suffix), p.file(name)))
+						states = append(states, p.files())
+					}
+					// That is no pause, and yet long enough for a poll to come by.
+					time.Sleep(detect.Pause / 4)
 				}
+				if wasHeldUp := time.Since(began) >= detect.Pause-detect.ClockTick; wasHeldUp {
+					inPauses = append(inPauses, states...)
+				}
+				inPauses = append(inPauses, fmt.Sprintf("model=%c*307200 optim=%[1]c*100", 'a'+step%26))
 				time.Sleep(time.Duration(step%7) * 50 * time.Millisecond)
 			}
 			for _, number := range expect.Must(j.place().Numbers(t.Context())) {
 				reader := &pod{directory: t.TempDir()}
 				g := expect.Must(j.place().Generation(t.Context(), number))
 				expect.Error(t, j.place().Download(t.Context(), expect.Must(os.OpenRoot(reader.directory)), g.Entries), "")
-				files := reader.files()
-				expect.Equal(t, files, fmt.Sprintf("model=%c*307200 optim=%[1]c*100", files[len("model=")]))
+				if files := reader.files(); !slices.Contains(inPauses, files) {
+					t.Errorf("generation %d has %s, and the program paused only with %q", number, files, inPauses)
+				}
 			}
 		})
 	}
