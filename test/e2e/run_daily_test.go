@@ -77,7 +77,7 @@ func TestARunThatFailsAtOnceEndsWithItsExceptionAfterTwoAttempts(t *testing.T) {
 	out := s.project()("echo 'import absent' >train.py; ! jobwire run " + strings.Join(s.pyTorchImage(), " ") + " python train.py; jobwire status train; jobwire history train")
 	_, ending, _ := strings.Cut(out, "Error: job train has failed")
 	s.Contains(ending, "in attempt 1", "\n  worker-0 | ModuleNotFoundError: No module named 'absent'\n", "--setup", "correct the program")
-	s.Equal(fmt.Sprint(strings.Contains(out, "move-after"), strings.Contains(out, "Stuck")), "false false")
+	s.Equal(regexp.MustCompile(`.*(move-after|Stuck).*`).FindString(out), "")
 }
 
 func TestARunThatIsReplacedSaysSoAndShowsNothingOfTheOther(t *testing.T) {

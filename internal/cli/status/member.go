@@ -187,16 +187,25 @@ func (p podView) held() *diagnosis {
 	return &diagnosis{state: Held, cause: cmp.Or(p.waitingFor, "waiting for jobwire's controller to give it a rank")}
 }
 
+// waitsForClaim reads the scheduler's message, since its reason is the same as for a pod that fits no node.
+func waitsForClaim(message string) bool {
+	return strings.Contains(message, "unbound immediate PersistentVolumeClaims") || strings.Contains(message, "waiting for ephemeral volume controller")
+}
+
 func (p podView) unscheduled() *diagnosis {
+	isLate := p.late(p.CreationTimestamp.Add(time.Minute))
 	switch scheduled := p.Condition(corev1.PodScheduled); {
 	case p.Spec.NodeName != "":
 		return nil
+	case waitsForClaim(scheduled.Message):
+		cause := "waiting for a claim to get its volume; if that lasts, see why: kubectl -n " + p.Namespace + " describe pvc"
+		return &diagnosis{state: Pending, cause: cause, stuck: isLate}
 	case scheduled.Reason == corev1.PodReasonUnschedulable:
 		return &diagnosis{state: Unschedulable, cause: "cannot be scheduled; change its requests or constraints, or add a node: " + scheduled.Message, stuck: true}
 	case len(p.Spec.SchedulingGates) > 0:
 		return &diagnosis{state: Held, cause: "waiting for the scheduling gate " + p.Spec.SchedulingGates[0].Name}
 	}
-	return &diagnosis{state: Pending, cause: "waiting for the scheduler", stuck: p.late(p.CreationTimestamp.Add(time.Minute))}
+	return &diagnosis{state: Pending, cause: "waiting for the scheduler", stuck: isLate}
 }
 
 const backingOff = "CrashLoopBackOff"

@@ -45,6 +45,10 @@ func wired(t *testing.T, annotations, spec, status string) *facts.Pod {
 	return facts.NewPod(pod, member, "w")
 }
 
+func unschedulable(message string) string {
+	return fmt.Sprintf(`spec: {nodeName: ""}, status: {conditions: [{type: PodScheduled, status: "False", reason: Unschedulable, message: %q}]}`, message)
+}
+
 func event(kind, reason, message string) evidence {
 	return evidence{events: map[types.UID]*corev1.Event{"u": {Type: kind, Reason: reason, Message: message}}}
 }
@@ -54,6 +58,7 @@ const (
 	mainDone   = `{name: main, state: {terminated: {exitCode: 0, finishedAt: OLD}}}`
 	sidecar    = `initContainerStatuses: [{name: jobwire-output-persist, RUNNING}]`
 	toldToSave = `status.@signal: '{"save":{}}'`
+	forAVolume = "waiting for a claim to get its volume; if that lasts, see why: kubectl -n ns describe pvc"
 	offAdvice  = "; its pods may still be running, so first make sure that the machine is off; then run: kubectl taint node n1 node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
 )
 
@@ -71,8 +76,20 @@ func TestEveryStateIsNamedWithItsCause(t *testing.T) {
 		"succeeded":              {status: `status: {phase: Succeeded, containerStatuses: [` + mainDone + `]}`, want: "Succeeded 0 0"},
 		"held":                   {status: `metadata: {annotations: {status.@rank: ""}}`, waitingFor: "waiting for Secret s", want: "Held - 0 waiting for Secret s"},
 		"held by another's gate": {status: `spec: {nodeName: "", schedulingGates: [{name: queue}]}`, want: "Held - 0 waiting for the scheduling gate queue"},
+		"a volume is being made": {
+			status: `metadata: {namespace: ns, creationTimestamp: NEW}, ` + unschedulable("pod has unbound immediate PersistentVolumeClaims"),
+			want:   "Pending - 0 " + forAVolume,
+		},
+		"an ephemeral volume's claim is being made": {
+			status: `metadata: {namespace: ns, creationTimestamp: NEW}, ` + unschedulable(`waiting for ephemeral volume controller to create the persistentvolumeclaim "p-v"`),
+			want:   "Pending - 0 " + forAVolume,
+		},
+		"a volume that does not come": {
+			status: `metadata: {namespace: ns}, ` + unschedulable("pod has unbound immediate PersistentVolumeClaims"),
+			want:   "!Pending - 0 " + forAVolume,
+		},
 		"unschedulable": {
-			status: `spec: {nodeName: ""}, status: {conditions: [{type: PodScheduled, status: "False", reason: Unschedulable, message: no GPU}]}`,
+			status: unschedulable("no GPU"),
 			want:   "!Unschedulable - 0 cannot be scheduled; change its requests or constraints, or add a node: no GPU",
 		},
 		"with no scheduler": {status: `spec: {nodeName: ""}`, want: "!Pending - 0 waiting for the scheduler"},
