@@ -95,11 +95,9 @@ func recordedHistories(ctx context.Context, reader *recordReader, url string) ([
 	}
 	runs := make([]historyview.Run, len(found))
 	return runs, store.Each(ctx, found, func(ctx context.Context, i int) error {
-		j, err := reader.statusOf(ctx, found[i])
-		run := record.Run{Job: found[i].Job}
-		if err == nil && !run.Job.Together {
-			run.Members, err = found[i].Members(ctx, true)
-		}
+		members, err := found[i].Members(ctx, true)
+		run := record.Run{Job: found[i].Job, Members: members}
+		j := status.FromRecord(run.WithNewestPods(), reader.urlOf(found[i].Path))
 		// A record cannot show that a quiet job is still there, so the account ends with its last news.
 		runs[i] = historyOf(run, j, j.RecordedAt)
 		if slices.Contains([]string{status.Starting, status.Running, status.Silent, status.Stuck}, j.State) {

@@ -34,6 +34,28 @@ func TestARecordOfFormat1OpensWhole(t *testing.T) {
 	expect.Equal(t, strings.Count(run("logs pvc://store --volume "+recordOfFormat1), "| step "), 2*(4+5+8))
 }
 
+func TestAHistoryCountsALastSaveThatOnlyAMemberHasRecorded(t *testing.T) {
+	// Having not resumed, the last attempt has lost the work of all before it.
+	const saved = `"saved": "2026-12-29T17:36:28.910903731Z"`
+	const afresh = saved + `, "beganAfresh": "2026-12-29T17:36:00Z"`
+	historyWith := func(documents ...string) string {
+		volume := t.TempDir()
+		expect.Error(t, os.CopyFS(volume, os.DirFS(recordOfFormat1)), "")
+		for _, document := range documents {
+			path := volume + "/ml/train/20261229-173444-90d127/" + document
+			text := strings.Replace(string(expect.Must(os.ReadFile(path))), saved, afresh, 1)
+			expect.Error(t, os.WriteFile(path, []byte(text), 0o600), "")
+		}
+		return run("history pvc://store --volume " + volume)
+	}
+	const committer = "members/0.worker-0.1798565684315.json"
+	want := historyWith(committer, "job.json")
+	if want == historyWith() {
+		t.Fatalf("the save makes no difference:\n%s", want)
+	}
+	expect.Equal(t, historyWith(committer), want)
+}
+
 func TestARecordIsReadWithTheManualsPlainTools(t *testing.T) {
 	page := expect.Must(os.ReadFile("../../docs/formats.md"))
 	reading := exec.Command("sh", "-ec", string(regexp.MustCompile("(?s)## A record\n.*?```sh\n(.*?)```").FindSubmatch(page)[1]))

@@ -21,6 +21,17 @@ type Run struct {
 	Members []Member
 }
 
+// WithNewestPods leaves out the pods that were replaced. The members must be in order of rank and then of time.
+func (r Run) WithNewestPods() Run {
+	newest := Run{Job: r.Job}
+	for i, m := range r.Members {
+		if i+1 == len(r.Members) || r.Members[i+1].Rank != m.Rank {
+			newest.Members = append(newest.Members, m)
+		}
+	}
+	return newest
+}
+
 // NewestReports returns, for each checkpoint of the members, the report with the highest generation.
 // A report that does not say which checkpoint it is about is under "".
 func (r Run) NewestReports() map[string]protocol.CheckpointReport {

@@ -147,19 +147,8 @@ func (s Store) describe(ctx context.Context, r *Run) error {
 	r.History = history.Of(run, r.LastHeard)
 	r.Origin = *cmp.Or(j.Origin, &protocol.Origin{})
 	r.Resumed = r.Origin.ResumedFrom != "" || (len(j.Attempts) > 0 && !j.Attempts[0].ResumedFrom.IsZero())
-	run.Members = newestOfEachRank(run.Members)
-	r.State = status.FromRecord(run, "").State
+	r.State = status.FromRecord(run.WithNewestPods(), "").State
 	return nil
-}
-
-// newestOfEachRank takes members in order of rank and then of time.
-func newestOfEachRank(members []record.Member) (newest []record.Member) {
-	for i, m := range members {
-		if i+1 == len(members) || members[i+1].Rank != m.Rank {
-			newest = append(newest, m)
-		}
-	}
-	return newest
 }
 
 // checkpointsOf returns the paths of a run's checkpoints: one, or one for each trial.
