@@ -32,6 +32,8 @@ const (
 	MaxMissing = 256
 	// MaxNamed is the largest group whose members learn each other's addresses without DNS. That costs the square of its size.
 	MaxNamed = 512
+	// MarksPerAttempt is how often a container's log has each AttemptLine: once for each stream.
+	MarksPerAttempt = 2
 )
 
 // AttemptLine marks an attempt's start in a container's log.

@@ -21,8 +21,7 @@ func exitCode(err error) string {
 
 func TestLogsFollowAJobThroughARestartAndAReplacement(t *testing.T) {
 	s := parallel(t)
-	// It prints to standard error, as the mark of an attempt does, so that their order is certain.
-	s.Create(undisturbed(kube.Script("train", `exec >&2; echo running $JOBWIRE_ATTEMPT; [ $JOBWIRE_RANK.$JOBWIRE_ATTEMPT != 1.0 ] || { seq 40; exit 3; }
+	s.Create(undisturbed(kube.Script("train", `echo running $JOBWIRE_ATTEMPT; [ $JOBWIRE_RANK.$JOBWIRE_ATTEMPT != 1.0 ] || { seq 40; exit 3; }
 		until [ -e /tmp/go ]; do sleep 0.2; done; echo done`, "max-restarts=1").IndexedJob("train", 2)))
 	followed := make(chan string, 1)
 	go func() { out, err := s.try("dist/jobwire", "logs", "train", "-f"); followed <- fmt.Sprint(out, err) }()

@@ -76,7 +76,10 @@ func TestTheRecordOutlivesACrashAHangAnEvictionASuspensionAndTheJob(t *testing.T
 	s.Contains(s.jobwire("logs", "train"), "worker-0 | running 0\n", "worker-0 | bye 2\n", "worker-1 | bye 3\n")
 	s.Contains(s.offline("status", url), "Job train: Suspended")
 	s.Patch(train, `{"spec":{"suspend":false}}`)
-	s.open(s.running("train", 4)...)
+	pods = s.running("train", 4)
+	// The tail must not reach back to the attempt's start, where the two streams have no certain order.
+	s.awaitCommand([]string{"logs", "train", "--attempt=4"}, "worker-0 | step 4.5\n", "worker-1 | step 4.5\n")
+	s.open(pods...)
 	s.completes("train")
 
 	commands := [][]string{{"logs"}, {"logs", "--tail=3"}, {"logs", "--failed", "--attempt=0"}, {"stacks", "--attempt=1"}, {"history", "-o", "json"}}

@@ -25,7 +25,8 @@ func TestAnEvictedMemberIsReplacedWithNoBackoffAndNoDNS(t *testing.T) {
 		s.AwaitPods("job-name=train", 1, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil && len(pod.Finalizers) == 0 })
 		pods = s.running("train", attempt+1)
 		logs := s.logs(&pods[1-rank], "main")
-		s.Contains(logs[strings.LastIndex(logs, "jobwire: attempt"):], "("+pods[rank].Status.PodIP+")")
+		_, latest, _ := strings.Cut(logs, fmt.Sprintf("jobwire: attempt %d starts", attempt+1))
+		s.Contains(latest, "("+pods[rank].Status.PodIP+")")
 		if strings.Contains(logs, "unresolved") {
 			t.Errorf("it has waited for DNS:\n%s", logs)
 		}

@@ -101,7 +101,7 @@ func TestRestartsFollowAKillAndAHangInTheSamePods(t *testing.T) {
 	for rank, pod := range s.completes("train") {
 		s.Equal(fmt.Sprint(pod.UID, pod.Status.ContainerStatuses[1].RestartCount), fmt.Sprint(pods[rank].UID, 0))
 		logs := s.logs(&pod, "main")
-		s.Contains(logs, "jobwire: attempt 1 starts\n")
+		s.Equal(fmt.Sprint(strings.Count(logs, "jobwire: attempt 1 starts\n"), " marks"), "2 marks")
 		// jobwire's own lines are on standard error, whose order against standard output the runtime does not keep.
 		stdout := regexp.MustCompile(`jobwire: .*\n`).ReplaceAllString(logs, "")
 		s.Contains(stdout, "pre 0\nrunning 0", []string{"post 143\n", "post 137\n"}[rank]+"pre 1\nrunning 1", "running 2\npost 0\n")

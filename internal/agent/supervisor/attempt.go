@@ -95,7 +95,7 @@ func (a *attempt) announce() {
 		a.life.launched(a.sidecar.resumedFrom())
 	} else {
 		a.waits.reopen()
-		fmt.Fprintln(os.Stderr, protocol.AttemptLine(a.start.Attempt))
+		markAttempt(a.start.Attempt)
 		a.setOrderedVariables(a.start)
 	}
 	if a.isSized() {
@@ -104,6 +104,13 @@ func (a *attempt) announce() {
 	a.sidecar.logOrigin()
 	a.member.step(restart.Launched{ResumedFrom: a.sidecar.resumedFrom()})
 	a.shareVariables()
+}
+
+// markAttempt marks both streams, since a container runtime keeps the order of lines only within each.
+func markAttempt(number int) {
+	for _, stream := range [protocol.MarksPerAttempt]*os.File{os.Stderr, os.Stdout} {
+		fmt.Fprintln(stream, protocol.AttemptLine(number))
+	}
 }
 
 // onProgramEnd reports a failure at once, so that the others stop while post runs.

@@ -15,6 +15,7 @@ import (
 
 	"jobwire.io/jobwire/internal/job"
 	"jobwire.io/jobwire/internal/plan/facts"
+	"jobwire.io/jobwire/internal/protocol"
 	"jobwire.io/jobwire/internal/record/recordstore"
 )
 
@@ -192,6 +193,14 @@ func (v *Viewer) follow(ctx context.Context, s *source, pod *facts.Pod) {
 }
 
 func (c Choice) wants(l line) bool { return c.Attempt == nil || *c.Attempt == l.Attempt }
+
+// tailWithMarks is how many lines to read for Tail, since an attempt's marks are not shown as lines.
+func (c Choice) tailWithMarks() *int {
+	if c.Tail == nil {
+		return nil
+	}
+	return new(*c.Tail + protocol.MarksPerAttempt)
+}
 
 func (v *Viewer) warnOf(ctx context.Context, s *source, err error) {
 	if err != nil && ctx.Err() == nil && !s.warned {

@@ -75,6 +75,23 @@ func TestWhatIsShown(t *testing.T) {
 	}
 }
 
+func TestALineIsInItsOwnAttemptWhicheverStreamIsReadFirst(t *testing.T) {
+	const mark = "jobwire: attempt 1 starts\n"
+	for _, restart := range []string{
+		"2 open" + mark + "3 " + mark + "4 new\n",
+		"2 " + mark + "3 open" + mark + "4 new\n",
+		"2 " + mark + "3 new\n4 open" + mark,
+	} {
+		k := &kubelet{logs: map[string]string{}}
+		k.add("a", "w", 0, "0 jobwire: attempt 0 starts\n0 jobwire: attempt 0 starts\n1 old\n"+restart)
+		for attempt, want := range []string{"--- attempt 0 ---\nw-0 | old\nw-0 | open\n", "--- attempt 1 ---\nw-0 | new\n"} {
+			var out strings.Builder
+			expect.Error(t, k.viewer(Choice{Attempt: &attempt}, &out).Show(t.Context()), "")
+			expect.Equal(t, out.String(), want)
+		}
+	}
+}
+
 func TestFollowingShowsEachLineOnceAndEndsWithTheJob(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		k, out := &kubelet{logs: map[string]string{}}, &strings.Builder{}

@@ -108,7 +108,7 @@ func (v *Viewer) readKubelet(ctx context.Context, s *source, use func(line)) err
 	options := corev1.PodLogOptions{}
 	// Only the whole log shows where an attempt begins.
 	if v.Tail != nil && v.Attempt == nil {
-		options.TailLines = new(int64(max(*v.Tail, 1)))
+		options.TailLines = new(int64(*v.tailWithMarks()))
 	}
 	reading, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

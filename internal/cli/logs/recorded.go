@@ -31,7 +31,7 @@ func (v *Viewer) withRecorded(ctx context.Context, sources []*source) ([]*source
 			newest[key] = s
 		}
 	}
-	found, err := v.Record.Logs(ctx, recordstore.Query{Attempt: v.Attempt, Tail: v.Tail, Wants: v.wantsPart, Apart: func(pod record.Pod) bool { return isLive[pod] }})
+	found, err := v.Record.Logs(ctx, recordstore.Query{Attempt: v.Attempt, Tail: v.tailWithMarks(), Wants: v.wantsPart, Apart: func(pod record.Pod) bool { return isLive[pod] }})
 	if err != nil {
 		return sources, err
 	}

@@ -35,10 +35,11 @@ type source struct {
 	// The rest belongs to the reader, while it is busy.
 	busy atomic.Bool
 	// latest is the time of the last line that was read, and ended names the last life of the container that was read to its end.
-	latest  time.Time
-	ended   string
-	attempt int
-	warned  bool
+	latest time.Time
+	ended  string
+	// attempt is that of the last mark, and earlier the one before it.
+	attempt, earlier int
+	warned           bool
 }
 
 // line is one of a log's. One that starts an attempt has no text.
@@ -105,10 +106,13 @@ func (s *source) take(l line, use func(line)) {
 		use(l)
 		return
 	}
-	l.Text = before
-	if before != "" {
-		use(l)
+	if number != s.attempt {
+		s.earlier = l.Attempt
+		s.attempt = number
 	}
-	s.attempt = number
+	// A line that was left open comes with its own stream's mark, which may be the second.
+	if before != "" {
+		use(line{At: l.At, Attempt: s.earlier, Text: before})
+	}
 	use(line{At: l.At, Attempt: number, Starts: true})
 }
