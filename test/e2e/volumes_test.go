@@ -71,7 +71,7 @@ func (v *distributedVolume) mountOn(node string) {
 	v.onNodeNumber(node, append(slices.Clone(v.mount), v.folder)...)
 }
 
-func TestTrainingOnADistributedFileSystemEndsWithTheSameResultWhateverHappens(t *testing.T) {
+func TestADistributedFileSystemGivesTheSameResultWhateverHappens(t *testing.T) {
 	leaveTo(t, "test-volumes")
 	needs(t, twoNodes)
 	// Each save has a file that is larger than cutAt, and nothing else is.
